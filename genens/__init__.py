@@ -1,0 +1,49 @@
+"""Semi-supervised ensembles of generative and neural agents that learn to agree."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from genens.agents.gaussian_discriminant import GaussianDiscriminant
+    from genens.agents.mlp import MLP
+    from genens.agents.naive_bayes import NaiveBayes
+    from genens.ensembles.agreement import AgreementEnsemble
+    from genens.ensembles.schedules import Rounds
+    from genens.errors import InputError
+    from genens.storage import load_model, save_model
+
+__all__ = [
+    "MLP",
+    "AgreementEnsemble",
+    "GaussianDiscriminant",
+    "InputError",
+    "NaiveBayes",
+    "Rounds",
+    "load_model",
+    "save_model",
+]
+
+# Names load on first use, so that the command line starts without importing torch.
+_HOMES = {
+    "AgreementEnsemble": "ensembles.agreement",
+    "GaussianDiscriminant": "agents.gaussian_discriminant",
+    "InputError": "errors",
+    "MLP": "agents.mlp",
+    "NaiveBayes": "agents.naive_bayes",
+    "Rounds": "ensembles.schedules",
+    "load_model": "storage",
+    "save_model": "storage",
+}
+_SUBPACKAGES = ("consensus", "datasets", "metrics")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"genens.{_HOMES[name]}"), name)
+    if name in _SUBPACKAGES:
+        return import_module(f"genens.{name}")
+    raise AttributeError(f"module 'genens' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES]

@@ -1,0 +1,161 @@
+"""Targets as users give them, to and from the one shape ``(rows, labels, classes)``."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from genens.errors import InputError
+from genens.stored import stored
+
+# Up to this many labelled rows may all differ and still be classes with one label each.
+_MOST_ALL_DISTINCT = 20
+
+
+@stored("target-codec")
+@dataclass(frozen=True, eq=False)
+class TargetCodec:
+    """What the axes of a target tensor stand for.
+
+    A multi-class target has one label and ``classes`` along the last axis. A multi-label target
+    has a label per column, each with the classes 0 and 1. A known cell is one-hot, and an unknown
+    cell is all zeros.
+    """
+
+    classes: np.ndarray
+    names: tuple[str, ...]
+    multilabel: bool
+
+    @classmethod
+    def fit(cls, y: Any, marker: Any) -> "TargetCodec":
+        cells, unknown = _cells(y, marker)
+        if unknown.all():
+            raise InputError(
+                f"No row has a label: every target is missing or the marker {marker!r}."
+            )
+        names = _names(y, cells.shape[1])
+        if cells.shape[1] > 1:
+            return cls(np.array([0, 1]), names, multilabel=True)
+        classes = _classes(cells[~unknown])
+        if len(classes) == 1:
+            _refuse_one_class(classes, cells[unknown], marker)
+        return cls(classes, names, multilabel=False)
+
+    def encode(self, y: Any, marker: Any) -> Tensor:
+        """Return float32 targets ``(rows, labels, classes)``; a class never seen is unknown."""
+        cells, unknown = _cells(y, marker)
+        if cells.shape[1] != len(self.names):
+            raise InputError(f"y has {cells.shape[1]} columns, but {len(self.names)} are expected.")
+        if self.multilabel:
+            return _encode_binary(self._in_fitted_order(y, cells), self._in_fitted_order(y, unknown))
+        position = pd.Index(self.classes.astype(object)).get_indexer(cells[:, 0].astype(object))
+        one_hot = (position[:, None] == np.arange(len(self.classes))) & ~unknown
+        return torch.from_numpy(one_hot[:, None, :].astype(np.float32))
+
+    def probabilities(self, proba: Tensor) -> np.ndarray:
+        """Turn ``(..., labels, classes)`` into ``(..., classes)`` or ``(..., labels)``."""
+        return (proba[..., 1] if self.multilabel else proba[..., 0, :]).cpu().numpy()
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """Return the likeliest targets, given what ``probabilities`` returns."""
+        if self.multilabel:
+            return (scores > 0.5).astype(np.int64)
+        return self.classes[scores.argmax(axis=-1)]
+
+    def _in_fitted_order(self, y: Any, columns: np.ndarray) -> np.ndarray:
+        given = _names(y, columns.shape[1])
+        if given != self.names and sorted(given) == sorted(self.names):
+            return columns[:, [given.index(name) for name in self.names]]
+        return columns
+
+
+def known_cells(y: Any, marker: Any) -> np.ndarray:
+    """Return which cells of ``y`` hold a label, as ``(rows, labels)``."""
+    return ~_cells(y, marker)[1]
+
+
+def _cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``y`` as ``(rows, labels)``, and which of its cells are unknown."""
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        y = y.toarray()
+    # NumPy would turn the NaN in a list of strings into the word "nan".
+    cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
+    if cells.ndim not in (1, 2) or cells.size == 0:
+        raise InputError(f"y must have one or two dimensions and some rows, not {cells.shape}.")
+    if cells.dtype.kind == "c":
+        raise InputError("Complex data not supported in y.")
+    cells = cells.reshape(len(cells), -1)
+    missing = pd.isna(cells)
+    if cells.dtype == object:
+        cells = np.where(missing, None, cells)
+    return cells, missing | _is_marker(cells, marker)
+
+
+def _is_marker(cells: np.ndarray, marker: Any) -> np.ndarray:
+    if marker is None:
+        return np.zeros(cells.shape, dtype=bool)
+    # Beside strings, NumPy and pandas store the marker -1 as "-1" or "-1.0".
+    spellings = [marker, str(marker)]
+    if isinstance(marker, Real):
+        spellings.append(str(float(marker)))
+    return np.logical_or.reduce([cells == spelling for spelling in spellings])
+
+
+def _names(y: Any, count: int) -> tuple[str, ...]:
+    if isinstance(y, pd.DataFrame):
+        return tuple(str(name) for name in y.columns)
+    if isinstance(y, pd.Series) and y.name is not None:
+        return (str(y.name),)
+    return ("y",) if count == 1 else tuple(f"y{position}" for position in range(count))
+
+
+def _classes(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype == object:
+        kind = pd.api.types.infer_dtype(labels)
+        if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
+            labels = np.array(labels.tolist())
+        elif kind != "string":
+            raise InputError(
+                f"Unknown label type: y holds {kind} values. Use all numbers or all strings."
+            )
+    if labels.dtype.kind == "f":
+        whole = np.isfinite(labels) & (labels == np.round(labels))
+        if not whole.all():
+            raise InputError(
+                f"Unknown label type: continuous. The target holds real numbers such as "
+                f"{labels[~whole][0]:g}, so it is no class column."
+            )
+    classes = np.unique(labels)
+    if len(classes) == len(labels) > _MOST_ALL_DISTINCT:
+        raise InputError(
+            f"All {len(labels)} labelled rows have different targets, so this is no class column."
+        )
+    return classes
+
+
+def _refuse_one_class(classes: np.ndarray, unknown_cells: np.ndarray, marker: Any) -> None:
+    message = f"The labelled rows hold only one class, {classes.tolist()[0]!r}; two are needed."
+    if _is_marker(unknown_cells, marker).any():
+        message += (
+            f" {marker!r} marks unlabelled rows: if it is a class here, pass unlabeled_marker=None."
+        )
+    raise InputError(message)
+
+
+def _encode_binary(cells: np.ndarray, unknown: np.ndarray) -> Tensor:
+    absent, present = (_is_marker(cells, value) & ~unknown for value in (0, 1))
+    stray = np.argwhere(~(absent | present | unknown))
+    if len(stray):
+        row, column = stray[0]
+        raise InputError(
+            f"A target of several columns may hold only 0, 1 and unknown, but row {row}, "
+            f"column {column} holds {cells[row].tolist()[column]!r}."
+        )
+    return torch.from_numpy(np.stack([absent, present], axis=-1)).float()
