@@ -1,0 +1,151 @@
+"""From columns of text to columns of numbers or of clean text."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from genens.datasets.numerals import CURRENCIES, MISSING, plain_number, readings
+from genens.datasets.table import TextTable, listed
+from genens.errors import InputError
+
+# Beside numbers these mean "no value"; beside words they may well be categories.
+_DASHES = frozenset({"-", "--", "–", "—", "."})
+_LEADING_ZERO = re.compile(r"\n0[0-9]+\n")
+_LARGEST_EXACT = 2**53
+_SAMPLE_CELLS = 1000
+
+
+class CellReader:
+    """Gives the columns of one table their types. ``decimal`` is the user's mark, if given."""
+
+    def __init__(self, table: TextTable, decimal: str | None) -> None:
+        self._table = table
+        self._decimal = decimal
+        self._noted: dict[str, list[str]] = {}
+
+    def frame(self, positions: Iterable[int], notes: list[str]) -> pd.DataFrame:
+        columns = {self._table.names[position]: self._column(position) for position in positions}
+        notes += [f"{what}: {listed(names)}." for what, names in self._noted.items()]
+        return pd.DataFrame(columns)
+
+    def _column(self, position: int) -> np.ndarray:
+        cells = self._cells(position)
+        known = [cell for cell in cells if cell not in MISSING]
+        text = "\n".join(["", *known, ""])
+        if _LEADING_ZERO.search(text) and not re.search(r"[.,][0-9]", text):
+            return _spread(cells, {cell: cell for cell in known})
+        numbers = self._plain_numbers(position, known, text)
+        if numbers is None:
+            return self._mixed_column(position, cells, known)
+        return _numeric_column(cells, known, numbers, text)
+
+    def _cells(self, position: int) -> list[str]:
+        return list(map(str.strip, self._table.columns[position].tolist()))
+
+    def _plain_numbers(self, position: int, known: list[str], text: str) -> np.ndarray | None:
+        """Convert at once the usual column: digits with signs, exponents and one decimal mark."""
+        mark = "," if "," in text else "."
+        if text.encode().translate(None, b"0123456789eE+-\n" + mark.encode()):
+            return None
+        try:
+            spelt = known if mark == "." else [cell.replace(",", ".") for cell in known]
+            numbers = np.fromiter(map(float, spelt), float, len(spelt))
+        except ValueError:
+            return None
+        if mark in text and self._mark(position, known) != mark:
+            return None
+        return numbers
+
+    def _mixed_column(self, position: int, cells: list[str], known: list[str]) -> np.ndarray:
+        """Read each distinct cell on its own: words, dressed numbers or both."""
+        options = {cell: self._readings(cell) for cell in dict.fromkeys(known)}
+        words = {cell: unicodedata.normalize("NFC", cell) for cell in options if not options[cell]}
+        stray = sum(cell in words and cell not in _DASHES for cell in known)
+        currencies = set(CURRENCIES) & set("".join(cell for cell in options if options[cell]))
+        if len(words) == len(options) or 2 * stray > len(known) or len(currencies) > 1:
+            return _spread(cells, {cell: words.get(cell, cell) for cell in options})
+        mark = self._mark(position, known)
+        plain = {
+            cell: found.get(mark) or next(iter(found.values()))
+            for cell, found in options.items()
+            if found
+        }
+        if any(cell.endswith("%") for cell in plain):
+            self._note("Percentages were read as fractions in", position)
+        if words.keys() & _DASHES:
+            self._note("A dash or a lone point was read as missing in", position)
+        if stray:
+            return _spread(cells, plain | {cell: words[cell] for cell in words.keys() - _DASHES})
+        cells = [plain.get(cell, "") for cell in cells]
+        known = list(filter(None, cells))
+        return _numeric_column(cells, known, np.array(known, dtype=float), "".join(known))
+
+    def _readings(self, cell: str) -> dict[str, str]:
+        if self._decimal is None:
+            return readings(cell)
+        number = plain_number(cell, self._decimal)
+        return {} if number is None else {self._decimal: number}
+
+    def _mark(self, position: int, known: list[str]) -> str:
+        """Return a column's decimal mark, from its own numbers or else from the other columns."""
+        if self._decimal:
+            return self._decimal
+        mark = _shown_mark(known)
+        if mark is None:
+            doubtful = next((cell for cell in known if len(set(readings(cell).values())) > 1), None)
+            if doubtful is None:
+                return "."
+            mark = self._mark_elsewhere or (None if "," in doubtful else self._table.decimal)
+            if mark is None:
+                row = self._cells(position).index(doubtful)
+                raise InputError(
+                    f"{self._table.place(row, position)}: {doubtful!r} may be a fraction or "
+                    f"thousands. Name the decimal mark with --decimal . or --decimal ,"
+                )
+            if mark not in doubtful:
+                self._note("Digits were read as grouped in thousands in", position)
+        if mark == ",":
+            self._note("The comma was read as the decimal mark in", position)
+        return mark
+
+    @cached_property
+    def _mark_elsewhere(self) -> str | None:
+        samples = (column[:_SAMPLE_CELLS].tolist() for column in self._table.columns)
+        marks = {_shown_mark(map(str.strip, sample)) for sample in samples} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    def _note(self, what: str, position: int) -> None:
+        names = self._noted.setdefault(what, [])
+        if self._table.names[position] not in names[-1:]:
+            names.append(self._table.names[position])
+
+
+def _shown_mark(cells: Iterable[str]) -> str | None:
+    """Return the decimal mark of the first number that can be read in one way only."""
+    for cell in cells:
+        if ("." in cell or "," in cell) and len(found := readings(cell)) == 1:
+            return next(iter(found))
+    return None
+
+
+def _numeric_column(
+    cells: list[str], known: list[str], numbers: np.ndarray, text: str
+) -> np.ndarray:
+    """Place ``numbers``, the values of the ``known`` cells, among the missing ones."""
+    whole = not any(sign in text for sign in ".,eEiI")
+    if whole and (np.abs(numbers) >= _LARGEST_EXACT).any():
+        return _spread(cells, {cell: cell for cell in known})
+    if len(known) == len(cells):
+        return numbers.astype(np.int64) if whole else numbers
+    column = np.full(len(cells), np.nan)
+    column[~np.fromiter(map(MISSING.__contains__, cells), bool, len(cells))] = numbers
+    return column
+
+
+def _spread(cells: list[str], meanings: dict[str, str]) -> np.ndarray:
+    """Return a column of text, missing wherever a cell has no meaning."""
+    return np.array([meanings.get(cell, np.nan) for cell in cells], dtype=object)

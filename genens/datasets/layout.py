@@ -1,0 +1,76 @@
+"""Where the table starts among a file's first rows, and whether it has a header."""
+
+from collections import Counter
+from pathlib import Path
+
+from genens.datasets.numerals import MISSING, is_number
+from genens.errors import InputError
+
+Rows = list[list[str]]
+
+
+def count_title_rows(rows: Rows) -> int:
+    """Return how many of the non-empty, stripped ``rows`` stand above the table."""
+    start = 0
+    body = [row for row in rows if not row[0].startswith("#")] or rows
+    # Ties go to the wider row, so that a title never outvotes a short table.
+    width = max(Counter(map(len, body)).items(), key=lambda pair: pair[::-1])[0]
+    used = sorted({position for row in body for position, cell in enumerate(row) if cell})
+    while start < len(rows) - 1 and _is_caption(rows[start], width, used):
+        start += 1
+    # A longer line, such as "Exported, 3 May", is a title only if a proper header follows.
+    for later in range(start, len(rows) - 1):
+        row = rows[later]
+        filled = [cell for cell in row if cell]
+        if len(row) >= min(width, used[-1] + 1) and 2 * len(filled) > len(used):
+            wordy = not any(map(is_number, filled)) and not _recurs(row, rows[later + 1 :])
+            return later if wordy else start
+    return start
+
+
+def has_header(path: Path, rows: Rows) -> bool:
+    """Return whether the first of ``rows`` names the columns."""
+    first = rows[0]
+    below = [row for row in rows[1:] if row != first]
+    numeric, wordy = [], []
+    for cell, column in zip(first, zip(*below, strict=False), strict=False):
+        known = [value for value in column if value not in MISSING]
+        if cell in MISSING or not known:
+            continue
+        if 2 * sum(map(is_number, known)) > len(known):
+            numeric.append(cell)
+        else:
+            wordy.append((cell, known))
+    if not below:
+        return not any(map(is_number, first))
+    if not all(map(is_number, numeric)):
+        return True
+    if not numeric:
+        return not _recurs(first, below)
+    if any(cell in known for cell, known in wordy):
+        return False
+    if len(numeric) > 2 and numeric == [str(position) for position in range(len(numeric))]:
+        return True  # pandas numbers the columns of an unnamed frame.
+    if not wordy:
+        return False
+    raise InputError(
+        f"{path}: the first row holds numbers such as {numeric[0]!r}, and may be names or data. "
+        f"Pass --header or --no-header."
+    )
+
+
+def _is_caption(row: list[str], width: int, used: list[int]) -> bool:
+    """Recognise a comment or one piece of text, perhaps padded with empty cells."""
+    filled = [cell for cell in row if cell]
+    if row[0].startswith("# ") and len(row) != width:
+        return True
+    if len(filled) > 1 or is_number(filled[0]):
+        return False
+    return len(row) == 1 < width or (len(used) > 2 and row.index(filled[0]) <= used[0])
+
+
+def _recurs(first: list[str], below: Rows) -> bool:
+    """Return whether most cells of ``first`` occur again in their own column, as data do."""
+    others = [row for row in below if row != first]
+    columns = zip(first, zip(*others, strict=False), strict=False)
+    return 2 * sum(bool(cell) and cell in column for cell, column in columns) > len(first)

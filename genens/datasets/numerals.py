@@ -1,0 +1,58 @@
+"""The ways in which files write a number, or the lack of one."""
+
+import re
+
+MISSING_WORDS = frozenset(
+    spelling
+    for word in ("NA", "N/A", "NaN", "null", "#N/A", "<NA>", "\\N")
+    for spelling in (word, word.lower(), word.upper(), word.title())
+)
+BLANKS = frozenset({"", "?"})
+MISSING = BLANKS | MISSING_WORDS
+CURRENCIES = "$€£¥₹"
+
+_GAPS = " '’\u00a0\u2009\u202f"
+_DRESSED = re.compile(
+    rf"([+-]?)(?:[{CURRENCIES}]\s?)?([+-]?)([0-9.,](?:[0-9.,{_GAPS}]*[0-9.])?)([eE][+-]?[0-9]+)?"
+    rf"\s?([%{CURRENCIES}]?)"
+)
+_INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
+
+
+def _digits_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    # Groups are of three digits, or of two before the last as in India's 1,00,000.
+    gap = f"[{grouping}{_GAPS}]"
+    grouped = rf"[1-9]\d{{0,2}}(?:{gap}\d{{3}})+|[1-9]\d?(?:,\d\d)+{gap}\d{{3}}"
+    return re.compile(rf"({grouped}|\d*)(?:[{decimal}](\d*))?")
+
+
+_DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
+
+
+def plain_number(cell: str, decimal: str) -> str | None:
+    """Return ``cell`` as ``float`` reads it, or ``None`` if it is no number with this mark."""
+    cell = cell.replace("−", "-")
+    if _INFINITY.fullmatch(cell):
+        return cell
+    if cell.startswith("(") and cell.endswith(")"):
+        cell = "-" + cell[1:-1]  # Accounts put negative amounts in brackets.
+    dressed = _DRESSED.fullmatch(cell)
+    if not dressed:
+        return None
+    outer_sign, inner_sign, body, exponent, unit = dressed.groups("")
+    digits = _DIGITS[decimal].fullmatch(body)
+    if not digits or not any(digits.groups()) or (outer_sign and inner_sign):
+        return None
+    if unit == "%":
+        exponent = f"e{int(exponent[1:] or 0) - 2}"
+    fraction = "" if digits[2] is None else "." + digits[2]
+    return outer_sign + inner_sign + re.sub(r"\D", "", digits[1]) + fraction + exponent
+
+
+def readings(cell: str) -> dict[str, str]:
+    """Return the plain number that ``cell`` is under each decimal mark that fits it."""
+    return {mark: number for mark in ".," if (number := plain_number(cell, mark)) is not None}
+
+
+def is_number(cell: str) -> bool:
+    return bool(readings(cell))

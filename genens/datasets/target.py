@@ -1,0 +1,156 @@
+"""The target columns of a table: finding them, and telling classes from unlabelled cells."""
+
+import re
+from collections import Counter
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from genens.datasets.numerals import BLANKS, MISSING_WORDS, readings
+from genens.datasets.table import TextTable, listed, tidy
+from genens.errors import InputError, nearest
+
+# What the spellings of one class share: its value if it is a number, else its folded text.
+Key = int | float | str
+
+_MISSING_KEYS = frozenset(word.casefold() for word in MISSING_WORDS)
+_BINARY: dict[Key, int] = {
+    **dict.fromkeys((0, "false", "no", "f", "n"), 0),
+    **dict.fromkeys((1, "true", "yes", "t", "y"), 1),
+}
+_LARGEST_INTEGER = 2**63 - 1
+
+
+def find_column(table: TextTable, target: str | int) -> int:
+    """Return the position of a column given by name or, from 0, by position."""
+    if isinstance(target, bool) or not isinstance(target, str | Integral):
+        raise InputError(f"A target is a column's name or position, not {target!r}.")
+    found = table.matches(target) if isinstance(target, str) else []
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"{table.path} has {len(found)} columns called {target!r}, at the positions {found}. "
+            f"Rename one, or give the target's position."
+        )
+    width = len(table.names)
+    # The command line gives positions as text.
+    if not re.fullmatch(r"-?[0-9]+", str(target)):
+        hint = nearest(target, table.names) or f" Its columns are {listed(table.names)}."
+        raise InputError(f"{table.path} has no column {target!r}.{hint}")
+    if not -width <= int(target) < width:
+        raise InputError(f"{table.path} has no column {target}: positions are 0 to {width - 1}.")
+    return int(target) % width
+
+
+def read_classes(table: TextTable, position: int, marker: object, notes: list[str]) -> pd.Series:
+    """Return a column of classes, with unlabelled rows missing."""
+    column = _TargetColumn(table, position)
+    classes = column.labelled(marker, notes)
+    name = column.name
+    if words := [key for key in classes if key in _MISSING_KEYS]:
+        spelt = listed([column.spelling(key) for key in words])
+        if marker is None or column.has_blanks:
+            reason = "other cells are empty" if column.has_blanks else "no marker is in use"
+            notes.append(f"In {name!r}, {spelt} was read as a class, because {reason}.")
+        else:
+            notes.append(f"In {name!r}, {spelt} was read as unlabelled.")
+            classes = [key for key in classes if key not in words]
+    if -1 in classes:
+        if marker == "auto" and not column.has_blanks and set(classes) != {-1, 1}:
+            raise InputError(
+                f"{column.place(-1)}: -1 may be a class or may mark unlabelled rows. "
+                f"Pass --unlabeled-marker -1 or --unlabeled-marker none."
+            )
+        notes.append(
+            f"In {name!r}, -1 was read as a class; in Python, fit with unlabeled_marker=None."
+        )
+    numeric = not any(isinstance(key, str) for key in classes)
+    if numeric and (real := [key for key in classes if isinstance(key, float)]):
+        raise InputError(
+            f"{column.place(real[0])}: the target holds real numbers such as "
+            f"{column.spelling(real[0])}, so it is no class column. Choose another target."
+        )
+    whole = numeric and all(abs(int(key)) <= _LARGEST_INTEGER for key in classes)
+    labels = {key: key if whole else column.spelling(key) for key in classes}
+    for key, label in labels.items():
+        if len(spellings := list(column.spellings[key])) > 1:
+            notes.append(f"In {name!r}, {listed(spellings)} were read as one class, {label!r}.")
+    return pd.Series(column.spread(labels), name=name, dtype="Int64" if whole else None)
+
+
+def read_labels(
+    table: TextTable, positions: list[int], marker: object, notes: list[str]
+) -> pd.DataFrame:
+    """Return several yes-or-no columns as 0, 1 and NaN."""
+    columns = [_TargetColumn(table, position) for position in positions]
+    # A marker that some of the columns lack is no surprise, so their notes are dropped.
+    labelled = [column.labelled(marker, []) for column in columns]
+    keys = {key for column_keys in labelled for key in column_keys}
+    meanings: dict[Key, float] = {**_BINARY, **dict.fromkeys(_MISSING_KEYS, np.nan)}
+    if keys & _MISSING_KEYS:
+        notes.append("In the targets, words such as NA were read as unknown labels.")
+    if -1 in keys and 0 not in keys:
+        meanings[-1] = 0
+        notes.append("In the targets, -1 was read as 0; --unlabeled-marker -1 makes it unknown.")
+    frame = {}
+    for column, column_keys in zip(columns, labelled, strict=True):
+        for key in column_keys:
+            if key not in meanings:
+                raise InputError(
+                    f"{column.place(key)}: several targets may hold only 0, 1 or nothing, not "
+                    f"{column.spelling(key)!r}. If it means unknown, pass --unlabeled-marker "
+                    f"{column.spelling(key)}."
+                )
+        frame[column.name] = column.spread({key: meanings[key] for key in column_keys})
+    return pd.DataFrame(frame, dtype=float)
+
+
+class _TargetColumn:
+    """The cells of one column, grouped by the class that they spell."""
+
+    def __init__(self, table: TextTable, position: int) -> None:
+        self._table, self._position = table, position
+        self._cells: list[str] = table.columns[position].tolist()
+        self.name = table.names[position]
+        self.spellings: dict[Key, dict[str, int]] = {}
+        for cell, count in Counter(self._cells).most_common():
+            self.spellings.setdefault(_key(cell), {})[cell] = count
+        self.has_blanks = not BLANKS.isdisjoint(self.spellings)
+
+    def labelled(self, marker: object, notes: list[str]) -> list[Key]:
+        """Return the keys that are neither blank nor the user's marker."""
+        unlabeled: set[Key] = set(BLANKS)
+        if marker is not None and marker != "auto":
+            unlabeled.add(key := _key(str(marker)))
+            if key not in self.spellings:
+                notes.append(f"No cell of {self.name!r} holds the marker {marker!r}.")
+        return [key for key in self.spellings if key not in unlabeled]
+
+    def spelling(self, key: Key) -> str:
+        """Return the commonest way in which the file writes a class."""
+        counts: Counter[str] = Counter()
+        for cell, count in self.spellings[key].items():
+            counts[tidy(cell)] += count
+        return counts.most_common(1)[0][0]
+
+    def place(self, key: Key) -> str:
+        row = next(row for row, cell in enumerate(self._cells) if cell in self.spellings[key])
+        return self._table.place(row, self._position)
+
+    def spread(self, labels: dict[Key, Key]) -> list[Key | None]:
+        """Return the label of every row, or ``None`` where its key has none."""
+        by_cell = {cell: label for key, label in labels.items() for cell in self.spellings[key]}
+        return [by_cell.get(cell) for cell in self._cells]
+
+
+def _key(cell: str) -> Key:
+    text = tidy(cell)
+    # Amounts such as 10% or $5 are the names of classes, so only bare numbers count.
+    if re.fullmatch(r"[+−-]?[0-9.,]+(?:[eE][+-][0-9]+)?", text) and (found := readings(text)):
+        plain = found.get(".") or found[","]
+        if plain.lstrip("+-").isdigit():
+            return int(plain)
+        return int(float(plain)) if float(plain).is_integer() else float(plain)
+    return text.casefold()
