@@ -1,0 +1,120 @@
+"""What every consensus method shares: a protocol on tensors, and the door for users' arrays."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from genens.data.votes import encode_vote_targets, encode_votes, vote_codec
+from genens.errors import InputError
+
+
+class Combiner(Protocol):
+    """A fitted consensus, held in a frozen dataclass that can be saved."""
+
+    @property
+    def trust(self) -> Tensor:
+        """Each agent's share of the say, ``(agents,)``: non-negative, with a sum of 1."""
+        ...
+
+    def combine(self, votes: Tensor) -> Tensor:
+        """Turn probabilities ``(agents, rows, labels, classes)`` into ``(rows, labels, classes)``.
+
+        The result has the dtype and device of ``votes``.
+        """
+        ...
+
+
+class Consensus(BaseEstimator, ABC):
+    """Base of the consensus methods, which differ only in ``_learn``."""
+
+    _learns_from_unlabeled: ClassVar[bool] = False
+
+    @abstractmethod
+    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+        """Fit a combiner, warm-started from ``start``, and leave ``self`` as it is.
+
+        ``targets`` is ``(rows, labels, classes)``: one-hot where known and zeros elsewhere. There
+        may be no known cell, or no row.
+        """
+
+    def _check_settings(self) -> None:
+        """Raise ``InputError`` for a bad parameter. Both doors call this before ``_learn``."""
+
+    def fit(self, P: Any, y: Any = None, *, multilabel: bool = False) -> Self:
+        """Learn how to combine the agents.
+
+        Parameters
+        ----------
+        P : array-like of shape (agents, rows, classes) or (agents, rows, labels)
+            Each agent's probabilities, or its 0/1 votes.
+        y : array-like of shape (rows,) or (rows, labels), optional
+            Column positions in ``P``, or one distinct value per class, which name the columns in
+            sorted order. Multi-label cells are 0 or 1. None, NaN and -1 mean unknown.
+        multilabel : bool, default=False
+            Whether the columns of ``P`` are separate yes-or-no labels.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        votes = encode_votes(P, multilabel)
+        codec = vote_codec(y, votes, bool(multilabel))
+        self._combiner = self._learn(votes, encode_vote_targets(y, votes, codec))
+        self._codec = codec
+        self.classes_ = codec.classes
+        self.trust_ = self._combiner.trust.numpy().copy()
+        return self
+
+    def predict_proba(self, P: Any, *, multilabel: bool | None = None) -> np.ndarray:
+        """Return the consensus's probabilities.
+
+        Parameters
+        ----------
+        P : array-like of shape (agents, rows, classes) or (agents, rows, labels)
+            From the agents that ``fit`` saw, in the same order.
+        multilabel : bool, optional
+            As in ``fit``, whose value is the default.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes) or (rows, labels)
+        """
+        votes = self._encode_as_fitted(P, multilabel)
+        return self._codec.probabilities(self._combiner.combine(votes))
+
+    def predict(self, P: Any, *, multilabel: bool | None = None) -> np.ndarray:
+        """Return the likeliest classes ``(rows,)``, or 0/1 labels ``(rows, labels)``.
+
+        The parameters are those of ``predict_proba``.
+        """
+        scores = self.predict_proba(P, multilabel=multilabel)
+        return self._codec.decide(scores)
+
+    def _encode_as_fitted(self, P: Any, multilabel: bool | None) -> Tensor:
+        check_is_fitted(self)
+        codec = self._codec
+        if multilabel is not None and bool(multilabel) != codec.multilabel:
+            raise InputError(
+                f"This consensus was fitted with multilabel={codec.multilabel}. "
+                f"Fit it again to use multilabel={multilabel}."
+            )
+        votes = encode_votes(P, codec.multilabel)
+        columns = len(codec.names if codec.multilabel else codec.classes)
+        given = votes.shape[2 if codec.multilabel else 3]
+        if (len(votes), given) != (len(self.trust_), columns):
+            raise InputError(
+                f"P has {len(votes)} agents and {given} columns, but this consensus was fitted "
+                f"on {len(self.trust_)} agents and {columns} columns."
+            )
+        return votes
+
+
+def labeled_rows(votes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Keep the rows that have at least one known cell."""
+    labeled = targets.sum((1, 2)) > 0
+    return (votes, targets) if labeled.all() else (votes[:, labeled], targets[labeled])
