@@ -1,0 +1,85 @@
+"""Write files so that a failure leaves what was there before."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from genens.errors import InputError
+
+
+def check_writable(paths: Iterable[Path], *, inputs: Iterable[Path] = ()) -> None:
+    """Refuse paths that cannot be written or that name one of ``inputs``. Nothing is created."""
+    sources = [source for source in inputs if source.exists()]
+    for path in paths:
+        with _explaining_failure(path):
+            if path.exists():
+                _check_replaceable(path, sources)
+            folder = next(parent for parent in _real(path).parents if parent.exists())
+            if not folder.is_dir():
+                raise InputError(f"Cannot write {path}: {folder} is a file, not a folder.")
+            tempfile.TemporaryFile(dir=folder).close()
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write every file or none, creating folders as needed."""
+    check_writable(contents)
+    with ExitStack() as cleanup:
+        stages = {}
+        for path, content in contents.items():
+            with _explaining_failure(path):
+                stages[path] = _stage(_real(path), content, cleanup)
+        with ExitStack() as undo:
+            for path, stage in stages.items():
+                with _explaining_failure(path):
+                    undo.callback(_restore, _real(path), stage)
+                    (stage / "new").replace(_real(path))
+            undo.pop_all()
+
+
+def _real(path: Path) -> Path:
+    """Follow links, so that the file they point to is replaced and they stay links."""
+    return Path(os.path.realpath(path))
+
+
+def _check_replaceable(path: Path, inputs: Iterable[Path]) -> None:
+    if not path.is_file():
+        kind = "a folder" if path.is_dir() else "not an ordinary file"
+        raise InputError(f"Cannot write {path}: it is {kind}. Give the name of a file.")
+    if any(path.samefile(source) for source in inputs):
+        raise InputError(f"Writing {path} would overwrite an input. Choose another place.")
+    if not os.access(path, os.W_OK):
+        raise InputError(f"Cannot write {path}: it is read-only.")
+
+
+def _stage(path: Path, content: bytes, cleanup: ExitStack) -> Path:
+    """Return a hidden folder beside ``path`` that holds the "new" file and any "old" one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stage = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=path.parent)))
+    with (stage / "new").open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    if path.exists():
+        shutil.copymode(path, stage / "new")
+        shutil.copy2(path, stage / "old")
+    return stage
+
+
+def _restore(path: Path, stage: Path) -> None:
+    if (stage / "new").exists():
+        return
+    if (stage / "old").exists():
+        (stage / "old").replace(path)
+    else:
+        path.unlink()
+
+
+@contextmanager
+def _explaining_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -1,0 +1,90 @@
+"""The file itself: safetensors that hold a JSON document, a format version and a checksum."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from genens.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A document that JSON can hold, and the tensors that it names."""
+
+    document: dict[str, Any]
+    tensors: dict[str, Tensor]
+
+
+# MIGRATIONS[n] turns the contents of a file of version n into those of version n + 1.
+MIGRATIONS: dict[int, Callable[[Contents], Contents]] = {}
+
+
+def as_tensor(content: bytes) -> Tensor:
+    if not content:
+        return torch.empty(0, dtype=torch.uint8)
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
+
+
+def as_bytes(tensor: Tensor) -> bytes:
+    return tensor.reshape(-1).view(torch.uint8).numpy().tobytes() if tensor.numel() else b""
+
+
+def pack(contents: Contents) -> bytes:
+    # The document is a tensor because safetensors limits the size of its own header.
+    document = json.dumps(contents.document, allow_nan=False, separators=(",", ":"))
+    tensors = {**contents.tensors, "document": as_tensor(document.encode())}
+    header = {"format_version": FORMAT_VERSION, "sha256": _checksum(tensors)}
+    return safetensors.torch.save(tensors, metadata={"genens": json.dumps(header)})
+
+
+def unpack(path: Path) -> Contents:
+    """Read the file at ``path`` and bring its contents up to the current version."""
+    try:
+        # Python's own errors name the cause more clearly than those of safetensors.
+        path.open("rb").close()
+        with safe_open(path, framework="pt") as file:
+            header = json.loads((file.metadata() or {})["genens"])
+            version = _supported_version(path, header["format_version"])
+            names = file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+        checksum = header["sha256"]
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror or error}.") from error
+    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is not a genens model, or is damaged or cut short. "
+            "Models come from `genens fit` or save_model."
+        ) from error
+    if checksum != _checksum(tensors):
+        raise InputError(f"{path} is damaged: its contents do not match its checksum.")
+    contents = Contents(json.loads(as_bytes(tensors.pop("document"))), tensors)
+    for older in range(version, FORMAT_VERSION):
+        contents = MIGRATIONS[older](contents)
+    return contents
+
+
+def _supported_version(path: Path, version: int) -> int:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, but this release reads up to version "
+            f"{FORMAT_VERSION}. Upgrade genens to open it."
+        )
+    return version
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(as_bytes(tensor))
+    return digest.hexdigest()

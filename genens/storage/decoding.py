@@ -1,0 +1,71 @@
+"""Rebuild objects from the records that ``encoding`` wrote."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+import genens
+from genens.errors import InputError
+from genens.storage import scikit, user_code
+from genens.storage.container import Contents
+from genens.storage.values import KINDS
+from genens.stored import CLASS_BY_NAME
+
+Device = str | torch.device | None
+
+
+def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: Device) -> Any:
+    if device is not None and not _available(device):
+        raise InputError(f"This machine has no device {device!r}. Try device='cpu'.")
+    code = user_code.by_name(functions, needed=contents.document["code"])
+    built: list[Any] = []
+
+    def value(encoded: Any) -> Any:
+        return built[encoded["ref"]] if isinstance(encoded, dict) else encoded
+
+    def fields(encoded: dict[str, Any]) -> dict[str, Any]:
+        return {name: value(part) for name, part in encoded.items()}
+
+    for record in contents.document["records"]:
+        match record["kind"]:
+            case "stored":
+                arguments, attributes = fields(record["arguments"]), fields(record["attributes"])
+                built.append(_build(_stored_class(record["name"]), arguments, attributes, device))
+            case "tensor":
+                built.append(contents.tensors[record["name"]])
+            case "code":
+                built.append(code[record["name"]])
+            case "skops":
+                built.append(scikit.load(value(record["content"]), code))
+            case kind:
+                built.append(KINDS[kind].build(*map(value, record["parts"])))
+    return value(contents.document["root"])
+
+
+def _stored_class(name: str) -> type:
+    if name not in CLASS_BY_NAME:
+        # Classes register when their module is imported, and genens imports on first use.
+        for exported in dir(genens):
+            getattr(genens, exported)
+    if name not in CLASS_BY_NAME:
+        raise InputError(f"This model holds a {name!r}, which this release lacks. Upgrade genens.")
+    return CLASS_BY_NAME[name]
+
+
+def _build(cls: type, arguments: dict[str, Any], attributes: dict[str, Any], device: Device) -> Any:
+    built = cls(**arguments)
+    if not dataclasses.is_dataclass(built):
+        vars(built).update(attributes)
+        if hasattr(built, "device"):
+            built.device = device or (built.device if _available(built.device) else "cpu")
+    return built
+
+
+def _available(device: Device) -> bool:
+    try:
+        torch.empty(0, device=device)
+    except (AssertionError, ImportError, RuntimeError, TypeError):  # Varies with the back end.
+        return False
+    return True

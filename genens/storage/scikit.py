@@ -1,0 +1,100 @@
+"""A user's scikit-learn estimator, saved through skops."""
+
+import io
+import json
+import sys
+import uuid
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+from zipfile import ZipFile
+
+import skops.io
+
+from genens.errors import InputError
+from genens.storage.user_code import Code, check_named
+
+# Beyond what skops trusts by itself. Whole libraries would be too much: they also have helpers
+# that run text as code, open files or download.
+_TRUSTED_CLASSES = ("sklearn.", "numpy.random.", "scipy.sparse.", "scipy.interpolate.")
+_TRUSTED_FUNCTIONS = ("sklearn.feature_selection.", "sklearn.metrics.")
+_NEVER_TRUSTED = {
+    "__main__",
+    "_build_utils",
+    "_testing",
+    "conftest",
+    "datasets",
+    "externals",
+    "tests",
+}
+# skops would take these apart without complaint, but could not put them together again.
+_UNSUPPORTED = ("genens.", "torch.", "pandas.")
+
+
+def dump(estimator: Any) -> tuple[bytes, list[str]]:
+    """Return the estimator as bytes, and the names of the user's code that it needs."""
+    try:
+        content = skops.io.dumps(estimator)
+        foreign = [
+            name for name in skops.io.get_untrusted_types(data=content) if not _trusted(name)
+        ]
+    except Exception as error:
+        raise InputError(f"Cannot save {type(estimator).__name__} with skops: {error}") from error
+    for name in foreign:
+        check_named(_last_part(name))
+        if name.startswith(_UNSUPPORTED):
+            raise InputError(
+                f"Cannot save {type(estimator).__name__}: it holds a {name}, which skops cannot "
+                "restore. Save the genens estimator itself, or a Pipeline that ends in it."
+            )
+    return content, [_last_part(name) for name in foreign]
+
+
+def load(content: bytes, code: Code) -> Any:
+    """Rebuild an estimator, taking whatever is not trusted from ``code``."""
+    names = skops.io.get_untrusted_types(data=content)
+    foreign = {name for name in names if not _trusted(name)}
+    # skops imports by name. It is sent to a stand-in module that holds only the code given.
+    stand_in = ModuleType(f"genens_user_code_{uuid.uuid4().hex}")
+    trusted = [name for name in names if name not in foreign]
+    for name in map(_last_part, foreign):
+        setattr(stand_in, name, code[name])
+        trusted.append(f"{stand_in.__name__}.{name}")
+    sys.modules[stand_in.__name__] = stand_in
+    try:
+        return skops.io.loads(_redirected(content, foreign, stand_in.__name__), trusted=trusted)
+    finally:
+        del sys.modules[stand_in.__name__]
+
+
+def _last_part(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _trusted(name: str) -> bool:
+    module, _, attribute = name.rpartition(".")
+    if not name.startswith(_TRUSTED_CLASSES) or _NEVER_TRUSTED & set(module.split(".")):
+        return False
+    found = getattr(import_module(module), attribute)
+    # A module also offers whatever it has imported, so the place of definition decides.
+    home = f"{getattr(found, '__module__', '')}."
+    return home.startswith(_TRUSTED_CLASSES if isinstance(found, type) else _TRUSTED_FUNCTIONS)
+
+
+def _redirected(content: bytes, names: set[str], module: str) -> bytes:
+    """Return the skops archive with each of ``names`` moved to ``module``."""
+    if not names:
+        return content
+
+    def redirect(node: dict[str, Any]) -> dict[str, Any]:
+        named = f"{node.get('__module__')}.{node.get('__class__')}" in names
+        return {**node, "__module__": module} if named else node
+
+    buffer = io.BytesIO()
+    with ZipFile(io.BytesIO(content)) as source, ZipFile(buffer, "w") as target:
+        for member in source.namelist():
+            data = source.read(member)
+            if member == "schema.json":
+                data = json.dumps(json.loads(data, object_hook=redirect)).encode()
+            target.writestr(member, data)
+    return buffer.getvalue()
