@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 import genens
+from genens.data.devices import resolve_device
 from genens.errors import InputError
 from genens.storage import scikit, user_code
 from genens.storage.container import Contents
@@ -17,8 +18,8 @@ Device = str | torch.device | None
 
 
 def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: Device) -> Any:
-    if device is not None and not _available(device):
-        raise InputError(f"This machine has no device {device!r}. Try device='cpu'.")
+    if device is not None:
+        resolve_device(device)
     code = user_code.by_name(functions, needed=contents.document["code"])
     built: list[Any] = []
 
@@ -65,7 +66,7 @@ def _build(cls: type, arguments: dict[str, Any], attributes: dict[str, Any], dev
 
 def _available(device: Device) -> bool:
     try:
-        torch.empty(0, device=device)
-    except (AssertionError, ImportError, RuntimeError, TypeError):  # Varies with the back end.
+        resolve_device(device)
+    except InputError:
         return False
     return True

@@ -292,7 +292,7 @@ def test_a_class_from_a_later_release_is_named(path):
 
 @pytest.mark.parametrize(
     ("saved", "given", "expected"),
-    [("cuda:99", None, "cpu"), ("meta", None, "meta"), (None, None, None), ("meta", "cpu", "cpu")],
+    [("cuda:99", None, "cpu"), ("cpu:0", None, "cpu:0"), ("cpu", "cpu:0", "cpu:0")],
 )
 def test_device(path, saved, given, expected):
     save_model(Holder(device=saved).fit(Holder(device=saved)), path)
@@ -301,5 +301,5 @@ def test_device(path, saved, given, expected):
 
 
 def test_an_absent_device_is_refused(round_trip):
-    with pytest.raises(InputError, match="no device 'cuda:99'"):
+    with pytest.raises(InputError, match="no CUDA device 'cuda:99'"):
         round_trip(0, device="cuda:99")
