@@ -34,8 +34,13 @@ class CellReader:
 
     def _column(self, position: int) -> np.ndarray:
         cells = self._cells(position)
-        known = [cell for cell in cells if cell not in MISSING]
-        text = "\n".join(["", *known, ""])
+        known = list(filter(None, cells))
+        text = "\n" + "\n".join(known) + "\n"
+        # Looking up every cell is slow, and needless in a column of bare numbers.
+        if not _holds_only_digits(text, ".,"):
+            cells = ["" if cell in MISSING else cell for cell in cells]
+            known = list(filter(None, cells))
+            text = "\n" + "\n".join(known) + "\n"
         if _LEADING_ZERO.search(text) and not re.search(r"[.,][0-9]", text):
             return _spread(cells, {cell: cell for cell in known})
         numbers = self._plain_numbers(position, known, text)
@@ -49,14 +54,15 @@ class CellReader:
     def _plain_numbers(self, position: int, known: list[str], text: str) -> np.ndarray | None:
         """Convert at once the usual column: digits with signs, exponents and one decimal mark."""
         mark = "," if "," in text else "."
-        if text.encode().translate(None, b"0123456789eE+-\n" + mark.encode()):
+        if not _holds_only_digits(text, mark):
             return None
         try:
-            spelt = known if mark == "." else [cell.replace(",", ".") for cell in known]
-            numbers = np.fromiter(map(float, spelt), float, len(spelt))
+            spelt = known if mark == "." else text[1:-1].replace(",", ".").split("\n")
+            numbers = np.fromiter(map(float, spelt), float)
         except ValueError:
             return None
-        if mark in text and self._mark(position, known) != mark:
+        # The counts differ if a cell holds a line break.
+        if len(numbers) != len(known) or (mark in text and self._mark(position, known) != mark):
             return None
         return numbers
 
@@ -124,6 +130,10 @@ class CellReader:
             names.append(self._table.names[position])
 
 
+def _holds_only_digits(text: str, marks: str) -> bool:
+    return not text.encode().translate(None, b"0123456789eE+-\n" + marks.encode())
+
+
 def _shown_mark(cells: Iterable[str]) -> str | None:
     """Return the decimal mark of the first number that can be read in one way only."""
     for cell in cells:
@@ -135,14 +145,14 @@ def _shown_mark(cells: Iterable[str]) -> str | None:
 def _numeric_column(
     cells: list[str], known: list[str], numbers: np.ndarray, text: str
 ) -> np.ndarray:
-    """Place ``numbers``, the values of the ``known`` cells, among the missing ones."""
+    """Place ``numbers``, the values of the ``known`` cells, among the empty ones."""
     whole = not any(sign in text for sign in ".,eEiI")
     if whole and (np.abs(numbers) >= _LARGEST_EXACT).any():
         return _spread(cells, {cell: cell for cell in known})
     if len(known) == len(cells):
         return numbers.astype(np.int64) if whole else numbers
     column = np.full(len(cells), np.nan)
-    column[~np.fromiter(map(MISSING.__contains__, cells), bool, len(cells))] = numbers
+    column[np.fromiter(map(bool, cells), bool, len(cells))] = numbers
     return column
 
 

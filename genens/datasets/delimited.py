@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from genens.datasets.dialect import Dialect, detect_dialect
-from genens.datasets.layout import count_title_rows, has_header
+from genens.datasets.layout import count_title_rows, ends_in_total, has_header, is_units_row
 from genens.datasets.opening import read_text
 from genens.datasets.table import FileOptions, TextTable, listed, tidy
 from genens.errors import InputError
@@ -30,6 +30,9 @@ def read_delimited(path: Path, options: FileOptions, notes: list[str]) -> TextTa
     headings, start = _headings(path, sample, options.header, notes)
     body = _even_rows(path, chain(sample[start:], rows), headings, notes)
     numbers, columns = _pack(path, body)
+    if ends_in_total(columns):
+        notes.append(f"Line {numbers[-1]} was skipped as a row of totals.")
+        numbers, columns = numbers[:-1], [column[:-1] for column in columns]
     # A stray separator at the end of every line makes a column with no name and no cells.
     kept = [at for at, column in enumerate(columns) if headings[at] or (column != "").any()]
     # Semicolons are what spreadsheets write where 1.234 means more than a thousand.
@@ -70,7 +73,12 @@ def _headings(
                 "The first row looks like data, so the columns are named column_0, column_1 and "
                 "so on; --header reads it as names."
             )
-    return (rows[start], start + 1) if header else ([""] * len(rows[start]), start)
+    if not header:
+        return [""] * len(rows[start]), start
+    if len(rows) > start + 1 and is_units_row(rows[start + 1], rows[start + 2 :]):
+        notes.append(f"Line {sample[start + 1][0]} was skipped as units or a second header.")
+        return rows[start], start + 2
+    return rows[start], start + 1
 
 
 def _even_rows(

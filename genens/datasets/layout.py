@@ -1,12 +1,16 @@
-"""Where the table starts among a file's first rows, and whether it has a header."""
+"""Where the table starts and ends among a file's rows, and whether it has a header."""
 
 from collections import Counter
 from pathlib import Path
+
+import numpy as np
 
 from genens.datasets.numerals import MISSING, is_number
 from genens.errors import InputError
 
 Rows = list[list[str]]
+
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
 
 
 def count_title_rows(rows: Rows) -> int:
@@ -56,6 +60,36 @@ def has_header(path: Path, rows: Rows) -> bool:
     raise InputError(
         f"{path}: the first row holds numbers such as {numeric[0]!r}, and may be names or data. "
         f"Pass --header or --no-header."
+    )
+
+
+def is_units_row(row: list[str], below: Rows) -> bool:
+    """Recognise a second header: no number, and words above most columns of numbers."""
+    if below and not "".join(row).strip("-=–—"):
+        return True  # A ruled line, or a dash for each column without a unit.
+    if len(below) < 2 or any(map(is_number, row)):
+        return False
+    above_numbers = [
+        cell
+        for cell, column in zip(row, zip(*below, strict=False), strict=False)
+        if any(map(is_number, column)) and all(c in MISSING or is_number(c) for c in column)
+    ]
+    words = [cell for cell in above_numbers if cell not in MISSING and cell.strip("-–—.")]
+    # One bare word is more likely a slip in the data than a unit.
+    convincing = len(words) > 1 or any(word[0] in "([" for word in words)
+    return convincing and 2 * len(words) >= len(above_numbers) and not _recurs(row, below)
+
+
+def ends_in_total(columns: list[np.ndarray]) -> bool:
+    """Recognise a last row that holds numbers after a word such as Total, seen nowhere above."""
+    last = [column[-1].strip() for column in columns]
+    label, *rest = filter(None, last)
+    above = columns[last.index(label)][:-1]
+    return (
+        label.casefold().rstrip(":") in _TOTALS
+        and len(above) > 1
+        and all(map(is_number, rest))
+        and label not in np.strings.strip(above)
     )
 
 

@@ -11,6 +11,7 @@ BLANKS = frozenset({"", "?"})
 MISSING = BLANKS | MISSING_WORDS
 CURRENCIES = "$€£¥₹"
 
+_TO_ASCII = str.maketrans("−－＋．，％０１２３４５６７８９", "--+.,%0123456789")
 _GAPS = " '’\u00a0\u2009\u202f"
 _DRESSED = re.compile(
     rf"([+-]?)(?:[{CURRENCIES}]\s?)?([+-]?)([0-9.,](?:[0-9.,{_GAPS}]*[0-9.])?)([eE][+-]?[0-9]+)?"
@@ -31,11 +32,14 @@ _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
 
 def plain_number(cell: str, decimal: str) -> str | None:
     """Return ``cell`` as ``float`` reads it, or ``None`` if it is no number with this mark."""
-    cell = cell.replace("−", "-")
+    cell = cell.translate(_TO_ASCII)
     if _INFINITY.fullmatch(cell):
         return cell
+    # Accounts write a negative amount as (1.5) or 1.5-.
     if cell.startswith("(") and cell.endswith(")"):
-        cell = "-" + cell[1:-1]  # Accounts put negative amounts in brackets.
+        cell = "-" + cell[1:-1]
+    elif cell.endswith("-") and decimal in cell:
+        cell = "-" + cell[:-1]
     dressed = _DRESSED.fullmatch(cell)
     if not dressed:
         return None
