@@ -48,7 +48,7 @@ def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: 
 def _stored_class(name: str) -> type:
     if name not in CLASS_BY_NAME:
         # Classes register when their module is imported, and genens imports on first use.
-        for exported in dir(genens):
+        for exported in genens.__all__:
             getattr(genens, exported)
     if name not in CLASS_BY_NAME:
         raise InputError(f"This model holds a {name!r}, which this release lacks. Upgrade genens.")

@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+import genens
+
+MODELS = {
+    "naive-bayes": lambda: genens.NaiveBayes(),
+    "discriminant": lambda: genens.GaussianDiscriminant(),
+    "mlp": lambda: genens.MLP(),
+    "default-ensemble": lambda: genens.AgreementEnsemble(),
+    "own-agents": lambda: genens.AgreementEnsemble(
+        [genens.NaiveBayes(), ("forest", RandomForestClassifier(3), ["size"])], consensus="rbm"
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def data():
+    generator = np.random.default_rng(0)
+    odd = np.arange(80) % 2
+    X = pd.DataFrame(
+        {
+            "size": np.where(generator.random(80) < 0.1, np.nan, generator.normal(2 * odd)),
+            "weight": generator.normal(odd),
+            "colour": generator.choice(["red", "green", None], 80),
+        }
+    )
+    return X, pd.Series(np.array(["even", "odd"])[odd], name="kind").where(np.arange(80) < 30)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_predicts_the_same(name, data, tmp_path):
+    X, y = data
+    model = MODELS[name]().set_params(random_state=0).fit(X, y)
+    genens.save_model(model, tmp_path / "model")
+    loaded = genens.load_model(tmp_path / "model")
+    assert repr(loaded) == repr(model)
+    assert vars(loaded).keys() == vars(model).keys()
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    np.testing.assert_array_equal(loaded.transduction_, model.transduction_, strict=True)
+
+
+def test_a_new_process_finds_every_class(data, tmp_path):
+    X, y = data
+    model = genens.AgreementEnsemble(random_state=0).fit(X, y)
+    genens.save_model(model, tmp_path / "model")
+    script = "import genens; print(genens.load_model('model').leaderboard().to_csv(), end='')"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed == model.leaderboard().to_csv()
+
+
+@pytest.mark.parametrize("name", ["Vote", "TrainableVote", "RBM"])
+def test_a_consensus_saves_alone(name, tmp_path):
+    P = np.random.default_rng(0).dirichlet([1, 1], size=(3, 40))
+    model = getattr(genens.consensus, name)().fit(P, P[0].argmax(axis=1))
+    genens.save_model(model, tmp_path / "model")
+    loaded = genens.load_model(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_proba(P), model.predict_proba(P))
