@@ -1,0 +1,5 @@
+import sys
+
+from genens.cli import main
+
+sys.exit(main())

@@ -1,0 +1,113 @@
+"""The commands and their options. Their work is imported late, so that --help is instant."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter, validators
+
+app = App(
+    name="genens",
+    help="Label a table from a few labelled rows.",
+    version=lambda: version("genens-ssl"),
+)
+
+
+@Parameter(name="*", group="How to read DATA (detected unless given)")
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How to read a table.
+
+    Parameters
+    ----------
+    separator
+        The character between cells, or tab, or space.
+    decimal
+        The decimal mark: a point or a comma.
+    encoding
+        The text encoding, such as utf-8 or cp1252.
+    header
+        Whether the first row names the columns.
+    """
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+
+
+_DETECT = FileOptions()
+
+
+@app.command
+def demo(*, out: Path = Path("demo-output")) -> None:
+    """Label 1,797 images of handwritten digits from 100 labels, offline.
+
+    Parameters
+    ----------
+    out
+        The folder for the table and the results.
+    """
+    from genens.cli.demo import run_demo
+
+    run_demo(out)
+
+
+@app.command
+def fit(
+    data: Path,
+    /,
+    *,
+    target: str,
+    out: Path,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
+    options: FileOptions = _DETECT,
+) -> None:
+    """Label every row of a table, and estimate how well that went.
+
+    Parameters
+    ----------
+    data
+        The table. Rows whose target is empty are unlabelled.
+    target
+        The column that holds the labels: its name, or its position from 0.
+    out
+        The folder for model.genens, predictions.csv and summary.json.
+    seed
+        The same seed gives the same result.
+    unlabeled_marker
+        A target value that means "no label", such as -1; or none.
+    """
+    from genens.cli.fit import run_fit
+
+    run_fit(data, target, out, seed, unlabeled_marker, vars(options))
+
+
+@app.command
+def predict(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    out: Path | None = None,
+    code: Path | None = None,
+    options: FileOptions = _DETECT,
+) -> None:
+    """Label the rows of a table with a saved model.
+
+    Parameters
+    ----------
+    model
+        A saved model, such as the model.genens that fit writes.
+    data
+        The table. Its columns are matched by name.
+    out
+        The CSV file to write. Without it, the predictions go to standard output.
+    code
+        A Python file that defines your own functions and classes in the model. It is run.
+    """
+    from genens.cli.predict import run_predict
+
+    run_predict(model, data, out, code, vars(options))

@@ -1,0 +1,184 @@
+import json
+import re
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import genens
+from genens.cli import main
+
+CLASSES = np.array(["=1+1", "[/red]<b>"])
+
+
+def run(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def double(values):
+    return 2 * values
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Two classes, far apart, that alternate from row to row; the first 30 rows are labelled."""
+    rows = np.arange(120)
+    noise = np.random.default_rng(0).normal(size=(2, 120))
+    return pd.DataFrame(
+        {
+            "id": [f"@row-{row}" for row in rows],
+            "a": noise[0] + 12 * (rows % 2),
+            "b": noise[1] - 12 * (rows % 2),
+            "kind": np.where(rows < 30, CLASSES[rows % 2], None),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def fitted(table, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fit")
+    table.to_csv(folder / "data.csv", index=False)
+    assert run("fit", folder / "data.csv", "--target", "kind", "--out", folder) == 0
+    return folder
+
+
+def test_fit_labels_every_row_without_formulas(fitted):
+    predictions = pd.read_csv(fitted / "predictions.csv")
+    assert list(predictions) == ["id", "prediction", "p_=1+1", "p_[/red]<b>", "disagreement"]
+    assert predictions["id"].tolist() == [f"'@row-{row}" for row in range(120)]
+    assert predictions["prediction"].tolist() == ["'=1+1", "[/red]<b>"] * 60
+    np.testing.assert_allclose(predictions.filter(like="p_").sum(axis=1), 1, atol=1e-5)
+
+
+def test_the_summary_holds_the_facts_of_the_table(fitted):
+    summary = json.loads((fitted / "summary.json").read_text())
+    assert (summary["rows"], summary["labeled"], summary["unlabeled"]) == (120, 30, 90)
+    assert (summary["estimate"]["value"], summary["estimate"]["baseline"]) == (1, 0.5)
+    assert summary["classes"] == [{"name": name, "labels": 15, "recall": 1} for name in CLASSES]
+    assert summary["columns"][0]["kind"] == "identifier"
+    assert set(contents(fitted)) == {"data.csv", *summary["files"]}
+
+
+def test_predict_repeats_fit(fitted, table, tmp_path, capsysbinary):
+    expected = (fitted / "predictions.csv").read_bytes()
+    assert run("predict", fitted / "model.genens", fitted / "data.csv") == 0
+    assert capsysbinary.readouterr().out == expected
+
+    other, out = tmp_path / "other.csv", tmp_path / "out.csv"
+    table[["b", "id", "a"]].to_csv(other, index=False, sep=";", decimal=",")
+    options = ["--separator", ";", "--decimal", ",", "--header", "--out", out]
+    assert run("predict", fitted / "model.genens", other, *options) == 0
+    assert out.read_bytes() == expected
+
+
+def test_one_label_a_class_fits_without_an_estimate(table, tmp_path, capsys):
+    data = tmp_path / "data.csv"
+    table.assign(kind=[0, 1] + [-1] * 118).to_csv(data, index=False)
+    assert run("fit", data, "--target", "kind", "--out", tmp_path, "--unlabeled-marker", -1) == 0
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["labeled"], summary["estimate"]) == (2, None)
+    assert summary["model_notes"]
+    assert "prediction,p_0,p_1," in (tmp_path / "predictions.csv").read_text()
+    assert "no estimate" in capsys.readouterr().out
+
+
+def test_predict_takes_code_from_a_file(fitted, table, tmp_path, capsys):
+    data, model, code = tmp_path / "data.csv", tmp_path / "model", tmp_path / "code.py"
+    table.drop(columns="id").to_csv(data, index=False)
+    code.write_text("FACTOR = 2\ndef double(values):\n    return FACTOR * values\n")
+    pipeline = make_pipeline(FunctionTransformer(double), genens.NaiveBayes())
+    genens.save_model(pipeline.fit(table[["a", "b"]], table["kind"]), model)
+    assert run("predict", model, data) == 2
+    assert "--code" in capsys.readouterr().err
+    assert run("predict", model, data, "--code", code, "--out", tmp_path / "out.csv") == 0
+    assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == ["'=1+1", "[/red]<b>"] * 60
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit absent.csv --target kind --out .", "absent.csv"),
+        ("fit data.csv --target knid --out .", "knid"),
+        ("fit {unlabeled} --target kind --out .", "label"),
+        ("fit data.csv --target kind --out data.csv", "not a folder"),
+        ("fit predictions.csv --target prediction --out .", "overwrite an input"),
+        ("fit data.csv --target kind --out . --seed -1", "seed"),
+        ("fit data.csv --out .", "--target"),
+        ("predict model.genens data.csv --out data.csv", "overwrite an input"),
+        ("predict model.genens data.csv --out model.genens", "overwrite an input"),
+        ("predict data.csv model.genens", "not a genens model"),
+        ("predict model.genens {unlabeled} --out predictions.csv", "'b'"),
+        ("predict model.genens data.csv --code absent.py", "Cannot run"),
+        ("fitt", "fitt"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_nothing(
+    fitted, tmp_path, monkeypatch, capsys, command, message
+):
+    unlabeled = tmp_path / "empty.csv"
+    unlabeled.write_text("a,kind\n1,\n2,\n")
+    monkeypatch.chdir(fitted)
+    before = contents(fitted)
+    assert run(*(word.format(unlabeled=unlabeled) for word in command.split())) == 2
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert re.fullmatch(rf"Error: (?!Unexpected).*{re.escape(message)}.*\n", err)
+    assert contents(fitted) == before
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "message"),
+    [
+        (KeyboardInterrupt, 130, ""),
+        (RuntimeError("a\nb"), 2, "Error: Unexpected RuntimeError: a b.*\n"),
+    ],
+)
+def test_a_fit_that_stops_changes_nothing(fitted, monkeypatch, capsys, failure, status, message):
+    def stop(*arguments):
+        warnings.warn("slow", stacklevel=1)
+        raise failure
+
+    monkeypatch.setattr(genens.AgreementEnsemble, "fit", stop)
+    before = contents(fitted)
+    assert run("fit", fitted / "data.csv", "--target", "kind", "--out", fitted) == status
+    assert re.fullmatch(f"Warning: slow\n{message}", capsys.readouterr().err)
+    assert contents(fitted) == before
+
+
+def test_a_closed_pipe_is_quiet(fitted):
+    command = [sys.executable, "-m", "genens.cli", "predict", "model.genens", "data.csv"]
+    with subprocess.Popen(
+        command, cwd=fitted, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+        assert b"Error" not in process.stderr.read()
+    assert process.returncode == 141
+
+
+def test_help_imports_no_heavy_library():
+    script = (
+        "import sys; from genens.cli import main; main(['--help']); main(['fit', '--help']);"
+        "print({'torch', 'sklearn', 'pandas'} & set(sys.modules))"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "--no-header" in printed
+    assert printed.endswith("set()\n")
+
+
+def test_demo_tells_its_true_accuracy(tmp_path, capsys):
+    assert run("demo", "--out", tmp_path) == 0
+    hidden = pd.read_csv(tmp_path / "digits.csv")["digit"].isna()
+    right = pd.read_csv(tmp_path / "predictions.csv")["prediction"] == load_digits().target
+    assert hidden.sum() == 1697
+    assert right[hidden].mean() > 0.85
+    assert f"{right[hidden].mean():.1%}" in capsys.readouterr().out.split("True accuracy")[1]

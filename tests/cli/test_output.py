@@ -1,0 +1,101 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from genens.cli.predictions import as_csv, prediction_table
+from genens.cli.summary_text import describe
+from genens.cli.terminal import showing_progress
+from genens.progress import track
+
+SUMMARY = {
+    "target": "kind",
+    "rows": 2000,
+    "labeled": 100,
+    "unlabeled": 1900,
+    "estimate": {
+        "metric": "accuracy",
+        "value": 0.8,
+        "low": 0.73,
+        "high": 0.86,
+        "baseline": 0.6,
+        "n_rows": 100,
+    },
+    "unlabeled_effect": {
+        "verdict": "hurt",
+        "supervised": 0.85,
+        "difference": -0.05,
+        "low": -0.09,
+        "high": -0.01,
+    },
+    "classes": [{"name": "[/red]\x1b[2J", "labels": 60, "recall": 0.9}],
+    "agents": [{"name": "mlp", "trust": 1.0, "after": None}],
+    "columns": [
+        {"name": "id", "kind": "identifier", "note": "left out"},
+        {"name": "a", "kind": "numeric", "note": ""},
+    ],
+    "model_notes": [],
+    "reader_notes": ["Skipped a title."],
+    "files": ["summary.json"],
+}
+
+
+def words(summary):
+    return " ".join(" ".join(describe(summary, Path("out"))).split())
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    [
+        "2,000 rows: 100 had a label and 1,900 had none",
+        "accuracy: 80%, probably between 73% and 86%",
+        "commonest class would score 60%",
+        "No, they hurt. Without them the estimate is 85%",
+        "-5 percentage points, probably between -9 and -1",
+        "[/red] [2J 60 90%",
+        "mlp 100% -",
+        "Columns used: 1 as numbers and 0 as categories. - id: left out Notes: - Skipped a title.",
+        "out/summary.json",
+    ],
+)
+def test_the_summary_in_words(phrase):
+    assert phrase in words(SUMMARY)
+
+
+def test_a_model_no_better_than_guessing_gets_a_warning():
+    weak = {**SUMMARY, "estimate": {**SUMMARY["estimate"], "baseline": 0.75}}
+    assert "not clearly better" in words(weak)
+    assert "not clearly better" not in words(SUMMARY)
+
+
+def test_of_many_classes_the_weakest_are_shown():
+    classes = [{"name": f"c{at}", "labels": 4, "recall": 1 - at / 100} for at in range(25)]
+    text = words({**SUMMARY, "classes": classes})
+    assert "found c24 4 76%" in text
+    assert "c5 4 95% and 5 more" in text
+
+
+def test_formulas_become_text_and_numbers_stay():
+    table = pd.DataFrame({"=h": ["=1+1", "-1", "+2.5e3", "-1+1", " @a", "+", None], "n": -1})
+    lines = ["'=h,n", "'=1+1,-1", "-1,-1", "+2.5e3,-1", "'-1+1,-1", "' @a,-1", "+,-1", ",-1"]
+    assert as_csv(table).decode().splitlines() == lines
+
+
+def test_a_multilabel_model_and_an_identifier_that_clashes():
+    model = SimpleNamespace(
+        predict=lambda X: np.array([[0, 1]]),
+        predict_proba=lambda X: np.array([[0.1, 0.7]], dtype=np.float32),
+        target_names_=("a", "b"),
+        columns_=pd.DataFrame({"kind": "identifier"}, index=["p_a", "absent"]),
+    )
+    written = as_csv(prediction_table(model, pd.DataFrame({"p_a": ["007"]}, index=[5])))
+    assert written == b"input_p_a,prediction_a,prediction_b,p_a,p_b\n007,0,1,0.1,0.7\n"
+
+
+def test_progress_off_a_terminal_is_a_line_a_stage(capsys):
+    with showing_progress():
+        for stage in ("One", "One", "Two"):
+            list(track(stage, range(50)))
+    assert capsys.readouterr() == ("", "One...\nTwo...\n")
