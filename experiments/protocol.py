@@ -1,0 +1,79 @@
+"""The few-label protocol that the experiments share, and the scikit-learn peers run under it."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+from sklearn.svm import SVC
+
+TARGET = "class"
+SEEDS = (0, 1)
+ROWS = 2000
+LABELS = 100
+
+
+def load_table(name: str) -> pd.DataFrame:
+    """Read a table from the folder that GENENS_DATA names. Only an empty cell is missing."""
+    if not os.environ.get("GENENS_DATA"):
+        raise SystemExit("Set GENENS_DATA to the folder that holds tables/<name>.csv.xz.")
+    path = Path(os.environ["GENENS_DATA"], "tables", f"{name}.csv.xz")
+    return pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={TARGET: str})
+
+
+def split(table: pd.DataFrame, seed: int, labels: int = LABELS) -> tuple[pd.DataFrame, pd.Series]:
+    """Return shuffled rows of which only the first ``labels`` have a target, and every target.
+
+    One row of each class moves to the front, so that no class goes without a label.
+    """
+    rows = table.iloc[np.random.default_rng(seed).permutation(len(table))[:ROWS]]
+    repeats = rows[TARGET].duplicated()
+    rows = pd.concat([rows[~repeats], rows[repeats]], ignore_index=True)
+    return rows.assign(**{TARGET: rows[TARGET].where(rows.index < labels)}), rows[TARGET]
+
+
+def error(predicted: np.ndarray, visible: pd.DataFrame, truth: pd.Series) -> float:
+    """Return the percentage of hidden labels that ``predicted`` gets wrong."""
+    return 100 * float((truth != predicted)[visible[TARGET].isna()].mean())
+
+
+def peer_predictions(visible: pd.DataFrame, seed: int) -> dict[str, np.ndarray]:
+    """Return each peer's prediction for every row."""
+    X = _encode(visible.drop(columns=TARGET))
+    y, classes = pd.factorize(visible[TARGET], sort=True)
+    supervised: dict[str, BaseEstimator] = {
+        "logistic": LogisticRegression(max_iter=1000),
+        "svc": SVC(C=3),
+        "forest": RandomForestClassifier(random_state=seed),
+        "extra-trees": ExtraTreesClassifier(max_features=0.4, random_state=seed),
+        "boosting": HistGradientBoostingClassifier(
+            min_samples_leaf=5, max_iter=50, random_state=seed
+        ),
+    }
+    semi_supervised: dict[str, BaseEstimator] = {
+        "self-training": SelfTrainingClassifier(LogisticRegression(max_iter=1000)),
+        "spreading": LabelSpreading("knn"),
+    }
+    fitted = {name: peer.fit(X[y >= 0], y[y >= 0]) for name, peer in supervised.items()}
+    fitted |= {name: peer.fit(X, y) for name, peer in semi_supervised.items()}
+    return {name: classes.to_numpy()[peer.predict(X)] for name, peer in fitted.items()}
+
+
+def _encode(features: pd.DataFrame) -> np.ndarray:
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    return make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(sparse_output=False),
+    ).fit_transform(features)
