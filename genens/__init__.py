@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from genens.ensembles.agreement import AgreementEnsemble
     from genens.ensembles.schedules import Rounds
     from genens.errors import InputError
+    from genens.inference.svi import SVI
     from genens.storage import load_model, save_model
 
 __all__ = [
     "MLP",
+    "SVI",
     "AgreementEnsemble",
     "GaussianDiscriminant",
     "InputError",
@@ -31,10 +33,11 @@ _HOMES = {
     "MLP": "agents.mlp",
     "NaiveBayes": "agents.naive_bayes",
     "Rounds": "ensembles.schedules",
+    "SVI": "inference.svi",
     "load_model": "storage",
     "save_model": "storage",
 }
-_SUBPACKAGES = ("consensus", "datasets", "metrics")
+_SUBPACKAGES = ("consensus", "datasets")
 
 
 def __getattr__(name: str) -> Any:

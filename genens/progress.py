@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -10,30 +11,37 @@ T = TypeVar("T")
 # Called with a description of the work, the parts done, and the parts in all.
 Listener = Callable[[str, int, int], None]
 
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+@dataclass
+class _Channel:
+    listener: Listener
+    busy: bool = False
+
+
+_channel: ContextVar[_Channel | None] = ContextVar("channel", default=None)
 
 
 @contextmanager
 def listening(listener: Listener | None) -> Iterator[None]:
     """Send progress to ``listener`` inside the block; ``None`` silences it."""
-    token = _listener.set(listener)
+    token = _channel.set(None if listener is None else _Channel(listener))
     try:
         yield
     finally:
-        _listener.reset(token)
+        _channel.reset(token)
 
 
 def track(description: str, parts: Sequence[T]) -> Iterator[T]:
     """Iterate over ``parts`` and report each. Work nested in a part stays silent."""
-    listener = _listener.get()
-    if listener is None:
+    channel = _channel.get()
+    if channel is None or channel.busy:
         yield from parts
         return
-    _listener.set(None)
+    channel.busy = True
     try:
         for done, part in enumerate(parts):
-            listener(description, done, len(parts))
+            channel.listener(description, done, len(parts))
             yield part
+        channel.listener(description, len(parts), len(parts))
     finally:
-        _listener.set(listener)
-        listener(description, len(parts), len(parts))
+        channel.busy = False

@@ -52,7 +52,9 @@ class TargetCodec:
         if cells.shape[1] != len(self.names):
             raise InputError(f"y has {cells.shape[1]} columns, but {len(self.names)} are expected.")
         if self.multilabel:
-            return _encode_binary(self._in_fitted_order(y, cells), self._in_fitted_order(y, unknown))
+            return _encode_binary(
+                self._in_fitted_order(y, cells), self._in_fitted_order(y, unknown)
+            )
         position = pd.Index(self.classes.astype(object)).get_indexer(cells[:, 0].astype(object))
         one_hot = (position[:, None] == np.arange(len(self.classes))) & ~unknown
         return torch.from_numpy(one_hot[:, None, :].astype(np.float32))
@@ -94,7 +96,8 @@ def _cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
     cells = cells.reshape(len(cells), -1)
     missing = pd.isna(cells)
     if cells.dtype == object:
-        cells = np.where(missing, None, cells)
+        # pandas' NA would refuse the comparison with the marker.
+        cells = np.where(missing, np.array(None), cells)
     return cells, missing | _is_marker(cells, marker)
 
 

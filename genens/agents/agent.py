@@ -1,0 +1,24 @@
+"""The base of the estimators that train as replicas inside an ensemble."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from genens.agents.estimator import Estimator
+from genens.agents.protocol import Learner, Predictor
+from genens.data.problem import Problem, Replicas
+
+
+class Agent(Estimator):
+    """An estimator whose own fit is the fit of a single replica."""
+
+    _kind: ClassVar[str] = "discriminative"
+
+    @abstractmethod
+    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        """Check the settings, and return an untrained learner."""
+
+    def _fit(self, problem: Problem, seed: int) -> Predictor:
+        learner = self._learner(problem, Replicas.single(problem.table), seed)
+        learner.fit(None)
+        self.n_iter_ = learner.n_iter
+        return learner.predictor()

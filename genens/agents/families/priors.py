@@ -1,0 +1,56 @@
+"""Conjugate priors that the families share, with their log densities summed per model."""
+
+import math
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+LOG_2PI = math.log(2 * math.pi)
+# A mean is pulled toward its column's mean by this many rows: all but free.
+MEAN_PSEUDO_ROWS = 0.01
+
+
+def per_model(values: Tensor) -> Tensor:
+    return values.flatten(1).sum(1)
+
+
+def precision_prior(pseudo_rows: float) -> tuple[float, float]:
+    """Return the Gamma shape and rate that add ``pseudo_rows`` rows of variance 1 to the mode.
+
+    The prior of the mean that goes with the precision contributes one of those rows.
+    """
+    return (pseudo_rows + 1) / 2, pseudo_rows / 2
+
+
+def gamma_log_density(value: Tensor, shape: Tensor | float, rate: float) -> Tensor:
+    log_gamma = shape.lgamma() if isinstance(shape, Tensor) else math.lgamma(shape)
+    return per_model(shape * math.log(rate) - log_gamma + (shape - 1) * value.log() - rate * value)
+
+
+def normal_log_density(value: Tensor, precision: Tensor) -> Tensor:
+    """The log density of a normal with mean 0."""
+    return 0.5 * per_model(precision.log() - LOG_2PI - precision * value.square())
+
+
+def column_sums(values: Tensor, columns: Tensor) -> Tensor:
+    """Give each level along the last axis the sum over the levels of its column."""
+    return torch.zeros_like(values).index_add(-1, columns, values)[..., columns]
+
+
+def level_prior(pseudo_counts: Tensor) -> dist.Distribution:
+    """A prior on positive weights which, normalized per column, are Dirichlet distributed.
+
+    Columns differ in their number of levels, so one Dirichlet site could not hold them all.
+    """
+    return dist.Gamma(1 + pseudo_counts, 1.0).to_event(pseudo_counts.ndim)
+
+
+def level_log_probabilities(weights: Tensor, columns: Tensor) -> Tensor:
+    return (weights / column_sums(weights, columns)).log()
+
+
+def level_mode(counts: Tensor, pseudo_counts: Tensor, columns: Tensor) -> Tensor:
+    """Return the weights at the mode of ``level_prior`` times the likelihood of ``counts``."""
+    smoothed = counts + pseudo_counts
+    return smoothed / column_sums(smoothed, columns) * column_sums(pseudo_counts, columns)

@@ -1,0 +1,79 @@
+"""Semi-supervised naive Bayes."""
+
+from typing import Any, Literal
+
+import torch
+
+from genens.agents.families.naive import NaiveFamily
+from genens.agents.generative import GenerativeAgent
+from genens.data.problem import Problem, Replicas
+from genens.data.table import View
+from genens.data.views import Cells
+from genens.errors import check_choice, check_number
+from genens.stored import stored
+
+
+@stored("NaiveBayes")
+class NaiveBayes(GenerativeAgent):
+    """Naive Bayes with normal numeric columns and categorical ones; missing cells are summed out.
+
+    Parameters
+    ----------
+    variance : {"per-class", "shared", "identity"}
+        A variance per class and column, one per column, or 1 in the columns' own units.
+    unlabeled_weight : float
+        The weight of an unlabelled row's marginal likelihood. 0 is the supervised model.
+    shrinkage : float
+        Pseudo-rows that pull each variance toward its column's overall variance.
+    smoothing : float
+        The pseudo-count of each category in each class.
+    inference : {"em", "svi"} or SVI
+    max_iter : int
+        The most EM iterations.
+    tol : float
+        EM stops when the objective gains less than this per row.
+    random_state : int, generator or None
+    device : str
+    unlabeled_marker : object
+        The value in ``y`` that means unknown, besides ``None`` and NaN.
+    """
+
+    def __init__(
+        self,
+        *,
+        variance: Literal["per-class", "shared", "identity"] = "per-class",
+        unlabeled_weight: float = 1.0,
+        shrinkage: float = 1.0,
+        smoothing: float = 1.0,
+        inference: Any = "em",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        random_state: Any = None,
+        device: str = "cpu",
+        unlabeled_marker: Any = -1,
+    ) -> None:
+        self.variance = variance
+        self.unlabeled_weight = unlabeled_weight
+        self.shrinkage = shrinkage
+        self.smoothing = smoothing
+        self.inference = inference
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.device = device
+        self.unlabeled_marker = unlabeled_marker
+
+    def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, View]:
+        check_choice("variance", self.variance, ("per-class", "shared", "identity"))
+        check_number("shrinkage", self.shrinkage, positive=True)
+        check_number("smoothing", self.smoothing, positive=True)
+        table, levels = problem.table, problem.table.layout.levels
+        view = table.shared(Cells.fit, True, self.variance != "identity")
+        # A constant column would favour the largest class, whose variance there is the smallest.
+        used = torch.cat([view.varies, view.varies.new_ones(len(levels))])[None]
+        if replicas.columns is not None:
+            used = (used & replicas.columns).repeat_interleave(problem.n_labels, dim=0)
+        numbers = table.view(view)[:, : table.layout.n_numeric]
+        complete = numbers.numel() > 0 and not numbers.isnan().any()
+        family = NaiveFamily(levels, self.variance, self.shrinkage, self.smoothing, used, complete)
+        return family, view

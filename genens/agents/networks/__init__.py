@@ -1,0 +1,1 @@
+"""Training neural agents: batched layers, input corruption, and the descent that they share."""

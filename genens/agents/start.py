@@ -1,0 +1,54 @@
+"""Starting any agent on a problem, with a loop over replicas for what cannot be batched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn.base import is_regressor
+from torch import Tensor
+
+from genens.agents.agent import Agent
+from genens.agents.classifier import ClassifierLearner
+from genens.agents.protocol import Learner, Predictor
+from genens.data.problem import Problem, Replicas, resolve_seed
+from genens.data.table import Table
+from genens.errors import InputError
+from genens.stored import stored
+
+
+def check_agent(agent: Any) -> None:
+    if isinstance(agent, type):
+        raise InputError(f"An agent must be an object, not a class: write {agent.__name__}().")
+    methods = all(hasattr(agent, method) for method in ("fit", "predict", "get_params"))
+    if not methods or (hasattr(agent, "__sklearn_tags__") and is_regressor(agent)):
+        raise InputError(
+            f"An agent must be a genens estimator or a scikit-learn classifier, not {agent!r}."
+        )
+
+
+def kind_of(agent: Any) -> str:
+    return agent._kind if isinstance(agent, Agent) else "discriminative"
+
+
+def start(agent: Any, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+    """Return an untrained learner. An agent's own ``random_state`` wins over ``seed``."""
+    if not isinstance(agent, Agent):
+        return ClassifierLearner(agent, problem, replicas, seed)
+    if agent.random_state is not None:
+        seed = resolve_seed(agent.random_state)
+    return agent._learner(problem, replicas, seed)
+
+
+@stored("on-columns")
+@dataclass(frozen=True, eq=False)
+class OnColumns:
+    """A predictor that takes its own columns from the full table."""
+
+    predictor: Predictor
+    columns: tuple[int, ...]
+
+    def log_proba(self, table: Table) -> Tensor:
+        return self.predictor.log_proba(table.select(self.columns))
+
+    def select(self, replicas: Sequence[int]) -> "OnColumns":
+        return replace(self, predictor=self.predictor.select(replicas))

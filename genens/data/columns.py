@@ -1,0 +1,171 @@
+"""What a column holds (numbers, categories, or nothing to learn from), and its encoding."""
+
+import re
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from genens.errors import InputError
+from genens.stored import stored
+
+Kind = Literal["numeric", "categorical", "identifier", "text", "date", "empty"]
+
+# Rarer values of a column with more categories than this count as missing.
+MAX_CATEGORIES = 100
+# Under this many rows, values that all differ may still be categories.
+_FEW_ROWS = 20
+# Whole numbers of this many kinds beside a word ("2", "3", "5more") are categories.
+_FEW_NUMBERS = 12
+_FEW_WORDS = 5
+_MISSING_NUMBERS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
+)
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|row)$|^id[\W_])|[a-z](Id|ID)$")
+
+
+@stored("column")
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    note: str
+    categories: tuple[str, ...] = ()
+
+    def numbers(self, cells: pd.Series) -> np.ndarray:
+        """Return float64 values with NaN for missing, or name the first cell that is no number."""
+        values, is_word = _parse_numbers(cells)
+        faulty = np.flatnonzero(is_word | np.isinf(values))
+        if len(faulty):
+            row = faulty[0]
+            where = f"row {row} (counting from 0), column {self.name!r}"
+            if not is_word[row]:
+                raise InputError(f"X holds an infinite value in {where}. Correct or empty it.")
+            raise InputError(
+                f"X holds {cells.iloc[row]!r} in {where}, which is otherwise numeric. "
+                "Correct or empty that cell."
+            )
+        return values
+
+    def codes(self, cells: pd.Series) -> np.ndarray:
+        """Number the categories from 1; a missing cell or an unseen category is 0."""
+        position, spellings = _spellings(cells)
+        exact = {category: code for code, category in enumerate(self.categories, start=1)}
+        loose = {_loosely(category): code for category, code in reversed(exact.items())}
+        codes = [exact.get(word) or loose.get(_loosely(word), 0) for word in spellings]
+        return np.array([*codes, 0], dtype=np.int64)[position]
+
+
+def numeric_column(name: str) -> Column:
+    return Column(name, "numeric", "used as numbers")
+
+
+def infer_column(name: str, cells: pd.Series, *, named: bool) -> Column:
+    """Decide what ``cells`` hold. Only a ``named`` column of numbers can be an identifier."""
+    if types.is_complex_dtype(cells):
+        raise InputError(f"Complex data not supported, as in column {name!r}.")
+    if cells.isna().all():
+        return Column(name, "empty", "left out: it has no values")
+    if types.infer_dtype(cells) in ("datetime64", "datetime", "date", "time", "period"):
+        return Column(name, "date", "left out: dates")
+    if types.is_bool_dtype(cells):
+        return _categorical(name, _counts(cells))
+    declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    if not declared:
+        values, is_word = _parse_numbers(cells)
+        if not is_word.any() or _words_are_typos(values, cells[is_word]):
+            if named and _numbers_identify_rows(name, values):
+                return Column(name, "identifier", "left out: it identifies rows")
+            return numeric_column(name)
+    counts = _counts(cells)
+    return _unusable_words(name, counts, declared) or _categorical(name, counts)
+
+
+def _parse_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cells as floats, and which of them hold something else."""
+    if types.is_timedelta64_dtype(cells):
+        cells = cells.dt.total_seconds()
+    if types.is_numeric_dtype(cells):
+        return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(cells), dtype=bool)
+    position, spellings = _spellings(cells)
+    values = np.array([*map(_number, spellings), np.nan])
+    blank = np.array([*(word.casefold() in _MISSING_NUMBERS for word in spellings), True])
+    return values[position], (np.isnan(values) & ~blank)[position]
+
+
+def _number(word: str) -> float:
+    try:
+        return np.nan if "_" in word else float(word)
+    except ValueError:
+        return np.nan
+
+
+def _spellings(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Return each cell's position among the distinct values (-1 if missing), and their text."""
+    try:
+        position, distinct = pd.factorize(cells)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {cells.name!r}: each argument must be a string or a number ({error})."
+        ) from None
+    return position, [_spell(value) for value in distinct]
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, Real) and not isinstance(value, bool | int):
+        return repr(float(value)).removesuffix(".0")
+    return str(value).strip()
+
+
+def _loosely(word: str) -> str:
+    """Another file may give the same category in another case, or "07" as the number 7."""
+    number = _number(word)
+    return word.casefold() if np.isnan(number) else repr(number)
+
+
+def _counts(cells: pd.Series) -> pd.Series:
+    position, spellings = _spellings(cells)
+    counts = np.bincount(position[position >= 0], minlength=len(spellings))
+    return pd.Series(counts, index=spellings).groupby(level=0).sum().drop("", errors="ignore")
+
+
+def _words_are_typos(values: np.ndarray, words: pd.Series) -> bool:
+    numbers = values[~np.isnan(values)]
+    if len(numbers) <= len(words):
+        return False
+    if words.nunique() > _FEW_WORDS and len(words) > 0.05 * len(numbers):
+        return False
+    measured = len(np.unique(numbers)) > _FEW_NUMBERS or bool((numbers != numbers.round()).any())
+    return measured or len(words) == 1
+
+
+def _numbers_identify_rows(name: str, values: np.ndarray) -> bool:
+    if len(values) <= _FEW_ROWS or not np.array_equal(values, values.round()):
+        return False
+    if _IDENTIFIER_NAME.search(name):
+        return len(np.unique(values)) > 0.9 * len(values)
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _unusable_words(name: str, counts: pd.Series, declared: bool) -> Column | None:
+    sample = counts.index[:: len(counts) // 200 + 1]
+    if not declared and np.mean([bool(_DATE.fullmatch(word)) for word in sample]) > 0.9:
+        return Column(name, "date", "left out: dates")
+    if counts.sum() <= _FEW_ROWS or len(counts) <= counts.sum() / 2:
+        return None
+    if np.mean([len(word.split()) for word in sample]) > 3:
+        return Column(name, "text", "left out: free text")
+    return Column(name, "identifier", "left out: it identifies rows")
+
+
+def _categorical(name: str, counts: pd.Series) -> Column:
+    note = f"used as {len(counts)} categories"
+    if len(counts) > MAX_CATEGORIES:
+        note = f"its {MAX_CATEGORIES} commonest of {len(counts)} categories are used"
+        counts = counts.nlargest(MAX_CATEGORIES)
+    return Column(name, "categorical", note, tuple(sorted(counts.index)))

@@ -1,0 +1,128 @@
+"""Encoded rows, and the cache through which agents share views of them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from genens.errors import InputError, nearest
+
+T = TypeVar("T")
+Rows = slice | np.ndarray
+
+# Intermediate results of about this many numbers stay in the processor's cache.
+CHUNK_ELEMENTS = 2**20
+
+
+def chunks(n_rows: int, row_width: int, elements: int = CHUNK_ELEMENTS) -> list[slice]:
+    """Split rows evenly so that each part has about ``elements`` numbers or fewer."""
+    n_parts = max(1, -(-n_rows // max(1, elements // max(1, row_width))))
+    size = max(1, -(-n_rows // n_parts))
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+class View(Protocol):
+    """A fitted transform of a table's rows."""
+
+    def transform(self, table: "Table") -> Any: ...
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a table's columns, numeric ones first, relate to the user's."""
+
+    sources: tuple[int, ...]
+    levels: tuple[int, ...]
+    input_names: tuple[str, ...]
+    n_inputs: int
+
+    @property
+    def n_numeric(self) -> int:
+        return len(self.sources) - len(self.levels)
+
+    def name(self, column: int) -> str:
+        source = self.sources[column]
+        return self.input_names[source] if self.input_names else f"x{source}"
+
+    def locate(self, selector: Any) -> tuple[int, ...]:
+        """Return the columns that a user's names, positions, slice or mask stand for."""
+        if isinstance(selector, slice):
+            selector = range(self.n_inputs)[selector]
+        keys: list[Any] = [selector] if isinstance(selector, str | Integral) else list(selector)
+        if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+            if len(keys) != self.n_inputs:
+                raise InputError(f"A column mask needs {self.n_inputs} entries, not {len(keys)}.")
+            keys = np.flatnonzero(keys).tolist()
+        wanted = {self._input_position(key) for key in keys}
+        return tuple(at for at, source in enumerate(self.sources) if source in wanted)
+
+    def _input_position(self, key: Any) -> int:
+        if isinstance(key, Integral) and -self.n_inputs <= int(key) < self.n_inputs:
+            return int(key) % self.n_inputs
+        if isinstance(key, str) and key in self.input_names:
+            return self.input_names.index(key)
+        raise InputError(
+            f"X has no column {key!r} among its {self.n_inputs}." + nearest(key, self.input_names)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A numeric block (dense with NaN for missing, or sparse) and category codes (0 is missing)."""
+
+    numeric: Any
+    codes: np.ndarray
+    layout: Layout
+    device: torch.device
+    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.numeric)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.layout.sources)
+
+    def take(self, rows: Rows) -> "Table":
+        if isinstance(rows, slice) and range(len(self))[rows] == range(len(self)):
+            return self
+        return replace(self, numeric=self.numeric[rows], codes=self.codes[rows])
+
+    def select(self, columns: tuple[int, ...]) -> "Table":
+        """Return the table of these columns, given in rising order."""
+        return self.shared(_select, columns)
+
+    def shared(self, compute: Callable[..., T], *settings: Hashable) -> T:
+        """Return ``compute(self, *settings)``, computed once for all who ask."""
+        key = (compute, *settings)
+        if key not in self._cache:
+            self._cache[key] = compute(self, *settings)
+        return self._cache[key]
+
+    def view(self, view: View) -> Any:
+        """Return the rows in a fitted view. Callers share the result, and must not change it."""
+        return self.shared(view.transform)
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(values)).to(self.device)
+
+
+def _select(table: Table, columns: tuple[int, ...]) -> Table:
+    layout = table.layout
+    numeric = [at for at in columns if at < layout.n_numeric]
+    categorical = [at - layout.n_numeric for at in columns if at >= layout.n_numeric]
+    narrowed = replace(
+        layout,
+        sources=tuple(layout.sources[at] for at in columns),
+        levels=tuple(layout.levels[at] for at in categorical),
+    )
+    return Table(table.numeric[:, numeric], table.codes[:, categorical], narrowed, table.device)

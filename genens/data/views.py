@@ -1,0 +1,123 @@
+"""Views of a dense table, fitted on all of its rows, labelled or not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genens.data.table import Table
+from genens.stored import stored
+
+
+def one_hot(codes: Tensor, levels: tuple[int, ...]) -> Tensor:
+    """Return the indicators ``(rows, sum(levels))``; a missing code sets none of its column's."""
+    sizes = torch.tensor(levels, dtype=torch.int64, device=codes.device)
+    slots = torch.where(codes > 0, codes + sizes.cumsum(0) - sizes, 0)
+    indicators = codes.new_zeros((len(codes), 1 + sum(levels)), dtype=torch.float64)
+    return indicators.scatter_(1, slots, 1.0)[:, 1:]
+
+
+def level_columns(levels: tuple[int, ...], device: torch.device) -> Tensor:
+    """Return the categorical column that each indicator of ``one_hot`` belongs to."""
+    return torch.repeat_interleave(torch.tensor(levels, dtype=torch.int64, device=device))
+
+
+@stored("cells-view")
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One value per column, NaN where missing: rescaled numbers, then categories from 0."""
+
+    mean: Tensor
+    scale: Tensor
+    varies: Tensor
+
+    @classmethod
+    def fit(cls, table: Table, center: bool, rescale: bool) -> "Cells":
+        numeric = table.tensor(table.numeric)
+        mean = numeric.nanmean(0).nan_to_num()
+        spread = (numeric - mean).square_().nanmean(0).sqrt()
+        # Rounding in the mean leaves a constant column a trace of spread.
+        varies = spread > 1e-12 * mean.abs()
+        return cls(mean * center, torch.where(varies & rescale, spread, 1.0), varies)
+
+    def transform(self, table: Table) -> Tensor:
+        numbers = (table.tensor(table.numeric) - self.mean).div_(self.scale)
+        if not table.layout.levels:
+            return numbers
+        codes = table.tensor(table.codes).double()
+        return torch.cat([numbers, torch.where(codes > 0, codes - 1, torch.nan)], dim=1)
+
+
+@stored("filled-view")
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """Numbers and one-hot categories with missing cells at the mean, without constant columns.
+
+    ``columns`` gives the table column behind each column of the view.
+    """
+
+    mean: Tensor
+    shift: Tensor
+    scale: Tensor
+    kept: Tensor
+    columns: Tensor
+
+    @classmethod
+    def fit(cls, table: Table, standardize: bool) -> "Filled":
+        cells = table.shared(Cells.fit, True, True)
+        shares = _indicators(table).nanmean(0).nan_to_num()
+        mean = torch.cat([cells.mean, shares])
+        scale = torch.cat([cells.scale, torch.ones_like(shares)])
+        varies = torch.cat([cells.varies, (shares > 0) & (shares < 1)])
+        kept = (varies if varies.any() else ~varies).nonzero()[:, 0]
+        n_numeric = table.layout.n_numeric
+        columns = torch.cat(
+            [
+                torch.arange(n_numeric, device=table.device),
+                n_numeric + level_columns(table.layout.levels, table.device),
+            ]
+        )
+        shift, scale = (mean, scale) if standardize else (0 * mean, torch.ones_like(mean))
+        return cls(mean[kept], shift[kept], scale[kept], kept, columns[kept])
+
+    def transform(self, table: Table) -> Tensor:
+        values = table.tensor(table.numeric)
+        if table.layout.levels:
+            values = torch.cat([values, _indicators(table)], dim=1)
+        if len(self.kept) < values.shape[1]:
+            values = values[:, self.kept]
+        return torch.where(values.isnan(), self.mean, values).sub_(self.shift).div_(self.scale)
+
+
+def _indicators(table: Table) -> Tensor:
+    codes, levels = table.tensor(table.codes), table.layout.levels
+    missing = (codes == 0)[:, level_columns(levels, table.device)]
+    return one_hot(codes, levels).masked_fill(missing, np.nan)
+
+
+@stored("principal-view")
+@dataclass(frozen=True, eq=False)
+class Principal:
+    """The leading principal components of the standardized view."""
+
+    base: Filled
+    axes: Tensor
+
+    @classmethod
+    def fit(cls, table: Table, n_components: int) -> "Principal":
+        variances, axes = table.shared(_principal_axes)
+        rank = max(1, int((variances > 1e-9 * variances[0]).sum()))
+        return cls(table.shared(Filled.fit, True), axes[:, : min(rank, n_components)].clone())
+
+    def transform(self, table: Table) -> Tensor:
+        return table.view(self.base) @ self.axes
+
+
+def _principal_axes(table: Table) -> tuple[Tensor, Tensor]:
+    x = table.view(table.shared(Filled.fit, True))
+    if len(x) < x.shape[1]:
+        _, spread, rows = torch.linalg.svd(x, full_matrices=False)
+        return spread.square(), rows.T
+    variances, axes = torch.linalg.eigh(x.T @ x)
+    return variances.flip(0), axes.flip(1)

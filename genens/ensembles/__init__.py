@@ -1,0 +1,1 @@
+"""Ensembles of agents, and the loop in which they come to agree."""

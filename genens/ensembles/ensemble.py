@@ -1,0 +1,50 @@
+"""What every ensemble offers: its agents' probabilities, and how much they disagree."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genens.agents.estimator import Estimator
+
+
+class Ensemble(Estimator):
+    """An estimator whose predictor has ``votes(table)``.
+
+    Attributes
+    ----------
+    agent_names_ : list of str
+    agent_kinds_ : list of str
+        "generative" or "discriminative", in the same order.
+    """
+
+    agent_names_: list[str]
+    agent_kinds_: list[str]
+
+    def agent_proba(self, X: Any) -> np.ndarray:
+        """Return each agent's probabilities, as the consensus receives them.
+
+        Returns
+        -------
+        ndarray of shape (agents, rows, classes) or (agents, rows, labels)
+            In the order of ``agent_names_``.
+        """
+        return self._in_chunks(
+            lambda panel, part: self._codec.probabilities(panel.votes(part)).swapaxes(0, 1),
+            self._table(X),
+        ).swapaxes(0, 1)
+
+    def disagreement(self, X: Any) -> np.ndarray:
+        """Return the Jensen-Shannon divergence of the agents on each row, in nats."""
+        return self._in_chunks(
+            lambda panel, part: _jensen_shannon(panel.votes(part)).cpu().numpy(), self._table(X)
+        )
+
+    def _numbers_per_row(self) -> int:
+        return len(self.agent_names_) * super()._numbers_per_row()
+
+
+def _jensen_shannon(votes: Tensor) -> Tensor:
+    gap = torch.special.entr(votes.mean(0)) - torch.special.entr(votes).mean(0)
+    return gap.sum(-1).mean(-1).clamp_min(0)

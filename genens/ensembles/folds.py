@@ -1,0 +1,63 @@
+"""Folds of the labelled rows, which train as replicas beside the full fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genens.data.problem import Problem, Replicas
+
+# Fewer rows than this say too little about an agent to be worth holding out.
+FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Replica 0 sees every label, and replica ``k`` all but those of fold ``k``.
+
+    Attributes
+    ----------
+    replica : (labelled rows,)
+        The replica that holds each labelled row out; 0 when there are no folds.
+    fair : (labelled rows,)
+        False for the only label of a class, which its replica could never predict.
+    """
+
+    n_folds: int
+    replica: Tensor
+    fair: Tensor
+
+    @classmethod
+    def draw(cls, problem: Problem, n_folds: int, rng: np.random.Generator) -> "Folds":
+        """Deal the rows of each class in turn, or return no folds if labels are too few."""
+        targets = problem.targets[problem.labeled_rows].cpu().numpy()
+        strata = _strata(targets)
+        fair = (np.bincount(strata)[strata] > 1) | (problem.n_labels > 1)
+        replica = np.zeros(len(strata), dtype=np.int64)
+        n_folds = min(n_folds, len(strata)) if fair.sum() >= FEWEST_ROWS else 0
+        if n_folds:
+            order = np.lexsort((rng.random(len(strata)), strata))
+            replica[order] = 1 + np.arange(len(strata)) % n_folds
+        return cls(n_folds, problem.table.tensor(replica), problem.table.tensor(fair))
+
+    def replicas(self, problem: Problem, *, supervised: bool = False) -> Replicas:
+        """A held-out row is unlabelled in its replica, or absent from a ``supervised`` one."""
+        device = problem.table.device
+        visible = torch.ones((1 + self.n_folds, len(problem)), dtype=torch.bool, device=device)
+        if self.n_folds:
+            visible[self.replica, problem.labeled_rows] = False
+        weight = visible if supervised else torch.ones_like(visible)
+        return Replicas(weight.double(), visible, tuple(range(len(visible))))
+
+    def held_out(self, values: Tensor) -> Tensor:
+        """From ``(replicas, labelled rows, ...)``, take each row where it is held out."""
+        return values[self.replica, torch.arange(values.shape[1], device=values.device)]
+
+
+def _strata(targets: np.ndarray) -> np.ndarray:
+    """Return each row's class, or for multi-label rows their rarest label."""
+    if targets.shape[1] == 1:
+        return targets[:, 0].argmax(1)
+    present = targets[:, :, 1]
+    return (present / (1 + present.sum(0))).argmax(1)

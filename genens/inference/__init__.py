@@ -1,0 +1,1 @@
+"""Fitting a family of class-conditional distributions: tensors in, tensors out."""

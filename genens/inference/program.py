@@ -1,0 +1,96 @@
+"""The one Pyro program that wraps every family, and the isolation that Pyro's globals need."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from pyro.ops.indexing import Vindex
+from torch import Tensor
+
+from genens.inference.family import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Family, Params
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The rows of one model, with their weights in its objective.
+
+    ``consensus`` holds ``λ·q`` as ``(unlabelled rows, classes)``, or is None.
+    """
+
+    labeled: Any
+    classes: Tensor
+    labeled_weight: Tensor
+    unlabeled: Any
+    unlabeled_weight: Tensor
+    consensus: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    """Class shares and a family's parameters, then labelled rows, then unlabelled rows."""
+
+    family: Family
+    n_classes: int
+    n_features: int
+
+    def parameters(self, *_: object) -> tuple[Tensor, Any]:
+        """Sample the class shares and the parameters; return the shares and ``p(x | class)``."""
+        concentration = torch.full((self.n_classes,), 1 + CLASS_PSEUDO_ROWS)
+        shares = pyro.sample(CLASS_PRIOR, dist.Dirichlet(concentration))
+        return shares, self.family(self.n_classes, self.n_features)
+
+    def __call__(self, rows: Observations) -> None:
+        shares, likelihood = self.parameters()
+        if len(rows.labeled):
+            log_density = likelihood.log_prob(rows.labeled[:, None])
+            with _weighted("labeled", rows.labeled_weight) as index:
+                y = pyro.sample("y_labeled", dist.Categorical(shares), obs=rows.classes)
+                pyro.factor("x_labeled", log_density[index, y])
+        if not len(rows.unlabeled):
+            return
+        log_density = likelihood.log_prob(rows.unlabeled[:, None])
+        if rows.consensus is not None:
+            pyro.factor("agreement", (rows.consensus * (log_density + shares.log())).sum())
+        # Pyro wants one scale for all that depends on an enumerated site, so a plate per weight.
+        for at, weight in enumerate(rows.unlabeled_weight.unique().tolist()):
+            if weight > 0:
+                alike = log_density[rows.unlabeled_weight == weight]
+                with (
+                    pyro.plate(f"unlabeled_{at}", len(alike)) as index,
+                    poutine.scale(scale=weight),
+                ):
+                    enumerated = {"enumerate": "parallel"}
+                    y = pyro.sample(f"y_unlabeled_{at}", dist.Categorical(shares), infer=enumerated)
+                    pyro.factor(f"x_unlabeled_{at}", Vindex(alike)[index, y])
+
+    def at(self, params: Params) -> tuple[Tensor, Any]:
+        """Return the class shares and ``p(x | class)`` at given values of the parameters."""
+        return poutine.condition(self.parameters, data=params)()
+
+
+@contextmanager
+def _weighted(name: str, weight: Tensor) -> Iterator[Tensor]:
+    with pyro.plate(name, len(weight)) as index, poutine.scale(scale=weight):
+        yield index
+
+
+@contextmanager
+def isolated(seed: int, device: torch.device) -> Iterator[None]:
+    """Run Pyro code in float64 on ``device``, and leave its and torch's global state as it was."""
+    dtype = torch.get_default_dtype()
+    cuda = [device] if device.type == "cuda" else []
+    with pyro.get_param_store().scope(), torch.random.fork_rng(cuda), device:
+        torch.default_generator.manual_seed(seed)
+        if cuda:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        torch.set_default_dtype(torch.float64)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)

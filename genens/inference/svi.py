@@ -1,0 +1,108 @@
+"""Stochastic variational inference for any family: a MAP point or a mean-field posterior."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import torch
+from pyro.infer import TraceEnum_ELBO
+from pyro.infer.autoguide import AutoDelta, AutoNormal, init_to_median, init_to_value
+from torch import Tensor
+
+from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.inference.family import Params
+from genens.inference.program import Observations, Program, isolated
+from genens.progress import track
+from genens.stored import stored
+
+# The step size falls to this share of its start, so that minibatch noise dies away.
+_FINAL_RATE = 0.02
+
+
+@stored("SVI")
+@dataclass(frozen=True, kw_only=True)
+class SVI:
+    """Settings for ``inference="svi"``.
+
+    Parameters
+    ----------
+    guide : {"map", "mean-field"}
+        A point at the posterior mode, or independent normal posteriors.
+    max_steps : int
+        Adam steps on all rows. Where no closed form gives a start, half as many on the labelled
+        rows come first.
+    batch_size : int
+        Labelled rows, and unlabelled rows, per step.
+    learning_rate : float
+        The first step size; it decays to a fiftieth.
+    n_draws : int
+        Draws from a mean-field posterior that predictions average over.
+    """
+
+    guide: Literal["map", "mean-field"] = "map"
+    max_steps: int = 400
+    batch_size: int = 1024
+    learning_rate: float = 0.1
+    n_draws: int = 50
+
+    def __post_init__(self) -> None:
+        check_choice("guide", self.guide, ("map", "mean-field"))
+        for name in ("max_steps", "batch_size", "n_draws"):
+            check_integer(name, getattr(self, name), 1)
+        check_number("learning_rate", self.learning_rate, positive=True)
+
+
+def fit_svi(
+    settings: SVI, program: Program, rows: Observations, start: Params | None, seed: int
+) -> Params:
+    """Return draws of each parameter along a leading axis: one draw for a MAP fit."""
+    with isolated(seed, rows.classes.device):
+        # The fallback is for sites that ``start`` lacks.
+        initial = init_to_value(values=start or {}, fallback=init_to_median)
+        if settings.guide == "map":
+            guide = AutoDelta(program.parameters, init_loc_fn=initial)
+        else:
+            guide = AutoNormal(program.parameters, init_loc_fn=initial, init_scale=0.05)
+        guide()
+        if start is None:
+            # From a random start, unlabelled rows would settle clusters under the wrong classes.
+            labeled = replace(rows, unlabeled=rows.unlabeled[:0], consensus=None)
+            _ascend(settings, program, guide, labeled, settings.max_steps // 2)
+        _ascend(settings, program, guide, rows, settings.max_steps)
+        with torch.no_grad():
+            draws = [guide() for _ in range(1 if settings.guide == "map" else settings.n_draws)]
+        return {name: torch.stack([draw[name].detach() for draw in draws]) for name in draws[0]}
+
+
+def _ascend(settings: SVI, program: Program, guide: Any, rows: Observations, steps: int) -> None:
+    optimizer = torch.optim.Adam(guide.parameters(), settings.learning_rate, betas=(0.9, 0.99))
+    elbo = TraceEnum_ELBO(max_plate_nesting=1, strict_enumeration_warning=False)
+    for step in track("Fitting by SVI", range(steps)):
+        optimizer.param_groups[0]["lr"] = settings.learning_rate * _FINAL_RATE ** (step / steps)
+        optimizer.zero_grad()
+        loss = elbo.differentiable_loss(program, guide, _minibatch(rows, settings.batch_size))
+        if not math.isfinite(loss.item()):
+            raise InputError(
+                f"The SVI loss is {loss.item()} at step {step}. Lower learning_rate, standardize "
+                "the columns, or give the family a support that covers every value in X."
+            )
+        loss.backward()
+        optimizer.step()
+
+
+def _minibatch(rows: Observations, size: int) -> Observations:
+    def draw(n_rows: int) -> tuple[Tensor, float]:
+        if n_rows <= size:
+            return torch.arange(n_rows), 1.0
+        return torch.randint(n_rows, (size,)), n_rows / size
+
+    labeled, labeled_scale = draw(len(rows.labeled))
+    unlabeled, unlabeled_scale = draw(len(rows.unlabeled))
+    return Observations(
+        rows.labeled[labeled],
+        rows.classes[labeled],
+        rows.labeled_weight[labeled] * labeled_scale,
+        rows.unlabeled[unlabeled],
+        rows.unlabeled_weight[unlabeled] * unlabeled_scale,
+        None if rows.consensus is None else rows.consensus[unlabeled] * unlabeled_scale,
+    )

@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import jensenshannon
+from scipy.stats import binomtest
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.semi_supervised import LabelSpreading
+
+from genens import MLP, AgreementEnsemble, InputError, NaiveBayes, Rounds
+from genens.consensus import TrainableVote
+from genens.ensembles.folds import Folds
+from genens.ensembles.members import Member
+from genens.ensembles.pool import default_members
+from genens.ensembles.team import Team
+from tests.tables import BASE_X, BASE_Y, blobs, keep, mixed, problem_of
+
+
+def fit(X, y, agents=None, **settings):
+    return AgreementEnsemble(agents, random_state=0, **settings).fit(X, y)
+
+
+def test_a_folds_labels_never_reach_its_replicas_agents():
+    X, y = mixed()
+    problem = problem_of(X, keep(y, 40))
+    folds = Folds.draw(problem, 5, np.random.default_rng(0))
+    changed = keep(y, 40)
+    in_fold = np.flatnonzero(folds.replica == 2)
+    changed[in_fold] = (changed[in_fold] + 1) % 3
+
+    def votes(problem):
+        members = [*default_members(problem), Member("logistic", LogisticRegression())]
+        team = Team(members, problem, folds, folds.replicas(problem), seed=0)
+        for member in members:
+            team.refit(member, None, stage=0)
+        return team.log_votes(slice(None))
+
+    before, after = votes(problem), votes(problem_of(X, changed))
+    assert torch.equal(before[:, 2], after[:, 2])
+    assert ((before[:, 1] - after[:, 1]).abs().flatten(1).amax(1) > 0.01).all()
+
+
+def test_random_labels_get_an_estimate_near_chance():
+    estimates = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        y = keep(rng.integers(2, size=300), 120)
+        estimates.append(fit(rng.normal(size=(300, 10)), y).estimate_)
+    assert np.mean([estimate.value for estimate in estimates]) == pytest.approx(0.5, abs=0.05)
+    assert sum(estimate.low <= 0.5 <= estimate.high for estimate in estimates) >= 4
+
+
+def test_the_estimate_is_near_the_truth_and_has_wilsons_interval():
+    X, y = blobs(1000)
+    model = fit(X, keep(y, 150))
+    estimate = model.estimate_
+    assert estimate.value == pytest.approx(model.score(X[150:], y[150:]), abs=0.06)
+    expected = binomtest(round(estimate.value * 150), 150).proportion_ci(0.9, "wilson")
+    assert (estimate.low, estimate.high) == pytest.approx(expected)
+    assert estimate.per_class.labels.tolist() == [50, 50, 50]
+    assert estimate.per_class.recall.mean() == pytest.approx(estimate.value)
+
+
+def test_an_agent_that_memorizes_earns_no_trust():
+    X, y = blobs(300)
+    X = np.column_stack([X, np.random.default_rng(1).normal(size=(300, 3))])
+    agents = [("honest", NaiveBayes(), range(4)), ("parrot", KNeighborsClassifier(1), slice(4, 7))]
+    held_out = fit(X, keep(y, 90), agents, agreement_weight=0).leaderboard()
+    in_sample = fit(X, keep(y, 90), agents, schedule=Rounds(n_rounds=0, folds=0)).leaderboard()
+    assert held_out.trust["parrot"] < 0.1 < 0.9 < in_sample.trust["parrot"]
+
+
+def test_agreement_teaches_a_weak_agent_and_the_twin_shows_it():
+    X, y = blobs(1500, n_columns=120, gap=3.0)
+    model = fit(X, keep(y, 45), [("bayes", NaiveBayes(variance="shared")), ("net", MLP())])
+    assert model.agent_names_ == ["bayes", "net", "bayes+agreement", "net+agreement"]
+    accuracy = (model.agent_proba(X).argmax(2) == y).mean(1)
+    assert accuracy[3] > accuracy[1] + 0.1
+    assert model.unlabeled_effect_.verdict == "helped"
+
+
+def test_the_twin_is_the_fit_without_unlabelled_rows():
+    X, y = mixed(200)
+    twin = fit(X[:60], y[:60])
+    assert fit(X, keep(y, 60)).unlabeled_effect_.supervised == twin.estimate_.value
+    assert twin.unlabeled_effect_ is None
+
+
+def test_an_agent_sees_only_its_columns():
+    X, y = mixed()
+    model = fit(X, keep(y, 40), [("left", MLP(), ["length", "colour"]), NaiveBayes()])
+    before, after = model.agent_proba(X), model.agent_proba(X.assign(heat=0.0))
+    np.testing.assert_array_equal(before[0], after[0])
+    assert not np.allclose(before[1], after[1])
+
+
+def test_a_plain_vote_is_the_mean_and_disagreement_is_jensen_shannon():
+    X, y = mixed()
+    model = fit(X, keep(y, 40), [NaiveBayes(), MLP()], consensus="vote", agreement_weight=0)
+    votes = model.agent_proba(X)
+    np.testing.assert_allclose(model.predict_proba(X), votes.mean(0))
+    np.testing.assert_allclose(
+        model.disagreement(X), jensenshannon(*votes, axis=1) ** 2, atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("consensus", ["rbm", TrainableVote(concentration=2.0)])
+def test_any_classifier_with_any_consensus(consensus):
+    X, y = blobs(150, gap=4.0)
+    agents = [RidgeClassifier(), ExtraTreesClassifier(5), LabelSpreading(), MultinomialNB()]
+    model = fit(X - X.min(), keep(y, 30), agents, consensus=consensus)
+    assert model.score(X - X.min(), y) > 0.95
+    assert model.leaderboard().trust.sum() == pytest.approx(1)
+
+
+def test_too_few_labels_give_uniform_trust_and_say_so():
+    model = fit(BASE_X[1:3] + BASE_X[4:], [0, 1, -1, -1], [NaiveBayes(), NaiveBayes()])
+    assert model.estimate_ is None
+    assert "no estimate" in model.notes_[0]
+    assert model.leaderboard().trust.to_dict() == {"NaiveBayes-1": 0.5, "NaiveBayes-2": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"agents": []}, "at least one"),
+        ({"agents": [NaiveBayes]}, "not a class"),
+        ({"agents": [("a", MLP()), ("a", MLP())]}, "named 'a'"),
+        ({"agents": [("a", MLP(), [3])]}, "no column 3"),
+        ({"agents": [MLP()], "agreement_weight": [1, 1]}, "2 entries for 1"),
+        ({"agreement_weight": {"mpl": 0}}, "Did you mean 'mlp'"),
+        ({"schedule": "daily"}, "schedule"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        fit(BASE_X, BASE_Y, **settings)

@@ -1,0 +1,47 @@
+"""Small made-up problems, and the way from a user's input to what agents train on."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from genens.data.problem import Problem
+from genens.data.schema import Schema
+from genens.data.targets import TargetCodec
+
+BASE_X = [[0], [1], [9], [10], [0.5], [9.5]]
+BASE_Y = [0, 0, 1, 1, -1, -1]
+
+
+def mixed(n_rows=90, n_classes=3, missing=0.1, seed=0):
+    """Three correlated numeric columns in unlike units and two categorical ones, with the truth."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n_rows) % n_classes
+    common = rng.normal(size=n_rows)
+    X = pd.DataFrame(
+        {
+            "length": 50 + 10 * (1.5 * y + common + rng.normal(size=n_rows)),
+            "colour": np.array(list("rgb"))[(y + (rng.random(n_rows) < 0.3)) % 3],
+            "mass": (common - y + rng.normal(size=n_rows)) / 100,
+            "heat": 2 * (y == 1) + rng.normal(size=n_rows),
+            "round": np.where(common + y > 1, "yes", "no"),
+        }
+    )
+    return X.mask(rng.random(X.shape) < missing), y
+
+
+def blobs(n_rows=200, n_columns=4, n_classes=3, gap=2.0, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.arange(n_rows) % n_classes
+    return gap * np.eye(n_classes, n_columns)[y] + rng.normal(size=(n_rows, n_columns)), y
+
+
+def keep(y, n_labels):
+    """Hide all but the first labels."""
+    hidden = np.array(y)
+    hidden[n_labels:] = -1
+    return hidden
+
+
+def problem_of(X, y):
+    table = Schema.fit(X).encode(X, torch.device("cpu"))
+    return Problem(table, TargetCodec.fit(y, -1).encode(y, -1))

@@ -1,0 +1,146 @@
+"""Input that breaks similar tools, against every estimator."""
+
+import pickle
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.base import clone
+
+from genens import InputError
+from tests.estimators import every_estimator, name_of
+from tests.tables import BASE_X, BASE_Y, keep, mixed
+
+
+@pytest.fixture(params=every_estimator(), ids=name_of)
+def model(request):
+    return clone(request.param).set_params(random_state=0)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.array(["a", "a", "b", "b", -1, -1]),
+        ["a", "a", "b", "b", None, np.nan],
+        pd.Series(["a", "a", "b", "b", pd.NA, pd.NA], dtype="string"),
+        pd.Series(["a", "a", "b", "b", None, None], dtype="category"),
+        np.array([["a"], ["a"], ["b"], ["b"], [-1], [None]], dtype=object),
+    ],
+)
+def test_every_spelling_of_unknown(model, y):
+    assert model.fit(BASE_X, y).classes_.tolist() == ["a", "b"]
+    assert model.transduction_.tolist() == ["a", "a", "b", "b", "a", "b"]
+
+
+def test_a_class_that_clashes_with_the_marker(model):
+    with pytest.raises(InputError, match="unlabeled_marker=None"):
+        model.fit(BASE_X[:4], [-1, -1, 1, 1])
+    model.set_params(unlabeled_marker=None).fit(BASE_X[:4], [-1, -1, 1, 1])
+    assert model.predict(BASE_X[4:]).tolist() == [-1, 1]
+
+
+def test_score_ignores_unknown_targets(model):
+    assert model.fit(BASE_X, BASE_Y).score(BASE_X, BASE_Y) == 1.0
+    assert model.score(BASE_X, [0, 1, 7, 1, -1, -1]) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ([-1] * 6, "No row has a label"),
+        ([0, 0, 0, 0, None, None], "only one class"),
+        ([0.1, 0.7, 1.5, 2.2, -1, -1], "no class column"),
+        ([0, 1, 0], "6 rows, but y has 3"),
+    ],
+)
+def test_unusable_targets(model, y, message):
+    with pytest.raises(InputError, match=message):
+        model.fit(BASE_X, y)
+
+
+def test_all_distinct_targets(model):
+    with pytest.raises(InputError, match="no class column"):
+        model.fit(np.sin(np.arange(21))[:, None], np.arange(21))
+
+
+def test_a_class_with_one_label_keeps_its_column(model):
+    X, y = mixed(40, n_classes=2)
+    y[0] = 2
+    proba = model.fit(X, keep(y, 20)).predict_proba(X)
+    assert proba.shape == (40, 3)
+    np.testing.assert_allclose(proba.sum(1), 1)
+
+
+def test_a_constant_column_gives_about_the_class_prior(model):
+    proba = model.fit([[3]] * 4, [0, 0, 0, 1]).predict_proba([[3]])
+    np.testing.assert_allclose(proba, [[0.75, 0.25]], atol=0.1)
+
+
+def test_an_unseen_category_is_missing(model):
+    X, y = mixed()
+    model.fit(X, keep(y, 30))
+    unseen, missing = (model.predict_proba(X.assign(colour=value)) for value in ("mauve", None))
+    np.testing.assert_array_equal(unseen, missing)
+
+
+@pytest.mark.parametrize("cell", [np.inf, "tall"])
+def test_a_bad_cell_is_named(model, cell):
+    X, y = mixed()
+    bad = X.astype({"mass": object})
+    bad.loc[7, "mass"] = cell
+    with pytest.raises(InputError, match=r"row 7 .*'mass'"):
+        model.fit(bad, y)
+    with pytest.raises(InputError, match=r"row 7 .*'mass'"):
+        model.fit(X, y).predict(bad)
+
+
+def test_columns_are_matched_by_name(model):
+    X, y = mixed()
+    expected = model.fit(X, keep(y, 30)).predict_proba(X)
+    np.testing.assert_array_equal(model.predict_proba(X.iloc[:, ::-1].assign(more=1)), expected)
+    with pytest.raises(InputError, match="'heat'"):
+        model.predict(X.drop(columns="heat"))
+
+
+def test_identifiers_text_and_dates_are_left_out(model):
+    X, y = mixed()
+    noisy = X.assign(
+        code=[f"c{row}" for row in range(90)],
+        user_id=np.arange(90) * 7,
+        remark=[f"this is the remark on row {row}" for row in range(90)],
+        day=[f"2020-01-{1 + row % 9:02}" for row in range(90)],
+    )
+    expected = model.fit(X, keep(y, 30)).predict_proba(X)
+    np.testing.assert_array_equal(model.fit(noisy, keep(y, 30)).predict_proba(X), expected)
+    assert model.columns_.kind[5:].tolist() == ["identifier", "identifier", "text", "date"]
+
+
+def test_one_seed_one_result_and_global_generators_untouched(model):
+    X, y = mixed()
+    results = []
+    for global_seed in (1, 2):
+        for seed in (random.seed, np.random.seed, torch.manual_seed):
+            seed(global_seed)
+        results.append(model.fit(X, keep(y, 30)).predict_proba(X))
+        assert random.random() == random.Random(global_seed).random()
+        assert np.random.rand() == np.random.RandomState(global_seed).rand()  # noqa: NPY002
+        assert torch.rand(1) == torch.rand(1, generator=torch.Generator().manual_seed(global_seed))
+    np.testing.assert_array_equal(*results)
+
+
+def test_a_change_of_units_changes_nothing(model):
+    X, y = mixed()
+    other = X.assign(length=X.length * 1024 - 4096)
+    expected = model.fit(X, keep(y, 30)).predict_proba(X)
+    np.testing.assert_allclose(
+        model.fit(other, keep(y, 30)).predict_proba(other), expected, atol=1e-4
+    )
+
+
+def test_a_failed_fit_leaves_the_earlier_model(model):
+    expected = model.fit(BASE_X, BASE_Y).predict_proba(BASE_X)
+    with pytest.raises(InputError):
+        model.fit(mixed()[0], [0] * 90)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(BASE_X), expected)
