@@ -88,15 +88,15 @@ def _agents(agents: list[Summary]) -> list[str]:
 
 def _columns(columns: list[Summary]) -> list[str]:
     kinds = Counter(column["kind"] for column in columns)
-    left_out = [
+    odd = [
         f"{column['name']}: {column['note']}"
         for column in columns
-        if column["kind"] not in ("numeric", "categorical")
+        if not column["note"].startswith("used as")
     ]
     title = (
         f"Columns used: {kinds['numeric']:,} as numbers and {kinds['categorical']:,} as categories."
     )
-    return (_bullets(title, left_out[:_MOST_COLUMNS]) or [title]) + _rest(left_out, _MOST_COLUMNS)
+    return (_bullets(title, odd[:_MOST_COLUMNS]) or [title]) + _rest(odd, _MOST_COLUMNS)
 
 
 def _bullets(title: str, items: list[str]) -> list[str]:

@@ -34,7 +34,7 @@ SUMMARY = {
     "agents": [{"name": "mlp", "trust": 1.0, "after": None}],
     "columns": [
         {"name": "id", "kind": "identifier", "note": "left out"},
-        {"name": "a", "kind": "numeric", "note": ""},
+        {"name": "a", "kind": "numeric", "note": "used as numbers"},
     ],
     "model_notes": [],
     "reader_notes": ["Skipped a title."],
