@@ -58,7 +58,7 @@ def main():
         return GaussianMixture(CLASSES, max_iter=n, random_state=0, **settings).fit(X).n_iter_
 
     warnings.simplefilter("ignore", ConvergenceWarning)
-    own = seconds_per_iteration(ours, 2, 62)
+    own = seconds_per_iteration(ours, 2, 42)
     print(f"genens: {1000 * own:.1f} ms per iteration")
     for name, fit in [("pomegranate", pomegranate), ("scikit-learn", scikit_learn)]:
         theirs = seconds_per_iteration(fit, 2, 12)

@@ -18,6 +18,9 @@ from genens.inference.program import Observations, Program
 from genens.inference.svi import SVI, fit_svi
 from genens.stored import stored
 
+# From this many features in all, the matrix products are most of EM's time.
+_LARGE = 2**18
+
 
 @stored("family-predictor")
 @dataclass(frozen=True, eq=False)
@@ -105,22 +108,18 @@ class Evidence:
     def observations(self, model: int, guide: Guide | None) -> Observations:
         """Return one model's rows for the Pyro program."""
         replica, label = divmod(model, self.problem.n_labels)
-        weight = self.replicas.weight[replica]
         visible = self.replicas.visible[replica] & self.problem.known[:, label]
-        labeled = (visible & (weight > 0)).nonzero()[:, 0]
-        counts = self.unlabeled_weight > 0 or guide is not None
-        unlabeled = (~visible & (weight > 0) & counts).nonzero()[:, 0]
+        # Pyro allows enumerated rows one weight only, so a row drawn twice appears twice.
+        rows = torch.repeat_interleave(self.replicas.weight[replica].long())
+        labeled, unlabeled = rows[visible[rows]], rows[~visible[rows]]
         consensus = None
         if guide is not None:
-            consensus = guide.weight * (weight[:, None] * guide.proba[replica, :, label])[unlabeled]
-        x = self.problem.table.view(self.view)
+            consensus = guide.weight * guide.proba[replica, unlabeled, label]
+        elif self.unlabeled_weight == 0:
+            unlabeled = unlabeled[:0]
+        x, classes = self.problem.table.view(self.view), self.problem.targets[labeled, label]
         return Observations(
-            x[labeled],
-            self.problem.targets[labeled, label].argmax(1),
-            weight[labeled],
-            x[unlabeled],
-            self.unlabeled_weight * weight[unlabeled],
-            consensus,
+            x[labeled], classes.argmax(1), 1.0, x[unlabeled], self.unlabeled_weight, consensus
         )
 
 
@@ -144,7 +143,8 @@ class EMLearner:
         family, weight = self._family, self._evidence.unlabeled_weight
         if guide is None and weight == 0 and family.n_components == 1:
             return
-        em = EM(family, self._evidence.blocks(family.width, weight, guide))
+        large = len(self._evidence.problem) * family.width >= _LARGE
+        em = EM(family, self._evidence.blocks(family.width, weight, guide), large)
         if em.has_latents:
             self._params, self.n_iter = em.run(self._params, self._max_iter, self._tol)
         else:

@@ -36,8 +36,7 @@ def fit_and_report(
     with showing_progress():
         # The reader has already turned every marker into a missing value.
         model = AgreementEnsemble(random_state=seed, unlabeled_marker=None)
-        # As objects, whole numbers stay exact beside missing values.
-        model.fit(dataset.X, pd.Series(dataset.y, dtype=object))
+        model.fit(dataset.X, dataset.y)
         predictions = prediction_table(model, dataset.X)
     summary = summarise(model, dataset.y, dataset.notes, files=[*RESULTS, *extra_files])
     document = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"

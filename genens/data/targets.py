@@ -87,6 +87,9 @@ def _cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
         raise InputError("fit requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         y = y.toarray()
+    if isinstance(y, pd.Series) and pd.api.types.is_extension_array_dtype(y):
+        # NumPy would turn integer classes beside a missing cell into floats.
+        y = y.astype(object)
     # NumPy would turn the NaN in a list of strings into the word "nan".
     cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if cells.ndim not in (1, 2) or cells.size == 0:

@@ -12,8 +12,8 @@ from genens.inference.family import CLASS_PRIOR, CLASS_PSEUDO_ROWS, ExponentialF
 
 # Rows' features are kept between iterations up to this many numbers, and recomputed beyond.
 _CACHE_ELEMENTS = 2**26
-# exp() is many times slower near underflow, and a weight of e^-80 changes no sum.
-_NEGLIGIBLE = -80.0
+# exp() is many times slower near underflow, and a weight of e^-50 changes no sum.
+_NEGLIGIBLE = -50.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,12 @@ class Block:
     x: Any
     given: Tensor | None
     marginal: Tensor | None
+
+    def to(self, dtype: torch.dtype) -> "Block":
+        parts = (self.given, self.marginal)
+        return Block(
+            self.x.to(dtype), *(None if part is None else part.to(dtype) for part in parts)
+        )
 
     @property
     def total(self) -> Tensor:
@@ -52,11 +58,15 @@ class Expectation:
 class EM:
     """The objective ``log p(θ) + Σ given · log p(x, c) + Σ marginal · log p(x)``, and its ascent.
 
-    ``blocks`` make their rows on demand, so that large data is never expanded as a whole.
+    ``blocks`` make their rows on demand, so that large data is never expanded as a whole. With
+    ``large``, each block's products are in float32; sums and parameters stay in float64.
     """
 
-    def __init__(self, family: ExponentialFamily, blocks: Sequence[Callable[[], Block]]) -> None:
+    def __init__(
+        self, family: ExponentialFamily, blocks: Sequence[Callable[[], Block]], large: bool = False
+    ) -> None:
         self.family = family
+        self._dtype = torch.float32 if large and family.tolerates_rounding else torch.float64
         self._cached: list[tuple[Block, Any]] = []
         self._uncached: list[Callable[[], Block]] = []
         self._shared: Tensor | None = None
@@ -73,7 +83,7 @@ class EM:
             given = 0 if block.given is None else block.given.numel()
             held += len(block.x) * family.width + total.numel() + given
             if held <= _CACHE_ELEMENTS:
-                self._cached.append((block, family.features(block.x)))
+                self._cached.append(self._expand(block))
             else:
                 self._uncached.append(make)
         self._total = torch.stack(totals).sum(0)
@@ -81,8 +91,11 @@ class EM:
     def _blocks(self) -> Iterator[tuple[Block, Any]]:
         yield from self._cached
         for make in self._uncached:
-            block = make()
-            yield block, self.family.features(block.x)
+            yield self._expand(make())
+
+    def _expand(self, block: Block) -> tuple[Block, Any]:
+        block = block.to(self._dtype)
+        return block, self.family.features(block.x)
 
     def from_given(self, generator: torch.Generator) -> Params:
         """Return the mode for blocks that have ``given`` weights alone; EM starts from here."""
@@ -92,14 +105,14 @@ class EM:
         for block, features in self._blocks():
             assert block.given is not None
             weights = block.given.repeat_interleave(n_components, dim=1) / n_components
-            statistics += self.family.statistics(weights, features)
-            counts += block.given.sum(2)
+            statistics += self.family.statistics(weights, features).double()
+            counts += block.given.sum(2).double()
         params = self._maximize(statistics, counts)
         return self.family.separate(params, generator)
 
     def expect(self, params: Params) -> Expectation:
         family = self.family
-        coefficients = family.coefficients(params)
+        coefficients = family.coefficients(params).to(self._dtype)
         log_shares = params[CLASS_PRIOR].log()
         objective = family.log_prior(params) + _class_log_prior(log_shares)
         if self._shared is not None:
@@ -108,13 +121,13 @@ class EM:
         counts: Any = 0.0
         for block, features in self._blocks():
             scores = family.scores(coefficients, features).unflatten(1, (-1, family.n_components))
-            log_joint, within = _sum_out(scores.add_(log_shares[:, :, None, None]))
+            log_joint, within = _sum_out(scores.add_(log_shares[:, :, None, None].to(scores)))
             weights, value = _class_weights(log_joint, block)
             objective += value
-            counts += weights.sum(2)
+            counts += weights.sum(2).double()
             if within is not None:
                 weights = (within * weights[:, :, None]).flatten(1, 2)
-            statistics += family.statistics(weights, features)
+            statistics += family.statistics(weights, features).double()
         return Expectation(statistics, counts, objective)
 
     def maximize(self, expectation: Expectation) -> Params:
@@ -154,7 +167,7 @@ def _sum_out(scores: Tensor) -> tuple[Tensor, Tensor | None]:
     if scores.shape[2] == 1:
         return scores[:, :, 0], None
     total = scores.logsumexp(2, keepdim=True)
-    return total[:, :, 0], (scores - total).exp_()
+    return total[:, :, 0], (scores - total).clamp_min_(_NEGLIGIBLE / 2).exp_()
 
 
 def _class_weights(log_joint: Tensor, block: Block) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from genens.linalg import matmul
+
 # Samples its parameters with Pyro and returns p(x | class): batch (classes,), event (features,).
 Family = Callable[[int, int], Any]
 
@@ -36,9 +38,14 @@ class ExponentialFamily(ABC):
     def width(self) -> int:
         """About how many numbers ``features`` holds per row."""
 
+    @property
+    @abstractmethod
+    def tolerates_rounding(self) -> bool:
+        """Whether the prior is strong enough to absorb the rounding of float32 statistics."""
+
     @abstractmethod
     def features(self, x: Any) -> Any:
-        """Return the features ``(rows, statistics)``."""
+        """Return the features ``(rows, statistics)``, fastest if stored column by column."""
 
     @abstractmethod
     def coefficients(self, params: Params) -> Tensor:
@@ -54,11 +61,11 @@ class ExponentialFamily(ABC):
 
     def scores(self, coefficients: Tensor, features: Any) -> Tensor:
         """Return log densities ``(batch, states, rows)``, less any term that all states share."""
-        return (coefficients.flatten(0, 1) @ features.T).unflatten(0, coefficients.shape[:2])
+        return matmul(coefficients.flatten(0, 1), features.T).unflatten(0, coefficients.shape[:2])
 
     def statistics(self, weights: Tensor, features: Any) -> Tensor:
         """Sum the features under ``weights`` of shape ``(batch, states, rows)``."""
-        return (weights.flatten(0, 1) @ features).unflatten(0, weights.shape[:2])
+        return matmul(weights.flatten(0, 1), features).unflatten(0, weights.shape[:2])
 
     def shared_statistics(self, weights: Tensor, x: Any) -> Tensor | None:
         """Sum what all states share, under ``(batch, rows)``. No iteration changes this sum."""

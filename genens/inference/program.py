@@ -17,16 +17,16 @@ from genens.inference.family import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Family, Para
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """The rows of one model, with their weights in its objective.
+    """The rows of one model, with the weight of each kind of row in its objective.
 
     ``consensus`` holds ``λ·q`` as ``(unlabelled rows, classes)``, or is None.
     """
 
     labeled: Any
     classes: Tensor
-    labeled_weight: Tensor
+    labeled_weight: float
     unlabeled: Any
-    unlabeled_weight: Tensor
+    unlabeled_weight: float
     consensus: Tensor | None = None
 
 
@@ -48,7 +48,7 @@ class Program:
         shares, likelihood = self.parameters()
         if len(rows.labeled):
             log_density = likelihood.log_prob(rows.labeled[:, None])
-            with _weighted("labeled", rows.labeled_weight) as index:
+            with _plate("labeled", len(rows.labeled), rows.labeled_weight) as index:
                 y = pyro.sample("y_labeled", dist.Categorical(shares), obs=rows.classes)
                 pyro.factor("x_labeled", log_density[index, y])
         if not len(rows.unlabeled):
@@ -56,17 +56,11 @@ class Program:
         log_density = likelihood.log_prob(rows.unlabeled[:, None])
         if rows.consensus is not None:
             pyro.factor("agreement", (rows.consensus * (log_density + shares.log())).sum())
-        # Pyro wants one scale for all that depends on an enumerated site, so a plate per weight.
-        for at, weight in enumerate(rows.unlabeled_weight.unique().tolist()):
-            if weight > 0:
-                alike = log_density[rows.unlabeled_weight == weight]
-                with (
-                    pyro.plate(f"unlabeled_{at}", len(alike)) as index,
-                    poutine.scale(scale=weight),
-                ):
-                    enumerated = {"enumerate": "parallel"}
-                    y = pyro.sample(f"y_unlabeled_{at}", dist.Categorical(shares), infer=enumerated)
-                    pyro.factor(f"x_unlabeled_{at}", Vindex(alike)[index, y])
+        if rows.unlabeled_weight > 0:
+            with _plate("unlabeled", len(rows.unlabeled), rows.unlabeled_weight) as index:
+                enumerated = {"enumerate": "parallel"}
+                y = pyro.sample("y_unlabeled", dist.Categorical(shares), infer=enumerated)
+                pyro.factor("x_unlabeled", Vindex(log_density)[index, y])
 
     def at(self, params: Params) -> tuple[Tensor, Any]:
         """Return the class shares and ``p(x | class)`` at given values of the parameters."""
@@ -74,8 +68,8 @@ class Program:
 
 
 @contextmanager
-def _weighted(name: str, weight: Tensor) -> Iterator[Tensor]:
-    with pyro.plate(name, len(weight)) as index, poutine.scale(scale=weight):
+def _plate(name: str, n_rows: int, weight: float) -> Iterator[Tensor]:
+    with pyro.plate(name, n_rows) as index, poutine.scale(scale=weight):
         yield index
 
 

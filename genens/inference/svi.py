@@ -101,8 +101,8 @@ def _minibatch(rows: Observations, size: int) -> Observations:
     return Observations(
         rows.labeled[labeled],
         rows.classes[labeled],
-        rows.labeled_weight[labeled] * labeled_scale,
+        rows.labeled_weight * labeled_scale,
         rows.unlabeled[unlabeled],
-        rows.unlabeled_weight[unlabeled] * unlabeled_scale,
+        rows.unlabeled_weight * unlabeled_scale,
         None if rows.consensus is None else rows.consensus[unlabeled] * unlabeled_scale,
     )

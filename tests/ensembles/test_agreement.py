@@ -73,8 +73,8 @@ def test_an_agent_that_memorizes_earns_no_trust():
 
 
 def test_agreement_teaches_a_weak_agent_and_the_twin_shows_it():
-    X, y = blobs(1500, n_columns=120, gap=3.0)
-    model = fit(X, keep(y, 45), [("bayes", NaiveBayes(variance="shared")), ("net", MLP())])
+    X, y = blobs(1500, n_columns=300, gap=3.0)
+    model = fit(X, keep(y, 60), [("bayes", NaiveBayes(variance="shared")), ("net", MLP())])
     assert model.agent_names_ == ["bayes", "net", "bayes+agreement", "net+agreement"]
     accuracy = (model.agent_proba(X).argmax(2) == y).mean(1)
     assert accuracy[3] > accuracy[1] + 0.1

@@ -60,7 +60,8 @@ class Case:
 def log_density(program, rows, values):
     with isolated(0, CPU):
         elbo = TraceEnum_ELBO(max_plate_nesting=1, strict_enumeration_warning=False)
-        return -elbo.differentiable_loss(poutine.condition(program, values), lambda _: None, rows)
+        evaluate = elbo.differentiable_loss if values["class_prior"].requires_grad else elbo.loss
+        return -evaluate(poutine.condition(program, values), lambda _: None, rows)
 
 
 @pytest.fixture(params=[(f, s) for f in FAMILIES for s in SETTINGS], ids="/".join)
@@ -71,9 +72,9 @@ def case(request):
 
 def test_objective_equals_the_log_density(case):
     params = case.em.run(case.start, 2, 0.0)[0]
-    for model, objective in enumerate(case.em.expect(params).objective):
+    for model, objective in enumerate(case.em.expect(params).objective.tolist()):
         values = {name: value[model] for name, value in params.items()}
-        assert log_density(*case.program(model), values).item() == pytest.approx(objective, 1e-10)
+        assert log_density(*case.program(model), values) == pytest.approx(objective, 1e-10)
 
 
 def test_objective_never_falls(case):
@@ -110,7 +111,7 @@ def test_log_likelihood_of_two_rows_by_hand():
         return dist.Normal(torch.tensor([[0.0], [2.0]]), 1.0).to_event(1)
 
     one = torch.ones(1, dtype=torch.float64)
-    rows = Observations(0 * one[None], torch.tensor([0]), one, one[None], one)
+    rows = Observations(0 * one[None], torch.tensor([0]), 1.0, one[None], 1.0)
     shares = {"class_prior": one.repeat(2) / 2}
     prior = dist.Dirichlet(1.1 * one.repeat(2)).log_prob(shares["class_prior"])
     likelihood = log_density(Program(unit_normals, 2, 1), rows, shares) - prior
@@ -136,3 +137,11 @@ def test_svi_in_minibatches_leaves_pyro_and_torch_as_they_were():
     assert not list(pyro.get_param_store().keys())
     assert torch.equal(state, torch.get_rng_state())
     assert torch.get_default_dtype() == torch.float32
+
+
+@pytest.mark.parametrize("agent", [NaiveBayes(), GaussianDiscriminant(covariance="full")])
+def test_float32_products_on_large_tables_change_no_answer(agent, monkeypatch):
+    X, y = blobs(8000, n_columns=20)
+    fast = agent.set_params(max_iter=3).fit(X, keep(y, 300)).predict_proba(X)
+    monkeypatch.setattr("genens.agents.generative_learners._LARGE", np.inf)
+    assert 0 < np.abs(agent.fit(X, keep(y, 300)).predict_proba(X) - fast).max() < 1e-3

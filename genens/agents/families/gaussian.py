@@ -59,6 +59,10 @@ class GaussianFamily(ExponentialFamily):
     def width(self) -> int:
         return 1 + self.n_features + (0 if self.tied else self.n_features + self._n_pairs)
 
+    @property
+    def tolerates_rounding(self) -> bool:
+        return self.pseudo_rows >= 1
+
     def _flat_triangle(self, like: Tensor, offset: int) -> Tensor:
         row, column = torch.tril_indices(
             self.n_features, self.n_features, offset, device=like.device

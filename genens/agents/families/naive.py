@@ -97,6 +97,10 @@ class NaiveFamily(ExponentialFamily):
         return sum(self._sizes)
 
     @property
+    def tolerates_rounding(self) -> bool:
+        return self.variance != "identity" and self.variance_pseudo_rows >= 1
+
+    @property
     def _sizes(self) -> list[int]:
         n = self.n_numeric
         return [n, n, 1 if self.complete else n, sum(self.levels)]
@@ -117,11 +121,12 @@ class NaiveFamily(ExponentialFamily):
 
     def features(self, x: Tensor) -> Tensor:
         numbers, indicators = split_cells(x, self.levels)
+        numbers = numbers.T.contiguous()
         if self.complete:
-            observed = x.new_ones(len(x), 1)
+            observed = x.new_ones(1, len(x))
         else:
-            observed, numbers = (~numbers.isnan()).double(), numbers.nan_to_num()
-        return torch.cat([numbers, numbers.square(), observed, indicators], dim=1)
+            observed, numbers = (~numbers.isnan()).to(x), numbers.nan_to_num()
+        return torch.cat([numbers, numbers.square(), observed, indicators.T.to(x)]).T
 
     def precision(self, params: Params) -> Tensor:
         """Return the precisions in the shape of the means, whatever the form of the variance."""

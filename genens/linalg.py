@@ -1,0 +1,21 @@
+"""A matrix product that takes the faster of torch's two CPU libraries."""
+
+import torch
+from torch import Tensor
+
+# oneDNN multiplies float32 about twice as fast as MKL on AMD processors, and torch.mm never uses it.
+_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+# Below this many multiplications, oneDNN's setup costs more than it saves.
+_WORTHWHILE = 2**21
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Return ``left @ right`` for two matrices, without a gradient."""
+    large = left.numel() * right.shape[1] >= _WORTHWHILE
+    if _ONEDNN and large and left.dtype == torch.float32 and left.is_cpu:
+        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    return left @ right
