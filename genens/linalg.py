@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-# oneDNN multiplies float32 about twice as fast as MKL on AMD processors, and torch.mm never uses it.
+# oneDNN multiplies float32 about twice as fast as MKL on AMD processors; torch.mm never uses it.
 _ONEDNN = (
     torch.backends.mkldnn.is_available()
     and torch.backends.cpu.get_cpu_capability().startswith("AVX")
