@@ -1,0 +1,72 @@
+"""Data sets by name: generated, or found in the folder that GENENS_DATA names."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from genens.datasets.generators import ringnorm, uniringnorm
+from genens.datasets.reader import Dataset, read
+from genens.errors import InputError, nearest
+
+_GENERATORS = {"ringnorm": ringnorm, "uniringnorm": uniringnorm}
+# Each kind of stored set: its subfolder, its suffix and its target.
+_SHELVES = (("tables", ".csv.xz", "class"),)
+
+
+def load(name: str, *, random_state: Any = 0) -> Dataset:
+    """Return a data set by name. Nothing is downloaded.
+
+    Parameters
+    ----------
+    name : str
+        ``"ringnorm"`` and ``"uniringnorm"`` are generated. Any other is the file
+        ``tables/<name>.csv.xz``, whose target is ``class``, in the folder that the environment
+        variable ``GENENS_DATA`` names. ``"tables/<name>"`` always means the file.
+    random_state : int, generator or None
+        The draw of a generated set. The default gives the same rows every time.
+
+    Returns
+    -------
+    Dataset
+
+    Raises
+    ------
+    InputError
+        If there is no such set. The message lists those that there are.
+    """
+    if not isinstance(name, str):
+        raise InputError(f"name must be a string, not {name!r}. For a file, use datasets.read.")
+    if name in _GENERATORS:
+        return _GENERATORS[name](random_state=random_state)
+    folder = os.environ.get("GENENS_DATA")
+    files = _files(Path(folder).expanduser()) if folder else {}
+    for known, (path, target) in files.items():
+        if name in (known, known.partition("/")[2]):
+            return read(path, target)
+    raise InputError(_not_found(name, folder, list(files)))
+
+
+def _files(folder: Path) -> dict[str, tuple[Path, Any]]:
+    return {
+        f"{shelf}/{path.name.removesuffix(suffix)}": (path, target)
+        for shelf, suffix, target in _SHELVES
+        for path in sorted((folder / shelf).glob(f"*{suffix}"))
+    }
+
+
+def _not_found(name: str, folder: str | None, files: list[str]) -> str:
+    short = (known.partition("/")[2] for known in files)
+    names = [
+        own if own not in _GENERATORS else full for own, full in zip(short, files, strict=True)
+    ]
+    patterns = " or ".join(f"{shelf}/<name>{suffix}" for shelf, suffix, _ in _SHELVES)
+    if names:
+        stored = f"In {folder}: {', '.join(names)}."
+    elif folder:
+        stored = f"GENENS_DATA is {folder}, which holds no {patterns}."
+    else:
+        stored = f"For others, set GENENS_DATA to a folder that holds {patterns}."
+    return (
+        f"There is no data set {name!r}.{nearest(name, [*_GENERATORS, *names])} "
+        f"Generated: {', '.join(_GENERATORS)}. {stored}"
+    )

@@ -1,0 +1,102 @@
+"""Problems whose true densities are known, with their Bayes-optimal classifiers."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from genens.data.problem import resolve_seed
+from genens.datasets.reader import Dataset
+from genens.errors import InputError, check_choice, check_integer
+
+_N_COLUMNS = 20
+# Puts the centres of the two classes 2 apart.
+_SHIFT = 2 / math.sqrt(_N_COLUMNS)
+
+
+@dataclass(frozen=True)
+class TwoNormals:
+    """Equally likely classes: 0 is ``N(0, scale² I)``, and 1 is ``N(shift · 1, I)``."""
+
+    scale: float
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(2)
+
+    def draw(self, n_rows: int, random_state: Any) -> Dataset:
+        """Return rows in random order, half of them from each class."""
+        check_integer("n_rows", n_rows, 2)
+        rng = np.random.default_rng(resolve_seed(random_state))
+        y = rng.permutation(n_rows) % 2
+        noise = rng.normal(size=(n_rows, _N_COLUMNS))
+        X = np.where(y[:, None] == 1, noise + _SHIFT, noise * self.scale)
+        names = [f"x{at + 1}" for at in range(_N_COLUMNS)]
+        return Dataset(pd.DataFrame(X, columns=names), pd.Series(y, name="class", dtype="Int64"))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the true posterior ``(rows, 2)``. Missing cells are summed out."""
+        x = _numbers(X)
+        per_cell = ((x / self.scale) ** 2 - (x - _SHIFT) ** 2) / 2 + math.log(self.scale)
+        log_odds = np.nansum(per_cell, axis=1)
+        return expit(np.column_stack([-log_odds, log_odds]))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likelier class ``(rows,)``."""
+        return self.predict_proba(X).argmax(axis=1)
+
+
+_TRUTHS = {"ringnorm": TwoNormals(2.0), "uniringnorm": TwoNormals(1.0)}
+
+
+def ringnorm(n_rows: int = 7400, *, random_state: Any = None) -> Dataset:
+    """Draw Breiman's ringnorm in its DELVE form: ``N(0, 4I)`` against ``N(2/√20 · 1, I)``.
+
+    Parameters
+    ----------
+    n_rows : int
+    random_state : int, generator or None
+
+    Returns
+    -------
+    Dataset
+        ``X`` is ``(n_rows, 20)``. Half of ``y`` is 0 and half is 1.
+    """
+    return _TRUTHS["ringnorm"].draw(n_rows, random_state)
+
+
+def uniringnorm(n_rows: int = 1000, *, random_state: Any = None) -> Dataset:
+    """Draw ``N(0, I)`` against ``N(2/√20 · 1, I)``: :func:`ringnorm` with equal variances."""
+    return _TRUTHS["uniringnorm"].draw(n_rows, random_state)
+
+
+def bayes_optimal(name: str) -> TwoNormals:
+    """Return the classifier with the least possible error on a generated problem.
+
+    Parameters
+    ----------
+    name : {"ringnorm", "uniringnorm"}
+
+    Returns
+    -------
+    object
+        With ``predict``, ``predict_proba`` and ``classes_``. It needs no fitting.
+    """
+    check_choice("name", name, _TRUTHS)
+    return _TRUTHS[name]
+
+
+def _numbers(X: Any) -> np.ndarray:
+    wanted = f"X must hold rows of {_N_COLUMNS} numbers"
+    try:
+        x = np.asarray(X, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{wanted}: {error}") from error
+    if x.ndim != 2 or x.shape[1] != _N_COLUMNS:
+        raise InputError(f"{wanted}, but its shape is {x.shape}.")
+    if np.isinf(x).any():
+        raise InputError(f"{wanted}, but one is infinite. Write NaN for a missing cell.")
+    return x
