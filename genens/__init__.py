@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from genens.ensembles.agreement import AgreementEnsemble
     from genens.ensembles.schedules import Rounds
     from genens.errors import InputError
+    from genens.inference.nuts import NUTS
     from genens.inference.svi import SVI
     from genens.storage import load_model, save_model
 
 __all__ = [
     "MLP",
+    "NUTS",
     "SVI",
     "AgreementEnsemble",
     "GaussianDiscriminant",
@@ -31,6 +33,7 @@ _HOMES = {
     "GaussianDiscriminant": "agents.gaussian_discriminant",
     "InputError": "errors",
     "MLP": "agents.mlp",
+    "NUTS": "inference.nuts",
     "NaiveBayes": "agents.naive_bayes",
     "Rounds": "ensembles.schedules",
     "SVI": "inference.svi",
