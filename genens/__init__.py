@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from genens.agents.mlp import MLP
     from genens.agents.naive_bayes import NaiveBayes
     from genens.ensembles.agreement import AgreementEnsemble
+    from genens.ensembles.bagging import Bagging
     from genens.ensembles.schedules import Rounds
+    from genens.ensembles.subspace import RandomSubspace
     from genens.errors import InputError
     from genens.inference.nuts import NUTS
     from genens.inference.svi import SVI
@@ -19,9 +21,11 @@ __all__ = [
     "NUTS",
     "SVI",
     "AgreementEnsemble",
+    "Bagging",
     "GaussianDiscriminant",
     "InputError",
     "NaiveBayes",
+    "RandomSubspace",
     "Rounds",
     "load_model",
     "save_model",
@@ -30,11 +34,13 @@ __all__ = [
 # Names load on first use, so that the command line starts without importing torch.
 _HOMES = {
     "AgreementEnsemble": "ensembles.agreement",
+    "Bagging": "ensembles.bagging",
     "GaussianDiscriminant": "agents.gaussian_discriminant",
     "InputError": "errors",
     "MLP": "agents.mlp",
     "NUTS": "inference.nuts",
     "NaiveBayes": "agents.naive_bayes",
+    "RandomSubspace": "ensembles.subspace",
     "Rounds": "ensembles.schedules",
     "SVI": "inference.svi",
     "load_model": "storage",

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from sklearn.base import is_regressor
 from torch import Tensor
 
 from genens.agents.agent import Agent
 from genens.agents.classifier import ClassifierLearner
-from genens.agents.protocol import Learner, Predictor
+from genens.agents.protocol import Guide, Learner, Predictor
 from genens.data.problem import Problem, Replicas, resolve_seed
 from genens.data.table import Table
 from genens.errors import InputError
@@ -32,6 +33,8 @@ def kind_of(agent: Any) -> str:
 
 def start(agent: Any, problem: Problem, replicas: Replicas, seed: int) -> Learner:
     """Return an untrained learner. An agent's own ``random_state`` wins over ``seed``."""
+    if replicas.columns is not None and not getattr(agent, "_masks_columns", False):
+        return ColumnwiseLearner(agent, problem, replicas, seed)
     if not isinstance(agent, Agent):
         return ClassifierLearner(agent, problem, replicas, seed)
     if agent.random_state is not None:
@@ -52,3 +55,41 @@ class OnColumns:
 
     def select(self, replicas: Sequence[int]) -> "OnColumns":
         return replace(self, predictor=self.predictor.select(replicas))
+
+
+@stored("separate-replicas")
+@dataclass(frozen=True, eq=False)
+class SeparateReplicas:
+    """Predictors of one replica each, as one predictor."""
+
+    predictors: list[Predictor]
+
+    def log_proba(self, table: Table) -> Tensor:
+        return torch.cat([predictor.log_proba(table) for predictor in self.predictors])
+
+    def select(self, replicas: Sequence[int]) -> "SeparateReplicas":
+        return SeparateReplicas([self.predictors[replica] for replica in replicas])
+
+
+class ColumnwiseLearner:
+    """Trains each replica on a table of its own columns, for an agent that cannot mask them."""
+
+    n_iter = 1
+
+    def __init__(self, agent: Any, problem: Problem, replicas: Replicas, seed: int) -> None:
+        assert replicas.columns is not None
+        unmasked = replace(replicas, columns=None)
+        self._columns = [tuple(mask.nonzero()[:, 0].tolist()) for mask in replicas.columns]
+        self._learners = [
+            start(agent, problem.select(columns), unmasked.select([at]), seed)
+            for at, columns in enumerate(self._columns)
+        ]
+
+    def fit(self, guide: Guide | None) -> None:
+        for at, learner in enumerate(self._learners):
+            learner.fit(None if guide is None else replace(guide, proba=guide.proba[at : at + 1]))
+        self.n_iter = max(learner.n_iter for learner in self._learners)
+
+    def predictor(self) -> SeparateReplicas:
+        pairs = zip(self._learners, self._columns, strict=True)
+        return SeparateReplicas([OnColumns(one.predictor(), columns) for one, columns in pairs])

@@ -1,0 +1,112 @@
+"""Ensembles of one agent, whose members train as replicas and are combined by their mean."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genens.agents.agent import Agent
+from genens.agents.generative_learners import log_mean, spread
+from genens.agents.naive_bayes import NaiveBayes
+from genens.agents.protocol import Guide, Learner, Predictor
+from genens.agents.start import check_agent, kind_of, start
+from genens.data.problem import Problem, Replicas, derive_seed
+from genens.data.table import Table, chunks
+from genens.ensembles.ensemble import Ensemble
+from genens.errors import check_integer
+from genens.stored import stored
+
+_VOTE_ELEMENTS = 2**22
+_DRAWING, _TRAINING = range(2)
+
+
+@stored("mean-of-members")
+@dataclass(frozen=True, eq=False)
+class MeanOfMembers:
+    """Each replica is the mean of ``n_members`` consecutive replicas of ``inner``.
+
+    A member gives ``n_outputs`` numbers per row.
+    """
+
+    inner: Predictor
+    n_members: int
+    n_outputs: int
+
+    def votes(self, table: Table) -> Tensor:
+        """Return probabilities ``(members, rows, labels, classes)``, if there is one replica."""
+        return self.inner.log_proba(table).exp()
+
+    def log_proba(self, table: Table) -> Tensor:
+        parts = []
+        for rows in chunks(len(table), self.n_members * self.n_outputs, _VOTE_ELEMENTS):
+            members = self.inner.log_proba(table.take(rows)).unflatten(0, (-1, self.n_members))
+            parts.append(log_mean(members, dim=1))
+        return torch.cat(parts, dim=1)
+
+    def select(self, replicas: Sequence[int]) -> "MeanOfMembers":
+        return replace(self, inner=self.inner.select(spread(replicas, self.n_members)))
+
+
+class MembersLearner:
+    """Trains all members of all replicas in one learner; a replica's members share its guide."""
+
+    def __init__(self, inner: Learner, n_members: int, n_outputs: int) -> None:
+        self._inner, self._n_members, self._n_outputs = inner, n_members, n_outputs
+        self.n_iter = inner.n_iter
+
+    def fit(self, guide: Guide | None) -> None:
+        if guide is not None:
+            guide = replace(guide, proba=guide.proba.repeat_interleave(self._n_members, dim=0))
+        self._inner.fit(guide)
+        self.n_iter = self._inner.n_iter
+
+    def predictor(self) -> MeanOfMembers:
+        return MeanOfMembers(self._inner.predictor(), self._n_members, self._n_outputs)
+
+
+class AveragingEnsemble(Agent, Ensemble):
+    """Copies of ``estimator`` that differ in the rows or the columns that they see."""
+
+    _masks_columns = True
+    estimator: Any
+    n_estimators: int
+
+    @abstractmethod
+    def _vary(
+        self, problem: Problem, copies: Replicas, rngs: list[np.random.Generator]
+    ) -> Replicas:
+        """Check the settings, and redraw each copy's rows or columns with its own generator."""
+
+    @property
+    def _agent(self) -> Any:
+        return NaiveBayes() if self.estimator is None else self.estimator
+
+    @property
+    def _kind(self) -> str:  # type: ignore[override]
+        return kind_of(self._agent)
+
+    def _members(self, problem: Problem, replicas: Replicas, seed: int) -> Replicas:
+        """Return ``n_estimators`` consecutive members for each replica."""
+        check_integer("n_estimators", self.n_estimators, 1)
+        size = int(self.n_estimators)
+        copies = replicas.select([at for at in range(len(replicas)) for _ in range(size)])
+        streams = tuple(spread(replicas.streams, size))
+        rngs = [np.random.default_rng(derive_seed(seed, _DRAWING, stream)) for stream in streams]
+        return self._vary(problem, replace(copies, streams=streams), rngs)
+
+    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        check_agent(self._agent)
+        members = self._members(problem, replicas, seed)
+        inner = start(self._agent, problem, members, derive_seed(seed, _TRAINING))
+        return MembersLearner(inner, int(self.n_estimators), problem.n_labels * problem.n_classes)
+
+    def _fit(self, problem: Problem, seed: int) -> Predictor:
+        predictor = super()._fit(problem, seed)
+        stem = type(self._agent).__name__
+        self.agent_names_ = [f"{stem}-{at + 1}" for at in range(self.n_estimators)]
+        self.agent_kinds_ = [self._kind] * self.n_estimators
+        return predictor
