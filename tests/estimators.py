@@ -1,6 +1,6 @@
 """One quick instance of each estimator, for the tests that hold for all of them."""
 
-from genens import MLP, AgreementEnsemble, GaussianDiscriminant, NaiveBayes
+from genens import MLP, AgreementEnsemble, Bagging, GaussianDiscriminant, NaiveBayes, RandomSubspace
 
 
 def every_estimator():
@@ -9,6 +9,8 @@ def every_estimator():
         GaussianDiscriminant(),
         GaussianDiscriminant(covariance="full"),
         MLP(max_iter=60),
+        Bagging(n_estimators=3),
+        RandomSubspace(n_estimators=3, max_features=0.9),
         AgreementEnsemble([NaiveBayes(), MLP(max_iter=30)]),
     ]
 
