@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from genens.errors import InputError
     from genens.inference.nuts import NUTS
     from genens.inference.svi import SVI
+    from genens.recipes import recipe
     from genens.storage import load_model, save_model
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "RandomSubspace",
     "Rounds",
     "load_model",
+    "recipe",
     "save_model",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     "Rounds": "ensembles.schedules",
     "SVI": "inference.svi",
     "load_model": "storage",
+    "recipe": "recipes",
     "save_model": "storage",
 }
 _SUBPACKAGES = ("consensus", "datasets")

@@ -1,0 +1,182 @@
+"""From a TOML table to an estimator."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from inspect import Parameter
+from pathlib import Path
+from typing import Any
+
+from genens.agents.start import check_agent
+from genens.errors import InputError, nearest
+from genens.recipes.checking import check_keys, checked, parameters_of
+from genens.recipes.classes import find_class
+from genens.recipes.user_files import defined_in
+
+Table = Mapping[str, Any]
+
+_NONE = "None"
+_FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
+# What these keys hold is more than their annotations say.
+_FUNCTION_KEYS = ("family", "make_module")
+_ESTIMATOR_KEYS = ("estimator", "base_estimator")
+_MEMBER_KEYS = ("agents", "candidates")
+_SETTINGS_KEYS = ("consensus", "inference", "schedule")
+
+
+def build(
+    table: Table, where: str, base_dir: Path, named_tables: Mapping[str, Table] | None = None
+) -> Any:
+    """Return the unfitted classifier that ``table`` describes.
+
+    Parameters
+    ----------
+    table : mapping
+        ``type``, and the arguments of that class. It is left unchanged.
+    where : str
+        How errors name the table, such as "study.toml, models.rsm".
+    base_dir : Path
+        The folder that the file in "file.py:function" is relative to.
+    named_tables : mapping, optional
+        The tables that ``estimator = "name"`` and ``agents = ["name"]`` may refer to. Like
+        ``table``, they hold no keys of the caller's own, such as a grid.
+    """
+    # Each file runs once: a saved model cannot hold two functions of one name.
+    return _Reader(where, base_dir, named_tables or {}, cache(defined_in)).classifier(table)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads the value at ``key``, which it reached through the tables named in ``references``."""
+
+    where: str
+    base_dir: Path
+    named_tables: Mapping[str, Table]
+    run_file: Callable[[Path], Mapping[str, Any]]
+    key: str = ""
+    references: tuple[str, ...] = ()
+
+    def classifier(self, value: Any, extra_keys: tuple[str, ...] = ()) -> Any:
+        built = self._object(value, extra_keys)
+        try:
+            check_agent(built)
+            is_classifier = not type(built).__module__.startswith("genens.consensus")
+        except InputError:
+            is_classifier = False
+        if not is_classifier:
+            raise self._error(f"a classifier is needed here, and {type(built).__name__} is none.")
+        return built
+
+    def _object(self, table: Any, extra_keys: tuple[str, ...] = ()) -> Any:
+        if isinstance(table, str) and self.named_tables:
+            return self._referred_to(table)
+        if not isinstance(table, Mapping):
+            raise self._error(f'expected a table such as {{type = "NaiveBayes"}}, not {table!r}.')
+        if "type" not in table:
+            typo = "".join(f" Is {key!r} meant for it?" for key in table if nearest(key, ["type"]))
+            raise self._error(f"the key 'type' is missing; it names the class to build.{typo}")
+        with self._at("type")._blamed():
+            cls = find_class(table["type"])
+        parameters = parameters_of(cls)
+        with self._blamed():
+            check_keys(cls.__name__, table, parameters, ("type", *extra_keys))
+        arguments = {
+            name: self._at(name)._argument(parameter, table[name])
+            for name, parameter in parameters.items()
+            if name in table
+        }
+        with self._blamed():
+            built = cls(**arguments)
+            # scikit-learn keeps its rules here, and would apply them only in fit.
+            if hasattr(built, "_parameter_constraints"):
+                built._validate_params()
+        return built
+
+    def _referred_to(self, name: str) -> Any:
+        if name not in self.named_tables:
+            raise self._error(f"there is no model {name!r}.{nearest(name, self.named_tables)}")
+        if name in self.references:
+            raise self._error(f"the model {name!r} contains itself.")
+        inner = replace(self, key=f"{self.key} ({name})", references=(*self.references, name))
+        return inner._object(self.named_tables[name])
+
+    def _argument(self, parameter: Parameter, value: Any) -> Any:
+        name = parameter.name
+        if name in _FUNCTION_KEYS:
+            return self._function(value)
+        if value == _NONE:
+            value = None
+        elif name in _MEMBER_KEYS:
+            return self._members(value)
+        elif name in _ESTIMATOR_KEYS and isinstance(value, list):
+            value = self._value(value)
+        elif name in _ESTIMATOR_KEYS or (name in _SETTINGS_KEYS and not isinstance(value, str)):
+            value = self._object(value)
+        else:
+            value = self._value(value)
+        if isinstance(value, list) and isinstance(parameter.default, tuple):
+            value = tuple(value)
+        with self._blamed():
+            return checked(value, parameter.annotation)
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            if "type" in value:
+                return self._object(value)
+            return {key: self._at(key)._value(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self._item(at)._value(part) for at, part in enumerate(value)]
+        if isinstance(value, str) and _FUNCTION.fullmatch(value):
+            return self._function(value)
+        return None if value == _NONE else value
+
+    def _members(self, entries: Any) -> list[Any]:
+        if not isinstance(entries, list) or not entries:
+            raise self._error(f"expected one or more tables, each under [[{self.key}]].")
+        return [self._item(at)._member(entry) for at, entry in enumerate(entries)]
+
+    def _member(self, entry: Any) -> Any:
+        agent = self.classifier(entry, extra_keys=("name", "columns"))
+        if isinstance(entry, str):
+            return entry, agent
+        # With an empty name, the ensemble names the agent after its class.
+        with self._at("name")._blamed():
+            name = checked(entry.get("name", ""), str)
+        if "columns" not in entry:
+            return (name, agent) if name else agent
+        with self._at("columns")._blamed():
+            return name, agent, checked(entry["columns"], list[str | int])
+
+    def _function(self, value: Any) -> Any:
+        match = _FUNCTION.fullmatch(value) if isinstance(value, str) else None
+        if match is None:
+            raise self._error(f'expected "file.py:function", not {value!r}.')
+        path, name = (self.base_dir / Path(match["file"]).expanduser()).resolve(), match["name"]
+        if not path.is_file():
+            hint = nearest(path.name, (file.name for file in path.parent.glob("*.py")))
+            raise self._error(f"the file {path} does not exist.{hint}")
+        with self._blamed():
+            functions = self.run_file(path)
+        if name not in functions:
+            raise self._error(f"{path} defines no function {name!r}.{nearest(name, functions)}")
+        return functions[name]
+
+    def _at(self, key: str) -> "_Reader":
+        return replace(self, key=f"{self.key}.{key}" if self.key else key)
+
+    def _item(self, position: int) -> "_Reader":
+        return replace(self, key=f"{self.key}[{position}]")
+
+    def _error(self, problem: str) -> InputError:
+        place = f"{self.where}, key {self.key}" if self.key else self.where
+        return InputError(f"{place}: {problem}")
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        """Add the file and the key to an objection from a check or a constructor."""
+        try:
+            yield
+        except (ValueError, TypeError) as error:
+            raise self._error(str(error)) from error
