@@ -61,7 +61,8 @@ def fit(
     *,
     target: str,
     out: Path,
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    recipe: str = "default",
+    seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None,
     unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
     options: FileOptions = _DETECT,
 ) -> None:
@@ -75,14 +76,17 @@ def fit(
         The column that holds the labels: its name, or its position from 0.
     out
         The folder for model.genens, predictions.csv and summary.json.
+    recipe
+        The model to fit: a named recipe, such as naive-bayes or aode, or a TOML file. Any Python
+        file that it names is run.
     seed
-        The same seed gives the same result.
+        The same seed gives the same result. By default the recipe's random_state, or else 0.
     unlabeled_marker
         A target value that means "no label", such as -1; or none.
     """
     from genens.cli.fit import run_fit
 
-    run_fit(data, target, out, seed, unlabeled_marker, vars(options))
+    run_fit(data, target, out, recipe, seed, unlabeled_marker, vars(options))
 
 
 @app.command
@@ -92,7 +96,7 @@ def predict(
     /,
     *,
     out: Path | None = None,
-    code: Path | None = None,
+    code: Annotated[list[Path] | None, Parameter(negative="")] = None,
     options: FileOptions = _DETECT,
 ) -> None:
     """Label the rows of a table with a saved model.
@@ -107,7 +111,8 @@ def predict(
         The CSV file to write. Without it, the predictions go to standard output.
     code
         A Python file that defines your own functions and classes in the model. It is run.
+        Repeat the option for several files.
     """
     from genens.cli.predict import run_predict
 
-    run_predict(model, data, out, code, vars(options))
+    run_predict(model, data, out, code or [], vars(options))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_digits
 
-from genens.cli.fit import RESULTS, fit_and_report
+from genens.cli.fit import RESULTS, fit_and_report, seeded_model
 from genens.cli.predictions import as_csv
 from genens.cli.terminal import paragraph, show
 from genens.datasets import read
@@ -31,7 +31,8 @@ def run_demo(out: Path) -> None:
         f"Each row is an image of a handwritten digit. All but {_LABELS_KEPT} labels are hidden."
     )
     show([*paragraph(opening), ""])
-    predictions = fit_and_report(dataset, out, _SEED, extra_files={_TABLE: content})
+    model = seeded_model("default", _SEED)
+    predictions = fit_and_report(model, dataset, out, extra_files={_TABLE: content})
     accuracy = (predictions["prediction"].astype(int) == truth)[hidden].mean()
     closing = (
         f"True accuracy on the {hidden.sum():,} hidden labels, which the model never saw: "

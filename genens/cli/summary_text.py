@@ -34,7 +34,7 @@ def describe(summary: Summary, out: Path) -> list[str]:
 def _size(summary: Summary) -> list[str]:
     return paragraph(
         f"Predicted {summary['target']!r} for {summary['rows']:,} rows: {summary['labeled']:,} "
-        f"had a label and {summary['unlabeled']:,} had none."
+        f"had a label and {summary['unlabeled']:,} had none. Model: {summary['model']}."
     )
 
 
@@ -70,6 +70,9 @@ def _effect(effect: Summary | None) -> list[str]:
 
 
 def _classes(classes: list[Summary]) -> list[str]:
+    if all(entry["recall"] is None for entry in classes):
+        counts = [(entry["name"], entry["labels"]) for entry in classes]
+        return ["Classes:", *_shortened(("class", "labels"), counts, _MOST_CLASSES)]
     title = "Classes, and the share of each that the model finds (recall):"
     if len(classes) > _MOST_CLASSES:
         title = "The classes that the model finds least often (recall):"
@@ -79,11 +82,18 @@ def _classes(classes: list[Summary]) -> list[str]:
 
 
 def _agents(agents: list[Summary]) -> list[str]:
-    rows = [(agent["name"], _percent(agent["trust"]), _percent(agent["after"])) for agent in agents]
+    if not agents:
+        return []
+    rows = [(agent["name"], _percent(agent["trust"]), _percent(_score(agent))) for agent in agents]
     return [
         "The most trusted agents (the models that vote on each row):",
         *_shortened(("agent", "trust", "accuracy"), rows, _MOST_AGENTS),
     ]
+
+
+def _score(agent: Summary) -> float | None:
+    """An agent that takes no part in agreement has only a score from before it."""
+    return agent["before"] if agent["after"] is None else agent["after"]
 
 
 def _columns(columns: list[Summary]) -> list[str]:

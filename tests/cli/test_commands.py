@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -104,6 +105,65 @@ def test_predict_takes_code_from_a_file(fitted, table, tmp_path, capsys):
     assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == ["'=1+1", "[/red]<b>"] * 60
 
 
+def fit_recipe(fitted, out, text, *options):
+    (out / "mine.toml").write_text(text)
+    recipe = ["--recipe", out / "mine.toml"]
+    return run("fit", fitted / "data.csv", "--target", "kind", "--out", out, *recipe, *options)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_ensemble"), [("naive-bayes", False), ("aode", False), ("bagging-l", True)]
+)
+def test_a_model_without_an_estimate_says_so(fitted, tmp_path, capsys, name, is_ensemble):
+    options = ["--target", "kind", "--out", tmp_path, "--recipe", name]
+    assert run("fit", fitted / "data.csv", *options) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "no estimate" in printed
+    assert "use the default recipe" in printed
+    assert "recall" not in printed
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["estimate"], summary["agents"]) == (None, [])
+    predictions = pd.read_csv(tmp_path / "predictions.csv")
+    assert predictions["prediction"].tolist() == ["'=1+1", "[/red]<b>"] * 60
+    assert ("disagreement" in predictions) == is_ensemble
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "seed"),
+    [("", [], 0), ("random_state = 4", [], 4), ("random_state = 4", ["--seed", 0], 0)],
+)
+def test_the_seed_reaches_the_estimator(fitted, tmp_path, line, options, seed):
+    assert fit_recipe(fitted, tmp_path, f'type = "NaiveBayes"\n{line}', *options) == 0
+    assert genens.load_model(tmp_path / "model.genens").random_state == seed
+
+
+def test_a_recipe_may_name_the_marker(table, tmp_path):
+    table.fillna("todo").to_csv(tmp_path / "data.csv", index=False)
+    assert fit_recipe(tmp_path, tmp_path, 'type = "NaiveBayes"\nunlabeled_marker = "todo"') == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["labeled"] == 30
+
+
+def test_the_advice_for_a_scikit_learn_classifier_gives_an_estimate(fitted, tmp_path, capsys):
+    bare = 'type = "sklearn.linear_model.LogisticRegression"'
+    assert fit_recipe(fitted, tmp_path, bare) == 2
+    assert "under [[agents]]" in capsys.readouterr().err
+    assert fit_recipe(fitted, tmp_path, f'type = "AgreementEnsemble"\n[[agents]]\n{bare}') == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["estimate"]["value"] == 1
+
+
+def test_a_recipe_with_code_from_two_files_predicts_again(fitted, tmp_path, capsysbinary):
+    text, options = 'type = "AgreementEnsemble"\nschedule = {type = "Rounds", folds = 0}\n', []
+    for name in ("student_t", "factor_analyser"):
+        code = Path(__file__).parents[2] / "models" / f"{name}.py"
+        text += f"[[agents]]\ntype = 'PyroAgent'\nfamily = '{code}:{name}'\n"
+        text += 'inference = {type = "SVI", max_steps = 10}\n'
+        options += ["--code", code]
+    assert fit_recipe(fitted, tmp_path, text) == 0
+    capsysbinary.readouterr()
+    assert run("predict", tmp_path / "model.genens", fitted / "data.csv", *options) == 0
+    assert capsysbinary.readouterr().out == (tmp_path / "predictions.csv").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -113,6 +173,8 @@ def test_predict_takes_code_from_a_file(fitted, table, tmp_path, capsys):
         ("fit data.csv --target kind --out data.csv", "not a folder"),
         ("fit predictions.csv --target prediction --out .", "overwrite an input"),
         ("fit data.csv --target kind --out . --seed -1", "seed"),
+        ("fit data.csv --target kind --out . --recipe naive", "bagging-l, bagging-lu"),
+        ("fit data.csv --target kind --out . --recipe absent.toml", "does not exist"),
         ("fit data.csv --out .", "--target"),
         ("predict model.genens data.csv --out data.csv", "overwrite an input"),
         ("predict model.genens data.csv --out model.genens", "overwrite an input"),

@@ -12,6 +12,7 @@ from genens.progress import track
 
 SUMMARY = {
     "target": "kind",
+    "model": "AgreementEnsemble",
     "rows": 2000,
     "labeled": 100,
     "unlabeled": 1900,
@@ -31,7 +32,11 @@ SUMMARY = {
         "high": -0.01,
     },
     "classes": [{"name": "[/red]\x1b[2J", "labels": 60, "recall": 0.9}],
-    "agents": [{"name": "mlp", "trust": 1.0, "after": None}],
+    "agents": [
+        {"name": "mlp", "trust": 1.0, "before": None, "after": None},
+        {"name": "tied-gaussian-supervised", "trust": 0.0, "before": 0.5, "after": 0.6},
+        {"name": "tied-gaussian-semi", "trust": 0.0, "before": 0.7, "after": None},
+    ],
     "columns": [
         {"name": "id", "kind": "identifier", "note": "left out"},
         {"name": "a", "kind": "numeric", "note": "used as numbers"},
@@ -55,7 +60,7 @@ def words(summary):
         "No, they hurt. Without them the estimate is 85%",
         "-5 percentage points, probably between -9 and -1",
         "[/red] [2J 60 90%",
-        "mlp 100% -",
+        "mlp 100% - tied-gaussian-supervised 0% 60% tied-gaussian-semi 0% 70%",
         "Columns used: 1 as numbers and 0 as categories. - id: left out Notes: - Skipped a title.",
         "out/summary.json",
     ],

@@ -1,0 +1,178 @@
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import cloudpickle
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+import genens
+from genens import InputError, recipe
+from genens.recipes.building import build
+from genens.recipes.checking import checked, parameters_of
+from genens.recipes.classes import own_classes
+from genens.recipes.files import recipe_names
+from tests.tables import blobs, keep
+
+ROOT = Path(__file__).parents[2]
+ENSEMBLE = 'type = "AgreementEnsemble"\n'
+BAYES = 'type = "NaiveBayes"\n'
+
+
+@pytest.fixture
+def from_text(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "mine.toml").write_bytes(text.encode(encoding))
+        return recipe(tmp_path / "mine.toml")
+
+    (tmp_path / "code.py").write_text("FACTOR = 3\ndef triple(x):\n    return FACTOR * x\n")
+    (tmp_path / "broken.py").write_text("1 / 0")
+    return read
+
+
+@pytest.mark.parametrize(
+    "source", [*recipe_names(), *sorted(ROOT.glob("models/*.toml"))], ids=lambda s: Path(s).name
+)
+def test_every_named_and_example_recipe_learns(source):
+    X, y = blobs(n_rows=90, gap=5.0)
+    model = recipe(source).set_params(random_state=0).fit(X, keep(y, 30))
+    assert model.score(X[30:], y[30:]) > 0.85
+
+
+def test_the_baselines_of_zanda_and_brown():
+    member = genens.NaiveBayes(variance="identity")
+    expected = {
+        "bagging-l": genens.Bagging(member, n_estimators=10, resample="labeled"),
+        "bagging-lu": genens.Bagging(member, n_estimators=10, resample="all"),
+        "rsm": genens.RandomSubspace(member, n_estimators=10, max_features=0.5),
+    }
+    assert {name: repr(recipe(name)) for name in expected} == {
+        name: repr(model) for name, model in expected.items()
+    }
+
+
+def test_the_manuals_recipe_equals_the_same_model_in_python(from_text):
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)[1]
+    model = from_text(text)
+    assert (model.consensus, model.schedule) == ("rbm", genens.Rounds(folds=3))
+    assert repr(model.agents) == repr(
+        [
+            genens.Bagging(genens.NaiveBayes(variance="shared")),
+            ("forest", RandomForestClassifier(max_features=None), ["length", "mass"]),
+        ]
+    )
+
+
+def test_agents_with_columns_need_no_names(from_text):
+    X, y = blobs(n_rows=60)
+    agents = "".join(f"[[agents]]\n{BAYES}columns = [{at}]\n" for at in range(2))
+    model = from_text(ENSEMBLE + "agreement_weight = {NaiveBayes-1 = 0}\n" + agents).fit(X, y)
+    assert model.agent_names_ == ["NaiveBayes-1", "NaiveBayes-2"]
+    np.testing.assert_array_equal(model.predict(X * [1, 1, 0, 0]), model.predict(X))
+
+
+@pytest.mark.parametrize("name", own_classes())
+def test_every_public_class_accepts_its_own_defaults(name):
+    for parameter in parameters_of(own_classes()[name]).values():
+        if parameter.default is not parameter.empty:
+            checked(parameter.default, parameter.annotation)
+
+
+def test_an_sslearn_classifier(from_text):
+    wrapper = pytest.importorskip("sslearn.wrapper")
+    model = from_text(f'type = "sslearn.wrapper.TriTraining"\n[base_estimator]\n{BAYES}')
+    assert isinstance(model, wrapper.TriTraining)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_files_from_windows(from_text, encoding):
+    model = from_text('type = "NaiveBayes"\r\nunlabeled_marker = "à voir"\r\n', encoding)
+    assert model.unlabeled_marker == "à voir"
+
+
+def test_a_function_is_loaded_once_and_reaches_another_process(from_text):
+    step = '{type = "sklearn.preprocessing.FunctionTransformer", func = "code.py:triple"}'
+    steps = f'[["a", {step}], ["b", {step}], ["c", {{type = "NaiveBayes"}}]]'
+    model = from_text(f'type = "sklearn.pipeline.Pipeline"\nsteps = {steps}')
+    assert model[0].func is model[1].func
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer)(5))"
+    sent = cloudpickle.dumps(model[0].func)
+    assert subprocess.check_output([sys.executable, "-c", script], input=sent).strip() == b"15"
+
+
+def test_a_users_family_survives_cloudpickle():
+    X, y = blobs(n_rows=30)
+    model = recipe(ROOT / "models/student_t.toml")
+    model.set_params(inference=genens.SVI(max_steps=10), random_state=0)
+    copy = pickle.loads(cloudpickle.dumps(model))
+    np.testing.assert_array_equal(copy.fit(X, y).predict_proba(X), model.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "'type' is missing"),
+        ('tpye = "MLP"', "Is 'tpye' meant"),
+        ("type = 3", "key type: expected a name"),
+        ('type = "NaiveBays"', "Did you mean 'NaiveBayes'"),
+        ('type = "SVC"', "Did you mean 'sklearn.svm.SVC'"),
+        ('type = "sklearn.svn.SVC"', "Did you mean 'sklearn.svm.SVC'"),
+        ('type = "sklearn.svm.LinearSVCC"', "Did you mean 'LinearSVC'"),
+        ('type = "load_model"', "no type"),
+        ('type = "pathlib.Path"', "sklearn or sslearn"),
+        ('type = "sklearn.utils.Bunch"', "has no estimator"),
+        ('type = "SVI"', "a classifier is needed"),
+        ('type = "RBM"', "a classifier is needed"),
+        ('type = "sklearn.svm.SVR"', "a classifier is needed"),
+        ('type = "sklearn.svm.SVC"\nkernel = "round"', "'kernel' parameter"),
+        (BAYES + 'varience = "shared"', "no key 'varience'. Did you mean 'variance'"),
+        (BAYES + 'variance = "one"', "key variance: expected 'per-class', 'shared' or 'identity'"),
+        (BAYES + 'max_iter = "50"', "key max_iter: expected a valid integer, not '50'"),
+        (BAYES + "tol = true", "key tol: expected a valid number"),
+        (BAYES + 'tol = "None"', "key tol: expected a valid number"),
+        (BAYES + 'inference = {guide = "map"}', "key inference: the key 'type' is missing"),
+        (BAYES + 'inference = {type = "SVI", max_steps = 0}', "key inference: max_steps must"),
+        ('type = "MLP"\nhidden = [8, 0.5]', "key hidden: expected a valid integer, not 0.5"),
+        ('type = "Bagging"\nestimator = "MLP"', "key estimator: expected a table"),
+        (f"{ENSEMBLE}[agents]\n{BAYES}", "under [[agents]]"),
+        (f"{ENSEMBLE}[[agents]]\n{BAYES}colums = [1]", "agents[0]: NaiveBayes has no key 'colums'"),
+        (f"{ENSEMBLE}[[agents]]\n{BAYES}columns = [1.5]", "key agents[0].columns: expected"),
+        ('type = "PyroAgent"', "needs the key 'family'"),
+        ('type = "PyroAgent"\nfamily = "triple"', 'expected "file.py:function"'),
+        ('type = "PyroAgent"\nfamily = "cod.py:triple"', "Did you mean 'code.py'"),
+        ('type = "PyroAgent"\nfamily = "code.py:tripel"', "Did you mean 'triple'"),
+        ('type = "PyroAgent"\nfamily = "broken.py:f"', "ZeroDivisionError"),
+        (BAYES + "variance = shared\n", "line 2"),
+        (BAYES + "tol = [1,\n", "line 2"),
+        ("PK\x03\x04", "not a text file"),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_cause(from_text, text, message):
+    with pytest.raises(InputError, match=rf"mine\.toml.*{re.escape(message)}"):
+        from_text(text)
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(InputError, match=r"Did you mean 'aode'.*bagging-l, bagging-lu, default"):
+        recipe("AODE")
+
+
+def test_tables_refer_to_each_other_by_name():
+    tables = {
+        "single": {"type": "NaiveBayes", "variance": "identity"},
+        "bag": {"type": "Bagging", "estimator": "single"},
+        "loop": {"type": "Bagging", "estimator": "loop"},
+    }
+
+    def ensemble(agent):
+        return build({"type": "AgreementEnsemble", "agents": [agent]}, "study", ROOT, tables)
+
+    [(name, bag)] = ensemble("bag").agents
+    assert (name, bag.estimator.variance) == ("bag", "identity")
+    with pytest.raises(InputError, match="'loop' contains itself"):
+        ensemble("loop")
+    with pytest.raises(InputError, match="Did you mean 'single'"):
+        ensemble("singel")
