@@ -9,7 +9,7 @@ def every_estimator():
         GaussianDiscriminant(),
         GaussianDiscriminant(covariance="full"),
         MLP(max_iter=60),
-        Bagging(n_estimators=3),
+        Bagging(),
         RandomSubspace(n_estimators=3, max_features=0.9),
         AgreementEnsemble([NaiveBayes(), MLP(max_iter=30)]),
     ]
