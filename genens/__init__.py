@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from genens.agents.aode import AODE
     from genens.agents.gaussian_discriminant import GaussianDiscriminant
     from genens.agents.mlp import MLP
     from genens.agents.naive_bayes import NaiveBayes
+    from genens.agents.pyro_agent import PyroAgent
+    from genens.agents.spode import SPODE
     from genens.ensembles.agreement import AgreementEnsemble
     from genens.ensembles.bagging import Bagging
     from genens.ensembles.schedules import Rounds
@@ -18,14 +21,17 @@ if TYPE_CHECKING:
     from genens.storage import load_model, save_model
 
 __all__ = [
+    "AODE",
     "MLP",
     "NUTS",
+    "SPODE",
     "SVI",
     "AgreementEnsemble",
     "Bagging",
     "GaussianDiscriminant",
     "InputError",
     "NaiveBayes",
+    "PyroAgent",
     "RandomSubspace",
     "Rounds",
     "load_model",
@@ -45,6 +51,9 @@ _HOMES = {
     "RandomSubspace": "ensembles.subspace",
     "Rounds": "ensembles.schedules",
     "SVI": "inference.svi",
+    "AODE": "agents.aode",
+    "PyroAgent": "agents.pyro_agent",
+    "SPODE": "agents.spode",
     "load_model": "storage",
     "recipe": "recipes",
     "save_model": "storage",

@@ -1,6 +1,18 @@
 """One quick instance of each estimator, for the tests that hold for all of them."""
 
-from genens import MLP, AgreementEnsemble, Bagging, GaussianDiscriminant, NaiveBayes, RandomSubspace
+from genens import (
+    AODE,
+    MLP,
+    SPODE,
+    SVI,
+    AgreementEnsemble,
+    Bagging,
+    GaussianDiscriminant,
+    NaiveBayes,
+    PyroAgent,
+    RandomSubspace,
+)
+from models.student_t import student_t
 
 
 def every_estimator():
@@ -8,6 +20,9 @@ def every_estimator():
         NaiveBayes(),
         GaussianDiscriminant(),
         GaussianDiscriminant(covariance="full"),
+        SPODE(),
+        AODE(),
+        PyroAgent(student_t, inference=SVI(max_steps=20)),
         MLP(max_iter=60),
         Bagging(),
         RandomSubspace(n_estimators=3, max_features=0.9),

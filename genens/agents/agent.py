@@ -12,6 +12,8 @@ class Agent(Estimator):
     """An estimator whose own fit is the fit of a single replica."""
 
     _kind: ClassVar[str] = "discriminative"
+    # Whether the learner honours ``Replicas.columns``; otherwise its replicas train one by one.
+    _masks_columns: ClassVar[bool] = False
 
     @abstractmethod
     def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
@@ -20,5 +22,9 @@ class Agent(Estimator):
     def _fit(self, problem: Problem, seed: int) -> Predictor:
         learner = self._learner(problem, Replicas.single(problem.table), seed)
         learner.fit(None)
-        self.n_iter_ = learner.n_iter
+        self._keep(learner, problem)
         return learner.predictor()
+
+    def _keep(self, learner: Learner, problem: Problem) -> None:
+        """Set the fitted attributes that the predictor does not hold."""
+        self.n_iter_ = learner.n_iter

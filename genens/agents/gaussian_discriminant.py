@@ -3,16 +3,15 @@
 from typing import Any, Literal
 
 from genens.agents.families.gaussian import GaussianFamily
-from genens.agents.generative import GenerativeAgent
+from genens.agents.generative import ClosedFormAgent
 from genens.data.problem import Problem, Replicas
-from genens.data.table import View
-from genens.data.views import Filled, Principal
+from genens.data.views import Filled, ModelledView, Principal
 from genens.errors import check_choice, check_integer, check_number
 from genens.stored import stored
 
 
 @stored("GaussianDiscriminant")
-class GaussianDiscriminant(GenerativeAgent):
+class GaussianDiscriminant(ClosedFormAgent):
     """A multivariate normal per class, on standardized, mean-filled, one-hot columns.
 
     Parameters
@@ -58,12 +57,12 @@ class GaussianDiscriminant(GenerativeAgent):
         self.device = device
         self.unlabeled_marker = unlabeled_marker
 
-    def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, View]:
+    def _family(self, problem: Problem, replicas: Replicas) -> tuple[GaussianFamily, ModelledView]:
         check_choice("covariance", self.covariance, ("tied", "full"))
         check_integer("n_components", self.n_components, 1)
         check_number("shrinkage", self.shrinkage, positive=True)
         table = problem.table
-        view: View
+        view: ModelledView
         if self.n_dimensions is None:
             view = table.shared(Filled.fit, True)
         else:

@@ -1,14 +1,25 @@
-"""What the generative agents share: their settings for inference, and the choice of learner."""
+"""What the generative agents share: the choice of inference, and what a fitted model can do."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
 from genens.agents.agent import Agent
-from genens.agents.generative_learners import EMLearner, Evidence, PyroLearner
-from genens.agents.protocol import Learner
-from genens.data.problem import Problem, Replicas
-from genens.data.table import View
+from genens.agents.evidence import Evidence
+from genens.agents.generative_learners import EMLearner, PyroLearner
+from genens.agents.generative_predictors import GenerativePredictor
+from genens.agents.mismatch import MismatchCheck, check_mismatch
+from genens.agents.posterior_record import record_posterior
+from genens.agents.protocol import Learner, Predictor
+from genens.data.devices import CPU
+from genens.data.problem import Problem, Replicas, resolve_seed
+from genens.data.table import Layout, Table
+from genens.data.views import ModelledView
 from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.inference.nuts import NUTS
 from genens.inference.svi import SVI
 
 
@@ -18,24 +29,125 @@ class GenerativeAgent(Agent):
     _kind = "generative"
     unlabeled_weight: float
     inference: Any
+
+    def _settings(self, problem: Problem) -> SVI | NUTS | None:
+        """Check the settings of inference, and return them; None stands for EM."""
+        check_number("unlabeled_weight", self.unlabeled_weight)
+        settings = self.inference
+        if not isinstance(settings, SVI | NUTS):
+            check_choice("inference", settings, ("em", "svi", "nuts"))
+            settings = {"em": None, "svi": SVI(), "nuts": NUTS()}[settings]
+        if problem.table.is_sparse:
+            raise InputError(f"{type(self).__name__} does not take sparse input.")
+        if isinstance(settings, NUTS) and problem.n_labels > 1:
+            raise InputError("NUTS takes a single target, not multi-label data.")
+        return settings
+
+    def _keep(self, learner: Learner, problem: Problem) -> None:
+        super()._keep(learner, problem)
+        settings = self._settings(problem)
+        self._posterior = record_posterior(learner, problem, settings, self._codec.classes)
+
+    def _density(self) -> GenerativePredictor:
+        check_is_fitted(self)
+        if self._codec.multilabel:
+            raise InputError(
+                "A multi-label fit has a model of the rows per label, not a joint one."
+            )
+        predictor: Predictor = self._predictor
+        assert isinstance(predictor, GenerativePredictor)
+        return predictor
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return each row's ``log p(x)``, in the units of ``X``."""
+        self._density()
+        return self._in_chunks(
+            lambda model, part: model.log_joint(part).logsumexp(1).cpu().numpy(), self._table(X)
+        )
+
+    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Any, np.ndarray]:
+        """Draw rows from the fitted model.
+
+        Returns
+        -------
+        X : ndarray or DataFrame of shape (n_samples, columns)
+        y : ndarray of shape (n_samples,)
+        """
+        check_integer("n_samples", n_samples, 1)
+        model = self._density()
+        table, classes = _simulate(model, self._schema.layout, n_samples, self._seed(random_state))
+        return self._schema.decode(table), self.classes_[classes]
+
+    def check_mismatch(self, X: Any, *, random_state: Any = None) -> MismatchCheck:
+        """Ask whether the rows of ``X`` look like rows that the fitted model would draw.
+
+        Unlabelled rows tend to hurt a model that fails this check. It needs no labels.
+
+        Returns
+        -------
+        MismatchCheck
+            ``mismatch`` is the verdict and ``checks`` the figures; printing it gives plain words.
+        """
+        model, table = self._density(), replace(self._table(X), device=CPU)
+        return check_mismatch(
+            table,
+            lambda n_rows, seed: _simulate(model, table.layout, n_rows, seed)[0],
+            self._seed(random_state),
+            fitted_to_all_rows=self.unlabeled_weight >= 1,
+        )
+
+    def to_arviz(self) -> Any:
+        """Return the posterior for ArviZ, with pointwise log-likelihood and predictive draws."""
+        check_is_fitted(self)
+        if self._posterior is None:
+            raise InputError(
+                "This fit has no posterior draws of a single model. Use inference='nuts' or "
+                "SVI(guide='mean-field'), with one target and at most one super-parent."
+            )
+        return self._posterior.to_arviz(self._seed(None))
+
+    def _seed(self, random_state: Any) -> int:
+        return resolve_seed(self.random_state if random_state is None else random_state)
+
+
+def _simulate(
+    model: GenerativePredictor, layout: Layout, n_rows: int, seed: int
+) -> tuple[Table, np.ndarray]:
+    x, classes = model.sample(n_rows, seed)
+    numeric, codes = model.view.inverse(x, layout)
+    return Table(numeric.numpy(), codes.numpy(), layout, CPU), classes.numpy()
+
+
+class ClosedFormAgent(GenerativeAgent):
+    """A generative agent of a built-in family, which EM can fit."""
+
     max_iter: int
     tol: float
 
     @abstractmethod
-    def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, View]:
+    def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, ModelledView]:
         """Return the family, and the view of the table that it models."""
 
     def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        check_number("unlabeled_weight", self.unlabeled_weight)
+        settings = self._settings(problem)
+        return self._learn(*self._family(problem, replicas), problem, replicas, settings, seed)
+
+    def _learn(
+        self,
+        family: Any,
+        view: ModelledView,
+        problem: Problem,
+        replicas: Replicas,
+        settings: SVI | NUTS | None,
+        seed: int,
+    ) -> EMLearner | PyroLearner:
         check_integer("max_iter", self.max_iter, 1)
         check_number("tol", self.tol)
-        if problem.table.is_sparse:
-            raise InputError(f"{type(self).__name__} does not take sparse input.")
-        if not isinstance(self.inference, SVI):
-            check_choice("inference", self.inference, ("em", "svi"))
-        family, view = self._family(problem, replicas)
         evidence = Evidence(problem, replicas, view, self.unlabeled_weight)
-        if self.inference == "em":
-            return EMLearner(family, evidence, self.max_iter, self.tol, seed)
-        settings = SVI() if self.inference == "svi" else self.inference
-        return PyroLearner(family, evidence, settings, seed)
+        em = EMLearner(family, evidence, self.max_iter, self.tol, seed)
+        if settings is None:
+            return em
+        if isinstance(settings, NUTS):
+            # Chains start at the mode.
+            em.fit(None)
+        return PyroLearner(family, evidence, settings, em.params, seed)

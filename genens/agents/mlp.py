@@ -41,6 +41,8 @@ class MLP(Agent):
         As for :class:`NaiveBayes`.
     """
 
+    _masks_columns = True
+
     def __init__(
         self,
         hidden: Sequence[int] = (64,),

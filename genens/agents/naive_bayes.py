@@ -5,16 +5,15 @@ from typing import Any, Literal
 import torch
 
 from genens.agents.families.naive import NaiveFamily
-from genens.agents.generative import GenerativeAgent
+from genens.agents.generative import ClosedFormAgent
 from genens.data.problem import Problem, Replicas
-from genens.data.table import View
 from genens.data.views import Cells
 from genens.errors import check_choice, check_number
 from genens.stored import stored
 
 
 @stored("NaiveBayes")
-class NaiveBayes(GenerativeAgent):
+class NaiveBayes(ClosedFormAgent):
     """Naive Bayes with normal numeric columns and categorical ones; missing cells are summed out.
 
     Parameters
@@ -27,7 +26,7 @@ class NaiveBayes(GenerativeAgent):
         Pseudo-rows that pull each variance toward its column's overall variance.
     smoothing : float
         The pseudo-count of each category in each class.
-    inference : {"em", "svi"} or SVI
+    inference : {"em", "svi", "nuts"}, SVI or NUTS
     max_iter : int
         The most EM iterations.
     tol : float
@@ -37,6 +36,8 @@ class NaiveBayes(GenerativeAgent):
     unlabeled_marker : object
         The value in ``y`` that means unknown, besides ``None`` and NaN.
     """
+
+    _masks_columns = True
 
     def __init__(
         self,
@@ -63,17 +64,23 @@ class NaiveBayes(GenerativeAgent):
         self.device = device
         self.unlabeled_marker = unlabeled_marker
 
-    def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, View]:
+    def _family(self, problem: Problem, replicas: Replicas) -> tuple[NaiveFamily, Cells]:
         check_choice("variance", self.variance, ("per-class", "shared", "identity"))
-        check_number("shrinkage", self.shrinkage, positive=True)
-        check_number("smoothing", self.smoothing, positive=True)
-        table, levels = problem.table, problem.table.layout.levels
-        view = table.shared(Cells.fit, True, self.variance != "identity")
-        # A constant column would favour the largest class, whose variance there is the smallest.
-        used = torch.cat([view.varies, view.varies.new_ones(len(levels))])[None]
-        if replicas.columns is not None:
-            used = (used & replicas.columns).repeat_interleave(problem.n_labels, dim=0)
-        numbers = table.view(view)[:, : table.layout.n_numeric]
-        complete = numbers.numel() > 0 and not numbers.isnan().any()
-        family = NaiveFamily(levels, self.variance, self.shrinkage, self.smoothing, used, complete)
-        return family, view
+        return naive_family(problem, replicas, self.variance, self.shrinkage, self.smoothing)
+
+
+def naive_family(
+    problem: Problem, replicas: Replicas, variance: str, shrinkage: float, smoothing: float
+) -> tuple[NaiveFamily, Cells]:
+    check_number("shrinkage", shrinkage, positive=True)
+    check_number("smoothing", smoothing, positive=True)
+    table, levels = problem.table, problem.table.layout.levels
+    view = table.shared(Cells.fit, variance != "identity")
+    # A constant column would favour the largest class, whose variance there is the smallest.
+    used = torch.cat([view.varies, view.varies.new_ones(len(levels))])[None]
+    if replicas.columns is not None:
+        used = (used & replicas.columns).repeat_interleave(problem.n_labels, dim=0)
+    numbers = table.view(view)[:, : table.layout.n_numeric]
+    complete = numbers.numel() > 0 and not numbers.isnan().any()
+    family = NaiveFamily(levels, variance, shrinkage, smoothing, used, complete)
+    return family, view

@@ -53,7 +53,7 @@ class Schema:
         )
         return Layout(
             sources=(*numeric, *categorical),
-            levels=tuple(len(self.columns[at].categories) for at in categorical),
+            categories=tuple(self.columns[at].categories for at in categorical),
             input_names=tuple(column.name for column in self.columns),
             n_inputs=self.n_columns,
         )
@@ -82,6 +82,19 @@ class Schema:
             else:
                 codes[:, at - n_numeric] = column.codes(cells)
         return Table(numeric, codes, self.layout, device)
+
+    def decode(self, table: Table) -> Any:
+        """Return the used columns: a DataFrame, or an array where the input was one of numbers."""
+        layout = self.layout
+        if not self.named and layout.n_numeric == self.n_columns:
+            return table.numeric
+        cells: list[Any] = list(table.numeric.T)
+        for codes, categories in zip(table.codes.T, layout.categories, strict=True):
+            cells.append(pd.Categorical.from_codes(codes - 1, list(categories)))
+        frame = pd.DataFrame(dict(zip(layout.sources, cells, strict=True))).sort_index(axis=1)
+        if self.named:
+            return frame.rename(columns=dict(enumerate(layout.input_names)))
+        return frame.reindex(columns=range(self.n_columns))
 
     def describe(self) -> pd.DataFrame:
         """Return what was done with each column."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Protocol, TypeVar
 
@@ -37,9 +38,13 @@ class Layout:
     """How a table's columns, numeric ones first, relate to the user's."""
 
     sources: tuple[int, ...]
-    levels: tuple[int, ...]
+    categories: tuple[tuple[str, ...], ...]
     input_names: tuple[str, ...]
     n_inputs: int
+
+    @cached_property
+    def levels(self) -> tuple[int, ...]:
+        return tuple(map(len, self.categories))
 
     @property
     def n_numeric(self) -> int:
@@ -48,6 +53,10 @@ class Layout:
     def name(self, column: int) -> str:
         source = self.sources[column]
         return self.input_names[source] if self.input_names else f"x{source}"
+
+    def level_names(self) -> list[str]:
+        columns = enumerate(self.categories, start=self.n_numeric)
+        return [f"{self.name(at)}={value}" for at, values in columns for value in values]
 
     def locate(self, selector: Any) -> tuple[int, ...]:
         """Return the columns that a user's names, positions, slice or mask stand for."""
@@ -123,6 +132,6 @@ def _select(table: Table, columns: tuple[int, ...]) -> Table:
     narrowed = replace(
         layout,
         sources=tuple(layout.sources[at] for at in columns),
-        levels=tuple(layout.levels[at] for at in categorical),
+        categories=tuple(layout.categories[at] for at in categorical),
     )
     return Table(table.numeric[:, numeric], table.codes[:, categorical], narrowed, table.device)

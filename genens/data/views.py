@@ -1,13 +1,28 @@
 """Views of a dense table, fitted on all of its rows, labelled or not."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from genens.data.table import Table
+from genens.data.table import Layout, Table, View
 from genens.stored import stored
+
+
+class ModelledView(View, Protocol):
+    """A view that a generative model describes, with the way back to the user's columns."""
+
+    def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        """Return the numeric block and the codes of rows in this view."""
+        ...
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        """Return what turns each row's log density into one in the user's units."""
+        ...
+
+    def names(self, layout: Layout) -> list[str]: ...
 
 
 def one_hot(codes: Tensor, levels: tuple[int, ...]) -> Tensor:
@@ -33,13 +48,13 @@ class Cells:
     varies: Tensor
 
     @classmethod
-    def fit(cls, table: Table, center: bool, rescale: bool) -> "Cells":
+    def fit(cls, table: Table, rescale: bool) -> "Cells":
         numeric = table.tensor(table.numeric)
         mean = numeric.nanmean(0).nan_to_num()
         spread = (numeric - mean).square_().nanmean(0).sqrt()
         # Rounding in the mean leaves a constant column a trace of spread.
         varies = spread > 1e-12 * mean.abs()
-        return cls(mean * center, torch.where(varies & rescale, spread, 1.0), varies)
+        return cls(mean, torch.where(varies & rescale, spread, 1.0), varies)
 
     def transform(self, table: Table) -> Tensor:
         numbers = (table.tensor(table.numeric) - self.mean).div_(self.scale)
@@ -47,6 +62,17 @@ class Cells:
             return numbers
         codes = table.tensor(table.codes).double()
         return torch.cat([numbers, torch.where(codes > 0, codes - 1, torch.nan)], dim=1)
+
+    def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        numbers, codes = x.tensor_split([layout.n_numeric], dim=1)
+        numbers = torch.where(self.varies, numbers * self.scale, 0.0) + self.mean
+        return numbers, (codes + 1).nan_to_num().long()
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        return -(~x[:, : len(self.scale)].isnan() * self.scale.log()).sum(1)
+
+    def names(self, layout: Layout) -> list[str]:
+        return [layout.name(column) for column in range(len(layout.sources))]
 
 
 @stored("filled-view")
@@ -65,7 +91,7 @@ class Filled:
 
     @classmethod
     def fit(cls, table: Table, standardize: bool) -> "Filled":
-        cells = table.shared(Cells.fit, True, True)
+        cells = table.shared(Cells.fit, True)
         shares = _indicators(table).nanmean(0).nan_to_num()
         mean = torch.cat([cells.mean, shares])
         scale = torch.cat([cells.scale, torch.ones_like(shares)])
@@ -79,7 +105,7 @@ class Filled:
             ]
         )
         shift, scale = (mean, scale) if standardize else (0 * mean, torch.ones_like(mean))
-        return cls(mean[kept], shift[kept], scale[kept], kept, columns[kept])
+        return cls(mean, shift[kept], scale[kept], kept, columns[kept])
 
     def transform(self, table: Table) -> Tensor:
         values = table.tensor(table.numeric)
@@ -87,7 +113,25 @@ class Filled:
             values = torch.cat([values, _indicators(table)], dim=1)
         if len(self.kept) < values.shape[1]:
             values = values[:, self.kept]
-        return torch.where(values.isnan(), self.mean, values).sub_(self.shift).div_(self.scale)
+        return (
+            torch.where(values.isnan(), self.mean[self.kept], values)
+            .sub_(self.shift)
+            .div_(self.scale)
+        )
+
+    def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        values = self.mean.repeat(len(x), 1)
+        values[:, self.kept] = x * self.scale + self.shift
+        numbers, *indicators = values.split([layout.n_numeric, *layout.levels], dim=1)
+        codes = [1 + column.argmax(1, keepdim=True) for column in indicators]
+        return numbers, torch.cat([self.kept.new_empty(len(x), 0), *codes], dim=1)
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        return -self.scale.log().sum().expand(len(x))
+
+    def names(self, layout: Layout) -> list[str]:
+        names = [*map(layout.name, range(layout.n_numeric)), *layout.level_names()]
+        return [names[at] for at in self.kept.tolist()]
 
 
 def _indicators(table: Table) -> Tensor:
@@ -112,6 +156,16 @@ class Principal:
 
     def transform(self, table: Table) -> Tensor:
         return table.view(self.base) @ self.axes
+
+    def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        return self.base.inverse(x @ self.axes.T, layout)
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        """A projection has no density in the user's units."""
+        return x.new_zeros(len(x))
+
+    def names(self, layout: Layout) -> list[str]:
+        return [f"pc{at + 1}" for at in range(self.axes.shape[1])]
 
 
 def _principal_axes(table: Table) -> tuple[Tensor, Tensor]:

@@ -59,6 +59,10 @@ class ExponentialFamily(ABC):
     def log_prior(self, params: Params) -> Tensor:
         """Return the log prior density ``(batch,)``."""
 
+    @abstractmethod
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        """Name the axes of each sample site."""
+
     def scores(self, coefficients: Tensor, features: Any) -> Tensor:
         """Return log densities ``(batch, states, rows)``, less any term that all states share."""
         return matmul(coefficients.flatten(0, 1), features.T).unflatten(0, coefficients.shape[:2])

@@ -14,6 +14,9 @@ from torch import Tensor
 
 from genens.inference.family import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Family, Params
 
+# How deeply a family may nest plates of its own.
+MAX_PLATES = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Observations:
@@ -65,6 +68,12 @@ class Program:
     def at(self, params: Params) -> tuple[Tensor, Any]:
         """Return the class shares and ``p(x | class)`` at given values of the parameters."""
         return poutine.condition(self.parameters, data=params)()
+
+    def simulate(self, params: Params, n_rows: int) -> tuple[Tensor, Tensor]:
+        """Draw rows and their classes at given values of the parameters."""
+        shares, likelihood = self.at(params)
+        classes = dist.Categorical(shares).sample((n_rows,))
+        return likelihood.sample((n_rows,))[torch.arange(n_rows), classes].double(), classes
 
 
 @contextmanager

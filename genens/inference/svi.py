@@ -1,6 +1,7 @@
 """Stochastic variational inference for any family: a MAP point or a mean-field posterior."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.inference.family import Params
-from genens.inference.program import Observations, Program, isolated
+from genens.inference.program import MAX_PLATES, Observations, Program, isolated
 from genens.progress import track
 from genens.stored import stored
 
@@ -76,18 +77,28 @@ def fit_svi(
 
 def _ascend(settings: SVI, program: Program, guide: Any, rows: Observations, steps: int) -> None:
     optimizer = torch.optim.Adam(guide.parameters(), settings.learning_rate, betas=(0.9, 0.99))
-    elbo = TraceEnum_ELBO(max_plate_nesting=1, strict_enumeration_warning=False)
+    elbo = TraceEnum_ELBO(max_plate_nesting=MAX_PLATES, strict_enumeration_warning=False)
     for step in track("Fitting by SVI", range(steps)):
         optimizer.param_groups[0]["lr"] = settings.learning_rate * _FINAL_RATE ** (step / steps)
         optimizer.zero_grad()
-        loss = elbo.differentiable_loss(program, guide, _minibatch(rows, settings.batch_size))
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Encountered (NaN|.inf)")
+                batch = _minibatch(rows, settings.batch_size)
+                loss = elbo.differentiable_loss(program, guide, batch)
+        except (ValueError, torch.linalg.LinAlgError) as error:
+            raise _not_finite(step, f" ({str(error).splitlines()[0]})") from error
         if not math.isfinite(loss.item()):
-            raise InputError(
-                f"The SVI loss is {loss.item()} at step {step}. Lower learning_rate, standardize "
-                "the columns, or give the family a support that covers every value in X."
-            )
+            raise _not_finite(step, "")
         loss.backward()
         optimizer.step()
+
+
+def _not_finite(step: int, cause: str) -> InputError:
+    return InputError(
+        f"The SVI loss is not finite at step {step}{cause}. Lower SVI(learning_rate=...), "
+        "standardize the columns, keep scales positive, and cover every value of X in the support."
+    )
 
 
 def _minibatch(rows: Observations, size: int) -> Observations:

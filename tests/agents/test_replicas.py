@@ -5,7 +5,7 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from genens import MLP, GaussianDiscriminant, NaiveBayes
+from genens import AODE, MLP, GaussianDiscriminant, NaiveBayes
 from genens.agents.protocol import Guide
 from genens.agents.start import start
 from genens.data.problem import Replicas
@@ -14,6 +14,7 @@ from tests.tables import keep, mixed, problem_of
 
 AGENTS = [
     NaiveBayes(),
+    AODE(max_parents=3),
     GaussianDiscriminant(),
     GaussianDiscriminant(covariance="full", n_components=2),
     MLP(hidden=(8, 4), max_iter=15),

@@ -9,8 +9,9 @@ from pyro import poutine
 from pyro.infer import TraceEnum_ELBO
 from torch.distributions import biject_to
 
-from genens import SVI, GaussianDiscriminant, NaiveBayes
-from genens.agents.generative_learners import Evidence, labeled_start
+from genens import AODE, SPODE, SVI, GaussianDiscriminant, NaiveBayes
+from genens.agents.evidence import Evidence
+from genens.agents.generative_learners import labeled_start
 from genens.agents.protocol import Guide
 from genens.data.problem import Replicas
 from genens.inference import em as em_module
@@ -32,6 +33,10 @@ FAMILIES = {
     "one-dimension": (GaussianDiscriminant(covariance="full", n_dimensions=1), X_MIXED),
     "tied-mixture": (GaussianDiscriminant(n_components=2), X_NUMBERS),
     "full-mixture": (GaussianDiscriminant(covariance="full", n_components=2), X_NUMBERS),
+    "numeric-parent": (SPODE(parent="mass"), X_MIXED),
+    "categorical-parent": (SPODE(parent="round", parent_shrinkage=2.0), X_MIXED),
+    "two-parents-complete": (AODE(max_parents=2), X_NUMBERS),
+    "all-categorical-parents": (AODE(), X_MIXED[["colour", "round"]]),
 }
 SETTINGS = {"semi": (1.0, False), "agreeing": (0.3, True), "supervised": (0.0, False)}
 
@@ -47,7 +52,12 @@ class Case:
         replicas = Replicas(weight, visible, (0, 1))
         consensus = torch.tensor(rng.dirichlet(np.ones(3), (2, 60, 1)))
         self.guide = Guide(consensus, 0.7) if agreeing else None
-        self.family, view = agent._family(problem, replicas)
+        if isinstance(agent, SPODE | AODE):
+            self.family, view, replicas = agent._parent_family(problem, replicas)
+            if agreeing:
+                self.guide = Guide(consensus.repeat_interleave(len(replicas) // 2, dim=0), 0.7)
+        else:
+            self.family, view = agent._family(problem, replicas)
         self.evidence = Evidence(problem, replicas, view, unlabeled_weight)
         self.start = labeled_start(self.family, self.evidence, 0)
         self.em = EM(self.family, self.evidence.blocks(1, unlabeled_weight, self.guide))

@@ -167,6 +167,16 @@ class GaussianFamily(ExponentialFamily):
         shift = (root[:, None] if self.tied else root) @ noise
         return {**params, "loc": loc + shift[..., 0] / self.n_features**0.5}
 
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        state = "class" if self.n_components == 1 else "class_component"
+        own = () if self.tied else (state,)
+        return {
+            "loc": (state, "feature"),
+            "precision": (*own, "feature"),
+            "coupling": (*own, "feature_pair"),
+            "mixture": ("class", "component"),
+        }
+
 
 def _invert(triangle: Tensor) -> Tensor:
     identity = torch.eye(triangle.shape[-1], dtype=triangle.dtype, device=triangle.device)

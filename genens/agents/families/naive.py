@@ -11,7 +11,7 @@ from torch import Tensor
 
 from genens.agents.families import priors
 from genens.agents.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
-from genens.data.views import level_columns, one_hot
+from genens.data import views
 from genens.inference.family import ExponentialFamily, Params
 from genens.stored import stored
 
@@ -45,7 +45,7 @@ def split_cells(cells: Tensor, levels: tuple[int, ...]) -> tuple[Tensor, Tensor]
     """Return the numbers, and the indicators of the categories."""
     numbers, codes = cells.tensor_split([cells.shape[-1] - len(levels)], dim=-1)
     rows = (codes + 1).nan_to_num().long().flatten(0, -2)
-    return numbers, one_hot(rows, levels).unflatten(0, cells.shape[:-1])
+    return numbers, views.one_hot(rows, levels).unflatten(0, cells.shape[:-1])
 
 
 @stored("naive-family")
@@ -69,24 +69,27 @@ class NaiveFamily(ExponentialFamily):
     complete: bool
 
     def __call__(self, n_classes: int, n_features: int) -> IndependentCells:
-        shape = (n_classes, self.n_numeric)
-        loc, precision, log_levels = (
-            torch.zeros(shape),
-            torch.ones(shape),
-            torch.zeros(n_classes, 0),
-        )
-        if self.n_numeric:
-            if self.variance != "identity":
-                own = shape if self.variance == "per-class" else shape[1:]
-                prior = dist.Gamma(*priors.precision_prior(self.variance_pseudo_rows))
-                precision = pyro.sample("precision", prior.expand(own).to_event(len(own)))
-            spread = (MEAN_PSEUDO_ROWS * precision).rsqrt().expand(shape)
-            loc = pyro.sample("loc", dist.Normal(0.0, spread).to_event(2))
+        loc, scale = self.sample_normals(n_classes)
+        log_levels = torch.zeros(n_classes, 0)
         if self.levels:
             pseudo_counts = self._pseudo_counts.expand(n_classes, -1)
             weights = pyro.sample("level_weight", priors.level_prior(pseudo_counts))
-            log_levels = priors.level_log_probabilities(weights, self._level_columns)
-        return IndependentCells(loc, precision.rsqrt(), log_levels, self.levels, self.used[0])
+            log_levels = priors.level_log_probabilities(weights, self.level_columns)
+        return IndependentCells(loc, scale, log_levels, self.levels, self.used[0])
+
+    def sample_normals(self, n_classes: int) -> tuple[Tensor, Tensor]:
+        """Sample the means and deviations ``(classes, numeric columns)``."""
+        shape = (n_classes, self.n_numeric)
+        precision = torch.ones(shape)
+        if not self.n_numeric:
+            return precision, precision
+        if self.variance != "identity":
+            own = shape if self.variance == "per-class" else shape[1:]
+            prior = dist.Gamma(*priors.precision_prior(self.variance_pseudo_rows))
+            precision = pyro.sample("precision", prior.expand(own).to_event(len(own)))
+        scale = precision.rsqrt().expand(shape)
+        loc = pyro.sample("loc", dist.Normal(0.0, scale / MEAN_PSEUDO_ROWS**0.5).to_event(2))
+        return loc, scale
 
     @property
     def n_numeric(self) -> int:
@@ -94,30 +97,30 @@ class NaiveFamily(ExponentialFamily):
 
     @property
     def width(self) -> int:
-        return sum(self._sizes)
+        return sum(self.sizes)
 
     @property
     def tolerates_rounding(self) -> bool:
         return self.variance != "identity" and self.variance_pseudo_rows >= 1
 
     @property
-    def _sizes(self) -> list[int]:
+    def sizes(self) -> list[int]:
         n = self.n_numeric
         return [n, n, 1 if self.complete else n, sum(self.levels)]
 
     @cached_property
-    def _level_columns(self) -> Tensor:
-        return level_columns(self.levels, self.used.device)
+    def level_columns(self) -> Tensor:
+        return views.level_columns(self.levels, self.used.device)
 
     @cached_property
     def _pseudo_counts(self) -> Tensor:
-        return torch.full_like(self._level_columns, self.level_pseudo_count, dtype=torch.float64)
+        return torch.full_like(self.level_columns, self.level_pseudo_count, dtype=torch.float64)
 
     @cached_property
-    def _used(self) -> tuple[Tensor, Tensor]:
+    def masks(self) -> tuple[Tensor, Tensor]:
         """Masks of the numbers and of the indicators, as ``(batch or 1, 1, columns)``."""
         numeric, categorical = self.used[:, None].double().tensor_split([self.n_numeric], dim=2)
-        return numeric, categorical[..., self._level_columns]
+        return numeric, categorical[..., self.level_columns]
 
     def features(self, x: Tensor) -> Tensor:
         numbers, indicators = split_cells(x, self.levels)
@@ -135,23 +138,27 @@ class NaiveFamily(ExponentialFamily):
             return torch.ones_like(loc)
         return params["precision"].view(len(loc), -1, self.n_numeric).expand_as(loc)
 
+    def normal_terms(self, params: Params) -> list[Tensor]:
+        """Return the coefficients of ``x``, ``x²`` and ``observed``."""
+        loc, precision, used = params["loc"], self.precision(params), self.masks[0]
+        constant = 0.5 * used * (precision.log() - LOG_2PI - precision * loc.square())
+        return [used * precision * loc, -0.5 * used * precision, self.per_observed(constant)]
+
+    def per_observed(self, per_column: Tensor) -> Tensor:
+        return per_column.sum(-1, keepdim=True) if self.complete else per_column
+
     def coefficients(self, params: Params) -> Tensor:
-        parts = []
-        if self.n_numeric:
-            loc, precision, used = params["loc"], self.precision(params), self._used[0]
-            constant = 0.5 * used * (precision.log() - LOG_2PI - precision * loc.square())
-            constant = constant.sum(2, keepdim=True) if self.complete else constant
-            parts += [used * precision * loc, -0.5 * used * precision, constant]
+        parts = self.normal_terms(params) if self.n_numeric else []
         if self.levels:
-            log_levels = priors.level_log_probabilities(params["level_weight"], self._level_columns)
-            parts.append(self._used[1] * log_levels)
+            log_levels = priors.level_log_probabilities(params["level_weight"], self.level_columns)
+            parts.append(self.masks[1] * log_levels)
         return torch.cat(parts, dim=2)
 
     def maximize(self, statistics: Tensor, shared: Tensor | None) -> Params:
-        sums, squares, counts, level_counts = statistics.split(self._sizes, dim=2)
+        sums, squares, counts, level_counts = statistics.split(self.sizes, dim=2)
         params = {}
         if self.n_numeric:
-            sums, squares, counts = (part * self._used[0] for part in (sums, squares, counts))
+            sums, squares, counts = (part * self.masks[0] for part in (sums, squares, counts))
             params["loc"] = sums / (counts + MEAN_PSEUDO_ROWS)
             # Each class's mean adds a row to the denominator, and the prior counted one of them.
             scatter, rows = squares - sums * params["loc"], counts + 1
@@ -162,18 +169,19 @@ class NaiveFamily(ExponentialFamily):
                 params["precision"] = (rows - 1 + pseudo_rows) / (scatter + pseudo_rows)
         if self.levels:
             params["level_weight"] = priors.level_mode(
-                level_counts * self._used[1], self._pseudo_counts, self._level_columns
+                level_counts * self.masks[1], self._pseudo_counts, self.level_columns
             )
         return params
 
-    def log_prior(self, params: Params) -> Tensor:
-        total: Any = 0.0
-        if self.n_numeric:
-            spread = MEAN_PSEUDO_ROWS * self.precision(params)
-            total += priors.normal_log_density(params["loc"], spread)
-        if "precision" in params:
+    def normals_log_prior(self, params: Params) -> Tensor:
+        total = priors.normal_log_density(params["loc"], MEAN_PSEUDO_ROWS * self.precision(params))
+        if self.variance != "identity":
             shape, rate = priors.precision_prior(self.variance_pseudo_rows)
             total += priors.gamma_log_density(params["precision"], shape, rate)
+        return total
+
+    def log_prior(self, params: Params) -> Tensor:
+        total: Any = self.normals_log_prior(params) if self.n_numeric else 0.0
         if self.levels:
             total += priors.gamma_log_density(params["level_weight"], 1 + self._pseudo_counts, 1.0)
         return total
@@ -183,3 +191,8 @@ class NaiveFamily(ExponentialFamily):
 
     def for_new_rows(self) -> "NaiveFamily":
         return replace(self, complete=False)
+
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        per_class = ("class", "numeric_feature")
+        precision = per_class if self.variance == "per-class" else per_class[1:]
+        return {"loc": per_class, "precision": precision, "level_weight": ("class", "level")}
