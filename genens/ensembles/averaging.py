@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from genens.agents.agent import Agent
-from genens.agents.generative_learners import log_mean, spread
+from genens.agents.generative_predictors import log_mean, spread
 from genens.agents.naive_bayes import NaiveBayes
 from genens.agents.protocol import Guide, Learner, Predictor
 from genens.agents.start import check_agent, kind_of, start
