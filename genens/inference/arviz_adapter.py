@@ -23,7 +23,7 @@ def inference_data(
         import arviz
     import xarray
 
-    datasets = {}
+    datasets: dict[str, Any] = {}
     for group, arrays in groups.items():
         leading = () if group == _NOT_SAMPLED else ("chain", "draw")
         named = dims.get(group, {})

@@ -73,8 +73,8 @@ class Posterior:
             **self.coords,
         }
         dims = {name: _distinct(axes, coords) for name, axes in dims.items() if name in self.draws}
-        cells = {"x": ("row", "feature")}
-        group_dims = {
+        cells: dict[str, tuple[str, ...]] = {"x": ("row", "feature")}
+        group_dims: dict[str, dict[str, tuple[str, ...]]] = {
             "posterior": dims,
             "log_likelihood": {"x": ("row",)},
             "posterior_predictive": cells,

@@ -1,5 +1,6 @@
 """The program's posterior as a sampler needs it: a quick function of one unconstrained vector."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -113,8 +114,8 @@ class Potential:
     def _evaluate(self, position: Tensor) -> tuple[Tensor, Tensor]:
         try:
             energy, gradient = self._slope(self._centre + self._along_axes(position))
-        except torch.linalg.LinAlgError:
-            # The sampler counts this as a divergence.
+        except RuntimeError:
+            # A factorization failed far from the mode. The sampler counts this as a divergence.
             return position.new_tensor(torch.nan), torch.zeros_like(position)
         return energy, self._along_axes(gradient)
 
@@ -154,13 +155,20 @@ def _unconstrain(site: dict[str, Any]) -> Tensor:
 
 
 def _recorded(function: Callable[[Tensor], Any], example: Tensor) -> Callable[[Tensor], Any]:
-    """Record the tensor operations of ``function``, to replay them without Pyro or autograd."""
+    """Record the tensor operations of ``function``, to replay them without Python or autograd."""
     function(example)  # Fills the family's caches, and lets its own errors through.
     try:
-        graph = make_fx(function)(example)
+        with warnings.catch_warnings():
+            # TorchScript is deprecated, but its successor needs a C++ compiler and many seconds.
+            warnings.simplefilter("ignore")
+            # Unlike TorchScript's tracer, make_fx refuses a branch on a tensor's value.
+            graph = make_fx(lambda flat: function(flat))(example)
+            script = torch.jit.trace(graph, example, check_trace=False, strict=False)
     except RuntimeError:
-        # The family branches on a tensor's value, so no single recording is right.
         return function
-    graph.graph.eliminate_dead_code()
-    graph.recompile()
-    return graph.forward
+
+    def replay(flat: Tensor) -> Any:
+        with torch.jit.optimized_execution(False):
+            return script(flat)
+
+    return replay
