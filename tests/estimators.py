@@ -22,7 +22,7 @@ def every_estimator():
         GaussianDiscriminant(covariance="full"),
         SPODE(),
         AODE(),
-        PyroAgent(student_t, inference=SVI(max_steps=20)),
+        PyroAgent(student_t, inference=SVI(max_steps=24, learning_rate=0.3)),
         MLP(max_iter=60),
         Bagging(),
         RandomSubspace(n_estimators=3, max_features=0.9),

@@ -1,3 +1,6 @@
+import re
+
+import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from genens import SVI, AgreementEnsemble, NaiveBayes
@@ -15,7 +18,7 @@ def exemptions(estimator):
     return {k: v for k, v in EXEMPT.items() if not (without_marker and "classes" in k)}
 
 
-@parametrize_with_checks(
+checks = parametrize_with_checks(
     [
         *every_estimator(),
         NaiveBayes(variance="shared", inference=SVI(max_steps=2), unlabeled_marker=None),
@@ -24,5 +27,13 @@ def exemptions(estimator):
     expected_failed_checks=exemptions,
     xfail_strict=True,
 )
+
+
+def short_id(value):
+    """A function's address in an id would differ between test workers."""
+    return re.sub(r"at0x[0-9a-f]+", "", checks.kwargs["ids"](value))[:70]
+
+
+@pytest.mark.parametrize(*checks.args, ids=short_id)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -6,6 +6,7 @@ from typing import Any
 from genens.agents.evidence import Evidence
 from genens.agents.generative import GenerativeAgent
 from genens.agents.generative_learners import PyroLearner
+from genens.agents.naive_bayes import NaiveBayes
 from genens.agents.protocol import Learner
 from genens.data.problem import Problem, Replicas
 from genens.data.views import Filled
@@ -58,7 +59,11 @@ class PyroAgent(GenerativeAgent):
         if problem.n_labels > 1:
             raise InputError("PyroAgent takes a single target, not multi-label data.")
         view = problem.table.shared(Filled.fit, bool(self.standardize))
+        x = problem.table.view(view)
+        if (x == x[0]).all():
+            # No column varies, so only the class shares are left to learn.
+            return NaiveBayes()._learner(problem, replicas, seed)
         evidence = Evidence(problem, replicas, view, self.unlabeled_weight)
         program = Program(self.family, problem.n_classes, evidence.n_features)
-        check_family(program, problem.table.view(view))
+        check_family(program, x)
         return PyroLearner(self.family, evidence, settings, None, seed)

@@ -33,7 +33,7 @@ def kind_of(agent: Any) -> str:
 
 def start(agent: Any, problem: Problem, replicas: Replicas, seed: int) -> Learner:
     """Return an untrained learner. An agent's own ``random_state`` wins over ``seed``."""
-    if replicas.columns is not None and not getattr(agent, "_masks_columns", False):
+    if replicas.columns is not None and not (isinstance(agent, Agent) and agent._masks_columns):
         return ColumnwiseLearner(agent, problem, replicas, seed)
     if not isinstance(agent, Agent):
         return ClassifierLearner(agent, problem, replicas, seed)

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import pyro
 import torch
 from pyro.infer import TraceEnum_ELBO
 from pyro.infer.autoguide import AutoDelta, AutoNormal, init_to_median, init_to_value
@@ -82,7 +83,8 @@ def _ascend(settings: SVI, program: Program, guide: Any, rows: Observations, ste
         optimizer.param_groups[0]["lr"] = settings.learning_rate * _FINAL_RATE ** (step / steps)
         optimizer.zero_grad()
         try:
-            with warnings.catch_warnings():
+            # Pyro's checks are slow, and the first step shows what they would find.
+            with warnings.catch_warnings(), pyro.validation_enabled(step == 0):
                 warnings.filterwarnings("ignore", "Encountered (NaN|.inf)")
                 batch = _minibatch(rows, settings.batch_size)
                 loss = elbo.differentiable_loss(program, guide, batch)
