@@ -58,7 +58,7 @@ _HOMES = {
     "recipe": "recipes",
     "save_model": "storage",
 }
-_SUBPACKAGES = ("consensus", "datasets")
+_SUBPACKAGES = ("consensus", "datasets", "metrics")
 
 
 def __getattr__(name: str) -> Any:
