@@ -10,7 +10,10 @@ from genens.errors import InputError, nearest
 
 _GENERATORS = {"ringnorm": ringnorm, "uniringnorm": uniringnorm}
 # Each kind of stored set: its subfolder, its suffix and its target.
-_SHELVES = (("tables", ".csv.xz", "class"),)
+_SHELVES = (
+    ("tables", ".csv.xz", "class"),
+    *(("multilabel", f".arff{packing}", None) for packing in ("", ".gz", ".bz2", ".xz")),
+)
 
 
 def load(name: str, *, random_state: Any = 0) -> Dataset:
@@ -20,8 +23,9 @@ def load(name: str, *, random_state: Any = 0) -> Dataset:
     ----------
     name : str
         ``"ringnorm"`` and ``"uniringnorm"`` are generated. Any other is the file
-        ``tables/<name>.csv.xz``, whose target is ``class``, in the folder that the environment
-        variable ``GENENS_DATA`` names. ``"tables/<name>"`` always means the file.
+        ``tables/<name>.csv.xz``, whose target is ``class``, or ``multilabel/<name>.arff``, plain
+        or compressed, in the folder that the environment variable ``GENENS_DATA`` names.
+        ``"tables/<name>"`` and ``"multilabel/<name>"`` always mean the file.
     random_state : int, generator or None
         The draw of a generated set. The default gives the same rows every time.
 
@@ -59,7 +63,7 @@ def _not_found(name: str, folder: str | None, files: list[str]) -> str:
     names = [
         own if own not in _GENERATORS else full for own, full in zip(short, files, strict=True)
     ]
-    patterns = " or ".join(f"{shelf}/<name>{suffix}" for shelf, suffix, _ in _SHELVES)
+    patterns = "tables/<name>.csv.xz or multilabel/<name>.arff"
     if names:
         stored = f"In {folder}: {', '.join(names)}."
     elif folder:

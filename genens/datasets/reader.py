@@ -1,16 +1,18 @@
 """A file as features and a target."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
+from scipy import sparse
 
+from genens.datasets.arff import ArffTable, read_arff
+from genens.datasets.arff_labels import declared_labels
 from genens.datasets.cells import CellReader
-from genens.datasets.formats import read_table
-from genens.datasets.table import FileOptions, TextTable
-from genens.datasets.target import find_column, read_classes, read_labels
-from genens.errors import InputError
+from genens.datasets.formats import as_path, is_arff, read_table
+from genens.datasets.table import FileOptions, listed
+from genens.datasets.target import Target, find_columns, read_classes, read_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,18 +21,26 @@ class Dataset:
 
     Attributes
     ----------
-    X : DataFrame of shape (rows, features)
+    X : DataFrame or CSR array of shape (rows, features)
         Columns of numbers are numeric and the others are text. Missing cells are NaN.
+        An ARFF file's nominal attributes are categorical, and its sparse rows stay sparse.
     y : Series of shape (rows,), DataFrame of shape (rows, labels), or None
         The classes, missing where a row is unlabelled: nullable integers if all are whole
         numbers, else strings. Several targets come as columns of 0, 1 and NaN.
     notes : tuple of str
         What the reader decided, a sentence each.
+    feature_names : tuple of str
+        The names of the columns of ``X``, even if it is sparse.
     """
 
-    X: pd.DataFrame
+    X: pd.DataFrame | sparse.csr_array
     y: pd.Series | pd.DataFrame | None
     notes: tuple[str, ...] = ()
+    feature_names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.X, pd.DataFrame):
+            object.__setattr__(self, "feature_names", tuple(self.X.columns))
 
 
 def read(
@@ -43,7 +53,7 @@ def read(
     encoding: str | None = None,
     header: bool | None = None,
 ) -> Dataset:
-    """Read a table from a CSV or similar file, which may be compressed with gzip, bzip2 or xz.
+    """Read a CSV, ARFF or similar file, which may be compressed with gzip, bzip2 or xz.
 
     Parameters
     ----------
@@ -51,7 +61,9 @@ def read(
         The file.
     target : str, int, list of them, or None
         The column of classes, by name or by position from 0. Two or more columns are a
-        multi-label target. With ``None``, every column is a feature.
+        multi-label target, and a name may be a pattern such as ``tag_*``. With ``None``, a Mulan
+        or MEKA file gives its declared labels, any other ARFF file its last attribute, and every
+        column of a CSV file is a feature.
     unlabeled_marker : "auto", None or a value
         What marks an unlabelled row, besides an empty cell and ``?``. ``"auto"`` decides what
         ``NA`` and -1 mean from the other cells; with ``None`` both are classes.
@@ -74,33 +86,32 @@ def read(
         If the file cannot be read, or can be read in two ways.
     """
     notes: list[str] = []
-    table = read_table(path, FileOptions(separator, decimal, encoding, header), notes)
-    positions = _target_positions(table, target)
+    options = FileOptions(separator, decimal, encoding, header)
+    if is_arff(file := as_path(path)):
+        return _arff_dataset(read_arff(file, options, notes), target, unlabeled_marker, notes)
+    table = read_table(file, options, notes)
+    positions = [] if target is None else find_columns(table, target)
     y = None
     if len(positions) == 1:
         y = read_classes(table, positions[0], unlabeled_marker, notes)
     elif positions:
         y = read_labels(table, positions, unlabeled_marker, notes)
-    return Dataset(other_columns(table, positions, decimal, notes), y, tuple(notes))
+    X = CellReader(table, decimal).frame(table.besides(positions), notes)
+    return Dataset(X, y, tuple(notes))
 
 
-def other_columns(
-    table: TextTable, targets: list[int], decimal: str | None, notes: list[str]
-) -> pd.DataFrame:
-    """Return every column but those at the positions ``targets``."""
-    features = [position for position in range(len(table.names)) if position not in targets]
-    if not features:
-        raise InputError(f"{table.path} has no column besides the target.")
-    return CellReader(table, decimal).frame(features, notes)
-
-
-def _target_positions(
-    table: TextTable, target: str | int | Sequence[str | int] | None
-) -> list[int]:
-    if target is None:
-        return []
-    wanted = target if isinstance(target, Iterable) and not isinstance(target, str) else [target]
-    positions = [find_column(table, one) for one in wanted]
-    if not positions or len(set(positions)) < len(positions):
-        raise InputError(f"target must name at least one column, each once, not {target!r}.")
-    return positions
+def _arff_dataset(
+    table: ArffTable, target: Target | None, marker: object, notes: list[str]
+) -> Dataset:
+    labels = declared_labels(table.path, table.header, target is None, notes)
+    if target is not None:
+        positions = find_columns(table, target)
+        # They would give the target away, and are unknown when it is to be predicted.
+        if unused := [table.names[at] for at in sorted(set(labels) - set(positions))]:
+            notes.append(f"Labels that are not the target were left out: {listed(unused)}.")
+    elif not (positions := labels):
+        positions = [len(table.names) - 1]
+        notes.append(f"The last attribute, {table.names[-1]!r}, was taken as the target.")
+    features = table.besides(positions + labels)
+    X, y = table.features(features, notes), table.targets(positions, marker, notes)
+    return Dataset(X, y, tuple(notes), tuple(table.names[at] for at in features))

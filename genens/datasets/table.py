@@ -29,19 +29,11 @@ class FileOptions:
 
 
 @dataclass(frozen=True, eq=False)
-class TextTable:
-    """The cells of a file.
-
-    ``headings`` may repeat or be empty. Each of ``columns`` holds strings, ``(rows,)``, and
-    ``lines`` holds the line on which each row starts. ``decimal`` is the mark to assume for a
-    number such as 1.234 when no other number settles it, or ``None`` if neither is safe.
-    """
+class Columns:
+    """The columns of a file. ``headings`` may repeat or be empty."""
 
     path: Path
     headings: list[str]
-    columns: list[np.ndarray]
-    lines: np.ndarray
-    decimal: str | None
 
     @cached_property
     def names(self) -> list[str]:
@@ -57,6 +49,13 @@ class TextTable:
             names[name] = None
         return list(names)
 
+    def besides(self, targets: list[int]) -> list[int]:
+        """Return the positions of the other columns."""
+        features = sorted(set(range(len(self.names))).difference(targets))
+        if not features:
+            raise InputError(f"{self.path} has no column besides the target.")
+        return features
+
     def matches(self, name: str) -> list[int]:
         """Return the columns called ``name``; failing that, whatever the case and blanks."""
         labels = [heading or own for heading, own in zip(self.headings, self.names, strict=True)]
@@ -65,6 +64,20 @@ class TextTable:
                 return [position for position, label in enumerate(candidates) if label == name]
         wanted = _squeezed(name)
         return [position for position, label in enumerate(labels) if _squeezed(label) == wanted]
+
+
+@dataclass(frozen=True, eq=False)
+class TextTable(Columns):
+    """The cells of a file.
+
+    Each of ``columns`` holds strings, ``(rows,)``, and ``lines`` holds the line on which each row
+    starts. ``decimal`` is the mark to assume for a number such as 1.234 when no other number
+    settles it, or ``None`` if neither is safe.
+    """
+
+    columns: list[np.ndarray]
+    lines: np.ndarray
+    decimal: str | None
 
     def place(self, row: int, column: int) -> str:
         return f"{self.path}, line {self.lines[row]}, column {self.names[column]!r}"

@@ -2,17 +2,20 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from genens.datasets.numerals import BLANKS, MISSING_WORDS, readings
-from genens.datasets.table import TextTable, listed, tidy
+from genens.datasets.table import Columns, TextTable, listed, tidy
 from genens.errors import InputError, nearest
 
 # What the spellings of one class share: its value if it is a number, else its folded text.
 Key = int | float | str
+Target = str | int | Sequence[str | int]
 
 _MISSING_KEYS = frozenset(word.casefold() for word in MISSING_WORDS)
 _BINARY: dict[Key, int] = {
@@ -22,7 +25,23 @@ _BINARY: dict[Key, int] = {
 _LARGEST_INTEGER = 2**63 - 1
 
 
-def find_column(table: TextTable, target: str | int) -> int:
+def find_columns(table: Columns, target: Target) -> list[int]:
+    """Return the positions of the columns that ``target`` names."""
+    wanted = target if isinstance(target, Iterable) and not isinstance(target, str) else [target]
+    positions = [at for one in wanted for at in _globbed(table, one) or [_find_column(table, one)]]
+    if not positions or len(set(positions)) < len(positions):
+        raise InputError(f"target must name at least one column, each once, not {target!r}.")
+    return positions
+
+
+def _globbed(table: Columns, pattern: str | int) -> list[int]:
+    """Return the columns that a pattern such as tag_* matches, unless it is itself a name."""
+    if not isinstance(pattern, str) or not re.search(r"[*?\[]", pattern) or table.matches(pattern):
+        return []
+    return [at for at, name in enumerate(table.names) if fnmatchcase(name, pattern)]
+
+
+def _find_column(table: Columns, target: str | int) -> int:
     """Return the position of a column given by name or, from 0, by position."""
     if isinstance(target, bool) or not isinstance(target, str | Integral):
         raise InputError(f"A target is a column's name or position, not {target!r}.")
@@ -63,9 +82,7 @@ def read_classes(table: TextTable, position: int, marker: object, notes: list[st
                 f"{column.place(-1)}: -1 may be a class or may mark unlabelled rows. "
                 f"Pass --unlabeled-marker -1 or --unlabeled-marker none."
             )
-        notes.append(
-            f"In {name!r}, -1 was read as a class; in Python, fit with unlabeled_marker=None."
-        )
+        note_minus_one(name, notes)
     numeric = not any(isinstance(key, str) for key in classes)
     if numeric and (real := [key for key in classes if isinstance(key, float)]):
         raise InputError(
@@ -78,6 +95,10 @@ def read_classes(table: TextTable, position: int, marker: object, notes: list[st
         if len(spellings := list(column.spellings[key])) > 1:
             notes.append(f"In {name!r}, {listed(spellings)} were read as one class, {label!r}.")
     return pd.Series(column.spread(labels), name=name, dtype="Int64" if whole else None)
+
+
+def note_minus_one(name: str, notes: list[str]) -> None:
+    notes.append(f"In {name!r}, -1 was read as a class; in Python, fit with unlabeled_marker=None.")
 
 
 def read_labels(
