@@ -6,6 +6,7 @@ line by line, so that every error has one source and knows its line.
 
 import re
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +15,7 @@ from genens.datasets.arff_header import Header
 from genens.datasets.arff_tokens import LineError, fields, joined, listed_values, tokenise
 from genens.errors import InputError
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 _BATCH_ROWS = 500
 _NUMBER_BYTES = b"0123456789eE+-.?, \t"
