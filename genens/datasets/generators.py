@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from genens.data.problem import resolve_seed
 from genens.datasets.reader import Dataset
 from genens.errors import InputError, check_choice, check_integer
 
@@ -28,6 +27,9 @@ class TwoNormals:
         return np.arange(2)
 
     def draw(self, n_rows: int, random_state: Any) -> Dataset:
+        # That module loads torch, which reading a file should not wait for.
+        from genens.data.problem import resolve_seed
+
         """Return rows in random order, half of them from each class."""
         check_integer("n_rows", n_rows, 2)
         rng = np.random.default_rng(resolve_seed(random_state))
