@@ -27,10 +27,10 @@ class TwoNormals:
         return np.arange(2)
 
     def draw(self, n_rows: int, random_state: Any) -> Dataset:
+        """Return rows in random order, half of them from each class."""
         # That module loads torch, which reading a file should not wait for.
         from genens.data.problem import resolve_seed
 
-        """Return rows in random order, half of them from each class."""
         check_integer("n_rows", n_rows, 2)
         rng = np.random.default_rng(resolve_seed(random_state))
         y = rng.permutation(n_rows) % 2
