@@ -17,12 +17,12 @@ from genens.recipes.user_files import defined_in
 
 Table = Mapping[str, Any]
 
-_NONE = "None"
-_FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
+NONE = "None"
+FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 # What these keys hold is more than their annotations say.
 _FUNCTION_KEYS = ("family", "make_module")
 _ESTIMATOR_KEYS = ("estimator", "base_estimator")
-_MEMBER_KEYS = ("agents", "candidates")
+MEMBER_KEYS = ("agents", "candidates")
 _SETTINGS_KEYS = ("consensus", "inference", "schedule")
 
 
@@ -106,9 +106,9 @@ class _Reader:
         name = parameter.name
         if name in _FUNCTION_KEYS:
             return self._function(value)
-        if value == _NONE:
+        if value == NONE:
             value = None
-        elif name in _MEMBER_KEYS:
+        elif name in MEMBER_KEYS:
             return self._members(value)
         elif name in _ESTIMATOR_KEYS and isinstance(value, list):
             value = self._value(value)
@@ -128,9 +128,9 @@ class _Reader:
             return {key: self._at(key)._value(part) for key, part in value.items()}
         if isinstance(value, list):
             return [self._item(at)._value(part) for at, part in enumerate(value)]
-        if isinstance(value, str) and _FUNCTION.fullmatch(value):
+        if isinstance(value, str) and FUNCTION.fullmatch(value):
             return self._function(value)
-        return None if value == _NONE else value
+        return None if value == NONE else value
 
     def _members(self, entries: Any) -> list[Any]:
         if not isinstance(entries, list) or not entries:
@@ -150,7 +150,7 @@ class _Reader:
             return name, agent, checked(entry["columns"], list[str | int])
 
     def _function(self, value: Any) -> Any:
-        match = _FUNCTION.fullmatch(value) if isinstance(value, str) else None
+        match = FUNCTION.fullmatch(value) if isinstance(value, str) else None
         if match is None:
             raise self._error(f'expected "file.py:function", not {value!r}.')
         path, name = (self.base_dir / Path(match["file"]).expanduser()).resolve(), match["name"]

@@ -7,32 +7,8 @@ from typing import Any
 
 from genens.datasets.opening import read_text
 from genens.errors import InputError, nearest
-from genens.recipes.building import build
 
 _NAMED = Path(__file__).with_name("named")
-
-
-def recipe(source: str | os.PathLike[str]) -> Any:
-    """Return the unfitted estimator that a recipe describes.
-
-    A recipe that names a function, as in ``family = "mine.py:student"``, runs that Python file.
-
-    Parameters
-    ----------
-    source : str or path
-        The name of a recipe that comes with genens, such as "aode", or a TOML file.
-
-    Returns
-    -------
-    estimator
-
-    Raises
-    ------
-    InputError
-        If there is no such recipe, or it holds a mistake. The message names the file and the key.
-    """
-    path = locate(source)
-    return build(read_toml(path), str(path), path.parent)
 
 
 def recipe_names() -> list[str]:

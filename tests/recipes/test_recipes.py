@@ -2,6 +2,7 @@ import pickle
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cloudpickle
@@ -33,13 +34,63 @@ def from_text(tmp_path):
     return read
 
 
+def shrunk(model):
+    """Narrow the networks of the published recipes, and give them few and long steps."""
+    if isinstance(getattr(model, "schedule", None), genens.Steps):
+        model.set_params(schedule=replace(model.schedule, max_steps=60, refit_every=20))
+    members = getattr(model, "agents", None) or getattr(model, "candidates", None) or [model]
+    for member in members:
+        mlp = member[1] if isinstance(member, tuple) else member
+        if isinstance(mlp, genens.MLP) and mlp.max_iter == 2000:
+            hidden = [min(units, 32) for units in mlp.hidden]
+            mlp.set_params(hidden=hidden, max_iter=60, learning_rate=0.02)
+    return model
+
+
 @pytest.mark.parametrize(
     "source", [*recipe_names(), *sorted(ROOT.glob("models/*.toml"))], ids=lambda s: Path(s).name
 )
 def test_every_named_and_example_recipe_learns(source):
     X, y = blobs(n_rows=90, gap=5.0)
-    model = recipe(source).set_params(random_state=0).fit(X, keep(y, 30))
+    model = shrunk(recipe(source)).set_params(random_state=0).fit(X, keep(y, 30))
     assert model.score(X[30:], y[30:]) > 0.85
+
+
+def test_the_five_methods_of_platanios():
+    hidden = [[1], [8], [16, 8], [32, 16], [256, 128], [128, 32, 8], [128, 64, 32, 16]]
+    plain = {"weight_decay": 0, "noise": 0, "swap": 0, "standardize": False}
+    networks = [genens.MLP(tuple(h), learning_rate=0.001, max_iter=2000, **plain) for h in hidden]
+    selection = recipe("cv-5")
+    assert (selection.n_select, selection.criterion) == (1, "cv")
+    assert [mlp.get_params() for _, mlp in selection.candidates] == [
+        mlp.get_params() for mlp in networks
+    ]
+    for name, consensus, target in [
+        ("tmv", genens.consensus.TrainableVote(concentration=1), "probability"),
+        ("rbm", "rbm", "mode"),
+    ]:
+        for model, weight in [(recipe(name), 0), (recipe(f"{name}-al"), 1)]:
+            assert repr(model.agents) == repr(selection.candidates)
+            assert repr(model.consensus) == repr(consensus)
+            assert (model.schedule, model.agreement_weight) == (genens.Steps(target=target), weight)
+
+
+def test_a_recipe_extends_a_file_in_another_folder(from_text, tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/own.py").write_text("def family():\n    return 'from sub'\n")
+    (tmp_path / "sub/base.toml").write_text(
+        'extends = "default"\nconsensus = "rbm"\nagreement_weight = 2\n'
+        'schedule = {type = "Rounds", folds = 3, n_rounds = 2}\n'
+        'agents = [{type = "PyroAgent", family = "own.py:family"}]'
+    )
+    base = 'extends = "sub/base.toml"\n'
+    model = from_text(base + "agreement_weight = 0\nschedule = {folds = 4}")
+    assert (model.consensus, model.agreement_weight) == ("rbm", 0)
+    assert model.schedule == genens.Rounds(folds=4, n_rounds=2)
+    assert model.agents[0].family() == "from sub"
+    assert from_text(base + 'schedule = {type = "Rounds"}').schedule == genens.Rounds()
+    assert from_text(base + 'agents = "None"').agents is None
+    assert from_text(ENSEMBLE + 'agents = "sub/base.toml"').agents[0].family() == "from sub"
 
 
 def test_the_baselines_of_zanda_and_brown():
@@ -147,6 +198,11 @@ def test_a_users_family_survives_cloudpickle():
         ('type = "PyroAgent"\nfamily = "broken.py:f"', "ZeroDivisionError"),
         (BAYES + "variance = shared\n", "line 2"),
         (BAYES + "tol = [1,\n", "line 2"),
+        ('extends = "mine.toml"', "key extends: the recipe 'mine.toml' builds on itself"),
+        ('extends = "rbm_al"', "Did you mean 'rbm-al'"),
+        ('extends = "absent.toml"', "does not exist"),
+        ("extends = 3", "key extends: expected a recipe's name"),
+        (ENSEMBLE + 'agents = "aode"', "key agents: the recipe 'aode' lists no agents"),
         ("PK\x03\x04", "not a text file"),
     ],
 )
@@ -156,7 +212,7 @@ def test_a_mistake_names_the_file_and_the_cause(from_text, text, message):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(InputError, match=r"Did you mean 'aode'.*bagging-l, bagging-lu, default"):
+    with pytest.raises(InputError, match=r"Did you mean 'aode'.*bagging-l, bagging-lu, cv-5"):
         recipe("AODE")
 
 

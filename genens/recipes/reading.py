@@ -1,0 +1,95 @@
+"""Read a recipe, together with the recipes that it builds on."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from genens.errors import InputError
+from genens.recipes.building import FUNCTION, MEMBER_KEYS, NONE, build
+from genens.recipes.files import locate, read_toml, recipe_names
+
+
+def recipe(source: str | os.PathLike[str]) -> Any:
+    """Return the unfitted estimator that a recipe describes.
+
+    A recipe that names a function, as in ``family = "mine.py:student"``, runs that Python file.
+
+    Parameters
+    ----------
+    source : str or path
+        The name of a recipe that comes with genens, such as "aode", or a TOML file.
+
+    Returns
+    -------
+    estimator
+
+    Raises
+    ------
+    InputError
+        If there is no such recipe, or it holds a mistake. The message names the file and the key.
+    """
+    path = locate(source)
+    return build(expanded(read_toml(path), path), str(path), path.parent)
+
+
+def expanded(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Return a table of the file ``path``, with what it takes from other recipes written out."""
+    return _Expander((path,)).table(table)
+
+
+@dataclass(frozen=True)
+class _Expander:
+    """Expands the last of ``files``, which it reached through the others."""
+
+    files: tuple[Path, ...]
+
+    def table(self, table: dict[str, Any]) -> dict[str, Any]:
+        own = {key: self._value(key, value) for key, value in table.items() if key != "extends"}
+        return _merged(self._other("extends", table["extends"]), own) if "extends" in table else own
+
+    def _value(self, key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return self.table(value)
+        if isinstance(value, list):
+            return [self._value("", item) for item in value]
+        if key in MEMBER_KEYS and isinstance(value, str) and value != NONE:
+            return self._members(key, value)
+        if len(self.files) > 1 and isinstance(value, str) and (match := FUNCTION.fullmatch(value)):
+            # The file is relative to the recipe that names it, not to the one that extends that.
+            file = self.files[-1].absolute().parent / Path(match["file"]).expanduser()
+            return f"{file}:{match['name']}"
+        return value
+
+    def _members(self, key: str, source: str) -> Any:
+        other = self._other(key, source)
+        for listed_under in MEMBER_KEYS:
+            if listed_under in other:
+                return other[listed_under]
+        raise self._error(key, f"the recipe {source!r} lists no agents or candidates.")
+
+    def _other(self, key: str, source: Any) -> dict[str, Any]:
+        if not isinstance(source, str):
+            raise self._error(key, f"expected a recipe's name or file in quotes, not {source!r}.")
+        beside = self.files[-1].parent / Path(source).expanduser()
+        is_file = source not in recipe_names() and (beside.is_file() or beside.suffix)
+        try:
+            path = locate(beside if is_file else source)
+            table = read_toml(path)
+        except InputError as error:
+            raise self._error(key, str(error)) from error
+        if any(path.samefile(file) for file in self.files):
+            raise self._error(key, f"the recipe {source!r} builds on itself.")
+        return replace(self, files=(*self.files, path)).table(table)
+
+    def _error(self, key: str, problem: str) -> InputError:
+        return InputError(f"{self.files[-1]}, key {key}: {problem}")
+
+
+def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """An own value replaces the inherited one, but a table without ``type`` only amends it."""
+    merged = base | own
+    for key, value in own.items():
+        if isinstance(value, dict) and "type" not in value and isinstance(base.get(key), dict):
+            merged[key] = _merged(base[key], value)
+    return merged
