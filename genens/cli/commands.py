@@ -38,6 +38,8 @@ class FileOptions:
 
 
 _DETECT = FileOptions()
+# A column may be called "[a]", which is not to be read as JSON.
+_ONE_PER_USE = Parameter(negative="", json_list=False)
 
 
 @app.command
@@ -59,11 +61,12 @@ def fit(
     data: Path,
     /,
     *,
-    target: str,
+    target: Annotated[list[str] | None, _ONE_PER_USE] = None,
     out: Path,
     recipe: str = "default",
     seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None,
     unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
+    device: str | None = None,
     options: FileOptions = _DETECT,
 ) -> None:
     """Label every row of a table, and estimate how well that went.
@@ -73,7 +76,8 @@ def fit(
     data
         The table. Rows whose target is empty are unlabelled.
     target
-        The column that holds the labels: its name, or its position from 0.
+        The column that holds the labels: its name, or its position from 0. For several yes-or-no
+        labels, repeat the option or put commas between them. An ARFF file may declare its own.
     out
         The folder for model.genens, predictions.csv and summary.json.
     recipe
@@ -83,10 +87,12 @@ def fit(
         The same seed gives the same result. By default the recipe's random_state, or else 0.
     unlabeled_marker
         A target value that means "no label", such as -1; or none.
+    device
+        Where to compute: cpu, cuda or cuda:N. By default the recipe's device, or else cpu.
     """
     from genens.cli.fit import run_fit
 
-    run_fit(data, target, out, recipe, seed, unlabeled_marker, vars(options))
+    run_fit(data, target or [], out, recipe, seed, unlabeled_marker, device, vars(options))
 
 
 @app.command
@@ -97,6 +103,7 @@ def predict(
     *,
     out: Path | None = None,
     code: Annotated[list[Path] | None, Parameter(negative="")] = None,
+    device: str | None = None,
     options: FileOptions = _DETECT,
 ) -> None:
     """Label the rows of a table with a saved model.
@@ -112,7 +119,10 @@ def predict(
     code
         A Python file that defines your own functions and classes in the model. It is run.
         Repeat the option for several files.
+    device
+        Where to compute: cpu, cuda or cuda:N. By default the device of the fit if this machine
+        has it, or else cpu.
     """
     from genens.cli.predict import run_predict
 
-    run_predict(model, data, out, code or [], vars(options))
+    run_predict(model, data, out, code or [], device, vars(options))

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_digits
 
+from genens.cli.csv_output import as_csv
 from genens.cli.fit import RESULTS, fit_and_report, seeded_model
-from genens.cli.predictions import as_csv
 from genens.cli.terminal import paragraph, show
 from genens.datasets import read
 from genens.storage.atomic import check_writable
@@ -33,7 +33,7 @@ def run_demo(out: Path) -> None:
     show([*paragraph(opening), ""])
     model = seeded_model("default", _SEED)
     predictions = fit_and_report(model, dataset, out, extra_files={_TABLE: content})
-    accuracy = (predictions["prediction"].astype(int) == truth)[hidden].mean()
+    accuracy = (predictions.text["prediction"].astype(int) == truth)[hidden].mean()
     closing = (
         f"True accuracy on the {hidden.sum():,} hidden labels, which the model never saw: "
         f"{accuracy:.1%}."

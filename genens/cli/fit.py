@@ -5,16 +5,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+from scipy import sparse
 
 from genens.agents.estimator import Estimator
-from genens.cli.predictions import as_csv, prediction_table
+from genens.cli.csv_output import as_csv
+from genens.cli.predictions import SPARSE_NAMES, Predictions, predict_rows
 from genens.cli.summary import summarise
 from genens.cli.summary_text import describe
 from genens.cli.terminal import show, showing_progress
+from genens.data.devices import resolve_device
 from genens.datasets import Dataset, read
+from genens.datasets.arff import read_arff
+from genens.datasets.formats import as_path, is_arff, read_table
+from genens.datasets.table import FileOptions
 from genens.errors import InputError
-from genens.recipes.files import locate, recipe
+from genens.recipes import recipe
+from genens.recipes.files import locate
 from genens.storage.atomic import check_writable, write_files
 from genens.storage.models import model_bytes
 
@@ -24,21 +30,37 @@ _DEFAULT_MARKER = -1
 
 def run_fit(
     data: Path,
-    target: str,
+    targets: list[str],
     out: Path,
     source: str,
     seed: int | None,
     marker: str,
+    device: str | None,
     options: dict[str, Any],
 ) -> None:
     check_writable([out / name for name in RESULTS], inputs=[data, locate(source)])
     model = seeded_model(source, seed)
+    if device is not None:
+        model.set_params(device=device)
+    resolve_device(model.device)
     if marker == "auto" and model.unlabeled_marker != _DEFAULT_MARKER:
         marker = str(model.unlabeled_marker)
     unlabeled_marker = None if marker.casefold() == "none" else marker
     with showing_progress():
+        target = _target_columns(data, targets, options) or None
         dataset = read(data, target, unlabeled_marker=unlabeled_marker, **options)
+    if dataset.y is None:
+        raise InputError(f"{data} does not say which column holds the labels. Pass --target.")
     fit_and_report(model, dataset, out, extra_files={})
+
+
+def _target_columns(data: Path, targets: list[str], options: dict[str, Any]) -> list[str]:
+    """Split each value at its commas, unless the table has a column of that very name."""
+    if not any("," in target for target in targets):
+        return targets
+    table = (read_arff if is_arff(data) else read_table)(as_path(data), FileOptions(**options), [])
+    groups = ([target] if table.matches(target) else target.split(",") for target in targets)
+    return [name.strip() for group in groups for name in group]
 
 
 def seeded_model(source: str, seed: int | None) -> Estimator:
@@ -56,15 +78,18 @@ def seeded_model(source: str, seed: int | None) -> Estimator:
 
 def fit_and_report(
     model: Estimator, dataset: Dataset, out: Path, extra_files: Mapping[str, bytes]
-) -> pd.DataFrame:
+) -> Predictions:
     """Fit, write the results and ``extra_files`` together, print, and return the predictions."""
     with showing_progress():
         # The reader has already turned every marker into a missing value.
         model.set_params(unlabeled_marker=None).fit(dataset.X, dataset.y)
-        predictions = prediction_table(model, dataset.X)
+        predictions = predict_rows(model, dataset.X)
+    if sparse.issparse(dataset.X):
+        # The matrix has no names, and predict needs them to find the same columns in another file.
+        setattr(model, SPARSE_NAMES, dataset.feature_names)
     summary = summarise(model, dataset.y, dataset.notes, files=[*RESULTS, *extra_files])
     document = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-    results = (model_bytes(model), as_csv(predictions), document.encode())
+    results = (model_bytes(model), as_csv(predictions.text, predictions.figures), document.encode())
     files = {**dict(zip(RESULTS, results, strict=True)), **extra_files}
     write_files({out / name: content for name, content in files.items()})
     show(describe(summary, out))

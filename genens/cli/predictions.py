@@ -1,57 +1,52 @@
 """The table of predictions that fit and predict write."""
 
-import re
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-# Numbers, and classes such as "+" and "--", compute nothing.
-_HARMLESS = re.compile(r"[+-]+|[+-](\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+# The attribute in which a model that the fit command wrote keeps the names of sparse columns.
+SPARSE_NAMES = "_sparse_column_names"
+_BETWEEN_LABELS = ";"
 
 
-def prediction_table(model: Any, X: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each row of ``X``: identifiers, prediction, probabilities, disagreement."""
-    predicted = model.predict(X)
-    if predicted.ndim == 1:
-        names, columns = model.classes_, {"prediction": predicted}
-    else:
-        names = model.target_names_
-        columns = {f"prediction_{name}": predicted[:, at] for at, name in enumerate(names)}
-    for name, proba in zip(names, model.predict_proba(X).T, strict=True):
-        columns[f"p_{name}"] = _rounded(proba)
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A row for each input row: identifiers and the prediction, then the figures behind it."""
+
+    text: pd.DataFrame
+    figures: pd.DataFrame
+
+
+def predict_rows(model: Any, X: Any) -> Predictions:
+    estimator = last_step(model)
+    proba = model.predict_proba(X)
+    # predict would run the model over every row again.
+    predicted = estimator._codec.decide(estimator._decision_scores(proba))
+    names = estimator.classes_
+    if predicted.ndim == 2:
+        names = np.array(estimator.target_names_, dtype=object)
+        predicted = [_BETWEEN_LABELS.join(names[row == 1]) for row in predicted]
+    figures = pd.DataFrame(proba, columns=[f"p_{name}" for name in names], copy=False)
     if hasattr(model, "disagreement"):
-        columns["disagreement"] = _rounded(model.disagreement(X))
+        figures["disagreement"] = model.disagreement(X)
 
     identifiers = {}
     for name in _identifier_names(model, X):
         free_name = name
-        while free_name in columns or free_name in identifiers:
+        while free_name == "prediction" or free_name in figures or free_name in identifiers:
             free_name = f"input_{free_name}"
         identifiers[free_name] = X[name].array
-    return pd.DataFrame(identifiers | columns)
+    return Predictions(pd.DataFrame({**identifiers, "prediction": predicted}), figures)
 
 
-def as_csv(table: pd.DataFrame) -> bytes:
-    """Return UTF-8 CSV in which a spreadsheet finds no formula."""
-    safe = table.rename(columns=_as_text)
-    for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].astype(object).map(_as_text)
-    return safe.to_csv(index=False, lineterminator="\n").encode()
+def last_step(model: Any) -> Any:
+    """Return the estimator that knows the target: in a Pipeline, only the last does."""
+    return model[-1] if hasattr(model, "steps") else model
 
 
-def _identifier_names(model: Any, X: pd.DataFrame) -> list[str]:
+def _identifier_names(model: Any, X: Any) -> list[str]:
     # A Pipeline has no columns_.
     kinds = model.columns_["kind"] if hasattr(model, "columns_") else {}
     return [name for name, kind in kinds.items() if kind == "identifier" and name in X]
-
-
-def _rounded(values: Any) -> Any:
-    # Adding zero turns -0.0 into 0.0.
-    return values.astype(float).round(6) + 0.0
-
-
-def _as_text(cell: object) -> object:
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell):
-        return f"'{cell}"
-    return cell

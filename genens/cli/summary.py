@@ -11,14 +11,16 @@ FORMAT_VERSION = 1
 
 
 def summarise(
-    model: Any, y: pd.Series, reader_notes: Sequence[str], files: Sequence[str]
+    model: Any, y: pd.Series | pd.DataFrame, reader_notes: Sequence[str], files: Sequence[str]
 ) -> dict[str, Any]:
-    labeled = int(y.notna().sum())
+    multilabel = y.ndim == 2
+    labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
     estimate = getattr(model, "estimate_", None)
     effect = getattr(model, "unlabeled_effect_", None)
     summary = {
         "format_version": FORMAT_VERSION,
-        "target": model.target_names_[0],
+        "target": model.target_names_ if multilabel else model.target_names_[0],
+        "multilabel": multilabel,
         "model": type(model).__name__,
         "seed": model.random_state,
         "rows": len(y),
@@ -26,8 +28,9 @@ def summarise(
         "unlabeled": len(y) - labeled,
         "estimate": _fields(estimate, "metric value low high baseline n_rows"),
         "unlabeled_effect": _fields(effect, "verdict supervised difference low high"),
-        "classes": _classes(model, y, estimate),
+        "classes": _labels(y, estimate) if multilabel else _classes(model, y, estimate),
         "agents": _records(model.leaderboard()) if hasattr(model, "leaderboard") else [],
+        "n_columns": model.n_features_in_,
         "columns": _records(model.columns_),
         "model_notes": _notes(model),
         "reader_notes": reader_notes,
@@ -57,11 +60,28 @@ def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _classes(model: Any, y: pd.Series, estimate: Any) -> list[dict[str, Any]]:
     counts = y.value_counts().to_dict()
-    recalls = {} if estimate is None else estimate.per_class["recall"].to_dict()
+    recalls = _per_class(estimate, "recall")
     return [
         {"name": name, "labels": counts[name], "recall": recalls.get(name)}
         for name in model.classes_.tolist()
     ]
+
+
+def _labels(y: pd.DataFrame, estimate: Any) -> list[dict[str, Any]]:
+    recalls, precisions = (_per_class(estimate, name) for name in ("recall", "average_precision"))
+    return [
+        {
+            "name": name,
+            "labels": positives,
+            "recall": recalls.get(name),
+            "average_precision": precisions.get(name),
+        }
+        for name, positives in y.eq(1).sum().items()
+    ]
+
+
+def _per_class(estimate: Any, column: str) -> dict[Any, float]:
+    return {} if estimate is None else estimate.per_class[column].to_dict()
 
 
 def _plain(value: Any) -> Any:

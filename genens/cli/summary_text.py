@@ -14,17 +14,23 @@ _MOST_AGENTS = 5
 _MOST_COLUMNS = 10
 
 _VERDICTS = {"helped": "Yes.", "hurt": "No, they hurt.", "cannot tell": "Too close to tell."}
+_RANKING_AND_GUESS = (
+    "This scores the ranking, averaged over the labels: it is 100% when, for every label, the rows "
+    "that have it get higher probabilities than the rows that do not. Guessing the same "
+    "probability for every row"
+)
 
 
 def describe(summary: Summary, out: Path) -> list[str]:
     """Return the lines to print for a summary whose files are in ``out``."""
+    multilabel = summary["multilabel"]
     sections = [
         _size(summary),
-        _estimate(summary["estimate"]),
+        _estimate(summary["estimate"], multilabel),
         _effect(summary["unlabeled_effect"]),
-        _classes(summary["classes"]),
-        _agents(summary["agents"]),
-        _columns(summary["columns"]),
+        (_labels if multilabel else _classes)(summary["classes"]),
+        _agents(summary["agents"], "ranking" if multilabel else "accuracy"),
+        _columns(summary["columns"], summary["n_columns"]),
         _bullets("Notes:", [*summary["model_notes"], *summary["reader_notes"]]),
         ["Files written:", *(f"  {printable(out / name)}" for name in summary["files"])],
     ]
@@ -32,17 +38,20 @@ def describe(summary: Summary, out: Path) -> list[str]:
 
 
 def _size(summary: Summary) -> list[str]:
+    target = summary["target"]
+    predicted = f"{len(target):,} yes-or-no labels" if summary["multilabel"] else repr(target)
     return paragraph(
-        f"Predicted {summary['target']!r} for {summary['rows']:,} rows: {summary['labeled']:,} "
+        f"Predicted {predicted} for {summary['rows']:,} rows: {summary['labeled']:,} "
         f"had a label and {summary['unlabeled']:,} had none. Model: {summary['model']}."
     )
 
 
-def _estimate(estimate: Summary | None) -> list[str]:
+def _estimate(estimate: Summary | None, multilabel: bool) -> list[str]:
     if estimate is None:
         return paragraph("There is no estimate of how well that went; the notes below say why.")
+    guess = _RANKING_AND_GUESS if multilabel else "Always guessing the commonest class"
     text = (
-        f"Always guessing the commonest class would score {estimate['baseline']:.0%}. The estimate "
+        f"{guess} would score {estimate['baseline']:.0%}. The estimate "
         f"comes from {estimate['n_rows']:,} labelled rows, each predicted with its label held back."
     )
     if estimate["low"] <= estimate["baseline"]:
@@ -81,13 +90,37 @@ def _classes(classes: list[Summary]) -> list[str]:
     return [title, *_shortened(("class", "labels", "found"), rows, _MOST_CLASSES)]
 
 
-def _agents(agents: list[Summary]) -> list[str]:
+def _labels(labels: list[Summary]) -> list[str]:
+    """The commonest come first: a rare label's scores rest on a row or two."""
+    labels = sorted(labels, key=lambda entry: -entry["labels"])
+    heading: tuple[str, ...] = ("label", "rows")
+    rows: list[tuple[Any, ...]] = [(entry["name"], f"{entry['labels']:,}") for entry in labels]
+    title = "Labels, commonest first, and the labelled rows that have each"
+    if any(entry["average_precision"] is not None for entry in labels):
+        title += (
+            "; how well the model ranks those rows (average precision), and the share of them "
+            "that it finds (recall)"
+        )
+        heading += ("ranking", "found")
+        rows = [
+            (*row, _percent(entry["average_precision"]), _percent(entry["recall"]))
+            for row, entry in zip(rows, labels, strict=True)
+        ]
+    lines = [*paragraph(f"{title}:"), *_shortened(heading, rows, _MOST_CLASSES)]
+    if unseen := sum(entry["labels"] == 0 for entry in labels):
+        lines += paragraph(
+            f"No labelled row has {unseen:,} of the labels, so those cannot be learned or scored."
+        )
+    return lines
+
+
+def _agents(agents: list[Summary], score_name: str) -> list[str]:
     if not agents:
         return []
     rows = [(agent["name"], _percent(agent["trust"]), _percent(_score(agent))) for agent in agents]
     return [
         "The most trusted agents (the models that vote on each row):",
-        *_shortened(("agent", "trust", "accuracy"), rows, _MOST_AGENTS),
+        *_shortened(("agent", "trust", score_name), rows, _MOST_AGENTS),
     ]
 
 
@@ -96,7 +129,9 @@ def _score(agent: Summary) -> float | None:
     return agent["before"] if agent["after"] is None else agent["after"]
 
 
-def _columns(columns: list[Summary]) -> list[str]:
+def _columns(columns: list[Summary], n_columns: int) -> list[str]:
+    if not columns:
+        return [f"Columns used: {n_columns:,} as numbers, kept sparse."]
     kinds = Counter(column["kind"] for column in columns)
     odd = [
         f"{column['name']}: {column['note']}"

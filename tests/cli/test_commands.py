@@ -181,6 +181,9 @@ def test_a_recipe_with_code_from_two_files_predicts_again(fitted, tmp_path, caps
         ("predict data.csv model.genens", "not a genens model"),
         ("predict model.genens {unlabeled} --out predictions.csv", "'b'"),
         ("predict model.genens data.csv --code absent.py", "Cannot run"),
+        ("fit data.csv --target kind --out . --device cuda:99", "no CUDA device"),
+        ("fit data.csv --target kind,knid --out .", "'knid'"),
+        ("predict model.genens data.csv --device abacus", "device must be"),
         ("fitt", "fitt"),
     ],
 )

@@ -1,17 +1,21 @@
+from io import BytesIO
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from genens.cli.predictions import as_csv, prediction_table
+from genens import NaiveBayes
+from genens.cli.csv_output import as_csv
+from genens.cli.predictions import predict_rows
 from genens.cli.summary_text import describe
 from genens.cli.terminal import showing_progress
 from genens.progress import track
 
 SUMMARY = {
     "target": "kind",
+    "multilabel": False,
+    "n_columns": 2,
     "model": "AgreementEnsemble",
     "rows": 2000,
     "labeled": 100,
@@ -88,15 +92,49 @@ def test_formulas_become_text_and_numbers_stay():
     assert as_csv(table).decode().splitlines() == lines
 
 
-def test_a_multilabel_model_and_an_identifier_that_clashes():
-    model = SimpleNamespace(
-        predict=lambda X: np.array([[0, 1]]),
-        predict_proba=lambda X: np.array([[0.1, 0.7]], dtype=np.float32),
-        target_names_=("a", "b"),
-        columns_=pd.DataFrame({"kind": "identifier"}, index=["p_a", "absent"]),
-    )
-    written = as_csv(prediction_table(model, pd.DataFrame({"p_a": ["007"]}, index=[5])))
-    assert written == b"input_p_a,prediction_a,prediction_b,p_a,p_b\n007,0,1,0.1,0.7\n"
+def test_figures_are_spelt_as_python_rounds_them():
+    values = np.random.default_rng(0).random((300, 500)) ** 8
+    values[0, :6] = [0, 1, 0.9999996, 2.5, 1e-6, np.nan]
+    text = pd.DataFrame({"note": ['two\nlines, "quoted"', "a\rb", "é"] * 100})
+    written = as_csv(text, pd.DataFrame(values))
+    assert b'"",0.0,1.0,1.0,2.5,0.000001,,' in written
+    back = pd.read_csv(BytesIO(written))
+    assert back.pop("note").tolist() == text["note"].tolist()
+    np.testing.assert_allclose(back, [[round(v, 6) for v in row] for row in values.tolist()])
+
+
+def test_an_identifier_that_clashes_and_one_pass_over_the_rows(monkeypatch):
+    X = pd.DataFrame({"p_a": [f"row-{at}" for at in range(60)], "x": [0.1, 9.2, 0.3, 9.4] * 15})
+    model = NaiveBayes().fit(X, ["a", "b"] * 30)
+    monkeypatch.setattr(model, "predict", None)
+    predictions = predict_rows(model, X.iloc[[5]])
+    written = as_csv(predictions.text, predictions.figures)
+    assert written == b"input_p_a,prediction,p_a,p_b\nrow-5,b,0.0,1.0\n"
+
+
+def test_a_thousand_labels_on_sparse_columns_stay_readable():
+    labels = [
+        {"name": f"tag{at}", "labels": at // 3, "recall": 0.25, "average_precision": 0.5}
+        for at in range(983)
+    ]
+    summary = SUMMARY | {
+        "multilabel": True,
+        "target": [label["name"] for label in labels],
+        "estimate": SUMMARY["estimate"] | {"metric": "macro average precision"},
+        "classes": labels,
+        "columns": [],
+        "n_columns": 52000,
+    }
+    assert len(describe(summary, Path("out"))) < 70
+    for phrase in [
+        "Predicted 983 yes-or-no labels",
+        "same probability for every row would score 60%",
+        "label rows ranking found tag981 327 50% 25%",
+        "and 963 more in summary.json No labelled row has 3 of the labels",
+        "52,000 as numbers, kept sparse",
+    ]:
+        assert phrase in words(summary)
+    assert "accuracy" not in words(summary)
 
 
 def test_progress_off_a_terminal_is_a_line_a_stage(capsys):
