@@ -19,17 +19,18 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC
 
+from genens.datasets import Dataset, read
+
 TARGET = "class"
 SEEDS = (0, 1)
 ROWS = 2000
 LABELS = 100
+LABELED_SHARE = 0.05
 
 
 def load_table(name: str) -> pd.DataFrame:
     """Read a table from the folder that GENENS_DATA names. Only an empty cell is missing."""
-    if not os.environ.get("GENENS_DATA"):
-        raise SystemExit("Set GENENS_DATA to the folder that holds tables/<name>.csv.xz.")
-    path = Path(os.environ["GENENS_DATA"], "tables", f"{name}.csv.xz")
+    path = _data_file(f"tables/{name}.csv.xz")
     return pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={TARGET: str})
 
 
@@ -42,6 +43,26 @@ def split(table: pd.DataFrame, seed: int, labels: int = LABELS) -> tuple[pd.Data
     repeats = rows[TARGET].duplicated()
     rows = pd.concat([rows[~repeats], rows[repeats]], ignore_index=True)
     return rows.assign(**{TARGET: rows[TARGET].where(rows.index < labels)}), rows[TARGET]
+
+
+def load_multilabel(name: str) -> Dataset:
+    """Read a Mulan set from the folder that GENENS_DATA names."""
+    return read(_data_file(f"multilabel/{name}.arff*"))
+
+
+def split_multilabel(
+    dataset: Dataset, seed: int = 0, share: float = LABELED_SHARE
+) -> tuple[Dataset, pd.DataFrame]:
+    """Return shuffled rows of which only the first ``share`` have labels, and the hidden labels.
+
+    Each frame of labels is NaN where the other is known, so a metric scores only hidden cells.
+    """
+    order = np.random.default_rng(seed).permutation(len(dataset.y))
+    X = dataset.X
+    X = X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[order]
+    truth = dataset.y.iloc[order].reset_index(drop=True)
+    labeled = pd.Series(truth.index < int(share * len(truth)))
+    return Dataset(X, truth.where(labeled, axis=0)), truth.mask(labeled, axis=0)
 
 
 def error(predicted: np.ndarray, visible: pd.DataFrame, truth: pd.Series) -> float:
@@ -69,6 +90,14 @@ def peer_predictions(visible: pd.DataFrame, seed: int) -> dict[str, np.ndarray]:
     fitted = {name: peer.fit(X[y >= 0], y[y >= 0]) for name, peer in supervised.items()}
     fitted |= {name: peer.fit(X, y) for name, peer in semi_supervised.items()}
     return {name: classes.to_numpy()[peer.predict(X)] for name, peer in fitted.items()}
+
+
+def _data_file(pattern: str) -> Path:
+    folder = os.environ.get("GENENS_DATA")
+    found = sorted(Path(folder).glob(pattern)) if folder else []
+    if not found:
+        raise SystemExit(f"Set GENENS_DATA to the folder that holds {pattern}.")
+    return found[0]
 
 
 def _encode(features: pd.DataFrame) -> np.ndarray:
