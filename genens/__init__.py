@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from genens.agents.naive_bayes import NaiveBayes
     from genens.agents.pyro_agent import PyroAgent
     from genens.agents.spode import SPODE
+    from genens.agents.torch_agent import TorchAgent
     from genens.ensembles.agreement import AgreementEnsemble
     from genens.ensembles.bagging import Bagging
-    from genens.ensembles.schedules import Rounds
+    from genens.ensembles.schedules import Rounds, Steps
+    from genens.ensembles.selection import SelectionEnsemble
     from genens.ensembles.subspace import RandomSubspace
     from genens.errors import InputError
     from genens.inference.nuts import NUTS
@@ -34,6 +36,9 @@ __all__ = [
     "PyroAgent",
     "RandomSubspace",
     "Rounds",
+    "SelectionEnsemble",
+    "Steps",
+    "TorchAgent",
     "load_model",
     "recipe",
     "save_model",
@@ -54,6 +59,9 @@ _HOMES = {
     "AODE": "agents.aode",
     "PyroAgent": "agents.pyro_agent",
     "SPODE": "agents.spode",
+    "SelectionEnsemble": "ensembles.selection",
+    "Steps": "ensembles.schedules",
+    "TorchAgent": "agents.torch_agent",
     "load_model": "storage",
     "recipe": "recipes",
     "save_model": "storage",

@@ -19,3 +19,12 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     if _ONEDNN and large and left.dtype == torch.float32 and left.is_cpu:
         return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
     return left @ right
+
+
+def batched_matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Multiply a batch of matrices, or one matrix, by a batch of matrices."""
+    left = left.expand(len(right), -1, -1)
+    if left[0].numel() * right.shape[2] < _WORTHWHILE or not left.is_cpu:
+        return torch.bmm(left, right)
+    products = [matmul(*pair) for pair in zip(left, right, strict=True)]
+    return products[0][None] if len(products) == 1 else torch.stack(products)

@@ -1,5 +1,7 @@
 """One quick instance of each estimator, for the tests that hold for all of them."""
 
+from torch import nn
+
 from genens import (
     AODE,
     MLP,
@@ -11,8 +13,17 @@ from genens import (
     NaiveBayes,
     PyroAgent,
     RandomSubspace,
+    SelectionEnsemble,
+    Steps,
+    TorchAgent,
 )
 from models.student_t import student_t
+
+
+def small_network(n_features, n_outputs):
+    return nn.Sequential(
+        nn.Linear(n_features, 16), nn.Tanh(), nn.Dropout(0.1), nn.Linear(16, n_outputs)
+    )
 
 
 def every_estimator():
@@ -24,9 +35,12 @@ def every_estimator():
         AODE(),
         PyroAgent(student_t, inference=SVI(max_steps=24, learning_rate=0.3)),
         MLP(max_iter=60),
+        TorchAgent(small_network, max_iter=40, learning_rate=0.03),
+        AgreementEnsemble([NaiveBayes(), MLP(max_iter=30)]),
+        AgreementEnsemble([NaiveBayes(), MLP()], schedule=Steps(max_steps=40, refit_every=20)),
         Bagging(),
         RandomSubspace(n_estimators=3, max_features=0.9),
-        AgreementEnsemble([NaiveBayes(), MLP(max_iter=30)]),
+        SelectionEnsemble([NaiveBayes(), GaussianDiscriminant()], n_select=1),
     ]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 
 from genens.data.problem import Problem
 from genens.data.schema import Schema
@@ -45,3 +46,11 @@ def keep(y, n_labels):
 def problem_of(X, y):
     table = Schema.fit(X).encode(X, torch.device("cpu"))
     return Problem(table, TargetCodec.fit(y, -1).encode(y, -1))
+
+
+def tagged(n_rows=200, n_words=30, n_labels=3, seed=0):
+    """Sparse counts in which each label present makes its own few words common."""
+    rng = np.random.default_rng(seed)
+    Y = (rng.random((n_rows, n_labels)) < 0.35).astype(int)
+    own = np.repeat(np.eye(n_labels, n_words // 4 + 1), 4, axis=1)[:, :n_words]
+    return sparse.csr_array(rng.poisson(0.15 + 1.5 * Y @ own).astype(float)), Y

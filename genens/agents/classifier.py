@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.special import log_softmax
 from sklearn.base import clone
-from sklearn.utils import get_tags
+from sklearn.utils import InputTags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
 from genens.agents.estimator import Estimator
 from genens.agents.protocol import Guide
 from genens.data.problem import Problem, Replicas, derive_seed
+from genens.data.sparse_rows import SparseRows
+from genens.data.standard_views import column_view, dense_view
 from genens.data.table import Table, View
-from genens.data.views import Filled
 from genens.stored import stored
 
 # Trees and neighbours give exact zeros, whose logarithm no temperature could soften.
@@ -29,7 +31,7 @@ _SEMI_SUPERVISED = ("sklearn.semi_supervised", "sslearn")
 class ClassifierPredictor:
     """``fitted[replica][label]`` is a classifier, or the one class that its rows had."""
 
-    view: View | None
+    view: View
     fitted: list[list[Any]]
     n_classes: int
 
@@ -50,8 +52,12 @@ class ClassifierPredictor:
         return replace(self, fitted=[self.fitted[replica] for replica in replicas])
 
 
-def _inputs(table: Table, view: View | None) -> Any:
-    return table.numeric if view is None else table.view(view).cpu().numpy()
+def _inputs(table: Table, view: View) -> Any:
+    x = table.view(view)
+    if not isinstance(x, SparseRows):
+        return x.cpu().numpy()
+    # scikit-learn's trees and SVMs refuse 64-bit indices; this constructor narrows them.
+    return sparse.csr_matrix((x.matrix.data, x.matrix.indices, x.matrix.indptr), shape=x.shape)
 
 
 def _probabilities(classifier: Any, x: Any) -> np.ndarray:
@@ -73,10 +79,7 @@ class ClassifierLearner:
     def __init__(self, classifier: Any, problem: Problem, replicas: Replicas, seed: int) -> None:
         self._classifier, self._problem, self._replicas = classifier, problem, replicas
         self._seed = seed
-        self._view = None
-        if not problem.table.is_sparse:
-            standardize = not _needs_positive_input(classifier)
-            self._view = problem.table.shared(Filled.fit, standardize)
+        self._view = _view_for(classifier, problem.table)
         self._fitted: list[list[Any]] = []
 
     def fit(self, guide: Guide | None) -> None:
@@ -133,5 +136,11 @@ def _is_semi_supervised(classifier: Any) -> bool:
     return isinstance(final, Estimator) or type(final).__module__.startswith(_SEMI_SUPERVISED)
 
 
-def _needs_positive_input(classifier: Any) -> bool:
-    return hasattr(classifier, "__sklearn_tags__") and get_tags(classifier).input_tags.positive_only
+def _view_for(classifier: Any, table: Table) -> View:
+    takes = (
+        get_tags(classifier).input_tags if hasattr(classifier, "__sklearn_tags__") else InputTags()
+    )
+    if table.is_sparse and not takes.sparse:
+        return dense_view(table, None)
+    counts = takes.positive_only or (table.is_sparse and isinstance(classifier, Estimator))
+    return column_view(table, standardize=not counts)

@@ -9,7 +9,7 @@ import torch
 
 from genens.agents.protocol import Guide
 from genens.data.problem import Problem, Replicas
-from genens.data.table import chunks
+from genens.data.table import CHUNK_ELEMENTS, chunks
 from genens.data.views import ModelledView
 from genens.inference.em import Block
 from genens.inference.program import Observations
@@ -55,10 +55,12 @@ class Evidence:
         if unlabeled_weight > 0 or guide is not None:
             groups.append(np.setdiff1d(self.problem.unlabeled_rows, groups[0], assume_unique=True))
         width = max(width, self.n_models * self.problem.n_classes)
+        # A block's statistics are as large as the parameters, so small blocks would gain nothing.
+        elements = max(CHUNK_ELEMENTS, self.n_models * self.problem.n_classes * self.n_features)
         return [
             partial(self._block, rows[part], unlabeled_weight, guide)
             for rows in groups
-            for part in chunks(len(rows), width)
+            for part in chunks(len(rows), width, elements)
         ]
 
     def observations(self, model: int, guide: Guide | None) -> Observations:

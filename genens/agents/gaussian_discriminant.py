@@ -5,7 +5,8 @@ from typing import Any, Literal
 from genens.agents.families.gaussian import GaussianFamily
 from genens.agents.generative import ClosedFormAgent
 from genens.data.problem import Problem, Replicas
-from genens.data.views import Filled, ModelledView, Principal
+from genens.data.standard_views import dense_view
+from genens.data.views import ModelledView
 from genens.errors import check_choice, check_integer, check_number
 from genens.stored import stored
 
@@ -21,7 +22,8 @@ class GaussianDiscriminant(ClosedFormAgent):
     n_components : int
         Normals in each class's mixture.
     n_dimensions : int or None
-        Model this many principal components of the columns in their place.
+        Model this many principal components of the columns in their place. Sparse input is always
+        reduced, to the SVD of its tf-idf: 100 dimensions by default.
     unlabeled_weight : float
         The weight of an unlabelled row's marginal likelihood. 0 is the supervised model.
     shrinkage : float
@@ -29,6 +31,8 @@ class GaussianDiscriminant(ClosedFormAgent):
     inference, max_iter, tol, random_state, device, unlabeled_marker
         As for :class:`NaiveBayes`.
     """
+
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -62,11 +66,6 @@ class GaussianDiscriminant(ClosedFormAgent):
         check_integer("n_components", self.n_components, 1)
         check_number("shrinkage", self.shrinkage, positive=True)
         table = problem.table
-        view: ModelledView
-        if self.n_dimensions is None:
-            view = table.shared(Filled.fit, True)
-        else:
-            check_integer("n_dimensions", self.n_dimensions, 1)
-            view = table.shared(Principal.fit, self.n_dimensions)
+        view = dense_view(table, self.n_dimensions)
         n_features, tied = table.view(view).shape[1], self.covariance == "tied"
         return GaussianFamily(n_features, tied, self.shrinkage, self.n_components), view

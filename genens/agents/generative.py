@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, cast
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.agent import Agent
@@ -17,7 +18,7 @@ from genens.agents.protocol import Learner, Predictor
 from genens.data.devices import CPU
 from genens.data.problem import Problem, Replicas, resolve_seed
 from genens.data.table import Layout, Table
-from genens.data.views import ModelledView
+from genens.data.views import InvertibleView, ModelledView
 from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.inference.nuts import NUTS
 from genens.inference.svi import SVI
@@ -27,6 +28,7 @@ class GenerativeAgent(Agent):
     """A model of ``p(x, class)``, fitted to labelled rows and to the marginal of the others."""
 
     _kind = "generative"
+    _takes_sparse: ClassVar[bool] = False
     unlabeled_weight: float
     inference: Any
 
@@ -37,11 +39,21 @@ class GenerativeAgent(Agent):
         if not isinstance(settings, SVI | NUTS):
             check_choice("inference", settings, ("em", "svi", "nuts"))
             settings = {"em": None, "svi": SVI(), "nuts": NUTS()}[settings]
-        if problem.table.is_sparse:
-            raise InputError(f"{type(self).__name__} does not take sparse input.")
-        if isinstance(settings, NUTS) and problem.n_labels > 1:
-            raise InputError("NUTS takes a single target, not multi-label data.")
+        if problem.table.is_sparse and not self._takes_sparse:
+            raise InputError(
+                f"{type(self).__name__} does not take sparse input. Use NaiveBayes, "
+                "GaussianDiscriminant or MLP, or pass dense columns."
+            )
+        if isinstance(settings, NUTS) and (problem.n_labels > 1 or problem.table.is_sparse):
+            raise InputError(
+                "NUTS takes dense rows with a single target, not sparse or multi-label."
+            )
         return settings
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
 
     def _keep(self, learner: Learner, problem: Problem) -> None:
         super()._keep(learner, problem)
@@ -57,6 +69,12 @@ class GenerativeAgent(Agent):
         predictor: Predictor = self._predictor
         assert isinstance(predictor, GenerativePredictor)
         return predictor
+
+    def _simulator(self) -> GenerativePredictor:
+        model = self._density()
+        if self._schema.is_sparse:
+            raise InputError("A model of sparse input cannot draw rows, so nor can it be checked.")
+        return model
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return each row's ``log p(x)``, in the units of ``X``."""
@@ -74,7 +92,7 @@ class GenerativeAgent(Agent):
         y : ndarray of shape (n_samples,)
         """
         check_integer("n_samples", n_samples, 1)
-        model = self._density()
+        model = self._simulator()
         table, classes = _simulate(model, self._schema.layout, n_samples, self._seed(random_state))
         return self._schema.decode(table), self.classes_[classes]
 
@@ -88,7 +106,7 @@ class GenerativeAgent(Agent):
         MismatchCheck
             ``mismatch`` is the verdict and ``checks`` the figures; printing it gives plain words.
         """
-        model, table = self._density(), replace(self._table(X), device=CPU)
+        model, table = self._simulator(), replace(self._table(X), device=CPU)
         return check_mismatch(
             table,
             lambda n_rows, seed: _simulate(model, table.layout, n_rows, seed)[0],
@@ -102,7 +120,7 @@ class GenerativeAgent(Agent):
         if self._posterior is None:
             raise InputError(
                 "This fit has no posterior draws of a single model. Use inference='nuts' or "
-                "SVI(guide='mean-field'), with one target and at most one super-parent."
+                "SVI(guide='mean-field'), with dense rows, one target and at most one super-parent."
             )
         return self._posterior.to_arviz(self._seed(None))
 
@@ -114,7 +132,7 @@ def _simulate(
     model: GenerativePredictor, layout: Layout, n_rows: int, seed: int
 ) -> tuple[Table, np.ndarray]:
     x, classes = model.sample(n_rows, seed)
-    numeric, codes = model.view.inverse(x, layout)
+    numeric, codes = cast(InvertibleView, model.view).inverse(x, layout)
     return Table(numeric.numpy(), codes.numpy(), layout, CPU), classes.numpy()
 
 

@@ -15,7 +15,7 @@ from genens.data.views import ModelledView
 from genens.errors import InputError
 from genens.inference.em import log_joint
 from genens.inference.family import CLASS_PRIOR, ExponentialFamily, Family, Params
-from genens.inference.program import Program, isolated
+from genens.inference.program import Program, class_log_density, isolated
 from genens.stored import stored
 
 
@@ -132,7 +132,7 @@ def _log_joints(models: list[tuple[Program, Params]], x: Tensor) -> Tensor:
         for program, params in models:
             shares, likelihood = program.at(params)
             try:
-                joints.append(likelihood.log_prob(x[:, None]) + shares.log())
+                joints.append(class_log_density(likelihood, x) + shares.log())
             except ValueError as error:
                 raise InputError(f"The family refuses X: {str(error).splitlines()[0]}") from error
     return torch.stack(joints)

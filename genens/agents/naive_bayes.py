@@ -4,17 +4,22 @@ from typing import Any, Literal
 
 import torch
 
+from genens.agents.families.multinomial import MultinomialFamily
 from genens.agents.families.naive import NaiveFamily
 from genens.agents.generative import ClosedFormAgent
 from genens.data.problem import Problem, Replicas
-from genens.data.views import Cells
-from genens.errors import check_choice, check_number
+from genens.data.sparse_views import Counts
+from genens.data.table import Table
+from genens.data.views import Cells, ModelledView
+from genens.errors import InputError, check_choice, check_number
 from genens.stored import stored
 
 
 @stored("NaiveBayes")
 class NaiveBayes(ClosedFormAgent):
     """Naive Bayes with normal numeric columns and categorical ones; missing cells are summed out.
+
+    Sparse input is taken as counts, and gets the multinomial model.
 
     Parameters
     ----------
@@ -25,7 +30,7 @@ class NaiveBayes(ClosedFormAgent):
     shrinkage : float
         Pseudo-rows that pull each variance toward its column's overall variance.
     smoothing : float
-        The pseudo-count of each category in each class.
+        The pseudo-count of each category, or word, in each class.
     inference : {"em", "svi", "nuts"}, SVI or NUTS
     max_iter : int
         The most EM iterations.
@@ -37,7 +42,7 @@ class NaiveBayes(ClosedFormAgent):
         The value in ``y`` that means unknown, besides ``None`` and NaN.
     """
 
-    _masks_columns = True
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -64,8 +69,21 @@ class NaiveBayes(ClosedFormAgent):
         self.device = device
         self.unlabeled_marker = unlabeled_marker
 
-    def _family(self, problem: Problem, replicas: Replicas) -> tuple[NaiveFamily, Cells]:
+    def _can_mask(self, table: Table) -> bool:
+        return not table.is_sparse
+
+    def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, ModelledView]:
         check_choice("variance", self.variance, ("per-class", "shared", "identity"))
+        table = problem.table
+        if table.is_sparse:
+            check_number("smoothing", self.smoothing, positive=True)
+            if table.numeric.data.min(initial=0) < 0:
+                raise InputError(
+                    "NaiveBayes takes sparse input as counts, but X has negative values. "
+                    "Pass dense columns, or use GaussianDiscriminant."
+                )
+            family = MultinomialFamily(1 + table.numeric.nnz // len(table), self.smoothing)
+            return family, table.shared(Counts.fit)
         return naive_family(problem, replicas, self.variance, self.shrinkage, self.smoothing)
 
 

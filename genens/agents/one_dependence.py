@@ -106,7 +106,6 @@ class OneDependenceLearner:
 
 
 class OneDependenceAgent(ClosedFormAgent):
-    _masks_columns = True
     shrinkage: float
     smoothing: float
     parent_shrinkage: float
@@ -115,6 +114,9 @@ class OneDependenceAgent(ClosedFormAgent):
     @abstractmethod
     def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
         """Return the parents ``(replicas, parents)``, given each replica's ``used`` columns."""
+
+    def _can_mask(self, table: Table) -> bool:
+        return True
 
     def _family(self, problem: Problem, replicas: Replicas) -> tuple[NaiveFamily, Cells]:
         return naive_family(problem, replicas, "per-class", self.shrinkage, self.smoothing)

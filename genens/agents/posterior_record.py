@@ -1,12 +1,13 @@
 """Keeping what ArviZ will need from a fit that has posterior draws."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from genens.agents.generative_learners import PyroLearner
 from genens.data.problem import Problem
+from genens.data.views import InvertibleView
 from genens.inference.family import ExponentialFamily
 from genens.inference.nuts import NUTS
 from genens.inference.posterior import Posterior
@@ -20,7 +21,7 @@ def record_posterior(
     learner = getattr(learner, "dependent", learner)
     if not isinstance(learner, PyroLearner) or learner.evidence.n_models > 1:
         return None
-    if isinstance(settings, SVI) and settings.guide == "map":
+    if problem.table.is_sparse or (isinstance(settings, SVI) and settings.guide == "map"):
         return None
     predictor, evidence, layout = learner.predictor(), learner.evidence, problem.table.layout
     counted = (evidence.replicas.weight[0] > 0) & (
@@ -45,7 +46,7 @@ def record_posterior(
         rows=torch.nonzero(counted)[:, 0],
         log_jacobian=predictor.view.log_jacobian(x).clone(),
         class_names=tuple(map(str, classes)),
-        feature_names=tuple(predictor.view.names(layout)),
+        feature_names=tuple(cast(InvertibleView, predictor.view).names(layout)),
         dims=dims,
         coords={axis: coords[axis] for axes in dims.values() for axis in axes if axis in coords},
     )

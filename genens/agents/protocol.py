@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -21,10 +21,12 @@ class Predictor(Protocol):
     """A trained agent, as plain data that can be saved."""
 
     def log_proba(self, table: Table) -> Tensor:
-        """Return finite float64 values ``(replicas, rows, labels, classes)``."""
+        """Return finite values ``(replicas, rows, labels, classes)``."""
         ...
 
-    def select(self, replicas: Sequence[int]) -> "Predictor": ...
+    def select(self, replicas: Sequence[int]) -> "Predictor":
+        """Return these replicas as a finished model, which predicts in float64."""
+        ...
 
 
 class Learner(Protocol):
@@ -38,4 +40,21 @@ class Learner(Protocol):
 
     def predictor(self) -> Predictor:
         """Return the agent as it is now; later training does not change the result."""
+        ...
+
+
+@runtime_checkable
+class Stepper(Learner, Protocol):
+    """A learner that can also move by one minibatch. The others are refitted whole."""
+
+    def preview(self, table: Table, rows: slice) -> Tensor:
+        """Return ``log_proba`` for ``rows`` of the batch that the next step may train on."""
+        ...
+
+    def step(self, table: Table, weights: Tensor) -> float:
+        """Descend once on ``-Σ weights · log_proba(table)``, and return that loss per replica."""
+        ...
+
+    def current(self) -> Predictor:
+        """Return the agent without a copy; it changes with each step."""
         ...

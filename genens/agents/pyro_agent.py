@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from sklearn.utils import Tags
+
 from genens.agents.evidence import Evidence
 from genens.agents.generative import GenerativeAgent
 from genens.agents.generative_learners import PyroLearner
@@ -51,6 +53,11 @@ class PyroAgent(GenerativeAgent):
         self.random_state = random_state
         self.device = device
         self.unlabeled_marker = unlabeled_marker
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = False
+        return tags
 
     def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         settings = self._settings(problem)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from sklearn.base import is_regressor
+from sklearn.utils import get_tags
 from torch import Tensor
 
 from genens.agents.agent import Agent
@@ -31,9 +32,16 @@ def kind_of(agent: Any) -> str:
     return agent._kind if isinstance(agent, Agent) else "discriminative"
 
 
+def takes_sparse(agent: Any) -> bool:
+    """A scikit-learn classifier always does: if it needs dense input, it gets the SVD."""
+    return not isinstance(agent, Agent) or get_tags(agent).input_tags.sparse
+
+
 def start(agent: Any, problem: Problem, replicas: Replicas, seed: int) -> Learner:
     """Return an untrained learner. An agent's own ``random_state`` wins over ``seed``."""
-    if replicas.columns is not None and not (isinstance(agent, Agent) and agent._masks_columns):
+    if replicas.columns is not None and not (
+        isinstance(agent, Agent) and agent._can_mask(problem.table)
+    ):
         return ColumnwiseLearner(agent, problem, replicas, seed)
     if not isinstance(agent, Agent):
         return ClassifierLearner(agent, problem, replicas, seed)

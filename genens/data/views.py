@@ -12,14 +12,18 @@ from genens.stored import stored
 
 
 class ModelledView(View, Protocol):
-    """A view that a generative model describes, with the way back to the user's columns."""
-
-    def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
-        """Return the numeric block and the codes of rows in this view."""
-        ...
+    """A view that a generative model describes."""
 
     def log_jacobian(self, x: Tensor) -> Tensor:
         """Return what turns each row's log density into one in the user's units."""
+        ...
+
+
+class InvertibleView(ModelledView, Protocol):
+    """A view of a dense table, which has a way back to the user's columns."""
+
+    def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        """Return the numeric block and the codes of rows in this view."""
         ...
 
     def names(self, layout: Layout) -> list[str]: ...

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.utils import Tags
 from torch import Tensor
 
 from genens.agents.agent import Agent
 from genens.agents.generative_predictors import log_mean, spread
 from genens.agents.naive_bayes import NaiveBayes
 from genens.agents.protocol import Guide, Learner, Predictor
-from genens.agents.start import check_agent, kind_of, start
+from genens.agents.start import check_agent, kind_of, start, takes_sparse
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Table, chunks
 from genens.ensembles.ensemble import Ensemble
@@ -71,7 +72,6 @@ class MembersLearner:
 class AveragingEnsemble(Agent, Ensemble):
     """Copies of ``estimator`` that differ in the rows or the columns that they see."""
 
-    _masks_columns = True
     estimator: Any
     n_estimators: int
 
@@ -89,6 +89,9 @@ class AveragingEnsemble(Agent, Ensemble):
     def _kind(self) -> str:  # type: ignore[override]
         return kind_of(self._agent)
 
+    def _can_mask(self, table: Table) -> bool:
+        return True
+
     def _members(self, problem: Problem, replicas: Replicas, seed: int) -> Replicas:
         """Return ``n_estimators`` consecutive members for each replica."""
         check_integer("n_estimators", self.n_estimators, 1)
@@ -103,6 +106,11 @@ class AveragingEnsemble(Agent, Ensemble):
         members = self._members(problem, replicas, seed)
         inner = start(self._agent, problem, members, derive_seed(seed, _TRAINING))
         return MembersLearner(inner, int(self.n_estimators), problem.n_labels * problem.n_classes)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = takes_sparse(self._agent)
+        return tags
 
     def _fit(self, problem: Problem, seed: int) -> Predictor:
         predictor = super()._fit(problem, seed)

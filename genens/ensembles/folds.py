@@ -50,9 +50,9 @@ class Folds:
         weight = visible if supervised else torch.ones_like(visible)
         return Replicas(weight.double(), visible, tuple(range(len(visible))))
 
-    def held_out(self, values: Tensor) -> Tensor:
-        """From ``(replicas, labelled rows, ...)``, take each row where it is held out."""
-        return values[self.replica, torch.arange(values.shape[1], device=values.device)]
+    def held_out(self, values: Tensor, rows: slice) -> Tensor:
+        """From ``(replicas, these labelled rows, ...)``, take each row where it is held out."""
+        return values[self.replica[rows], torch.arange(values.shape[1], device=values.device)]
 
 
 def _strata(targets: np.ndarray) -> np.ndarray:

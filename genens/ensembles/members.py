@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from genens.agents.protocol import Learner, Predictor
-from genens.agents.start import OnColumns, check_agent, start
+from genens.agents.start import OnColumns, check_agent, start, takes_sparse
 from genens.data.problem import Problem, Replicas
-from genens.data.table import Layout
+from genens.data.table import Layout, Table
 from genens.errors import InputError, check_number, nearest
 
 
@@ -25,8 +25,10 @@ class Member:
         own = problem if self.columns is None else problem.select(self.columns)
         return start(self.agent, own, replicas, seed)
 
-    def predictor(self, learner: Learner) -> Predictor:
-        predictor = learner.predictor()
+    def own(self, table: Table) -> Table:
+        return table if self.columns is None else table.select(self.columns)
+
+    def on_full_table(self, predictor: Predictor) -> Predictor:
         return predictor if self.columns is None else OnColumns(predictor, self.columns)
 
 
@@ -43,6 +45,13 @@ def read_members(agents: Any, layout: Layout) -> list[Member]:
             raise InputError(f"The agent {name!r} has no usable column among {selector!r}.")
         members.append(Member(name, agent, columns))
     return members
+
+
+def all_take_sparse(agents: Any) -> bool:
+    entries = agents if isinstance(agents, list | tuple) else []
+    return all(
+        takes_sparse(entry[1] if isinstance(entry, list | tuple) else entry) for entry in entries
+    )
 
 
 def _read_entry(entry: Any) -> tuple[str | None, Any, Any]:

@@ -40,6 +40,8 @@ class Panel:
 
     def log_proba(self, table: Table) -> Tensor:
         proba = self.trust.combiner.combine(self.votes(table))
+        # Trust is fitted in float32, so its shares may miss a sum of 1 in the last digits.
+        proba = proba / proba.sum(-1, keepdim=True)
         return proba.clamp_min(torch.finfo(proba.dtype).tiny).log()[None]
 
     def select(self, replicas: Sequence[int]) -> "Panel":

@@ -19,6 +19,8 @@ def default_members(problem: Problem) -> list[Member]:
         "tied-gaussian": GaussianDiscriminant(covariance="tied"),
         "full-gaussian": GaussianDiscriminant(covariance="full", n_dimensions=25),
     }
+    if problem.table.is_sparse and problem.table.numeric.data.min(initial=0) < 0:
+        del families["naive-bayes"]
     members = [
         Member(
             f"{name}-{variant}",

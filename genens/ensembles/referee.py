@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genens.consensus.base import Consensus
+from genens.consensus.base import Combiner, Consensus
 from genens.consensus.calibration import Calibration
-from genens.consensus.vote import Vote
+from genens.consensus.vote import WeightedMean
 from genens.data.problem import draw_rows
 from genens.ensembles.panel import Trust
 from genens.ensembles.team import Team
 
 # A consensus that learns from unlabelled rows has few parameters: a sample serves as well as all.
-_UNLABELED_SAMPLE = 2000
+_SAMPLE_ELEMENTS = 2**24
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,20 @@ class Referee:
     calibrate: bool
     uniform: bool
 
-    def fit(self, team: Team, rng: np.random.Generator) -> list[Trust]:
+    def fit(self, team: Team, rng: np.random.Generator, warm: list[Trust]) -> list[Trust]:
         """Return each replica's trust, which never sees the labels of that replica's fold."""
         log_votes, folds = team.held_out_log_votes(), team.folds
         targets = team.problem.targets[team.problem.labeled_rows].to(log_votes)
         if self.uniform:
             identity = Calibration.identity(len(log_votes), log_votes)
-            return [Trust(identity, Vote()._learn(log_votes.exp(), targets))]
+            return [Trust(identity, WeightedMean.uniform(log_votes.double()))]
         unlabeled = self._unlabeled_log_votes(team, rng)
         trusts = []
         for replica in range(len(team.replicas)):
             rows = folds.fair & (folds.replica != replica) if folds.n_folds else slice(None)
             extra = None if unlabeled is None else unlabeled[:, replica]
-            trusts.append(self._fit_one(log_votes[:, rows], targets[rows], extra))
+            start = warm[replica].combiner if warm else None
+            trusts.append(self._fit_one(log_votes[:, rows], targets[rows], extra, start))
         return trusts
 
     def _unlabeled_log_votes(self, team: Team, rng: np.random.Generator) -> Tensor | None:
@@ -48,10 +49,11 @@ class Referee:
         rows = np.setdiff1d(problem.unlabeled_rows, problem.labeled_rows, assume_unique=True)
         if not self.consensus._learns_from_unlabeled or not len(rows):
             return None
-        sample = draw_rows(rows, _UNLABELED_SAMPLE, rng)
-        return team.log_votes(sample[team.parts(len(sample))[0]])
+        return team.log_votes(draw_rows(rows, team.parts(len(rows), _SAMPLE_ELEMENTS)[0].stop, rng))
 
-    def _fit_one(self, log_votes: Tensor, targets: Tensor, unlabeled: Tensor | None) -> Trust:
+    def _fit_one(
+        self, log_votes: Tensor, targets: Tensor, unlabeled: Tensor | None, start: Combiner | None
+    ) -> Trust:
         if self.calibrate:
             calibration = Calibration.fit(log_votes, targets)
         else:
@@ -59,4 +61,5 @@ class Referee:
         if unlabeled is not None:
             log_votes = torch.cat([log_votes, unlabeled], dim=1)
             targets = torch.cat([targets, targets.new_zeros(unlabeled.shape[1:])])
-        return Trust(calibration, self.consensus._learn(calibration.apply(log_votes), targets))
+        votes = calibration.apply(log_votes)
+        return Trust(calibration, self.consensus._learn(votes, targets, start))

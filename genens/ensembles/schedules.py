@@ -2,23 +2,66 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
 
 from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.progress import track
 from genens.stored import stored
 
 
 @dataclass(frozen=True)
 class Turn:
-    """One pass of the agreement loop. At ``stage`` 0 agents learn from the labels alone."""
+    """One pass of the agreement loop.
 
-    stage: int
-    description: str
+    Attributes
+    ----------
+    agree
+        Whether agents move toward the consensus as well as the labels.
+    review
+        Whether agents that cannot take steps are refitted, and then the consensus.
+    """
+
+    number: int
+    agree: bool
+    review: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    folds: int
+    calibrate: bool
+    sharpen: float
+    target: Literal["probability", "mode"] = "probability"
+
+    # Whether an agent's earlier self goes on voting after a refit.
+    _keeps_earlier_voters: ClassVar[bool]
+
+    def __post_init__(self) -> None:
+        check_integer("folds", self.folds, 0)
+        if self.folds == 1:
+            raise InputError("folds must be 0, or at least 2.")
+        check_number("sharpen", self.sharpen, positive=True)
+        check_choice("target", self.target, ("probability", "mode"))
+
+    def _turns(self) -> Iterator[Turn]:
+        raise NotImplementedError
+
+    def _target(self, consensus: Tensor) -> Tensor:
+        """Return what agents train toward."""
+        if self.target == "mode":
+            likeliest = (consensus == consensus.amax(-1, keepdim=True)).to(consensus)
+            return likeliest / likeliest.sum(-1, keepdim=True)
+        if self.sharpen == 1:
+            return consensus
+        return torch.softmax(consensus.log().mul_(self.sharpen), dim=-1)
 
 
 @stored("Rounds")
 @dataclass(frozen=True, kw_only=True)
-class Rounds:
+class Rounds(Schedule):
     """Settings for ``schedule="rounds"``: agents fit in full, then refit toward the consensus.
 
     Agents from before a round keep their vote, so the consensus can refuse a round that hurt.
@@ -34,6 +77,8 @@ class Rounds:
         Fit a temperature per agent before the consensus.
     sharpen : float
         The power to which the consensus is raised, before agents train toward it.
+    target : {"probability", "mode"}
+        Train toward the consensus's probabilities, or toward its likeliest class.
     """
 
     n_rounds: int = 1
@@ -41,21 +86,68 @@ class Rounds:
     calibrate: bool = True
     sharpen: float = 2.0
 
+    _keeps_earlier_voters = True
+
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_integer("n_rounds", self.n_rounds, 0)
-        check_integer("folds", self.folds, 0)
-        if self.folds == 1:
-            raise InputError("folds must be 0, or at least 2.")
-        check_number("sharpen", self.sharpen, positive=True)
 
-    def _turns(self, can_agree: bool) -> Iterator[Turn]:
-        yield Turn(0, "Training the agents")
-        for stage in range(1, 1 + self.n_rounds * can_agree):
-            yield Turn(stage, "Bringing the agents to agree")
+    def _turns(self) -> Iterator[Turn]:
+        for number in range(1 + self.n_rounds):
+            yield Turn(number, agree=number > 0, review=True)
 
 
-def as_schedule(choice: Any) -> Rounds:
-    if isinstance(choice, Rounds):
+@stored("Steps")
+@dataclass(frozen=True, kw_only=True)
+class Steps(Schedule):
+    """Settings for ``schedule="steps"``: Algorithm 1 of Platanios, with the paper's defaults.
+
+    Networks take one minibatch step at a time. Other agents are refitted with the consensus.
+
+    Parameters
+    ----------
+    max_steps : int
+    batch_size : int
+        Labelled rows, and unlabelled rows, per step.
+    burn_in : int
+        Agreement starts after this step.
+    refit_every : int
+        Steps between two warm-started refits of the consensus.
+    patience : int
+        A network is frozen, and goes on voting, once its smoothed loss has not fallen by the share
+        ``tol`` for this many steps.
+    tol : float
+        Another agent is frozen once a refit moves its probabilities by less than this on average.
+    folds, calibrate, sharpen, target
+        As for :class:`Rounds`.
+    """
+
+    max_steps: int = 2000
+    batch_size: int = 128
+    burn_in: int = 10
+    refit_every: int = 100
+    patience: int = 200
+    tol: float = 1e-3
+    folds: int = 0
+    calibrate: bool = False
+    sharpen: float = 1.0
+
+    _keeps_earlier_voters = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("max_steps", "batch_size", "refit_every", "patience"):
+            check_integer(name, getattr(self, name), 1)
+        check_integer("burn_in", self.burn_in, 0)
+        check_number("tol", self.tol, high=1)
+
+    def _turns(self) -> Iterator[Turn]:
+        for step in track("Training the agents", range(self.max_steps)):
+            yield Turn(step, agree=step > self.burn_in, review=step % self.refit_every == 0)
+
+
+def as_schedule(choice: Any) -> Schedule:
+    if isinstance(choice, Schedule):
         return choice
-    check_choice("schedule", choice, ("rounds",))
-    return Rounds()
+    check_choice("schedule", choice, ("rounds", "steps"))
+    return Rounds() if choice == "rounds" else Steps()

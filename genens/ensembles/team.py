@@ -1,68 +1,65 @@
-"""The agents of one fit, in training, and the voters that they put forward."""
+"""The players of one fit, and the votes that they give."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from genens.agents.protocol import Guide, Learner, Predictor
-from genens.data.problem import Problem, Replicas, derive_seed
+from genens.agents.protocol import Stepper
+from genens.data.problem import Problem, derive_seed
 from genens.data.table import Rows, chunks
 from genens.ensembles.folds import Folds
 from genens.ensembles.members import Member
+from genens.ensembles.players import Refitter, StepTaker, Voter
+from genens.ensembles.schedules import Schedule, Steps
 
 _VOTE_ELEMENTS = 2**23
 
 
-@dataclass(eq=False)
-class Voter:
-    """An agent as it was after ``stage`` rounds of agreement."""
-
-    member: Member
-    stage: int
-    predictor: Predictor
-    held_out: Tensor | None = field(default=None, repr=False)
-
-    @property
-    def name(self) -> str:
-        suffix = {0: "", 1: "+agreement"}.get(self.stage, f"+agreement-{self.stage}")
-        return self.member.name + suffix
-
-
 class Team:
-    """Holds a learner per member. ``voters`` grows as members are trained."""
+    """Without unlabelled cells no agent agrees, and a fold's rows are absent from its replica."""
 
     def __init__(
-        self, members: list[Member], problem: Problem, folds: Folds, replicas: Replicas, seed: int
+        self, members: list[Member], problem: Problem, folds: Folds, schedule: Schedule, seed: int
     ) -> None:
-        self.members, self.problem, self.folds, self.replicas = members, problem, folds, replicas
-        self.learners: dict[str, Learner] = {
-            member.name: member.start(problem, replicas, derive_seed(seed, at))
-            for at, member in enumerate(members)
-        }
-        self.voters: list[Voter] = []
+        self.problem, self.folds = problem, folds
+        supervised = not len(problem.unlabeled_rows)
+        self.replicas = folds.replicas(problem, supervised=supervised)
+        self.players: list[Refitter | StepTaker] = []
+        for at, member in enumerate(members):
+            member = replace(member, agreement_weight=0.0) if supervised else member
+            learner = member.start(problem, self.replicas, derive_seed(seed, at))
+            if isinstance(schedule, Steps) and isinstance(learner, Stepper):
+                self.players.append(StepTaker(member, learner, schedule.patience, schedule.tol))
+            else:
+                self.players.append(Refitter(member, learner, schedule._keeps_earlier_voters))
         self._labeled = problem.table.take(problem.labeled_rows)
 
-    def refit(self, member: Member, consensus: Tensor | None, stage: int) -> None:
-        learner = self.learners[member.name]
-        learner.fit(None if consensus is None else Guide(consensus, member.agreement_weight))
-        self.voters.append(Voter(member, stage, member.predictor(learner)))
+    @property
+    def voters(self) -> list[Voter]:
+        return [voter for player in self.players for voter in player.voters]
 
     def log_votes(self, rows: Rows) -> Tensor:
         """Return ``(voters, replicas, rows, labels, classes)``."""
         table = self.problem.table.take(rows)
         return torch.stack([voter.predictor.log_proba(table).float() for voter in self.voters])
 
-    def parts(self, n_rows: int) -> list[slice]:
+    def parts(self, n_rows: int, elements: int = _VOTE_ELEMENTS) -> list[slice]:
         """Split rows so that all voters' and replicas' votes on a part stay small."""
         per_row = len(self.voters) * len(self.replicas) * self.problem.targets[0].numel()
-        return chunks(n_rows, per_row, _VOTE_ELEMENTS)
+        return chunks(n_rows, per_row, elements)
+
+    def held_out(self, voter: Voter) -> Tensor:
+        """Return ``(labelled rows, labels, classes)``, each from the replica that held it out."""
+        if voter.held_out is None:
+            parts = self.parts(len(self._labeled), _VOTE_ELEMENTS * len(self.voters))
+            voter.held_out = torch.cat(
+                [
+                    self.folds.held_out(voter.predictor.log_proba(self._labeled.take(rows)), rows)
+                    for rows in parts
+                ]
+            ).float()
+        return voter.held_out
 
     def held_out_log_votes(self) -> Tensor:
-        """Return ``(voters, labelled rows, labels, classes)``, each from its own fold's replica."""
-        votes = []
-        for voter in self.voters:
-            if voter.held_out is None:
-                voter.held_out = self.folds.held_out(voter.predictor.log_proba(self._labeled))
-            votes.append(voter.held_out)
-        return torch.stack(votes)
+        return torch.stack([self.held_out(voter) for voter in self.voters])

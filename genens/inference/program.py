@@ -1,7 +1,7 @@
 """The one Pyro program that wraps every family, and the isolation that Pyro's globals need."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,13 +50,13 @@ class Program:
     def __call__(self, rows: Observations) -> None:
         shares, likelihood = self.parameters()
         if len(rows.labeled):
-            log_density = likelihood.log_prob(rows.labeled[:, None])
+            log_density = class_log_density(likelihood, rows.labeled)
             with _plate("labeled", len(rows.labeled), rows.labeled_weight) as index:
                 y = pyro.sample("y_labeled", dist.Categorical(shares), obs=rows.classes)
                 pyro.factor("x_labeled", log_density[index, y])
         if not len(rows.unlabeled):
             return
-        log_density = likelihood.log_prob(rows.unlabeled[:, None])
+        log_density = class_log_density(likelihood, rows.unlabeled)
         if rows.consensus is not None:
             pyro.factor("agreement", (rows.consensus * (log_density + shares.log())).sum())
         if rows.unlabeled_weight > 0:
@@ -76,6 +76,11 @@ class Program:
         return likelihood.sample((n_rows,))[torch.arange(n_rows), classes].double(), classes
 
 
+def class_log_density(likelihood: Any, x: Any) -> Tensor:
+    """Return ``log p(x | class)`` as ``(rows, classes)``; sparse rows have no axis to broadcast."""
+    return likelihood.log_prob(x[:, None] if isinstance(x, Tensor) else x)
+
+
 @contextmanager
 def _plate(name: str, n_rows: int, weight: float) -> Iterator[Tensor]:
     with pyro.plate(name, n_rows) as index, poutine.scale(scale=weight):
@@ -83,15 +88,24 @@ def _plate(name: str, n_rows: int, weight: float) -> Iterator[Tensor]:
 
 
 @contextmanager
-def isolated(seed: int, device: torch.device) -> Iterator[None]:
-    """Run Pyro code in float64 on ``device``, and leave its and torch's global state as it was."""
-    dtype = torch.get_default_dtype()
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators inside the block, and restore them after it."""
     cuda = [device] if device.type == "cuda" else []
-    with pyro.get_param_store().scope(), torch.random.fork_rng(cuda), device:
+    with torch.random.fork_rng(cuda):
         torch.default_generator.manual_seed(seed)
         if cuda:
             with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def isolated(seed: int, device: torch.device) -> Iterator[None]:
+    """Run Pyro code in float64 on ``device``, and leave its and torch's global state as it was."""
+    dtype = torch.get_default_dtype()
+    # A default device slows every operation, so it is set only where it would change.
+    placed = nullcontext() if torch.get_default_device() == device else device
+    with pyro.get_param_store().scope(), seeded(seed, device), placed:
         torch.set_default_dtype(torch.float64)
         try:
             yield

@@ -32,9 +32,9 @@ def test_a_folds_labels_never_reach_its_replicas_agents():
 
     def votes(problem):
         members = [*default_members(problem), Member("logistic", LogisticRegression())]
-        team = Team(members, problem, folds, folds.replicas(problem), seed=0)
-        for member in members:
-            team.refit(member, None, stage=0)
+        team = Team(members, problem, folds, Rounds(), seed=0)
+        for player in team.players:
+            player.refit(None)
         return team.log_votes(slice(None))
 
     before, after = votes(problem), votes(problem_of(X, changed))
@@ -75,9 +75,9 @@ def test_an_agent_that_memorizes_earns_no_trust():
 def test_agreement_teaches_a_weak_agent_and_the_twin_shows_it():
     X, y = blobs(1500, n_columns=300, gap=3.0)
     model = fit(X, keep(y, 60), [("bayes", NaiveBayes(variance="shared")), ("net", MLP())])
-    assert model.agent_names_ == ["bayes", "net", "bayes+agreement", "net+agreement"]
+    assert model.agent_names_ == ["bayes", "bayes+agreement", "net", "net+agreement"]
     accuracy = (model.agent_proba(X).argmax(2) == y).mean(1)
-    assert accuracy[3] > accuracy[1] + 0.1
+    assert accuracy[3] > accuracy[2] + 0.1
     assert model.unlabeled_effect_.verdict == "helped"
 
 
@@ -93,14 +93,14 @@ def test_an_agent_sees_only_its_columns():
     model = fit(X, keep(y, 40), [("left", MLP(), ["length", "colour"]), NaiveBayes()])
     before, after = model.agent_proba(X), model.agent_proba(X.assign(heat=0.0))
     np.testing.assert_array_equal(before[0], after[0])
-    assert not np.allclose(before[1], after[1])
+    assert not np.allclose(before[2], after[2])
 
 
 def test_a_plain_vote_is_the_mean_and_disagreement_is_jensen_shannon():
     X, y = mixed()
     model = fit(X, keep(y, 40), [NaiveBayes(), MLP()], consensus="vote", agreement_weight=0)
     votes = model.agent_proba(X)
-    np.testing.assert_allclose(model.predict_proba(X), votes.mean(0))
+    np.testing.assert_allclose(model.predict_proba(X), votes.mean(0), rtol=1e-6)
     np.testing.assert_allclose(
         model.disagreement(X), jensenshannon(*votes, axis=1) ** 2, atol=1e-12
     )

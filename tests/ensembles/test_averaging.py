@@ -116,7 +116,7 @@ def test_replicas_are_independent_and_blind_to_hidden_labels(model):
     relabeled = problem.targets.clone()
     relabeled[:6] = relabeled[0].clone()
     batched = trained(problem, [0, 1]).select([1]).log_proba(problem.table)
-    alone = trained(replace(problem, targets=relabeled), [1]).log_proba(problem.table)
+    alone = trained(replace(problem, targets=relabeled), [1]).select([0]).log_proba(problem.table)
     torch.testing.assert_close(batched, alone, atol=1e-4, rtol=1e-4)
 
 
@@ -124,7 +124,7 @@ def test_they_vote_in_an_agreement_ensemble_that_saves(tmp_path):
     X, y = blobs(gap=4)
     agents = [Bagging(n_estimators=3), RandomSubspace(LogisticRegression(), 3, max_features=3)]
     model = AgreementEnsemble(agents, random_state=0).fit(X, keep(y, 30))
-    assert model.agent_kinds_[:2] == ["generative", "discriminative"]
+    assert model.agent_kinds_[::2] == ["generative", "discriminative"]
     assert model.score(X, y) > 0.95
     save_model(model, tmp_path / "model.genens")
     loaded = load_model(tmp_path / "model.genens")

@@ -17,7 +17,7 @@ from genens.data.problem import Replicas
 from genens.inference import em as em_module
 from genens.inference.em import EM
 from genens.inference.program import Observations, Program, isolated
-from tests.tables import blobs, keep, mixed, problem_of
+from tests.tables import blobs, keep, mixed, problem_of, tagged
 
 CPU = torch.device("cpu")
 X_MIXED, TRUTH = mixed(60)
@@ -28,6 +28,7 @@ FAMILIES = {
     "shared": (NaiveBayes(variance="shared"), X_MIXED),
     "identity": (NaiveBayes(variance="identity"), X_NUMBERS),
     "categorical": (NaiveBayes(smoothing=0.5), X_MIXED[["colour", "round"]]),
+    "multinomial": (NaiveBayes(smoothing=0.5), tagged(60)[0]),
     "tied": (GaussianDiscriminant(), X_MIXED),
     "full": (GaussianDiscriminant(covariance="full"), X_MIXED),
     "one-dimension": (GaussianDiscriminant(covariance="full", n_dimensions=1), X_MIXED),
@@ -128,7 +129,7 @@ def test_log_likelihood_of_two_rows_by_hand():
     assert likelihood.item() == pytest.approx(-3.0310, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["per-class", "tied"])
+@pytest.mark.parametrize("name", ["per-class", "tied", "multinomial"])
 def test_svi_reaches_the_answer_of_em(name):
     agent, X = FAMILIES[name]
     y = keep(TRUTH, 30)

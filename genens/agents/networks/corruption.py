@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genens.data.sparse_rows import SparseRows
+
 # Drawing fresh random numbers would cost more than a step, so batches read a pool at an offset.
 _POOL_SLACK = 2**16
 
@@ -23,6 +25,7 @@ class Corruption:
         self._normal = self._swapped = x.new_empty(0)
 
     def __call__(self, batch: Tensor) -> Tensor:
+        batch = batch.float()
         n_rows, width = batch.shape
         if len(self._normal) < batch.numel() + _POOL_SLACK:
             self._fill(batch.numel() + _POOL_SLACK)
@@ -39,3 +42,15 @@ class Corruption:
         normal = self._noise * self._rng.standard_normal(size, dtype=np.float32)
         self._normal = torch.from_numpy(normal).to(self._x)
         self._swapped = torch.from_numpy(self._rng.random(size) < self._swap).to(self._x)
+
+
+class SparseCorruption:
+    """Drops cells: another row's cell would almost always be zero."""
+
+    def __init__(self, swap: float, rng: np.random.Generator) -> None:
+        self._swap, self._rng = swap, rng
+
+    def __call__(self, batch: SparseRows) -> SparseRows:
+        matrix = batch.matrix.copy()
+        matrix.data *= self._rng.random(matrix.nnz) >= self._swap
+        return SparseRows(matrix, batch.device)

@@ -8,47 +8,57 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.adam import adam
 
+from genens.agents.networks.adam import AdamW
 from genens.agents.networks.outputs import log_proba
+from genens.data.sparse_rows import SparseRows
 from genens.data.table import Table, View, chunks
+from genens.linalg import batched_matmul
 from genens.stored import stored
 
 LEAK = 0.01
+# A sparse first layer is updated in blocks of this size, whose gradient never leaves the cache.
+_BLOCK_ELEMENTS = 2**19
 
 
 @stored("perceptron")
 @dataclass(frozen=True, eq=False)
 class Perceptron:
-    """Weights ``(replicas, inputs, outputs)`` and biases ``(replicas, 1, outputs)`` by layer."""
+    """Weights ``(replicas, inputs, outputs)`` and biases ``(replicas, 1, outputs)`` by layer.
+
+    A ``finished`` one predicts in float64, where no row's result depends on the rows beside it.
+    """
 
     view: View
     weights: list[Tensor]
     biases: list[Tensor]
     n_labels: int
+    finished: bool = False
 
-    def activations(self, x: Any, dtype: torch.dtype) -> list[Tensor]:
+    def activations(self, x: Any) -> list[Tensor]:
         """Return each layer's output; the last holds the logits."""
-        outputs: list[Tensor] = []
-        for weight, bias in zip(self.weights, self.biases, strict=True):
-            inputs = (
-                functional.leaky_relu_(outputs[-1], LEAK)
-                if outputs
-                else x.expand(len(bias), -1, -1)
-            )
-            outputs.append(torch.baddbmm(bias.to(dtype), inputs, weight.to(dtype)))
+        dtype = torch.float64 if self.finished else torch.float32
+        if isinstance(x, SparseRows):
+            first = torch.stack([x.times(weight) for weight in self.weights[0]]).to(dtype)
+        else:
+            first = batched_matmul(x.to(dtype), self.weights[0].to(dtype))
+        outputs = [first.add_(self.biases[0])]
+        for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
+            inputs = functional.leaky_relu_(outputs[-1], LEAK)
+            outputs.append(batched_matmul(inputs, weight.to(dtype)).add_(bias))
         return outputs
 
     def log_proba(self, table: Table) -> Tensor:
-        # In float64, a row's result does not depend on the rows that are predicted with it.
         x = table.view(self.view)
         width = max(bias.numel() for bias in self.biases)
-        logits = [self.activations(x[rows], torch.float64)[-1] for rows in chunks(len(x), width)]
+        logits = [self.activations(x[rows])[-1] for rows in chunks(len(x), width, 2**21)]
         return log_proba(torch.cat(logits, dim=1), self.n_labels)
 
     def select(self, replicas: Sequence[int]) -> "Perceptron":
-        index = list(replicas)
-        weights, biases = ([part[index] for part in parts] for parts in (self.weights, self.biases))
+        return replace(self.copy(list(replicas)), finished=True)
+
+    def copy(self, replicas: list[int]) -> "Perceptron":
+        weights, biases = ([one[replicas] for one in all_] for all_ in (self.weights, self.biases))
         return replace(self, weights=weights, biases=biases)
 
 
@@ -74,64 +84,56 @@ class PerceptronTrainer:
     ``inputs_used`` is ``(replicas, inputs, 1)``: the weights of the other inputs stay at zero.
     """
 
+    is_deterministic = True
+
     def __init__(
         self,
         perceptron: Perceptron,
+        sparse: bool,
         inputs_used: Tensor | None,
         learning_rate: float,
         weight_decay: float,
     ) -> None:
         self._perceptron, self._inputs_used = perceptron, inputs_used
+        first, *others = perceptron.weights
         if inputs_used is not None:
-            perceptron.weights[0].mul_(inputs_used)
-        self._adam = _AdamW([*perceptron.weights, *perceptron.biases], learning_rate, weight_decay)
+            first.mul_(inputs_used)
+        dense = [*([] if sparse else [first]), *others, *perceptron.biases]
+        self._adam = AdamW(dense, learning_rate, weight_decay)
+        parts = chunks(
+            first.shape[1], first.shape[2], _BLOCK_ELEMENTS if first.is_cpu else first.numel()
+        )
+        self._blocks = [
+            (replica, inputs, AdamW([first[replica, inputs]], learning_rate, weight_decay))
+            for replica in range(len(first) * sparse)
+            for inputs in parts
+        ]
 
     def forward(self, x: Any) -> Tensor:
-        self._x, self._outputs = x, self._perceptron.activations(x, torch.float32)
+        self._x = x.to(torch.float32)
+        self._outputs = self._perceptron.activations(self._x)
         return self._outputs[-1]
 
     def descend(self, gradient: Tensor) -> None:
         """Take a step, given the loss's gradient in the logits of the last ``forward``."""
-        weights, biases = [], []
+        weights, biases = [], [gradient.sum(1, keepdim=True)]
         layers = zip(self._perceptron.weights[1:], self._outputs[:-1], strict=True)
         for weight, inputs in reversed(list(layers)):
-            weights.append(inputs.mT @ gradient)
+            weights.append(batched_matmul(inputs.mT, gradient))
+            gradient = batched_matmul(gradient, weight.mT)
+            gradient = torch.ops.aten.leaky_relu_backward(gradient, inputs, LEAK, True)
             biases.append(gradient.sum(1, keepdim=True))
-            gradient = torch.ops.aten.leaky_relu_backward(gradient @ weight.mT, inputs, LEAK, True)
-        first = torch.bmm(self._x.T.expand(len(gradient), -1, -1), gradient)
-        weights.append(first if self._inputs_used is None else first.mul_(self._inputs_used))
-        biases.append(gradient.sum(1, keepdim=True))
+        for replica, block, adam in self._blocks:
+            adam.step([self._masked(self._x.T.times(gradient[replica], block), replica, block)])
+        if not self._blocks:
+            weights.append(self._masked(batched_matmul(self._x.T, gradient)))
         self._adam.step([*reversed(weights), *reversed(biases)])
 
-    def predictor(self) -> Perceptron:
-        return self._perceptron.select(range(len(self._perceptron.biases[0])))
+    def _masked(self, gradient: Tensor, *where: int | slice) -> Tensor:
+        return gradient if self._inputs_used is None else gradient.mul_(self._inputs_used[where])
 
+    def current(self) -> Perceptron:
+        return self._perceptron
 
-class _AdamW:
-    """The fused kernel without the optimizer class, whose first use imports torch's compiler."""
-
-    def __init__(self, parameters: list[Tensor], learning_rate: float, weight_decay: float) -> None:
-        self._parameters = parameters
-        self._learning_rate, self._weight_decay = learning_rate, weight_decay
-        self._means = [torch.zeros_like(parameter) for parameter in parameters]
-        self._squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self._steps = [parameter.new_zeros(()) for parameter in parameters]
-
-    def step(self, gradients: list[Tensor]) -> None:
-        adam(
-            self._parameters,
-            gradients,
-            self._means,
-            self._squares,
-            [],
-            self._steps,
-            fused=True,
-            decoupled_weight_decay=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self._learning_rate,
-            weight_decay=self._weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+    def snapshot(self) -> Perceptron:
+        return self._perceptron.copy(list(range(len(self._perceptron.biases[0]))))

@@ -16,11 +16,16 @@ def log_proba(logits: Tensor, n_labels: int) -> Tensor:
     """Turn ``(..., outputs)`` into ``(..., labels, classes)``."""
     if n_labels == 1:
         return logits.log_softmax(-1)[..., None, :]
-    return torch.stack([functional.logsigmoid(-logits), functional.logsigmoid(logits)], dim=-1)
+    present = functional.logsigmoid(logits)
+    return torch.stack([present - logits, present], dim=-1)
+
+
+def cross_entropy(logits: Tensor, weights: Tensor) -> Tensor:
+    return -torch.dot(weights.flatten(), log_proba(logits, weights.shape[-2]).flatten())
 
 
 def cross_entropy_gradient(logits: Tensor, weights: Tensor) -> Tensor:
-    """Return the gradient of ``-Σ weights · log_proba(logits)``."""
+    """Return the gradient of ``cross_entropy``."""
     if weights.shape[-2] == 1:
         weights = weights[..., 0, :]
         odds = (logits - logits.amax(-1, keepdim=True)).clamp_min_(_LEAST_LOGIT).exp_()

@@ -1,0 +1,116 @@
+"""Ensembles that judge their agents on held-out rows, and so can say how well they do."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from genens.agents.start import kind_of
+from genens.consensus.base import Consensus
+from genens.data.problem import Problem
+from genens.ensembles.ensemble import Ensemble
+from genens.ensembles.estimate import Estimate, UnlabeledEffect
+from genens.ensembles.folds import FEWEST_ROWS, Folds
+from genens.ensembles.loop import Loop
+from genens.ensembles.members import Member
+from genens.ensembles.panel import Panel, Trust
+from genens.ensembles.players import Voter
+from genens.ensembles.referee import Referee
+from genens.ensembles.schedules import Schedule
+from genens.ensembles.scorers import scorer_for
+from genens.ensembles.team import Team
+from genens.progress import track
+
+
+class JudgedEnsemble(Ensemble):
+    estimate_: Estimate | None
+    unlabeled_effect_: UnlabeledEffect | None
+
+    def leaderboard(self) -> pd.DataFrame:
+        """Return the agents, most trusted first.
+
+        The columns are ``kind``, the held-out score ``before`` and ``after`` agreement (NaN where
+        there is none), and ``trust``: the agent's share of the consensus over all of its votes.
+        """
+        check_is_fitted(self)
+        return self._leaderboard.sort_values("trust", ascending=False, kind="stable")
+
+    def _train(
+        self,
+        members: list[Member],
+        consensus: Consensus,
+        schedule: Schedule,
+        problem: Problem,
+        seed: int,
+        *,
+        with_twin: bool,
+    ) -> Loop:
+        """Run the loop, and set the attributes that say how it went."""
+        rng = np.random.default_rng(seed)
+        folds = Folds.draw(problem, schedule.folds, rng)
+        too_few = schedule.folds > 0 and not folds.n_folds
+        referee = Referee(consensus, schedule.calibrate, uniform=too_few)
+        has_unlabeled = len(problem.labeled_rows) < len(problem)
+
+        def run(rows: Problem) -> Loop:
+            return Loop(Team(members, rows, folds, schedule, seed), referee, schedule, rng).run()
+
+        loop = run(problem)
+        self.notes_ = _notes(too_few, folds.n_folds > 0, has_unlabeled)
+        self.estimate_ = self.unlabeled_effect_ = None
+        scores = [np.nan] * len(loop.team.voters)
+        if folds.n_folds:
+            scorer = scorer_for(problem.targets[problem.labeled_rows], self._codec)
+            votes, proba = _held_out(loop)
+            scores = [scorer.score(vote) for vote in votes]
+            self.estimate_ = scorer.estimate(proba)
+            if with_twin and has_unlabeled:
+                for _ in track("Fitting without the unlabelled rows", range(1)):
+                    twin = run(problem.take(problem.labeled_rows))
+                self.unlabeled_effect_ = scorer.compare(proba, _held_out(twin)[1])
+        self._leaderboard = _leaderboard(loop, scores)
+        return loop
+
+    def _panel(self, voters: list[Voter], trust: Trust) -> Panel:
+        self.agent_names_ = [voter.name for voter in voters]
+        self.agent_kinds_ = [kind_of(voter.member.agent) for voter in voters]
+        return Panel([voter.predictor.select([0]) for voter in voters], trust)
+
+
+def _held_out(loop: Loop) -> tuple[Tensor, Tensor]:
+    """Return the votes and the consensus on each labelled row, by the replica that held it out."""
+    votes = loop.team.held_out_log_votes()
+    proba = torch.empty_like(votes[0])
+    for replica, trust in enumerate(loop.trusts[1:], start=1):
+        rows = loop.team.folds.replica == replica
+        votes[:, rows] = trust.calibration.apply(votes[:, rows])
+        proba[rows] = trust.combiner.combine(votes[:, rows])
+    return votes, proba
+
+
+def _leaderboard(loop: Loop, scores: list[float]) -> pd.DataFrame:
+    rows: dict[str, dict[str, Any]] = {}
+    shares = loop.trusts[0].combiner.trust.tolist()
+    for voter, score, share in zip(loop.team.voters, scores, shares, strict=True):
+        blank = {"kind": kind_of(voter.member.agent), "before": np.nan, "after": np.nan, "trust": 0}
+        row = rows.setdefault(voter.member.name, blank)
+        row["after" if voter.agreed else "before"] = score
+        row["trust"] += share
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("agent")
+
+
+def _notes(too_few: bool, has_folds: bool, has_unlabeled: bool) -> tuple[str, ...]:
+    notes = []
+    if too_few:
+        notes.append(
+            f"There is no estimate, and all agents are trusted alike: that needs {FEWEST_ROWS} "
+            "labelled rows in classes that have at least two labels each."
+        )
+    elif not has_folds:
+        notes.append("There is no estimate, because the schedule holds no labelled rows out.")
+    if not has_unlabeled:
+        notes.append("Every row has a label, so this is a supervised fit.")
+    return tuple(notes)

@@ -1,0 +1,108 @@
+"""Scores of held-out probabilities ``(rows, labels, classes)``, with their 90% intervals."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from torch import Tensor
+
+from genens.data.targets import TargetCodec
+from genens.ensembles.estimate import Estimate, UnlabeledEffect
+from genens.metrics import Ranking
+
+_Z = float(stats.norm.ppf(0.95))
+_BOOTSTRAP_DRAWS = 40
+
+
+def scorer_for(targets: Tensor, codec: TargetCodec) -> "AccuracyScorer | PrecisionScorer":
+    return PrecisionScorer(targets, codec) if codec.multilabel else AccuracyScorer(targets, codec)
+
+
+class AccuracyScorer:
+    def __init__(self, targets: Tensor, codec: TargetCodec) -> None:
+        self._codec = codec
+        self._truth = codec.probabilities(targets).argmax(1)
+
+    def _hits(self, proba: Tensor) -> np.ndarray:
+        return self._codec.probabilities(proba).argmax(1) == self._truth
+
+    def score(self, proba: Tensor) -> float:
+        return float(self._hits(proba).mean())
+
+    def estimate(self, proba: Tensor) -> Estimate:
+        hits, classes = self._hits(proba), self._codec.classes
+        labels = np.bincount(self._truth, minlength=len(classes))
+        recall = np.bincount(self._truth, hits, len(classes)) / labels
+        per_class = pd.DataFrame(
+            {"labels": labels, "recall": recall}, pd.Index(classes, name="class")
+        )
+        low, high = _wilson(hits.mean(), len(hits))
+        baseline = float(labels.max() / len(hits))
+        return Estimate("accuracy", float(hits.mean()), low, high, baseline, len(hits), per_class)
+
+    def compare(self, proba: Tensor, twin: Tensor) -> UnlabeledEffect:
+        gains = self._hits(proba).astype(float) - self._hits(twin)
+        # Bonett and Price's interval: a made-up win and loss keep it honest when few rows differ.
+        padded = np.concatenate([gains, [1, -1]])
+        margin = _Z * padded.std() / np.sqrt(len(padded))
+        return _effect(
+            self.score(twin), gains.mean(), padded.mean() - margin, padded.mean() + margin
+        )
+
+
+class PrecisionScorer:
+    """Macro average precision. Its bootstrap reweights rows, so no rare label drops out of it."""
+
+    def __init__(self, targets: Tensor, codec: TargetCodec) -> None:
+        self._codec = codec
+        self._present = codec.probabilities(targets) > 0
+        self._known = targets.any(-1).cpu().numpy()
+
+    def _ranking(self, proba: Tensor) -> Ranking:
+        return Ranking(self._present, self._known, self._codec.probabilities(proba))
+
+    def _macro(self, by_label: np.ndarray) -> float:
+        scored = self._present.any(0)
+        return float(by_label[scored].mean()) if scored.any() else 0.0
+
+    def _bootstrap(self, proba: Tensor) -> np.ndarray:
+        ranking = self._ranking(proba)
+        weights = np.random.default_rng(0).exponential(size=(_BOOTSTRAP_DRAWS, len(proba)))
+        return np.array([self._macro(ranking.average_precision(row)) for row in weights])
+
+    def score(self, proba: Tensor) -> float:
+        return self._macro(self._ranking(proba).average_precision())
+
+    def estimate(self, proba: Tensor) -> Estimate:
+        precision, positives = self._ranking(proba).average_precision(), self._present.sum(0)
+        found = (self._present & (self._codec.probabilities(proba) > 0.5)).sum(0)
+        recall = found / np.where(positives > 0, positives, np.nan)
+        per_class = pd.DataFrame(
+            {"labels": positives, "recall": recall, "average_precision": precision},
+            pd.Index(self._codec.names, name="label"),
+        )
+        value, margin = self._macro(precision), _Z * float(self._bootstrap(proba).std(ddof=1))
+        baseline = self._macro(positives / self._known.sum(0).clip(1))
+        interval = (max(0.0, value - margin), min(1.0, value + margin))
+        return Estimate(
+            "macro average precision", value, *interval, baseline, len(proba), per_class
+        )
+
+    def compare(self, proba: Tensor, twin: Tensor) -> UnlabeledEffect:
+        gain = self.score(proba) - self.score(twin)
+        margin = _Z * (self._bootstrap(proba) - self._bootstrap(twin)).std(ddof=1)
+        return _effect(self.score(twin), gain, gain - margin, gain + margin)
+
+
+def _effect(supervised: float, gain: float, low: float, high: float) -> UnlabeledEffect:
+    verdict: Literal["helped", "hurt", "cannot tell"]
+    verdict = "helped" if low > 0 else "hurt" if high < 0 else "cannot tell"
+    return UnlabeledEffect(verdict, supervised, float(gain), float(low), float(high))
+
+
+def _wilson(share: float, n_rows: float) -> tuple[float, float]:
+    pad = _Z**2 / n_rows
+    margin = np.sqrt(pad * (share * (1 - share) + pad / 4))
+    low, high = ((share + pad / 2 + sign * margin) / (1 + pad) for sign in (-1, 1))
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))

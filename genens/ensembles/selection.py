@@ -1,0 +1,81 @@
+"""An ensemble of the few candidates that held-out predictions speak for."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from sklearn.utils import Tags
+
+from genens.agents.protocol import Predictor
+from genens.consensus.calibration import Calibration
+from genens.consensus.vote import WeightedMean
+from genens.data.problem import Problem
+from genens.ensembles.criteria import Selection
+from genens.ensembles.judged import JudgedEnsemble
+from genens.ensembles.members import all_take_sparse, read_members
+from genens.ensembles.panel import Trust
+from genens.ensembles.schedules import Rounds
+from genens.errors import check_choice, check_integer
+from genens.stored import stored
+
+
+@stored("SelectionEnsemble")
+class SelectionEnsemble(JudgedEnsemble):
+    """The mean of the candidates that do best on held-out rows, each fitted on all labels.
+
+    Parameters
+    ----------
+    candidates : list
+        Agents, in the forms that :class:`AgreementEnsemble` takes.
+    n_select : int
+        How many to keep, at most.
+    criterion : {"cv"}
+        The best cross-validated scores.
+    folds : int
+    random_state, device, unlabeled_marker
+        As for :class:`NaiveBayes`.
+
+    Attributes
+    ----------
+    agent_names_ : list of str
+        The selected candidates. ``leaderboard()`` lists them all.
+    estimate_ : Estimate or None
+        Each fold is scored by a selection that did not see it.
+    """
+
+    def __init__(
+        self,
+        candidates: Any,
+        n_select: int = 5,
+        *,
+        criterion: Literal["cv"] = "cv",
+        folds: int = 5,
+        random_state: Any = None,
+        device: str = "cpu",
+        unlabeled_marker: Any = -1,
+    ) -> None:
+        self.candidates = candidates
+        self.n_select = n_select
+        self.criterion = criterion
+        self.folds = folds
+        self.random_state = random_state
+        self.device = device
+        self.unlabeled_marker = unlabeled_marker
+
+    def _fit(self, problem: Problem, seed: int) -> Predictor:
+        check_integer("n_select", self.n_select, 1)
+        check_integer("folds", self.folds, 2)
+        check_choice("criterion", self.criterion, ("cv",))
+        members = read_members(self.candidates, problem.table.layout)
+        members = [replace(member, agreement_weight=0.0) for member in members]
+        schedule = Rounds(n_rounds=0, folds=self.folds, calibrate=False)
+        selection = Selection(self.criterion, self.n_select, self._codec)
+        loop = self._train(members, selection, schedule, problem, seed, with_twin=False)
+        shares = loop.trusts[0].combiner.trust
+        chosen = shares.nonzero()[:, 0].tolist()
+        trust = Trust(Calibration.identity(len(chosen), shares), WeightedMean(shares[chosen]))
+        return self._panel([loop.team.voters[at] for at in chosen], trust)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = all_take_sparse(self.candidates)
+        return tags

@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import average_precision_score
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
+
+from genens import AgreementEnsemble, InputError, NaiveBayes, load_model, save_model
+from genens.data.sparse_views import Latent, TfIdf
+from tests.estimators import every_estimator, name_of, small_network
+from tests.tables import keep, problem_of, tagged
+
+X, Y = tagged()
+
+
+@pytest.fixture(params=every_estimator(), ids=name_of)
+def model(request):
+    return clone(request.param).set_params(random_state=0)
+
+
+@pytest.mark.parametrize("is_sparse", [True, False])
+def test_it_learns_from_partly_known_labels_or_refuses_clearly(model, is_sparse, tmp_path):
+    rows = X if is_sparse else X.toarray()
+    given = np.column_stack([keep(Y, 100), np.zeros(200)])
+    given[np.random.default_rng(0).random(given.shape) < 0.3] = np.nan
+    tags = get_tags(model)
+    if not tags.classifier_tags.multi_label or (is_sparse and not tags.input_tags.sparse):
+        with pytest.raises(InputError, match=r"sparse|multi-label"):
+            model.fit(rows, given)
+        return
+    proba = model.fit(rows, given).predict_proba(rows)
+    assert proba.shape == (200, 4)
+    assert np.isfinite(proba).all()
+    assert average_precision_score(Y[100:], proba[100:, :3]) > 0.7
+    assert (model.transduction_ == given)[given >= 0].all()
+    save_model(model, tmp_path / "m")
+    loaded = load_model(tmp_path / "m", functions=[small_network])
+    np.testing.assert_array_equal(loaded.predict_proba(rows), proba)
+
+
+def test_sparse_input_is_never_made_dense(monkeypatch):
+    wide = sparse.hstack([X, sparse.csr_array((200, 2000))])
+    monkeypatch.delattr(sparse._compressed._cs_matrix, "toarray")
+    model = AgreementEnsemble(random_state=0).fit(wide, keep(Y[:, 0], 60))
+    assert model.score(wide, Y[:, 0]) > 0.9
+
+
+def test_scikit_learn_agents_get_what_they_can_take():
+    agents = [MultinomialNB(), DecisionTreeClassifier(), LinearDiscriminantAnalysis()]
+    model = AgreementEnsemble(agents, random_state=0).fit(
+        X, pd.DataFrame(keep(Y, 120), columns=list("abc"))
+    )
+    assert model.leaderboard().before.min() > 0.6
+    estimate, truth = (
+        model.estimate_,
+        average_precision_score(Y[120:], model.predict_proba(X)[120:]),
+    )
+    assert estimate.metric == "macro average precision"
+    assert estimate.low < estimate.value == pytest.approx(truth, abs=0.05)
+    assert estimate.per_class.labels.to_dict() == dict(zip("abc", Y[:120].sum(0), strict=True))
+
+
+def test_each_label_is_its_own_multinomial_model():
+    proba = NaiveBayes().fit(X, Y).predict_proba(X)
+    for label, y in enumerate(Y.T):
+        shares = (np.bincount(y) + 0.1) / 200.2
+        expected = MultinomialNB(class_prior=shares).fit(X, y).predict_proba(X)[:, 1]
+        np.testing.assert_allclose(proba[:, label], expected)
+
+
+def test_tfidf_and_its_svd_match_scikit_learn():
+    table = problem_of(X, Y).table
+    expected = TfidfTransformer(sublinear_tf=True).fit_transform(X).toarray()
+    np.testing.assert_allclose(table.view(TfIdf.fit(table)).dense(), expected)
+    # At full rank the SVD only rotates the rows.
+    view = Latent.fit(table, 30)
+    rotated = (table.view(view) * view.scale + view.mean).numpy()
+    np.testing.assert_allclose(rotated @ rotated.T, expected @ expected.T, atol=1e-5)
+
+
+def test_bad_multilabel_or_sparse_input_is_named():
+    with pytest.raises(InputError, match="row 0, column 1 holds 2"):
+        NaiveBayes().fit(X[:2], [[0, 2], [1, 1]])
+    with pytest.raises(InputError, match="negative"):
+        NaiveBayes().fit(-X, Y)
+    with pytest.raises(InputError, match="NUTS takes dense"):
+        NaiveBayes(inference="nuts").fit(X, Y[:, 0])
