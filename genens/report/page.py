@@ -1,0 +1,123 @@
+"""Self-contained HTML pages, with matplotlib figures as inline SVG."""
+
+import io
+import itertools
+import re
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.style
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib import cycler
+from matplotlib.axes import Axes
+from matplotlib.collections import Collection
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
+
+from genens.report.style import FAINT, GREY, INK, PALETTE
+
+_MOST_VECTOR_MARKS = 500
+_RASTER_DPI = 200
+_MISSING = "–"
+_STYLE: dict[str, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": INK,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 9,
+    "grid.color": FAINT,
+    "legend.frameon": False,
+    # Text stays text, so that it can be searched and the browser finds a font for any script.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "genens",
+    "text.color": INK,
+    "text.parse_math": False,
+    "xtick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.color": GREY,
+    "ytick.labelcolor": INK,
+}
+# matplotlib takes these settings only from a table that all threads share.
+_STYLE_IN_USE = threading.RLock()
+
+
+def render(template_name: str, **context: Any) -> str:
+    """Return the page made by a file in ``templates``. All text but ``Markup`` is escaped."""
+    page = _TEMPLATES.get_template(template_name).render(context)
+    numbers = itertools.count(1)
+    return re.sub(
+        r"<svg\b.*?</svg>", lambda found: _own_ids(found[0], next(numbers)), page, flags=re.DOTALL
+    )
+
+
+def svg(draw: Callable[[Axes], object], width: float, height: float) -> Markup:
+    """Return what ``draw`` puts on fresh axes of this size in inches. A page is 8.5 wide.
+
+    Dollar signs in text are not read as mathematics. matplotlib's settings are left as they were.
+    """
+    with _STYLE_IN_USE, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+ .*missing|Matplotlib currently does not")
+        figure = Figure(figsize=(width, height), layout="constrained")
+        draw(figure.subplots())
+        for ax in figure.axes:
+            _rasterise_dense_artists(ax)
+            _write_log_ticks_plainly(ax)
+        file = io.StringIO()
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", dpi=_RASTER_DPI, metadata=no_metadata)
+    document = file.getvalue()
+    return Markup(document[document.index("<svg") :])
+
+
+def _rasterise_dense_artists(ax: Axes) -> None:
+    def marks(collection: Collection) -> int:
+        return max(len(collection.get_paths()), len(collection.get_offsets()))  # type: ignore[arg-type]
+
+    for collection in ax.collections:
+        if marks(collection) > _MOST_VECTOR_MARKS:
+            collection.set_rasterized(True)
+    for line in ax.lines:
+        if len(line.get_path()) > _MOST_VECTOR_MARKS:
+            line.set_rasterized(True)
+
+
+def _write_log_ticks_plainly(ax: Axes) -> None:
+    """matplotlib writes them as mathematics, which is switched off."""
+    for scale, axis in ((ax.get_xscale(), ax.xaxis), (ax.get_yscale(), ax.yaxis)):
+        if scale in ("log", "symlog") and axis.isDefault_majfmt:
+            axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axis.set_minor_formatter(NullFormatter())
+
+
+def _own_ids(drawing: str, number: int) -> str:
+    """Prefix the ids of one figure, and the references to them: a page has one namespace."""
+
+    def prefixed(tag: re.Match[str]) -> str:
+        return re.sub(r'( id="|href="#|url\(#)', rf"\1figure{number}-", tag[0])
+
+    return re.sub(r"<[^>]+>", prefixed, drawing)
+
+
+def _cell(value: Any, number_format: str | None = None) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return _MISSING
+    if pd.api.types.is_float(value):
+        return format(value, number_format or ".3f")
+    return format(value, number_format or ",") if pd.api.types.is_integer(value) else str(value)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("genens.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["cell"] = _cell
+_TEMPLATES.tests["numeric"] = pd.api.types.is_numeric_dtype
