@@ -13,6 +13,7 @@ from torch import Tensor
 
 from genens.agents.protocol import Predictor
 from genens.data.devices import CPU, move, resolve_device
+from genens.data.fingerprints import fingerprints, match
 from genens.data.problem import Problem, resolve_seed
 from genens.data.schema import Schema
 from genens.data.table import Table, chunks
@@ -61,7 +62,10 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
         earlier = dict(vars(self))
         try:
             problem = self._read(X, y)
-            self._predictor = train(problem, resolve_seed(self.random_state))
+            self._seed = resolve_seed(self.random_state)
+            self._predictor = train(problem, self._seed)
+            self._labeled_rows = problem.labeled_rows
+            self._fingerprints = fingerprints(problem.table.take(problem.labeled_rows))
             if problem.table.device != CPU:
                 # Fitted state lives on the CPU, so that it pickles and opens anywhere.
                 self.__dict__.update(move(vars(self), CPU))
@@ -127,6 +131,16 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
         return self._schema.encode(X, resolve_device(self.device), type(self).__name__)
+
+    def _match_labeled(self, X: Any) -> np.ndarray:
+        """Return for each row the position of the labelled training row that it equals, or -1."""
+        rows = fingerprints(self._table(X))
+        found = match(rows, self._fingerprints)
+        # Among equal rows, one that is where it was in training is itself.
+        inside = self._labeled_rows < len(rows)
+        own = np.flatnonzero(inside)[rows[self._labeled_rows[inside]] == self._fingerprints[inside]]
+        found[self._labeled_rows[own]] = own
+        return np.where(found >= 0, self._labeled_rows[found], -1)
 
     def _proba(self, table: Table, rows: np.ndarray | None = None) -> np.ndarray:
         return self._in_chunks(

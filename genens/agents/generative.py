@@ -12,6 +12,7 @@ from genens.agents.agent import Agent
 from genens.agents.evidence import Evidence
 from genens.agents.generative_learners import EMLearner, PyroLearner
 from genens.agents.generative_predictors import GenerativePredictor
+from genens.agents.joint import Joint, joint_of
 from genens.agents.mismatch import MismatchCheck, check_mismatch
 from genens.agents.posterior_record import record_posterior
 from genens.agents.protocol import Learner, Predictor
@@ -70,6 +71,10 @@ class GenerativeAgent(Agent):
         assert isinstance(predictor, GenerativePredictor)
         return predictor
 
+    def _joint(self) -> Joint | None:
+        check_is_fitted(self)
+        return joint_of(self._predictor, self._schema.layout, self._codec)
+
     def _simulator(self) -> GenerativePredictor:
         model = self._density()
         if self._schema.is_sparse:
@@ -80,7 +85,7 @@ class GenerativeAgent(Agent):
         """Return each row's ``log p(x)``, in the units of ``X``."""
         self._density()
         return self._in_chunks(
-            lambda model, part: model.log_joint(part).logsumexp(1).cpu().numpy(), self._table(X)
+            lambda model, part: model.log_density(part).cpu().numpy(), self._table(X)
         )
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Any, np.ndarray]:
@@ -93,7 +98,9 @@ class GenerativeAgent(Agent):
         """
         check_integer("n_samples", n_samples, 1)
         model = self._simulator()
-        table, classes = _simulate(model, self._schema.layout, n_samples, self._seed(random_state))
+        table, classes = _simulate(
+            model, self._schema.layout, n_samples, self._draw_seed(random_state)
+        )
         return self._schema.decode(table), self.classes_[classes]
 
     def check_mismatch(self, X: Any, *, random_state: Any = None) -> MismatchCheck:
@@ -110,7 +117,7 @@ class GenerativeAgent(Agent):
         return check_mismatch(
             table,
             lambda n_rows, seed: _simulate(model, table.layout, n_rows, seed)[0],
-            self._seed(random_state),
+            self._draw_seed(random_state),
             fitted_to_all_rows=self.unlabeled_weight >= 1,
         )
 
@@ -122,9 +129,9 @@ class GenerativeAgent(Agent):
                 "This fit has no posterior draws of a single model. Use inference='nuts' or "
                 "SVI(guide='mean-field'), with dense rows, one target and at most one super-parent."
             )
-        return self._posterior.to_arviz(self._seed(None))
+        return self._posterior.to_arviz(self._seed)
 
-    def _seed(self, random_state: Any) -> int:
+    def _draw_seed(self, random_state: Any) -> int:
         return resolve_seed(self.random_state if random_state is None else random_state)
 
 

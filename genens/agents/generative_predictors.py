@@ -35,12 +35,15 @@ class GenerativePredictor(ABC):
     def mixture(self, draw: int) -> list[tuple[Program, Params]]:
         """Return the models whose mean is the model of one draw: one, or one per parent."""
 
-    def log_joint(self, table: Table) -> Tensor:
-        """Return ``log p(x, class)`` as ``(rows, classes)``, in the user's units."""
-        x = table.view(self.view)
+    def log_joint(self, x: Tensor) -> Tensor:
+        """Return ``log p(x, class)`` as ``(rows, classes)``, for rows in the model's view."""
         models = [model for draw in range(self.n_draws) for model in self.mixture(draw)]
-        joint = log_mean(_log_joints(models, x), dim=0)
-        return joint + self.view.log_jacobian(x)[:, None]
+        return log_mean(_log_joints(models, x), dim=0)
+
+    def log_density(self, table: Table) -> Tensor:
+        """Return ``log p(x)`` in the user's units."""
+        x = table.view(self.view)
+        return self.log_joint(x).logsumexp(1) + self.view.log_jacobian(x)
 
     def sample(self, n_rows: int, seed: int) -> tuple[Tensor, Tensor]:
         """Return rows in the model's view, and their classes, all from one posterior draw."""

@@ -56,16 +56,15 @@ class OneDependencePredictor(GenerativePredictor):
             )
         return log_mean(scores, dim=1)
 
-    def _parts(self, table: Table) -> list[Tensor]:
-        x = table.view(self.view)
+    def _parts(self, x: Tensor) -> list[Tensor]:
         return [x[rows] for rows in chunks(len(x), self.dependent.width)]
 
     def log_proba(self, table: Table) -> Tensor:
-        return torch.cat([posterior(self._scores(x)) for x in self._parts(table)], dim=1)
+        parts = self._parts(table.view(self.view))
+        return torch.cat([posterior(self._scores(part)) for part in parts], dim=1)
 
-    def log_joint(self, table: Table) -> Tensor:
-        joints = [log_mean(self._scores(x)[0, 0], dim=0).T for x in self._parts(table)]
-        return torch.cat(joints) + self.view.log_jacobian(table.view(self.view))[:, None]
+    def log_joint(self, x: Tensor) -> Tensor:
+        return torch.cat([log_mean(self._scores(part)[0, 0], dim=0).T for part in self._parts(x)])
 
     def select(self, replicas: Sequence[int]) -> "OneDependencePredictor":
         index = list(replicas)

@@ -58,6 +58,13 @@ class Layout:
         columns = enumerate(self.categories, start=self.n_numeric)
         return [f"{self.name(at)}={value}" for at, values in columns for value in values]
 
+    def select(self, columns: tuple[int, ...]) -> "Layout":
+        categorical = [at - self.n_numeric for at in columns if at >= self.n_numeric]
+        sources = tuple(self.sources[at] for at in columns)
+        return replace(
+            self, sources=sources, categories=tuple(self.categories[at] for at in categorical)
+        )
+
     def locate(self, selector: Any) -> tuple[int, ...]:
         """Return the columns that a user's names, positions, slice or mask stand for."""
         if isinstance(selector, slice):
@@ -129,9 +136,5 @@ def _select(table: Table, columns: tuple[int, ...]) -> Table:
     layout = table.layout
     numeric = [at for at in columns if at < layout.n_numeric]
     categorical = [at - layout.n_numeric for at in columns if at >= layout.n_numeric]
-    narrowed = replace(
-        layout,
-        sources=tuple(layout.sources[at] for at in columns),
-        categories=tuple(layout.categories[at] for at in categorical),
-    )
-    return Table(table.numeric[:, numeric], table.codes[:, categorical], narrowed, table.device)
+    blocks = (table.numeric[:, numeric], table.codes[:, categorical])
+    return Table(*blocks, layout.select(columns), table.device)

@@ -73,7 +73,7 @@ class AgreementEnsemble(JudgedEnsemble):
             self._members(problem), consensus, schedule, problem, seed, with_twin=True
         )
         self.history_ = pd.DataFrame(loop.history)
-        return self._panel(loop.team.voters, loop.trusts[0])
+        return self._panel(loop, list(range(len(loop.team.voters))), loop.trusts[0])
 
     def _members(self, problem: Problem) -> list[Member]:
         if self.agents is None:

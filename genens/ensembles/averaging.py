@@ -37,6 +37,10 @@ class MeanOfMembers:
     n_members: int
     n_outputs: int
 
+    @property
+    def voters(self) -> list[Predictor]:
+        return [self.inner.select([member]) for member in range(self.n_members)]
+
     def votes(self, table: Table) -> Tensor:
         """Return probabilities ``(members, rows, labels, classes)``, if there is one replica."""
         return self.inner.log_proba(table).exp()

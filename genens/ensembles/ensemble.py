@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from genens.agents.estimator import Estimator
+from genens.agents.joint import Joint, joint_of
 
 
 class Ensemble(Estimator):
-    """An estimator whose predictor has ``votes(table)``.
+    """An estimator whose predictor has ``voters`` and their ``votes(table)``.
 
     Attributes
     ----------
@@ -40,6 +42,13 @@ class Ensemble(Estimator):
         return self._in_chunks(
             lambda panel, part: _jensen_shannon(panel.votes(part)).cpu().numpy(), self._table(X)
         )
+
+    def _agent_joints(self) -> dict[str, Joint | None]:
+        check_is_fitted(self)
+        ensemble: Any = self._predictor
+        layout = self._schema.layout
+        voters = zip(self.agent_names_, ensemble.voters, strict=True)
+        return {name: joint_of(voter, layout, self._codec) for name, voter in voters}
 
     def _numbers_per_row(self) -> int:
         return len(self.agent_names_) * super()._numbers_per_row()

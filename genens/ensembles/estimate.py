@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from genens.stored import stored
@@ -60,3 +61,19 @@ class UnlabeledEffect:
     difference: float
     low: float
     high: float
+
+
+@stored("held-out")
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Predictions on labelled ``rows`` by the replicas that held them out, kept for reports.
+
+    ``proba`` and ``truth`` (NaN where unknown) are ``(rows, classes or labels)``, and ``votes``
+    has one such for each agent. The estimate counts the rows that are ``scored``.
+    """
+
+    rows: np.ndarray
+    votes: np.ndarray
+    proba: np.ndarray
+    truth: np.ndarray
+    scored: np.ndarray

@@ -1,5 +1,6 @@
 """Ensembles that judge their agents on held-out rows, and so can say how well they do."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,24 +11,28 @@ from torch import Tensor
 
 from genens.agents.start import kind_of
 from genens.consensus.base import Consensus
-from genens.data.problem import Problem
+from genens.data.problem import Problem, draw_rows
+from genens.data.targets import TargetCodec
 from genens.ensembles.ensemble import Ensemble
-from genens.ensembles.estimate import Estimate, UnlabeledEffect
+from genens.ensembles.estimate import Estimate, HeldOut, UnlabeledEffect
 from genens.ensembles.folds import FEWEST_ROWS, Folds
 from genens.ensembles.loop import Loop
 from genens.ensembles.members import Member
 from genens.ensembles.panel import Panel, Trust
-from genens.ensembles.players import Voter
 from genens.ensembles.referee import Referee
 from genens.ensembles.schedules import Schedule
 from genens.ensembles.scorers import scorer_for
 from genens.ensembles.team import Team
 from genens.progress import track
 
+# Bounds the held-out votes that a model keeps, and so the size of its file.
+_RECORD_ELEMENTS = 2**23
+
 
 class JudgedEnsemble(Ensemble):
     estimate_: Estimate | None
     unlabeled_effect_: UnlabeledEffect | None
+    _held_out: HeldOut | None
 
     def leaderboard(self) -> pd.DataFrame:
         """Return the agents, most trusted first.
@@ -60,13 +65,14 @@ class JudgedEnsemble(Ensemble):
 
         loop = run(problem)
         self.notes_ = _notes(too_few, folds.n_folds > 0, has_unlabeled)
-        self.estimate_ = self.unlabeled_effect_ = None
+        self.estimate_ = self.unlabeled_effect_ = self._held_out = None
         scores = [np.nan] * len(loop.team.voters)
         if folds.n_folds:
             scorer = scorer_for(problem.targets[problem.labeled_rows], self._codec)
             votes, proba = _held_out(loop)
             scores = [scorer.score(vote) for vote in votes]
             self.estimate_ = scorer.estimate(proba)
+            self._held_out = _record(problem, votes, proba, self._codec, seed)
             if with_twin and has_unlabeled:
                 for _ in track("Fitting without the unlabelled rows", range(1)):
                     twin = run(problem.take(problem.labeled_rows))
@@ -74,7 +80,11 @@ class JudgedEnsemble(Ensemble):
         self._leaderboard = _leaderboard(loop, scores)
         return loop
 
-    def _panel(self, voters: list[Voter], trust: Trust) -> Panel:
+    def _panel(self, loop: Loop, chosen: list[int], trust: Trust) -> Panel:
+        """Return the predictor of the ``chosen`` voters, and keep the records of those alone."""
+        voters = [loop.team.voters[at] for at in chosen]
+        if self._held_out is not None:
+            self._held_out = replace(self._held_out, votes=self._held_out.votes[chosen])
         self.agent_names_ = [voter.name for voter in voters]
         self.agent_kinds_ = [kind_of(voter.member.agent) for voter in voters]
         return Panel([voter.predictor.select([0]) for voter in voters], trust)
@@ -89,6 +99,19 @@ def _held_out(loop: Loop) -> tuple[Tensor, Tensor]:
         votes[:, rows] = trust.calibration.apply(votes[:, rows])
         proba[rows] = trust.combiner.combine(votes[:, rows])
     return votes, proba
+
+
+def _record(
+    problem: Problem, votes: Tensor, proba: Tensor, codec: TargetCodec, seed: int
+) -> HeldOut:
+    rows = problem.labeled_rows
+    most = max(1000, _RECORD_ELEMENTS // votes[:, 0].numel())
+    kept = np.sort(draw_rows(np.arange(len(rows)), most, np.random.default_rng(seed)))
+    truth = problem.targets[rows[kept]].masked_fill(~problem.known[rows[kept], :, None], np.nan)
+    own, joint, known = (
+        codec.probabilities(part).copy() for part in (votes[:, kept], proba[kept], truth)
+    )
+    return HeldOut(rows[kept], own, joint, known, np.ones(len(kept), dtype=bool))
 
 
 def _leaderboard(loop: Loop, scores: list[float]) -> pd.DataFrame:

@@ -73,7 +73,7 @@ class SelectionEnsemble(JudgedEnsemble):
         shares = loop.trusts[0].combiner.trust
         chosen = shares.nonzero()[:, 0].tolist()
         trust = Trust(Calibration.identity(len(chosen), shares), WeightedMean(shares[chosen]))
-        return self._panel([loop.team.voters[at] for at in chosen], trust)
+        return self._panel(loop, chosen, trust)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

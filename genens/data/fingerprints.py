@@ -1,0 +1,32 @@
+"""Hashes of encoded rows, by which a model knows the rows that it trained on."""
+
+import numpy as np
+from pandas.util import hash_array
+
+from genens.data.table import Table
+
+
+def fingerprints(table: Table) -> np.ndarray:
+    """Return an int64 per row; equal rows get equal ones."""
+    if table.is_sparse:
+        matrix = table.numeric
+        cells = _cell_hashes(matrix.data, matrix.indices) * (matrix.data != 0)
+        running = np.concatenate([np.zeros(1, np.uint64), cells.cumsum()])
+        return np.diff(running[matrix.indptr]).view(np.int64)
+    total = np.zeros(len(table), dtype=np.uint64)
+    for at, column in enumerate([*table.numeric.T, *table.codes.T]):
+        total += _cell_hashes(column, np.array([at]))
+    return total.view(np.int64)
+
+
+def _cell_hashes(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    # Adding 0 and replacing NaN give equal values equal bits.
+    bits = (np.nan_to_num(values.astype(np.float64), nan=np.inf) + 0.0).view(np.uint64)
+    return hash_array(bits ^ hash_array(columns.astype(np.int64) + 1))
+
+
+def match(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return a position in ``known`` for each fingerprint of ``rows``, or -1."""
+    order = np.argsort(known, kind="stable")
+    found = order[np.searchsorted(known[order], rows).clip(max=len(known) - 1)]
+    return np.where(known[found] == rows, found, -1)
