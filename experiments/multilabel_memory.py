@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from protocol import load_multilabel, split_multilabel
 from scipy import sparse
 
+from experiments.protocol import load_multilabel, split_multilabel
 from genens.datasets import Dataset
 from genens.metrics import macro_average_precision
 
