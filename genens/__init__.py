@@ -66,7 +66,7 @@ _HOMES = {
     "recipe": "recipes",
     "save_model": "storage",
 }
-_SUBPACKAGES = ("consensus", "datasets", "metrics")
+_SUBPACKAGES = ("consensus", "datasets", "diversity", "metrics")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,143 @@
+"""An ensemble's loss as that of its members, less their diversity."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genens.data.votes import UNKNOWN
+from genens.diversity.inputs import Votes, as_array, floored_log
+from genens.errors import InputError, check_choice
+
+# From votes (agents, rows, labels, classes), one-hot targets and shares to each cell's three terms.
+_Terms = Callable[[Tensor, Tensor, Tensor], list[Tensor]]
+
+
+@dataclass(frozen=True)
+class LossDecomposition:
+    """``ensemble = members - diversity``.
+
+    Attributes
+    ----------
+    ensemble, members : float
+        The loss of the combined prediction, and the members' mean loss.
+    diversity : float
+        The members' mean divergence from the combined prediction.
+    """
+
+    ensemble: float
+    members: float
+    diversity: float
+
+
+@dataclass(frozen=True)
+class BiasVarianceDiversity:
+    """``loss = bias + variance - diversity``.
+
+    Attributes
+    ----------
+    loss, diversity : float
+        The ensemble's, averaged over fits.
+    bias : float
+        The loss of a member's centre over fits, averaged over members. It includes the noise.
+    variance : float
+        The mean divergence of a member's fits from that centre.
+    """
+
+    loss: float
+    bias: float
+    variance: float
+    diversity: float
+
+
+def log_loss_decomposition(
+    P: Any, y: Any, weights: Any = None, *, multilabel: bool = False
+) -> LossDecomposition:
+    """Decompose the log loss of the agents' normalised geometric mean, in nats.
+
+    Probabilities are floored at 1e-12 inside logarithms.
+
+    Parameters
+    ----------
+    P, y, multilabel
+        As for :func:`information`.
+    weights : array-like of shape (agents,), optional
+        Each agent's share. They are scaled to a sum of 1.
+    """
+    votes = Votes.read(P, multilabel)
+    return LossDecomposition(*_decompose(_log_terms, votes, votes.truth(y), weights))
+
+
+def brier_decomposition(
+    P: Any, y: Any, weights: Any = None, *, multilabel: bool = False
+) -> LossDecomposition:
+    """Decompose the Brier loss of the agents' arithmetic mean.
+
+    Squares are summed over classes, both of them for a yes-or-no label, so a loss lies from 0 to 2.
+    The parameters are those of :func:`log_loss_decomposition`.
+    """
+    votes = Votes.read(P, multilabel)
+    return LossDecomposition(*_decompose(_brier_terms, votes, votes.truth(y), weights))
+
+
+def bias_variance_diversity(
+    Ps: Any, y: Any, loss: Literal["log", "brier"] = "log", *, multilabel: bool = False
+) -> BiasVarianceDiversity:
+    """Decompose the mean loss of an ensemble that was fitted on several training sets.
+
+    Parameters
+    ----------
+    Ps : array-like of shape (fits, agents, rows, classes) or (fits, agents, rows, labels)
+        Each fit's probabilities for the same test rows, with the agents in the same order.
+    y, multilabel
+        As for :func:`information`.
+    loss : {"log", "brier"}
+        With the geometric mean and the arithmetic mean, respectively.
+    """
+    check_choice("loss", loss, ("log", "brier"))
+    fits = as_array(Ps, "Ps")
+    if fits.ndim != 4 or fits.size == 0:
+        raise InputError(
+            f"Ps must have the shape (fits, agents, rows, classes), with none of them 0, not "
+            f"{fits.shape}."
+        )
+    terms = _log_terms if loss == "log" else _brier_terms
+    truth = Votes.read(fits[0], multilabel).truth(y)
+
+    def averaged(groups: np.ndarray) -> list[float]:
+        each = [_decompose(terms, Votes.read(group, multilabel), truth) for group in groups]
+        return np.mean(each, axis=0).tolist()
+
+    ensemble, _, diversity = averaged(fits)
+    # An agent's fits form an ensemble too: its loss is the bias, and its diversity the variance.
+    bias, _, variance = averaged(fits.swapaxes(0, 1))
+    return BiasVarianceDiversity(ensemble, bias, variance, diversity)
+
+
+def _decompose(terms: _Terms, votes: Votes, truth: np.ndarray, weights: Any = None) -> list[float]:
+    """Average the terms over each label's known cells, and then over those labels."""
+    shares, true = votes.shares(weights), torch.from_numpy(truth.T)
+    totals = torch.zeros(3, len(truth), dtype=torch.float64)
+    for rows, chunk in votes.chunks():
+        targets = (true[rows, :, None] == torch.arange(chunk.shape[-1])).double()
+        totals += (torch.stack(terms(chunk, targets, shares)) * targets.sum(-1)).sum(1)
+    return (totals / (true != UNKNOWN).sum(0)).nanmean(1).tolist()
+
+
+def _log_terms(votes: Tensor, targets: Tensor, shares: Tensor) -> list[Tensor]:
+    mean_log = torch.tensordot(shares, floored_log(votes), 1)
+    centre = mean_log.log_softmax(-1)
+    diversity = (centre.exp() * (centre - mean_log)).sum(-1).clamp_min(0)
+    return [-(targets * centre).sum(-1), -(targets * mean_log).sum(-1), diversity]
+
+
+def _brier_terms(votes: Tensor, targets: Tensor, shares: Tensor) -> list[Tensor]:
+    def mean_square(differences: Tensor) -> Tensor:
+        return torch.tensordot(shares, differences.square(), 1).sum(-1)
+
+    centre = torch.tensordot(shares, votes, 1)
+    ensemble = (centre - targets).square().sum(-1)
+    return [ensemble, mean_square(votes - targets), mean_square(votes - centre)]
