@@ -9,6 +9,7 @@ from genens.diversity.losses import (
     brier_decomposition,
     log_loss_decomposition,
 )
+from genens.diversity.model_divergence import ModelKL, model_kl
 from genens.diversity.pairwise import (
     PairwiseInformation,
     PairwiseMeasures,
@@ -20,6 +21,7 @@ __all__ = [
     "BiasVarianceDiversity",
     "Information",
     "LossDecomposition",
+    "ModelKL",
     "PairwiseInformation",
     "PairwiseMeasures",
     "bias_variance_diversity",
@@ -28,6 +30,7 @@ __all__ = [
     "information",
     "jensen_shannon",
     "log_loss_decomposition",
+    "model_kl",
     "pairwise_information",
     "pairwise_kl",
     "pairwise_measures",

@@ -94,7 +94,7 @@ def information(
         chance = [label.terms(rng.permutation(true))[1] for _ in range(n_permutations)]
         terms.append((joint, conditional, np.mean(chance or np.nan), entropy(true)))
         relevances.append(own)
-    joint, conditional, baseline, target_entropy = np.mean(terms, axis=0).tolist()
+    joint, conditional, baseline, target_entropy = np.array(terms).mean(0).tolist()
     agent_relevance = np.mean(relevances, axis=0)
     total = float(agent_relevance.sum())
     return Information(

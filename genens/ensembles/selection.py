@@ -9,7 +9,7 @@ from genens.agents.protocol import Predictor
 from genens.consensus.calibration import Calibration
 from genens.consensus.vote import WeightedMean
 from genens.data.problem import Problem
-from genens.ensembles.criteria import Selection
+from genens.ensembles.criteria import RankedMean, Selection
 from genens.ensembles.judged import JudgedEnsemble
 from genens.ensembles.members import all_take_sparse, read_members
 from genens.ensembles.panel import Trust
@@ -28,8 +28,10 @@ class SelectionEnsemble(JudgedEnsemble):
         Agents, in the forms that :class:`AgreementEnsemble` takes.
     n_select : int
         How many to keep, at most.
-    criterion : {"cv"}
-        The best cross-validated scores.
+    criterion : {"information", "cv"}
+        "information" adds, one at a time, the candidate with the highest relevance - redundancy +
+        conditional redundancy, the last two averaged over those chosen. "cv" takes the best
+        cross-validated scores.
     folds : int
     random_state, device, unlabeled_marker
         As for :class:`NaiveBayes`.
@@ -38,6 +40,9 @@ class SelectionEnsemble(JudgedEnsemble):
     ----------
     agent_names_ : list of str
         The selected candidates. ``leaderboard()`` lists them all.
+    ranking_ : list of str
+        The same names, in the order chosen. With too few labels to hold any out, every candidate
+        is kept, in the order given.
     estimate_ : Estimate or None
         Each fold is scored by a selection that did not see it.
     """
@@ -47,7 +52,7 @@ class SelectionEnsemble(JudgedEnsemble):
         candidates: Any,
         n_select: int = 5,
         *,
-        criterion: Literal["cv"] = "cv",
+        criterion: Literal["information", "cv"] = "information",
         folds: int = 5,
         random_state: Any = None,
         device: str = "cpu",
@@ -64,14 +69,17 @@ class SelectionEnsemble(JudgedEnsemble):
     def _fit(self, problem: Problem, seed: int) -> Predictor:
         check_integer("n_select", self.n_select, 1)
         check_integer("folds", self.folds, 2)
-        check_choice("criterion", self.criterion, ("cv",))
+        check_choice("criterion", self.criterion, ("information", "cv"))
         members = read_members(self.candidates, problem.table.layout)
         members = [replace(member, agreement_weight=0.0) for member in members]
         schedule = Rounds(n_rounds=0, folds=self.folds, calibrate=False)
         selection = Selection(self.criterion, self.n_select, self._codec)
         loop = self._train(members, selection, schedule, problem, seed, with_twin=False)
-        shares = loop.trusts[0].combiner.trust
+        combiner = loop.trusts[0].combiner
+        shares = combiner.trust
         chosen = shares.nonzero()[:, 0].tolist()
+        ranking = combiner.ranking if isinstance(combiner, RankedMean) else chosen
+        self.ranking_ = [loop.team.voters[at].name for at in ranking]
         trust = Trust(Calibration.identity(len(chosen), shares), WeightedMean(shares[chosen]))
         return self._panel(loop, chosen, trust)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
-from genens import NaiveBayes, SelectionEnsemble
+from genens import InputError, NaiveBayes, SelectionEnsemble, load_model, save_model
 from tests.tables import blobs, keep
 
 
@@ -31,3 +31,41 @@ def test_choosing_among_many_does_not_inflate_the_estimate():
         estimates.append(model.estimate_.value)
     assert np.mean(best) > 0.6
     assert np.mean(estimates) == pytest.approx(0.5, abs=0.07)
+
+
+def with_a_copy():
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 2
+    X = y[:, None] * [0, 1.6, 2.4] + rng.normal(size=(600, 3))
+    columns = {"noise": [0], "other": [1], "best": [2], "copy": [2]}
+    return [(name, NaiveBayes(), own) for name, own in columns.items()], X, y
+
+
+def test_information_is_the_default_and_passes_over_a_copy(tmp_path):
+    candidates, X, y = with_a_copy()
+    by_score = SelectionEnsemble(candidates, 2, criterion="cv", random_state=0).fit(X, y)
+    assert by_score.ranking_ == ["best", "copy"]
+    model = SelectionEnsemble(candidates, 2, random_state=0).fit(X, y)
+    assert model.ranking_ == ["best", "other"]
+    alone = [NaiveBayes().fit(X[:, [at]], y).predict_proba(X[:, [at]]) for at in (1, 2)]
+    np.testing.assert_allclose(model.predict_proba(X), np.mean(alone, axis=0), atol=1e-6)
+    save_model(model, tmp_path / "model")
+    assert load_model(tmp_path / "model").ranking_ == ["best", "other"]
+
+
+def test_information_is_judged_on_held_out_rows():
+    _, X, y = with_a_copy()
+    candidates = [("parrot", KNeighborsClassifier(1), [0]), ("honest", NaiveBayes(), [1])]
+    assert SelectionEnsemble(candidates, 1, random_state=0).fit(X, y).ranking_ == ["honest"]
+
+
+def test_too_few_labels_keep_every_candidate():
+    candidates, X, y = with_a_copy()
+    model = SelectionEnsemble(candidates, 2, random_state=0).fit(X, keep(y, 4))
+    assert model.ranking_ == ["noise", "other", "best", "copy"]
+
+
+def test_an_unknown_criterion_is_refused():
+    candidates, X, y = with_a_copy()
+    with pytest.raises(InputError, match="'information', 'cv'"):
+        SelectionEnsemble(candidates, criterion="best").fit(X, y)

@@ -1,0 +1,124 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.stats import entropy
+from sklearn.metrics import mutual_info_score
+
+from genens import InputError
+from genens.diversity import consensus_information_loss, information, pairwise_information
+from genens.diversity.ranking import rank_by_information
+
+LN2 = np.log(2)
+XOR = np.eye(2)[[[0, 0, 1, 1], [0, 1, 0, 1]]], [0, 1, 1, 0]
+
+
+def noisy(agents, rows, classes=3, noise=0.5, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(classes, size=rows)
+    guesses = rng.integers(classes, size=(agents, rows))
+    return np.where(rng.random((agents, rows)) < noise, guesses, y), y
+
+
+def whole(decisions):
+    return np.unique(decisions, axis=1, return_inverse=True)[1].ravel()
+
+
+def total_correlation(decisions):
+    return sum(entropy(np.bincount(o)) for o in decisions) - entropy(np.bincount(whole(decisions)))
+
+
+def given(y, measure, decisions):
+    return sum(np.mean(y == c) * measure(decisions[:, y == c]) for c in np.unique(y))
+
+
+def test_xor_members_say_nothing_alone_and_everything_together():
+    found = information(*XOR)
+    assert (found.relevance, found.redundancy, found.order) == pytest.approx((0, 0, 2))
+    assert (found.joint, found.conditional_redundancy) == pytest.approx((LN2, LN2))
+    assert pairwise_information(*XOR).interaction[0, 1] == pytest.approx(LN2)
+    assert consensus_information_loss(*XOR, XOR[0][0]) == pytest.approx(LN2)
+
+
+def test_parity_needs_the_full_order():
+    bits = np.array(list(product([0, 1], repeat=3))).T
+    P, y = np.eye(2)[bits], bits.sum(0) % 2
+    assert information(P, y).joint == pytest.approx(LN2)
+    assert information(P, y, order=2).joint == pytest.approx(0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_exact_terms_match_their_definitions_and_bound_the_tree(seed):
+    votes, y = noisy(2 + seed % 4, 30 + 20 * seed, seed=seed)
+    exact, tree = (information(np.eye(3)[votes], y, order=order) for order in ("exact", 2))
+    assert exact.joint == pytest.approx(mutual_info_score(whole(votes), y))
+    assert exact.agent_relevance == pytest.approx([mutual_info_score(o, y) for o in votes])
+    assert exact.redundancy == pytest.approx(total_correlation(votes))
+    assert exact.conditional_redundancy == pytest.approx(given(y, total_correlation, votes))
+    for each in (exact, tree):
+        total = each.relevance - each.redundancy + each.conditional_redundancy
+        assert each.joint == pytest.approx(total)
+    for term in ("joint", "redundancy", "conditional_redundancy"):
+        assert getattr(tree, term) <= getattr(exact, term) + 1e-9
+
+
+def test_fifty_copies_say_what_one_says():
+    votes, y = noisy(1, 1000)
+    found = information(np.eye(3)[votes.repeat(50, 0)], y, n_permutations=2)
+    assert found.order == 2
+    assert found.joint == pytest.approx(mutual_info_score(votes[0], y))
+    assert found.redundancy == pytest.approx(49 * entropy(np.bincount(votes[0])))
+
+
+def test_the_tree_recovers_independent_agents_and_stays_below_the_entropy():
+    votes, y = noisy(4, 20_000)
+    exact, tree = (information(np.eye(3)[votes], y, order=at, n_permutations=0) for at in (4, 2))
+    assert tree.joint == pytest.approx(exact.joint, abs=0.01)
+    votes, y = noisy(50, 2000)
+    many = information(np.eye(3)[votes], y, n_permutations=0)
+    assert 0.95 * many.target_entropy < many.joint <= many.target_entropy
+
+
+def test_the_baseline_exposes_counting_on_noise():
+    votes, y = noisy(8, 500, noise=1)
+    exact, auto = (information(np.eye(3)[votes], y, order=order) for order in ("exact", "auto"))
+    assert exact.joint > 0.9
+    assert auto.joint < 0.2
+    for each in (exact, auto):
+        assert each.baseline == pytest.approx(each.joint, abs=0.05)
+
+
+def test_pairs_match_scikit_learn():
+    votes, y = noisy(3, 200)
+    votes[2] = 1
+    found = pairwise_information(np.eye(3)[votes], y)
+    for pair in product(range(3), repeat=2):
+        two = votes[list(pair)]
+        assert found.mutual[pair] == pytest.approx(mutual_info_score(*two))
+        expected = given(y, lambda rows: mutual_info_score(*rows), two)
+        assert found.conditional[pair] == pytest.approx(expected)
+    assert pairwise_information(np.eye(3)[votes]).conditional is None
+
+
+def test_ranking_follows_the_greedy_rule():
+    votes, y = noisy(8, 150)
+    chosen = []
+
+    def gain(at):
+        # Relevance - redundancy + conditional redundancy against one agent is I(O_i; Y | O_j).
+        alone = mutual_info_score(votes[at], y)
+        extra = [
+            mutual_info_score(whole(votes[[at, other]]), y) - mutual_info_score(votes[other], y)
+            for other in chosen
+        ]
+        return np.mean(extra or alone)
+
+    for _ in range(8):
+        chosen.append(max(set(range(8)) - set(chosen), key=gain))
+    assert rank_by_information(votes[None], y[None], 20) == chosen
+
+
+@pytest.mark.parametrize("bad", [{"order": 3}, {"order": "low"}, {"n_permutations": -1}])
+def test_bad_settings_are_named(bad):
+    with pytest.raises(InputError, match=next(iter(bad))):
+        information(*XOR, **bad)
