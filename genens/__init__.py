@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from genens.inference.nuts import NUTS
     from genens.inference.svi import SVI
     from genens.recipes import recipe
+    from genens.report.analysis import analyze
     from genens.storage import load_model, save_model
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "SelectionEnsemble",
     "Steps",
     "TorchAgent",
+    "analyze",
     "load_model",
     "recipe",
     "save_model",
@@ -62,6 +64,7 @@ _HOMES = {
     "SelectionEnsemble": "ensembles.selection",
     "Steps": "ensembles.schedules",
     "TorchAgent": "agents.torch_agent",
+    "analyze": "report.analysis",
     "load_model": "storage",
     "recipe": "recipes",
     "save_model": "storage",

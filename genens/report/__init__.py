@@ -1,0 +1,1 @@
+"""Analyses of fitted models, their figures, and the pages that show them."""
