@@ -79,7 +79,7 @@ def fit(
         The column that holds the labels: its name, or its position from 0. For several yes-or-no
         labels, repeat the option or put commas between them. An ARFF file may declare its own.
     out
-        The folder for model.genens, predictions.csv and summary.json.
+        The folder for model.genens, predictions.csv, summary.json and report.html.
     recipe
         The model to fit: a named recipe, such as naive-bayes or aode, or a TOML file. Any Python
         file that it names is run.
@@ -126,3 +126,39 @@ def predict(
     from genens.cli.predict import run_predict
 
     run_predict(model, data, out, code or [], device, vars(options))
+
+
+@app.command
+def diversity(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    out: Path,
+    unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
+    code: Annotated[list[Path] | None, Parameter(negative="")] = None,
+    device: str | None = None,
+    options: FileOptions = _DETECT,
+) -> None:
+    """Write a report on how the agents of a saved ensemble differ.
+
+    Parameters
+    ----------
+    model
+        A saved ensemble, such as the model.genens that fit writes.
+    data
+        The table. If it has the model's target, the report also says whether the differences help.
+    out
+        The HTML file to write.
+    unlabeled_marker
+        A target value that means "no label", such as -1; or none.
+    code
+        A Python file that defines your own functions and classes in the model. It is run.
+        Repeat the option for several files.
+    device
+        Where to compute: cpu, cuda or cuda:N. By default the device of the fit if this machine
+        has it, or else cpu.
+    """
+    from genens.cli.diversity import run_diversity
+
+    run_diversity(model, data, out, unlabeled_marker, code or [], device, vars(options))

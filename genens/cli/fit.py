@@ -9,22 +9,21 @@ from scipy import sparse
 
 from genens.agents.estimator import Estimator
 from genens.cli.csv_output import as_csv
+from genens.cli.inputs import columns_of, marker_from
 from genens.cli.predictions import SPARSE_NAMES, Predictions, predict_rows
-from genens.cli.summary import summarise
 from genens.cli.summary_text import describe
 from genens.cli.terminal import show, showing_progress
 from genens.data.devices import resolve_device
 from genens.datasets import Dataset, read
-from genens.datasets.arff import read_arff
-from genens.datasets.formats import as_path, is_arff, read_table
-from genens.datasets.table import FileOptions
 from genens.errors import InputError
 from genens.recipes import recipe
 from genens.recipes.files import locate
+from genens.report.fit_report import fit_report
+from genens.report.fit_summary import summarise
 from genens.storage.atomic import check_writable, write_files
 from genens.storage.models import model_bytes
 
-RESULTS = ("model.genens", "predictions.csv", "summary.json")
+RESULTS = ("model.genens", "predictions.csv", "summary.json", "report.html")
 _DEFAULT_MARKER = -1
 
 
@@ -45,10 +44,9 @@ def run_fit(
     resolve_device(model.device)
     if marker == "auto" and model.unlabeled_marker != _DEFAULT_MARKER:
         marker = str(model.unlabeled_marker)
-    unlabeled_marker = None if marker.casefold() == "none" else marker
     with showing_progress():
         target = _target_columns(data, targets, options) or None
-        dataset = read(data, target, unlabeled_marker=unlabeled_marker, **options)
+        dataset = read(data, target, unlabeled_marker=marker_from(marker), **options)
     if dataset.y is None:
         raise InputError(f"{data} does not say which column holds the labels. Pass --target.")
     fit_and_report(model, dataset, out, extra_files={})
@@ -58,7 +56,7 @@ def _target_columns(data: Path, targets: list[str], options: dict[str, Any]) -> 
     """Split each value at its commas, unless the table has a column of that very name."""
     if not any("," in target for target in targets):
         return targets
-    table = (read_arff if is_arff(data) else read_table)(as_path(data), FileOptions(**options), [])
+    table = columns_of(data, options)
     groups = ([target] if table.matches(target) else target.split(",") for target in targets)
     return [name.strip() for group in groups for name in group]
 
@@ -89,7 +87,12 @@ def fit_and_report(
         setattr(model, SPARSE_NAMES, dataset.feature_names)
     summary = summarise(model, dataset.y, dataset.notes, files=[*RESULTS, *extra_files])
     document = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-    results = (model_bytes(model), as_csv(predictions.text, predictions.figures), document.encode())
+    results = (
+        model_bytes(model),
+        as_csv(predictions.text, predictions.figures),
+        document.encode(),
+        fit_report(summary, getattr(model, "_held_out", None)).encode(),
+    )
     files = {**dict(zip(RESULTS, results, strict=True)), **extra_files}
     write_files({out / name: content for name, content in files.items()})
     show(describe(summary, out))

@@ -1,81 +1,36 @@
-"""The summary in words, for a reader who is no specialist."""
+"""The summary of a fit, laid out for the terminal."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from genens.cli.terminal import paragraph, printable, table
-
-Summary = dict[str, Any]
+from genens.report import fit_wording
+from genens.report.fit_summary import Summary
 
 # The terminal shows this many; summary.json has them all.
 _MOST_CLASSES = 20
 _MOST_AGENTS = 5
 _MOST_COLUMNS = 10
 
-_VERDICTS = {"helped": "Yes.", "hurt": "No, they hurt.", "cannot tell": "Too close to tell."}
-_RANKING_AND_GUESS = (
-    "This scores the ranking, averaged over the labels: it is 100% when, for every label, the rows "
-    "that have it get higher probabilities than the rows that do not. Guessing the same "
-    "probability for every row"
-)
-
 
 def describe(summary: Summary, out: Path) -> list[str]:
     """Return the lines to print for a summary whose files are in ``out``."""
     multilabel = summary["multilabel"]
     sections = [
-        _size(summary),
-        _estimate(summary["estimate"], multilabel),
-        _effect(summary["unlabeled_effect"]),
+        paragraph(fit_wording.size(summary)),
+        _paragraphs(fit_wording.estimate(summary)),
+        _paragraphs(fit_wording.effect(summary)),
         (_labels if multilabel else _classes)(summary["classes"]),
         _agents(summary["agents"], "ranking" if multilabel else "accuracy"),
-        _columns(summary["columns"], summary["n_columns"]),
-        _bullets("Notes:", [*summary["model_notes"], *summary["reader_notes"]]),
+        _columns(summary),
+        _bullets("Notes:", fit_wording.notes(summary)),
         ["Files written:", *(f"  {printable(out / name)}" for name in summary["files"])],
     ]
     return [line for section in sections if section for line in ("", *section)][1:]
 
 
-def _size(summary: Summary) -> list[str]:
-    target = summary["target"]
-    predicted = f"{len(target):,} yes-or-no labels" if summary["multilabel"] else repr(target)
-    return paragraph(
-        f"Predicted {predicted} for {summary['rows']:,} rows: {summary['labeled']:,} "
-        f"had a label and {summary['unlabeled']:,} had none. Model: {summary['model']}."
-    )
-
-
-def _estimate(estimate: Summary | None, multilabel: bool) -> list[str]:
-    if estimate is None:
-        return paragraph("There is no estimate of how well that went; the notes below say why.")
-    guess = _RANKING_AND_GUESS if multilabel else "Always guessing the commonest class"
-    text = (
-        f"{guess} would score {estimate['baseline']:.0%}. The estimate "
-        f"comes from {estimate['n_rows']:,} labelled rows, each predicted with its label held back."
-    )
-    if estimate["low"] <= estimate["baseline"]:
-        text += " The model is not clearly better than that guess, so use its labels with care."
-    return [
-        *paragraph(
-            f"Estimated {estimate['metric']}: {estimate['value']:.0%}, probably between "
-            f"{estimate['low']:.0%} and {estimate['high']:.0%} (90% interval)."
-        ),
-        *paragraph(text),
-    ]
-
-
-def _effect(effect: Summary | None) -> list[str]:
-    if effect is None:
-        return []
-    change, low, high = (round(100 * effect[name]) for name in ("difference", "low", "high"))
-    return [
-        f"Did the unlabelled rows help? {_VERDICTS[effect['verdict']]}",
-        *paragraph(
-            f"Without them the estimate is {effect['supervised']:.0%}. Using them changes it by "
-            f"{change:+d} percentage points, probably between {low:+d} and {high:+d}."
-        ),
-    ]
+def _paragraphs(texts: list[str]) -> list[str]:
+    return [line for text in texts for line in paragraph(text)]
 
 
 def _classes(classes: list[Summary]) -> list[str]:
@@ -106,12 +61,11 @@ def _labels(labels: list[Summary]) -> list[str]:
             (*row, _percent(entry["average_precision"]), _percent(entry["recall"]))
             for row, entry in zip(rows, labels, strict=True)
         ]
-    lines = [*paragraph(f"{title}:"), *_shortened(heading, rows, _MOST_CLASSES)]
-    if unseen := sum(entry["labels"] == 0 for entry in labels):
-        lines += paragraph(
-            f"No labelled row has {unseen:,} of the labels, so those cannot be learned or scored."
-        )
-    return lines
+    return [
+        *paragraph(f"{title}:"),
+        *_shortened(heading, rows, _MOST_CLASSES),
+        *_paragraphs(fit_wording.unseen_labels(labels)),
+    ]
 
 
 def _agents(agents: list[Summary], score_name: str) -> list[str]:
@@ -129,18 +83,10 @@ def _score(agent: Summary) -> float | None:
     return agent["before"] if agent["after"] is None else agent["after"]
 
 
-def _columns(columns: list[Summary], n_columns: int) -> list[str]:
-    if not columns:
-        return [f"Columns used: {n_columns:,} as numbers, kept sparse."]
-    kinds = Counter(column["kind"] for column in columns)
-    odd = [
-        f"{column['name']}: {column['note']}"
-        for column in columns
-        if not column["note"].startswith("used as")
-    ]
-    title = (
-        f"Columns used: {kinds['numeric']:,} as numbers and {kinds['categorical']:,} as categories."
-    )
+def _columns(summary: Summary) -> list[str]:
+    remarkable = filter(fit_wording.is_remarkable, summary["columns"])
+    odd = [f"{column['name']}: {column['note']}" for column in remarkable]
+    title = fit_wording.columns_used(summary)
     return (_bullets(title, odd[:_MOST_COLUMNS]) or [title]) + _rest(odd, _MOST_COLUMNS)
 
 

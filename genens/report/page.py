@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import matplotlib.rcsetup
 import matplotlib.style
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.collections import Collection
 from matplotlib.figure import Figure
@@ -27,7 +27,7 @@ _STYLE: dict[str, Any] = {
     "axes.axisbelow": True,
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,
-    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 9,

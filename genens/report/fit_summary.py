@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+Summary = dict[str, Any]
+
 FORMAT_VERSION = 1
 
 
 def summarise(
     model: Any, y: pd.Series | pd.DataFrame, reader_notes: Sequence[str], files: Sequence[str]
-) -> dict[str, Any]:
+) -> Summary:
     multilabel = y.ndim == 2
     labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
     estimate = getattr(model, "estimate_", None)

@@ -1,0 +1,126 @@
+"""The figures of report.html."""
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from genens.report.fit_summary import Summary
+from genens.report.page import svg
+from genens.report.style import BLUE, FAINT, GREY, HEAT, INK, SKY, shorten
+
+MOST_BARS = 30
+_MOST_NAMED_CELLS = 40
+_MOST_COUNTED_CELLS = 20
+_WIDTH = 7.0
+_FEWEST_COUNTS_ON_A_LOG_SCALE = 50
+
+
+def estimate(summary: Summary) -> Markup:
+    found, effect = summary["estimate"], summary["unlabeled_effect"]
+    guess = "A constant guess" if summary["multilabel"] else "Always the commonest class"
+    bars = [("This model", found["value"], SKY), (guess, found["baseline"], GREY)]
+    if effect is not None:
+        bars.insert(1, ("Without unlabelled rows", effect["supervised"], GREY))
+    names, scores, colours = zip(*bars, strict=True)
+
+    def draw(ax: Axes) -> None:
+        _bars(ax, list(names), np.array(scores), colours, [f"{score:.0%}" for score in scores])
+        ax.plot([found["low"], found["high"]], [0, 0], "|-", color=INK, ms=9, clip_on=False)
+        ax.set_xlabel(found["metric"].capitalize())
+
+    return svg(draw, _WIDTH, 0.6 + 0.35 * len(bars))
+
+
+def scores_by_class(scores: pd.Series, counts: pd.Series) -> Markup:
+    """Bars for a few classes; for many, each one's score against its number of labels."""
+
+    def draw_bars(ax: Axes) -> None:
+        texts = [
+            f"{'–' if np.isnan(score) else f'{score:.0%}'} ({count:,})"
+            for score, count in zip(scores, counts, strict=True)
+        ]
+        _bars(ax, list(scores.index), scores.fillna(0).to_numpy(), BLUE, texts)
+        ax.set_xlabel(str(scores.name).capitalize())
+
+    def draw_points(ax: Axes) -> None:
+        ax.scatter(counts, scores, s=20, color=BLUE, alpha=0.45, linewidths=0, clip_on=False)
+        if counts.max() >= _FEWEST_COUNTS_ON_A_LOG_SCALE * counts[counts > 0].min():
+            ax.set_xscale("log")
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.set(xlabel="Labelled rows", ylabel=str(scores.name).capitalize(), ylim=(0, 1))
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.grid()
+
+    if len(scores) > MOST_BARS:
+        return svg(draw_points, _WIDTH, 3.2)
+    return svg(draw_bars, _WIDTH, 0.7 + 0.23 * len(scores))
+
+
+def confusion(counts: pd.DataFrame, noun: str) -> Markup:
+    n = len(counts)
+    cells = counts.to_numpy()
+    shares = cells / cells.sum(1, keepdims=True).clip(1)
+    names = [shorten(name, 18) for name in counts.index]
+    longest = max(map(len, names)) if n <= _MOST_NAMED_CELLS else 0
+
+    def draw(ax: Axes) -> None:
+        image = ax.imshow(shares, cmap=HEAT, vmin=0, vmax=1, interpolation="nearest")
+        key = ax.inset_axes((1.04, 0, 0.04, 1))
+        ax.figure.colorbar(image, key, format=PercentFormatter(1), label="Share of the row")
+        ax.set(xlabel=f"Predicted {noun}", ylabel=f"True {noun}", xticks=[], yticks=[])
+        ax.spines[:].set(visible=True, color=FAINT)
+        ax.tick_params(length=0, labelsize=9 if n <= _MOST_COUNTED_CELLS else 7)
+        if n <= _MOST_NAMED_CELLS:
+            ax.set_xticks(range(n), names, rotation=90 if longest * n > 30 else 0)
+            ax.set_yticks(range(n), names)
+        if n <= _MOST_COUNTED_CELLS:
+            for row, column in np.argwhere(cells):
+                colour = "white" if shares[row, column] > 0.6 else INK
+                text = f"{cells[row, column]:,}"
+                size = min(9, 400 / (n * len(text)))
+                ax.text(column, row, text, color=colour, size=size, ha="center", va="center")
+
+    side = float(np.clip(2 + 0.2 * n, 2.6, 5.5)) + 0.07 * longest
+    return svg(draw, side + 1.1, side)
+
+
+def calibration(bands: pd.DataFrame, multilabel: bool) -> Markup:
+    def draw(ax: Axes) -> None:
+        ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
+        ax.vlines(bands["stated"], bands["low"], bands["high"], color=SKY, linewidth=2)
+        ax.plot(bands["stated"], bands["happened"], "o", color=BLUE, clip_on=False)
+        ax.set(
+            xlim=(0, 1),
+            ylim=(0, 1),
+            xlabel=f"Probability given to the {'label' if multilabel else 'predicted class'}",
+            ylabel="Share that had the label" if multilabel else "Share that was right",
+        )
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        top = ax.secondary_xaxis("top")
+        top.set_xticks(bands["stated"], [f"{count:,}" for count in bands["count"]], size=7)
+        top.set_xlabel("Cells in the band" if multilabel else "Rows in the band")
+        top.tick_params(length=0, pad=6)
+        top.spines["top"].set_color(FAINT)
+        ax.grid()
+
+    return svg(draw, 5.2, 3.8)
+
+
+def _bars(
+    ax: Axes, names: list[str], shares: np.ndarray, colours: str | tuple[str, ...], texts: list[str]
+) -> None:
+    positions = range(len(names))
+    ax.barh(positions, 1, height=0.68, color=FAINT, alpha=0.55)
+    ax.barh(positions, shares, height=0.68, color=colours)
+    ax.set_yticks(positions, [shorten(name, 28) for name in names])
+    ax.set(xlim=(0, 1), ylim=(len(names) - 0.4, -0.6))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    figures = ax.secondary_yaxis("right")
+    figures.set_yticks(positions, texts)
+    for side, owner in (("left", ax), ("right", figures)):
+        owner.spines[side].set_visible(False)
+        owner.tick_params(axis="y", length=0, pad=7)
