@@ -1,7 +1,9 @@
 """Five SPODEs chosen by information, by accuracy and at random, beside all of them.
 
-Run with ``python -m experiments.selection``.
+Run with ``python -m experiments.selection [TABLE ...]``.
 """
+
+import sys
 
 import numpy as np
 import pandas as pd
@@ -46,9 +48,10 @@ def errors(table: pd.DataFrame, seed: int) -> dict[str, float]:
 
 def main() -> None:
     means = {}
-    for name in TABLES:
+    for name in sys.argv[1:] or TABLES:
         table = load_table(name)
         means[name] = pd.DataFrame([errors(table, seed) for seed in SEEDS]).mean()
+        print(name, means[name].round(2).to_dict(), file=sys.stderr)
     results = pd.DataFrame(means).T
     summary = pd.DataFrame({"mean": results.mean(), "mean rank": results.rank(axis=1).mean()}).T
     print(pd.concat([results, summary]).round(2).to_string())
