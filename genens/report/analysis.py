@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from genens.diversity.model_divergence import model_kl
+from genens.diversity import model_kl
 from genens.errors import InputError, check_choice
 from genens.report import diversity_plots as plots
 from genens.report.diversity_page import diversity_page

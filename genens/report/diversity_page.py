@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from genens.report.analysis import Analysis
 
 _WIDTH = 8.5
+_DISPUTED_ROWS = 10
 
 
 def diversity_page(analysis: Analysis) -> str:
@@ -40,7 +41,9 @@ def diversity_page(analysis: Analysis) -> str:
         figures=figures,
         agents=agents.rename(columns={"kl": "KL", "score": analysis.metric}),
         pairs=analysis.pairs.agg(["min", "mean", "max"]).rename(columns=_heading).T,
-        disputed=analysis.disputed.rename(columns=_heading),
+        disputed=analysis.disputed.head(_DISPUTED_ROWS)
+        .dropna(axis=1, how="all")
+        .rename(columns=_heading),
     )
 
 

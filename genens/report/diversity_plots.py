@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
@@ -24,7 +24,7 @@ def heat_map(ax: Axes, table: pd.DataFrame, unit: str) -> Axes:
     mesh = ax.pcolormesh(values, cmap=style.HEAT, vmin=0, vmax=top)
     ax.figure.colorbar(mesh, ax=ax, label=unit, shrink=0.8).outline.set_visible(False)
     shown = np.arange(0, len(order), -(-len(order) // _MOST_TICKS))
-    names = [style.shorten(name, 28) for name in table.index[order[shown]]]
+    names = [style.shorten(name, 36) for name in table.index[order[shown]]]
     size = 9 if len(order) <= 25 else 6.5
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(shown + 0.5, names, size=size, **(slant if size == 9 else {"rotation": 90}))
@@ -64,12 +64,14 @@ def classical_scaling(distances: np.ndarray) -> np.ndarray:
 def score_against_diversity(ax: Axes, agents: pd.DataFrame, score: float, metric: str) -> Axes:
     points = agents[["disagreement", "score"]].to_numpy()
     _scatter(ax, points, agents)
-    ax.axhline(score, color=style.GREEN, linestyle="--", label="the ensemble")
-    ax.set_xlim(0, max(1.2 * points[:, 0].max(), 0.01))
+    ax.axhline(score, color=style.GREEN, linestyle="--", zorder=0.9, label="the ensemble")
+    low, high = points[:, 0].min(), points[:, 0].max()
+    room = max(0.35 * (high - low), 0.02)
+    ax.set_xlim(max(low - room, -0.001), high + room)
     ax.margins(y=0.15)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(_percent)
     if metric == "accuracy":
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(_percent)
     ax.set(xlabel="Disagreement with the other agents", ylabel=f"Held-out {metric}")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
     label_points(ax, points, agents.index, np.abs(points - points.mean(axis=0)).sum(axis=1))
@@ -86,8 +88,8 @@ def loss_steps(ax: Axes, loss: pd.Series) -> Axes:
 def information_steps(ax: Axes, terms: pd.Series) -> Axes:
     steps = {
         "Relevance": terms["relevance"],
-        "− redundancy": -terms["redundancy"],
         "+ conditional redundancy": terms["conditional_redundancy"],
+        "− redundancy": -terms["redundancy"],
     }
     _waterfall(ax, steps, "= joint information")
     ax.axvline(terms["target_entropy"], color=style.INK, ls="--", lw=1, label="all of the label")
@@ -106,7 +108,7 @@ def before_and_after(ax: Axes, agreement: pd.DataFrame) -> Axes:
     ax.set_yticks(rows, [style.shorten(name) for name in shown.index])
     ax.set(xlim=(0, None), ylim=(len(shown) - 0.5, -0.5))
     ax.set_xlabel("Disagreement with the other agents")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(_percent)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax
 
@@ -121,7 +123,7 @@ def agreement_history(ax: Axes, history: pd.DataFrame) -> Axes:
         ax.plot(history.mean(axis=1), color=style.BLUE, linewidth=2, label="mean of the agents")
     ax.set(xlabel="Step", ylabel="Overlap with the consensus")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(_percent)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
     return ax
 
@@ -130,6 +132,10 @@ def _distances(kl: np.ndarray) -> np.ndarray:
     """The root of the symmetric KL acts like a distance. Undefined pairs count as the farthest."""
     symmetric = ((kl + kl.T) / 2).clip(0)
     return np.sqrt(np.nan_to_num(symmetric, nan=np.nanmax(symmetric)))
+
+
+def _percent(share: float, _: object) -> str:
+    return f"{round(100 * share, 4) + 0:g}%"
 
 
 def _short(value: float) -> str:
@@ -155,6 +161,7 @@ def _waterfall(ax: Axes, steps: dict[str, float], total: str) -> None:
     values = [*np.abs(widths[:-1]), widths[-1]]
     # Beside the axes, no bar or line can run through the figures.
     for row, value in enumerate(values):
-        ax.text(1.01, row, f"{value:#.3g}", va="center", transform=ax.get_yaxis_transform())
+        figure = f"{value:.{3 if abs(value) < 10 else 1}f}"
+        ax.text(1.01, row, figure, va="center", transform=ax.get_yaxis_transform())
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from genens.report.analysis import Analysis
 
 # Agents are "all but identical" below both: the share of decisions that differ, and nats of KL.
-_SAME_DECISIONS, _SAME_KL = 0.02, 0.01
+# The KL is the strict one: near a tie, even close probabilities give unlike decisions.
+_SAME_DECISIONS, _SAME_KL = 0.05, 0.01
 # Most labels are absent from most rows, so there even unlike agents share most decisions.
 _MULTILABEL_SCALE = 0.01
 _FEW_ROWS = 100
@@ -43,7 +44,8 @@ def _difference(analysis: Analysis) -> str:
     return (
         f"The {len(analysis.agents)} agents {verdict}: {who} decide "
         f"{_percent(analysis.pairs.disagreement.mean())} of the "
-        f"{'yes-or-no labels' if analysis.multilabel else 'rows'} differently."
+        f"{'yes-or-no labels' if analysis.multilabel else 'rows'} differently, and their "
+        f"probabilities are {analysis.pairs.kl.mean():.3f} nats apart."
     )
 
 
@@ -62,8 +64,8 @@ def _extremes(analysis: Analysis) -> str:
 def _benefit(analysis: Analysis) -> str:
     assert analysis.losses is not None
     members, gain, ensemble = analysis.losses.loc["Brier"]
-    if gain <= 0.01 * members or members < 1e-9:
-        return "Averaging gains next to nothing: it takes under 1% off the agents' Brier loss."
+    if gain <= 0.01 * members or members < 1e-4:
+        return "Averaging gains next to nothing: it hardly changes the agents' Brier loss."
     return (
         f"Averaging the agents by their trust takes {gain / members:.0%} off their Brier loss, "
         f"from {members:.3g} to {ensemble:.3g}."
@@ -91,9 +93,9 @@ def _information(analysis: Analysis) -> str:
     terms = analysis.information
     how = "Together" if terms["order"] >= len(analysis.agents) else "Counted in pairs,"
     return (
-        f"{how} their decisions hold {terms['joint']:.2f} of the label's "
-        f"{terms['target_entropy']:.2f} nats. The best one alone holds "
-        f"{analysis.agents.relevance.max():.2f}, and chance would give {terms['baseline']:.2f}."
+        f"{how} their decisions hold {terms['joint']:.3f} of the label's "
+        f"{terms['target_entropy']:.3f} nats. The best one alone holds "
+        f"{analysis.agents.relevance.max():.3f}, and chance would give {terms['baseline']:.3f}."
     )
 
 

@@ -153,5 +153,5 @@ def _disputed(sample: Sample, fitted: Predictions, per_row: np.ndarray) -> pd.Da
 
 def _tally(choices: np.ndarray, most: int = 3) -> str:
     counts = pd.Series(choices).value_counts()
-    listed = ", ".join(f"{count} for {name}" for name, count in counts.head(most).items())
-    return listed + (f", {counts.iloc[most:].sum()} others" if len(counts) > most else "")
+    listed = ", ".join(f"{name} (×{count})" for name, count in counts.head(most).items())
+    return listed + (", …" if len(counts) > most else "")

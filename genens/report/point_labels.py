@@ -9,6 +9,7 @@ from matplotlib.transforms import Bbox
 from genens.report.style import shorten
 
 _MOST_LABELS = 16
+_BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 # Each place is an offset in points, and the side of the text that faces the marker.
 _PLACES = [
     ((7, 0), "left", "center"),
@@ -30,9 +31,9 @@ def label_points(ax: Axes, points: np.ndarray, names: Sequence[str], priority: n
     taken = [Bbox([xy - radius, xy + radius]) for xy in ax.transData.transform(points)]
     for at in np.argsort(-priority)[:_MOST_LABELS]:
         for offset, across, up in _PLACES:
-            name, xy = shorten(names[at], 28), tuple(points[at])
+            name, xy = shorten(names[at], 36), tuple(points[at])
             text = ax.annotate(name, xy, offset, textcoords="offset points", ha=across, va=up)
-            text.set(size=8, in_layout=False)
+            text.set(size=8, in_layout=False, zorder=0.95, bbox=_BACKING)
             box = text.get_window_extent()
             if ax.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
                 taken.append(box)

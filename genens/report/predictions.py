@@ -179,7 +179,7 @@ class Sample:
 
 
 def _deal(origins: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Return stratified folds. Equal rows share one, and a class's only row is in none (-1)."""
+    """Return stratified folds, by origin. The only row of a class is in none (-1)."""
     _, first, group = np.unique(origins, return_index=True, return_inverse=True)
     classes = truth[first] if truth.ndim == 1 else np.zeros(len(first), dtype=int)
     order = np.lexsort((np.random.default_rng(0).random(len(first)), classes))

@@ -137,7 +137,13 @@ class ScikitSource(Source):
                 "labels. If it was not fitted on these rows, pass training=False."
             )
         y = truth[rows].astype(int) if self.codec.multilabel else self.codec.classes[truth[rows]]
-        return ScikitSource(clone(self.model).fit(_safe_indexing(X, rows), y))
+        try:
+            return ScikitSource(clone(self.model).fit(_safe_indexing(X, rows), y))
+        except ValueError as error:
+            raise InputError(
+                f"{type(self.model).__name__} could not be cross-validated on these rows. If it "
+                f"was not fitted on them, pass training=False. The cause: {error}"
+            ) from error
 
     def n_training_rows(self) -> int | None:
         """Return the size of the training table, if the model or a member has kept it."""

@@ -32,7 +32,9 @@ AGENTS = [("nb", NaiveBayes(), [0, 1]), ("gd", GaussianDiscriminant(), [1, 2, 3]
 
 @pytest.fixture(scope="module")
 def subspaces():
-    return RandomSubspace(n_estimators=3, random_state=0).fit(X, keep(y, 30))
+    model = RandomSubspace(n_estimators=3, random_state=1).fit(X, keep(y, 30))
+    assert len(np.unique(model.agent_columns_, axis=0)) > 1
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -62,13 +64,13 @@ def test_disputed_rows_keep_the_index_of_the_table(subspaces):
 
 @pytest.mark.parametrize(("name", "identical"), [("bagging-l", True), ("rsm", False)])
 def test_bagged_members_are_alike_on_uniringnorm_and_subspaces_are_not(name, identical):
-    data = datasets.uniringnorm(2000, random_state=0)
+    data = datasets.uniringnorm(3700, random_state=0)
     few = keep(data.y.to_numpy(int), 30)
     model = genens.recipe(name).set_params(random_state=0).fit(data.X, few)
     analysis = analyze(model, data.X, few)
     assert ("all but identical" in analysis.findings[0]) == identical
     share = analysis.pairs.disagreement.mean()
-    assert share < 0.02 if identical else share > 0.1
+    assert share < 0.05 if identical else share > 0.2
 
 
 def test_rounds_compare_the_voters_before_and_after(agreeing):
@@ -121,7 +123,7 @@ def test_without_labels_the_rest_remains(subspaces):
 
 
 def test_multilabel_scores_are_average_precision():
-    words, Y = tagged(240)
+    words, Y = tagged(240, n_words=80)
     model = Bagging(n_estimators=3, random_state=0).fit(words[:120], Y[:120])
     analysis = analyze(model, words[120:], Y[120:])
     expected = average_precision_score(Y[120:], model.predict_proba(words[120:]))

@@ -36,9 +36,9 @@ def test_genens_ensembles_are_not_scored_on_what_they_trained_on(model, method):
     assert method in analysis.notes[0]
 
 
-def test_equal_rows_are_held_out_together():
+def test_a_copy_of_a_labelled_row_is_held_out_with_it():
     twice, y = np.tile(X, (2, 1)), np.tile(NOISE, 2)
-    model = RandomSubspace(NEAREST, 2, random_state=0).fit(twice, y)
+    model = RandomSubspace(NEAREST, 2, random_state=0).fit(twice, keep(y, 200))
     assert analyze(model, twice, y).agents.score.max() < 0.65
 
 
