@@ -1,7 +1,7 @@
 """The ensemble whose agents train together toward their consensus."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from sklearn.utils import Tags
@@ -13,6 +13,7 @@ from genens.ensembles.judged import JudgedEnsemble
 from genens.ensembles.members import Member, agreement_weights, all_take_sparse, read_members
 from genens.ensembles.pool import default_members
 from genens.ensembles.schedules import as_schedule
+from genens.errors import check_choice
 from genens.stored import stored
 
 
@@ -30,6 +31,8 @@ class AgreementEnsemble(JudgedEnsemble):
         How strongly agents move toward the consensus: one value, one per agent, or values by
         name. 0 leaves an agent uncoupled.
     schedule : {"rounds", "steps"}, Rounds or Steps
+    preset : {"best", "fast"}
+        Which agents to take when none are given.
     random_state, device, unlabeled_marker
         As for :class:`NaiveBayes`.
 
@@ -55,6 +58,7 @@ class AgreementEnsemble(JudgedEnsemble):
         consensus: Any = "trainable-vote",
         agreement_weight: Any = 1.0,
         schedule: Any = "rounds",
+        preset: Literal["best", "fast"] = "best",
         random_state: Any = None,
         device: str = "cpu",
         unlabeled_marker: Any = -1,
@@ -63,6 +67,7 @@ class AgreementEnsemble(JudgedEnsemble):
         self.consensus = consensus
         self.agreement_weight = agreement_weight
         self.schedule = schedule
+        self.preset = preset
         self.random_state = random_state
         self.device = device
         self.unlabeled_marker = unlabeled_marker
@@ -76,8 +81,9 @@ class AgreementEnsemble(JudgedEnsemble):
         return self._panel(loop, list(range(len(loop.team.voters))), loop.trusts[0])
 
     def _members(self, problem: Problem) -> list[Member]:
+        check_choice("preset", self.preset, ("best", "fast"))
         if self.agents is None:
-            members = default_members(problem)
+            members = default_members(problem, self.preset)
         else:
             members = read_members(self.agents, problem.table.layout)
         weights = agreement_weights(self.agreement_weight, [member.name for member in members])

@@ -63,7 +63,7 @@ class JudgedEnsemble(Ensemble):
         def run(rows: Problem) -> Loop:
             return Loop(Team(members, rows, folds, schedule, seed), referee, schedule, rng).run()
 
-        loop = run(problem)
+        loop = run(schedule._sample(problem, rng))
         self.notes_ = _notes(too_few, folds.n_folds > 0, has_unlabeled)
         self.estimate_ = self.unlabeled_effect_ = self._held_out = None
         scores = [np.nan] * len(loop.team.voters)

@@ -13,7 +13,7 @@ _EM_ITERATIONS = 15
 _UNLABELED_WEIGHTS = {"supervised": 0.0, "light": 0.05, "semi": 1.0}
 
 
-def default_members(problem: Problem) -> list[Member]:
+def default_members(problem: Problem, preset: str) -> list[Member]:
     families = {
         "naive-bayes": NaiveBayes(),
         "tied-gaussian": GaussianDiscriminant(covariance="tied"),

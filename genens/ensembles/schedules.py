@@ -4,12 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from genens.data.problem import Problem, draw_rows
 from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.progress import track
 from genens.stored import stored
+
+# A round holds every fold's consensus on every row of the sample.
+_CONSENSUS_ELEMENTS = 2**25
+_FEWEST_UNLABELED = 2000
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Schedule:
     calibrate: bool
     sharpen: float
     target: Literal["probability", "mode"] = "probability"
+    max_unlabeled: int | None = None
 
     # Whether an agent's earlier self goes on voting after a refit.
     _keeps_earlier_voters: ClassVar[bool]
@@ -44,10 +51,24 @@ class Schedule:
         if self.folds == 1:
             raise InputError("folds must be 0, or at least 2.")
         check_number("sharpen", self.sharpen, positive=True)
+        if self.max_unlabeled is not None:
+            check_integer("max_unlabeled", self.max_unlabeled, 1)
         check_choice("target", self.target, ("probability", "mode"))
 
     def _turns(self) -> Iterator[Turn]:
         raise NotImplementedError
+
+    def _sample(self, problem: Problem, rng: np.random.Generator) -> Problem:
+        """Return the rows to train on, in their order."""
+        labeled = problem.labeled_rows
+        if self.max_unlabeled is None:
+            return problem
+        affordable = _CONSENSUS_ELEMENTS // ((1 + self.folds) * problem.targets[0].numel())
+        size = min(self.max_unlabeled, max(_FEWEST_UNLABELED, affordable))
+        if len(problem) - len(labeled) <= size:
+            return problem
+        others = np.setdiff1d(problem.unlabeled_rows, labeled, assume_unique=True)
+        return problem.take(np.union1d(labeled, draw_rows(others, size, rng)))
 
     def _target(self, consensus: Tensor) -> Tensor:
         """Return what agents train toward."""
@@ -79,12 +100,16 @@ class Rounds(Schedule):
         The power to which the consensus is raised, before agents train toward it.
     target : {"probability", "mode"}
         Train toward the consensus's probabilities, or toward its likeliest class.
+    max_unlabeled : int or None
+        Train on a random sample of at most this many unlabelled rows; with hundreds of labels, on
+        fewer. All rows are predicted. None takes them all.
     """
 
     n_rounds: int = 1
     folds: int = 5
     calibrate: bool = True
     sharpen: float = 2.0
+    max_unlabeled: int | None = 20_000
 
     _keeps_earlier_voters = True
 
@@ -118,7 +143,7 @@ class Steps(Schedule):
         ``tol`` for this many steps.
     tol : float
         Another agent is frozen once a refit moves its probabilities by less than this on average.
-    folds, calibrate, sharpen, target
+    folds, calibrate, sharpen, target, max_unlabeled
         As for :class:`Rounds`.
     """
 

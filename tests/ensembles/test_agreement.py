@@ -31,7 +31,7 @@ def test_a_folds_labels_never_reach_its_replicas_agents():
     changed[in_fold] = (changed[in_fold] + 1) % 3
 
     def votes(problem):
-        members = [*default_members(problem), Member("logistic", LogisticRegression())]
+        members = [*default_members(problem, "best"), Member("logistic", LogisticRegression())]
         team = Team(members, problem, folds, Rounds(), seed=0)
         for player in team.players:
             player.refit(None)
