@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from genens.agents.torch_agent import TorchAgent
     from genens.ensembles.agreement import AgreementEnsemble
     from genens.ensembles.bagging import Bagging
+    from genens.ensembles.class_weights import ClassPriorWarning
     from genens.ensembles.schedules import Rounds, Steps
     from genens.ensembles.selection import SelectionEnsemble
     from genens.ensembles.subspace import RandomSubspace
@@ -31,6 +32,7 @@ __all__ = [
     "SVI",
     "AgreementEnsemble",
     "Bagging",
+    "ClassPriorWarning",
     "GaussianDiscriminant",
     "InputError",
     "NaiveBayes",
@@ -50,6 +52,7 @@ __all__ = [
 _HOMES = {
     "AgreementEnsemble": "ensembles.agreement",
     "Bagging": "ensembles.bagging",
+    "ClassPriorWarning": "ensembles.class_weights",
     "GaussianDiscriminant": "agents.gaussian_discriminant",
     "InputError": "errors",
     "MLP": "agents.mlp",

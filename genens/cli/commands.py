@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
@@ -63,7 +63,13 @@ def fit(
     *,
     target: Annotated[list[str] | None, _ONE_PER_USE] = None,
     out: Path,
+    labels: Annotated[list[Path] | None, _ONE_PER_USE] = None,
     recipe: str = "default",
+    preset: Literal["best", "fast"] | None = None,
+    class_prior: Annotated[
+        list[str] | None, _ONE_PER_USE, Parameter(allow_leading_hyphen=True)
+    ] = None,
+    decision: Literal["argmax", "balanced"] | None = None,
     seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None,
     unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
     device: str | None = None,
@@ -80,9 +86,19 @@ def fit(
         labels, repeat the option or put commas between them. An ARFF file may declare its own.
     out
         The folder for model.genens, predictions.csv, summary.json and report.html.
+    labels
+        A file from suggest with its labels filled in. They train the model, but stay out of the
+        estimate. Repeat the option for several files.
     recipe
         The model to fit: a named recipe, such as naive-bayes or aode, or a TOML file. Any Python
         file that it names is run.
+    preset
+        Which agents to use: best (the default) or fast.
+    class_prior
+        The true shares of the classes, such as healthy=0.9,ill=0.1, if the labelled rows are no
+        random sample.
+    decision
+        argmax (the default) picks the likeliest class; balanced favours rare classes.
     seed
         The same seed gives the same result. By default the recipe's random_state, or else 0.
     unlabeled_marker
@@ -92,7 +108,19 @@ def fit(
     """
     from genens.cli.fit import run_fit
 
-    run_fit(data, target or [], out, recipe, seed, unlabeled_marker, device, vars(options))
+    settings = {"class_prior": class_prior or [], "decision": decision, "preset": preset}
+    run_fit(
+        data,
+        target or [],
+        out,
+        labels or [],
+        recipe,
+        settings,
+        seed,
+        unlabeled_marker,
+        device,
+        vars(options),
+    )
 
 
 @app.command
@@ -129,6 +157,50 @@ def predict(
 
 
 @app.command
+def suggest(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    out: Path,
+    n: Annotated[int, Parameter(name=["-n", "--n"], validator=validators.Number(gte=1))] = 20,
+    labels: Annotated[list[Path] | None, _ONE_PER_USE] = None,
+    unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
+    code: Annotated[list[Path] | None, Parameter(negative="")] = None,
+    device: str | None = None,
+    options: FileOptions = _DETECT,
+) -> None:
+    """Write the rows to label next, to fill in and pass to fit --labels.
+
+    Parameters
+    ----------
+    model
+        A saved model, such as the model.genens that fit writes.
+    data
+        The table that the model was fitted on.
+    out
+        The CSV file to write. It must not exist yet.
+    n
+        How many rows to suggest.
+    labels
+        An earlier file of labels, whose labelled rows are skipped. Repeat the option for several.
+    unlabeled_marker
+        A target value that means "no label", such as -1; or none. By default that of the fit.
+    code
+        A Python file that defines your own functions and classes in the model. It is run.
+        Repeat the option for several files.
+    device
+        Where to compute: cpu, cuda or cuda:N. By default the device of the fit if this machine
+        has it, or else cpu.
+    """
+    from genens.cli.suggest import run_suggest
+
+    run_suggest(
+        model, data, out, n, labels or [], unlabeled_marker, code or [], device, vars(options)
+    )
+
+
+@app.command
 def diversity(
     model: Path,
     data: Path,
@@ -151,7 +223,7 @@ def diversity(
     out
         The HTML file to write.
     unlabeled_marker
-        A target value that means "no label", such as -1; or none.
+        A target value that means "no label", such as -1; or none. By default that of the fit.
     code
         A Python file that defines your own functions and classes in the model. It is run.
         Repeat the option for several files.

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 import genens
-from genens.cli.inputs import columns_of, features_for, load_with_code, marker_from, target_names
+from genens.cli.inputs import columns_of, features_for, load_with_code, marker_for, target_names
 from genens.cli.terminal import showing_progress, tell
 from genens.datasets import read
 from genens.datasets.table import listed
@@ -27,7 +27,7 @@ def run_diversity(
     with showing_progress():
         dataset = features_for(model, data, options)
         notes = list(dataset.notes)
-        y = _labels(target_names(model), data, marker_from(marker), options, notes)
+        y = _labels(target_names(model), data, marker_for(model, marker), options, notes)
         genens.analyze(model, dataset.X, y).to_html(out)
     for note in dict.fromkeys(notes):
         tell(f"Note: {note}")

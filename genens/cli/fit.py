@@ -1,20 +1,27 @@
 """The fit command."""
 
 import json
+import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from genens.agents.estimator import Estimator
+from genens.cli.added_labels import add_labels
 from genens.cli.csv_output import as_csv
-from genens.cli.inputs import columns_of, marker_from
+from genens.cli.inputs import FILE_MARKER, columns_of, marker_from
 from genens.cli.predictions import SPARSE_NAMES, Predictions, predict_rows
+from genens.cli.settings import apply_settings
 from genens.cli.summary_text import describe
 from genens.cli.terminal import show, showing_progress
 from genens.data.devices import resolve_device
 from genens.datasets import Dataset, read
+from genens.ensembles.class_weights import ClassPriorWarning
+from genens.ensembles.judged import JudgedEnsemble
 from genens.errors import InputError
 from genens.recipes import recipe
 from genens.recipes.files import locate
@@ -31,14 +38,17 @@ def run_fit(
     data: Path,
     targets: list[str],
     out: Path,
+    labels: list[Path],
     source: str,
+    settings: dict[str, Any],
     seed: int | None,
     marker: str,
     device: str | None,
     options: dict[str, Any],
 ) -> None:
-    check_writable([out / name for name in RESULTS], inputs=[data, locate(source)])
+    check_writable([out / name for name in RESULTS], inputs=[data, locate(source), *labels])
     model = seeded_model(source, seed)
+    apply_settings(model, **settings)
     if device is not None:
         model.set_params(device=device)
     resolve_device(model.device)
@@ -49,7 +59,13 @@ def run_fit(
         dataset = read(data, target, unlabeled_marker=marker_from(marker), **options)
     if dataset.y is None:
         raise InputError(f"{data} does not say which column holds the labels. Pass --target.")
-    fit_and_report(model, dataset, out, extra_files={})
+    setattr(model, FILE_MARKER, marker)
+    selected = None
+    if labels:
+        notes, table = list(dataset.notes), columns_of(data, options)
+        y, selected = add_labels(dataset.y, labels, table, marker_from(marker), notes)
+        dataset = replace(dataset, y=y, notes=tuple(notes))
+    fit_and_report(model, dataset, out, extra_files={}, selected=selected)
 
 
 def _target_columns(data: Path, targets: list[str], options: dict[str, Any]) -> list[str]:
@@ -75,23 +91,31 @@ def seeded_model(source: str, seed: int | None) -> Estimator:
 
 
 def fit_and_report(
-    model: Estimator, dataset: Dataset, out: Path, extra_files: Mapping[str, bytes]
+    model: Estimator,
+    dataset: Dataset,
+    out: Path,
+    extra_files: Mapping[str, bytes],
+    selected: np.ndarray | None = None,
 ) -> Predictions:
     """Fit, write the results and ``extra_files`` together, print, and return the predictions."""
-    with showing_progress():
+    # Only a model that scores itself needs to know which labels were selected.
+    extras = {"selected": selected} if isinstance(model, JudgedEnsemble) else {}
+    # The summary's notes say what the warning would.
+    with showing_progress(), warnings.catch_warnings(action="ignore", category=ClassPriorWarning):
         # The reader has already turned every marker into a missing value.
-        model.set_params(unlabeled_marker=None).fit(dataset.X, dataset.y)
+        model.set_params(unlabeled_marker=None).fit(dataset.X, dataset.y, **extras)
         predictions = predict_rows(model, dataset.X)
     if sparse.issparse(dataset.X):
         # The matrix has no names, and predict needs them to find the same columns in another file.
         setattr(model, SPARSE_NAMES, dataset.feature_names)
-    summary = summarise(model, dataset.y, dataset.notes, files=[*RESULTS, *extra_files])
+    n_selected = 0 if selected is None else int(selected.sum())
+    summary = summarise(model, dataset.y, dataset.notes, [*RESULTS, *extra_files], n_selected)
     document = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
     results = (
         model_bytes(model),
         as_csv(predictions.text, predictions.figures),
         document.encode(),
-        fit_report(summary, getattr(model, "_held_out", None)).encode(),
+        fit_report(summary, getattr(model, "_held_out", None), model._decision_scores).encode(),
     )
     files = {**dict(zip(RESULTS, results, strict=True)), **extra_files}
     write_files({out / name: content for name, content in files.items()})

@@ -5,13 +5,16 @@ from typing import Any
 
 from genens.cli.predictions import SPARSE_NAMES, last_step
 from genens.datasets import Dataset
-from genens.datasets.arff import read_arff
+from genens.datasets.arff import ArffTable, read_arff
 from genens.datasets.features import read_features
 from genens.datasets.formats import as_path, is_arff, read_table
-from genens.datasets.table import Columns, FileOptions
+from genens.datasets.table import FileOptions, TextTable
 from genens.errors import InputError
 from genens.recipes.user_files import defined_in
 from genens.storage import load_model
+
+# The attribute in which a model that the fit command wrote keeps its --unlabeled-marker.
+FILE_MARKER = "_file_marker"
 
 
 def load_with_code(model_file: Path, code: list[Path], device: str | None) -> Any:
@@ -34,8 +37,14 @@ def features_for(model: Any, data: Path, options: dict[str, Any]) -> Dataset:
     return dataset
 
 
-def columns_of(data: Path, options: dict[str, Any]) -> Columns:
-    return (read_arff if is_arff(data) else read_table)(as_path(data), FileOptions(**options), [])
+def columns_of(data: Path, options: dict[str, Any]) -> TextTable | ArffTable:
+    arguments = (as_path(data), FileOptions(**options))
+    return read_arff(*arguments, []) if is_arff(data) else read_table(*arguments, [])
+
+
+def marker_for(model: Any, option: str) -> str | None:
+    """Return the marker that the option names, or else the one that the model was fitted with."""
+    return marker_from(getattr(model, FILE_MARKER, option) if option == "auto" else option)
 
 
 def marker_from(option: str) -> str | None:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from genens.ensembles.ensemble import Ensemble
+
 # The attribute in which a model that the fit command wrote keeps the names of sparse columns.
 SPARSE_NAMES = "_sparse_column_names"
 _BETWEEN_LABELS = ";"
@@ -21,7 +23,10 @@ class Predictions:
 
 def predict_rows(model: Any, X: Any) -> Predictions:
     estimator = last_step(model)
-    proba = model.predict_proba(X)
+    if isinstance(model, Ensemble):
+        proba, disagreement = model._proba_and_disagreement(X)
+    else:
+        proba, disagreement = model.predict_proba(X), None
     # predict would run the model over every row again.
     predicted = estimator._codec.decide(estimator._decision_scores(proba))
     names = estimator.classes_
@@ -29,8 +34,8 @@ def predict_rows(model: Any, X: Any) -> Predictions:
         names = np.array(estimator.target_names_, dtype=object)
         predicted = [_BETWEEN_LABELS.join(names[row == 1]) for row in predicted]
     figures = pd.DataFrame(proba, columns=[f"p_{name}" for name in names], copy=False)
-    if hasattr(model, "disagreement"):
-        figures["disagreement"] = model.disagreement(X)
+    if disagreement is not None:
+        figures["disagreement"] = disagreement
 
     identifiers = {}
     for name in _identifier_names(model, X):

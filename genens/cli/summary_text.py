@@ -20,10 +20,12 @@ def describe(summary: Summary, out: Path) -> list[str]:
         paragraph(fit_wording.size(summary)),
         _paragraphs(fit_wording.estimate(summary)),
         _paragraphs(fit_wording.effect(summary)),
+        _paragraphs(fit_wording.prior(summary)),
         (_labels if multilabel else _classes)(summary["classes"]),
         _agents(summary["agents"], "ranking" if multilabel else "accuracy"),
         _columns(summary),
         _bullets("Notes:", fit_wording.notes(summary)),
+        _paragraphs(fit_wording.next_step(summary, str(out / "model.genens"))),
         ["Files written:", *(f"  {printable(out / name)}" for name in summary["files"])],
     ]
     return [line for section in sections if section for line in ("", *section)][1:]

@@ -3,17 +3,19 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
 from genens.agents.protocol import Predictor
 from genens.consensus.choice import as_consensus
 from genens.data.problem import Problem
+from genens.ensembles.class_weights import EQUAL_COUNTS, has_equal_counts
 from genens.ensembles.judged import JudgedEnsemble
 from genens.ensembles.members import Member, agreement_weights, all_take_sparse, read_members
 from genens.ensembles.pool import default_members
 from genens.ensembles.schedules import as_schedule
-from genens.errors import check_choice
+from genens.errors import InputError, check_choice
 from genens.stored import stored
 
 
@@ -33,6 +35,12 @@ class AgreementEnsemble(JudgedEnsemble):
     schedule : {"rounds", "steps"}, Rounds or Steps
     preset : {"best", "fast"}
         Which agents to take when none are given.
+    class_prior : dict, list or None
+        The true share of each class, by class or in the order of ``classes_``, for labels that are
+        no random sample. It reweights ``predict_proba`` and every score. Not for multi-label.
+    decision : {"argmax", "balanced"}
+        "balanced" divides each probability by its class's mean on the training table before
+        ``predict`` picks the largest, which favours rare classes. Not for multi-label.
     random_state, device, unlabeled_marker
         As for :class:`NaiveBayes`.
 
@@ -59,6 +67,8 @@ class AgreementEnsemble(JudgedEnsemble):
         agreement_weight: Any = 1.0,
         schedule: Any = "rounds",
         preset: Literal["best", "fast"] = "best",
+        class_prior: Any = None,
+        decision: Literal["argmax", "balanced"] = "argmax",
         random_state: Any = None,
         device: str = "cpu",
         unlabeled_marker: Any = -1,
@@ -68,6 +78,8 @@ class AgreementEnsemble(JudgedEnsemble):
         self.agreement_weight = agreement_weight
         self.schedule = schedule
         self.preset = preset
+        self.class_prior = class_prior
+        self.decision = decision
         self.random_state = random_state
         self.device = device
         self.unlabeled_marker = unlabeled_marker
@@ -75,10 +87,29 @@ class AgreementEnsemble(JudgedEnsemble):
     def _fit(self, problem: Problem, seed: int) -> Predictor:
         consensus, schedule = as_consensus(self.consensus), as_schedule(self.schedule)
         loop = self._train(
-            self._members(problem), consensus, schedule, problem, seed, with_twin=True
+            self._members(problem),
+            consensus,
+            schedule,
+            problem,
+            seed,
+            with_twin=True,
+            class_prior=self.class_prior,
+            balanced=self._is_balanced(),
         )
+        unselected = np.setdiff1d(problem.labeled_rows, self._selected_rows)
+        if self.class_prior is None and has_equal_counts(problem, unselected):
+            self.notes_ += (EQUAL_COUNTS,)
         self.history_ = pd.DataFrame(loop.history)
         return self._panel(loop, list(range(len(loop.team.voters))), loop.trusts[0])
+
+    def _is_balanced(self) -> bool:
+        check_choice("decision", self.decision, ("argmax", "balanced"))
+        if self.decision == "balanced" and self._codec.multilabel:
+            raise InputError(
+                "The decision 'balanced' picks one class a row, so it does not apply to a "
+                "multi-label target. Set your own threshold on each label's probability instead."
+            )
+        return self.decision == "balanced"
 
     def _members(self, problem: Problem) -> list[Member]:
         check_choice("preset", self.preset, ("best", "fast"))

@@ -9,6 +9,9 @@ from torch import Tensor
 
 from genens.agents.estimator import Estimator
 from genens.agents.joint import Joint, joint_of
+from genens.data.table import Table
+from genens.data.targets import known_cells
+from genens.ensembles.suggestions import suggest_rows
 
 
 class Ensemble(Estimator):
@@ -42,6 +45,41 @@ class Ensemble(Estimator):
         return self._in_chunks(
             lambda panel, part: _jensen_shannon(panel.votes(part)).cpu().numpy(), self._table(X)
         )
+
+    def suggest(self, X: Any, y: Any, n: int = 20) -> np.ndarray:
+        """Return the positions of the unlabelled rows to label next.
+
+        They are rows that the model is unsure of, and unlike each other. Once they are labelled,
+        pass them to ``fit`` as ``selected``, or the estimate will be too low.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+        y : array of shape (rows,) or (rows, labels)
+            The labels so far. A row with any known target is never suggested.
+        n : int
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The least certain first; shorter if fewer rows are unlabelled.
+        """
+        labeled = np.asarray(known_cells(y, self.unlabeled_marker).any(axis=1))
+        return suggest_rows(self, X, labeled, n)
+
+    def _proba_and_disagreement(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return what ``predict_proba`` and ``disagreement`` do, from one pass over the rows."""
+
+        def both(panel: Any, part: Table) -> np.ndarray:
+            votes = panel.votes(part)
+            proba = self._proba_of_votes(panel, votes)
+            return np.column_stack([proba, _jensen_shannon(votes).cpu().numpy()])
+
+        joined = self._in_chunks(both, self._table(X))
+        return joined[:, :-1], joined[:, -1]
+
+    def _proba_of_votes(self, panel: Any, votes: Tensor) -> np.ndarray:
+        return self._codec.probabilities(votes.mean(0))
 
     def _agent_joints(self) -> dict[str, Joint | None]:
         check_is_fitted(self)

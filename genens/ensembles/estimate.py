@@ -24,8 +24,8 @@ class Estimate:
     n_rows : int
         The labelled rows that were scored.
     per_class : DataFrame
-        Each class's number of ``labels`` and held-out ``recall``. For multi-label targets, each
-        label's positives, recall and ``average_precision``.
+        Each class's number of scored ``labels`` and held-out ``recall`` (NaN without any). For
+        multi-label targets, each label's positives, recall and ``average_precision``.
     """
 
     metric: str

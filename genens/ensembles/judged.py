@@ -1,7 +1,8 @@
 """Ensembles that judge their agents on held-out rows, and so can say how well they do."""
 
+import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,12 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from genens.agents.protocol import Predictor
 from genens.agents.start import kind_of
 from genens.consensus.base import Consensus
 from genens.data.problem import Problem, draw_rows
-from genens.data.targets import TargetCodec
+from genens.data.table import Table, chunks
+from genens.ensembles.class_weights import EQUAL_COUNTS, ClassPriorWarning, ClassWeights
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.estimate import Estimate, HeldOut, UnlabeledEffect
 from genens.ensembles.folds import FEWEST_ROWS, Folds
@@ -22,17 +25,46 @@ from genens.ensembles.panel import Panel, Trust
 from genens.ensembles.referee import Referee
 from genens.ensembles.schedules import Schedule
 from genens.ensembles.scorers import scorer_for
+from genens.ensembles.selected import read_selected, selected_notes
 from genens.ensembles.team import Team
 from genens.progress import track
 
 # Bounds the held-out votes that a model keeps, and so the size of its file.
 _RECORD_ELEMENTS = 2**23
+# This many rows fix the mean probabilities of a balanced decision.
+_BALANCE_ROWS = 20_000
 
 
 class JudgedEnsemble(Ensemble):
     estimate_: Estimate | None
     unlabeled_effect_: UnlabeledEffect | None
+    notes_: tuple[str, ...]
     _held_out: HeldOut | None
+    _weights = ClassWeights()
+    _selected_rows = np.empty(0, dtype=np.int64)
+
+    def fit(self, X: Any, y: Any, selected: Any = None) -> Self:
+        """Learn from labelled and unlabelled rows.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+        y : array of shape (rows,) or (rows, labels)
+            ``None``, NaN and ``unlabeled_marker`` mean unknown.
+        selected : boolean mask of shape (rows,), row positions, or None
+            Rows that were not drawn at random, such as those from ``suggest``. Their labels train
+            the model, but stay out of every score. Those still without a label are ignored.
+        """
+
+        def train(problem: Problem, seed: int) -> Predictor:
+            rows = read_selected(selected, len(problem))
+            self._selected_rows = np.intersect1d(rows, problem.labeled_rows)
+            return self._fit(problem, seed)
+
+        self._fit_with(train, X, y)
+        if EQUAL_COUNTS in self.notes_:
+            warnings.warn(EQUAL_COUNTS, ClassPriorWarning, stacklevel=2)
+        return self
 
     def leaderboard(self) -> pd.DataFrame:
         """Return the agents, most trusted first.
@@ -52,8 +84,11 @@ class JudgedEnsemble(Ensemble):
         seed: int,
         *,
         with_twin: bool,
+        class_prior: Any = None,
+        balanced: bool = False,
     ) -> Loop:
         """Run the loop, and set the attributes that say how it went."""
+        self._weights = ClassWeights.from_prior(class_prior, problem, self._codec)
         rng = np.random.default_rng(seed)
         folds = Folds.draw(problem, schedule.folds, rng)
         too_few = schedule.folds > 0 and not folds.n_folds
@@ -64,21 +99,65 @@ class JudgedEnsemble(Ensemble):
             return Loop(Team(members, rows, folds, schedule, seed), referee, schedule, rng).run()
 
         loop = run(schedule._sample(problem, rng))
-        self.notes_ = _notes(too_few, folds.n_folds > 0, has_unlabeled)
+        if balanced:
+            self._weights = self._weights.balanced_on(self._sample_proba(loop, problem, seed))
+        scored: np.ndarray = ~np.isin(problem.labeled_rows, self._selected_rows)
+        too_few_scored = bool(folds.n_folds) and int(folds.fair.cpu()[scored].sum()) < FEWEST_ROWS
+        self.notes_ = (
+            *_notes(too_few, folds.n_folds > 0, has_unlabeled),
+            *selected_notes(len(self._selected_rows), too_few_scored),
+            *self._weights.notes(),
+        )
         self.estimate_ = self.unlabeled_effect_ = self._held_out = None
         scores = [np.nan] * len(loop.team.voters)
         if folds.n_folds:
-            scorer = scorer_for(problem.targets[problem.labeled_rows], self._codec)
             votes, proba = _held_out(loop)
-            scores = [scorer.score(vote) for vote in votes]
-            self.estimate_ = scorer.estimate(proba)
-            self._held_out = _record(problem, votes, proba, self._codec, seed)
+            self._held_out = self._record(
+                problem, votes, proba, scored & (not too_few_scored), seed
+            )
+        if folds.n_folds and not too_few_scored:
+            targets = problem.targets[problem.labeled_rows[scored]]
+            scorer = scorer_for(targets, self._codec, self._weights)
+            scores = [scorer.score(vote[scored]) for vote in votes]
+            self.estimate_ = scorer.estimate(proba[scored])
             if with_twin and has_unlabeled:
                 for _ in track("Fitting without the unlabelled rows", range(1)):
                     twin = run(problem.take(problem.labeled_rows))
-                self.unlabeled_effect_ = scorer.compare(proba, _held_out(twin)[1])
+                self.unlabeled_effect_ = scorer.compare(proba[scored], _held_out(twin)[1][scored])
         self._leaderboard = _leaderboard(loop, scores)
         return loop
+
+    def _sample_proba(self, loop: Loop, problem: Problem, seed: int) -> np.ndarray:
+        """Return the full fit's probabilities on the training rows, or on a sample of many."""
+        rows = draw_rows(np.arange(len(problem)), _BALANCE_ROWS, np.random.default_rng(seed))
+        panel = Panel([voter.predictor.select([0]) for voter in loop.team.voters], loop.trusts[0])
+        width = len(panel.voters) * problem.n_classes + problem.table.n_columns
+        tables = (problem.table.take(rows[part]) for part in chunks(len(rows), width))
+        with torch.no_grad():
+            log_proba = torch.cat([panel.log_proba(table)[0] for table in tables])
+        return self._codec.probabilities(log_proba.exp())
+
+    def _record(
+        self, problem: Problem, votes: Tensor, proba: Tensor, scored: np.ndarray, seed: int
+    ) -> HeldOut:
+        rows = problem.labeled_rows
+        most = max(1000, _RECORD_ELEMENTS // votes[:, 0].numel())
+        kept = np.sort(draw_rows(np.arange(len(rows)), most, np.random.default_rng(seed)))
+        truth = problem.targets[rows[kept]].masked_fill(~problem.known[rows[kept], :, None], np.nan)
+        own, joint, known = (
+            self._codec.probabilities(part).copy() for part in (votes[:, kept], proba[kept], truth)
+        )
+        return HeldOut(rows[kept], own, self._weights.reweight(joint), known, scored[kept])
+
+    def _proba(self, table: Table, rows: np.ndarray | None = None) -> np.ndarray:
+        return self._weights.reweight(super()._proba(table, rows))
+
+    def _proba_of_votes(self, panel: Any, votes: Tensor) -> np.ndarray:
+        proba = panel.trust.combiner.combine(votes)
+        return self._weights.reweight(self._codec.probabilities(proba / proba.sum(-1, True)))
+
+    def _decision_scores(self, proba: np.ndarray) -> np.ndarray:
+        return self._weights.decision_scores(proba)
 
     def _panel(self, loop: Loop, chosen: list[int], trust: Trust) -> Panel:
         """Return the predictor of the ``chosen`` voters, and keep the records of those alone."""
@@ -99,19 +178,6 @@ def _held_out(loop: Loop) -> tuple[Tensor, Tensor]:
         votes[:, rows] = trust.calibration.apply(votes[:, rows])
         proba[rows] = trust.combiner.combine(votes[:, rows])
     return votes, proba
-
-
-def _record(
-    problem: Problem, votes: Tensor, proba: Tensor, codec: TargetCodec, seed: int
-) -> HeldOut:
-    rows = problem.labeled_rows
-    most = max(1000, _RECORD_ELEMENTS // votes[:, 0].numel())
-    kept = np.sort(draw_rows(np.arange(len(rows)), most, np.random.default_rng(seed)))
-    truth = problem.targets[rows[kept]].masked_fill(~problem.known[rows[kept], :, None], np.nan)
-    own, joint, known = (
-        codec.probabilities(part).copy() for part in (votes[:, kept], proba[kept], truth)
-    )
-    return HeldOut(rows[kept], own, joint, known, np.ones(len(kept), dtype=bool))
 
 
 def _leaderboard(loop: Loop, scores: list[float]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from scipy import stats
 from torch import Tensor
 
 from genens.data.targets import TargetCodec
+from genens.ensembles.class_weights import ClassWeights
 from genens.ensembles.estimate import Estimate, UnlabeledEffect
 from genens.metrics import Ranking
 
@@ -15,40 +16,49 @@ _Z = float(stats.norm.ppf(0.95))
 _BOOTSTRAP_DRAWS = 40
 
 
-def scorer_for(targets: Tensor, codec: TargetCodec) -> "AccuracyScorer | PrecisionScorer":
-    return PrecisionScorer(targets, codec) if codec.multilabel else AccuracyScorer(targets, codec)
+def scorer_for(
+    targets: Tensor, codec: TargetCodec, weights: ClassWeights | None = None
+) -> "AccuracyScorer | PrecisionScorer":
+    if codec.multilabel:
+        return PrecisionScorer(targets, codec)
+    return AccuracyScorer(targets, codec, weights or ClassWeights())
 
 
 class AccuracyScorer:
-    def __init__(self, targets: Tensor, codec: TargetCodec) -> None:
-        self._codec = codec
+    """The accuracy of the decision that ``weights`` makes, on rows in the shares that it gives."""
+
+    def __init__(self, targets: Tensor, codec: TargetCodec, weights: ClassWeights) -> None:
+        self._codec, self._weights = codec, weights
         self._truth = codec.probabilities(targets).argmax(1)
+        self._row_weights = weights.row_weights(self._truth)
 
     def _hits(self, proba: Tensor) -> np.ndarray:
-        return self._codec.probabilities(proba).argmax(1) == self._truth
+        reweighted = self._weights.reweight(self._codec.probabilities(proba))
+        return self._weights.decision_scores(reweighted).argmax(1) == self._truth
 
     def score(self, proba: Tensor) -> float:
-        return float(self._hits(proba).mean())
+        return float(np.average(self._hits(proba), weights=self._row_weights))
 
     def estimate(self, proba: Tensor) -> Estimate:
         hits, classes = self._hits(proba), self._codec.classes
         labels = np.bincount(self._truth, minlength=len(classes))
-        recall = np.bincount(self._truth, hits, len(classes)) / labels
+        recall = np.bincount(self._truth, hits, len(classes)) / np.where(labels, labels, np.nan)
         per_class = pd.DataFrame(
             {"labels": labels, "recall": recall}, pd.Index(classes, name="class")
         )
-        low, high = _wilson(hits.mean(), len(hits))
-        baseline = float(labels.max() / len(hits))
-        return Estimate("accuracy", float(hits.mean()), low, high, baseline, len(hits), per_class)
+        value, effective_rows = self.score(proba), self._row_weights.sum()
+        low, high = _wilson(value, effective_rows)
+        baseline = float(np.bincount(self._truth, self._row_weights).max() / effective_rows)
+        return Estimate("accuracy", value, low, high, baseline, len(hits), per_class)
 
     def compare(self, proba: Tensor, twin: Tensor) -> UnlabeledEffect:
         gains = self._hits(proba).astype(float) - self._hits(twin)
         # Bonett and Price's interval: a made-up win and loss keep it honest when few rows differ.
-        padded = np.concatenate([gains, [1, -1]])
-        margin = _Z * padded.std() / np.sqrt(len(padded))
-        return _effect(
-            self.score(twin), gains.mean(), padded.mean() - margin, padded.mean() + margin
-        )
+        padded, weights = np.append(gains, [1, -1]), np.append(self._row_weights, [1, 1])
+        centre = np.average(padded, weights=weights)
+        margin = _Z * np.sqrt(np.average((padded - centre) ** 2, weights=weights) / weights.sum())
+        gain = np.average(gains, weights=self._row_weights)
+        return _effect(self.score(twin), gain, centre - margin, centre + margin)
 
 
 class PrecisionScorer:

@@ -32,9 +32,17 @@ class Outcomes:
     happened: np.ndarray
 
     @classmethod
-    def of_classes(cls, proba: np.ndarray, truth: np.ndarray, names: list[Any]) -> Self:
-        actual, predicted = truth.argmax(1), proba.argmax(1)
-        return cls(names, actual, predicted, proba.max(1), actual == predicted)
+    def of_classes(
+        cls,
+        proba: np.ndarray,
+        truth: np.ndarray,
+        names: list[Any],
+        scores: np.ndarray | None = None,
+    ) -> Self:
+        """``scores`` are what the decision maximizes, if that is not ``proba``."""
+        actual, predicted = truth.argmax(1), (proba if scores is None else scores).argmax(1)
+        stated = proba[np.arange(len(proba)), predicted]
+        return cls(names, actual, predicted, stated, actual == predicted)
 
     @classmethod
     def of_labels(cls, proba: np.ndarray, truth: np.ndarray) -> Self:

@@ -1,5 +1,6 @@
 """report.html: can these labels be trusted?"""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,19 @@ _MOST_NAMED = 3
 _HARMLESS_GAP = 0.02
 
 
-def fit_report(summary: Summary, held_out: Any) -> str:
+Scores = Callable[[np.ndarray], np.ndarray]
+
+
+def fit_report(summary: Summary, held_out: Any, decision_scores: Scores = np.asarray) -> str:
     """Return the page for a fit's summary and its model's held-out predictions, if it has any."""
     classes = _classes(summary)
-    outcomes = None if held_out is None else _outcomes(summary, held_out)
+    outcomes = None
+    if held_out is not None and np.any(held_out.scored):
+        outcomes = _outcomes(summary, held_out, decision_scores)
+    # Labels in other shares than the prior's cannot test probabilities that follow the prior.
+    confidence = []
+    if outcomes is not None and summary["class_prior"] is None:
+        confidence = _confidence(outcomes, summary["multilabel"])
     return render(
         "fit.html",
         summary=summary,
@@ -29,7 +39,7 @@ def fit_report(summary: Summary, held_out: Any) -> str:
         figures=fit_figures,
         verdict=_verdict(summary),
         cautions=_cautions(summary, classes),
-        confidence=[] if outcomes is None else _confidence(outcomes, summary["multilabel"]),
+        confidence=confidence,
         classes=classes,
         outcomes=outcomes,
         agents=_agents(summary["agents"]),
@@ -37,12 +47,13 @@ def fit_report(summary: Summary, held_out: Any) -> str:
     )
 
 
-def _outcomes(summary: Summary, held_out: Any) -> Outcomes:
+def _outcomes(summary: Summary, held_out: Any, decision_scores: Scores) -> Outcomes:
     scored = np.asarray(held_out.scored)
     proba, truth = (np.asarray(each)[scored] for each in (held_out.proba, held_out.truth))
     if summary["multilabel"]:
         return Outcomes.of_labels(proba, truth)
-    return Outcomes.of_classes(proba, truth, [entry["name"] for entry in summary["classes"]])
+    names = [entry["name"] for entry in summary["classes"]]
+    return Outcomes.of_classes(proba, truth, names, decision_scores(proba))
 
 
 def _verdict(summary: Summary) -> str:

@@ -13,7 +13,11 @@ FORMAT_VERSION = 1
 
 
 def summarise(
-    model: Any, y: pd.Series | pd.DataFrame, reader_notes: Sequence[str], files: Sequence[str]
+    model: Any,
+    y: pd.Series | pd.DataFrame,
+    reader_notes: Sequence[str],
+    files: Sequence[str],
+    n_selected: int = 0,
 ) -> Summary:
     multilabel = y.ndim == 2
     labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
@@ -28,6 +32,9 @@ def summarise(
         "rows": len(y),
         "labeled": labeled,
         "unlabeled": len(y) - labeled,
+        "selected": n_selected,
+        "class_prior": _prior(model),
+        "decision": getattr(model, "decision", "argmax"),
         "estimate": _fields(estimate, "metric value low high baseline n_rows"),
         "unlabeled_effect": _fields(effect, "verdict supervised difference low high"),
         "classes": _labels(y, estimate) if multilabel else _classes(model, y, estimate),
@@ -39,6 +46,12 @@ def summarise(
         "files": files,
     }
     return _plain(summary)
+
+
+def _prior(model: Any) -> dict[str, float] | None:
+    if getattr(model, "class_prior", None) is None:
+        return None
+    return dict(zip(map(str, model.classes_), model._weights.prior, strict=True))
 
 
 def _notes(model: Any) -> list[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from genens.report.fit_summary import Summary
 
+_MOST_SHARES = 10
 _VERDICTS = {"helped": "Yes.", "hurt": "No, they hurt.", "cannot tell": "Too close to tell."}
 _RANKING_AND_GUESS = (
     "This scores the ranking, averaged over the labels: it is 100% when, for every label, the rows "
@@ -15,9 +16,10 @@ _RANKING_AND_GUESS = (
 def size(summary: Summary) -> str:
     target = summary["target"]
     predicted = f"{len(target):,} yes-or-no labels" if summary["multilabel"] else repr(target)
+    selected = f" ({summary['selected']:,} from labels files)" if summary["selected"] else ""
     return (
         f"Predicted {predicted} for {summary['rows']:,} rows: {summary['labeled']:,} "
-        f"had a label and {summary['unlabeled']:,} had none. Model: {summary['model']}."
+        f"had a label{selected} and {summary['unlabeled']:,} had none. Model: {summary['model']}."
     )
 
 
@@ -55,6 +57,26 @@ def effect(summary: Summary) -> list[str]:
         f"Did the unlabelled rows help? {_VERDICTS[found['verdict']]}",
         f"Without them the estimate is {found['supervised']:.0%}. Using them changes it by "
         f"{change:+d} percentage points, probably between {low:+d} and {high:+d}.",
+    ]
+
+
+def prior(summary: Summary) -> list[str]:
+    if summary["class_prior"] is None:
+        return []
+    ranked = sorted(summary["class_prior"].items(), key=lambda pair: -pair[1])[:_MOST_SHARES]
+    shares = ", ".join(f"{name} {100 * share:.3g}%" for name, share in ranked)
+    rest = len(summary["class_prior"]) - len(ranked)
+    return [f"Class prior, as given: {shares}{f' and {rest:,} more' if rest else ''}."]
+
+
+def next_step(summary: Summary, model_file: str = "model.genens") -> list[str]:
+    if not summary["unlabeled"]:
+        return []
+    earlier = ", and the earlier --labels to both commands" if summary["selected"] else ""
+    return [
+        "To do better, label the rows that the model is least sure of. Get them with:",
+        f"genens suggest {model_file} DATA --out next.csv",
+        f"Fill that file in, then add --labels next.csv to genens fit{earlier}.",
     ]
 
 

@@ -209,7 +209,7 @@ def test_an_error_is_one_line_and_changes_nothing(
     ],
 )
 def test_a_fit_that_stops_changes_nothing(fitted, monkeypatch, capsys, failure, status, message):
-    def stop(*arguments):
+    def stop(*arguments, **options):
         warnings.warn("slow", stacklevel=1)
         raise failure
 

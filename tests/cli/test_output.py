@@ -20,6 +20,8 @@ SUMMARY = {
     "rows": 2000,
     "labeled": 100,
     "unlabeled": 1900,
+    "selected": 0,
+    "class_prior": None,
     "estimate": {
         "metric": "accuracy",
         "value": 0.8,

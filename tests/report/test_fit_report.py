@@ -23,6 +23,8 @@ def summary(names, **changes):
         "rows": 1000,
         "labeled": 100,
         "unlabeled": 900,
+        "selected": 0,
+        "class_prior": None,
         "estimate": {**ESTIMATE, "n_rows": 100},
         "unlabeled_effect": None,
         "classes": [{"name": name, "labels": 50, "recall": 0.7} for name in names],

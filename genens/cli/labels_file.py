@@ -1,0 +1,128 @@
+"""The file of rows to label: writing it, and finding its rows in the table again."""
+
+import re
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genens.cli.csv_output import as_csv
+from genens.datasets.arff import ArffTable
+from genens.datasets.formats import as_path, read_table
+from genens.datasets.numerals import MISSING, readings
+from genens.datasets.table import FileOptions, TextTable, listed, tidy
+from genens.errors import InputError
+
+Source = TextTable | ArffTable
+
+# Spreadsheets rewrite dates and times in too many ways to compare them.
+_DATE_OR_TIME = re.compile(r"\d+[-/:]\d+|\d+\.\d+\.\d+|\d+[- ][^\W\d]{3,9}[- ]\d+")
+# Spreadsheets keep 15 digits, and pad a longer whole number with zeros.
+_RELATIVE_ERROR = Decimal("1e-14")
+_ADVICE = "Use the table that the rows were suggested from, with its rows in the same order."
+
+
+def blank_labels_file(table: Source, rows: np.ndarray, targets: list[str]) -> bytes:
+    """Return CSV with the numbers of ``rows`` from 1, empty targets, and the rows' other cells."""
+    cells = _cells(table, rows, targets)
+    if isinstance(table, ArffTable) and sparse.issparse(table.cells):
+        # A spreadsheet cannot show a whole vocabulary.
+        cells = cells.loc[:, ~cells.isin(["0", "0.0"]).all()]
+    front = pd.DataFrame({_number_heading(table): rows + 1, **dict.fromkeys(targets, "")})
+    return as_csv(pd.concat([front, cells], axis=1))
+
+
+def read_labels_file(
+    path: Path, table: Source, targets: list[str], notes: list[str]
+) -> tuple[np.ndarray, TextTable]:
+    """Return the positions in ``table`` of the file's rows, and the file's target columns."""
+    file = read_table(as_path(path), FileOptions(None, None, None, header=True), [])
+    file = replace(file, headings=list(map(unescaped, file.headings)))
+    numbers, *answers = (_position(file, name) for name in (_number_heading(table), *targets))
+    rows = np.array([_row(file, at, numbers, table) for at in range(len(file.lines))])
+    if len(file.names) > 1 + len(answers):
+        _check_cells(file, rows, _cells(table, rows, targets), table.path)
+    else:
+        notes.append(f"{path} holds only row numbers and labels, so its rows were not checked.")
+    return rows, replace(file, headings=targets, columns=[file.columns[at] for at in answers])
+
+
+def unescaped(cell: str) -> str:
+    """Drop the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    return re.sub(r"^'(?=\s*[=+\-@]|[\t\r])", "", cell)
+
+
+def _number_heading(table: Source) -> str:
+    heading = "row"
+    while table.matches(heading):
+        heading = f"table_{heading}"
+    return heading
+
+
+def _cells(table: Source, rows: np.ndarray, targets: list[str]) -> pd.DataFrame:
+    """Return as text the cells of ``rows`` outside the target columns."""
+    kept = table.besides([at for name in targets for at in table.matches(name)])
+    if isinstance(table, TextTable):
+        return pd.DataFrame({table.names[at]: table.columns[at][rows].tolist() for at in kept})
+    block = table.cells[rows]
+    dense = block if isinstance(block, np.ndarray) else block.toarray()
+    frame = replace(table, cells=dense, lines=table.lines[rows]).features(kept, [])
+    return frame.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell))
+
+
+def _position(file: TextTable, name: str) -> int:
+    if len(found := file.matches(name)) != 1:
+        raise InputError(
+            f"{file.path} needs one column called {name!r}, as in the files that genens suggest "
+            f"writes. Its columns are {listed(file.names)}."
+        )
+    return found[0]
+
+
+def _row(file: TextTable, at: int, column: int, table: Source) -> int:
+    cell = tidy(file.columns[column][at])
+    # The larger reading comes first, since 1.000 is a thousand more often than it is one.
+    for number in sorted(map(float, readings(cell).values()), reverse=True):
+        if number.is_integer() and 1 <= number <= len(table.lines):
+            return int(number) - 1
+    raise InputError(
+        f"{file.place(at, column)}: {cell!r} is no row of {table.path}, whose rows are 1 to "
+        f"{len(table.lines)}. {_ADVICE}"
+    )
+
+
+def _check_cells(file: TextTable, rows: np.ndarray, cells: pd.DataFrame, source: Path) -> None:
+    shared = [(at, name) for at, name in enumerate(file.names) if name in cells]
+    if not shared:
+        raise InputError(f"{file.path} has none of the other columns of {source}. {_ADVICE}")
+    for column, name in shared:
+        for at, (copy, original) in enumerate(zip(file.columns[column], cells[name], strict=True)):
+            if not _same_cell(copy, original):
+                raise InputError(
+                    f"{file.place(at, column)}: row {rows[at] + 1} holds {copy[:60]!r} here, but "
+                    f"{original[:60]!r} in {source}. {_ADVICE} If a spreadsheet changed the "
+                    "column, delete it from the labels file."
+                )
+
+
+def _same_cell(copy: str, original: str) -> bool:
+    copy, original = (tidy(unescaped(cell)) for cell in (copy, original))
+    if copy.casefold() == original.casefold() or {copy, original} <= MISSING:
+        return True
+    if not (numbers := readings(original).values()):
+        return bool(_DATE_OR_TIME.match(original))
+    return any(
+        _rounds_to(Decimal(number), Decimal(shown))
+        for number in numbers
+        for shown in readings(copy).values()
+    )
+
+
+def _rounds_to(number: Decimal, shown: Decimal) -> bool:
+    if not (number.is_finite() and shown.is_finite()):
+        return number == shown
+    half_a_digit = Decimal("0.5").scaleb(int(shown.as_tuple().exponent))
+    return abs(number - shown) <= half_a_digit + _RELATIVE_ERROR * abs(number)

@@ -1,0 +1,71 @@
+"""The suggest command."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genens.cli.added_labels import add_labels
+from genens.cli.inputs import columns_of, features_for, load_with_code, marker_for, target_names
+from genens.cli.labels_file import Source, blank_labels_file
+from genens.cli.predictions import last_step
+from genens.cli.terminal import showing_progress, tell
+from genens.datasets import read
+from genens.ensembles.suggestions import suggest_rows
+from genens.errors import InputError
+from genens.storage.atomic import check_writable, write_files
+
+
+def run_suggest(
+    model_file: Path,
+    data: Path,
+    out: Path,
+    n: int,
+    labels: list[Path],
+    marker_option: str,
+    code: list[Path],
+    device: str | None,
+    options: dict[str, Any],
+) -> None:
+    _check_new(out)
+    check_writable([out])
+    model = load_with_code(model_file, code, device)
+    targets, marker = target_names(model), marker_for(model, marker_option)
+    with showing_progress():
+        dataset, table = features_for(model, data, options), columns_of(data, options)
+        notes = list(dataset.notes)
+        y = _own_labels(table, targets, marker, options, notes)
+        y, _ = add_labels(y, labels, table, marker, notes)
+        X = model[:-1].transform(dataset.X) if len(getattr(model, "steps", ())) > 1 else dataset.X
+        rows = suggest_rows(last_step(model), X, pd.DataFrame(y).notna().any(axis=1).to_numpy(), n)
+    if not len(rows):
+        raise InputError(f"Every row of {data} has a label, so there is nothing to suggest.")
+    if len(rows) < n:
+        notes.append(f"Only {len(rows):,} rows are left to label.")
+    _check_new(out)
+    write_files({out: blank_labels_file(table, rows, targets)})
+    for note in dict.fromkeys(notes):
+        tell(f"Note: {note}")
+    column = repr(targets[0]) if len(targets) == 1 else "each label with 0 or 1"
+    files = " ".join(f"--labels {file}" for file in (*labels, out))
+    tell(f"Wrote {out}. Fill in {column}, then run genens fit again with {files}")
+
+
+def _check_new(out: Path) -> None:
+    if os.path.lexists(out):
+        raise InputError(
+            f"{out} exists, and may hold labels, so it is not overwritten. Choose another name."
+        )
+
+
+def _own_labels(
+    table: Source, targets: list[str], marker: str | None, options: dict[str, Any], notes: list[str]
+) -> pd.Series | pd.DataFrame:
+    if any(map(table.matches, targets)):
+        dataset = read(table.path, targets, unlabeled_marker=marker, **options)
+        notes.extend(dataset.notes)
+        return dataset.y
+    notes.append(f"{table.path} lacks the target. Add it as an empty column before you fit on it.")
+    return pd.DataFrame(np.nan, range(len(table.lines)), targets).squeeze(axis=1)

@@ -1,0 +1,144 @@
+"""What the true shares of the classes, and a balanced decision, do to probabilities."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from genens.data.problem import Problem
+from genens.data.targets import TargetCodec
+from genens.errors import InputError, check_number, nearest
+from genens.stored import stored
+
+EQUAL_COUNTS = (
+    "Every class has the same number of labels. If the classes are not equally common in the "
+    "table, the predictions and the estimate will mislead: give the true shares as class_prior "
+    "(--class-prior on the command line)."
+)
+# One or two labels a class are often equal by chance.
+_FEWEST_EQUAL = 3
+# Lets thirds be written as 0.33.
+_SUM_TOLERANCE = 0.011
+
+
+class ClassPriorWarning(UserWarning):
+    """The labels look picked class by class, and no ``class_prior`` gives the true shares."""
+
+
+@stored("class-weights")
+@dataclass(frozen=True, eq=False)
+class ClassWeights:
+    """Each field is ``(classes,)``, or None where it does not apply.
+
+    Attributes
+    ----------
+    prior
+        The true shares.
+    label_shares
+        The shares among the labels, which the prior replaces.
+    means
+        The mean probabilities on the training table, by which a balanced decision divides.
+    """
+
+    prior: np.ndarray | None = None
+    label_shares: np.ndarray | None = None
+    means: np.ndarray | None = None
+
+    @classmethod
+    def from_prior(cls, class_prior: Any, problem: Problem, codec: TargetCodec) -> Self:
+        if class_prior is None:
+            return cls()
+        if codec.multilabel:
+            raise InputError(
+                "class_prior gives the shares of classes that exclude each other, so it does not "
+                "apply to a multi-label target. Leave it out."
+            )
+        counts = _counts(problem, problem.labeled_rows)
+        return cls(_read_prior(class_prior, codec.classes.tolist()), counts / counts.sum())
+
+    def balanced_on(self, proba: np.ndarray) -> Self:
+        return replace(self, means=self.reweight(proba).mean(0).clip(np.finfo(np.float32).tiny))
+
+    def reweight(self, proba: np.ndarray) -> np.ndarray:
+        """Return ``(..., classes)`` as it would be had the labels come in the true shares."""
+        if self.prior is None:
+            return proba
+        return _normalized(proba * (self.prior / self.label_shares))
+
+    def decision_scores(self, reweighted: np.ndarray) -> np.ndarray:
+        return reweighted if self.means is None else _normalized(reweighted / self.means)
+
+    def row_weights(self, truth: np.ndarray) -> np.ndarray:
+        """Return weights that give rows of the classes ``truth`` the true shares.
+
+        They add up to Kish's effective number of rows.
+        """
+        if self.prior is None:
+            return np.ones(len(truth))
+        weights = self.prior[truth] / np.bincount(truth)[truth]
+        return weights * weights.sum() / np.square(weights).sum()
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.prior is not None:
+            notes.append("The probabilities and the scores are reweighted to the class prior.")
+        if self.means is not None:
+            notes.append(
+                "The decision is balanced: it finds more rows of rare classes, at a cost in "
+                "accuracy, so a row's prediction need not be its likeliest class."
+            )
+        return notes
+
+
+def has_equal_counts(problem: Problem, rows: np.ndarray) -> bool:
+    """Return whether these labelled rows look picked class by class from a larger table."""
+    if problem.n_labels > 1 or not len(problem.unlabeled_rows):
+        return False
+    counts = _counts(problem, rows)
+    counts = counts[counts > 0]
+    return len(counts) > 1 and counts.min() == counts.max() >= _FEWEST_EQUAL
+
+
+def _counts(problem: Problem, rows: np.ndarray) -> np.ndarray:
+    return problem.targets[rows, 0].cpu().numpy().sum(0, dtype=np.float64)
+
+
+def _normalized(scores: np.ndarray) -> np.ndarray:
+    return scores / scores.sum(-1, keepdims=True)
+
+
+def _read_prior(class_prior: Any, classes: list[Any]) -> np.ndarray:
+    if isinstance(class_prior, Mapping | pd.Series):
+        shares = _in_class_order(class_prior, classes)
+    elif isinstance(class_prior, list | tuple) or np.ndim(class_prior) == 1:
+        shares = list(class_prior)
+    else:
+        raise InputError(
+            f"class_prior must be a dict or a list of the classes' shares, not {class_prior!r}."
+        )
+    if len(shares) != len(classes):
+        raise InputError(
+            f"class_prior has {len(shares)} shares, but the labels hold {len(classes)} classes."
+        )
+    for name, share in zip(classes, shares, strict=True):
+        check_number(f"The share of {name!r} in class_prior", share, high=1, positive=True)
+    prior = np.array(shares, dtype=float)
+    if abs(prior.sum() - 1) > _SUM_TOLERANCE:
+        raise InputError(f"The shares in class_prior must add up to 1, not {prior.sum():g}.")
+    return _normalized(prior)
+
+
+def _in_class_order(by_class: Any, classes: list[Any]) -> list[Any]:
+    # Recipes and the command line can name a class only as text.
+    known = {str(name): name for name in classes} | {name: name for name in classes}
+    shares = {}
+    for name, share in by_class.items():
+        if name not in known:
+            hint = nearest(name, classes) or " Label a row of it, or leave it out."
+            raise InputError(f"class_prior names {name!r}, but no label has that class.{hint}")
+        shares[known[name]] = share
+    if absent := [name for name in classes if name not in shares]:
+        raise InputError(f"class_prior needs a share for every class, and lacks {absent[0]!r}.")
+    return [shares[name] for name in classes]

@@ -1,0 +1,73 @@
+"""Which rows to label next: uncertain ones that are unlike each other."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
+
+from genens.agents.estimator import Estimator
+from genens.data.fingerprints import fingerprints
+from genens.data.standard_views import dense_view
+from genens.data.table import Table
+from genens.errors import InputError, check_integer
+
+_SHORTLIST_PER_ROW = 10
+
+
+def suggest_rows(model: Estimator, X: Any, labeled: np.ndarray, n: int) -> np.ndarray:
+    """Return up to ``n`` positions outside the mask ``labeled``, the least certain first."""
+    check_integer("n", n, 1)
+    table = model._table(X)
+    if len(labeled) != len(table):
+        raise InputError(f"X has {len(table)} rows, but y has {len(labeled)}.")
+    rows = np.flatnonzero(~labeled)
+    if not len(rows):
+        return rows
+    scores = model._decision_scores(model._proba(table, rows))
+    rows = rows[np.argsort(_margins(scores, model._codec.multilabel), kind="stable")]
+
+    prints = fingerprints(table)
+    answered = np.concatenate([prints[labeled], model._fingerprints])
+    ranked = pd.Index(prints[rows])
+    repeats = ranked.duplicated() | ranked.isin(answered)
+    shortlist = rows[~repeats][: _SHORTLIST_PER_ROW * n]
+    if len(shortlist) > n:
+        spread = np.isin(np.arange(len(shortlist)), _central_rows(table.take(shortlist), n))
+        shortlist = np.concatenate([shortlist[spread], shortlist[~spread]])
+    # A copy of another row teaches little, so copies only make up the number.
+    return np.concatenate([shortlist, rows[repeats][:n]])[:n]
+
+
+def _margins(scores: np.ndarray, multilabel: bool) -> np.ndarray:
+    """Return the lead of each row's best class over its second, averaged over any labels."""
+    if multilabel:
+        return np.abs(2 * scores - 1).mean(1)
+    second, best = np.partition(scores, -2, axis=1)[:, -2:].T
+    return best - second
+
+
+def _central_rows(table: Table, n: int) -> np.ndarray:
+    """Return the row nearest to the centre of each of at most ``n`` clusters."""
+    points = _points(table)
+    if not points.shape[1]:
+        return np.arange(n)
+    with warnings.catch_warnings():
+        # Rows that differ may still fall on one point, which leaves clusters empty.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        clusters = KMeans(n, n_init=1, random_state=0).fit(points)
+    distances = clusters.transform(points).min(1)
+    return pd.Series(distances).groupby(clusters.labels_).idxmin().to_numpy()
+
+
+def _points(table: Table) -> Any:
+    if not table.is_sparse:
+        return table.view(dense_view(table, None)).cpu().numpy()
+    rows = table.numeric
+    # KMeans takes only 32-bit indices.
+    parts = (np.nan_to_num(rows.data), rows.indices.astype(np.int32), rows.indptr.astype(np.int32))
+    return normalize(sparse.csr_array(parts, shape=rows.shape))
