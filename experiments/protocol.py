@@ -25,6 +25,12 @@ TARGET = "class"
 SEEDS = (0, 1)
 ROWS = 2000
 LABELS = 100
+PEERS = (
+    "logistic", "svc", "forest", "extra-trees", "boosting", "self-training", "spreading",
+    "tri-training",
+)  # fmt: skip
+# In a ratio, an error counts as at least this many percent: about one row.
+LEAST_ERROR = 0.05
 LABELED_SHARE = 0.05
 
 
@@ -32,6 +38,10 @@ def load_table(name: str) -> pd.DataFrame:
     """Read a table from the folder that GENENS_DATA names. Only an empty cell is missing."""
     path = _data_file(f"tables/{name}.csv.xz")
     return pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={TARGET: str})
+
+
+def table_names() -> list[str]:
+    return sorted(path.name.split(".")[0] for path in _data_file("tables").iterdir())
 
 
 def split(table: pd.DataFrame, seed: int, labels: int = LABELS) -> tuple[pd.DataFrame, pd.Series]:
@@ -72,7 +82,9 @@ def error(predicted: np.ndarray, visible: pd.DataFrame, truth: pd.Series) -> flo
 
 def peer_predictions(visible: pd.DataFrame, seed: int) -> dict[str, np.ndarray]:
     """Return each peer's prediction for every row."""
-    X = _encode(visible.drop(columns=TARGET))
+    from sslearn.wrapper import TriTraining  # Only the benchmarks extra installs it.
+
+    X = encode(visible.drop(columns=TARGET))
     y, classes = pd.factorize(visible[TARGET], sort=True)
     supervised: dict[str, BaseEstimator] = {
         "logistic": LogisticRegression(max_iter=1000),
@@ -86,6 +98,7 @@ def peer_predictions(visible: pd.DataFrame, seed: int) -> dict[str, np.ndarray]:
     semi_supervised: dict[str, BaseEstimator] = {
         "self-training": SelfTrainingClassifier(LogisticRegression(max_iter=1000)),
         "spreading": LabelSpreading("knn"),
+        "tri-training": TriTraining(ExtraTreesClassifier(50, random_state=seed), random_state=seed),
     }
     fitted = {name: peer.fit(X[y >= 0], y[y >= 0]) for name, peer in supervised.items()}
     fitted |= {name: peer.fit(X, y) for name, peer in semi_supervised.items()}
@@ -100,7 +113,7 @@ def _data_file(pattern: str) -> Path:
     return found[0]
 
 
-def _encode(features: pd.DataFrame) -> np.ndarray:
+def encode(features: pd.DataFrame) -> np.ndarray:
     numbers = make_pipeline(SimpleImputer(), StandardScaler())
     return make_column_transformer(
         (numbers, make_column_selector(dtype_include="number")),

@@ -38,6 +38,7 @@ def every_estimator():
         TorchAgent(small_network, max_iter=40, learning_rate=0.03),
         AgreementEnsemble([NaiveBayes(), MLP(max_iter=30)]),
         AgreementEnsemble([NaiveBayes(), MLP()], schedule=Steps(max_steps=40, refit_every=20)),
+        AgreementEnsemble(preset="fast"),
         Bagging(),
         RandomSubspace(n_estimators=3, max_features=0.9),
         SelectionEnsemble([NaiveBayes(), GaussianDiscriminant()], n_select=1),

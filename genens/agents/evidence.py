@@ -36,7 +36,8 @@ class Evidence:
         labeled, unlabeled = self.problem.cell_weights(self.replicas, rows)
         given = labeled[..., None] * self.problem.targets[rows] if labeled.any() else None
         if guide is not None:
-            agreed = guide.weight * unlabeled[..., None] * guide.proba[:, rows]
+            proba = guide.proba[:, rows].double()
+            agreed = proba * (guide.weight * unlabeled / proba.sum(-1))[..., None]
             given = agreed if given is None else given + agreed
         marginal = None
         if unlabeled_weight > 0 and unlabeled.any():

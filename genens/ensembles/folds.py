@@ -21,7 +21,8 @@ class Folds:
     replica : (labelled rows,)
         The replica that holds each labelled row out; 0 when there are no folds.
     fair : (labelled rows,)
-        False for the only label of a class, which its replica could never predict.
+        False for the only label of a class. A replica without it would take the class for others,
+        so all replicas see it. It has no part in trust, and counts as a miss in the estimate.
     """
 
     n_folds: int
@@ -46,13 +47,17 @@ class Folds:
         device = problem.table.device
         visible = torch.ones((1 + self.n_folds, len(problem)), dtype=torch.bool, device=device)
         if self.n_folds:
-            visible[self.replica, problem.labeled_rows] = False
+            visible[self.replica, problem.labeled_rows] = ~self.fair
         weight = visible if supervised else torch.ones_like(visible)
         return Replicas(weight.double(), visible, tuple(range(len(visible))))
 
-    def held_out(self, values: Tensor, rows: slice) -> Tensor:
+    def held_out(self, log_proba: Tensor, targets: Tensor, rows: slice) -> Tensor:
         """From ``(replicas, these labelled rows, ...)``, take each row where it is held out."""
-        return values[self.replica[rows], torch.arange(values.shape[1], device=values.device)]
+        own = log_proba[self.replica[rows], torch.arange(len(targets), device=targets.device)]
+        if not self.n_folds or self.fair[rows].all():
+            return own
+        seen = (targets > 0) & ~self.fair[rows, None, None]
+        return torch.where(seen, own.amin(-1, keepdim=True) - 1e4, own).log_softmax(-1)
 
 
 def _strata(targets: np.ndarray) -> np.ndarray:

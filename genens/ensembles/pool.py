@@ -1,34 +1,126 @@
-"""The agents that an ensemble takes when the user names none."""
+"""The agents that an ensemble takes when the user names none, by the kind and size of the data.
 
-from sklearn.base import clone
+Each model that fits some tables well fits others badly, so the pool is broad and trust decides.
+A generative model comes in a semi-supervised form, or in a supervised form that then agrees: the
+consensus takes the place of its own view of the unlabelled rows.
+"""
 
+from typing import Any
+
+import numpy as np
+
+from genens.agents.auxiliary.graph import Graph
+from genens.agents.auxiliary.kernel import Kernel
+from genens.agents.auxiliary.on_ranks import OnRanks
+from genens.agents.auxiliary.trees import Trees
 from genens.agents.gaussian_discriminant import GaussianDiscriminant
 from genens.agents.mlp import MLP
 from genens.agents.naive_bayes import NaiveBayes
 from genens.data.problem import Problem
+from genens.data.table import Table
+from genens.data.views import Cells
 from genens.ensembles.members import Member
 
-_EM_ITERATIONS = 15
-# Unlabelled rows help a model that fits the data and hurt one that does not, so trust decides.
-_UNLABELED_WEIGHTS = {"supervised": 0.0, "light": 0.05, "semi": 1.0}
+# Every label has its own covariance matrix, so with more labels than this it must be small.
+_MANY_LABELS = 128
+_ONLY_IN_BEST = {
+    "naive-bayes",
+    "tied-gaussian",
+    "gaussian-mixture-semi",
+    "greedy-trees",
+    "relevance-kernel",
+    "rank-graph",
+    "narrow-kernel",
+    "word-kernel",
+}
 
 
 def default_members(problem: Problem, preset: str) -> list[Member]:
-    families = {
-        "naive-bayes": NaiveBayes(),
-        "tied-gaussian": GaussianDiscriminant(covariance="tied"),
-        "full-gaussian": GaussianDiscriminant(covariance="full", n_dimensions=25),
-    }
-    if problem.table.is_sparse and problem.table.numeric.data.min(initial=0) < 0:
-        del families["naive-bayes"]
-    members = [
-        Member(
-            f"{name}-{variant}",
-            clone(agent).set_params(unlabeled_weight=weight, max_iter=_EM_ITERATIONS),
-            # The consensus takes the place of the supervised variant's own view of these rows.
-            agreement_weight=float(weight == 0),
-        )
-        for name, agent in families.items()
-        for variant, weight in _UNLABELED_WEIGHTS.items()
+    effort = 1.0 if preset == "best" else 1 / 3
+    steps = round(effort * float(np.clip(len(problem.labeled_rows) / 4, 150, 1000)))
+    n_trees = round(effort * 90)
+    if problem.table.is_sparse:
+        members = _for_sparse_rows(problem, steps, n_trees)
+    elif problem.n_labels > 1:
+        members = _for_many_labels(problem, steps, n_trees)
+    else:
+        members = _for_a_table(problem.table, steps, n_trees, 15 if preset == "best" else 8)
+    return [member for member in members if preset == "best" or member.name not in _ONLY_IN_BEST]
+
+
+def _for_a_table(table: Table, steps: int, n_trees: int, em_iterations: int) -> list[Member]:
+    semi: dict[str, Any] = {"unlabeled_weight": 1.0, "max_iter": em_iterations}
+    # A weak prior lets a tied covariance find classes in directions of little variance.
+    sharp: dict[str, Any] = {"n_dimensions": 50, "shrinkage": 0.3}
+    mixture = GaussianDiscriminant(n_components=3, n_dimensions=25, **semi)
+    return [
+        _agreeing("naive-bayes", NaiveBayes(unlabeled_weight=0)),
+        _apart("naive-bayes-semi", NaiveBayes(**semi)),
+        _apart("shared-variance-semi", NaiveBayes(variance="shared", **semi)),
+        _agreeing("tied-gaussian", _gaussian(**sharp)),
+        _apart("tied-gaussian-semi", GaussianDiscriminant(**sharp, **semi)),
+        _agreeing("rank-gaussian", OnRanks(_gaussian(n_dimensions=100, shrinkage=15))),
+        _agreeing("full-gaussian", _gaussian(covariance="full", n_dimensions=25)),
+        _apart("gaussian-mixture-semi", mixture),
+        _agreeing("mlp", OnRanks(MLP(max_iter=steps))),
+        _apart("trees", OnRanks(Trees(n_trees, max_features=0.4))),
+        _apart("greedy-trees", Trees(n_trees, max_features=1.0)),
+        _apart("kernel", OnRanks(Kernel("laplacian", narrowness=1.5))),
+        _apart("relevance-kernel", Kernel(by_relevance=True)),
+        _apart(
+            "graph",
+            Graph(4, reach=0.98, balance=0.7, n_dimensions=None if _on_one_scale(table) else 30),
+        ),
+        _apart("rank-graph", OnRanks(Graph())),
     ]
-    return [*members, Member("mlp", MLP())]
+
+
+def _for_many_labels(problem: Problem, steps: int, n_trees: int) -> list[Member]:
+    n_dimensions = 30 if problem.n_labels <= _MANY_LABELS else 10
+    return [
+        _agreeing("gaussian", _gaussian(n_dimensions=n_dimensions, shrinkage=20)),
+        _agreeing("mlp", MLP((128,), max_iter=steps, noise=0.6)),
+        _apart("trees", Trees(2 * n_trees, max_features="sqrt", leaf_size=2)),
+        _apart("kernel", OnRanks(Kernel(narrowness=2, ridge=1))),
+        _apart("narrow-kernel", OnRanks(Kernel("laplacian", narrowness=3, ridge=0.5))),
+        _apart("relevance-kernel", Kernel(narrowness=3, ridge=0.5, by_relevance=True)),
+        _apart("graph", Graph(15, reach=0.8, n_dimensions=50)),
+    ]
+
+
+def _for_sparse_rows(problem: Problem, steps: int, n_trees: int) -> list[Member]:
+    n_dimensions = 100 if problem.n_labels <= _MANY_LABELS else 10
+    members = [
+        _agreeing("gaussian", _gaussian(n_dimensions=n_dimensions, shrinkage=200)),
+        _agreeing("mlp", MLP((128,), max_iter=steps, n_dimensions=300, noise=1, swap=0.1)),
+        _apart("trees", Trees(n_trees, max_features="sqrt", leaf_size=2, n_dimensions=100)),
+        _apart("kernel", Kernel(ridge=1, n_dimensions=300)),
+        _apart("narrow-kernel", Kernel(narrowness=2, ridge=1, n_dimensions=100)),
+        _apart("word-kernel", Kernel(narrowness=0.5, ridge=0.3)),
+        _apart("graph", Graph(20, reach=0.8)),
+    ]
+    if problem.n_labels == 1 and problem.table.numeric.data.min(initial=0) >= 0:
+        members.append(_agreeing("naive-bayes", NaiveBayes(unlabeled_weight=0, smoothing=0.1)))
+        members.append(_apart("naive-bayes-semi", NaiveBayes(smoothing=0.1, max_iter=10)))
+    return members
+
+
+def _on_one_scale(table: Table) -> bool:
+    """Pixels, spectra and embeddings: many like columns, whose own spreads carry meaning."""
+    if table.layout.levels or not 20 <= table.n_columns <= 1000:
+        return False
+    cells = table.shared(Cells.fit, True)
+    spreads = cells.scale * cells.varies
+    return bool(spreads.max() <= 5 * spreads.median())
+
+
+def _gaussian(**settings: Any) -> GaussianDiscriminant:
+    return GaussianDiscriminant(unlabeled_weight=0, **settings)
+
+
+def _agreeing(name: str, agent: Any) -> Member:
+    return Member(name, agent)
+
+
+def _apart(name: str, agent: Any) -> Member:
+    return Member(name, agent, agreement_weight=0.0)

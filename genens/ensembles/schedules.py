@@ -39,7 +39,7 @@ class Turn:
 class Schedule:
     folds: int
     calibrate: bool
-    sharpen: float
+    sharpen: float | None
     target: Literal["probability", "mode"] = "probability"
     max_unlabeled: int | None = None
 
@@ -50,7 +50,8 @@ class Schedule:
         check_integer("folds", self.folds, 0)
         if self.folds == 1:
             raise InputError("folds must be 0, or at least 2.")
-        check_number("sharpen", self.sharpen, positive=True)
+        if self.sharpen is not None:
+            check_number("sharpen", self.sharpen, positive=True)
         if self.max_unlabeled is not None:
             check_integer("max_unlabeled", self.max_unlabeled, 1)
         check_choice("target", self.target, ("probability", "mode"))
@@ -75,9 +76,8 @@ class Schedule:
         if self.target == "mode":
             likeliest = (consensus == consensus.amax(-1, keepdim=True)).to(consensus)
             return likeliest / likeliest.sum(-1, keepdim=True)
-        if self.sharpen == 1:
-            return consensus
-        return torch.softmax(consensus.log().mul_(self.sharpen), dim=-1)
+        power = self.sharpen or (2 if consensus.shape[-2] == 1 else 1)
+        return consensus if power == 1 else torch.softmax(consensus.log().mul_(power), dim=-1)
 
 
 @stored("Rounds")
@@ -96,8 +96,9 @@ class Rounds(Schedule):
         that trained the agents, and there is no estimate.
     calibrate : bool
         Fit a temperature per agent before the consensus.
-    sharpen : float
-        The power to which the consensus is raised, before agents train toward it.
+    sharpen : float or None
+        The power to which the consensus is raised, before agents train toward it. None means 2,
+        or 1 for multi-label targets, whose rare labels a higher power would erase.
     target : {"probability", "mode"}
         Train toward the consensus's probabilities, or toward its likeliest class.
     max_unlabeled : int or None
@@ -108,7 +109,7 @@ class Rounds(Schedule):
     n_rounds: int = 1
     folds: int = 5
     calibrate: bool = True
-    sharpen: float = 2.0
+    sharpen: float | None = None
     max_unlabeled: int | None = 20_000
 
     _keeps_earlier_voters = True
@@ -155,7 +156,7 @@ class Steps(Schedule):
     tol: float = 1e-3
     folds: int = 0
     calibrate: bool = False
-    sharpen: float = 1.0
+    sharpen: float | None = 1.0
 
     _keeps_earlier_voters = False
 

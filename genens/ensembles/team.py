@@ -33,7 +33,7 @@ class Team:
                 self.players.append(StepTaker(member, learner, schedule.patience, schedule.tol))
             else:
                 self.players.append(Refitter(member, learner, schedule._keeps_earlier_voters))
-        self._labeled = problem.table.take(problem.labeled_rows)
+        self._labeled = problem.take(problem.labeled_rows)
 
     @property
     def voters(self) -> list[Voter]:
@@ -52,13 +52,12 @@ class Team:
     def held_out(self, voter: Voter) -> Tensor:
         """Return ``(labelled rows, labels, classes)``, each from the replica that held it out."""
         if voter.held_out is None:
-            parts = self.parts(len(self._labeled), _VOTE_ELEMENTS * len(self.voters))
-            voter.held_out = torch.cat(
-                [
-                    self.folds.held_out(voter.predictor.log_proba(self._labeled.take(rows)), rows)
-                    for rows in parts
-                ]
-            ).float()
+            parts = []
+            for rows in self.parts(len(self._labeled), _VOTE_ELEMENTS * len(self.voters)):
+                part = self._labeled.take(rows)
+                log_proba = voter.predictor.log_proba(part.table)
+                parts.append(self.folds.held_out(log_proba, part.targets, rows).float())
+            voter.held_out = torch.cat(parts)
         return voter.held_out
 
     def held_out_log_votes(self) -> Tensor:

@@ -137,3 +137,20 @@ def test_too_few_labels_give_uniform_trust_and_say_so():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         fit(BASE_X, BASE_Y, **settings)
+
+
+def test_a_classs_only_label_trains_every_replica_and_counts_as_a_miss():
+    X, y = blobs(300, gap=6.0)
+    given = np.where((np.arange(300) < 60) & ((y < 2) | (np.arange(300) == 2)), y, -1)
+    model = fit(X, given, [NaiveBayes(variance="shared")])
+    assert model.score(X, y) > 0.99
+    assert model.estimate_.per_class.recall.tolist() == [1, 1, 0]
+
+
+def test_a_sample_of_the_unlabelled_rows_trains_and_all_are_labelled(monkeypatch):
+    X, y = blobs(3000, gap=5.0)
+    sizes, start = [], Member.start
+    monkeypatch.setattr(Member, "start", lambda m, p, *a: sizes.append(len(p)) or start(m, p, *a))
+    model = fit(X, keep(y, 30), [NaiveBayes()], schedule=Rounds(max_unlabeled=200))
+    assert sizes == [230, 30]
+    assert (model.transduction_ == y).mean() > 0.99

@@ -7,6 +7,7 @@ import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from genens.agents.families import priors
 from genens.agents.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
@@ -109,8 +110,9 @@ class GaussianFamily(ExponentialFamily):
     def shared_statistics(self, weights: Tensor, x: Tensor) -> Tensor | None:
         if not self.tied:
             return None
-        distinct, position = weights.unique(dim=0, return_inverse=True)
-        return torch.stack([(x.T * weight) @ x for weight in distinct])[position]
+        # The labels of a replica usually weigh the rows alike, but for the consensus's rounding.
+        is_new = functional.pad(weights.diff(dim=0).abs().amax(1) > 1e-12, (1, 0), value=True)
+        return torch.stack([(x.T * weight) @ x for weight in weights[is_new]])[is_new.cumsum(0) - 1]
 
     def shared_score(self, params: Params, shared: Tensor) -> Tensor:
         whitener = self._whitener(params)

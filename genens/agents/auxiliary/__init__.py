@@ -1,0 +1,1 @@
+"""Private agents of the default pool. Their fitted state is plain arrays."""

@@ -1,0 +1,74 @@
+"""What the auxiliary agents share: they are fitted once, on the labels."""
+
+from abc import abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genens.agents.agent import Agent
+from genens.agents.protocol import Guide, Learner, Predictor
+from genens.data.problem import Problem, Replicas
+
+
+class AuxiliaryAgent(Agent):
+    """Votes in the consensus, but does not move toward it."""
+
+    random_state = None
+
+    @abstractmethod
+    def _solve(
+        self, problem: Problem, replicas: Replicas, rng: np.random.Generator
+    ) -> Predictor: ...
+
+    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        return _Once(self, problem, replicas, seed)
+
+
+class _Once:
+    n_iter = 1
+
+    def __init__(
+        self, agent: AuxiliaryAgent, problem: Problem, replicas: Replicas, seed: int
+    ) -> None:
+        self._agent, self._problem, self._replicas, self._seed = agent, problem, replicas, seed
+
+    def fit(self, guide: Guide | None) -> None:
+        rng = np.random.default_rng(self._seed)
+        self._predictor = self._agent._solve(self._problem, self._replicas, rng)
+
+    def predictor(self) -> Predictor:
+        return self._predictor
+
+
+def visible_targets(
+    problem: Problem, replicas: Replicas, rows: np.ndarray
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return what each replica knows of ``rows``, for methods that weigh whole rows.
+
+    Returns
+    -------
+    weight : (replicas, rows)
+    targets : (replicas, rows, outputs)
+        One-hot classes, or each label's presence; an unknown cell holds the mean.
+    mean : (replicas, 1, outputs)
+    """
+    cells, targets = problem.cell_weights(replicas, rows)[0], as_outputs(problem.targets[rows])
+    n_classes = problem.n_classes
+    mean = ((cells * targets).sum(1, keepdim=True) + 0.5 / n_classes) / (
+        cells.sum(1, keepdim=True) + 0.5
+    )
+    return cells.amax(2), torch.where(cells > 0, targets, mean), mean
+
+
+def as_outputs(targets: Tensor) -> Tensor:
+    """Turn ``(..., labels, classes)`` into one number per class, or per label."""
+    return targets[..., 0, :] if targets.shape[-2] == 1 else targets[..., 1]
+
+
+def log_shares(outputs: Tensor, n_labels: int) -> Tensor:
+    """Turn positive class shares, or label probabilities, into ``(..., labels, classes)``."""
+    if n_labels == 1:
+        return (outputs / outputs.sum(-1, keepdim=True)).log()[..., None, :]
+    present = outputs.clamp(1e-6, 1 - 1e-3)
+    return torch.stack([(-present).log1p(), present.log()], dim=-1)

@@ -1,0 +1,132 @@
+"""Label spreading on a graph of nearest neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from genens.agents.auxiliary.base import AuxiliaryAgent, log_shares, visible_targets
+from genens.agents.protocol import Predictor
+from genens.data.problem import Problem, Replicas, draw_rows
+from genens.data.sparse_rows import SparseRows
+from genens.data.standard_views import column_view, dense_view
+from genens.data.table import Table, View, chunks
+from genens.stored import stored
+
+_MOST_NODES = 3000
+_FLOOR = 1e-3
+# Equal distances would leave the choice of neighbours to rounding.
+_JITTER = 1e-4
+
+
+@stored("neighbours-view")
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Each row as weights, with a sum of 1, on its nearest ``nodes``."""
+
+    base: View
+    nodes: Tensor
+    n_neighbours: int
+
+    def nearest(self, x: Tensor) -> SparseRows:
+        lengths, found = self.nodes.square().sum(1), []
+        for rows in chunks(len(x), len(self.nodes)):
+            partial = torch.addmm(lengths, x[rows], self.nodes.T, alpha=-2)
+            found.append(partial.topk(self.n_neighbours, largest=False))
+        partial, nodes = (torch.cat(parts) for parts in zip(*found, strict=True))
+        squared = (partial + x.square().sum(1, keepdim=True)).clamp_min_(0)
+        weights = (-2 * squared / squared[:, -1:].clamp_min(1e-300)).softmax(1)
+        starts = np.arange(len(x) + 1) * self.n_neighbours
+        parts = (weights.flatten().cpu().numpy(), nodes.flatten().cpu().numpy(), starts)
+        return SparseRows(sparse.csr_array(parts, (len(x), len(self.nodes))), x.device)
+
+    def transform(self, table: Table) -> SparseRows:
+        return self.nearest(table.view(self.base))
+
+
+@stored("graph-predictor")
+@dataclass(frozen=True, eq=False)
+class GraphPredictor:
+    """A row takes the mean of its neighbours' ``beliefs``: ``(nodes, replicas, outputs)``."""
+
+    view: Neighbours
+    beliefs: Tensor
+    n_labels: int
+
+    def log_proba(self, table: Table) -> Tensor:
+        mean = table.view(self.view).times(self.beliefs.flatten(1))
+        return log_shares(mean.unflatten(1, self.beliefs.shape[1:]).transpose(0, 1), self.n_labels)
+
+    def select(self, replicas: Sequence[int]) -> "GraphPredictor":
+        return replace(self, beliefs=self.beliefs[:, list(replicas)].double())
+
+
+class Graph(AuxiliaryAgent):
+    """Spreads the labels along edges between near rows, labelled or not.
+
+    Parameters
+    ----------
+    n_neighbours : int
+    reach : float
+        The share of a node's belief that comes from its neighbours.
+    balance : float
+        Each class's labels are weighted by their number to the minus this power.
+    n_dimensions : int or None
+        Distances are between this many principal components, or in the columns' own units.
+    """
+
+    def __init__(
+        self,
+        n_neighbours: int = 7,
+        reach: float = 0.9,
+        balance: float = 0.6,
+        n_dimensions: int | None = 100,
+    ) -> None:
+        self.n_neighbours, self.reach = n_neighbours, reach
+        self.balance, self.n_dimensions = balance, n_dimensions
+
+    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        table, labeled = problem.table, problem.labeled_rows
+        others = np.setdiff1d(np.arange(len(table)), labeled, assume_unique=True)
+        labeled = draw_rows(labeled, _MOST_NODES, rng)
+        others = draw_rows(others, max(_MOST_NODES - len(labeled), _MOST_NODES // 2), rng)
+        base = (
+            dense_view(table, self.n_dimensions) if self.n_dimensions else column_view(table, False)
+        )
+        x = table.view(base)[np.concatenate([labeled, others])]
+        jitter = _JITTER * float((x - x.mean(0)).square().mean().sqrt() or 1)
+        nodes = x + table.tensor(rng.normal(0, jitter, x.shape))
+        view = Neighbours(base, nodes, min(self.n_neighbours + 1, len(nodes)))
+        # Where all rows are nodes in their own order, prediction will need the same neighbours.
+        in_order = len(x) == len(table) and (np.diff(np.concatenate([labeled, others])) > 0).all()
+        edges = _symmetric(table.view(view) if in_order else view.nearest(x))
+
+        weight, targets, mean = visible_targets(problem, replicas, labeled)
+        sources = weight[..., None] * targets
+        if problem.n_labels == 1:
+            sources = sources / sources.sum(1, keepdim=True).clamp_min(1) ** self.balance
+        mass = sources.sum(2) if problem.n_labels == 1 else weight
+        spread = self._spread(edges, torch.cat([sources, mass[..., None]], dim=2).transpose(0, 1))
+        mean = mean.transpose(0, 1).float()
+        # A node that no label reaches believes the mean.
+        beliefs = (spread[..., :-1] + 1e-12 * mean) / (spread[..., -1:] + 1e-12)
+        return GraphPredictor(view, beliefs + _FLOOR * mean, problem.n_labels)
+
+    def _spread(self, edges: SparseRows, sources: Tensor) -> Tensor:
+        start = sources.new_zeros((len(edges), sources[0].numel()), dtype=torch.float32)
+        start[: len(sources)] = sources.flatten(1)
+        spread = start
+        for _ in range(round(3 / (1 - self.reach))):
+            spread = edges.times(spread).mul_(self.reach).add_(start)
+        return spread.unflatten(1, sources.shape[1:])
+
+
+def _symmetric(neighbours: SparseRows) -> SparseRows:
+    """Return the normalized weights of the undirected graph, without a node's edge to itself."""
+    matrix = neighbours.matrix + neighbours.matrix.T
+    matrix = matrix - sparse.diags_array(matrix.diagonal())
+    scale = sparse.diags_array(np.maximum(matrix.sum(1), 1e-12) ** -0.5)
+    return SparseRows((scale @ matrix @ scale).tocsr(), neighbours.device)

@@ -1,0 +1,136 @@
+"""Kernel ridge regression on the labelled rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genens.agents.auxiliary.base import AuxiliaryAgent, log_shares, visible_targets
+from genens.agents.protocol import Predictor
+from genens.data.problem import Problem, Replicas, draw_rows
+from genens.data.sparse_rows import SparseRows
+from genens.data.standard_views import column_view, dense_view
+from genens.data.table import Table, View, chunks
+from genens.stored import stored
+
+# The solve is cubic in the labelled rows, and absolute distances have no fast kernel.
+_MOST_ROWS = {"gaussian": 2500, "laplacian": 1000}
+
+
+@stored("kernel-predictor")
+@dataclass(frozen=True, eq=False)
+class KernelPredictor:
+    """``mean + exp(-rate · distance(x · stretch, anchors · stretch)) @ coefficients``, per replica.
+
+    ``stretch`` is ``(replicas, 1, columns)`` or None. ``anchors`` are a SciPy matrix if sparse.
+    """
+
+    view: View
+    kernel: str
+    anchors: Any
+    stretch: Tensor | None
+    rate: Tensor
+    coefficients: Tensor
+    mean: Tensor
+    n_labels: int
+
+    def log_proba(self, table: Table) -> Tensor:
+        x, parts = table.view(self.view), []
+        for rows in chunks(len(x), len(self.rate) * max(self.anchors.shape[0], self.mean.shape[2])):
+            distances = _distances(x[rows], self.anchors, self.stretch, self.kernel)
+            parts.append(distances.mul_(-self.rate).exp_() @ self.coefficients)
+        scores = torch.cat(parts, dim=1) + self.mean
+        # A smooth floor keeps the order of the scores that fall below zero.
+        return log_shares((scores + scores.hypot(self.mean / 2)) / 2, self.n_labels)
+
+    def select(self, replicas: Sequence[int]) -> "KernelPredictor":
+        index = list(replicas)
+        own: dict[str, Any] = (
+            {}
+            if self.stretch is None
+            else {"stretch": self.stretch[index], "rate": self.rate[index]}
+        )
+        return replace(self, coefficients=self.coefficients[index], mean=self.mean[index], **own)
+
+
+def _distances(x: Any, anchors: Any, stretch: Tensor | None, kernel: str) -> Tensor:
+    """Return squared or absolute distances ``(replicas or 1, rows, anchors)``."""
+    if isinstance(x, SparseRows):
+        # Rows of tf-idf have length 1.
+        return torch.from_numpy(2 - 2 * (x.matrix @ anchors.T).toarray()).to(x.device)[None]
+    x, anchors = (rows[None] if stretch is None else rows * stretch for rows in (x, anchors))
+    if kernel == "laplacian":
+        return torch.cdist(x, anchors, p=1)
+    lengths = x.square().sum(2, keepdim=True) + anchors.square().sum(2)[:, None]
+    return lengths.baddbmm_(x, anchors.mT, alpha=-2).clamp_min_(0)
+
+
+class Kernel(AuxiliaryAgent):
+    """Regresses the classes on a kernel of the distance between rows.
+
+    Parameters
+    ----------
+    kernel : {"gaussian", "laplacian"}
+    narrowness : float
+        The kernel's exponent at the mean distance between two rows.
+    ridge : float
+    by_relevance : bool
+        Stretch each column by how much of its variance the labels explain.
+    n_dimensions : int or None
+        Use this many principal components in place of the columns.
+    """
+
+    def __init__(
+        self,
+        kernel: str = "gaussian",
+        narrowness: float = 1.0,
+        ridge: float = 0.1,
+        by_relevance: bool = False,
+        n_dimensions: int | None = None,
+    ) -> None:
+        self.kernel, self.narrowness, self.ridge = kernel, narrowness, ridge
+        self.by_relevance, self.n_dimensions = by_relevance, n_dimensions
+
+    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        table, rows = problem.table, draw_rows(problem.labeled_rows, _MOST_ROWS[self.kernel], rng)
+        view = (
+            dense_view(table, self.n_dimensions) if self.n_dimensions else column_view(table, True)
+        )
+        x = table.view(view)[rows]
+        anchors = x.matrix if isinstance(x, SparseRows) else x
+        weight, targets, mean = visible_targets(problem, replicas, rows)
+        residual = targets - mean
+        stretch = (
+            _relevance(x, table.view(view).var(0), weight, residual) if self.by_relevance else None
+        )
+        distances = _distances(x, anchors, stretch, self.kernel)
+        rate = self.narrowness / distances.mean((1, 2), keepdim=True).clamp_min(1e-9)
+        grams = distances.mul_(-rate).exp_().expand(len(weight), -1, -1)
+        coefficients = []
+        for gram, root, own in zip(grams, weight.sqrt()[..., None], residual, strict=True):
+            system = root * gram * root.T
+            system.diagonal().add_(self.ridge)
+            coefficients.append(
+                root * torch.cholesky_solve(root * own, torch.linalg.cholesky(system))
+            )
+        return KernelPredictor(
+            view,
+            self.kernel,
+            anchors,
+            stretch,
+            rate,
+            torch.stack(coefficients),
+            mean,
+            problem.n_labels,
+        )
+
+
+def _relevance(x: Tensor, variance: Tensor, weight: Tensor, residual: Tensor) -> Tensor:
+    """Return the root of each column's share of variance between the classes."""
+    weighted = weight[..., None] * residual
+    between = (weighted.mT @ x).square() / (weighted * residual).sum(1)[..., None].clamp_min(1e-9)
+    # The constant keeps a rare category from seeming decisive.
+    return (between.sum(1, keepdim=True) / (variance + 0.05) / len(x)).sqrt()

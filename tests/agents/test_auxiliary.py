@@ -1,0 +1,87 @@
+"""The default pool's private agents against scikit-learn and hand calculations."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import norm, rankdata
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import pairwise_distances
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import scale
+
+from genens.agents.auxiliary.graph import Graph
+from genens.agents.auxiliary.kernel import Kernel
+from genens.agents.auxiliary.trees import Trees
+from genens.data.problem import Replicas
+from genens.data.ranks import Ranks
+from tests.tables import blobs, keep, problem_of, tagged
+
+
+def trained(agent, problem):
+    learner = agent._learner(problem, Replicas.single(problem.table), 0)
+    learner.fit(None)
+    return learner.predictor()
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "metric"),
+    [("gaussian", "rbf", "sqeuclidean"), ("laplacian", "laplacian", "l1")],
+)
+def test_the_kernel_agent_is_kernel_ridge(ours, theirs, metric):
+    X, y = blobs(90)
+    problem, x = problem_of(X, keep(y, 30)), scale(X)
+    gamma = 2 / pairwise_distances(x[:30], metric=metric).mean()
+    ridge = KernelRidge(0.3, kernel=theirs, gamma=gamma).fit(x[:30], np.eye(3)[y[:30]] - 1 / 3)
+    scores = ridge.predict(x) + 1 / 3
+    floored = scores + np.hypot(scores, 1 / 6)
+    proba = trained(Kernel(ours, 2, 0.3), problem).log_proba(problem.table)[0, :, 0].exp()
+    np.testing.assert_allclose(proba, floored / floored.sum(1, keepdims=True))
+
+
+def test_relevance_sees_past_noise_columns():
+    X, y = blobs(400, n_columns=80, gap=3.0)
+    problem = problem_of(X, keep(y, 60))
+    plain, relevant = (
+        (
+            trained(Kernel(by_relevance=flag), problem).log_proba(problem.table)[0, :, 0].argmax(1)
+            == torch.tensor(y)
+        )
+        .float()
+        .mean()
+        for flag in (False, True)
+    )
+    assert relevant > plain + 0.05
+
+
+def test_one_label_per_ring_spreads_around_it():
+    angles, y = np.linspace(0, 2 * np.pi, 120, endpoint=False), np.arange(120) % 2
+    X = (1 + y[:, None]) * np.column_stack([np.cos(angles), np.sin(angles)])
+    problem = problem_of(X, keep(y, 2))
+    predictor = trained(Graph(4, reach=0.98, n_dimensions=None), problem)
+    np.testing.assert_array_equal(predictor.log_proba(problem.table)[0, :, 0].argmax(1), y)
+    found = problem.table.view(predictor.view).matrix.indices.reshape(120, 5)
+    expected = NearestNeighbors(n_neighbors=5).fit(X).kneighbors(X)[1]
+    np.testing.assert_array_equal(np.sort(found), np.sort(expected))
+
+
+@pytest.mark.parametrize("n_labels", [3, 20])
+def test_trees_as_arrays_predict_what_scikit_learns_trees_do(n_labels):
+    X, Y = tagged(150, n_words=80, n_labels=n_labels)
+    problem = problem_of(X.toarray(), keep(Y, 100))
+    predictor = trained(Trees(5, leaf_size=3), problem)
+    x = problem.table.view(predictor.view).float().numpy()
+    leaves = [tree.apply(x) for tree in predictor.grown[0]]
+    expected = np.mean([[Y[:100][own[:100] == leaf].mean(0) for leaf in own] for own in leaves], 0)
+    proba = predictor.select([0]).log_proba(problem.table)[0, :, :, 1].exp()
+    np.testing.assert_allclose(proba, 0.98 * expected + 0.02 * Y[:100].mean(0), atol=1e-3)
+
+
+def test_ranks_are_normal_scores_and_keep_ties_and_gaps():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(size=2000), rng.random(2000) < 0.5])
+    X[0] = np.nan
+    table = problem_of(X, np.arange(2000) % 2).table
+    scores = table.view(Ranks.fit(table)).numeric
+    expected = norm.ppf((rankdata(X[1:], axis=0) - 0.5) / 1999)
+    assert np.isnan(scores[0]).all()
+    assert np.quantile(np.abs(scores[1:] - expected), 0.98) < 0.05
