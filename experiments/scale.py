@@ -1,4 +1,4 @@
-"""Time and peak memory of the default ensemble on 100,000 and 1,000,000 rows, beside extra trees."""
+"""Time and memory of the default ensemble on 100,000 and 1,000,000 rows, beside extra trees."""
 
 import resource
 import time

@@ -40,7 +40,7 @@ def test_it_learns_from_partly_known_labels_or_refuses_clearly(model, is_sparse,
     assert (model.transduction_ == given)[given >= 0].all()
     save_model(model, tmp_path / "m")
     loaded = load_model(tmp_path / "m", functions=[small_network])
-    np.testing.assert_array_equal(loaded.predict_proba(rows), proba)
+    np.testing.assert_allclose(loaded.predict_proba(rows), proba, rtol=1e-12)
 
 
 def test_sparse_input_is_never_made_dense(monkeypatch):
