@@ -83,6 +83,11 @@ def test_tfidf_and_its_svd_match_scikit_learn():
     np.testing.assert_allclose(rotated @ rotated.T, expected @ expected.T, atol=1e-5)
 
 
+def test_labels_without_a_positive_are_reported():
+    given = np.column_stack([Y, np.zeros(200)])
+    assert "1 of the 4 labels" in " ".join(AgreementEnsemble([NaiveBayes()]).fit(X, given).notes_)
+
+
 def test_bad_multilabel_or_sparse_input_is_named():
     with pytest.raises(InputError, match="row 0, column 1 holds 2"):
         NaiveBayes().fit(X[:2], [[0, 2], [1, 1]])

@@ -107,6 +107,7 @@ class JudgedEnsemble(Ensemble):
             *_notes(too_few, folds.n_folds > 0, has_unlabeled),
             *selected_notes(len(self._selected_rows), too_few_scored),
             *self._weights.notes(),
+            *_unseen_label_notes(problem),
         )
         self.estimate_ = self.unlabeled_effect_ = self._held_out = None
         scores = [np.nan] * len(loop.team.voters)
@@ -203,3 +204,13 @@ def _notes(too_few: bool, has_folds: bool, has_unlabeled: bool) -> tuple[str, ..
     if not has_unlabeled:
         notes.append("Every row has a label, so this is a supervised fit.")
     return tuple(notes)
+
+
+def _unseen_label_notes(problem: Problem) -> tuple[str, ...]:
+    unseen = int((problem.targets[:, :, 1].sum(0) == 0).sum())
+    if problem.n_labels == 1 or not unseen:
+        return ()
+    return (
+        f"No labelled row has {unseen} of the {problem.n_labels} labels. The model cannot learn "
+        "those and the estimate leaves them out, so a score over all labels would be lower.",
+    )

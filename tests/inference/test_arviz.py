@@ -10,10 +10,11 @@ import torch
 from matplotlib import pyplot
 from scipy import special, stats
 
-from genens import NUTS, NaiveBayes
+from genens import NUTS, SPODE, NaiveBayes, PyroAgent, load_model, save_model
 from genens.inference.family import CLASS_PRIOR
 from genens.inference.posterior import Posterior
-from tests.tables import blobs, keep
+from models.student_t import student_t
+from tests.tables import blobs, keep, mixed
 
 matplotlib.use("Agg")
 X, Y = blobs(n_rows=300)
@@ -121,3 +122,15 @@ def test_predictive_rows_keep_their_class_and_their_gaps(square):
     np.testing.assert_allclose(rows.sel(row=4).mean(("chain", "draw")), [10, 20], atol=0.03)
     assert (rows.sel(row=7, feature="age") > 5).values.mean() == pytest.approx(0.2, abs=0.06)
     np.testing.assert_array_equal(rows, square.to_arviz(0).posterior_predictive["x"])
+
+
+@pytest.mark.parametrize("agent", [SPODE("colour"), PyroAgent(student_t)], ids=["spode", "own"])
+def test_a_saved_posterior_of_any_family_still_goes_to_arviz(agent, tmp_path):
+    X, y = mixed(45)
+    short = NUTS(n_draws=5, n_warmup=5, n_chains=2, max_tree_depth=3)
+    model = agent.set_params(inference=short, random_state=0).fit(X, keep(y, 30))
+    save_model(model, tmp_path / "m")
+    loaded = load_model(tmp_path / "m", functions=[student_t])
+    np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X))
+    shares = loaded.to_arviz().posterior["class_prior"]
+    assert dict(shares.sizes) == {"chain": 2, "draw": 5, "class": 3}
