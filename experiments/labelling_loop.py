@@ -11,9 +11,9 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from protocol import TARGET, load_table, split
 
 import genens
+from experiments.protocol import TARGET, load_table, split
 
 TABLES = "credit-a", "kr-vs-kp", "landsat", "optdigits", "segment", "spambase"
 SEEDS = (0, 1, 2)

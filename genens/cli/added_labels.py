@@ -9,7 +9,7 @@ import pandas as pd
 from genens.cli.labels_file import Source, read_labels_file, unescaped
 from genens.datasets.numerals import MISSING
 from genens.datasets.table import TextTable, tidy
-from genens.datasets.target import _key as class_key
+from genens.datasets.target import class_key
 from genens.datasets.target import read_labels
 from genens.errors import InputError, nearest
 

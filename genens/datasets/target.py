@@ -137,14 +137,14 @@ class _TargetColumn:
         self.name = table.names[position]
         self.spellings: dict[Key, dict[str, int]] = {}
         for cell, count in Counter(self._cells).most_common():
-            self.spellings.setdefault(_key(cell), {})[cell] = count
+            self.spellings.setdefault(class_key(cell), {})[cell] = count
         self.has_blanks = not BLANKS.isdisjoint(self.spellings)
 
     def labelled(self, marker: object, notes: list[str]) -> list[Key]:
         """Return the keys that are neither blank nor the user's marker."""
         unlabeled: set[Key] = set(BLANKS)
         if marker is not None and marker != "auto":
-            unlabeled.add(key := _key(str(marker)))
+            unlabeled.add(key := class_key(str(marker)))
             if key not in self.spellings:
                 notes.append(f"No cell of {self.name!r} holds the marker {marker!r}.")
         return [key for key in self.spellings if key not in unlabeled]
@@ -166,7 +166,7 @@ class _TargetColumn:
         return [by_cell.get(cell) for cell in self._cells]
 
 
-def _key(cell: str) -> Key:
+def class_key(cell: str) -> Key:
     text = tidy(cell)
     # Amounts such as 10% or $5 are the names of classes, so only bare numbers count.
     if re.fullmatch(r"[+−-]?[0-9.,]+(?:[eE][+-][0-9]+)?", text) and (found := readings(text)):
