@@ -72,7 +72,7 @@ _HOMES = {
     "recipe": "recipes",
     "save_model": "storage",
 }
-_SUBPACKAGES = ("consensus", "datasets", "diversity", "metrics")
+_SUBPACKAGES = ("consensus", "datasets", "diversity", "metrics", "studies")
 
 
 def __getattr__(name: str) -> Any:

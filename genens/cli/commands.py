@@ -234,3 +234,36 @@ def diversity(
     from genens.cli.diversity import run_diversity
 
     run_diversity(model, data, out, unlabeled_marker, code or [], device, vars(options))
+
+
+@app.command
+def study(
+    file: Path,
+    /,
+    *,
+    out: Path,
+    quick: Annotated[bool, Parameter(negative="")] = False,
+    jobs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
+    scheduler: str | None = None,
+    data: Annotated[list[str] | None, _ONE_PER_USE] = None,
+) -> int:
+    """Compare models as a study file describes, and write its tables, figures and report.
+
+    Parameters
+    ----------
+    file
+        The study, in TOML. Python files that it names are run.
+    out
+        The folder to write. What it holds already is not run again.
+    quick
+        Run a small version, to try the file out.
+    jobs
+        How many processes to use.
+    scheduler
+        The address of a Dask scheduler, whose workers then do the work.
+    data
+        Run only this data set of the file. Repeat the option for several.
+    """
+    from genens.cli.study import run_study
+
+    return run_study(file, out, quick, jobs, scheduler, data or [])

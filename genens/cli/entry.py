@@ -20,7 +20,7 @@ _PIPE_CLOSED = 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in ``argv`` (by default, the process's own) and return its exit status."""
     try:
-        _run(sys.argv[1:] if argv is None else argv)
+        return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
@@ -32,15 +32,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         tell(f"Error: {_explain(error)}")
         return _FAILED
-    return 0
 
 
-def _run(argv: Sequence[str]) -> None:
+def _run(argv: Sequence[str]) -> int:
     command, bound, _ = app.parse_args(list(argv), print_error=False, exit_on_error=False)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-        command(*bound.args, **bound.kwargs)
+        status = command(*bound.args, **bound.kwargs)
     sys.stdout.flush()
+    return status or 0
 
 
 def _explain(error: Exception) -> str:

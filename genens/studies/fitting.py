@@ -1,0 +1,91 @@
+"""Fit a model of any kind on a cell's rows, and predict its test rows."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils.validation import has_fit_parameter
+
+from genens.agents.classifier import (
+    _inputs,
+    _is_semi_supervised,
+    _probabilities,
+    _seeded,
+    _view_for,
+)
+from genens.agents.estimator import Estimator
+from genens.data.schema import Schema
+from genens.ensembles.ensemble import Ensemble
+from genens.studies.sampling import Rows
+from genens.studies.scores import Predictions
+from genens.studies.sets import StudySet
+
+
+def fit_and_predict(model: Any, data: StudySet, rows: Rows, seed: int) -> Predictions:
+    train = np.concatenate([rows.labeled, rows.unlabeled])
+    y = data.y[train]
+    y[len(rows.labeled) :] = -1
+    X, X_test = data.features(train, rows.pool), data.features(rows.test, rows.pool)
+    truth = data.y[rows.test]
+    if not isinstance(model, Estimator):
+        proba = _peer_proba(model, X, y, X_test, int(data.y.max()) + 1, seed)
+        return Predictions(truth, _likeliest(proba, data), proba, None)
+
+    model.set_params(unlabeled_marker=-1)
+    if model.random_state is None:
+        model.set_params(random_state=seed)
+    model.fit(X, y)
+
+    def with_every_class(proba: np.ndarray) -> np.ndarray:
+        if data.multilabel:
+            return proba
+        # A random sample may leave a class without a label.
+        full = np.zeros((*proba.shape[:-1], data.y.max() + 1), dtype=proba.dtype)
+        full[..., model.classes_] = proba
+        return full
+
+    def votes() -> np.ndarray:
+        return with_every_class(model.agent_proba(X_test))
+
+    proba = with_every_class(model.predict_proba(X_test))
+    by_argmax = getattr(model, "decision", "argmax") == "argmax"
+    decided = _likeliest(proba, data) if by_argmax else model.predict(X_test)
+    return Predictions(truth, decided, proba, votes if isinstance(model, Ensemble) else None)
+
+
+def _likeliest(proba: np.ndarray, data: StudySet) -> np.ndarray:
+    return proba > 0.5 if data.multilabel else proba.argmax(axis=1)
+
+
+def _peer_proba(
+    classifier: Any, X: Any, y: np.ndarray, X_test: Any, n_classes: int, seed: int
+) -> np.ndarray:
+    """Fit a scikit-learn classifier on the columns that it would get as an ensemble's agent."""
+    cpu, schema = torch.device("cpu"), Schema.fit(X)
+    table = schema.encode(X, cpu)
+    view = _view_for(classifier, table)
+    x, x_test = _inputs(table, view), _inputs(schema.encode(X_test, cpu), view)
+
+    def of_label(target: np.ndarray) -> np.ndarray:
+        proba = np.zeros((x_test.shape[0], max(n_classes, 2)))
+        present = np.unique(target[target >= 0])
+        if len(present) < 2:
+            proba[:, present[0] if len(present) else 0] = 1
+            return proba
+        rows = slice(None) if _is_semi_supervised(classifier) else np.flatnonzero(target >= 0)
+        fitted = _seeded(classifier, seed)
+        fitted.fit(x[rows], target[rows].astype(int), **_two_views(fitted, x.shape[1], seed))
+        proba[:, np.asarray(fitted.classes_, dtype=int)] = _probabilities(fitted, x_test)
+        return proba
+
+    if y.ndim == 1:
+        return of_label(y)
+    return np.column_stack([of_label(target)[:, 1].copy() for target in y.T])
+
+
+def _two_views(classifier: Any, n_columns: int, seed: int) -> dict[str, Any]:
+    """Give co-training the two views that it needs: random halves of the columns."""
+    if not has_fit_parameter(classifier, "features"):
+        return {}
+    halves = np.array_split(np.random.default_rng(seed).permutation(n_columns), 2)
+    return {"features": [sorted(half.tolist()) for half in halves]}

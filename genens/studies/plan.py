@@ -1,0 +1,79 @@
+"""The cells of a study on one data set, each with the key that it is stored under."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, TypeVar
+
+from genens.errors import InputError
+from genens.studies.cells import Cell
+from genens.studies.sampling import Draw, draw_rows
+from genens.studies.sets import StudySet
+from genens.studies.settings import Settings
+from genens.studies.store import FORMAT_VERSION
+from genens.studies.variants import Variant
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A cell, and how the results name it."""
+
+    cell: Cell
+    label: str
+    variant: Variant
+
+    @property
+    def place(self) -> dict[str, Any]:
+        draw = self.cell.draw
+        return {
+            "data": self.cell.data,
+            "model": self.label,
+            "params": self.variant.description,
+            "labeled": str(draw.labeled),
+            "unlabeled": str(draw.unlabeled),
+            "repeat": draw.repeat,
+            "fold": draw.fold,
+        }
+
+
+def plan(
+    name: str,
+    data: StudySet,
+    settings: Settings,
+    variants: Mapping[str, list[Variant]],
+    quick: bool,
+) -> Iterator[Entry]:
+    """Yield the set's cells in the file's order, once every draw has proved possible."""
+    draws = _draws(data, settings, quick)
+    for draw in draws:
+        if draw.repeat == 0:
+            draw_rows(data.y, data.n_train, draw)
+    content = data.fingerprint()
+    for model, label in settings.labels.items():
+        if not settings.models[model].runs_on(name):
+            continue
+        for variant, draw in product(_ends(variants[model], quick), draws):
+            identity = (FORMAT_VERSION, content, variant.fingerprint, *vars(draw).values())
+            key = hashlib.sha256(repr(identity).encode()).hexdigest()
+            yield Entry(Cell(key, name, variant.pickled, draw), label, variant)
+
+
+def _draws(data: StudySet, settings: Settings, quick: bool) -> list[Draw]:
+    protocol = settings.protocol
+    sampling = protocol.sampling or ("random" if data.multilabel else "stratified")
+    if data.multilabel and sampling != "random":
+        raise InputError(f'a multi-label set needs sampling = "random", not "{sampling}".')
+    return [
+        Draw(protocol.split, sampling, labeled, unlabeled, settings.seed, repeat, fold, quick)
+        for labeled in _ends(protocol.labeled, quick)
+        for unlabeled in _ends(protocol.unlabeled, quick)
+        for repeat in range(1 if quick else protocol.repeats)
+        for fold in range(2 if protocol.split == "5x2" else 1)
+    ]
+
+
+def _ends(values: Sequence[T], quick: bool) -> Sequence[T]:
+    return [values[0], values[-1]] if quick and len(values) > 2 else values

@@ -1,0 +1,134 @@
+"""A study's data sets: read, capped and fingerprinted."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genens.data.schema import Schema
+from genens.data.targets import TargetCodec
+from genens.datasets import Dataset, load, read
+from genens.errors import InputError
+from genens.studies.sampling import priority
+from genens.studies.settings import DataSettings, Split
+
+_QUICK_ROWS, _QUICK_LABELS = 400, 10
+
+
+@dataclass(frozen=True, eq=False)
+class StudySet:
+    """Rows whose first ``n_train`` came from the training file.
+
+    ``y`` is ``(rows,)`` of class positions or ``(rows, labels)`` of 0 and 1, and -1 where unknown.
+    """
+
+    X: Any
+    y: np.ndarray
+    n_train: int
+    standardize: bool
+
+    @property
+    def multilabel(self) -> bool:
+        return self.y.ndim == 2
+
+    def features(self, rows: np.ndarray, pool: np.ndarray) -> Any:
+        """Return ``rows``, in the units of the training rows ``pool`` if the set is scaled."""
+        if sparse.issparse(self.X):
+            return self.X[rows]
+        chosen = self.X.iloc[rows].reset_index(drop=True)
+        if not self.standardize:
+            return chosen
+        numbers = self.X.select_dtypes("number").iloc[pool].astype(float)
+        spread = numbers.std(ddof=0)
+        scaled = (chosen[numbers.columns] - numbers.mean()) / spread.where(spread > 0, 1.0)
+        return pd.concat([scaled, chosen.drop(columns=numbers.columns)], axis=1)[chosen.columns]
+
+    def fingerprint(self) -> str:
+        if sparse.issparse(self.X):
+            names, parts = [], [self.X.data, self.X.indices, self.X.indptr]
+            parts = [part.astype(float) for part in parts]
+        else:
+            names = list(map(str, self.X.columns))
+            parts = [pd.util.hash_pandas_object(self.X, index=False).to_numpy()]
+        shape = (self.X.shape, self.y.shape, self.n_train, self.standardize, names)
+        digest = hashlib.sha256(repr(shape).encode())
+        for part in (*parts, self.y):
+            digest.update(np.ascontiguousarray(part))
+        return digest.hexdigest()
+
+    def capped(self, n_rows: int, seed: int) -> "StudySet":
+        if n_rows >= len(self.y):
+            return self
+        order = np.random.default_rng(seed).permutation(len(self.y))
+        first = priority(self.y[order], "random" if self.multilabel else "stratified")[:n_rows]
+        rows = np.sort(order[first])
+        X = self.X[rows] if sparse.issparse(self.X) else self.X.iloc[rows]
+        return replace(self, X=X, y=self.y[rows], n_train=int((rows < self.n_train).sum()))
+
+    def shrunk(self, seed: int) -> "StudySet":
+        """Return a few rows, and the commonest labels, for a quick study."""
+        small = self.capped(_QUICK_ROWS, seed)
+        if not self.multilabel:
+            return small
+        commonest = np.argsort(-(small.y == 1).sum(axis=0), kind="stable")[:_QUICK_LABELS]
+        return replace(small, y=small.y[:, np.sort(commonest)])
+
+
+def load_set(name: str, settings: DataSettings, folder: Path, split: Split, seed: int) -> StudySet:
+    if split == "given" and settings.test is None:
+        raise InputError('split = "given" needs the two files train and test.')
+    parts = _read(name, settings, folder)
+    if parts[0].y is None:
+        raise InputError("say which column holds the classes, with the key target.")
+    X, y = _joined(parts)
+    if sparse.issparse(X) and settings.scale == "standard":
+        raise InputError('scale = "standard" would fill a sparse table. Use "none".')
+    # It refuses a table that no model could learn from.
+    Schema.fit(X)
+    whole = StudySet(X, _codes(y), parts[0].X.shape[0], settings.scale == "standard")
+    return whole if settings.rows is None else whole.capped(settings.rows, seed)
+
+
+def _read(name: str, settings: DataSettings, folder: Path) -> list[Dataset]:
+    paths = [folder / Path(file).expanduser() for file in settings.files]
+    if absent := [str(path) for path in paths if not path.exists()]:
+        raise InputError(f"there is no file {' or '.join(absent)}. {settings.missing}".strip())
+    if paths:
+        return [read(path, **settings.reader_options) for path in paths]
+    try:
+        return [load(settings.load or name)]
+    except InputError as error:
+        raise InputError(f"{error} {settings.missing}".strip()) from error
+
+
+def _joined(parts: list[Dataset]) -> tuple[Any, Any]:
+    if len(parts) == 1:
+        return parts[0].X, parts[0].y
+    train, test = parts
+    if sorted(train.feature_names) != sorted(test.feature_names):
+        odd = sorted(set(train.feature_names) ^ set(test.feature_names))
+        raise InputError(f"train and test must have the same columns, but only one has {odd[0]!r}.")
+    targets: list[Any] = [train.y, test.y]
+    if any(pd.api.types.is_string_dtype(y) for y in targets if y.ndim == 1):
+        targets = [y.astype("string") for y in targets]
+    y = pd.concat(targets, ignore_index=True)
+    if sparse.issparse(train.X) or sparse.issparse(test.X):
+        if train.feature_names != test.feature_names:
+            raise InputError("sparse train and test files must list their columns in one order.")
+        return sparse.vstack([sparse.csr_array(part.X) for part in parts], format="csr"), y
+    numeric = [set(part.X.select_dtypes("number")) for part in parts]
+    for column in sorted(numeric[0] ^ numeric[1]):
+        if all(part.X[column].notna().any() for part in parts):
+            raise InputError(f"the column {column!r} holds numbers in only one of train and test.")
+    return pd.concat([train.X, test.X], ignore_index=True), y
+
+
+def _codes(y: Any) -> np.ndarray:
+    codec = TargetCodec.fit(y, None)
+    if codec.multilabel:
+        return y.fillna(-1).to_numpy(dtype=np.int8)
+    return pd.Index(codec.classes.astype(object)).get_indexer(y.astype(object)).astype(np.int64)

@@ -1,0 +1,206 @@
+"""The keys of a study file, and the checks that need neither data nor models."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+
+from genens.errors import InputError, nearest
+from genens.recipes.files import read_toml
+from genens.studies.scores import METRICS
+
+Amount = int | float | Literal["all"]
+Split = Literal["5x2", "given", "transductive"]
+Sampling = Literal["stratified", "random", "per-class"]
+
+
+def _amount(value: Any) -> Any:
+    is_count = type(value) is int and value >= 0
+    if not (is_count or value == "all" or (type(value) is float and 0 <= value <= 1)):
+        raise InputError(f'expected a count, a share from 0 to 1, or "all", not {value!r}.')
+    return value
+
+
+def _amounts(value: Any) -> list[Amount]:
+    amounts = [_amount(each) for each in (value if isinstance(value, list) else [value])]
+    if not amounts or len(set(map(str, amounts))) < len(amounts):
+        raise InputError(f"expected one or more different amounts, not {value!r}.")
+    return amounts
+
+
+def _metric(name: str) -> str:
+    if name not in METRICS:
+        hint = nearest(name, METRICS) or f" The metrics are {', '.join(METRICS)}."
+        raise InputError(f"there is no metric {name!r}.{hint}")
+    return name
+
+
+_Amounts = Annotated[list[Amount], PlainValidator(_amounts)]
+_Metric = Annotated[str, AfterValidator(_metric)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                hint = nearest(key, cls.model_fields)
+                listed = f" The keys are {', '.join(cls.model_fields)}."
+                raise InputError(f"there is no key {key!r}.{hint or listed}")
+        return table
+
+
+class DataSettings(_Table):
+    load: str | None = None
+    path: str | None = None
+    train: str | None = None
+    test: str | None = None
+    target: str | int | list[str | int] | None = None
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    unlabeled_marker: str | int | float = "auto"
+    scale: Literal["standard", "none"] = "none"
+    rows: int | None = Field(None, ge=4)
+    note: str = ""
+    missing: str = ""
+
+    @property
+    def files(self) -> list[str]:
+        return [file for file in (self.path, self.train, self.test) if file is not None]
+
+    @property
+    def reader_options(self) -> dict[str, Any]:
+        keys = {"target", "header", "separator", "decimal", "encoding", "unlabeled_marker"}
+        return self.model_dump(include=keys, exclude_unset=True)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        sources = [key for key in ("load", "path", "train", "test") if getattr(self, key)]
+        if sources not in ([], ["load"], ["path"], ["train", "test"]):
+            given = " and ".join(sources)
+            raise InputError(f"give load, or path, or both train and test; not {given}.")
+        if not self.files and self.reader_options:
+            raise InputError(f"{', '.join(self.reader_options)} can only describe a file's path.")
+        return self
+
+
+class Protocol(_Table):
+    split: Split = "5x2"
+    labeled: _Amounts
+    unlabeled: _Amounts = ["all"]
+    sampling: Sampling | None = None
+    repeats: int = Field(5, ge=1)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.split == "5x2" and self.repeats != 5:
+            raise InputError('"5x2" has five repeats; repeats is for "given" and "transductive".')
+        if 0 in self.labeled:
+            raise InputError("labeled cannot be 0: a model needs labelled rows.")
+        return self
+
+
+class ModelRole(_Table):
+    """The keys of a model's table that belong to the study, not to its recipe."""
+
+    label: str | None = None
+    run: bool = True
+    only: list[str] | None = None
+    skip: list[str] = Field(default_factory=list)
+    grid: dict[str, Any] = Field(default_factory=dict)
+
+    def runs_on(self, data: str) -> bool:
+        return self.run and data not in self.skip and (self.only is None or data in self.only)
+
+
+class _Compare(_Table):
+    baseline: str | None = None
+
+
+class _Published(_Table):
+    metric: _Metric
+    data: str
+    labeled: Annotated[Amount, PlainValidator(_amount)]
+    source: str
+    values: dict[str, Annotated[float, Field(ge=0, le=1)]]
+
+
+class Settings(_Table):
+    title: str = ""
+    description: str = ""
+    seed: int = Field(0, ge=0)
+    metrics: list[_Metric] = Field(["error"], min_length=1)
+    data: dict[str, DataSettings] = Field(min_length=1)
+    protocol: Protocol
+    models: dict[str, ModelRole] = Field(min_length=1)
+    compare: _Compare = _Compare()
+    published: list[_Published] = Field(default_factory=list)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The shown name of each model that runs."""
+        return {name: role.label or name for name, role in self.models.items() if role.run}
+
+    @property
+    def baseline(self) -> str | None:
+        name = self.compare.baseline
+        return None if name is None else self.labels.get(name, name)
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        for name, role in self.models.items():
+            for data in [*(role.only or ()), *role.skip]:
+                require_name(f"models.{name}", "data set", data, self.data)
+        for data in self.data:
+            if not any(role.runs_on(data) for role in self.models.values()):
+                raise InputError(f"no model runs on data.{data}.")
+        if self.baseline is not None:
+            require_name("compare.baseline", "model", self.baseline, self.labels.values())
+        for entry in self.published:
+            require_name("published", "data set", entry.data, self.data)
+            require_name("published", "metric", entry.metric, self.metrics)
+            amounts = list(map(str, self.protocol.labeled))
+            require_name("published", "labeled amount", str(entry.labeled), amounts)
+            for label in entry.values:
+                require_name("published", "model label", label, self.labels.values())
+        return self
+
+
+def require_name(where: str, kind: str, name: str, known: Any) -> None:
+    if name not in known:
+        hint = nearest(name, known) or f" It has {', '.join(dict.fromkeys(known))}."
+        raise InputError(f"{where}: the study has no {kind} {name!r}.{hint}")
+
+
+def read_settings(path: Path) -> tuple[Settings, dict[str, dict[str, Any]]]:
+    """Return a file's settings, and each model's recipe."""
+    content = read_toml(path)
+    recipes: dict[str, dict[str, Any]] = {}
+    models = content.get("models")
+    for name, table in models.items() if isinstance(models, dict) else ():
+        if isinstance(table, dict):
+            own = [key for key in table if key not in ModelRole.model_fields]
+            recipes[name] = {key: table.pop(key) for key in own}
+    try:
+        return Settings.model_validate(content), recipes
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ", ".join(filter(None, [str(path), ".".join(map(str, problem["loc"]))]))
+        if problem["type"] == "missing":
+            raise InputError(f"{where}: this key is missing.") from None
+        cause = problem.get("ctx", {}).get("error")
+        text = cause or f"{problem['msg']}, not {problem['input']!r}."
+        raise InputError(f"{where}: {text}") from None

@@ -1,0 +1,114 @@
+"""From a model's table to one estimator for each point of its grid."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from genens.errors import InputError, nearest
+from genens.recipes.building import FUNCTION, MEMBER_KEYS, NONE, build
+from genens.recipes.files import recipe_names
+from genens.recipes.reading import _merged, expanded
+
+Recipes = Mapping[str, dict[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """A model at one point of its grid. ``pickled`` gives each cell an estimator of its own."""
+
+    params: dict[str, Any]
+    pickled: bytes
+    fingerprint: str
+
+    @property
+    def description(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.params.items())
+
+
+def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -> list[Variant]:
+    where = f"{path}, models.{name}"
+
+    def written_out(table: dict[str, Any]) -> dict[str, Any]:
+        return expanded(_linked("", table, recipes, (name,), where), path)
+
+    base, axes = written_out(recipes[name]), dict(_axes(grid, where))
+    variants = []
+    for point in product(*axes.values()):
+        table, params = base, dict(zip(axes, point, strict=True))
+        for key, value in params.items():
+            table = written_out(_with(table, key.split("."), value, f"{where}, grid.{key}"))
+        estimator = build(table, where, path.parent)
+        shown = {
+            key: json.dumps(value) if isinstance(value, list | dict) else value
+            for key, value in params.items()
+        }
+        content = json.dumps(_with_code(table, path.parent), sort_keys=True, default=str)
+        fingerprint = hashlib.sha256(content.encode()).hexdigest()
+        variants.append(Variant(shown, cloudpickle.dumps(estimator), fingerprint))
+    return variants
+
+
+def _axes(grid: dict[str, Any], where: str, prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, values in grid.items():
+        if isinstance(values, dict):
+            yield from _axes(values, where, f"{prefix}{key}.")
+        elif isinstance(values, list) and 0 < len(values) == len(set(map(repr, values))):
+            yield prefix + key, values
+        else:
+            raise InputError(
+                f"{where}, grid.{prefix}{key}: expected a list of different values, not {values!r}."
+            )
+
+
+def _with(table: dict[str, Any], keys: list[str], value: Any, where: str) -> dict[str, Any]:
+    key, *deeper = keys
+    if deeper and not isinstance(table.get(key), dict):
+        raise InputError(f"{where}: the model must give {key!r} as a table or a model's name.")
+    return table | {key: _with(table[key], deeper, value, where) if deeper else value}
+
+
+def _linked(key: str, value: Any, recipes: Recipes, trail: tuple[str, ...], where: str) -> Any:
+    """Write out the study's other models wherever ``value`` names them."""
+
+    def other(name: str) -> Any:
+        if name not in recipes:
+            raise InputError(f"{where}: there is no model {name!r}.{nearest(name, recipes)}")
+        if name in trail:
+            raise InputError(f"{where}: the model {name!r} contains itself.")
+        return _linked("", recipes[name], recipes, (*trail, name), where)
+
+    if isinstance(value, dict):
+        table = {key: _linked(key, part, recipes, trail, where) for key, part in value.items()}
+        parent = table.get("extends")
+        if isinstance(parent, str) and parent in recipes and parent not in recipe_names():
+            del table["extends"]
+            return _merged(other(parent), table)
+        return table
+    if isinstance(value, list):
+        return [
+            other(item) | {"name": item}
+            if key in MEMBER_KEYS and isinstance(item, str)
+            else _linked(key, item, recipes, trail, where)
+            for item in value
+        ]
+    if key in ("estimator", "base_estimator") and isinstance(value, str) and value != NONE:
+        return other(value)
+    return value
+
+
+def _with_code(value: Any, folder: Path) -> Any:
+    """Put the content of a user's file in place of its path: an edit counts, a move does not."""
+    if isinstance(value, dict):
+        return {key: _with_code(part, folder) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_with_code(item, folder) for item in value]
+    if isinstance(value, str) and (match := FUNCTION.fullmatch(value)):
+        code = (folder / Path(match["file"]).expanduser()).read_bytes()
+        return f"{hashlib.sha256(code).hexdigest()}:{match['name']}"
+    return value
