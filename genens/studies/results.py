@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
+from matplotlib.axes import Axes
 from pydantic import TypeAdapter
 
 from genens.datasets.formats import as_path
-from genens.errors import InputError
+from genens.errors import InputError, check_choice
 from genens.storage.atomic import write_files
+from genens.studies import curves, statistics, tables
 
 FORMAT_VERSION = 1
 # Entry n rewrites a document of format n as one of format n + 1.
@@ -71,6 +73,73 @@ class Results:
         self.frame = frame.reindex(columns=[*frame, *missing])
         self.outline = outline
 
+    def table(self, metric: str | None = None, data: str | None = None) -> pd.DataFrame:
+        """Return the ``mean``, ``std`` and number of ``runs`` of a metric, by default the first.
+
+        The index is ``data``, ``model``, ``params``, ``labeled`` and ``unlabeled``. ``data`` keeps
+        one data set.
+        """
+        summary = self._summary(self._metric(metric), data)
+        return summary.set_index(statistics.SETTING)[["mean", "std", "runs"]]
+
+    def compare(self, metric: str | None = None) -> pd.DataFrame:
+        """Test every other model against the baseline, by the combined 5x2cv F test.
+
+        Returns
+        -------
+        DataFrame
+            A row per pair, with the mean ``difference`` (model less baseline), ``f``, ``p``,
+            ``p_holm`` and a ``verdict``. Holm's correction covers the pairs that share a data set
+            and its row counts. Where no test is possible, ``note`` says why.
+        """
+        outline = self.outline
+        if outline.baseline is None:
+            raise InputError("The study has no baseline. Name a model as baseline in [compare].")
+        return statistics.compare(self.frame, self._metric(metric), outline.baseline, outline.split)
+
+    def latex(self, metric: str | None = None) -> str:
+        """Return the tables of one metric, or of all. They need booktabs and graphicx."""
+        metrics = self.outline.metrics if metric is None else [self._metric(metric)]
+        found = (digest(self, name) for name in metrics)
+        return "\n".join(tables.as_latex(table) for each in found for table in tables.arrange(each))
+
+    def plot(
+        self,
+        metric: str | None = None,
+        data: str | None = None,
+        x: str = "labeled",
+        ax: Axes | None = None,
+        *,
+        labeled: str | float | None = None,
+    ) -> Axes:
+        """Draw a metric's mean and standard deviation on ``ax``, and return the axes.
+
+        Parameters
+        ----------
+        metric, data : str, optional
+            The study's first by default.
+        x : str
+            "labeled", "unlabeled" or a numeric grid key. Unless it is "n_estimators", ensembles
+            are drawn at their largest size.
+        labeled : str or number, optional
+            The label count to draw where ``x`` is something else. The largest by default.
+        """
+        metric = self._metric(metric)
+        summary = self._summary(metric, data)
+        if summary.empty:
+            raise InputError(
+                f"No finished cell has the metric {metric!r}, so nothing can be drawn."
+            )
+        summary = summary[summary["data"] == summary["data"].iloc[0]]
+        return curves.plot(summary, metric, x, labeled, ax)
+
+    def report(self, out: str | os.PathLike[str]) -> None:
+        """Write report.html, summary.csv, comparisons.csv, tables and figures into ``out``."""
+        # The report is built on this module, so it cannot be imported at the top.
+        from genens.report.study_report import write_study_report
+
+        write_study_report(self, out)
+
     def save(self, out: str | os.PathLike[str]) -> None:
         """Write results.csv, and results.json for `load`, into the folder ``out``."""
         cells = self.frame.astype(object).where(self.frame.notna(), None)
@@ -119,6 +188,32 @@ class Results:
         if len({len(column) for column in columns.values()}) != 1:
             raise ValueError("the columns differ in length")
         return cls(pd.DataFrame(columns), TypeAdapter(Outline).validate_python(document["outline"]))
+
+    def _metric(self, metric: str | None) -> str:
+        if metric is None:
+            return self.outline.metrics[0]
+        check_choice("metric", metric, self.outline.metrics)
+        return metric
+
+    def _summary(self, metric: str, data: str | None) -> pd.DataFrame:
+        if data is None:
+            return statistics.summarise(self.frame, metric)
+        check_choice("data", data, list(self.frame["data"].unique()))
+        return statistics.summarise(self.frame[self.frame["data"] == data], metric)
+
+
+def digest(results: Results, metric: str) -> tables.Digest:
+    """Gather what tables and figures show of one metric."""
+    frame, outline = results.frame, results.outline
+    summary = statistics.summarise(frame, metric)
+    headline = tables.at_full_size(summary)
+    return tables.Digest(
+        metric,
+        summary,
+        headline,
+        statistics.compare(frame, metric, outline.baseline, outline.split),
+        tables.published_figures(outline.published, metric, headline),
+    )
 
 
 def spreadsheet_csv(frame: pd.DataFrame) -> bytes:

@@ -4,6 +4,7 @@ import pytest
 
 from genens.cli import main
 from tests.report.browser import CHROMIUM, chromium, opened
+from tests.studies.made_up import awkward
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
 
@@ -41,11 +42,12 @@ def folder(tmp_path_factory):
     (folder / "r.toml").write_text(RECIPE)
     assert main(["fit", data, "--target", "kind", "--recipe", recipe, "--out", str(folder)]) == 0
     assert main(["diversity", model, data, "--out", str(folder / "diversity.html")]) == 0
+    awkward().report(folder / "study")
     return folder
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-@pytest.mark.parametrize("report", ["report.html", "diversity.html"])
+@pytest.mark.parametrize("report", ["report.html", "diversity.html", "study/report.html"])
 def test_a_report_is_drawn_offline_and_fits_the_screen(browser, folder, report, width):
     with opened(browser, folder / report, width) as (page, requests):
         figures = page.evaluate(FIGURES)

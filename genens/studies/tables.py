@@ -1,0 +1,241 @@
+"""Arrange a study's means as a paper's tables, and write them in LaTeX."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from genens.studies.statistics import LEVEL, ROUNDING, SETTING, Metric, describe
+
+SIZE = "n_estimators"
+_MOST_MODEL_COLUMNS = 9
+_MOST_UNSCALED_COLUMNS = 4
+_MARKS = {"better": "▲", "worse": "▽", "higher": "↑", "lower": "↓"}
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After the end of a row, these would be read as its options.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "–": "--",
+    "±": r"$\pm$",
+    "▲": r"$\bullet$",
+    "▽": r"$\circ$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+}
+
+
+@dataclass(frozen=True)
+class Digest:
+    """One metric of a study. ``headline`` is the part of ``summary`` that is `at_full_size`."""
+
+    metric: str
+    summary: pd.DataFrame
+    headline: pd.DataFrame
+    comparisons: pd.DataFrame
+    published: pd.DataFrame
+
+    @property
+    def about(self) -> Metric:
+        return describe(self.metric)
+
+
+@dataclass
+class Cell:
+    mean: str = "–"
+    spread: str = ""
+    mark: str = ""
+    best: bool = False
+    published: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    caption: str
+    corner: str
+    columns: list[str]
+    rows: dict[str, list[Cell]]
+
+
+def at_full_size(summary: pd.DataFrame) -> pd.DataFrame:
+    """Keep each model's largest ensemble, and name every row's ``series``."""
+    sizes = pd.to_numeric(summary["grid"].map(lambda grid: grid.get(SIZE)), errors="coerce")
+    kept = summary[sizes.isna() | (sizes == sizes.groupby(summary["model"]).transform("max"))]
+    several = kept["unlabeled"].nunique() > 1
+    names = []
+    for row in kept.itertuples():
+        hidden = [SIZE] if pd.notna(sizes[row.Index]) else []
+        names.append(", ".join(filter(None, [row.model, variant_name(row, hidden, several)])))
+    return kept.assign(series=names)
+
+
+def size_note(summary: pd.DataFrame) -> str:
+    """Say which ensemble sizes `at_full_size` kept."""
+    sizes = dict.fromkeys(str(grid[SIZE]) for grid in summary["grid"] if SIZE in grid)
+    return f"Ensembles are at their largest size ({' or '.join(sizes)})." if sizes else ""
+
+
+def variant_name(row: Any, hidden: list[str], with_unlabeled: bool) -> str:
+    parts = [f"{name}={value}" for name, value in row.grid.items() if name not in hidden]
+    return ", ".join([*parts, f"{amount(row.unlabeled)} unlabelled"] if with_unlabeled else parts)
+
+
+def amount(rows: str) -> str:
+    """Write a share of rows as a percentage, and leave a count or "all" as it is."""
+    return f"{float(rows) * 100:g}%" if re.fullmatch(r"\d*\.\d+", rows) else rows
+
+
+def published_figures(
+    published: list[dict[str, Any]], metric: str, summary: pd.DataFrame
+) -> pd.DataFrame:
+    """Return the figures for one metric. Those of a model with one series take its name."""
+    series = summary.groupby("model")["series"].unique()
+    only = {model: names[0] for model, names in series.items() if len(names) == 1}
+    rows = [
+        (entry["data"], str(entry["labeled"]), only.get(model, model), value, entry["source"])
+        for entry in published
+        if entry["metric"] == metric
+        for model, value in entry["values"].items()
+    ]
+    return pd.DataFrame(rows, columns=["data", "labeled", "series", "value", "source"])
+
+
+def lists_data_sets(summary: pd.DataFrame) -> bool:
+    """Whether data sets make better rows than models do."""
+    counts = summary[["data", "labeled", "series"]].nunique()
+    return bool(counts["data"] > counts["labeled"] and counts["series"] <= _MOST_MODEL_COLUMNS)
+
+
+def in_order(rows: pd.DataFrame, column: str) -> list[str]:
+    """Return a column's values in the order of the fullest setting, which gaps disturb least."""
+    others = [name for name in ("data", "labeled", "series") if name != column]
+    fullness = rows.groupby(others)[column].transform("size").to_numpy()
+    return list(rows[column].iloc[(-fullness).argsort(kind="stable")].unique())
+
+
+def leaders(summary: pd.DataFrame, about: Metric) -> pd.Series:
+    """Mark the best means among rivals with the same data set and label count."""
+    merit = summary["mean"] * about.sign
+    rivals = merit.groupby([summary["data"], summary["labeled"]])
+    tied = rivals.transform("max") - merit <= ROUNDING
+    return tied & (rivals.transform("size") > 1) & bool(about.sign)
+
+
+def arrange(digest: Digest) -> list[Table]:
+    """Return a table per data set, or per label count where the data sets are many."""
+    summary, published = digest.headline, digest.published
+    cells = _cells(digest)
+    keys = pd.DataFrame(list(cells), columns=["data", "labeled", "series"])
+    by_labels = lists_data_sets(summary)
+    part, down, across = (
+        ("labeled", "data", "series") if by_labels else ("data", "series", "labeled")
+    )
+    tables = []
+    for name, chosen in keys.groupby(part, sort=False):
+        columns = [key for key in in_order(keys, across) if key in set(chosen[across])]
+        rows = {}
+        for row in in_order(chosen, down):
+            places = [(row, name, key) if by_labels else (name, key, row) for key in columns]
+            rows[row] = [cells.get(place, Cell()) for place in places]
+        where = f"with {amount(name)} labelled" if by_labels else f"on {name}"
+        sources = published.loc[published[part] == name, "source"].unique()
+        notes = _key(rows, summary[summary[part] == name], digest.comparisons, list(sources))
+        tables.append(
+            Table(
+                name=f"{digest.metric}-{name}",
+                caption=" ".join([f"{digest.about.heading} {where}.", *notes]),
+                corner="Data set" if by_labels else "Labelled rows",
+                columns=columns if by_labels else [amount(key) for key in columns],
+                rows=rows,
+            )
+        )
+    return tables
+
+
+def as_latex(table: Table) -> str:
+    """Return a ``table`` environment, which needs the booktabs and graphicx packages."""
+    lines = [
+        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
+        r"\toprule",
+        " & ".join(map(_escaped, [table.corner, *table.columns])) + r" \\",
+        r"\midrule",
+        *(
+            " & ".join([_escaped(name), *map(_latex_cell, cells)]) + r" \\"
+            for name, cells in table.rows.items()
+        ),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    if len(table.columns) > _MOST_UNSCALED_COLUMNS:
+        lines = [r"\resizebox{\linewidth}{!}{%", *lines[:-1], lines[-1] + "}"]
+    caption = rf"\caption{{{_escaped(table.caption)}}}"
+    return "\n".join([r"\begin{table}", r"\centering\small", caption, *lines, r"\end{table}", ""])
+
+
+def _cells(digest: Digest) -> dict[tuple[str, ...], Cell]:
+    summary, about = digest.headline, digest.about
+    verdicts = digest.comparisons.groupby(SETTING)["verdict"].agg(set).to_dict()
+    best = leaders(summary, about)
+    most_runs = summary.groupby("data")["runs"].max()
+    cells: defaultdict[tuple[str, ...], Cell] = defaultdict(Cell)
+    for row in summary.itertuples():
+        found = verdicts.get(tuple(getattr(row, name) for name in SETTING), set())
+        spread = f"± {about.number(row.std)}" if pd.notna(row.std) else ""
+        cells[row.data, row.labeled, row.series] = Cell(
+            mean=about.number(row.mean),
+            spread=f"{spread} (n={row.runs})".strip() if row.runs < most_runs[row.data] else spread,
+            # Against several variants of the baseline, a mark must hold for all of them.
+            mark=_MARKS.get(next(iter(found)), "") if len(found) == 1 else "",
+            best=bool(best[row.Index]),
+        )
+    for row in digest.published.itertuples():
+        cells[row.data, row.labeled, row.series].published.append(about.number(row.value))
+    return dict(cells)
+
+
+def _key(
+    rows: dict[str, list[Cell]], summary: pd.DataFrame, tests: pd.DataFrame, sources: list[str]
+) -> list[str]:
+    """Explain what this table shows, and nothing that it does not."""
+    cells = [cell for row in rows.values() for cell in row]
+    notes = []
+    if len(summary):
+        runs = summary["runs"].max()
+        spread = f"Mean ± standard deviation over {runs} runs." if runs > 1 else "One run each."
+        notes += [spread, size_note(summary)]
+    if any(cell.best for cell in cells):
+        notes.append("The best is bold.")
+    used = {cell.mark for cell in cells}
+    if marks := [f"{mark} {word}" for word, mark in _MARKS.items() if mark in used]:
+        notes.append(
+            f"{' or '.join(marks)} than {tests['baseline'].iloc[0]} "
+            f"(combined 5x2cv F test, Holm-corrected, at {LEVEL:.0%})."
+        )
+    if sources:
+        notes.append(f"In square brackets: as published by {'; '.join(sources).rstrip('.')}.")
+    if any(cell.mean == Cell.mean for cell in cells):
+        notes.append("A dash marks no result.")
+    return list(filter(None, notes))
+
+
+def _latex_cell(cell: Cell) -> str:
+    mean = rf"\textbf{{{cell.mean}}}" if cell.best else _escaped(cell.mean)
+    rest = [cell.spread, cell.mark, *(f"[{figure}]" for figure in cell.published)]
+    return " ".join([mean, *map(_escaped, filter(None, rest))])
+
+
+def _escaped(text: str) -> str:
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    # Empty groups keep hyphens from merging into a dash.
+    pieces = re.split("(?<=-)(?=-)", line)
+    return "{}".join(piece.translate(str.maketrans(_LATEX)) for piece in pieces)
