@@ -38,7 +38,8 @@ def logistic(X, Y, strength):
 def peer_scores(X, Y):
     """``Y`` holds the labels of the first rows."""
     if sparse.issparse(X):
-        X = TfidfTransformer(sublinear_tf=True).fit_transform(X)
+        # The logarithm is for counts: it would turn weights under 1 negative.
+        X = TfidfTransformer(sublinear_tf=bool(X.data.min() >= 1)).fit_transform(X)
         reduced = normalize(TruncatedSVD(300, random_state=0).fit_transform(X))
         scores = {"logistic": logistic(X, Y, 10), "SVD + logistic": logistic(reduced, Y, 3)}
     else:

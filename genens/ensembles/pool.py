@@ -31,6 +31,7 @@ _ONLY_IN_BEST = {
     "relevance-kernel",
     "rank-graph",
     "narrow-kernel",
+    "smoothed-kernel",
     "word-kernel",
 }
 
@@ -95,7 +96,7 @@ def _for_sparse_rows(problem: Problem, steps: int, n_trees: int) -> list[Member]
         _agreeing("mlp", MLP((128,), max_iter=steps, n_dimensions=300, noise=1, swap=0.1)),
         _apart("trees", Trees(n_trees, max_features="sqrt", leaf_size=2, n_dimensions=100)),
         _apart("kernel", Kernel(ridge=1, n_dimensions=300)),
-        _apart("narrow-kernel", Kernel(narrowness=2, ridge=1, n_dimensions=100)),
+        _apart("smoothed-kernel", Kernel(ridge=1, n_dimensions=300, n_neighbours=20)),
         _apart("word-kernel", Kernel(narrowness=0.5, ridge=0.3)),
         _apart("graph", Graph(20, reach=0.8)),
     ]

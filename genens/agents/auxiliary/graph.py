@@ -10,41 +10,15 @@ from torch import Tensor
 
 from genens.agents.auxiliary.base import AuxiliaryAgent, log_shares, visible_targets
 from genens.agents.protocol import Predictor
+from genens.data.neighbours import Neighbours
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_rows import SparseRows
 from genens.data.standard_views import column_view, dense_view
-from genens.data.table import Table, View, chunks
+from genens.data.table import Table
 from genens.stored import stored
 
 _MOST_NODES = 3000
 _FLOOR = 1e-3
-# Equal distances would leave the choice of neighbours to rounding.
-_JITTER = 1e-4
-
-
-@stored("neighbours-view")
-@dataclass(frozen=True, eq=False)
-class Neighbours:
-    """Each row as weights, with a sum of 1, on its nearest ``nodes``."""
-
-    base: View
-    nodes: Tensor
-    n_neighbours: int
-
-    def nearest(self, x: Tensor) -> SparseRows:
-        lengths, found = self.nodes.square().sum(1), []
-        for rows in chunks(len(x), len(self.nodes)):
-            partial = torch.addmm(lengths, x[rows], self.nodes.T, alpha=-2)
-            found.append(partial.topk(self.n_neighbours, largest=False))
-        partial, nodes = (torch.cat(parts) for parts in zip(*found, strict=True))
-        squared = (partial + x.square().sum(1, keepdim=True)).clamp_min_(0)
-        weights = (-2 * squared / squared[:, -1:].clamp_min(1e-300)).softmax(1)
-        starts = np.arange(len(x) + 1) * self.n_neighbours
-        parts = (weights.flatten().cpu().numpy(), nodes.flatten().cpu().numpy(), starts)
-        return SparseRows(sparse.csr_array(parts, (len(x), len(self.nodes))), x.device)
-
-    def transform(self, table: Table) -> SparseRows:
-        return self.nearest(table.view(self.base))
 
 
 @stored("graph-predictor")
@@ -97,9 +71,7 @@ class Graph(AuxiliaryAgent):
             dense_view(table, self.n_dimensions) if self.n_dimensions else column_view(table, False)
         )
         x = table.view(base)[np.concatenate([labeled, others])]
-        jitter = _JITTER * float((x - x.mean(0)).square().mean().sqrt() or 1)
-        nodes = x + table.tensor(rng.normal(0, jitter, x.shape))
-        view = Neighbours(base, nodes, min(self.n_neighbours + 1, len(nodes)))
+        view = Neighbours.among(base, x, self.n_neighbours, rng)
         # Where all rows are nodes in their own order, prediction will need the same neighbours.
         in_order = len(x) == len(table) and (np.diff(np.concatenate([labeled, others])) > 0).all()
         edges = _symmetric(table.view(view) if in_order else view.nearest(x))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from genens.agents.auxiliary.base import AuxiliaryAgent, log_shares, visible_targets
 from genens.agents.protocol import Predictor
+from genens.data.neighbours import Smoothed
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_rows import SparseRows
 from genens.data.standard_views import column_view, dense_view
@@ -81,6 +82,8 @@ class Kernel(AuxiliaryAgent):
         Stretch each column by how much of its variance the labels explain.
     n_dimensions : int or None
         Use this many principal components in place of the columns.
+    n_neighbours : int
+        Blend each row with this many of its neighbours, labelled or not.
     """
 
     def __init__(
@@ -90,15 +93,19 @@ class Kernel(AuxiliaryAgent):
         ridge: float = 0.1,
         by_relevance: bool = False,
         n_dimensions: int | None = None,
+        n_neighbours: int = 0,
     ) -> None:
         self.kernel, self.narrowness, self.ridge = kernel, narrowness, ridge
         self.by_relevance, self.n_dimensions = by_relevance, n_dimensions
+        self.n_neighbours = n_neighbours
 
     def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
         table, rows = problem.table, draw_rows(problem.labeled_rows, _MOST_ROWS[self.kernel], rng)
-        view = (
+        view: View = (
             dense_view(table, self.n_dimensions) if self.n_dimensions else column_view(table, True)
         )
+        if self.n_neighbours:
+            view = Smoothed.fit(table, view, self.n_neighbours)
         x = table.view(view)[rows]
         anchors = x.matrix if isinstance(x, SparseRows) else x
         weight, targets, mean = visible_targets(problem, replicas, rows)
