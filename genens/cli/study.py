@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from genens.cli.terminal import tell
 from genens.progress import listening
+from genens.report.study_report import write_study_report
 from genens.studies import Study
 
 _SECONDS_BETWEEN_LINES = 30
@@ -29,8 +30,6 @@ def run_study(
     causes = Counter((each["model"], each["data"], each["message"]) for each in failures)
     for (model, name, message), count in causes.most_common(_MOST_FAILURES_SHOWN):
         tell(f"Failed: {model} on {name}, {count} of its cells: {message}")
-    from genens.report.study_report import write_study_report
-
     write_study_report(results, out)
     tell(f"Wrote {out / 'results.csv'} ({len(results.frame):,} rows) and {out / 'report.html'}.")
     if failures:

@@ -36,7 +36,7 @@ class Rows:
 def draw_rows(y: np.ndarray, n_train: int, draw: Draw) -> Rows:
     """Split the rows of ``y``, which is -1 where unknown; ``n_train`` come from a training file."""
     order = np.random.default_rng(draw.seed + draw.repeat).permutation(len(y))
-    has_label = (y.reshape(len(y), -1) >= 0).any(axis=1)
+    has_label = y.reshape(len(y), -1).max(axis=1) >= 0
     if draw.split == "5x2":
         in_test = _second_half(y, order) != bool(draw.fold)
     else:

@@ -57,7 +57,7 @@ class StudySet:
         shape = (self.X.shape, self.y.shape, self.n_train, self.standardize, names)
         digest = hashlib.sha256(repr(shape).encode())
         for part in (*parts, self.y):
-            digest.update(np.ascontiguousarray(part))
+            digest.update(part.tobytes())
         return digest.hexdigest()
 
     def capped(self, n_rows: int, seed: int) -> "StudySet":

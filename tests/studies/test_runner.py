@@ -1,0 +1,113 @@
+"""However a study is run or disturbed, its results are the same."""
+
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from genens.studies import Study
+
+STUDY = """
+metrics = ["error", "log_loss", "kl"]
+[data.ringnorm]
+rows = 60
+[protocol]
+labeled = 10
+[models.subspaces]
+type = "RandomSubspace"
+n_estimators = 2
+[models.network]
+type = "TorchAgent"
+make_module = "network.py:linear"
+max_iter = 2
+"""
+# It counts its calls, and kills its own process at the call that a file "trap-N" names.
+NETWORK = """
+import os, signal
+from pathlib import Path
+from torch import nn
+
+def linear(n_features, n_outputs):
+    calls = Path(__file__).with_name("calls")
+    with calls.open("a") as file:
+        file.write(".")
+    for armed in calls.parent.glob("trap-*"):
+        if calls.stat().st_size >= int(armed.name[5:]):
+            try:
+                armed.unlink()
+            except FileNotFoundError:
+                continue
+            os.kill(os.getpid(), signal.SIGKILL)
+    return nn.Linear(n_features, n_outputs)
+"""
+
+
+def write_study(folder):
+    (folder / "network.py").write_text(NETWORK)
+    (folder / "study.toml").write_text(STUDY)
+    return folder
+
+
+def run(folder, **options):
+    results = Study.from_file(folder / "study.toml").run(folder / "out", **options)
+    assert not results.outline.failures
+    return results.frame.drop(columns="seconds")
+
+
+def calls(folder):
+    return (folder / "calls").stat().st_size
+
+
+@pytest.fixture(scope="module")
+def calm(tmp_path_factory):
+    folder = write_study(tmp_path_factory.mktemp("calm"))
+    assert len(run(folder)) == 20
+    return folder
+
+
+@pytest.fixture
+def trapped(tmp_path, calm):
+    trap = write_study(tmp_path) / f"trap-{calls(calm) * 7 // 10}"
+    trap.touch()
+    yield tmp_path
+    assert not trap.exists()
+
+
+def assert_same(found, calm):
+    pd.testing.assert_frame_equal(found, run(calm), check_exact=True)
+
+
+def test_a_killed_study_resumes(trapped, calm):
+    command = [sys.executable, "-m", "genens.cli", "study", "study.toml", "--out", "out"]
+    assert subprocess.run(command, cwd=trapped, check=False).returncode == -signal.SIGKILL
+    before = calls(trapped)
+    assert_same(run(trapped), calm)
+    assert 0 < calls(trapped) - before < calls(calm)
+
+
+def test_two_jobs_of_which_one_dies(trapped, calm):
+    assert_same(run(trapped, jobs=2), calm)
+
+
+def test_a_dask_cluster_that_loses_a_worker(trapped, calm):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=2,
+        processes=True,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    ) as cluster:
+        assert_same(run(trapped, scheduler=cluster.scheduler_address), calm)
+
+
+def test_an_edit_to_a_users_code_runs_its_cells_again(tmp_path, calm):
+    run(write_study(tmp_path))
+    (tmp_path / "network.py").write_text(NETWORK.replace("n_outputs)\n", "n_outputs, False)\n"))
+    changed = run(tmp_path)["log_loss"] != run(calm)["log_loss"]
+    assert changed.tolist() == [False] * 10 + [True] * 10
