@@ -4,16 +4,18 @@ From 40 random labels, each arm adds four rounds of 20. Each is scored on the ro
 unlabelled ("own"), and both on the rows that neither labelled ("shared"), since suggestions also
 gain by taking hard rows out of the test.
 
-    GENENS_DATA=... python experiments/labelling_loop.py [--tables NAME...] [--seeds N...]
+    GENENS_DATA=... python -m experiments.labelling_loop [--tables NAME...] [--seeds N...]
 """
 
 import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
 
 import genens
 from experiments.protocol import TARGET, load_table, split
+from experiments.results_page import markdown, write_page
 
 TABLES = "credit-a", "kr-vs-kp", "landsat", "optdigits", "segment", "spambase"
 SEEDS = (0, 1, 2)
@@ -58,6 +60,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--recipe", default="default")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", genens.ClassPriorWarning)
     means = {}
     for name in options.tables:
         table = load_table(name)
@@ -65,7 +68,9 @@ def main() -> None:
         means[name] = pd.DataFrame(runs).mean()
     results = pd.DataFrame(means).T
     results.loc["mean"] = results.mean()
-    print(results.round(1).to_string())
+    write_page(
+        "labelling_loop", "The labelling loop", ["Accuracy in percent.", markdown(results.round(1))]
+    )
 
 
 if __name__ == "__main__":

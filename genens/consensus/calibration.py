@@ -1,9 +1,11 @@
 """Temperature scaling of all agents at once, so that their probabilities can be compared."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from genens.consensus.base import labeled_rows
 from genens.stored import stored
@@ -15,7 +17,6 @@ OFFSET_PRECISION = 1.0
 
 _MAX_STEPS = 100
 _LONGEST_STEP = 2.0
-_LEAST_GAIN = 1e-9
 # Classes this far below the likeliest add nothing to a sum, and underflow is slow.
 _LEAST_LOGIT = -60.0
 
@@ -41,7 +42,8 @@ class Calibration:
         log_votes, targets = labeled_rows(log_votes, targets)
         if not len(targets):
             return cls.identity(len(log_votes), log_votes)
-        point = _minimise(_Objective(log_votes, targets))
+        objective = _OneLabel if targets.shape[1] == 1 else _ManyLabels
+        point = _minimise(objective(log_votes, targets))
         return cls(point[:, 0].exp().to(log_votes), point[:, 1:].to(log_votes).contiguous())
 
     def apply(self, log_votes: Tensor) -> Tensor:
@@ -57,27 +59,11 @@ class Calibration:
         return logits.softmax(-1)
 
 
-class _Objective:
+class _Objective(Protocol):
     """The penalised log loss at points ``(agents, 1 + labels)``: log slope, then offsets."""
 
-    def __init__(self, log_votes: Tensor, targets: Tensor) -> None:
-        # Classes go before rows and labels because sums over a short last axis are slow.
-        logits = log_votes.permute(0, 3, 1, 2).contiguous().double()
-        targets = targets.permute(2, 0, 1).to(logits)
-        self.logits = logits - logits.amax(1, keepdim=True)
-        self.known = targets.sum(0)
-        self.positives = targets[-1].sum(0)
-        self.has_offsets = targets.shape[2] > 1
-        # How far the true class lies below the agent's first choice.
-        shortfall = -(self.logits * targets).sum(1).flatten(1)
-        self.shortfall = shortfall.sum(1)
-        self.n_errors = shortfall.sign().sum(1)
-
-    def start(self) -> Tensor:
-        """Scale a typical error to one nat, which is close whatever the scale of the logits."""
-        point = self.logits.new_zeros(len(self.logits), 1 + len(self.positives))
-        point[:, 0] = ((self.n_errors + 1) / (self.shortfall + 1)).log()
-        return point
+    start: Tensor
+    least_gain: float
 
     def newton(self, point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return each agent's loss, its Newton step, and the fall in loss that the step promises.
@@ -85,50 +71,97 @@ class _Objective:
         The loss is convex in the slope, so the curvature is taken there and stays positive; the
         step is applied to its logarithm, so the slope stays positive too.
         """
-        log_slope, offset = point[:, 0], point[:, 1:]
-        slope = log_slope.exp()
-        logits = (self.logits * slope[:, None, None, None]).clamp_(min=_LEAST_LOGIT)
+        ...
+
+
+def _start(shortfall: Tensor, n_labels: int) -> Tensor:
+    """Scale a typical error to one nat, which is close whatever the scale of the logits.
+
+    ``shortfall`` is ``(agents, cells)``: how far the truth lies below the agent's first choice.
+    """
+    slope = ((shortfall > 0).sum(1) + 1) / (shortfall.sum(1).double() + 1)
+    return functional.pad(slope.log()[:, None], (0, n_labels))
+
+
+class _OneLabel:
+    least_gain = 1e-9
+
+    def __init__(self, log_votes: Tensor, targets: Tensor) -> None:
+        # Classes go before rows because sums over a short last axis are slow.
+        logits = log_votes[:, :, 0].mT.contiguous().double()
+        self._logits = logits - logits.amax(1, keepdim=True)
+        shortfall = -(self._logits * targets[:, 0].T).sum(1)
+        self._shortfall, self.start = shortfall.sum(1), _start(shortfall, 1)
+
+    def newton(self, point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        log_slope = point[:, 0]
+        logits = (self._logits * log_slope.exp()[:, None, None]).clamp_(min=_LEAST_LOGIT)
         odds = logits.exp()
-        if self.has_offsets:
-            odds[:, -1] *= offset.exp()[:, None]
         total = odds.sum(1)
-        last = odds[:, -1] / total
         mean = odds.mul_(logits).sum(1) / total
         variance = odds.mul_(logits).sum(1) / total - mean.square()
+        linear = log_slope.exp() * (self._shortfall + SLOPE_PRIOR)
+        loss = total.log().sum(1) + linear - SLOPE_PRIOR * log_slope
+        gradient = mean.sum(1) + linear - SLOPE_PRIOR
+        step = -gradient / (variance.sum(1) + SLOPE_PRIOR)
+        return loss, functional.pad(step[:, None], (0, 1)), -gradient * step
 
-        linear = slope * (self.shortfall + SLOPE_PRIOR)
-        loss = self._sum(total.log()) + linear - SLOPE_PRIOR * log_slope
-        gradient = self._sum(mean) + linear - SLOPE_PRIOR
-        curvature = self._sum(variance) + SLOPE_PRIOR
-        step = torch.zeros_like(point)
-        if not self.has_offsets:
-            step[:, 0] = -gradient / curvature
-            return loss, step, -gradient * step[:, 0]
 
-        loss += (offset * (OFFSET_PRECISION / 2 * offset - self.positives)).sum(1)
-        expected = last * self.known
-        offset_gradient = expected.sum(1) - self.positives + OFFSET_PRECISION * offset
-        offset_curvature = (expected * (1 - last)).sum(1) + OFFSET_PRECISION
-        coupling = (expected * (logits[:, -1] - mean)).sum(1)
+class _ManyLabels:
+    """Cells stay in the votes' precision; sums over labels are in float64."""
+
+    def __init__(self, log_votes: Tensor, targets: Tensor) -> None:
+        # A cell's margin is the log odds of its true class, so its loss is softplus(-margin).
+        self._sign = (targets[..., 1] - targets[..., 0]).to(log_votes)
+        self._known = self._sign.abs()
+        self._margins = (log_votes[..., 1] - log_votes[..., 0]).mul_(self._sign)
+        self.start = _start((-self._margins).clamp_min_(0).flatten(1), targets.shape[1])
+        self.least_gain = 1e-9 if log_votes.dtype == torch.float64 else 1e-6
+
+    def _sums(self, margins: Tensor, point: Tensor) -> Tensor:
+        """Return one agent's sums over rows, by label, of the loss and of its derivatives."""
+        scaled = margins * point[0].exp()
+        margin = torch.addcmul(scaled, self._sign, point[1:]).clamp_(max=-_LEAST_LOGIT / 2)
+        miss = (-margin).sigmoid_().mul_(self._known)
+        spread = (1 - miss).mul_(miss)
+        weighted = spread * scaled
+        loss = functional.logsigmoid(margin).mul_(self._known).neg_()
+        terms = (
+            loss,
+            miss * scaled,
+            weighted * scaled,
+            miss * self._sign,
+            spread,
+            weighted * self._sign,
+        )
+        return torch.stack([term.sum(0) for term in terms])
+
+    def newton(self, point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        log_slope, offset = point[:, 0], point[:, 1:]
+        pairs = zip(self._margins, point.to(self._margins), strict=True)
+        sums = torch.stack([self._sums(*pair) for pair in pairs], dim=1).double()
+        losses, pull, bend, offset_pull, offset_bend, coupling = sums
+        loss = (losses + OFFSET_PRECISION / 2 * offset.square()).sum(1)
+        loss += SLOPE_PRIOR * (log_slope.exp() - log_slope)
+        gradient = SLOPE_PRIOR * log_slope.expm1() - pull.sum(1)
+        offset_gradient = OFFSET_PRECISION * offset - offset_pull
+        offset_curvature = offset_bend + OFFSET_PRECISION
         # Offsets meet only through the slope, so they are eliminated one by one.
         ratio = coupling / offset_curvature
-        step[:, 0] = ((ratio * offset_gradient).sum(1) - gradient) / (
-            curvature - (ratio * coupling).sum(1)
-        )
-        step[:, 1:] = -offset_gradient / offset_curvature - ratio * step[:, :1]
-        return loss, step, -gradient * step[:, 0] - (offset_gradient * step[:, 1:]).sum(1)
-
-    def _sum(self, cells: Tensor) -> Tensor:
-        return cells.flatten(1) @ self.known.flatten()
+        curvature = (bend - ratio * coupling).sum(1) + SLOPE_PRIOR
+        step = ((ratio * offset_gradient).sum(1) - gradient) / curvature
+        offset_step = -offset_gradient / offset_curvature - ratio * step[:, None]
+        promised = -gradient * step - (offset_gradient * offset_step).sum(1)
+        return loss, torch.cat([step[:, None], offset_step], dim=1), promised
 
 
 def _minimise(objective: _Objective) -> Tensor:
     """Newton's method, in which an agent whose step gains too little retries with half of it."""
-    point = objective.start()
+    point = objective.start
     loss, step, promised = objective.newton(point)
     damping = torch.ones_like(loss)
     for _ in range(_MAX_STEPS):
-        if (damping * promised < _LEAST_GAIN * (1 + loss)).all():
+        if (damping * promised < objective.least_gain * (1 + loss)).all():
             break
         size = damping * (_LONGEST_STEP / step.abs().amax(1)).clamp(max=1)
         trial = point + size[:, None] * step

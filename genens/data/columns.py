@@ -78,7 +78,9 @@ def infer_column(name: str, cells: pd.Series, *, named: bool) -> Column:
     declared = isinstance(cells.dtype, pd.CategoricalDtype)
     if not declared:
         values, is_word = _parse_numbers(cells)
-        if not is_word.any() or _words_are_typos(values, cells[is_word]):
+        # Without a single number, "none" is a category like any other.
+        has_numbers = not np.isnan(values).all()
+        if has_numbers and (not is_word.any() or _words_are_typos(values, cells[is_word])):
             if named and _numbers_identify_rows(name, values):
                 return Column(name, "identifier", "left out: it identifies rows")
             return numeric_column(name)

@@ -13,6 +13,7 @@ from genens.data.views import Filled
     [
         ("doors", ["2", "3", "4", "5more"] * 8, "categorical"),
         ("age", ["01", "2.5", "?", None] * 8, "numeric"),
+        ("guarantor", ["none"] * 32, "categorical"),
         ("member", [True, False] * 16, "categorical"),
         ("grade", pd.Categorical([1, 2] * 16), "categorical"),
         ("paid", np.arange(32) * 3, "numeric"),
