@@ -86,6 +86,9 @@ class AgreementEnsemble(JudgedEnsemble):
 
     def _fit(self, problem: Problem, seed: int) -> Predictor:
         consensus, schedule = as_consensus(self.consensus), as_schedule(self.schedule)
+        if self.schedule == "rounds" and len(self._selected_rows):
+            # Selected labels are worth several random ones, so a fold should lack few of them.
+            schedule = replace(schedule, folds=2 * schedule.folds)
         loop = self._train(
             self._members(problem),
             consensus,
