@@ -36,7 +36,7 @@ class ClassifierPredictor:
     n_classes: int
 
     def log_proba(self, table: Table) -> Tensor:
-        x = _inputs(table, self.view)
+        x = inputs_of(table, self.view)
         values = [[self._log_proba(one, x) for one in labels] for labels in self.fitted]
         return table.tensor(np.array(values)).permute(0, 2, 1, 3).log_softmax(-1)
 
@@ -45,14 +45,14 @@ class ClassifierPredictor:
         if isinstance(classifier, int):
             proba[:, classifier] += 1
         else:
-            proba[:, np.asarray(classifier.classes_, dtype=int)] += _probabilities(classifier, x)
+            proba[:, np.asarray(classifier.classes_, dtype=int)] += probabilities_of(classifier, x)
         return np.log(proba)
 
     def select(self, replicas: Sequence[int]) -> "ClassifierPredictor":
         return replace(self, fitted=[self.fitted[replica] for replica in replicas])
 
 
-def _inputs(table: Table, view: View) -> Any:
+def inputs_of(table: Table, view: View) -> Any:
     x = table.view(view)
     if not isinstance(x, SparseRows):
         return x.cpu().numpy()
@@ -60,7 +60,7 @@ def _inputs(table: Table, view: View) -> Any:
     return sparse.csr_matrix((x.matrix.data, x.matrix.indices, x.matrix.indptr), shape=x.shape)
 
 
-def _probabilities(classifier: Any, x: Any) -> np.ndarray:
+def probabilities_of(classifier: Any, x: Any) -> np.ndarray:
     if hasattr(classifier, "predict_proba"):
         # Label spreading gives NaN for a row that no label reaches.
         return np.nan_to_num(classifier.predict_proba(x))
@@ -77,9 +77,11 @@ class ClassifierLearner:
     n_iter = 1
 
     def __init__(self, classifier: Any, problem: Problem, replicas: Replicas, seed: int) -> None:
+        if isinstance(classifier, Estimator):
+            classifier._check_nesting()
         self._classifier, self._problem, self._replicas = classifier, problem, replicas
         self._seed = seed
-        self._view = _view_for(classifier, problem.table)
+        self._view = view_for(classifier, problem.table)
         self._fitted: list[list[Any]] = []
 
     def fit(self, guide: Guide | None) -> None:
@@ -89,7 +91,7 @@ class ClassifierLearner:
             confidence, agreed = guide.proba.max(3)
             weights = labeled + guide.weight * confidence * unlabeled
             classes = torch.where(labeled > 0, classes, agreed)
-        elif _is_semi_supervised(self._classifier):
+        elif is_semi_supervised(self._classifier):
             weights, classes = labeled + unlabeled, torch.where(labeled > 0, classes, -1)
         else:
             weights = labeled
@@ -101,7 +103,7 @@ class ClassifierLearner:
 
     def _fit_one(self, y: np.ndarray, weights: np.ndarray, stream: int) -> Any:
         seed = derive_seed(self._seed, stream)
-        classifier = _seeded(self._classifier, seed)
+        classifier = seeded_copy(self._classifier, seed)
         rows, options = np.flatnonzero(weights), {}
         if has_fit_parameter(classifier, "sample_weight"):
             options = {} if (weights[rows] == 1).all() else {"sample_weight": weights[rows]}
@@ -112,13 +114,13 @@ class ClassifierLearner:
         present = np.unique(y[rows][y[rows] >= 0])
         if len(present) < 2:
             return int(present[0]) if len(present) else 0
-        return classifier.fit(_inputs(self._problem.table, self._view)[rows], y[rows], **options)
+        return classifier.fit(inputs_of(self._problem.table, self._view)[rows], y[rows], **options)
 
     def predictor(self) -> ClassifierPredictor:
         return ClassifierPredictor(self._view, self._fitted, self._problem.n_classes)
 
 
-def _seeded(classifier: Any, seed: int) -> Any:
+def seeded_copy(classifier: Any, seed: int) -> Any:
     """Return a copy that never draws from NumPy's global generator."""
     copy = clone(classifier)
     settings = {
@@ -131,12 +133,12 @@ def _seeded(classifier: Any, seed: int) -> Any:
     return copy.set_params(**settings)
 
 
-def _is_semi_supervised(classifier: Any) -> bool:
+def is_semi_supervised(classifier: Any) -> bool:
     final = classifier.steps[-1][1] if hasattr(classifier, "steps") else classifier
     return isinstance(final, Estimator) or type(final).__module__.startswith(_SEMI_SUPERVISED)
 
 
-def _view_for(classifier: Any, table: Table) -> View:
+def view_for(classifier: Any, table: Table) -> View:
     takes = (
         get_tags(classifier).input_tags if hasattr(classifier, "__sklearn_tags__") else InputTags()
     )

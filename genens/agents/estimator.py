@@ -58,6 +58,9 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
         """
         return self._fit_with(self._fit, X, y)
 
+    # Some agents need gradients, whatever mode the caller is in.
+    @torch.inference_mode(False)
+    @torch.enable_grad()
     def _fit_with(self, train: Callable[[Problem, int], Predictor], X: Any, y: Any) -> Self:
         earlier = dict(vars(self))
         try:
@@ -128,6 +131,9 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
         """Return what a decision maximizes."""
         return proba
 
+    def _check_nesting(self) -> None:
+        """Refuse settings that would change their meaning on another ensemble's encoded rows."""
+
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
         return self._schema.encode(X, resolve_device(self.device), type(self).__name__)
@@ -144,10 +150,14 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _proba(self, table: Table, rows: np.ndarray | None = None) -> np.ndarray:
         return self._in_chunks(
-            lambda predictor, part: self._codec.probabilities(predictor.log_proba(part)[0].exp()),
+            lambda predictor, part: self._reported(predictor.log_proba(part)[0].exp()),
             table,
             rows,
         )
+
+    def _reported(self, proba: Tensor) -> np.ndarray:
+        """Turn the predictor's ``(rows, labels, classes)`` into what ``predict_proba`` returns."""
+        return self._codec.probabilities(proba)
 
     def _in_chunks(
         self,
@@ -164,6 +174,7 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
         with torch.no_grad():
             for part in track("Predicting", chunks(n_rows, width, _PREDICT_ELEMENTS)):
                 result = compute(predictor, table.take(part if rows is None else rows[part]))
+                _refuse_overflow(result, np.r_[part] if rows is None else rows[part])
                 if part.start == 0:
                     results = np.empty((n_rows, *result.shape[1:]), dtype=result.dtype)
                 results[part] = result
@@ -203,3 +214,12 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
         tags.input_tags.allow_nan = True
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _refuse_overflow(result: np.ndarray, rows: np.ndarray) -> None:
+    if np.isnan(result).any():
+        row = rows[np.argwhere(np.isnan(result))[0, 0]]
+        raise InputError(
+            f"Row {row} (counting from 0) of X cannot be predicted: its numbers overflow in this "
+            "model. Look for a value far outside the range of the others."
+        )

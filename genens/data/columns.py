@@ -16,6 +16,8 @@ Kind = Literal["numeric", "categorical", "identifier", "text", "date", "empty"]
 
 # Rarer values of a column with more categories than this count as missing.
 MAX_CATEGORIES = 100
+# Sums of squares overflow not far above this; such a value is a code for something else.
+LARGEST_NUMBER = 1e100
 # Under this many rows, values that all differ may still be categories.
 _FEW_ROWS = 20
 # Whole numbers of this many kinds beside a word ("2", "3", "5more") are categories.
@@ -40,12 +42,13 @@ class Column:
     def numbers(self, cells: pd.Series) -> np.ndarray:
         """Return float64 values with NaN for missing, or name the first cell that is no number."""
         values, is_word = _parse_numbers(cells)
-        faulty = np.flatnonzero(is_word | np.isinf(values))
+        faulty = np.flatnonzero(is_word | (np.abs(values) > LARGEST_NUMBER))
         if len(faulty):
             row = faulty[0]
             where = f"row {row} (counting from 0), column {self.name!r}"
             if not is_word[row]:
-                raise InputError(f"X holds an infinite value in {where}. Correct or empty it.")
+                what = "an infinite value" if np.isinf(values[row]) else "a value too large to use"
+                raise InputError(f"X holds {what} in {where}. Correct or empty it.")
             raise InputError(
                 f"X holds {cells.iloc[row]!r} in {where}, which is otherwise numeric. "
                 "Correct or empty that cell."

@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from sklearn.utils import check_array
 
-from genens.data.columns import Column, infer_column
+from genens.data.columns import LARGEST_NUMBER, Column, infer_column
 from genens.data.table import Layout, Table
 from genens.errors import InputError, nearest
 from genens.stored import stored
@@ -147,11 +147,11 @@ def _sparse_block(X: Any) -> sparse.csr_array:
         raise InputError("Complex data not supported in X.")
     block = block.astype(np.float64, copy=True)
     block.sum_duplicates()
-    faulty = np.flatnonzero(~np.isfinite(block.data))
+    faulty = np.flatnonzero(~(np.abs(block.data) <= LARGEST_NUMBER))
     if len(faulty):
         row = np.searchsorted(block.indptr, faulty[0], side="right") - 1
         raise InputError(
-            f"Sparse X holds NaN or an infinite value in row {row} (counting from 0), column "
-            f"{block.indices[faulty[0]]}. Only dense input may have missing values."
+            f"Sparse X holds NaN, or a huge or infinite value, in row {row} (counting from 0), "
+            f"column {block.indices[faulty[0]]}. Only dense input may have missing values."
         )
     return block

@@ -1,7 +1,7 @@
 """Targets as users give them, to and from the one shape ``(rows, labels, classes)``."""
 
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ class TargetCodec:
         classes = _classes(cells[~unknown])
         if len(classes) == 1:
             _refuse_one_class(classes, cells[unknown], marker)
+        _refuse_mangled_marker(classes, cells.dtype, marker)
         return cls(classes, names, multilabel=False)
 
     def encode(self, y: Any, marker: Any) -> Tensor:
@@ -153,6 +154,21 @@ def _refuse_one_class(classes: np.ndarray, unknown_cells: np.ndarray, marker: An
             f" {marker!r} marks unlabelled rows: if it is a class here, pass unlabeled_marker=None."
         )
     raise InputError(message)
+
+
+def _refuse_mangled_marker(classes: np.ndarray, dtype: np.dtype, marker: Any) -> None:
+    """NumPy stores -1 as 255 among bytes, and as "-" among single letters, without a word."""
+    if not isinstance(marker, Integral) or int(marker) >= 0 or len(classes) < 3:
+        return
+    letters = dtype == np.dtype("U1") and "+" not in classes
+    if dtype.kind == "u" or letters:
+        mangled = np.array(marker).astype(dtype).item()
+        if mangled in classes:
+            raise InputError(
+                f"y holds {mangled!r}, which is what the marker {marker} becomes in an array of "
+                f"{dtype}. Pass unlabeled_marker={mangled!r} if those rows are unlabelled, or "
+                "unlabeled_marker=None if it is a class."
+            )
 
 
 def _encode_binary(cells: np.ndarray, unknown: np.ndarray) -> Tensor:

@@ -55,7 +55,10 @@ class Cells:
     def fit(cls, table: Table, rescale: bool) -> "Cells":
         numeric = table.tensor(table.numeric)
         mean = numeric.nanmean(0).nan_to_num()
-        spread = (numeric - mean).square_().nanmean(0).sqrt()
+        distance = (numeric - mean).abs_()
+        # Tiny squares would vanish. Dividing by a power of two first changes no digit.
+        unit = torch.frexp(distance.nansum(0)).exponent.double().exp2()
+        spread = distance.div_(unit).square_().nanmean(0).sqrt() * unit
         # Rounding in the mean leaves a constant column a trace of spread.
         varies = spread > 1e-12 * mean.abs()
         return cls(mean, torch.where(varies & rescale, spread, 1.0), varies)

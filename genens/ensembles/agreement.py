@@ -12,7 +12,13 @@ from genens.consensus.choice import as_consensus
 from genens.data.problem import Problem
 from genens.ensembles.class_weights import EQUAL_COUNTS, has_equal_counts
 from genens.ensembles.judged import JudgedEnsemble
-from genens.ensembles.members import Member, agreement_weights, all_take_sparse, read_members
+from genens.ensembles.members import (
+    Member,
+    agreement_weights,
+    all_take_sparse,
+    read_members,
+    refuse_own_columns,
+)
 from genens.ensembles.pool import default_members
 from genens.ensembles.schedules import as_schedule
 from genens.errors import InputError, check_choice
@@ -125,6 +131,9 @@ class AgreementEnsemble(JudgedEnsemble):
             replace(member, agreement_weight=member.agreement_weight * weight)
             for member, weight in zip(members, weights, strict=True)
         ]
+
+    def _check_nesting(self) -> None:
+        refuse_own_columns(self.agents)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -45,6 +45,9 @@ class MeanOfMembers:
         """Return probabilities ``(members, rows, labels, classes)``, if there is one replica."""
         return self.inner.log_proba(table).exp()
 
+    def combine(self, votes: Tensor) -> Tensor:
+        return votes.mean(0)
+
     def log_proba(self, table: Table) -> Tensor:
         parts = []
         for rows in chunks(len(table), self.n_members * self.n_outputs, _VOTE_ELEMENTS):

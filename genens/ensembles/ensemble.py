@@ -15,7 +15,7 @@ from genens.ensembles.suggestions import suggest_rows
 
 
 class Ensemble(Estimator):
-    """An estimator whose predictor has ``voters`` and their ``votes(table)``.
+    """An estimator whose predictor has ``voters``, their ``votes(table)`` and ``combine(votes)``.
 
     Attributes
     ----------
@@ -72,14 +72,11 @@ class Ensemble(Estimator):
 
         def both(panel: Any, part: Table) -> np.ndarray:
             votes = panel.votes(part)
-            proba = self._proba_of_votes(panel, votes)
+            proba = self._reported(panel.combine(votes))
             return np.column_stack([proba, _jensen_shannon(votes).cpu().numpy()])
 
         joined = self._in_chunks(both, self._table(X))
         return joined[:, :-1], joined[:, -1]
-
-    def _proba_of_votes(self, panel: Any, votes: Tensor) -> np.ndarray:
-        return self._codec.probabilities(votes.mean(0))
 
     def _agent_joints(self) -> dict[str, Joint | None]:
         check_is_fitted(self)

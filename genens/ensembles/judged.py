@@ -14,13 +14,14 @@ from genens.agents.protocol import Predictor
 from genens.agents.start import kind_of
 from genens.consensus.base import Consensus
 from genens.data.problem import Problem, draw_rows
-from genens.data.table import Table, chunks
+from genens.data.table import chunks
 from genens.ensembles.class_weights import EQUAL_COUNTS, ClassPriorWarning, ClassWeights
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.estimate import Estimate, HeldOut, UnlabeledEffect
 from genens.ensembles.folds import FEWEST_ROWS, Folds
 from genens.ensembles.loop import Loop
 from genens.ensembles.members import Member
+from genens.ensembles.notes import fit_notes, unseen_label_notes
 from genens.ensembles.panel import Panel, Trust
 from genens.ensembles.referee import Referee
 from genens.ensembles.schedules import Schedule
@@ -104,27 +105,27 @@ class JudgedEnsemble(Ensemble):
         scored: np.ndarray = ~np.isin(problem.labeled_rows, self._selected_rows)
         too_few_scored = bool(folds.n_folds) and int(folds.fair.cpu()[scored].sum()) < FEWEST_ROWS
         self.notes_ = (
-            *_notes(too_few, folds.n_folds > 0, has_unlabeled),
+            *fit_notes(too_few, folds.n_folds > 0, has_unlabeled),
             *selected_notes(len(self._selected_rows), too_few_scored),
             *self._weights.notes(),
-            *_unseen_label_notes(problem),
+            *unseen_label_notes(problem, scored),
         )
         self.estimate_ = self.unlabeled_effect_ = self._held_out = None
         scores = [np.nan] * len(loop.team.voters)
+        targets = problem.targets[problem.labeled_rows[scored]]
+        # Average precision needs a positive.
+        can_score = not too_few_scored and (problem.n_labels == 1 or bool(targets[:, :, 1].any()))
         if folds.n_folds:
-            votes, proba = _held_out(loop)
-            self._held_out = self._record(
-                problem, votes, proba, scored & (not too_few_scored), seed
-            )
-        if folds.n_folds and not too_few_scored:
-            targets = problem.targets[problem.labeled_rows[scored]]
+            votes, proba = loop.held_out()
+            self._held_out = self._record(problem, votes, proba, scored & can_score, seed)
+        if folds.n_folds and can_score:
             scorer = scorer_for(targets, self._codec, self._weights)
             scores = [scorer.score(vote[scored]) for vote in votes]
             self.estimate_ = scorer.estimate(proba[scored])
             if with_twin and has_unlabeled:
                 for _ in track("Fitting without the unlabelled rows", range(1)):
                     twin = run(problem.take(problem.labeled_rows))
-                self.unlabeled_effect_ = scorer.compare(proba[scored], _held_out(twin)[1][scored])
+                self.unlabeled_effect_ = scorer.compare(proba[scored], twin.held_out()[1][scored])
         self._leaderboard = _leaderboard(loop, scores)
         return loop
 
@@ -150,12 +151,8 @@ class JudgedEnsemble(Ensemble):
         )
         return HeldOut(rows[kept], own, self._weights.reweight(joint), known, scored[kept])
 
-    def _proba(self, table: Table, rows: np.ndarray | None = None) -> np.ndarray:
-        return self._weights.reweight(super()._proba(table, rows))
-
-    def _proba_of_votes(self, panel: Any, votes: Tensor) -> np.ndarray:
-        proba = panel.trust.combiner.combine(votes)
-        return self._weights.reweight(self._codec.probabilities(proba / proba.sum(-1, True)))
+    def _reported(self, proba: Tensor) -> np.ndarray:
+        return self._weights.reweight(super()._reported(proba))
 
     def _decision_scores(self, proba: np.ndarray) -> np.ndarray:
         return self._weights.decision_scores(proba)
@@ -170,17 +167,6 @@ class JudgedEnsemble(Ensemble):
         return Panel([voter.predictor.select([0]) for voter in voters], trust)
 
 
-def _held_out(loop: Loop) -> tuple[Tensor, Tensor]:
-    """Return the votes and the consensus on each labelled row, by the replica that held it out."""
-    votes = loop.team.held_out_log_votes()
-    proba = torch.empty_like(votes[0])
-    for replica, trust in enumerate(loop.trusts[1:], start=1):
-        rows = loop.team.folds.replica == replica
-        votes[:, rows] = trust.calibration.apply(votes[:, rows])
-        proba[rows] = trust.combiner.combine(votes[:, rows])
-    return votes, proba
-
-
 def _leaderboard(loop: Loop, scores: list[float]) -> pd.DataFrame:
     rows: dict[str, dict[str, Any]] = {}
     shares = loop.trusts[0].combiner.trust.tolist()
@@ -190,27 +176,3 @@ def _leaderboard(loop: Loop, scores: list[float]) -> pd.DataFrame:
         row["after" if voter.agreed else "before"] = score
         row["trust"] += share
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("agent")
-
-
-def _notes(too_few: bool, has_folds: bool, has_unlabeled: bool) -> tuple[str, ...]:
-    notes = []
-    if too_few:
-        notes.append(
-            f"There is no estimate, and all agents are trusted alike: that needs {FEWEST_ROWS} "
-            "labelled rows in classes that have at least two labels each."
-        )
-    elif not has_folds:
-        notes.append("There is no estimate, because the schedule holds no labelled rows out.")
-    if not has_unlabeled:
-        notes.append("Every row has a label, so this is a supervised fit.")
-    return tuple(notes)
-
-
-def _unseen_label_notes(problem: Problem) -> tuple[str, ...]:
-    unseen = int((problem.targets[:, :, 1].sum(0) == 0).sum())
-    if problem.n_labels == 1 or not unseen:
-        return ()
-    return (
-        f"No labelled row has {unseen} of the {problem.n_labels} labels. The model cannot learn "
-        "those and the estimate leaves them out, so a score over all labels would be lower.",
-    )

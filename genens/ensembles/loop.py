@@ -12,7 +12,7 @@ from genens.ensembles.panel import Trust
 from genens.ensembles.players import Refitter, StepTaker
 from genens.ensembles.referee import Referee
 from genens.ensembles.schedules import Schedule, Steps, Turn
-from genens.ensembles.team import Team
+from genens.ensembles.team import Team, as_log_votes
 from genens.progress import track
 
 # The history measures agreement on this many unlabelled rows.
@@ -55,10 +55,20 @@ class Loop:
         table, consensus = self.team.problem.table.take(batch.rows), None
         if len(batch.unlabeled):
             rows = slice(len(batch.labeled), None)
-            votes = [vote.float() for player in players for vote in player.preview(table, rows)]
+            votes = [as_log_votes(vote) for one in players for vote in one.preview(table, rows)]
             consensus = self._target(torch.stack(votes))
         for mover in movers:
             mover.step(table, batch, consensus, may_freeze=turn.agree or not self._coupled)
+
+    def held_out(self) -> tuple[Tensor, Tensor]:
+        """Return each labelled row's votes and consensus, by the replica that held it out."""
+        votes = self.team.held_out_log_votes()
+        proba = torch.empty_like(votes[0])
+        for replica, trust in enumerate(self.trusts[1:], start=1):
+            rows = self.team.folds.replica == replica
+            votes[:, rows] = trust.calibration.apply(votes[:, rows])
+            proba[rows] = trust.combiner.combine(votes[:, rows])
+        return votes, proba
 
     def _refit(self, turn: Turn) -> None:
         """Fit the other agents in full: on the labels at first, and then toward the consensus."""

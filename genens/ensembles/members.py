@@ -54,6 +54,17 @@ def all_take_sparse(agents: Any) -> bool:
     )
 
 
+def refuse_own_columns(agents: Any) -> None:
+    """An ensemble inside another sees encoded columns, whose names and positions are not X's."""
+    entries = agents if isinstance(agents, list | tuple) else []
+    for name, _, selector in map(_read_entry, entries):
+        if selector is not None:
+            raise InputError(
+                f"The agent {name!r} cannot have its own columns, since its ensemble is inside "
+                "another. List it in the outermost ensemble instead."
+            )
+
+
 def _read_entry(entry: Any) -> tuple[str | None, Any, Any]:
     name, agent, selector = None, entry, None
     if isinstance(entry, list | tuple):

@@ -38,10 +38,13 @@ class Panel:
         log_votes = torch.cat([voter.log_proba(table) for voter in self.voters])
         return self.trust.calibration.apply(log_votes)
 
-    def log_proba(self, table: Table) -> Tensor:
-        proba = self.trust.combiner.combine(self.votes(table))
+    def combine(self, votes: Tensor) -> Tensor:
+        proba = self.trust.combiner.combine(votes)
         # Trust is fitted in float32, so its shares may miss a sum of 1 in the last digits.
-        proba = proba / proba.sum(-1, keepdim=True)
+        return proba / proba.sum(-1, keepdim=True)
+
+    def log_proba(self, table: Table) -> Tensor:
+        proba = self.combine(self.votes(table))
         return proba.clamp_min(torch.finfo(proba.dtype).tiny).log()[None]
 
     def select(self, replicas: Sequence[int]) -> "Panel":

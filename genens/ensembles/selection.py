@@ -11,7 +11,7 @@ from genens.consensus.vote import WeightedMean
 from genens.data.problem import Problem
 from genens.ensembles.criteria import RankedMean, Selection
 from genens.ensembles.judged import JudgedEnsemble
-from genens.ensembles.members import all_take_sparse, read_members
+from genens.ensembles.members import all_take_sparse, read_members, refuse_own_columns
 from genens.ensembles.panel import Trust
 from genens.ensembles.schedules import Rounds
 from genens.errors import check_choice, check_integer
@@ -82,6 +82,9 @@ class SelectionEnsemble(JudgedEnsemble):
         self.ranking_ = [loop.team.voters[at].name for at in ranking]
         trust = Trust(Calibration.identity(len(chosen), shares), WeightedMean(shares[chosen]))
         return self._panel(loop, chosen, trust)
+
+    def _check_nesting(self) -> None:
+        refuse_own_columns(self.candidates)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -16,6 +16,11 @@ from genens.ensembles.schedules import Schedule, Steps
 _VOTE_ELEMENTS = 2**23
 
 
+def as_log_votes(log_proba: Tensor) -> Tensor:
+    """Return float32, and finite even from an agent that works in huge units."""
+    return log_proba.float().clamp_min(-1e30)
+
+
 class Team:
     """Without unlabelled cells no agent agrees, and a fold's rows are absent from its replica."""
 
@@ -42,7 +47,9 @@ class Team:
     def log_votes(self, rows: Rows) -> Tensor:
         """Return ``(voters, replicas, rows, labels, classes)``."""
         table = self.problem.table.take(rows)
-        return torch.stack([voter.predictor.log_proba(table).float() for voter in self.voters])
+        return torch.stack(
+            [as_log_votes(voter.predictor.log_proba(table)) for voter in self.voters]
+        )
 
     def parts(self, n_rows: int, elements: int = _VOTE_ELEMENTS) -> list[slice]:
         """Split rows so that all voters' and replicas' votes on a part stay small."""
@@ -56,7 +63,7 @@ class Team:
             for rows in self.parts(len(self._labeled), _VOTE_ELEMENTS * len(self.voters)):
                 part = self._labeled.take(rows)
                 log_proba = voter.predictor.log_proba(part.table)
-                parts.append(self.folds.held_out(log_proba, part.targets, rows).float())
+                parts.append(as_log_votes(self.folds.held_out(log_proba, part.targets, rows)))
             voter.held_out = torch.cat(parts)
         return voter.held_out
 

@@ -7,11 +7,11 @@ import torch
 from sklearn.utils.validation import has_fit_parameter
 
 from genens.agents.classifier import (
-    _inputs,
-    _is_semi_supervised,
-    _probabilities,
-    _seeded,
-    _view_for,
+    inputs_of,
+    is_semi_supervised,
+    probabilities_of,
+    seeded_copy,
+    view_for,
 )
 from genens.agents.estimator import Estimator
 from genens.data.schema import Schema
@@ -63,8 +63,8 @@ def _peer_proba(
     """Fit a scikit-learn classifier on the columns that it would get as an ensemble's agent."""
     cpu, schema = torch.device("cpu"), Schema.fit(X)
     table = schema.encode(X, cpu)
-    view = _view_for(classifier, table)
-    x, x_test = _inputs(table, view), _inputs(schema.encode(X_test, cpu), view)
+    view = view_for(classifier, table)
+    x, x_test = inputs_of(table, view), inputs_of(schema.encode(X_test, cpu), view)
 
     def of_label(target: np.ndarray) -> np.ndarray:
         proba = np.zeros((x_test.shape[0], max(n_classes, 2)))
@@ -72,10 +72,10 @@ def _peer_proba(
         if len(present) < 2:
             proba[:, present[0] if len(present) else 0] = 1
             return proba
-        rows = slice(None) if _is_semi_supervised(classifier) else np.flatnonzero(target >= 0)
-        fitted = _seeded(classifier, seed)
+        rows = slice(None) if is_semi_supervised(classifier) else np.flatnonzero(target >= 0)
+        fitted = seeded_copy(classifier, seed)
         fitted.fit(x[rows], target[rows].astype(int), **_two_views(fitted, x.shape[1], seed))
-        proba[:, np.asarray(fitted.classes_, dtype=int)] = _probabilities(fitted, x_test)
+        proba[:, np.asarray(fitted.classes_, dtype=int)] = probabilities_of(fitted, x_test)
         return proba
 
     if y.ndim == 1:

@@ -36,7 +36,8 @@ class ModulePredictor:
             if not isinstance(module, nn.Module):
                 raise InputError(f"make_module must return a torch.nn.Module, not {module!r}.")
             # One pass sizes any lazy layer, and shows a wrong shape before training does.
-            shape = module.to(device).eval()(torch.zeros(2, self.n_features, device=device)).shape
+            blank = torch.zeros(2, self.n_features, dtype=torch.float32, device=device)
+            shape = module.to(blank).eval()(blank).shape
         if shape != (2, self.n_outputs):
             raise InputError(
                 f"The module must give logits of shape (rows, n_outputs) = (2, {self.n_outputs}), "
