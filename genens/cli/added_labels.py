@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genens.cli.labels_file import Source, read_labels_file, unescaped
+from genens.cli.labels_file import Source, read_labels_file
 from genens.datasets.numerals import MISSING
 from genens.datasets.table import TextTable, tidy
-from genens.datasets.target import class_key
-from genens.datasets.target import read_labels
+from genens.datasets.target import class_key, read_labels
 from genens.errors import InputError, nearest
+from genens.storage.spreadsheets import unescaped
 
 
 def add_labels(

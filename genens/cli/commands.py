@@ -1,11 +1,12 @@
 """The commands and their options. Their work is imported late, so that --help is instant."""
 
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
+
+from genens.cli.options import ONE_PER_USE, Loading, Marker, Reading
 
 app = App(
     name="genens",
@@ -13,33 +14,7 @@ app = App(
     version=lambda: version("genens-ssl"),
 )
 
-
-@Parameter(name="*", group="How to read DATA (detected unless given)")
-@dataclass(frozen=True, kw_only=True)
-class FileOptions:
-    """How to read a table.
-
-    Parameters
-    ----------
-    separator
-        The character between cells, or tab, or space.
-    decimal
-        The decimal mark: a point or a comma.
-    encoding
-        The text encoding, such as utf-8 or cp1252.
-    header
-        Whether the first row names the columns.
-    """
-
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-
-
-_DETECT = FileOptions()
-# A column may be called "[a]", which is not to be read as JSON.
-_ONE_PER_USE = Parameter(negative="", json_list=False)
+_DETECT, _AS_SAVED = Reading(), Loading()
 
 
 @app.command
@@ -61,19 +36,19 @@ def fit(
     data: Path,
     /,
     *,
-    target: Annotated[list[str] | None, _ONE_PER_USE] = None,
+    target: Annotated[list[str] | None, ONE_PER_USE] = None,
     out: Path,
-    labels: Annotated[list[Path] | None, _ONE_PER_USE] = None,
+    labels: Annotated[list[Path] | None, ONE_PER_USE] = None,
     recipe: str = "default",
     preset: Literal["best", "fast"] | None = None,
     class_prior: Annotated[
-        list[str] | None, _ONE_PER_USE, Parameter(allow_leading_hyphen=True)
+        list[str] | None, ONE_PER_USE, Parameter(allow_leading_hyphen=True)
     ] = None,
     decision: Literal["argmax", "balanced"] | None = None,
     seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None,
-    unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
+    unlabeled_marker: Marker = "auto",
     device: str | None = None,
-    options: FileOptions = _DETECT,
+    reading: Reading = _DETECT,
 ) -> None:
     """Label every row of a table, and estimate how well that went.
 
@@ -101,8 +76,6 @@ def fit(
         argmax (the default) picks the likeliest class; balanced favours rare classes.
     seed
         The same seed gives the same result. By default the recipe's random_state, or else 0.
-    unlabeled_marker
-        A target value that means "no label", such as -1; or none.
     device
         Where to compute: cpu, cuda or cuda:N. By default the recipe's device, or else cpu.
     """
@@ -119,7 +92,7 @@ def fit(
         seed,
         unlabeled_marker,
         device,
-        vars(options),
+        reading,
     )
 
 
@@ -130,9 +103,8 @@ def predict(
     /,
     *,
     out: Path | None = None,
-    code: Annotated[list[Path] | None, Parameter(negative="")] = None,
-    device: str | None = None,
-    options: FileOptions = _DETECT,
+    loading: Loading = _AS_SAVED,
+    reading: Reading = _DETECT,
 ) -> None:
     """Label the rows of a table with a saved model.
 
@@ -144,16 +116,10 @@ def predict(
         The table. Its columns are matched by name.
     out
         The CSV file to write. Without it, the predictions go to standard output.
-    code
-        A Python file that defines your own functions and classes in the model. It is run.
-        Repeat the option for several files.
-    device
-        Where to compute: cpu, cuda or cuda:N. By default the device of the fit if this machine
-        has it, or else cpu.
     """
     from genens.cli.predict import run_predict
 
-    run_predict(model, data, out, code or [], device, vars(options))
+    run_predict(model, data, out, loading, reading)
 
 
 @app.command
@@ -164,11 +130,10 @@ def suggest(
     *,
     out: Path,
     n: Annotated[int, Parameter(name=["-n", "--n"], validator=validators.Number(gte=1))] = 20,
-    labels: Annotated[list[Path] | None, _ONE_PER_USE] = None,
-    unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
-    code: Annotated[list[Path] | None, Parameter(negative="")] = None,
-    device: str | None = None,
-    options: FileOptions = _DETECT,
+    labels: Annotated[list[Path] | None, ONE_PER_USE] = None,
+    unlabeled_marker: Marker = "auto",
+    loading: Loading = _AS_SAVED,
+    reading: Reading = _DETECT,
 ) -> None:
     """Write the rows to label next, to fill in and pass to fit --labels.
 
@@ -184,20 +149,10 @@ def suggest(
         How many rows to suggest.
     labels
         An earlier file of labels, whose labelled rows are skipped. Repeat the option for several.
-    unlabeled_marker
-        A target value that means "no label", such as -1; or none. By default that of the fit.
-    code
-        A Python file that defines your own functions and classes in the model. It is run.
-        Repeat the option for several files.
-    device
-        Where to compute: cpu, cuda or cuda:N. By default the device of the fit if this machine
-        has it, or else cpu.
     """
     from genens.cli.suggest import run_suggest
 
-    run_suggest(
-        model, data, out, n, labels or [], unlabeled_marker, code or [], device, vars(options)
-    )
+    run_suggest(model, data, out, n, labels or [], unlabeled_marker, loading, reading)
 
 
 @app.command
@@ -207,10 +162,9 @@ def diversity(
     /,
     *,
     out: Path,
-    unlabeled_marker: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
-    code: Annotated[list[Path] | None, Parameter(negative="")] = None,
-    device: str | None = None,
-    options: FileOptions = _DETECT,
+    unlabeled_marker: Marker = "auto",
+    loading: Loading = _AS_SAVED,
+    reading: Reading = _DETECT,
 ) -> None:
     """Write a report on how the agents of a saved ensemble differ.
 
@@ -222,18 +176,10 @@ def diversity(
         The table. If it has the model's target, the report also says whether the differences help.
     out
         The HTML file to write.
-    unlabeled_marker
-        A target value that means "no label", such as -1; or none. By default that of the fit.
-    code
-        A Python file that defines your own functions and classes in the model. It is run.
-        Repeat the option for several files.
-    device
-        Where to compute: cpu, cuda or cuda:N. By default the device of the fit if this machine
-        has it, or else cpu.
     """
     from genens.cli.diversity import run_diversity
 
-    run_diversity(model, data, out, unlabeled_marker, code or [], device, vars(options))
+    run_diversity(model, data, out, unlabeled_marker, loading, reading)
 
 
 @app.command
@@ -245,7 +191,7 @@ def study(
     quick: Annotated[bool, Parameter(negative="")] = False,
     jobs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
     scheduler: str | None = None,
-    data: Annotated[list[str] | None, _ONE_PER_USE] = None,
+    data: Annotated[list[str] | None, ONE_PER_USE] = None,
 ) -> int:
     """Compare models as a study file describes, and write its tables, figures and report.
 

@@ -2,16 +2,14 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-# Numbers, and classes such as "+" and "--", compute nothing.
-_HARMLESS = re.compile(r"[+-]+|[+-](\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+from genens.storage.spreadsheets import escaped
+
 _DECIMALS = 6
 _CELLS_AT_ONCE = 2**17
 
@@ -31,7 +29,7 @@ def as_csv(table: pd.DataFrame, figures: pd.DataFrame | None = None) -> bytes:
 def _line(cells: Iterable[object]) -> bytes:
     # writerow returns what write does. Both line breaks are named, so that both get quoted.
     writer = csv.writer(SimpleNamespace(write=str), lineterminator="\r\n")
-    return str(writer.writerow(map(_as_text, cells))).removesuffix("\r\n").encode()
+    return str(writer.writerow(map(escaped, cells))).removesuffix("\r\n").encode()
 
 
 def _line_endings(figures: pd.DataFrame) -> Iterator[bytes]:
@@ -55,9 +53,3 @@ def _spelt(values: np.ndarray) -> bytes:
     cells[np.isnan(values), 1:] = 0
     breaks = np.full((len(values), 1), ord("\n"), dtype=np.uint8)
     return np.hstack([cells.reshape(len(values), -1), breaks]).tobytes().translate(None, b"\0")
-
-
-def _as_text(cell: object) -> object:
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell):
-        return f"'{cell}"
-    return cell

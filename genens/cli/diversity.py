@@ -1,53 +1,47 @@
 """The diversity command."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 import genens
-from genens.cli.inputs import columns_of, features_for, load_with_code, marker_for, target_names
+from genens.cli.inputs import features_for, marker_for, open_data, open_model, target_names
+from genens.cli.options import Loading, Reading
 from genens.cli.terminal import showing_progress, tell
-from genens.datasets import read
+from genens.datasets.parsed import ParsedFile
 from genens.datasets.table import listed
+from genens.datasets.target import find_columns
 from genens.storage.atomic import check_writable
 
 
 def run_diversity(
-    model_file: Path,
-    data: Path,
-    out: Path,
-    marker: str,
-    code: list[Path],
-    device: str | None,
-    options: dict[str, Any],
+    model_file: Path, data: Path, out: Path, marker: str, loading: Loading, reading: Reading
 ) -> None:
-    check_writable([out], inputs=[model_file, data, *code])
-    model = load_with_code(model_file, code, device)
+    check_writable([out], inputs=[model_file, data, *loading.code])
+    model = open_model(model_file, loading)
     with showing_progress():
-        dataset = features_for(model, data, options)
-        notes = list(dataset.notes)
-        y = _labels(target_names(model), data, marker_for(model, marker), options, notes)
-        genens.analyze(model, dataset.X, y).to_html(out)
-    for note in dict.fromkeys(notes):
+        file = open_data(data, reading)
+        X = features_for(model, file).X
+        y = _labels(target_names(model), file, marker_for(model, marker))
+        genens.analyze(model, X, y).to_html(out)
+    for note in file.notes:
         tell(f"Note: {note}")
     tell(f"Wrote {out}.")
 
 
 def _labels(
-    targets: list[str], data: Path, marker: str | None, options: dict[str, Any], notes: list[str]
+    targets: list[str], file: ParsedFile, marker: str | None
 ) -> pd.Series | pd.DataFrame | None:
     """Return the file's targets, or else note why the report must do without."""
-    table = columns_of(data, options)
+    table = file.table
     if not targets:
         reason = "The model does not name its target"
     elif absent := [name for name in targets if not table.matches(name)]:
-        reason = f"{data} lacks {listed(absent)}"
+        reason = f"{table.path} lacks {listed(absent)}"
     else:
-        dataset = read(data, targets, unlabeled_marker=marker, **options)
-        if dataset.y is not None and dataset.y.notna().any(axis=None):
-            notes.extend(dataset.notes)
-            return dataset.y
-        reason = f"No row of {data} has a label"
-    notes.append(f"{reason}, so the measures that need labels are left out.")
+        y = file.targets(find_columns(table, targets), marker)
+        if y.notna().any(axis=None):
+            return y
+        reason = f"No row of {table.path} has a label"
+    file.notes.append(f"{reason}, so the measures that need labels are left out.")
     return None

@@ -13,13 +13,16 @@ from scipy import sparse
 from genens.agents.estimator import Estimator
 from genens.cli.added_labels import add_labels
 from genens.cli.csv_output import as_csv
-from genens.cli.inputs import FILE_MARKER, columns_of, marker_from
+from genens.cli.inputs import FILE_MARKER, marker_from, open_data
+from genens.cli.options import Reading
 from genens.cli.predictions import SPARSE_NAMES, Predictions, predict_rows
 from genens.cli.settings import apply_settings
 from genens.cli.summary_text import describe
 from genens.cli.terminal import show, showing_progress
 from genens.data.devices import resolve_device
-from genens.datasets import Dataset, read
+from genens.datasets import Dataset
+from genens.datasets.reader import dataset_of
+from genens.datasets.table import Columns
 from genens.ensembles.class_weights import ClassPriorWarning
 from genens.ensembles.judged import JudgedEnsemble
 from genens.errors import InputError
@@ -44,7 +47,7 @@ def run_fit(
     seed: int | None,
     marker: str,
     device: str | None,
-    options: dict[str, Any],
+    reading: Reading,
 ) -> None:
     check_writable([out / name for name in RESULTS], inputs=[data, locate(source), *labels])
     model = seeded_model(source, seed)
@@ -55,24 +58,23 @@ def run_fit(
     if marker == "auto" and model.unlabeled_marker != _DEFAULT_MARKER:
         marker = str(model.unlabeled_marker)
     with showing_progress():
-        target = _target_columns(data, targets, options) or None
-        dataset = read(data, target, unlabeled_marker=marker_from(marker), **options)
+        file = open_data(data, reading)
+        target = _target_columns(file.table, targets) or None
+        dataset = dataset_of(file, target, marker_from(marker))
     if dataset.y is None:
         raise InputError(f"{data} does not say which column holds the labels. Pass --target.")
     setattr(model, FILE_MARKER, marker)
     selected = None
     if labels:
-        notes, table = list(dataset.notes), columns_of(data, options)
-        y, selected = add_labels(dataset.y, labels, table, marker_from(marker), notes)
-        dataset = replace(dataset, y=y, notes=tuple(notes))
+        y, selected = add_labels(dataset.y, labels, file.table, marker_from(marker), file.notes)
+        dataset = replace(dataset, y=y, notes=tuple(file.notes))
     fit_and_report(model, dataset, out, extra_files={}, selected=selected)
 
 
-def _target_columns(data: Path, targets: list[str], options: dict[str, Any]) -> list[str]:
+def _target_columns(table: Columns, targets: list[str]) -> list[str]:
     """Split each value at its commas, unless the table has a column of that very name."""
     if not any("," in target for target in targets):
         return targets
-    table = columns_of(data, options)
     groups = ([target] if table.matches(target) else target.split(",") for target in targets)
     return [name.strip() for group in groups for name in group]
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from genens.cli.options import Loading, Reading
 from genens.cli.predictions import SPARSE_NAMES, last_step
 from genens.datasets import Dataset
-from genens.datasets.arff import ArffTable, read_arff
-from genens.datasets.features import read_features
-from genens.datasets.formats import as_path, is_arff, read_table
-from genens.datasets.table import FileOptions, TextTable
+from genens.datasets.features import features_of
+from genens.datasets.parsed import ParsedFile
+from genens.datasets.table import FileOptions
 from genens.errors import InputError
 from genens.recipes.user_files import defined_in
 from genens.storage import load_model
@@ -17,29 +17,28 @@ from genens.storage import load_model
 FILE_MARKER = "_file_marker"
 
 
-def load_with_code(model_file: Path, code: list[Path], device: str | None) -> Any:
-    functions = [function for file in code for function in defined_in(file).values()]
-    return load_model(model_file, functions=functions, device=device)
+def open_model(model_file: Path, loading: Loading) -> Any:
+    functions = [function for file in loading.code for function in defined_in(file).values()]
+    return load_model(model_file, functions=functions, device=loading.device)
+
+
+def open_data(data: Path, reading: Reading) -> ParsedFile:
+    return ParsedFile.parse(data, FileOptions(**vars(reading)))
 
 
 def target_names(model: Any) -> list[str]:
     return list(getattr(last_step(model), "target_names_", ()))
 
 
-def features_for(model: Any, data: Path, options: dict[str, Any]) -> Dataset:
+def features_for(model: Any, file: ParsedFile) -> Dataset:
     expected = getattr(model, SPARSE_NAMES, None)
-    dataset = read_features(data, drop=target_names(model), expected=expected, **options)
+    dataset = features_of(file, target_names(model), expected)
     if expected is not None and dataset.feature_names != expected:
         raise InputError(
-            f"The model was fitted on a sparse file, so {data} must be an ARFF file, or hold "
-            "just the columns of that file, in their order."
+            f"The model was fitted on a sparse file, so {file.table.path} must be an ARFF file, "
+            "or hold just the columns of that file, in their order."
         )
     return dataset
-
-
-def columns_of(data: Path, options: dict[str, Any]) -> TextTable | ArffTable:
-    arguments = (as_path(data), FileOptions(**options))
-    return read_arff(*arguments, []) if is_arff(data) else read_table(*arguments, [])
 
 
 def marker_for(model: Any, option: str) -> str | None:

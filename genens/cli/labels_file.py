@@ -15,6 +15,7 @@ from genens.datasets.formats import as_path, read_table
 from genens.datasets.numerals import MISSING, readings
 from genens.datasets.table import FileOptions, TextTable, listed, tidy
 from genens.errors import InputError
+from genens.storage.spreadsheets import unescaped
 
 Source = TextTable | ArffTable
 
@@ -39,7 +40,7 @@ def read_labels_file(
     path: Path, table: Source, targets: list[str], notes: list[str]
 ) -> tuple[np.ndarray, TextTable]:
     """Return the positions in ``table`` of the file's rows, and the file's target columns."""
-    file = read_table(as_path(path), FileOptions(None, None, None, header=True), [])
+    file = read_table(as_path(path), FileOptions(header=True), [])
     file = replace(file, headings=list(map(unescaped, file.headings)))
     numbers, *answers = (_position(file, name) for name in (_number_heading(table), *targets))
     rows = np.array([_row(file, at, numbers, table) for at in range(len(file.lines))])
@@ -48,11 +49,6 @@ def read_labels_file(
     else:
         notes.append(f"{path} holds only row numbers and labels, so its rows were not checked.")
     return rows, replace(file, headings=targets, columns=[file.columns[at] for at in answers])
-
-
-def unescaped(cell: str) -> str:
-    """Drop the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    return re.sub(r"^'(?=\s*[=+\-@]|[\t\r])", "", cell)
 
 
 def _number_heading(table: Source) -> str:

@@ -2,17 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from genens.cli.added_labels import add_labels
-from genens.cli.inputs import columns_of, features_for, load_with_code, marker_for, target_names
-from genens.cli.labels_file import Source, blank_labels_file
+from genens.cli.inputs import features_for, marker_for, open_data, open_model, target_names
+from genens.cli.labels_file import blank_labels_file
+from genens.cli.options import Loading, Reading
 from genens.cli.predictions import last_step
 from genens.cli.terminal import showing_progress, tell
-from genens.datasets import read
+from genens.datasets.parsed import ParsedFile
+from genens.datasets.target import find_columns
 from genens.ensembles.suggestions import suggest_rows
 from genens.errors import InputError
 from genens.storage.atomic import check_writable, write_files
@@ -25,18 +26,17 @@ def run_suggest(
     n: int,
     labels: list[Path],
     marker_option: str,
-    code: list[Path],
-    device: str | None,
-    options: dict[str, Any],
+    loading: Loading,
+    reading: Reading,
 ) -> None:
     _check_new(out)
     check_writable([out])
-    model = load_with_code(model_file, code, device)
+    model = open_model(model_file, loading)
     targets, marker = target_names(model), marker_for(model, marker_option)
     with showing_progress():
-        dataset, table = features_for(model, data, options), columns_of(data, options)
-        notes = list(dataset.notes)
-        y = _own_labels(table, targets, marker, options, notes)
+        file = open_data(data, reading)
+        dataset, table, notes = features_for(model, file), file.table, file.notes
+        y = _own_labels(file, targets, marker)
         y, _ = add_labels(y, labels, table, marker, notes)
         X = model[:-1].transform(dataset.X) if len(getattr(model, "steps", ())) > 1 else dataset.X
         rows = suggest_rows(last_step(model), X, pd.DataFrame(y).notna().any(axis=1).to_numpy(), n)
@@ -46,10 +46,10 @@ def run_suggest(
         notes.append(f"Only {len(rows):,} rows are left to label.")
     _check_new(out)
     write_files({out: blank_labels_file(table, rows, targets)})
-    for note in dict.fromkeys(notes):
+    for note in notes:
         tell(f"Note: {note}")
     column = repr(targets[0]) if len(targets) == 1 else "each label with 0 or 1"
-    files = " ".join(f"--labels {file}" for file in (*labels, out))
+    files = " ".join(f"--labels {path}" for path in (*labels, out))
     tell(f"Wrote {out}. Fill in {column}, then run genens fit again with {files}")
 
 
@@ -61,11 +61,12 @@ def _check_new(out: Path) -> None:
 
 
 def _own_labels(
-    table: Source, targets: list[str], marker: str | None, options: dict[str, Any], notes: list[str]
+    file: ParsedFile, targets: list[str], marker: str | None
 ) -> pd.Series | pd.DataFrame:
-    if any(map(table.matches, targets)):
-        dataset = read(table.path, targets, unlabeled_marker=marker, **options)
-        notes.extend(dataset.notes)
-        return dataset.y
-    notes.append(f"{table.path} lacks the target. Add it as an empty column before you fit on it.")
+    table = file.table
+    if file.named(targets):
+        return file.targets(find_columns(table, targets), marker)
+    file.notes.append(
+        f"{table.path} lacks the target. Add it as an empty column before you fit on it."
+    )
     return pd.DataFrame(np.nan, range(len(table.lines)), targets).squeeze(axis=1)

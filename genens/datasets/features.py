@@ -1,49 +1,33 @@
 """The features of a file whose rows are to be predicted."""
 
-import os
 from collections.abc import Sequence
 
-from genens.datasets.arff import ArffTable, read_arff
+from genens.datasets.arff import ArffTable
 from genens.datasets.arff_labels import declared_labels
-from genens.datasets.cells import CellReader
-from genens.datasets.formats import as_path, is_arff, read_table
+from genens.datasets.parsed import ParsedFile
 from genens.datasets.reader import Dataset
-from genens.datasets.table import Columns, FileOptions, listed
+from genens.datasets.table import listed
 from genens.errors import InputError
 
 
-def read_features(
-    path: str | os.PathLike[str],
-    *,
-    drop: Sequence[str],
-    expected: Sequence[str] | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    header: bool | None = None,
+def features_of(
+    file: ParsedFile, drop: Sequence[str], expected: Sequence[str] | None = None
 ) -> Dataset:
-    """Read a file as ``read`` does, but without the columns ``drop`` and any declared labels.
+    """Return the columns as ``read`` does, but without ``drop`` and any declared labels.
 
     A sparse matrix has no names for a model to check. With ``expected``, the features at fit,
     an ARFF file gives just those, in that order, or is refused.
     """
-    notes: list[str] = []
-    options = FileOptions(separator, decimal, encoding, header)
-    if not is_arff(file := as_path(path)):
-        table = read_table(file, options, notes)
-        X = CellReader(table, decimal).frame(table.besides(_named(table, drop)), notes)
-        return Dataset(X, None, tuple(notes))
-    arff = read_arff(file, options, notes)
-    if expected is None:
-        kept = arff.besides(_named(arff, drop) + declared_labels(file, arff.header, False, notes))
+    table = file.table
+    if not isinstance(table, ArffTable):
+        kept = table.besides(file.named(drop))
+    elif expected is None:
+        labels = declared_labels(table.path, table.header, False, file.notes)
+        kept = table.besides(file.named(drop) + labels)
     else:
-        kept = _expected_positions(arff, expected)
-    X = arff.features(kept, notes)
-    return Dataset(X, None, tuple(notes), tuple(arff.names[at] for at in kept))
-
-
-def _named(table: Columns, names: Sequence[str]) -> list[int]:
-    return [position for name in names for position in table.matches(name)]
+        kept = _expected_positions(table, expected)
+    X = file.features(kept)
+    return Dataset(X, None, tuple(file.notes), tuple(table.names[at] for at in kept))
 
 
 def _expected_positions(table: ArffTable, expected: Sequence[str]) -> list[int]:

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import pandas as pd
 from scipy import sparse
 
-from genens.datasets.arff import ArffTable, read_arff
+from genens.datasets.arff import ArffTable
 from genens.datasets.arff_labels import declared_labels
-from genens.datasets.cells import CellReader
-from genens.datasets.formats import as_path, is_arff, read_table
+from genens.datasets.parsed import ParsedFile
 from genens.datasets.table import FileOptions, listed
-from genens.datasets.target import Target, find_columns, read_classes, read_labels
+from genens.datasets.target import Target, find_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,24 +84,26 @@ def read(
     InputError
         If the file cannot be read, or can be read in two ways.
     """
-    notes: list[str] = []
-    options = FileOptions(separator, decimal, encoding, header)
-    if is_arff(file := as_path(path)):
-        return _arff_dataset(read_arff(file, options, notes), target, unlabeled_marker, notes)
-    table = read_table(file, options, notes)
-    positions = [] if target is None else find_columns(table, target)
-    y = None
-    if len(positions) == 1:
-        y = read_classes(table, positions[0], unlabeled_marker, notes)
-    elif positions:
-        y = read_labels(table, positions, unlabeled_marker, notes)
-    X = CellReader(table, decimal).frame(table.besides(positions), notes)
-    return Dataset(X, y, tuple(notes))
+    file = ParsedFile.parse(path, FileOptions(separator, decimal, encoding, header))
+    return dataset_of(file, target, unlabeled_marker)
 
 
-def _arff_dataset(
-    table: ArffTable, target: Target | None, marker: object, notes: list[str]
-) -> Dataset:
+def dataset_of(file: ParsedFile, target: Target | None, marker: object) -> Dataset:
+    table = file.table
+    if isinstance(table, ArffTable):
+        positions, labels = _arff_targets(table, target, file.notes)
+    else:
+        positions, labels = [] if target is None else find_columns(table, target), []
+    y = file.targets(positions, marker) if positions else None
+    kept = table.besides(positions + labels)
+    X = file.features(kept)
+    return Dataset(X, y, tuple(file.notes), tuple(table.names[at] for at in kept))
+
+
+def _arff_targets(
+    table: ArffTable, target: Target | None, notes: list[str]
+) -> tuple[list[int], list[int]]:
+    """Return the positions of the targets, and of the labels that the file declares."""
     labels = declared_labels(table.path, table.header, target is None, notes)
     if target is not None:
         positions = find_columns(table, target)
@@ -112,6 +113,4 @@ def _arff_dataset(
     elif not (positions := labels):
         positions = [len(table.names) - 1]
         notes.append(f"The last attribute, {table.names[-1]!r}, was taken as the target.")
-    features = table.besides(positions + labels)
-    X, y = table.features(features, notes), table.targets(positions, marker, notes)
-    return Dataset(X, y, tuple(notes), tuple(table.names[at] for at in features))
+    return positions, labels

@@ -16,10 +16,10 @@ _MOST_LISTED = 6
 class FileOptions:
     """How a file is written, as far as the user says. ``None`` leaves it to be detected."""
 
-    separator: str | None
-    decimal: str | None
-    encoding: str | None
-    header: bool | None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

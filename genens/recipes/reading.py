@@ -46,7 +46,7 @@ class _Expander:
 
     def table(self, table: dict[str, Any]) -> dict[str, Any]:
         own = {key: self._value(key, value) for key, value in table.items() if key != "extends"}
-        return _merged(self._other("extends", table["extends"]), own) if "extends" in table else own
+        return merged(self._other("extends", table["extends"]), own) if "extends" in table else own
 
     def _value(self, key: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -86,10 +86,10 @@ class _Expander:
         return InputError(f"{self.files[-1]}, key {key}: {problem}")
 
 
-def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+def merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """An own value replaces the inherited one, but a table without ``type`` only amends it."""
-    merged = base | own
+    result = base | own
     for key, value in own.items():
         if isinstance(value, dict) and "type" not in value and isinstance(base.get(key), dict):
-            merged[key] = _merged(base[key], value)
-    return merged
+            result[key] = merged(base[key], value)
+    return result

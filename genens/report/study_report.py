@@ -12,7 +12,8 @@ from genens.report.page import render
 from genens.report.study_figures import drawings
 from genens.report.study_findings import findings
 from genens.storage.atomic import write_files
-from genens.studies.results import Results, digest, spreadsheet_csv
+from genens.storage.spreadsheets import spreadsheet_csv
+from genens.studies.results import Results, digest
 from genens.studies.statistics import SETTING
 from genens.studies.tables import arrange, as_latex
 

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from genens.datasets.formats import as_path
 from genens.errors import InputError, check_choice
 from genens.storage.atomic import write_files
+from genens.storage.spreadsheets import spreadsheet_csv
 from genens.studies import curves, statistics, tables
 
 FORMAT_VERSION = 1
@@ -214,12 +215,6 @@ def digest(results: Results, metric: str) -> tables.Digest:
         statistics.compare(frame, metric, outline.baseline, outline.split),
         tables.published_figures(outline.published, metric, headline),
     )
-
-
-def spreadsheet_csv(frame: pd.DataFrame) -> bytes:
-    """Return CSV in which text that looks like a formula starts with an apostrophe."""
-    guarded = frame.replace(r"^(?![+-]?[\d.]+$)(?=[\t\r]|\s*[=+\-@])", "'", regex=True)
-    return guarded.to_csv(index=False, lineterminator="\r\n").encode()
 
 
 def _plain(value: Any) -> Any:

@@ -13,7 +13,7 @@ import cloudpickle
 from genens.errors import InputError, nearest
 from genens.recipes.building import FUNCTION, MEMBER_KEYS, NONE, build
 from genens.recipes.files import recipe_names
-from genens.recipes.reading import _merged, expanded
+from genens.recipes.reading import expanded, merged
 
 Recipes = Mapping[str, dict[str, Any]]
 
@@ -88,7 +88,7 @@ def _linked(key: str, value: Any, recipes: Recipes, trail: tuple[str, ...], wher
         parent = table.get("extends")
         if isinstance(parent, str) and parent in recipes and parent not in recipe_names():
             del table["extends"]
-            return _merged(other(parent), table)
+            return merged(other(parent), table)
         return table
     if isinstance(value, list):
         return [

@@ -4,6 +4,7 @@ import pytest
 
 import genens
 from genens.cli import main
+from genens.datasets import parsed
 
 TRUTH = np.arange(60) % 2
 X = pd.DataFrame(np.random.default_rng(0).normal(TRUTH[:, None], 1, (60, 2)), columns=["a", "b"])
@@ -50,3 +51,10 @@ def test_a_table_without_labels_is_analysed_without_them(table, given, capsys):
 def test_the_input_is_not_overwritten(capsys):
     assert diversity(X, out="data.csv") == 2
     assert "would overwrite an input" in capsys.readouterr().err
+
+
+def test_the_table_is_parsed_once(monkeypatch):
+    calls, read_table = [], parsed.read_table
+    monkeypatch.setattr(parsed, "read_table", lambda *call: calls.append(1) or read_table(*call))
+    assert diversity(X.assign(kind=Y), "--unlabeled-marker", "-1") == 0
+    assert len(calls) == 1

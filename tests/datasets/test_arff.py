@@ -9,7 +9,9 @@ from scipy import sparse
 
 from genens import datasets
 from genens.datasets import arff, read
-from genens.datasets.features import read_features
+from genens.datasets.features import features_of
+from genens.datasets.parsed import ParsedFile
+from genens.datasets.table import FileOptions
 from genens.errors import InputError
 from tests.datasets.liac import assert_same_cells, load_with_liac
 
@@ -94,7 +96,9 @@ def test_a_large_sparse_file_with_categories_is_refused(made, monkeypatch):
 def test_meka_labels_come_first_or_last(made, option, labels):
     path = made([f"{name} {{0,1}}" for name in "abcde"], ["1,0,0,1,0"], f"'r: -C {option}' %5")
     assert read(path).y.to_dict("list") == {labels[0]: [1], labels[1]: [0]}
-    assert list(read_features(path, drop=["c"]).X) == sorted(set("abde") - set(labels))
+    assert list(features_of(ParsedFile.parse(path, FileOptions()), drop=["c"]).X) == sorted(
+        set("abde") - set(labels)
+    )
 
 
 def test_the_xml_that_matches_by_name_wins(made, write):
@@ -125,10 +129,12 @@ def test_a_faulty_xml_is_explained(made, write, content, message):
 def test_features_follow_the_order_at_fit_and_need_no_labels(made, write):
     write(xml("a", "b"), "t.xml")
     path = made(["z real", "x real"], ["{0 6,1 5}"])
-    assert read_features(path, drop=[]).feature_names == ("z", "x")
-    assert read_features(path, drop=[], expected=["x", "z"]).X.toarray().tolist() == [[5, 6]]
+    assert features_of(ParsedFile.parse(path, FileOptions()), drop=[]).feature_names == ("z", "x")
+    assert features_of(
+        ParsedFile.parse(path, FileOptions()), drop=[], expected=["x", "z"]
+    ).X.toarray().tolist() == [[5, 6]]
     with pytest.raises(InputError, match=r"lacks.*'w'"):
-        read_features(path, drop=[], expected=["x", "w"])
+        features_of(ParsedFile.parse(path, FileOptions()), drop=[], expected=["x", "w"])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 from genens.datasets import read
-from genens.datasets.features import read_features
+from genens.datasets.features import features_of
+from genens.datasets.parsed import ParsedFile
+from genens.datasets.table import FileOptions
 from genens.errors import InputError
 
 CLEAN = "size,town,class\n1.5,Zürich,yes\n-2.25,Oslo,no\n,Oslo,\n"
@@ -133,7 +135,9 @@ def test_empty_and_repeated_names(write):
 
 
 def test_features_leave_the_target_unread(write):
-    data = read_features(write("x,Class\n1,-1\n2,0.5\n"), drop=["class", "absent"])
+    data = features_of(
+        ParsedFile.parse(write("x,Class\n1,-1\n2,0.5\n"), FileOptions()), drop=["class", "absent"]
+    )
     assert data.X.to_dict("list") == {"x": [1, 2]}
     assert data.y is None
 
