@@ -23,7 +23,10 @@ def run_diversity(
         file = open_data(data, reading)
         X = features_for(model, file).X
         y = _labels(target_names(model), file, marker_for(model, marker))
-        genens.analyze(model, X, y).to_html(out)
+        analysis = genens.analyze(model, X, y)
+        # The files of suggest count rows from 1, and both must mean the same row.
+        analysis.disputed.index = (analysis.disputed.index + 1).rename("row, from 1")
+        analysis.to_html(out)
     for note in file.notes:
         tell(f"Note: {note}")
     tell(f"Wrote {out}.")

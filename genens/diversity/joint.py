@@ -19,6 +19,8 @@ _ROWS_PER_PATTERN = 10
 # The baseline steadies as the known cells grow, so large tables need few permutations.
 _PERMUTED_CELLS = 100_000
 _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 2, 20
+# It is also a mean over the labels, each of which is permuted on its own.
+_PERMUTED_LABELS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,8 @@ def information(
         "exact" counts whole patterns of predictions. 2 gives lower bounds from a tree of pairs.
         "auto" is exact if ``classes ** agents`` is at most 32, or a tenth of the known rows.
     n_permutations : int, optional
-        For the baseline; 0 leaves it NaN. By default from 20 on small tables to 2 on large ones.
+        For the baseline; 0 leaves it NaN. By default from 20 on small tables to 2 on large ones,
+        and 1 with hundreds of labels.
     random_state : int, Generator or None
 
     Returns
@@ -171,6 +174,7 @@ def _choose_order(order: Order, votes: Votes, truth: np.ndarray) -> int:
 def _choose_permutations(n_permutations: int | None, truth: np.ndarray) -> int:
     if n_permutations is None:
         affordable = _PERMUTED_CELLS // int((truth != UNKNOWN).sum())
-        return min(max(affordable, _FEWEST_PERMUTATIONS), _MOST_PERMUTATIONS)
+        most = min(_MOST_PERMUTATIONS, max(1, _PERMUTED_LABELS // len(truth)))
+        return min(max(affordable, _FEWEST_PERMUTATIONS), most)
     check_integer("n_permutations", n_permutations, 0)
     return n_permutations

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
@@ -13,6 +14,7 @@ from genens.report.point_labels import label_points
 _MOST_WRITTEN_CELLS = 12
 _MOST_TICKS = 50
 _MOST_ARROWS = 25
+_OUTLYING = 5
 
 
 def heat_map(ax: Axes, table: pd.DataFrame, unit: str) -> Axes:
@@ -21,7 +23,10 @@ def heat_map(ax: Axes, table: pd.DataFrame, unit: str) -> Axes:
     values = values[np.ix_(order, order)]
     # The floor keeps identical agents pale, and stops rounding noise from filling the scale.
     top = max(float(np.nanmax(values)), 0.05)
-    mesh = ax.pcolormesh(values, cmap=style.HEAT, vmin=0, vmax=top)
+    # One far-off agent would leave all other cells pale on an even scale.
+    typical = np.nanmedian(values[~np.eye(len(values), dtype=bool)])
+    norm = PowerNorm(0.5 if top > _OUTLYING * max(typical, 0.05) else 1, 0, top)
+    mesh = ax.pcolormesh(values, cmap=style.HEAT, norm=norm)
     ax.figure.colorbar(mesh, ax=ax, label=unit, shrink=0.8).outline.set_visible(False)
     shown = np.arange(0, len(order), -(-len(order) // _MOST_TICKS))
     names = [style.shorten(name, 36) for name in table.index[order[shown]]]
@@ -35,7 +40,7 @@ def heat_map(ax: Axes, table: pd.DataFrame, unit: str) -> Axes:
     if len(order) <= _MOST_WRITTEN_CELLS:
         for (row, column), value in np.ndenumerate(values):
             if row != column:
-                colour = "white" if value > 0.6 * top else style.INK
+                colour = "white" if norm(value) > 0.6 else style.INK
                 place = (column + 0.5, row + 0.5)
                 ax.text(*place, _short(value), ha="center", va="center", size=8, color=colour)
     return ax
@@ -66,7 +71,7 @@ def score_against_diversity(ax: Axes, agents: pd.DataFrame, score: float, metric
     _scatter(ax, points, agents)
     ax.axhline(score, color=style.GREEN, linestyle="--", zorder=0.9, label="the ensemble")
     low, high = points[:, 0].min(), points[:, 0].max()
-    room = max(0.35 * (high - low), 0.02)
+    room = max(0.35 * (high - low), min(0.02, 0.5 * high), 0.001)
     ax.set_xlim(max(low - room, -0.001), high + room)
     ax.margins(y=0.15)
     ax.xaxis.set_major_formatter(_percent)

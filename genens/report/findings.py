@@ -35,7 +35,14 @@ def _is_alike(analysis: Analysis) -> bool:
 
 
 def _percent(share: float) -> str:
-    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+    if 0 < share < 0.0001:
+        return "under 0.01%"
+    return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def _nats(value: float) -> str:
+    """With many rare labels, everything is a few thousandths."""
+    return f"{value:.4f}" if 0 < value < 0.01 else f"{value:.3f}"
 
 
 def _difference(analysis: Analysis) -> str:
@@ -45,7 +52,7 @@ def _difference(analysis: Analysis) -> str:
         f"The {len(analysis.agents)} agents {verdict}: {who} decide "
         f"{_percent(analysis.pairs.disagreement.mean())} of the "
         f"{'yes-or-no labels' if analysis.multilabel else 'rows'} differently, and their "
-        f"probabilities are {analysis.pairs.kl.mean():.3f} nats apart."
+        f"probabilities are {_nats(analysis.pairs.kl.mean())} nats apart."
     )
 
 
@@ -92,10 +99,12 @@ def _information(analysis: Analysis) -> str:
     assert analysis.information is not None
     terms = analysis.information
     how = "Together" if terms["order"] >= len(analysis.agents) else "Counted in pairs,"
+    label = "an average label" if analysis.multilabel else "the label"
     return (
-        f"{how} their decisions hold {terms['joint']:.3f} of the label's "
-        f"{terms['target_entropy']:.3f} nats. The best one alone holds "
-        f"{analysis.agents.relevance.max():.3f}, and chance would give {terms['baseline']:.3f}."
+        f"{how} their decisions hold {_nats(terms['joint'])} of {label}'s "
+        f"{_nats(terms['target_entropy'])} nats. The best one alone holds "
+        f"{_nats(analysis.agents.relevance.max())}, and chance would give "
+        f"{_nats(terms['baseline'])}."
     )
 
 

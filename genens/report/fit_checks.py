@@ -21,7 +21,7 @@ class Outcomes:
         The classes; or "no" and "yes".
     actual, predicted : ndarray of shape (entries,)
         Positions in ``names``.
-    stated, happened : ndarray of shape (entries,)
+    stated, happened : ndarray of shape (tested entries,)
         The probability of the predicted class, or of the label; and whether it came true.
     """
 
@@ -38,11 +38,16 @@ class Outcomes:
         truth: np.ndarray,
         names: list[Any],
         scores: np.ndarray | None = None,
+        tested: np.ndarray | None = None,
     ) -> Self:
-        """``scores`` are what the decision maximizes, if that is not ``proba``."""
+        """``scores`` are what the decision maximizes, if that is not ``proba``.
+
+        Only the rows marked ``tested``, by default all, have a ``stated`` probability.
+        """
         actual, predicted = truth.argmax(1), (proba if scores is None else scores).argmax(1)
         stated = proba[np.arange(len(proba)), predicted]
-        return cls(names, actual, predicted, stated, actual == predicted)
+        kept = slice(None) if tested is None else tested
+        return cls(names, actual, predicted, stated[kept], (actual == predicted)[kept])
 
     @classmethod
     def of_labels(cls, proba: np.ndarray, truth: np.ndarray) -> Self:
@@ -82,6 +87,14 @@ class Outcomes:
         low, high = np.transpose(list(map(interval, hits, counts)))
         shares = {"stated": stated / counts, "happened": hits / counts}
         return pd.DataFrame({"count": counts, **shares, "low": low, "high": high})
+
+
+def only_label_of_its_class(truth: np.ndarray) -> np.ndarray:
+    """Mark those rows of one-hot ``truth``. They cannot be held out, and are recorded as misses.
+
+    Their recorded probabilities are made up, so no measure of probabilities may read them.
+    """
+    return truth.sum(0)[truth.argmax(1)] == 1
 
 
 def interval(hits: float, count: float) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from genens.report import fit_figures, fit_wording
-from genens.report.fit_checks import SURE, Outcomes, interval
+from genens.report.fit_checks import SURE, Outcomes, interval, only_label_of_its_class
 from genens.report.fit_summary import Summary
 from genens.report.page import render
 from genens.report.style import shorten
@@ -53,7 +53,8 @@ def _outcomes(summary: Summary, held_out: Any, decision_scores: Scores) -> Outco
     if summary["multilabel"]:
         return Outcomes.of_labels(proba, truth)
     names = [entry["name"] for entry in summary["classes"]]
-    return Outcomes.of_classes(proba, truth, names, decision_scores(proba))
+    tested = ~only_label_of_its_class(np.asarray(held_out.truth))[scored]
+    return Outcomes.of_classes(proba, truth, names, decision_scores(proba), tested)
 
 
 def _verdict(summary: Summary) -> str:

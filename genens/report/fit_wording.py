@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from genens.datasets.table import listed
 from genens.report.fit_summary import Summary
 
 _MOST_SHARES = 10
@@ -102,4 +103,16 @@ def is_remarkable(column: Summary) -> bool:
 
 
 def notes(summary: Summary) -> list[str]:
-    return [*summary["model_notes"], *summary["reader_notes"]]
+    return [*summary["model_notes"], *_untested(summary), *summary["reader_notes"]]
+
+
+def _untested(summary: Summary) -> list[str]:
+    if summary["multilabel"]:
+        return []
+    classes = summary["classes"]
+    names = [str(each["name"]) for each in classes if each["labels"] == 1 and each["recall"] == 0]
+    if not names:
+        return []
+    return [
+        f"A class with one label cannot be tested, so its row counts as a miss: {listed(names)}."
+    ]

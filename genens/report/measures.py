@@ -8,6 +8,7 @@ import pandas as pd
 
 from genens import diversity
 from genens.data.table import chunks
+from genens.ensembles.class_weights import ClassWeights
 from genens.metrics import macro_average_precision
 from genens.report.predictions import Predictions, Sample
 from genens.report.sources import Source
@@ -64,17 +65,19 @@ def skill(source: Source, held_out: Predictions, truth: np.ndarray) -> Skill:
     classic = diversity.pairwise_measures(P, y, multilabel=multilabel)
     terms = ("relevance", "redundancy", "conditional_redundancy", "joint", "baseline")
     totals = {name: getattr(information, name) for name in (*terms, "target_entropy", "order")}
-    totals["consensus_loss"] = diversity.consensus_information_loss(
-        P, y, held_out.consensus, multilabel=multilabel
+    # consensus_information_loss would count the agents' decisions all over again.
+    kept = diversity.information(
+        held_out.consensus[None], y, n_permutations=0, multilabel=multilabel
     )
+    totals["consensus_loss"] = information.joint - kept.joint
     losses = {
         "Brier": diversity.brier_decomposition(P, y, source.trust, multilabel=multilabel),
         "log": diversity.log_loss_decomposition(P, y, source.trust, multilabel=multilabel),
     }
     return Skill(
         n_rows=len(y),
-        scores=np.array([_score(vote, y) for vote in P]),
-        consensus_score=_score(held_out.consensus, y),
+        scores=np.array([_score(source.weights.reweight(vote), y, source.weights) for vote in P]),
+        consensus_score=_score(held_out.consensus, y, source.weights),
         relevance=np.asarray(information.agent_relevance),
         pairs={
             "kappa": classic.kappa,
@@ -99,9 +102,10 @@ def mean_to_others(matrix: np.ndarray) -> np.ndarray:
     return matrix.sum(axis=1) / (len(matrix) - 1)
 
 
-def _score(proba: np.ndarray, y: np.ndarray) -> float:
+def _score(proba: np.ndarray, y: np.ndarray, weights: ClassWeights) -> float:
     if y.ndim == 1:
-        return float(np.mean(proba.argmax(axis=1) == y))
+        hits = weights.decision_scores(proba).argmax(axis=1) == y
+        return float(np.average(hits, weights=weights.row_weights(y)))
     return macro_average_precision(y, proba) if (y == 1).any() else np.nan
 
 
@@ -136,7 +140,7 @@ def _disputed(sample: Sample, fitted: Predictions, per_row: np.ndarray) -> pd.Da
         table["most_disputed_label"] = names[column]
         said = [_tally(np.where(own > 0.5, "yes", "no")) for own in votes[:, each, column].T]
     else:
-        column = consensus.argmax(axis=1)
+        column = source.weights.decision_scores(consensus).argmax(axis=1)
         table["consensus"] = names[column]
         said = [_tally(names[chosen]) for chosen in votes.argmax(axis=2).T]
     table |= {"probability": consensus[each, column], "votes": np.array(said)}

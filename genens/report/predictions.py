@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 from genens.data.table import chunks
 from genens.errors import InputError
 from genens.progress import track
+from genens.report.fit_checks import only_label_of_its_class
 from genens.report.sources import ScikitSource, Source
 
 # Beyond this many probabilities, a sample of the rows stands for the table.
@@ -89,20 +90,28 @@ class Sample:
                 f"Labelled rows that the model did not train on ({usable.sum():,}) are scored by "
                 "the fitted agents."
             )
-        if trained.any():
-            stored = getattr(self.source.model, "_held_out", None)
-            if stored is not None:
-                usable |= self._use_stored(fitted, trained, origins, stored)
-            elif self._can_refit():
-                usable |= self._cross_validate(fitted, trained, origins)
+        stored = getattr(self.source.model, "_held_out", None)
+        if trained.any() and stored is not None:
+            usable |= self._use_stored(fitted, trained, origins, stored)
+        elif trained.any() and self._can_refit():
+            usable |= self._cross_validate(fitted, trained, origins)
         if left_out := (labeled & ~usable).sum():
+            remark = (
+                "The only label of a class has none, nor has a row that was selected as hard."
+                if stored is not None or self._can_refit()
+                else "Give the whole training table, or new rows."
+            )
             self.notes.append(
-                f"Labelled training rows without a held-out prediction ({left_out:,}) are left "
-                "out of the measures that need labels."
-                + ("" if self._can_refit() else " Give the whole training table, or new rows.")
+                f"Labelled training rows without a fair held-out prediction ({left_out:,}) are "
+                f"left out of the measures that need labels. {remark}"
             )
         if not usable.any():
             return None
+        if self.source.weights.prior is not None:
+            self.notes.append(
+                "Accuracy is reweighted to the class prior, as in the model's estimate. The "
+                "losses and the information take the labels in the shares in which they come."
+            )
         return fitted if usable.all() else fitted.take(usable)
 
     def _origins(self, training: bool | None) -> np.ndarray:
@@ -132,7 +141,12 @@ class Sample:
         self, fitted: Predictions, trained: np.ndarray, origins: np.ndarray, stored: Any
     ) -> np.ndarray:
         at = pd.Index(np.asarray(stored.rows)).get_indexer(origins[fitted.rows])
-        found = trained & (at >= 0)
+        fair = np.asarray(stored.scored)
+        if not self.source.codec.multilabel:
+            fair = fair & ~only_label_of_its_class(np.asarray(stored.truth))
+        found = trained & (at >= 0) & fair[at]
+        if not found.any():
+            return found
         fitted.votes[:, found] = np.asarray(stored.votes)[:, at[found]]
         fitted.consensus[found] = np.asarray(stored.proba)[at[found]]
         self.notes.append(
@@ -150,6 +164,8 @@ class Sample:
         folds[seen] = _deal(origins[seen], self.truth[seen])
         own = np.where(trained, folds[fitted.rows], -1)
         used = np.unique(own[own >= 0]).tolist()
+        if not used:
+            return own >= 0
         for fold in track("Refitting without each fold's labels", used):
             refitted = self.source.refit(self.X, self.truth, seen & (folds != fold))
             if (refitted.names, len(refitted.columns)) != (

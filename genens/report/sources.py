@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from genens.agents.start import kind_of
 from genens.data.targets import TargetCodec, known_cells
+from genens.ensembles.class_weights import ClassWeights
 from genens.ensembles.ensemble import Ensemble
 from genens.errors import InputError
 
@@ -38,6 +39,7 @@ class Source(ABC):
     trust: np.ndarray
     codec: TargetCodec
     marker: Any
+    weights = ClassWeights()
 
     @abstractmethod
     def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -73,6 +75,7 @@ class GenensSource(Source):
     def __init__(self, model: Any) -> None:
         self.model, self.codec, self.marker = model, model._codec, model.unlabeled_marker
         self.names, self.kinds = list(model.agent_names_), list(model.agent_kinds_)
+        self.weights = getattr(model, "_weights", self.weights)
         trust = getattr(model._predictor, "trust", None)
         self.trust = _shares(None if trust is None else trust.combiner.trust.tolist(), self.names)
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,14 @@ def test_a_table_without_labels_is_analysed_without_them(table, given, capsys):
 def test_the_input_is_not_overwritten(capsys):
     assert diversity(X, out="data.csv") == 2
     assert "would overwrite an input" in capsys.readouterr().err
+
+
+def test_rows_are_numbered_as_suggest_numbers_them(tmp_path):
+    assert diversity(X) == 0
+    proba = genens.load_model("model.genens").agent_proba(X)
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    first = re.search(r'<th scope="row">(\d+)</th>', page)[1]
+    assert int(first) == 1 + genens.diversity.jensen_shannon(proba).argmax()
 
 
 def test_the_table_is_parsed_once(monkeypatch):

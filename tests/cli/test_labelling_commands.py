@@ -148,3 +148,14 @@ def test_the_loop_on_a_sparse_file_with_several_labels(folder, tmp_path):
     assert fit(folder, tmp_path, "--labels", labels, data=data, target="a,b") == 0
     assert (summary(tmp_path)["labeled"], summary(tmp_path)["selected"]) == (22, 2)
     assert genens.load_model(tmp_path / "model.genens").transduction_[sheet["row"][0] - 1, 0] == 1
+
+
+def test_a_class_with_one_label_is_explained_and_tests_no_probability(folder, tmp_path):
+    table = pd.read_csv(folder / "data.csv").replace("todo", None)
+    table.loc[0, "kind"] = "owl"
+    table.to_csv(tmp_path / "owl.csv", index=False)
+    assert fit(folder, tmp_path, data=tmp_path / "owl.csv") == 0
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "its row counts as a miss: &#39;owl&#39;" in page
+    assert summary(tmp_path)["estimate"]["n_rows"] == 21
+    assert "of the 20 held-out rows" in page

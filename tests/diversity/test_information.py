@@ -122,3 +122,10 @@ def test_ranking_follows_the_greedy_rule():
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         information(*XOR, **bad)
+
+
+def test_hundreds_of_labels_are_permuted_once_each():
+    rng = np.random.default_rng(0)
+    P, Y = rng.random((2, 10, 210)), rng.integers(2, size=(10, 210))
+    default, once = (information(P, Y, multilabel=True, n_permutations=n) for n in (None, 1))
+    assert default.baseline == once.baseline == pytest.approx(default.joint, abs=0.03)

@@ -22,7 +22,7 @@ from genens import (
     datasets,
 )
 from genens.report import predictions
-from genens.report.diversity_plots import classical_scaling
+from genens.report.diversity_plots import classical_scaling, heat_map
 from tests.tables import blobs, keep, tagged
 
 X, y = blobs(150)
@@ -155,3 +155,10 @@ def test_bad_input_is_explained(subspaces):
 def test_importing_genens_leaves_matplotlib_alone():
     code = "import sys, genens; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_one_far_agent_does_not_bleach_the_heat_map():
+    kl = 0.5 * (1 - np.eye(8))
+    kl[0, 1] = 9
+    mesh = heat_map(Figure().subplots(), pd.DataFrame(kl), "nats").collections[0]
+    assert mesh.norm(0.5) > 0.2

@@ -89,3 +89,35 @@ def test_a_multilabel_forest():
     words, Y = tagged(100)
     model = RandomForestClassifier(3, random_state=0).fit(words, Y)
     assert analyze(model, words, Y).score < analyze(model, words, Y, training=False).score
+
+
+def judged(y, selected=None, **settings):
+    values, _ = blobs(150, gap=2)
+    agents = [NaiveBayes(max_iter=3), LogisticRegression()]
+    model = AgreementEnsemble(agents, agreement_weight=0, random_state=0, **settings)
+    return model, analyze(model.fit(values, y, selected=selected), values, y)
+
+
+def test_the_forced_miss_of_a_class_with_one_label_is_no_loss():
+    y = keep(blobs(150, gap=2)[1], 41)
+    y[0] = 7
+    model, analysis = judged(y)
+    assert analysis.n_scored == 40
+    assert analysis.score == pytest.approx(model.estimate_.value * 41 / 40)
+    record = model._held_out
+    losses = -np.log(np.sum(record.votes * record.truth, axis=2)[:, 1:]).mean(axis=1)
+    assert analysis.losses.loc["log", "members"] == pytest.approx(analysis.agents.trust @ losses)
+
+
+def test_selected_rows_are_not_scored():
+    model, analysis = judged(keep(blobs(150, gap=2)[1], 50), selected=np.arange(40, 50))
+    assert (analysis.n_scored, analysis.score) == (40, model.estimate_.value)
+
+
+@pytest.mark.parametrize("settings", [{"class_prior": [0.8, 0.1, 0.1]}, {"decision": "balanced"}])
+def test_scores_follow_the_prior_and_the_decision(settings):
+    y = blobs(150, gap=2)[1]
+    y[(np.arange(150) > 60) | ((np.arange(150) > 15) & (y == 0))] = -1
+    model, analysis = judged(y, **settings)
+    assert analysis.score == pytest.approx(model.estimate_.value)
+    assert analysis.agents.score.to_dict() == pytest.approx(model.leaderboard().before.to_dict())
