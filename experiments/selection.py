@@ -1,14 +1,10 @@
-"""Five SPODEs chosen by information, by accuracy and at random, beside all of them.
-
-Run with ``python -m experiments.selection [TABLE ...]``.
-"""
-
-import sys
+"""Five SPODEs chosen by information, by accuracy and at random, beside all of them."""
 
 import numpy as np
 import pandas as pd
 
 from experiments.protocol import SEEDS, TARGET, error, load_table, split
+from experiments.results_page import markdown, write_page
 from genens import SPODE, SelectionEnsemble
 
 # Tables with at most 20 columns: a pool costs the square of that number.
@@ -28,10 +24,10 @@ N_SELECT = 5
 RANDOM_DRAWS = 50
 
 
-def errors(table: pd.DataFrame, seed: int) -> dict[str, float]:
+def errors(table: pd.DataFrame, weight: float, seed: int) -> dict[str, float]:
     visible, truth = split(table, seed)
     X, y = visible.drop(columns=TARGET), visible[TARGET]
-    pool = [(name, SPODE(name, random_state=seed)) for name in X if X[name].nunique() > 1]
+    pool = [(name, SPODE(name, unlabeled_weight=weight)) for name in X if X[name].nunique() > 1]
     found = {}
     for method, criterion in {"information": "information", "most accurate": "cv"}.items():
         model = SelectionEnsemble(pool, N_SELECT, criterion=criterion, random_state=seed).fit(X, y)
@@ -47,15 +43,14 @@ def errors(table: pd.DataFrame, seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    means = {}
-    for name in sys.argv[1:] or TABLES:
-        table = load_table(name)
-        means[name] = pd.DataFrame([errors(table, seed) for seed in SEEDS]).mean()
-        print(name, means[name].round(2).to_dict(), file=sys.stderr)
-    results = pd.DataFrame(means).T
-    summary = pd.DataFrame({"mean": results.mean(), "mean rank": results.rank(axis=1).mean()}).T
-    print(pd.concat([results, summary]).round(2).to_string())
-    print(f"Lowest mean error: {results.mean().idxmin()}")
+    page = ["Error in percent at 100 labels; random is the mean of 50 draws."]
+    for title, weight in {"Supervised SPODEs": 0, "Semi-supervised SPODEs": 1}.items():
+        runs = {name: [errors(load_table(name), weight, seed) for seed in SEEDS] for name in TABLES}
+        results = pd.DataFrame({name: pd.DataFrame(own).mean() for name, own in runs.items()}).T
+        summary = pd.DataFrame({"mean": results.mean(), "mean rank": results.rank(axis=1).mean()}).T
+        table = markdown(pd.concat([results, summary]).round(1))
+        page += [f"## {title}", table, f"Lowest mean error: {results.mean().idxmin()}."]
+    write_page("selection", "Choosing five SPODEs", page)
 
 
 if __name__ == "__main__":

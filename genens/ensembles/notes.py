@@ -10,7 +10,7 @@ def fit_notes(too_few: bool, has_folds: bool, has_unlabeled: bool) -> list[str]:
     notes = []
     if too_few:
         notes.append(
-            f"There is no estimate, and all agents are trusted alike: that needs {FEWEST_ROWS} "
+            f"There is no estimate, and all votes count alike: that needs {FEWEST_ROWS} "
             "labelled rows in classes that have at least two labels each."
         )
     elif not has_folds:
