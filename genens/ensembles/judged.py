@@ -121,7 +121,7 @@ class JudgedEnsemble(Ensemble):
         if folds.n_folds and can_score:
             scorer = scorer_for(targets, self._codec, self._weights)
             scores = [scorer.score(vote[scored]) for vote in votes]
-            self.estimate_ = scorer.estimate(proba[scored])
+            self.estimate_ = scorer.estimate(proba[scored], len(problem) - len(scored))
             if with_twin and has_unlabeled:
                 for _ in track("Fitting without the unlabelled rows", range(1)):
                     twin = run(problem.take(problem.labeled_rows))

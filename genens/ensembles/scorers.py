@@ -14,6 +14,8 @@ from genens.metrics import Ranking
 
 _Z = float(stats.norm.ppf(0.95))
 _BOOTSTRAP_DRAWS = 40
+# Folds share most of their training rows, so their errors go together.
+_SHARED_TRAINING = 1.25
 
 
 def scorer_for(
@@ -39,7 +41,7 @@ class AccuracyScorer:
     def score(self, proba: Tensor) -> float:
         return float(np.average(self._hits(proba), weights=self._row_weights))
 
-    def estimate(self, proba: Tensor) -> Estimate:
+    def estimate(self, proba: Tensor, n_unlabeled: int) -> Estimate:
         hits, classes = self._hits(proba), self._codec.classes
         labels = np.bincount(self._truth, minlength=len(classes))
         recall = np.bincount(self._truth, hits, len(classes)) / np.where(labels, labels, np.nan)
@@ -47,7 +49,7 @@ class AccuracyScorer:
             {"labels": labels, "recall": recall}, pd.Index(classes, name="class")
         )
         value, effective_rows = self.score(proba), self._row_weights.sum()
-        low, high = _wilson(value, effective_rows)
+        low, high = _wilson(value, effective_rows / _inflation(effective_rows, n_unlabeled))
         baseline = float(np.bincount(self._truth, self._row_weights).max() / effective_rows)
         return Estimate("accuracy", value, low, high, baseline, len(hits), per_class)
 
@@ -84,7 +86,7 @@ class PrecisionScorer:
     def score(self, proba: Tensor) -> float:
         return self._macro(self._ranking(proba).average_precision())
 
-    def estimate(self, proba: Tensor) -> Estimate:
+    def estimate(self, proba: Tensor, n_unlabeled: int) -> Estimate:
         precision, positives = self._ranking(proba).average_precision(), self._present.sum(0)
         found = (self._present & (self._codec.probabilities(proba) > 0.5)).sum(0)
         recall = found / np.where(positives > 0, positives, np.nan)
@@ -92,7 +94,8 @@ class PrecisionScorer:
             {"labels": positives, "recall": recall, "average_precision": precision},
             pd.Index(self._codec.names, name="label"),
         )
-        value, margin = self._macro(precision), _Z * float(self._bootstrap(proba).std(ddof=1))
+        variance = self._bootstrap(proba).var(ddof=1) * _inflation(len(proba), n_unlabeled)
+        value, margin = self._macro(precision), _Z * float(np.sqrt(variance))
         baseline = self._macro(positives / self._known.sum(0).clip(1))
         interval = (max(0.0, value - margin), min(1.0, value + margin))
         return Estimate(
@@ -103,6 +106,14 @@ class PrecisionScorer:
         gain = self.score(proba) - self.score(twin)
         margin = _Z * (self._bootstrap(proba) - self._bootstrap(twin)).std(ddof=1)
         return _effect(self.score(twin), gain, gain - margin, gain + margin)
+
+
+def _inflation(n_scored: float, n_unlabeled: int) -> float:
+    """Return how much more the gap to the true score varies than a mean of independent rows.
+
+    The true score is itself a mean over the unlabelled rows, which at most doubles the variance.
+    """
+    return _SHARED_TRAINING + (min(1.0, n_scored / n_unlabeled) if n_unlabeled else 0.0)
 
 
 def _effect(supervised: float, gain: float, low: float, high: float) -> UnlabeledEffect:

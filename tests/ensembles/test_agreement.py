@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import jensenshannon
-from scipy.stats import binomtest
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import MultinomialNB
@@ -57,8 +56,10 @@ def test_the_estimate_is_near_the_truth_and_has_wilsons_interval():
     model = fit(X, keep(y, 150))
     estimate = model.estimate_
     assert estimate.value == pytest.approx(model.score(X[150:], y[150:]), abs=0.06)
-    expected = binomtest(round(estimate.value * 150), 150).proportion_ci(0.9, "wilson")
-    assert (estimate.low, estimate.high) == pytest.approx(expected)
+    # Wilson's bounds lie 1.645 of their own standard errors from the score.
+    for bound in (estimate.low, estimate.high):
+        error = np.sqrt(bound * (1 - bound) * (1.25 / 150 + 1 / 850))
+        assert abs(bound - estimate.value) == pytest.approx(1.645 * error, rel=1e-3)
     assert estimate.per_class.labels.tolist() == [50, 50, 50]
     assert estimate.per_class.recall.mean() == pytest.approx(estimate.value)
 
