@@ -9,10 +9,13 @@ import torch
 
 from genens.agents.protocol import Guide
 from genens.data.problem import Problem, Replicas
-from genens.data.table import CHUNK_ELEMENTS, chunks
+from genens.data.table import chunks
 from genens.data.views import ModelledView
 from genens.inference.em import Block
 from genens.inference.program import Observations
+
+# Smaller blocks leave the threads of a matrix product too little to share.
+_BLOCK_ELEMENTS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +60,7 @@ class Evidence:
             groups.append(np.setdiff1d(self.problem.unlabeled_rows, groups[0], assume_unique=True))
         width = max(width, self.n_models * self.problem.n_classes)
         # A block's statistics are as large as the parameters, so small blocks would gain nothing.
-        elements = max(CHUNK_ELEMENTS, self.n_models * self.problem.n_classes * self.n_features)
+        elements = max(_BLOCK_ELEMENTS, self.n_models * self.problem.n_classes * self.n_features)
         return [
             partial(self._block, rows[part], unlabeled_weight, guide)
             for rows in groups
