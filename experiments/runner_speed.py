@@ -1,6 +1,6 @@
 """The study runner's overhead per cell, and the speed-up of two jobs beside plain joblib.
 
-Usage: python experiments/runner_speed.py [CHEAP_CELLS] [SLOW_CELLS]
+Usage: python -m experiments.runner_speed [CHEAP_CELLS] [SLOW_CELLS]
 """
 
 import sys
