@@ -1,0 +1,29 @@
+"""The largest input that genens accepts. Beyond these, a mistake is likelier than real data."""
+
+from dataclasses import dataclass
+
+from genens.errors import InputError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    what: str
+
+    def check(self, count: int, subject: str, advice: str = "") -> None:
+        """Refuse a ``count`` past the limit. ``subject`` names what has that many."""
+        if count > self.most:
+            raise InputError(
+                f"{subject} has more than {self.most:,} {self.what}, the most that genens takes. "
+                f"{advice}".rstrip()
+            )
+
+
+COLUMNS = Limit(100_000, "columns")
+SPARSE_COLUMNS = Limit(5_000_000, "sparse columns")
+CLASSES = Limit(2_000, "classes")
+LABELS = Limit(20_000, "labels")
+CATEGORIES = Limit(1_000_000, "categories")
+LINE_LENGTH = Limit(50_000_000, "characters in a line")
+DECOMPRESSED_SIZE = Limit(4_000_000_000, "bytes once decompressed")
+STUDY_CELLS = Limit(1_000_000, "cells")
