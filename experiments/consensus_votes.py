@@ -1,6 +1,6 @@
 """Balanced accuracy of the majority vote and the RBM on real classifiers' votes, without labels.
 
-Run as ``GENENS_DATA=<folder> python experiments/consensus_votes.py``.
+Run as ``GENENS_DATA=<folder> python -m experiments.consensus_votes``.
 """
 
 import os

@@ -5,6 +5,9 @@ import pandas as pd
 from scipy.special import entr
 
 _CHUNK_ELEMENTS = 2**22
+# One table for all pairs grows with the square of this. With many classes, pairs go one by one.
+_MOST_INDICATORS = 2048
+_MANY_CLASSES = 32
 
 
 def entropy(codes: np.ndarray) -> float:
@@ -36,6 +39,8 @@ def mutual_information(decisions: np.ndarray) -> np.ndarray:
     # One indicator per class that an agent ever predicts: its Gram matrix holds every table.
     seen = [np.flatnonzero(np.bincount(decided)) for decided in decisions]
     sizes = np.array([len(classes) for classes in seen])
+    if sizes.sum() > _MOST_INDICATORS and sizes.mean() > _MANY_CLASSES:
+        return np.stack([relevance(decisions, decided) for decided in decisions])
     owner = np.repeat(np.arange(len(decisions)), sizes)
     value = np.concatenate(seen).astype(decisions.dtype)[:, None]
     counts = np.zeros((len(owner), len(owner)))

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,11 @@ class ModelKL:
 
 
 def model_kl(
-    models: Any, *, method: str = "auto", n_samples: int = 2000, random_state: Any = 0
+    models: Any,
+    *,
+    method: Literal["auto", "monte-carlo"] = "auto",
+    n_samples: int = 2000,
+    random_state: Any = 0,
 ) -> ModelKL:
     """Return the KL divergence between each pair of agents' joints ``p(x, class)``.
 

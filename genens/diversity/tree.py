@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.special import logsumexp
 
-from genens.diversity.counting import conditional_information, entropy
+from genens.diversity.counting import conditional_information, entropy, patterns
 
 
 def tree_bounds(decisions: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -28,15 +28,20 @@ def _parents(dependence: np.ndarray) -> np.ndarray:
 
 def _log_loss(decisions: np.ndarray, truth: np.ndarray, parents: np.ndarray) -> float:
     _, truth, totals = np.unique(truth, return_inverse=True, return_counts=True)
-    width, n_classes = int(decisions.max()) + 1, len(totals)
     scores = np.tile(np.log(totals), (len(truth), 1))
     for decided, parent in zip(decisions, parents, strict=True):
-        cell = decided.astype(np.int64)
-        if parent >= 0:
-            cell += width * decisions[parent].astype(np.int64)
-        counts = np.bincount(cell * n_classes + truth, minlength=width**2 * n_classes)
-        counts = counts.reshape(width, width, n_classes)
+        given = decisions[parent].astype(np.int64) if parent >= 0 else np.zeros_like(truth)
+        # Only pairs that occur get a row: all of them would take classes ** 3 cells.
+        pair = patterns(np.stack([given, decided]))
+        given_of_pair = np.empty(pair.max() + 1, np.int64)
+        given_of_pair[pair] = given
+        counts = _count_by_class(pair, truth, len(totals))
+        among = _count_by_class(given, truth, len(totals))[given_of_pair]
         with np.errstate(divide="ignore"):
-            table = np.log(counts / counts.sum(1, keepdims=True).clip(1))
-        scores += table.reshape(-1, n_classes).take(cell, axis=0)
+            scores += np.log(counts / among.clip(1)).take(pair, axis=0)
     return float((logsumexp(scores, axis=1) - scores[np.arange(len(truth)), truth]).mean())
+
+
+def _count_by_class(codes: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
+    cells = (codes.max() + 1) * n_classes
+    return np.bincount(codes * n_classes + truth, minlength=cells).reshape(-1, n_classes)

@@ -8,6 +8,7 @@ from sklearn.metrics import mutual_info_score
 from genens import InputError
 from genens.diversity import consensus_information_loss, information, pairwise_information
 from genens.diversity.ranking import rank_by_information
+from tests.capped import run_capped
 
 LN2 = np.log(2)
 XOR = np.eye(2)[[[0, 0, 1, 1], [0, 1, 0, 1]]], [0, 1, 1, 0]
@@ -129,3 +130,20 @@ def test_hundreds_of_labels_are_permuted_once_each():
     P, Y = rng.random((2, 10, 210)), rng.integers(2, size=(10, 210))
     default, once = (information(P, Y, multilabel=True, n_permutations=n) for n in (None, 1))
     assert default.baseline == once.baseline == pytest.approx(default.joint, abs=0.03)
+
+
+def test_pairs_with_hundreds_of_classes_match_scikit_learn():
+    decisions, _ = noisy(agents=6, rows=1500, classes=500)
+    found = pairwise_information(np.eye(500, dtype=np.float32)[decisions]).mutual
+    assert found[1] == pytest.approx([mutual_info_score(decisions[1], row) for row in decisions])
+
+
+def test_a_thousand_classes_fit_in_little_memory():
+    code = """
+import numpy as np
+from genens.diversity import information
+y = np.arange(2000) % 1000
+P = np.broadcast_to(np.eye(1000, dtype=np.float32)[y], (3, 2000, 1000))
+print(information(P, y, n_permutations=0).joint)
+"""
+    assert float(run_capped(code)) == pytest.approx(np.log(1000))
