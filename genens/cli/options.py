@@ -33,12 +33,15 @@ class Reading:
         The text encoding, such as utf-8 or cp1252.
     header
         Whether the first row names the columns.
+    sheet
+        The name of a workbook's sheet. Needed only if several hold a table.
     """
 
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    sheet: str | None = None
 
 
 @Parameter(name="*", group="How to open MODEL")

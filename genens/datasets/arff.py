@@ -1,6 +1,7 @@
-"""Weka, Mulan and MEKA files as features and targets."""
+"""Weka, Mulan, MEKA and KEEL files as features and targets."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,23 +9,29 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.datasets.arff_header import Attribute, Header, read_header
+from genens.datasets.arff_header import Attribute, Header, check_attribute_count, read_header
 from genens.datasets.arff_rows import Matrix, read_rows
-from genens.datasets.opening import read_text
-from genens.datasets.table import Columns, FileOptions, TextTable, listed
-from genens.datasets.target import note_minus_one, read_classes, read_labels
+from genens.datasets.column import Column
+from genens.datasets.opening import lines_of
+from genens.datasets.table import Columns, TextTable, check_width, listed
+from genens.datasets.target import (
+    check_classes,
+    note_absent_marker,
+    note_minus_one,
+    read_classes,
+    read_labels,
+)
 from genens.errors import InputError
 
 # A sparse file with categories or text becomes a DataFrame only up to this size.
 _MOST_DENSE_CELLS = 50_000_000
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLE_NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(?:\.0)?")
 
 
-def read_arff(path: Path, options: FileOptions, notes: list[str]) -> "ArffTable":
-    if (options.separator, options.decimal, options.header) != (None, None, None):
-        notes.append("An ARFF file has a fixed layout, so only --encoding applies to it.")
-    lines = read_text(path, options.encoding, notes).split("\n")
-    header = read_header(path, lines)
+def read_arff(path: Path, text: str, suffix: str, notes: list[str]) -> "ArffTable":
+    check_attribute_count(path, text)
+    lines = enumerate(lines_of(path, text), 1)
+    header = read_header(path, lines, named_arff=suffix == ".arff")
     cells, numbers = read_rows(path, lines, header, notes)
     return ArffTable(path, [each.name for each in header.attributes], header, cells, numbers)
 
@@ -70,19 +77,22 @@ class ArffTable(Columns):
         ):
             notes.append("Some targets have more than two values; fit one target at a time.")
             return pd.concat([self._classes(at, marker, notes) for at in positions], axis=1)
-        return read_labels(self._as_text(positions), list(range(len(positions))), marker, notes)
+        return read_labels(self.as_text(positions), list(range(len(positions))), marker, notes)
 
     def _classes(self, position: int, marker: object, notes: list[str]) -> pd.Series:
         attribute, name = self.header.attributes[position], self.names[position]
         if attribute.kind != "nominal":
-            return read_classes(self._as_text([position]), 0, marker, notes)
+            return read_classes(self.as_text([position]), 0, marker, notes)
         # Declared values are classes as written, so NA, -1 and case need no guessing.
         classes = pd.Series(_decode(attribute, self._dense([position])[:, 0]), name=name)
         if marker not in ("auto", None):
-            kept = {value: code for value, code in attribute.codes.items() if value != str(marker)}
+            kept = {
+                value: code for value, code in attribute.codes.items() if not _spells(value, marker)
+            }
             if len(kept) == len(attribute.codes):
-                notes.append(f"No cell of {name!r} holds the marker {marker!r}.")
+                note_absent_marker(name, marker, notes)
             classes = classes.cat.set_categories(classes.cat.categories[list(kept.values())])
+        check_classes(self.path, name, classes.nunique())
         if (classes == -1).any():
             note_minus_one(name, notes)
         known = classes.cat.categories
@@ -93,15 +103,20 @@ class ArffTable(Columns):
         return block if isinstance(block, np.ndarray) else block.toarray()
 
     def _frame(self, positions: list[int]) -> pd.DataFrame:
+        check_width(str(self.path), len(positions))
         columns = zip(positions, self._dense(positions).T, strict=True)
         return pd.DataFrame(
             {self.names[at]: _decode(self.header.attributes[at], cells) for at, cells in columns}
         )
 
-    def _as_text(self, positions: list[int]) -> TextTable:
-        frame = self._frame(positions).astype(object).fillna("?")
-        columns = [np.array(list(map(str, frame[name]))) for name in frame]
+    def as_text(self, positions: Sequence[int]) -> TextTable:
+        frame = self._frame(list(positions)).astype(object).fillna("")
+        columns = [Column.of(map(str, cells)) for _, cells in frame.items()]
         return TextTable(self.path, list(frame), columns, self.lines, ".")
+
+
+def _spells(value: str, marker: object) -> bool:
+    return str(marker) in (value, value.removesuffix(".0"))
 
 
 def _decode(attribute: Attribute, cells: np.ndarray) -> np.ndarray | pd.Categorical:
@@ -112,5 +127,8 @@ def _decode(attribute: Attribute, cells: np.ndarray) -> np.ndarray | pd.Categori
     if attribute.kind == "text":
         return np.array([*values, np.nan], dtype=object)[codes]
     # Whole numbers stay numbers, as they would in a CSV file of the same rows.
-    whole = all(_WHOLE_NUMBER.fullmatch(value) for value in values)
-    return pd.Categorical.from_codes(codes, list(map(int, values)) if whole else values)
+    if all(map(_WHOLE_NUMBER.fullmatch, values)):
+        numbers = [int(value.removesuffix(".0")) for value in values]
+        if len(set(numbers)) == len(values):
+            return pd.Categorical.from_codes(codes, numbers)
+    return pd.Categorical.from_codes(codes, values)

@@ -1,4 +1,4 @@
-"""Which attributes are labels: Mulan says so in an XML file, MEKA in the relation's name."""
+"""Which attributes are labels: Mulan lists them in XML, MEKA in the relation, KEEL as outputs."""
 
 import re
 from pathlib import Path
@@ -19,9 +19,10 @@ def declared_labels(path: Path, header: Header, required: bool, notes: list[str]
 
     Unless they are ``required``, labels that the XML lists may be absent from the file.
     """
-    # The XML comes first: a file converted from MEKA may keep a -C that is no longer true.
-    xml = _matching_xml(path)
-    if xml and (names := _label_names(xml)):
+    # The XML comes before -C: a file converted from MEKA may keep one that is no longer true.
+    if header.outputs:
+        return header.outputs
+    if (xml := _matching_xml(path)) and (names := _label_names(xml)):
         labels = _positions(path, header, xml, names, required)
         source = xml.name
     else:
@@ -30,6 +31,15 @@ def declared_labels(path: Path, header: Header, required: bool, notes: list[str]
     if labels:
         notes.append(f"By {source}, {len(labels)} of the attributes are labels.")
     return labels
+
+
+def unlisted(header: Header, notes: list[str]) -> list[int]:
+    """Return the positions of the attributes that a KEEL file calls neither input nor output."""
+    used = {*header.inputs, *header.outputs}
+    positions = [at for at in range(len(header.attributes)) if header.inputs and at not in used]
+    if names := [header.attributes[at].name for at in positions]:
+        notes.append(f"Attributes that are not among the @inputs were left out: {listed(names)}.")
+    return positions
 
 
 def _matching_xml(path: Path) -> Path | None:

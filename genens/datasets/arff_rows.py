@@ -1,42 +1,52 @@
 """The rows of an ARFF file as one matrix of numbers and codes.
 
-Batches of bare numbers are converted at once. Any other batch, and any with a fault, is read
+Batches of plain rows are converted at once. Any other batch, and any with a fault, is read
 line by line, so that every error has one source and knows its line.
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from genens.datasets.arff_header import Header
-from genens.datasets.arff_tokens import LineError, fields, joined, listed_values, tokenise
+from genens.datasets.arff_header import Attribute, Header
+from genens.datasets.arff_tokens import (
+    LineError,
+    count_values,
+    fields,
+    joined,
+    listed_values,
+    tokenise,
+)
+from genens.datasets.column import batches
+from genens.datasets.table import check_width
 from genens.errors import InputError
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
-_BATCH_ROWS = 500
-_NUMBER_BYTES = b"0123456789eE+-.?, \t"
 _PAIR = r" *+[0-9]{1,9}+ ++(?:[0-9eE+.-]++|\?) *+"
 _PLAIN_SPARSE_ROW = re.compile(rf"\{{(?:{_PAIR}(?:,{_PAIR})*+)?\}}")
-_NEEDS_TOKENS = re.compile(r"""['"%{}]""")
 _INDEX = re.compile(r"[0-9]{1,18}")
 _WEIGHT_NOTE = "The weights of the rows were ignored."
 
 
 def read_rows(
-    path: Path, lines: list[str], header: Header, notes: list[str]
+    path: Path, lines: Iterator[tuple[int, str]], header: Header, notes: list[str]
 ) -> tuple[Matrix, np.ndarray]:
     """Return the cells ``(rows, attributes)``, sparse if any row is, and each row's line."""
-    body = enumerate(map(str.strip, lines[header.data_line :]), header.data_line + 1)
-    rows = [(number, line) for number, line in body if line and line[0] != "%"]
-    if not rows:
-        raise InputError(f"{path}, line {header.data_line}: there are no rows after @data.")
+    rows = ((number, row) for number, line in lines if (row := line.strip()) and row[0] != "%")
     reader = _BatchReader(path, header, notes)
-    blocks = [reader.read(rows[at : at + _BATCH_ROWS]) for at in range(0, len(rows), _BATCH_ROWS)]
-    numbers = np.array([number for number, _ in rows])
+    blocks, counted = [], []
+    for batch in batches(rows, len(header.attributes)):
+        blocks.append(reader.read(batch))
+        counted.append([number for number, _ in batch])
+    if not blocks:
+        raise InputError(f"{path}, line {header.data_line}: there are no rows after @data.")
+    numbers = np.concatenate(counted)
     if not any(map(sparse.issparse, blocks)):
         return np.concatenate(blocks), numbers
     cells = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
@@ -56,21 +66,24 @@ class _BatchReader:
 
     def read(self, rows: list[tuple[int, str]]) -> Matrix:
         lines = [line for _, line in rows]
+        if dense := next((number for number, line in rows if line[0] != "{"), None):
+            check_width(f"{self._path}, line {dense}", self._width)
         at_once = self._plain_sparse if lines[0][0] == "{" else self._plain_dense
         try:
             block = at_once(lines)
-        except ValueError:
+        except (ValueError, LineError):
             block = None
         return self._line_by_line(rows) if block is None else block
 
     def _plain_dense(self, lines: list[str]) -> np.ndarray | None:
-        if "".join(lines).encode().translate(None, _NUMBER_BYTES):
+        text = ",".join(lines)
+        uneven = any(line.count(",") != self._width - 1 for line in lines)
+        if uneven or any(mark in text for mark in "%{}") or self._width == 1:
             return None
-        # The blank keeps a signed ? from passing as a number.
-        spelt = [line.replace("?", " nan") for line in lines]
-        block = np.loadtxt(spelt, delimiter=",", ndmin=2)
-        if block.shape[1] != self._width or not self._declared(block, slice(None)):
-            return None
+        cells = text.split(",")
+        block = np.empty((len(lines), self._width))
+        for at, attribute in enumerate(self._attributes):
+            block[:, at] = _encode_column(attribute, cells[at :: self._width])
         return block
 
     def _plain_sparse(self, lines: list[str]) -> sparse.csr_array | None:
@@ -85,7 +98,7 @@ class _BatchReader:
         block = self._assemble(values, columns, sizes)
         return block if block.nnz == len(values) else None
 
-    def _declared(self, values: np.ndarray, columns: np.ndarray | slice) -> bool:
+    def _declared(self, values: np.ndarray, columns: np.ndarray) -> bool:
         is_code = (values >= 0) & (values < self._levels[columns]) & (values == np.floor(values))
         return bool((self._numeric[columns] | is_code | np.isnan(values)).all())
 
@@ -114,15 +127,14 @@ class _BatchReader:
         return np.array(values, float).reshape(len(rows), self._width)
 
     def _dense_row(self, line: str) -> dict[int, str]:
-        cells = [] if _NEEDS_TOKENS.search(line) else list(map(str.strip, line.split(",")))
-        if len(cells) != self._width or not all(cells):
-            cells = listed_values(self._unweighted(tokenise(line)))
-        if len(cells) != self._width:
-            fix = "It may be cut off." if len(cells) < self._width else "Quote values with commas."
+        tokens = self._unweighted(tokenise(line))
+        found = count_values(tokens)
+        if found != self._width:
+            fix = "It may be cut off." if found < self._width else "Quote values with commas."
             raise LineError(
-                f"the row has {len(cells)} values, but {self._width} attributes are declared. {fix}"
+                f"the row has {found} values, but {self._width} attributes are declared. {fix}"
             )
-        return dict(enumerate(cells))
+        return dict(enumerate(listed_values(tokens)))
 
     def _sparse_row(self, line: str) -> dict[int, str]:
         tokens = self._unweighted(tokenise(line))
@@ -150,3 +162,19 @@ class _BatchReader:
         if _WEIGHT_NOTE not in self._notes:
             self._notes.append(_WEIGHT_NOTE)
         return tokens[:-4]
+
+
+def _encode_column(attribute: Attribute, cells: list[str]) -> np.ndarray:
+    """Raise LineError for a cell that is not one whole value, such as half of a quoted one."""
+    codes = {}
+    if attribute.kind == "numeric":
+        with suppress(ValueError):
+            return np.fromiter(map(float, cells), float, len(cells))
+        with suppress(ValueError):
+            spelt = ("nan" if cell.strip() in attribute.blanks else cell for cell in cells)
+            return np.fromiter(map(float, spelt), float, len(cells))
+    for cell in dict.fromkeys(cells):
+        if not (words := tokenise(cell)):
+            raise LineError
+        codes[cell] = attribute.encode(joined(words))
+    return np.fromiter(map(codes.__getitem__, cells), float, len(cells))

@@ -1,6 +1,7 @@
 """The words of one ARFF line: bare, quoted or punctuation."""
 
 import re
+from collections.abc import Iterator
 
 _TOKEN = re.compile(
     r"""[^\s,{}%'"][^\s,{}%]*|[,{}]|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[%'"].*"""
@@ -33,21 +34,21 @@ def unescape(text: str) -> str:
     return _ESCAPE.sub(lambda found: _CONTROLS.get(found[1], found[1]), text)
 
 
-def fields(tokens: list[str]) -> list[list[str]]:
+def fields(tokens: list[str]) -> Iterator[list[str]]:
     """Group tokens between commas. One comma at the very end is harmless."""
-    groups: list[list[str]] = [[]]
+    group: list[str] = []
     for token in tokens:
-        if token == ",":
-            groups.append([])
-        elif token in PUNCTUATION:
+        if token not in PUNCTUATION:
+            group.append(token)
+        elif token != ",":
             raise LineError(f"{token} is out of place. Quote any value that holds a brace.")
+        elif not group:
+            raise LineError("there is nothing before a comma. Write ? for a missing value.")
         else:
-            groups[-1].append(token)
-    if not groups[-1]:
-        groups.pop()
-    if not all(groups):
-        raise LineError("there is nothing before a comma. Write ? for a missing value.")
-    return groups
+            yield group
+            group = []
+    if group:
+        yield group
 
 
 def joined(words: list[str]) -> str:
@@ -59,5 +60,13 @@ def joined(words: list[str]) -> str:
 
 def listed_values(tokens: list[str]) -> list[str]:
     """Return the values of a list that commas or, failing those, blanks separate."""
-    groups = fields(tokens)
-    return [joined(group) for group in groups] if "," in tokens else tokens
+    values = [joined(group) for group in fields(tokens)] if "," in tokens else tokens
+    if not PUNCTUATION.isdisjoint(values):
+        raise LineError("a brace is out of place. Quote any value that holds one.")
+    return values
+
+
+def count_values(tokens: list[str]) -> int:
+    """Return how many values ``listed_values`` would give, without its work."""
+    commas = tokens.count(",")
+    return commas + (tokens[-1] != ",") if commas else len(tokens)

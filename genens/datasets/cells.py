@@ -8,13 +8,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from genens.datasets.numerals import CURRENCIES, MISSING, plain_number, readings
+from genens.datasets.column import BREAK
+from genens.datasets.numerals import BARE_NUMBER, CURRENCIES, MISSING, plain_number, readings
 from genens.datasets.table import TextTable, listed
 from genens.errors import InputError
 
 # Beside numbers these mean "no value"; beside words they may well be categories.
 _DASHES = frozenset({"-", "--", "–", "—", "."})
-_LEADING_ZERO = re.compile(r"\n0[0-9]+\n")
+_LEADING_ZERO = re.compile(rf"{BREAK}0[0-9]+{BREAK}")
+_FRACTION = re.compile(r"[.,][0-9]")
+_EITHER_MARK = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _LARGEST_EXACT = 2**53
 _SAMPLE_CELLS = 1000
 
@@ -33,20 +36,20 @@ class CellReader:
         return pd.DataFrame(columns)
 
     def _column(self, position: int) -> np.ndarray:
-        cells = self._cells(position)
+        column = self._table.columns[position]
+        # Looking at every cell is slow, and needless in a column of bare numbers.
+        if _holds_only_digits(column.text, ".,"):
+            cells, text = column.tolist(), column.text
+        else:
+            cells = ["" if cell in MISSING else cell for cell in self._cells(position)]
+            text = BREAK.join(cells)
         known = list(filter(None, cells))
-        text = "\n" + "\n".join(known) + "\n"
-        # Looking up every cell is slow, and needless in a column of bare numbers.
-        if not _holds_only_digits(text, ".,"):
-            cells = ["" if cell in MISSING else cell for cell in cells]
-            known = list(filter(None, cells))
-            text = "\n" + "\n".join(known) + "\n"
-        if _LEADING_ZERO.search(text) and not re.search(r"[.,][0-9]", text):
+        if not _FRACTION.search(text) and _LEADING_ZERO.search(BREAK + text + BREAK):
             return _spread(cells, {cell: cell for cell in known})
         numbers = self._plain_numbers(position, known, text)
         if numbers is None:
             return self._mixed_column(position, cells, known)
-        return _numeric_column(cells, known, numbers, text)
+        return _numeric_column(cells, known, numbers, not column.has_floats and _is_whole(text))
 
     def _cells(self, position: int) -> list[str]:
         return list(map(str.strip, self._table.columns[position].tolist()))
@@ -57,24 +60,27 @@ class CellReader:
         if not _holds_only_digits(text, mark):
             return None
         try:
-            spelt = known if mark == "." else text[1:-1].replace(",", ".").split("\n")
-            numbers = np.fromiter(map(float, spelt), float)
+            spelt = known if mark == "." else filter(None, text.replace(",", ".").split(BREAK))
+            numbers = np.fromiter(map(float, spelt), float, len(known))
         except ValueError:
             return None
-        # The counts differ if a cell holds a line break.
-        if len(numbers) != len(known) or (mark in text and self._mark(position, known) != mark):
-            return None
-        return numbers
+        certain = mark not in text or (mark == "." and self._table.columns[position].has_floats)
+        return numbers if certain or self._mark(position, known) == mark else None
 
     def _mixed_column(self, position: int, cells: list[str], known: list[str]) -> np.ndarray:
         """Read each distinct cell on its own: words, dressed numbers or both."""
-        options = {cell: self._readings(cell) for cell in dict.fromkeys(known)}
+        distinct = dict.fromkeys(known)
+        has_floats = self._table.columns[position].has_floats
+        floats = set(filter(BARE_NUMBER.fullmatch, distinct if has_floats else ()))
+        options = {
+            cell: {".": cell} if cell in floats else self._readings(cell) for cell in distinct
+        }
         words = {cell: unicodedata.normalize("NFC", cell) for cell in options if not options[cell]}
-        stray = sum(cell in words and cell not in _DASHES for cell in known)
+        stray = sum(map((words.keys() - _DASHES).__contains__, known))
         currencies = set(CURRENCIES) & set("".join(cell for cell in options if options[cell]))
         if len(words) == len(options) or 2 * stray > len(known) or len(currencies) > 1:
             return _spread(cells, {cell: words.get(cell, cell) for cell in options})
-        mark = self._mark(position, known)
+        mark = self._mark(position, [cell for cell in distinct if cell not in floats])
         plain = {
             cell: found.get(mark) or next(iter(found.values()))
             for cell, found in options.items()
@@ -88,7 +94,7 @@ class CellReader:
             return _spread(cells, plain | {cell: words[cell] for cell in words.keys() - _DASHES})
         cells = [plain.get(cell, "") for cell in cells]
         known = list(filter(None, cells))
-        return _numeric_column(cells, known, np.array(known, dtype=float), "".join(known))
+        return _numeric_column(cells, known, np.array(known, float), _is_whole("".join(known)))
 
     def _readings(self, cell: str) -> dict[str, str]:
         if self._decimal is None:
@@ -120,7 +126,7 @@ class CellReader:
 
     @cached_property
     def _mark_elsewhere(self) -> str | None:
-        samples = (column[:_SAMPLE_CELLS].tolist() for column in self._table.columns)
+        samples = (each.head(_SAMPLE_CELLS) for each in self._table.columns if not each.has_floats)
         marks = {_shown_mark(map(str.strip, sample)) for sample in samples} - {None}
         return marks.pop() if len(marks) == 1 else None
 
@@ -131,22 +137,26 @@ class CellReader:
 
 
 def _holds_only_digits(text: str, marks: str) -> bool:
-    return not text.encode().translate(None, b"0123456789eE+-\n" + marks.encode())
+    return not text.encode().translate(None, f"0123456789eE+-{BREAK}{marks}".encode())
+
+
+def _is_whole(text: str) -> bool:
+    return not any(sign in text for sign in ".,eEiI")
 
 
 def _shown_mark(cells: Iterable[str]) -> str | None:
     """Return the decimal mark of the first number that can be read in one way only."""
     for cell in cells:
-        if ("." in cell or "," in cell) and len(found := readings(cell)) == 1:
+        marked = ("." in cell or "," in cell) and not _EITHER_MARK.fullmatch(cell)
+        if marked and len(found := readings(cell)) == 1:
             return next(iter(found))
     return None
 
 
 def _numeric_column(
-    cells: list[str], known: list[str], numbers: np.ndarray, text: str
+    cells: list[str], known: list[str], numbers: np.ndarray, whole: bool
 ) -> np.ndarray:
     """Place ``numbers``, the values of the ``known`` cells, among the empty ones."""
-    whole = not any(sign in text for sign in ".,eEiI")
     if whole and (np.abs(numbers) >= _LARGEST_EXACT).any():
         return _spread(cells, {cell: cell for cell in known})
     if len(known) == len(cells):

@@ -6,15 +6,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from genens.datasets.numerals import is_number
 from genens.errors import InputError
+from genens.limits import LINE_LENGTH
 
 # Ties go to the earlier one: commas turn up inside cells far more often than the others.
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SAMPLE_LINES = 200
+_FEWEST_SAMPLE_LINES = 6
+_SAMPLE_CHARACTERS = 500_000
+_LONGEST_SAMPLE_LINE = 3_000_000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?')
 
 
@@ -28,6 +33,8 @@ class Dialect:
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
         """Return a ``csv.reader`` over ``lines``, which have no line endings."""
+        # The csv module's own limit on a cell is low, and can be set only for the whole process.
+        csv.field_size_limit(max(csv.field_size_limit(), LINE_LENGTH.most))
         return csv.reader(
             self._prepared(lines),
             delimiter=self.separator,
@@ -48,9 +55,9 @@ class Dialect:
             yield line + "\n"
 
 
-def detect_dialect(lines: list[str], separator: str | None) -> Dialect:
+def detect_dialect(lines: Iterable[str], separator: str | None) -> Dialect:
     """Return the dialect that splits the first of ``lines`` most evenly."""
-    sample = [line for line in lines[: 5 * _SAMPLE_LINES] if line.strip()][:_SAMPLE_LINES]
+    sample = _sample(lines)
     if separator is not None:
         return _with_quoting(_named_separator(separator), sample)
     if sample and (hint := _EXCEL_HINT.match(sample[0])):
@@ -67,9 +74,19 @@ def detect_dialect(lines: list[str], separator: str | None) -> Dialect:
     return best
 
 
+def _sample(lines: Iterable[str]) -> list[str]:
+    sample, size = [], 0
+    for line in islice(filter(str.strip, lines), _SAMPLE_LINES):
+        sample.append(line[:_LONGEST_SAMPLE_LINE])
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS and len(sample) >= _FEWEST_SAMPLE_LINES:
+            break
+    return sample
+
+
 def _named_separator(separator: str) -> str:
     character = _SEPARATOR_NAMES.get(separator, separator)
-    if not isinstance(character, str) or len(character) != 1 or character in "\"'\\\r\n":
+    if len(character) != 1 or character in "\"'\\\r\n":
         raise InputError(f"--separator must be one character, tab or space, not {separator!r}.")
     return character
 
@@ -85,6 +102,8 @@ def _is_column_of_numbers(sample: list[str]) -> bool:
 
 def _with_quoting(separator: str, sample: list[str]) -> Dialect:
     text = "\n".join(sample)
+    if '"' not in text and "'" not in text:
+        return Dialect(separator)
     edge = re.escape(separator)
 
     def quoted_cells(quote: str) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from genens.datasets.arff import ArffTable
-from genens.datasets.arff_labels import declared_labels
+from genens.datasets.arff_labels import declared_labels, unlisted
 from genens.datasets.parsed import ParsedFile
 from genens.datasets.reader import Dataset
 from genens.datasets.table import listed
@@ -23,7 +23,7 @@ def features_of(
         kept = table.besides(file.named(drop))
     elif expected is None:
         labels = declared_labels(table.path, table.header, False, file.notes)
-        kept = table.besides(file.named(drop) + labels)
+        kept = table.besides(file.named(drop) + labels + unlisted(table.header, file.notes))
     else:
         kept = _expected_positions(table, expected)
     X = file.features(kept)

@@ -1,15 +1,21 @@
-"""Which reader takes which file."""
+"""Which reader takes which file. The content decides; the name only settles what it leaves open."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from genens.datasets.arff import ArffTable, read_arff
+from genens.datasets.arff_header import starts_with_declarations
 from genens.datasets.delimited import read_delimited
-from genens.datasets.opening import format_suffix
+from genens.datasets.opening import decode
 from genens.datasets.table import FileOptions, TextTable, listed
+from genens.datasets.unpacking import ZIP, unpack
 from genens.errors import InputError
 
 # These formats are text too, and would be misread as delimited.
 _REFUSED_SUFFIXES = (".html", ".json", ".jsonl", ".xml")
+_PARQUET = b"PAR1\x15"
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
@@ -18,16 +24,50 @@ def as_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser fails on "~$book.csv")
 
 
-def is_arff(path: Path) -> bool:
-    return format_suffix(path) == ".arff"
-
-
 def read_table(path: Path, options: FileOptions, notes: list[str]) -> TextTable:
-    """Read any file but an ARFF one, adding what was decided on the way to ``notes``."""
-    if (suffix := format_suffix(path)) in _REFUSED_SUFFIXES:
-        raise InputError(f"{path}: genens reads no {suffix} files. Save the table as CSV.")
-    table = read_delimited(path, options, notes)
+    """Read a file of any format as cells of text."""
+    table = open_table(path, options, notes)
+    return table.as_text(range(len(table.names))) if isinstance(table, ArffTable) else table
+
+
+def open_table(path: Path, options: FileOptions, notes: list[str]) -> TextTable | ArffTable:
+    """Read a file of any format, adding what was decided on the way to ``notes``."""
+    table = _by_format(path, options, notes)
     renamed = [name for name, old in zip(table.names, table.headings, strict=True) if name != old]
     if renamed and any(table.headings):
         notes.append(f"Columns with an empty or repeated name were named {listed(renamed)}.")
     return table
+
+
+def _by_format(path: Path, options: FileOptions, notes: list[str]) -> TextTable | ArffTable:
+    content, suffix = unpack(path)
+    if content.startswith(ZIP):
+        options.note_unused("a workbook", notes, "separator", "encoding")
+        with _needing("openpyxl", f"{path} is an Excel workbook"):
+            from genens.datasets.xlsx import read_xlsx
+        return read_xlsx(path, content, options, notes)
+    # A CSV file may well start with a column called PAR1.
+    if content.startswith(_PARQUET) or (content[:4] == content[-4:] == _PARQUET[:4]):
+        options.note_unused("a Parquet file", notes, "separator", "encoding", "header", "sheet")
+        with _needing("pyarrow", f"{path} is a Parquet file"):
+            from genens.datasets.parquet import read_parquet
+        return read_parquet(path, content)
+    if suffix in _REFUSED_SUFFIXES:
+        raise InputError(f"{path}: genens reads no {suffix} files. Save the table as CSV.")
+    text = decode(path, content, options.encoding, notes)
+    del content
+    if suffix == ".arff" or starts_with_declarations(text):
+        options.note_unused("ARFF or KEEL", notes, "separator", "decimal", "header", "sheet")
+        return read_arff(path, text, suffix, notes)
+    options.note_unused("a text file", notes, "sheet")
+    return read_delimited(path, text, options, notes)
+
+
+@contextmanager
+def _needing(library: str, reason: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{reason}, which takes {library} to read. Run: pip install {library}"
+        ) from error

@@ -3,8 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
+from genens.datasets.column import Column
 from genens.datasets.numerals import MISSING, is_number
 from genens.errors import InputError
 
@@ -32,6 +31,17 @@ def count_title_rows(rows: Rows) -> int:
     return start
 
 
+def numbers_the_columns(rows: Rows) -> bool:
+    """Recognise a header of 0, 1, 2, as pandas writes, or a longer one of 1, 2, 3 and so on."""
+    numbers = [cell for cell in rows[0] if cell]
+    return len(rows) > 1 and any(
+        len(numbers) >= fewest
+        and numbers == [str(first + at) for at in range(len(numbers))]
+        and not _recurs(rows[0], rows[1:])
+        for first, fewest in ((0, 3), (1, 6))
+    )
+
+
 def has_header(path: Path, rows: Rows) -> bool:
     """Return whether the first of ``rows`` names the columns."""
     first = rows[0]
@@ -53,8 +63,6 @@ def has_header(path: Path, rows: Rows) -> bool:
         return not _recurs(first, below)
     if any(cell in known for cell, known in wordy):
         return False
-    if len(numeric) > 2 and numeric == [str(position) for position in range(len(numeric))]:
-        return True  # pandas numbers the columns of an unnamed frame.
     if not wordy:
         return False
     raise InputError(
@@ -80,17 +88,14 @@ def is_units_row(row: list[str], below: Rows) -> bool:
     return convincing and 2 * len(words) >= len(above_numbers) and not _recurs(row, below)
 
 
-def ends_in_total(columns: list[np.ndarray]) -> bool:
+def ends_in_total(columns: list[Column]) -> bool:
     """Recognise a last row that holds numbers after a word such as Total, seen nowhere above."""
-    last = [column[-1].strip() for column in columns]
+    last = [column.last().strip() for column in columns]
     label, *rest = filter(None, last)
-    above = columns[last.index(label)][:-1]
-    return (
-        label.casefold().rstrip(":") in _TOTALS
-        and len(above) > 1
-        and all(map(is_number, rest))
-        and label not in np.strings.strip(above)
-    )
+    if label.casefold().rstrip(":") not in _TOTALS or not all(map(is_number, rest)):
+        return False
+    above = columns[last.index(label)].tolist()[:-1]
+    return len(above) > 1 and label not in map(str.strip, above)
 
 
 def _is_caption(row: list[str], width: int, used: list[int]) -> bool:

@@ -10,7 +10,9 @@ MISSING_WORDS = frozenset(
 BLANKS = frozenset({"", "?"})
 MISSING = BLANKS | MISSING_WORDS
 CURRENCIES = "$€£¥₹"
+BARE_NUMBER = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?(?:e[+-]?[0-9]{1,3})?")
 
+_LONGEST_NUMBER = 400
 _TO_ASCII = str.maketrans("−－＋．，％０１２３４５６７８９", "--+.,%0123456789")
 _GAPS = " '’\u00a0\u2009\u202f"
 _DRESSED = re.compile(
@@ -32,6 +34,8 @@ _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
 
 def plain_number(cell: str, decimal: str) -> str | None:
     """Return ``cell`` as ``float`` reads it, or ``None`` if it is no number with this mark."""
+    if len(cell) > _LONGEST_NUMBER:
+        return None
     cell = cell.translate(_TO_ASCII)
     if _INFINITY.fullmatch(cell):
         return cell
@@ -59,4 +63,4 @@ def readings(cell: str) -> dict[str, str]:
 
 
 def is_number(cell: str) -> bool:
-    return bool(readings(cell))
+    return bool(BARE_NUMBER.fullmatch(cell) or readings(cell))

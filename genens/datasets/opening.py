@@ -1,26 +1,16 @@
-"""From a path to text: opening, decompressing and decoding."""
+"""From bytes to text, and from text to lines."""
 
-import bz2
 import codecs
-import gzip
-import lzma
 import re
-import zlib
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
-from genens.errors import InputError, nearest
+from genens.datasets.unpacking import ZIP, check_line, unpack
+from genens.errors import InputError
 
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
-_DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
-    rb"\x1f\x8b": gzip.decompress,
-    rb"BZh[1-9](?:1AY&SY|\x17rE8P)": bz2.decompress,
-    rb"\xfd7zXZ\x00": lzma.decompress,
-}
 _BINARY_FORMATS = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1\x15": "a Parquet file",
+    ZIP: "a workbook",
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook or one with a password",
     b"%PDF-": "a PDF file",
 }
 # UTF-32 comes first because its little-endian mark starts with that of UTF-16.
@@ -31,18 +21,17 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _SAMPLE_SIZE = 4096
+_SPLIT_AT_ONCE = 2**18
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
-def format_suffix(path: Path) -> str:
-    """Return the suffix that names the format: ``.csv`` for ``a.CSV.gz``."""
-    inner = Path(path.stem) if path.suffix.lower() in _COMPRESSED_SUFFIXES else path
-    return inner.suffix.lower()
-
-
 def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
-    """Return the text of a file, with every line ending in ``\\n``."""
-    content = _decompress(path, _read_bytes(path))
+    """Return the text of a file, which may be compressed."""
+    return decode(path, unpack(path)[0], encoding, notes)
+
+
+def decode(path: Path, content: bytes, encoding: str | None, notes: list[str]) -> str:
+    """Return the text of ``content``, with every line ending in ``\\n``."""
     for signature, kind in _BINARY_FORMATS.items():
         if content.startswith(signature):
             raise InputError(f"{path} is {kind}, not a text table. Save the table as CSV.")
@@ -55,31 +44,22 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
         )
     # Joined files hold byte-order marks in the middle; DOS programs end a file with Ctrl-Z.
     text = text.replace("\ufeff", "").rstrip("\x1a")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return text
 
 
-def _read_bytes(path: Path) -> bytes:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name the table's file inside it.")
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        hint = nearest(path.name, (sibling.name for sibling in path.parent.glob("*")))
-        raise InputError(f"The file {path} does not exist.{hint}") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _decompress(path: Path, content: bytes) -> bytes:
-    for signature, decompress in _DECOMPRESSORS.items():
-        if re.match(signature, content):
-            try:
-                return decompress(content)
-            except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error):
-                raise InputError(
-                    f"{path} is compressed, but damaged or cut off. Copy it again."
-                ) from None
-    return content
+def lines_of(path: Path, text: str) -> Iterator[str]:
+    """Yield what ``text.split("\\n")`` holds, without holding it all."""
+    start = count = 0
+    while start <= len(text):
+        end = text.find("\n", start + _SPLIT_AT_ONCE)
+        end = len(text) if end < 0 else end
+        lines = text[start:end].split("\n")
+        count += len(lines)
+        check_line(f"{path}, line {count}", len(lines[-1]))
+        yield from lines
+        start = end + 1
 
 
 def _wide_encoding(content: bytes) -> str | None:
@@ -97,7 +77,7 @@ def _wide_encoding(content: bytes) -> str | None:
 def _decode(path: Path, content: bytes, encoding: str) -> str:
     try:
         return content.decode(encoding)
-    except LookupError:
+    except (LookupError, TypeError):
         raise InputError(
             f"--encoding {encoding!r} is unknown. Common ones are utf-8, utf-16 and cp1252."
         ) from None

@@ -8,11 +8,13 @@ from typing import Self
 import pandas as pd
 from scipy import sparse
 
-from genens.datasets.arff import ArffTable, read_arff
+from genens.datasets.arff import ArffTable
 from genens.datasets.cells import CellReader
-from genens.datasets.formats import as_path, is_arff, read_table
+from genens.datasets.formats import as_path
+from genens.datasets.formats import open_table as read_table
 from genens.datasets.table import FileOptions, TextTable
 from genens.datasets.target import read_classes, read_labels
+from genens.limits import LABELS
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +27,8 @@ class ParsedFile:
 
     @classmethod
     def parse(cls, path: str | os.PathLike[str], options: FileOptions) -> Self:
-        file = as_path(path)
         notes: list[str] = []
-        table = (read_arff if is_arff(file) else read_table)(file, options, notes)
-        return cls(table, options.decimal, notes)
+        return cls(read_table(as_path(path), options, notes), options.decimal, notes)
 
     def named(self, names: Sequence[str]) -> list[int]:
         """Return the positions of those of ``names`` that the file has."""
@@ -40,6 +40,7 @@ class ParsedFile:
         return CellReader(self.table, self.decimal).frame(positions, self.notes)
 
     def targets(self, positions: list[int], marker: object) -> pd.Series | pd.DataFrame:
+        LABELS.check(len(positions), str(self.table.path), "Name fewer targets.")
         if isinstance(self.table, ArffTable):
             return self.table.targets(positions, marker, self.notes)
         if len(positions) == 1:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from genens.datasets.arff import ArffTable
-from genens.datasets.arff_labels import declared_labels
+from genens.datasets.arff_labels import declared_labels, unlisted
 from genens.datasets.parsed import ParsedFile
 from genens.datasets.table import FileOptions, listed
 from genens.datasets.target import Target, find_columns
@@ -51,18 +51,20 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    sheet: str | None = None,
 ) -> Dataset:
-    """Read a CSV, ARFF or similar file, which may be compressed with gzip, bzip2 or xz.
+    """Read a table from a CSV, ARFF, KEEL, Parquet or xlsx file.
 
     Parameters
     ----------
     path : str or path
-        The file.
+        The file, which may be compressed with gzip, bzip2, xz or zip. Parquet needs pyarrow, and
+        xlsx needs openpyxl.
     target : str, int, list of them, or None
         The column of classes, by name or by position from 0. Two or more columns are a
-        multi-label target, and a name may be a pattern such as ``tag_*``. With ``None``, a Mulan
-        or MEKA file gives its declared labels, any other ARFF file its last attribute, and every
-        column of a CSV file is a feature.
+        multi-label target, and a name may be a pattern such as ``tag_*``. With ``None``, a Mulan,
+        MEKA or KEEL file gives the labels that it declares, any other ARFF file gives its last
+        attribute, and in the other formats every column is a feature.
     unlabeled_marker : "auto", None or a value
         What marks an unlabelled row, besides an empty cell and ``?``. ``"auto"`` decides what
         ``NA`` and -1 mean from the other cells; with ``None`` both are classes.
@@ -74,17 +76,20 @@ def read(
         The name of a Python codec.
     header : bool, optional
         Whether the table's first row names the columns.
+    sheet : str, optional
+        The name of a workbook's sheet. Needed only if several sheets hold a table.
 
     Returns
     -------
     Dataset
+        The features ``X``, the target ``y``, and ``notes`` on what the reader decided.
 
     Raises
     ------
     InputError
-        If the file cannot be read, or can be read in two ways.
+        If the file cannot be read, can be read in two ways, or is past a limit on size.
     """
-    file = ParsedFile.parse(path, FileOptions(separator, decimal, encoding, header))
+    file = ParsedFile.parse(path, FileOptions(separator, decimal, encoding, header, sheet))
     return dataset_of(file, target, unlabeled_marker)
 
 
@@ -103,7 +108,7 @@ def dataset_of(file: ParsedFile, target: Target | None, marker: object) -> Datas
 def _arff_targets(
     table: ArffTable, target: Target | None, notes: list[str]
 ) -> tuple[list[int], list[int]]:
-    """Return the positions of the targets, and of the labels that the file declares."""
+    """Return the positions of the targets, and of what the file declares to be no feature."""
     labels = declared_labels(table.path, table.header, target is None, notes)
     if target is not None:
         positions = find_columns(table, target)
@@ -113,4 +118,4 @@ def _arff_targets(
     elif not (positions := labels):
         positions = [len(table.names) - 1]
         notes.append(f"The last attribute, {table.names[-1]!r}, was taken as the target.")
-    return positions, labels
+    return positions, labels + unlisted(table.header, notes)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from numbers import Integral
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pandas as pd
 from genens.datasets.numerals import BLANKS, MISSING_WORDS, readings
 from genens.datasets.table import Columns, TextTable, listed, tidy
 from genens.errors import InputError, nearest
+from genens.limits import CLASSES
 
 # What the spellings of one class share: its value if it is a number, else its folded text.
 Key = int | float | str
@@ -65,8 +67,8 @@ def _find_column(table: Columns, target: str | int) -> int:
 
 def read_classes(table: TextTable, position: int, marker: object, notes: list[str]) -> pd.Series:
     """Return a column of classes, with unlabelled rows missing."""
-    column = _TargetColumn(table, position)
-    classes = column.labelled(marker, notes)
+    column = _TargetColumn(table, position, marker)
+    classes = column.labelled(notes)
     name = column.name
     if words := [key for key in classes if key in _MISSING_KEYS]:
         spelt = listed([column.spelling(key) for key in words])
@@ -97,6 +99,15 @@ def read_classes(table: TextTable, position: int, marker: object, notes: list[st
     return pd.Series(column.spread(labels), name=name, dtype="Int64" if whole else None)
 
 
+def check_classes(path: Path, name: str, count: int) -> None:
+    advice = "If it holds measurements or identifiers, it is no class column: choose another."
+    CLASSES.check(count, f"{path}: the target {name!r}", advice)
+
+
+def note_absent_marker(name: str, marker: object, notes: list[str]) -> None:
+    notes.append(f"No cell of {name!r} holds the marker {marker!r}.")
+
+
 def note_minus_one(name: str, notes: list[str]) -> None:
     notes.append(f"In {name!r}, -1 was read as a class; in Python, fit with unlabeled_marker=None.")
 
@@ -105,9 +116,9 @@ def read_labels(
     table: TextTable, positions: list[int], marker: object, notes: list[str]
 ) -> pd.DataFrame:
     """Return several yes-or-no columns as 0, 1 and NaN."""
-    columns = [_TargetColumn(table, position) for position in positions]
+    columns = [_TargetColumn(table, position, marker) for position in positions]
     # A marker that some of the columns lack is no surprise, so their notes are dropped.
-    labelled = [column.labelled(marker, []) for column in columns]
+    labelled = [column.labelled([]) for column in columns]
     keys = {key for column_keys in labelled for key in column_keys}
     meanings: dict[Key, float] = {**_BINARY, **dict.fromkeys(_MISSING_KEYS, np.nan)}
     if keys & _MISSING_KEYS:
@@ -131,23 +142,25 @@ def read_labels(
 class _TargetColumn:
     """The cells of one column, grouped by the class that they spell."""
 
-    def __init__(self, table: TextTable, position: int) -> None:
-        self._table, self._position = table, position
-        self._cells: list[str] = table.columns[position].tolist()
+    def __init__(self, table: TextTable, position: int, marker: object) -> None:
+        self._table, self._position, self._marker = table, position, marker
+        self._column = table.columns[position]
+        self._marked = set() if marker in (None, "auto") else {class_key(str(marker))}
         self.name = table.names[position]
         self.spellings: dict[Key, dict[str, int]] = {}
-        for cell, count in Counter(self._cells).most_common():
-            self.spellings.setdefault(class_key(cell), {})[cell] = count
+        no_classes, n_classes = {*BLANKS, *_MISSING_KEYS, *self._marked}, 0
+        for cell, count in Counter(self._column).most_common():
+            key = class_key(cell)
+            n_classes += key not in self.spellings and key not in no_classes
+            check_classes(table.path, self.name, n_classes)
+            self.spellings.setdefault(key, {})[cell] = count
         self.has_blanks = not BLANKS.isdisjoint(self.spellings)
 
-    def labelled(self, marker: object, notes: list[str]) -> list[Key]:
+    def labelled(self, notes: list[str]) -> list[Key]:
         """Return the keys that are neither blank nor the user's marker."""
-        unlabeled: set[Key] = set(BLANKS)
-        if marker is not None and marker != "auto":
-            unlabeled.add(key := class_key(str(marker)))
-            if key not in self.spellings:
-                notes.append(f"No cell of {self.name!r} holds the marker {marker!r}.")
-        return [key for key in self.spellings if key not in unlabeled]
+        if self._marked.difference(self.spellings):
+            note_absent_marker(self.name, self._marker, notes)
+        return [key for key in self.spellings if key not in BLANKS and key not in self._marked]
 
     def spelling(self, key: Key) -> str:
         """Return the commonest way in which the file writes a class."""
@@ -157,13 +170,13 @@ class _TargetColumn:
         return counts.most_common(1)[0][0]
 
     def place(self, key: Key) -> str:
-        row = next(row for row, cell in enumerate(self._cells) if cell in self.spellings[key])
+        row = next(row for row, cell in enumerate(self._column) if cell in self.spellings[key])
         return self._table.place(row, self._position)
 
     def spread(self, labels: dict[Key, Key]) -> list[Key | None]:
         """Return the label of every row, or ``None`` where its key has none."""
         by_cell = {cell: label for key, label in labels.items() for cell in self.spellings[key]}
-        return [by_cell.get(cell) for cell in self._cells]
+        return [by_cell.get(cell) for cell in self._column]
 
 
 def class_key(cell: str) -> Key:

@@ -74,7 +74,7 @@ def test_notes_report_only_decisions(write):
         (CLEAN + '3,"Oslo,no\n4,Oslo,no\n', "line 5: a quoted cell"),
         ('a,b\n"x\ny",1\nz\n', "line 4"),
         (bytes(range(256)) * 4, "binary"),
-        (b"PK\x03\x04abc", "workbook"),
+        (b"PK\x03\x04abc", "damaged or cut off"),
         (gzip.compress(CLEAN.encode())[:-9], "cut off"),
         (lzma.compress(CLEAN.encode())[:-9], "cut off"),
         ("a,b\näöü,1\n".encode() + b"\xff,2\n", "line 3.*--encoding"),
