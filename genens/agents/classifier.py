@@ -22,18 +22,22 @@ from genens.data.table import Table, View
 from genens.stored import stored
 
 # Trees and neighbours give exact zeros, whose logarithm no temperature could soften.
-PROBABILITY_FLOOR = 1e-3
+_FLOOR = 1e-3
 _SEMI_SUPERVISED = ("sklearn.semi_supervised", "sslearn")
 
 
 @stored("classifier-predictor")
 @dataclass(frozen=True, eq=False)
 class ClassifierPredictor:
-    """``fitted[replica][label]`` is a classifier, or the one class that its rows had."""
+    """``fitted[replica][label]`` is a classifier, or the one class that its rows had.
+
+    ``floor`` is added to every probability.
+    """
 
     view: View
     fitted: list[list[Any]]
     n_classes: int
+    floor: float
 
     def log_proba(self, table: Table) -> Tensor:
         x = inputs_of(table, self.view)
@@ -41,7 +45,7 @@ class ClassifierPredictor:
         return table.tensor(np.array(values)).permute(0, 2, 1, 3).log_softmax(-1)
 
     def _log_proba(self, classifier: Any, x: Any) -> np.ndarray:
-        proba = np.full((x.shape[0], self.n_classes), PROBABILITY_FLOOR)
+        proba = np.full((x.shape[0], self.n_classes), self.floor)
         if isinstance(classifier, int):
             proba[:, classifier] += 1
         else:
@@ -117,7 +121,7 @@ class ClassifierLearner:
         return classifier.fit(inputs_of(self._problem.table, self._view)[rows], y[rows], **options)
 
     def predictor(self) -> ClassifierPredictor:
-        return ClassifierPredictor(self._view, self._fitted, self._problem.n_classes)
+        return ClassifierPredictor(self._view, self._fitted, self._problem.n_classes, _FLOOR)
 
 
 def seeded_copy(classifier: Any, seed: int) -> Any:

@@ -68,7 +68,7 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
             self._seed = resolve_seed(self.random_state)
             self._predictor = train(problem, self._seed)
             self._labeled_rows = problem.labeled_rows
-            self._fingerprints = fingerprints(problem.table.take(problem.labeled_rows))
+            self._labeled_fingerprints = fingerprints(problem.table.take(problem.labeled_rows))
             if problem.table.device != CPU:
                 # Fitted state lives on the CPU, so that it pickles and opens anywhere.
                 self.__dict__.update(move(vars(self), CPU))
@@ -124,6 +124,8 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
             raise InputError("No row has a label to score against.")
         predicted = self._codec.decide(self._decision_scores(self._proba(table)))
         hits = (self._codec.encode(predicted, None) * truth).any(-1).numpy()
+        if sample_weight is not None and np.shape(sample_weight) != scored.shape:
+            raise InputError(f"sample_weight needs one number for each of the {len(table)} rows.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
         return float(np.average((hits | ~known).all(axis=1)[scored], weights=weights))
 
@@ -141,10 +143,10 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
     def _match_labeled(self, X: Any) -> np.ndarray:
         """Return for each row the position of the labelled training row that it equals, or -1."""
         rows = fingerprints(self._table(X))
-        found = match(rows, self._fingerprints)
+        found = match(rows, self._labeled_fingerprints)
         # Among equal rows, one that is where it was in training is itself.
-        inside = self._labeled_rows < len(rows)
-        own = np.flatnonzero(inside)[rows[self._labeled_rows[inside]] == self._fingerprints[inside]]
+        inside = np.flatnonzero(self._labeled_rows < len(rows))
+        own = inside[rows[self._labeled_rows[inside]] == self._labeled_fingerprints[inside]]
         found[self._labeled_rows[own]] = own
         return np.where(found >= 0, self._labeled_rows[found], -1)
 
@@ -202,9 +204,9 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        if not self._schema.named:
+        if not self._schema.names:
             raise AttributeError("This estimator was fitted on columns without names.")
-        return np.array(self._schema.layout.input_names, dtype=object)
+        return np.array(self._schema.names, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_predictor")

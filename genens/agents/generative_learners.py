@@ -9,6 +9,7 @@ from torch import Tensor
 from genens.agents.evidence import Evidence
 from genens.agents.generative_predictors import FamilyPredictor, ProgramPredictor, take
 from genens.agents.protocol import Guide
+from genens.data.memory import require_memory
 from genens.data.problem import derive_seed
 from genens.inference.em import EM
 from genens.inference.family import CLASS_PRIOR, ExponentialFamily, Params
@@ -18,10 +19,17 @@ from genens.inference.svi import SVI, fit_svi
 
 # From this many features in all, the matrix products are most of EM's time.
 _LARGE = 2**18
+# An iteration holds about ten float64 arrays of the coefficients' size.
+_BYTES_PER_COEFFICIENT = 80
 
 
 def labeled_start(family: ExponentialFamily, evidence: Evidence, seed: int) -> Params:
     """Fit the labelled rows alone: from a random start, EM and SVI reach poor optima."""
+    size = evidence.n_models * family.n_coefficients(
+        evidence.problem.n_classes, evidence.n_features
+    )
+    subject = f"A generative model with {size:,} coefficients"
+    require_memory(_BYTES_PER_COEFFICIENT * size, subject, family.advice)
     em = EM(family, evidence.blocks(family.width, 0.0, None))
     return em.from_given(torch.Generator().manual_seed(seed))
 

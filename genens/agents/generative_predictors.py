@@ -18,6 +18,9 @@ from genens.inference.family import CLASS_PRIOR, ExponentialFamily, Family, Para
 from genens.inference.program import Program, class_log_density, isolated
 from genens.stored import stored
 
+# Each part of the rows runs the Pyro programs anew, so the parts are large.
+_PROGRAM_ELEMENTS = 2**23
+
 
 class GenerativePredictor(ABC):
     """But for ``log_proba`` and ``select``, the methods need one replica and one label."""
@@ -38,7 +41,9 @@ class GenerativePredictor(ABC):
     def log_joint(self, x: Tensor) -> Tensor:
         """Return ``log p(x, class)`` as ``(rows, classes)``, for rows in the model's view."""
         models = [model for draw in range(self.n_draws) for model in self.mixture(draw)]
-        return log_mean(_log_joints(models, x), dim=0)
+        width = len(models[0][1][CLASS_PRIOR]) * max(len(models), x.shape[1])
+        parts = chunks(len(x), width if isinstance(x, Tensor) else 1, _PROGRAM_ELEMENTS)
+        return torch.cat([log_mean(_log_joints(models, x[rows]), dim=0) for rows in parts])
 
     def log_density(self, table: Table) -> Tensor:
         """Return ``log p(x)`` in the user's units."""
@@ -115,7 +120,7 @@ class ProgramPredictor(GenerativePredictor):
         models = [self.mixture(at)[0] for at in range(len(self.params[CLASS_PRIOR]))]
         width = max(len(models), self.n_features) * self.params[CLASS_PRIOR].shape[1]
         parts = []
-        for rows in chunks(len(x), width, elements=2**23):
+        for rows in chunks(len(x), width, _PROGRAM_ELEMENTS):
             # A row outside every class's support says nothing about its class.
             joints = _log_joints(models, x[rows]).clamp_min(-1e30)
             parts.append(posterior(joints.mT.unflatten(0, (-1, 1, self.n_draws))))

@@ -39,7 +39,7 @@ class MismatchCheck:
 
     mismatch: bool
     checks: pd.DataFrame
-    fitted_to_all_rows: bool
+    _fitted_to_all_rows: bool
 
     def __repr__(self) -> str:
         if not self.mismatch:
@@ -47,7 +47,7 @@ class MismatchCheck:
         flagged = self.checks[self.checks.flagged].sort_values("size", ascending=False)
         lines = ["The model does not match these rows, so unlabelled rows may hurt it."]
         lines += [f"- {_FINDINGS[name]}; most of all {at}." for name, at in flagged.worst.items()]
-        if not self.fitted_to_all_rows:
+        if not self._fitted_to_all_rows:
             lines.append("Few labels alone can cause this: check a fit with unlabeled_weight=1.")
         return "\n".join(lines)
 

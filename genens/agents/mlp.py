@@ -1,19 +1,24 @@
 """A multi-layer perceptron whose replicas train as one batch."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 from genens.agents.network_agent import NetworkAgent
 from genens.agents.networks.descent import Trainer
-from genens.agents.networks.layers import Perceptron, PerceptronTrainer, initial_layers
+from genens.agents.networks.layers import PerceptronTrainer, TrainingPerceptron, initial_layers
 from genens.agents.networks.outputs import n_outputs
+from genens.data.memory import require_memory
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_rows import SparseRows
 from genens.data.standard_views import column_view, dense_view
 from genens.data.table import Table
 from genens.errors import check_integer
 from genens.stored import stored
+
+# Each weight comes with two moments, a gradient and a finished copy.
+_BYTES_PER_WEIGHT = 20
 
 
 @stored("MLP")
@@ -91,8 +96,15 @@ class MLP(NetworkAgent):
             check_integer("Each entry of hidden", units, 1)
         x = problem.table.view(view)
         sizes = [x.shape[1], *hidden, n_outputs(problem.n_labels, problem.n_classes)]
-        perceptron = Perceptron(view, *initial_layers(sizes, seeds, x.device), problem.n_labels)
+        n_weights = len(seeds) * sum(inputs * outputs for inputs, outputs in pairwise(sizes))
+        require_memory(
+            _BYTES_PER_WEIGHT * n_weights,
+            f"An MLP with {n_weights:,} weights",
+            "Set n_dimensions=300, or use smaller hidden layers.",
+        )
+        layers = initial_layers(sizes, seeds, x.device)
+        perceptron = TrainingPerceptron(view, *layers, problem.n_labels)
         sparse, used = isinstance(x, SparseRows), replicas.columns
         if used is not None:
-            used = (used if sparse else used[:, view.columns])[..., None]
+            used = (used if sparse else used[:, view.columns(problem.table)])[..., None]
         return PerceptronTrainer(perceptron, sparse, used, self.learning_rate, self.weight_decay)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import torch
 
 from genens.agents.families.multinomial import MultinomialFamily
-from genens.agents.families.naive import NaiveFamily
+from genens.agents.families.naive import CompleteNaiveFamily, NaiveFamily
 from genens.agents.generative import ClosedFormAgent
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import Counts
@@ -100,5 +100,5 @@ def naive_family(
         used = (used & replicas.columns).repeat_interleave(problem.n_labels, dim=0)
     numbers = table.view(view)[:, : table.layout.n_numeric]
     complete = numbers.numel() > 0 and not numbers.isnan().any()
-    family = NaiveFamily(levels, variance, shrinkage, smoothing, used, complete)
-    return family, view
+    family = CompleteNaiveFamily if complete else NaiveFamily
+    return family(levels, variance, shrinkage, smoothing, used), view

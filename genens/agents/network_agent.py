@@ -15,6 +15,7 @@ from genens.agents.protocol import Learner
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.sparse_rows import SparseRows
 from genens.data.table import Table
+from genens.data.views import Filled
 from genens.errors import check_integer, check_number
 
 
@@ -48,16 +49,17 @@ class NetworkAgent(Agent):
             self._trainer(view, problem, replicas, seeds),
             view,
             x,
-            self._corruption(view, x, rng),
+            self._corruption(view, problem.table, x, rng),
             BatchSource(problem, replicas, self.batch_size, rng),
             problem.n_labels,
             self.max_iter,
         )
 
-    def _corruption(self, view: Any, x: Any, rng: np.random.Generator) -> Any:
+    def _corruption(self, view: Any, table: Table, x: Any, rng: np.random.Generator) -> Any:
         if isinstance(x, SparseRows):
             return SparseCorruption(self.swap, rng) if self.swap else None
-        cells = getattr(view, "columns", torch.arange(x.shape[1], device=x.device))
+        components = torch.arange(x.shape[1], device=x.device)
+        cells = view.columns(table) if isinstance(view, Filled) else components
         return Corruption(x, cells, self.noise, self.swap, rng) if self.noise or self.swap else None
 
     def __sklearn_tags__(self) -> Tags:

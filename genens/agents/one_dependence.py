@@ -40,12 +40,18 @@ class OneDependencePredictor(GenerativePredictor):
     A parent is not ``usable`` where it is constant, or outside the replica's columns.
     """
 
-    view: ModelledView
     dependent: FamilyPredictor
     naive: FamilyPredictor
     parents: Tensor
     usable: Tensor
-    n_draws: int
+
+    @property
+    def view(self) -> ModelledView:  # type: ignore[override]
+        return self.naive.view
+
+    @property
+    def n_draws(self) -> int:  # type: ignore[override]
+        return self.dependent.n_draws
 
     def _scores(self, x: Tensor) -> Tensor:
         scores = self.dependent.scores(x).unflatten(0, self.parents.shape)
@@ -99,9 +105,7 @@ class OneDependenceLearner:
 
     def predictor(self) -> OneDependencePredictor:
         dependent, naive = self.dependent.predictor(), self._naive.predictor()
-        return OneDependencePredictor(
-            naive.view, dependent, naive, self._parents, self._usable, dependent.n_draws
-        )
+        return OneDependencePredictor(dependent, naive, self._parents, self._usable)
 
 
 class OneDependenceAgent(ClosedFormAgent):

@@ -24,6 +24,7 @@ _FEW_ROWS = 20
 _FEW_NUMBERS = 12
 _FEW_WORDS = 5
 _MISSING_NUMBERS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
+_DATE_TYPES = ("datetime64", "datetime", "date", "time", "period")
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
@@ -64,17 +65,11 @@ class Column:
         return np.array([*codes, 0], dtype=np.int64)[position]
 
 
-def numeric_column(name: str) -> Column:
-    return Column(name, "numeric", "used as numbers")
-
-
 def infer_column(name: str, cells: pd.Series, *, named: bool) -> Column:
     """Decide what ``cells`` hold. Only a ``named`` column of numbers can be an identifier."""
-    if types.is_complex_dtype(cells):
-        raise InputError(f"Complex data not supported, as in column {name!r}.")
     if cells.isna().all():
         return Column(name, "empty", "left out: it has no values")
-    if types.infer_dtype(cells) in ("datetime64", "datetime", "date", "time", "period"):
+    if cells.dtype.kind == "M" or types.infer_dtype(cells) in _DATE_TYPES:
         return Column(name, "date", "left out: dates")
     if types.is_bool_dtype(cells):
         return _categorical(name, _counts(cells))
@@ -86,14 +81,18 @@ def infer_column(name: str, cells: pd.Series, *, named: bool) -> Column:
         if has_numbers and (not is_word.any() or _words_are_typos(values, cells[is_word])):
             if named and _numbers_identify_rows(name, values):
                 return Column(name, "identifier", "left out: it identifies rows")
-            return numeric_column(name)
+            return Column(name, "numeric", "used as numbers")
     counts = _counts(cells)
     return _unusable_words(name, counts, declared) or _categorical(name, counts)
 
 
 def _parse_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return the cells as floats, and which of them hold something else."""
-    if types.is_timedelta64_dtype(cells):
+    if types.is_complex_dtype(cells):
+        raise InputError(f"Complex data not supported, as in column {cells.name!r}.")
+    if cells.dtype == object and types.infer_dtype(cells) == "timedelta":
+        cells = pd.to_timedelta(cells)
+    if cells.dtype.kind == "m":
         cells = cells.dt.total_seconds()
     if types.is_numeric_dtype(cells):
         return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(cells), dtype=bool)
@@ -128,8 +127,8 @@ def _spell(value: object) -> str:
 
 
 def _loosely(word: str) -> str:
-    """Another file may give the same category in another case, or "07" as the number 7."""
-    number = _number(word)
+    """Another file may give a category in another case, "07" as the number 7, or True as 1."""
+    number = {"false": 0.0, "true": 1.0}.get(word.casefold(), _number(word))
     return word.casefold() if np.isnan(number) else repr(number)
 
 

@@ -1,7 +1,6 @@
 """Hashes of encoded rows, by which a model knows the rows that it trained on."""
 
 import numpy as np
-from pandas.util import hash_array
 
 from genens.data.table import Table
 
@@ -22,7 +21,14 @@ def fingerprints(table: Table) -> np.ndarray:
 def _cell_hashes(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     # Adding 0 and replacing NaN give equal values equal bits.
     bits = (np.nan_to_num(values.astype(np.float64), nan=np.inf) + 0.0).view(np.uint64)
-    return hash_array(bits ^ hash_array(columns.astype(np.int64) + 1))
+    return _mix(bits ^ _mix(columns.astype(np.uint64) + 1))
+
+
+def _mix(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's finalizer. Saved models hold its results, so no library's hash can serve."""
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)
 
 
 def match(rows: np.ndarray, known: np.ndarray) -> np.ndarray:

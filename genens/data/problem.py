@@ -22,10 +22,11 @@ def resolve_seed(random_state: Any) -> int:
         return int(random_state.randint(2**31))
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
-    if isinstance(random_state, Integral) and int(random_state) >= 0:
+    if isinstance(random_state, Integral) and 0 <= int(random_state) < 2**63:
         return int(random_state)
     raise InputError(
-        f"random_state must be None, a whole number from 0 or a generator, not {random_state!r}."
+        "random_state must be None, a generator or a whole number from 0 to 2**63 - 1, not "
+        f"{random_state!r}."
     )
 
 

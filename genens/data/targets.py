@@ -10,11 +10,16 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from genens.data.memory import require_memory
 from genens.errors import InputError
+from genens.limits import CLASSES, LABELS
 from genens.stored import stored
 
 # Up to this many labelled rows may all differ and still be classes with one label each.
 _MOST_ALL_DISTINCT = 20
+# A float32 target, with a float64 probability and score to decide by.
+_BYTES_PER_CELL = 20
+_FEWER_LABELS = "It needs a row for each row of X; leave out the rarest labels."
 
 
 @stored("target-codec")
@@ -44,6 +49,7 @@ class TargetCodec:
         classes = _classes(cells[~unknown])
         if len(classes) == 1:
             _refuse_one_class(classes, cells[unknown], marker)
+        CLASSES.check(len(classes), "y", "Check that it is a class column, or merge rare classes.")
         _refuse_mangled_marker(classes, cells.dtype, marker)
         return cls(classes, names, multilabel=False)
 
@@ -57,6 +63,7 @@ class TargetCodec:
                 self._in_fitted_order(y, cells), self._in_fitted_order(y, unknown)
             )
         position = pd.Index(self.classes.astype(object)).get_indexer(cells[:, 0].astype(object))
+        _require_memory(len(cells), len(self.classes), "classes")
         one_hot = (position[:, None] == np.arange(len(self.classes))) & ~unknown
         return torch.from_numpy(one_hot[:, None, :].astype(np.float32))
 
@@ -86,7 +93,11 @@ def _cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return ``y`` as ``(rows, labels)``, and which of its cells are unknown."""
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
+    if len(getattr(y, "shape", ())) == 2:
+        # Before a sparse y is made dense.
+        LABELS.check(y.shape[1], "y", _FEWER_LABELS)
     if sparse.issparse(y):
+        _require_memory(y.shape[0], y.shape[-1], "labels")
         y = y.toarray()
     if isinstance(y, pd.Series) and pd.api.types.is_extension_array_dtype(y):
         # NumPy would turn integer classes beside a missing cell into floats.
@@ -98,11 +109,21 @@ def _cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
     if cells.dtype.kind == "c":
         raise InputError("Complex data not supported in y.")
     cells = cells.reshape(len(cells), -1)
+    LABELS.check(cells.shape[1], "y", _FEWER_LABELS)
     missing = pd.isna(cells)
+    if cells.dtype.kind == "U" and marker is not None:
+        # Beside strings, NumPy stores NaN as "nan".
+        missing |= cells == "nan"
     if cells.dtype == object:
         # pandas' NA would refuse the comparison with the marker.
         cells = np.where(missing, np.array(None), cells)
     return cells, missing | _is_marker(cells, marker)
+
+
+def _require_memory(n_rows: int, n_columns: int, what: str) -> None:
+    subject = f"A target of {n_rows:,} rows and {n_columns:,} {what}"
+    advice = "Fit on a sample of the rows, and predict the others in parts."
+    require_memory(_BYTES_PER_CELL * n_rows * n_columns, subject, advice)
 
 
 def _is_marker(cells: np.ndarray, marker: Any) -> np.ndarray:

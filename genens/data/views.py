@@ -7,8 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genens.data.memory import require_memory
 from genens.data.table import Layout, Table, View
 from genens.stored import stored
+
+# Filling holds about three float64 copies at once.
+_BYTES_PER_FILLED_CELL = 24
 
 
 class ModelledView(View, Protocol):
@@ -87,32 +91,36 @@ class Cells:
 class Filled:
     """Numbers and one-hot categories with missing cells at the mean, without constant columns.
 
-    ``columns`` gives the table column behind each column of the view.
+    ``mean`` covers all numbers and indicators; ``shift`` and ``scale`` only the ``kept`` ones.
     """
 
     mean: Tensor
     shift: Tensor
     scale: Tensor
     kept: Tensor
-    columns: Tensor
 
     @classmethod
     def fit(cls, table: Table, standardize: bool) -> "Filled":
+        width = table.layout.n_numeric + sum(table.layout.levels)
+        require_memory(
+            _BYTES_PER_FILLED_CELL * len(table) * width,
+            f"A table of {len(table):,} rows and {width:,} numbers and categories",
+            "Use NaiveBayes, fewer rows, or a sparse matrix of indicators.",
+        )
         cells = table.shared(Cells.fit, True)
         shares = _indicators(table).nanmean(0).nan_to_num()
         mean = torch.cat([cells.mean, shares])
         scale = torch.cat([cells.scale, torch.ones_like(shares)])
         varies = torch.cat([cells.varies, (shares > 0) & (shares < 1)])
         kept = (varies if varies.any() else ~varies).nonzero()[:, 0]
-        n_numeric = table.layout.n_numeric
-        columns = torch.cat(
-            [
-                torch.arange(n_numeric, device=table.device),
-                n_numeric + level_columns(table.layout.levels, table.device),
-            ]
-        )
         shift, scale = (mean, scale) if standardize else (0 * mean, torch.ones_like(mean))
-        return cls(mean, shift[kept], scale[kept], kept, columns[kept])
+        return cls(mean, shift[kept], scale[kept], kept)
+
+    def columns(self, table: Table) -> Tensor:
+        """Return the table column behind each column of the view."""
+        n_numeric = table.layout.n_numeric
+        categorical = n_numeric + level_columns(table.layout.levels, table.device)
+        return torch.cat([torch.arange(n_numeric, device=table.device), categorical])[self.kept]
 
     def transform(self, table: Table) -> Tensor:
         values = table.tensor(table.numeric)

@@ -90,9 +90,9 @@ class AgreementEnsemble(JudgedEnsemble):
         self.device = device
         self.unlabeled_marker = unlabeled_marker
 
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
+    def _fit(self, problem: Problem, seed: int, selected: Any = ()) -> Predictor:
         consensus, schedule = as_consensus(self.consensus), as_schedule(self.schedule)
-        if self.schedule == "rounds" and len(self._selected_rows):
+        if self.schedule == "rounds" and len(selected):
             # Selected labels are worth several random ones, so a fold should lack few of them.
             schedule = replace(schedule, folds=2 * schedule.folds)
         loop = self._train(
@@ -101,11 +101,12 @@ class AgreementEnsemble(JudgedEnsemble):
             schedule,
             problem,
             seed,
+            selected=selected,
             with_twin=True,
             class_prior=self.class_prior,
             balanced=self._is_balanced(),
         )
-        unselected = np.setdiff1d(problem.labeled_rows, self._selected_rows)
+        unselected = np.setdiff1d(problem.labeled_rows, selected)
         if self.class_prior is None and has_equal_counts(problem, unselected):
             self.notes_ += (EQUAL_COUNTS,)
         self.history_ = pd.DataFrame(loop.history)

@@ -28,42 +28,42 @@ _DRAWING, _TRAINING = range(2)
 @stored("mean-of-members")
 @dataclass(frozen=True, eq=False)
 class MeanOfMembers:
-    """Each replica is the mean of ``n_members`` consecutive replicas of ``inner``.
+    """Each replica is the mean of ``n_members`` consecutive replicas of ``members``.
 
-    A member gives ``n_outputs`` numbers per row.
+    A member gives ``vote_size`` numbers per row.
     """
 
-    inner: Predictor
+    members: Predictor
     n_members: int
-    n_outputs: int
+    vote_size: int
 
     @property
     def voters(self) -> list[Predictor]:
-        return [self.inner.select([member]) for member in range(self.n_members)]
+        return [self.members.select([member]) for member in range(self.n_members)]
 
     def votes(self, table: Table) -> Tensor:
         """Return probabilities ``(members, rows, labels, classes)``, if there is one replica."""
-        return self.inner.log_proba(table).exp()
+        return self.members.log_proba(table).exp()
 
     def combine(self, votes: Tensor) -> Tensor:
         return votes.mean(0)
 
     def log_proba(self, table: Table) -> Tensor:
         parts = []
-        for rows in chunks(len(table), self.n_members * self.n_outputs, _VOTE_ELEMENTS):
-            members = self.inner.log_proba(table.take(rows)).unflatten(0, (-1, self.n_members))
-            parts.append(log_mean(members, dim=1))
+        for rows in chunks(len(table), self.n_members * self.vote_size, _VOTE_ELEMENTS):
+            votes = self.members.log_proba(table.take(rows)).unflatten(0, (-1, self.n_members))
+            parts.append(log_mean(votes, dim=1))
         return torch.cat(parts, dim=1)
 
     def select(self, replicas: Sequence[int]) -> "MeanOfMembers":
-        return replace(self, inner=self.inner.select(spread(replicas, self.n_members)))
+        return replace(self, members=self.members.select(spread(replicas, self.n_members)))
 
 
 class MembersLearner:
     """Trains all members of all replicas in one learner; a replica's members share its guide."""
 
-    def __init__(self, inner: Learner, n_members: int, n_outputs: int) -> None:
-        self._inner, self._n_members, self._n_outputs = inner, n_members, n_outputs
+    def __init__(self, inner: Learner, n_members: int, vote_size: int) -> None:
+        self._inner, self._n_members, self._vote_size = inner, n_members, vote_size
         self.n_iter = inner.n_iter
 
     def fit(self, guide: Guide | None) -> None:
@@ -73,7 +73,7 @@ class MembersLearner:
         self.n_iter = self._inner.n_iter
 
     def predictor(self) -> MeanOfMembers:
-        return MeanOfMembers(self._inner.predictor(), self._n_members, self._n_outputs)
+        return MeanOfMembers(self._inner.predictor(), self._n_members, self._vote_size)
 
 
 class AveragingEnsemble(Agent, Ensemble):

@@ -1,6 +1,7 @@
 """Ensembles that judge their agents on held-out rows, and so can say how well they do."""
 
 import warnings
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Self
 
@@ -41,10 +42,13 @@ class JudgedEnsemble(Ensemble):
     unlabeled_effect_: UnlabeledEffect | None
     notes_: tuple[str, ...]
     _held_out: HeldOut | None
-    _weights = ClassWeights()
-    _selected_rows = np.empty(0, dtype=np.int64)
+    _weights: ClassWeights
 
-    def fit(self, X: Any, y: Any, selected: Any = None) -> Self:
+    @abstractmethod
+    def _fit(self, problem: Problem, seed: int, selected: Any = ()) -> Predictor:
+        """Train; ``selected`` holds the positions of the labelled rows that no score may use."""
+
+    def fit(self, X: Any, y: Any, *, selected: Any = None) -> Self:
         """Learn from labelled and unlabelled rows.
 
         Parameters
@@ -59,8 +63,7 @@ class JudgedEnsemble(Ensemble):
 
         def train(problem: Problem, seed: int) -> Predictor:
             rows = read_selected(selected, len(problem))
-            self._selected_rows = np.intersect1d(rows, problem.labeled_rows)
-            return self._fit(problem, seed)
+            return self._fit(problem, seed, np.intersect1d(rows, problem.labeled_rows))
 
         self._fit_with(train, X, y)
         if EQUAL_COUNTS in self.notes_:
@@ -84,6 +87,7 @@ class JudgedEnsemble(Ensemble):
         problem: Problem,
         seed: int,
         *,
+        selected: np.ndarray,
         with_twin: bool,
         class_prior: Any = None,
         balanced: bool = False,
@@ -102,11 +106,11 @@ class JudgedEnsemble(Ensemble):
         loop = run(schedule._sample(problem, rng))
         if balanced:
             self._weights = self._weights.balanced_on(self._sample_proba(loop, problem, seed))
-        scored: np.ndarray = ~np.isin(problem.labeled_rows, self._selected_rows)
+        scored: np.ndarray = ~np.isin(problem.labeled_rows, selected)
         too_few_scored = bool(folds.n_folds) and int(folds.fair.cpu()[scored].sum()) < FEWEST_ROWS
         self.notes_ = (
             *fit_notes(too_few, folds.n_folds > 0, has_unlabeled),
-            *selected_notes(len(self._selected_rows), too_few_scored),
+            *selected_notes(len(selected), too_few_scored),
             *self._weights.notes(),
             *unseen_label_notes(problem, scored),
         )

@@ -66,7 +66,7 @@ class SelectionEnsemble(JudgedEnsemble):
         self.device = device
         self.unlabeled_marker = unlabeled_marker
 
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
+    def _fit(self, problem: Problem, seed: int, selected: Any = ()) -> Predictor:
         check_integer("n_select", self.n_select, 1)
         check_integer("folds", self.folds, 2)
         check_choice("criterion", self.criterion, ("information", "cv"))
@@ -74,7 +74,9 @@ class SelectionEnsemble(JudgedEnsemble):
         members = [replace(member, agreement_weight=0.0) for member in members]
         schedule = Rounds(n_rounds=0, folds=self.folds, calibrate=False)
         selection = Selection(self.criterion, self.n_select, self._codec)
-        loop = self._train(members, selection, schedule, problem, seed, with_twin=False)
+        loop = self._train(
+            members, selection, schedule, problem, seed, selected=selected, with_twin=False
+        )
         combiner = loop.trusts[0].combiner
         shares = combiner.trust
         chosen = shares.nonzero()[:, 0].tolist()

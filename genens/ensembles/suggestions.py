@@ -32,7 +32,7 @@ def suggest_rows(model: Estimator, X: Any, labeled: np.ndarray, n: int) -> np.nd
     rows = rows[np.argsort(_margins(scores, model._codec.multilabel), kind="stable")]
 
     prints = fingerprints(table)
-    answered = np.concatenate([prints[labeled], model._fingerprints])
+    answered = np.concatenate([prints[labeled], model._labeled_fingerprints])
     ranked = pd.Index(prints[rows])
     repeats = ranked.duplicated() | ranked.isin(answered)
     shortlist = rows[~repeats][: _SHORTLIST_PER_ROW * n]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from genens.agents.protocol import Stepper
+from genens.data.memory import require_memory
 from genens.data.problem import Problem, derive_seed
 from genens.data.table import Rows, chunks
 from genens.ensembles.folds import Folds
@@ -14,11 +15,26 @@ from genens.ensembles.players import Refitter, StepTaker, Voter
 from genens.ensembles.schedules import Schedule, Steps
 
 _VOTE_ELEMENTS = 2**23
+# Learning trust holds about six float32 copies of the held-out votes.
+_BYTES_PER_VOTE = 24
 
 
 def as_log_votes(log_proba: Tensor) -> Tensor:
     """Return float32, and finite even from an agent that works in huge units."""
     return log_proba.float().clamp_min(-1e30)
+
+
+def _require_memory(members: list[Member], problem: Problem) -> None:
+    n_voters = sum(1 + (member.agreement_weight > 0) for member in members)
+    n_rows, per_row = len(problem.labeled_rows), problem.targets[0].numel()
+    targets = (
+        f"{problem.n_labels:,} labels" if per_row > problem.n_classes else f"{per_row:,} classes"
+    )
+    require_memory(
+        _BYTES_PER_VOTE * n_voters * n_rows * per_row,
+        f"Judging {len(members)} agents on {n_rows:,} labelled rows with {targets}",
+        "Use preset='fast', fewer agents, or a single one such as GaussianDiscriminant.",
+    )
 
 
 class Team:
@@ -28,6 +44,7 @@ class Team:
         self, members: list[Member], problem: Problem, folds: Folds, schedule: Schedule, seed: int
     ) -> None:
         self.problem, self.folds = problem, folds
+        _require_memory(members, problem)
         supervised = not len(problem.unlabeled_rows)
         self.replicas = folds.replicas(problem, supervised=supervised)
         self.players: list[Refitter | StepTaker] = []

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -28,6 +28,8 @@ class ExponentialFamily(ABC):
     """
 
     n_components: int = 1
+    # What to tell a user whose model would not fit in memory.
+    advice: ClassVar[str] = "Use fewer columns, classes, labels or members."
 
     @abstractmethod
     def __call__(self, n_classes: int, n_features: int) -> Any:
@@ -37,6 +39,10 @@ class ExponentialFamily(ABC):
     @abstractmethod
     def width(self) -> int:
         """About how many numbers ``features`` holds per row."""
+
+    @abstractmethod
+    def n_coefficients(self, n_classes: int, n_features: int) -> int:
+        """About how many numbers one model's coefficients and statistics each hold."""
 
     @property
     @abstractmethod
@@ -83,10 +89,10 @@ class ExponentialFamily(ABC):
         """Move apart the components of a class, which start out equal."""
         return params
 
-    def select(self, batch: list[int]) -> "ExponentialFamily":
+    def select(self, batch: list[int]) -> Self:
         """Return the family of these models, where models differ in prior or columns."""
         return self
 
-    def for_new_rows(self) -> "ExponentialFamily":
+    def for_new_rows(self) -> Any:
         """Return the family without shortcuts that hold for the training rows alone."""
         return self

@@ -8,8 +8,7 @@ from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 
 from genens.errors import InputError
-from genens.inference.family import CLASS_PRIOR
-from genens.inference.program import Program, isolated
+from genens.inference.program import OWN_SITES, Program, isolated
 
 
 def check_family(program: Program, x: Tensor) -> None:
@@ -35,12 +34,12 @@ def check_family(program: Program, x: Tensor) -> None:
 
 
 def _check_site(where: str, site: Any) -> None:
+    if site["name"] in OWN_SITES:
+        raise InputError(f"{where} has a name that genens's own program uses. Rename it.")
     if site["type"] == "param":
         raise InputError(f"{where} is a pyro.param. Give it a prior, with pyro.sample.")
     if site["type"] != "sample" or site["is_observed"]:
         return
-    if site["name"] == CLASS_PRIOR:
-        raise InputError(f"{where} has the name of genens's own class shares. Rename it.")
     if site["fn"].support.is_discrete:
         raise InputError(f"{where} is discrete. Sum it out, for example with MixtureSameFamily.")
     batch_shape = site["fn"].batch_shape

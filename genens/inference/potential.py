@@ -145,13 +145,7 @@ class Potential:
 
 
 def _unconstrain(site: dict[str, Any]) -> Tensor:
-    support = site["fn"].support
-    if support.is_discrete:
-        raise InputError(
-            f"NUTS cannot sample the discrete site {site['name']!r}. Sum it out inside the family, "
-            "for example with MixtureSameFamily."
-        )
-    return biject_to(support).inv(site["value"].detach())
+    return biject_to(site["fn"].support).inv(site["value"].detach())
 
 
 def _recorded(function: Callable[[Tensor], Any], example: Tensor) -> Callable[[Tensor], Any]:

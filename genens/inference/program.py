@@ -16,6 +16,11 @@ from genens.inference.family import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Family, Para
 
 # How deeply a family may nest plates of its own.
 MAX_PLATES = 3
+# The names that the program gives its own sites and plates.
+OWN_SITES = frozenset(
+    {CLASS_PRIOR, "agreement"}
+    | {prefix + rows for prefix in ("", "x_", "y_") for rows in ("labeled", "unlabeled")}
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,6 @@ from genens import (
     load_model,
     save_model,
 )
-from genens.agents.classifier import PROBABILITY_FLOOR
 from genens.agents.protocol import Guide
 from genens.agents.start import start
 from genens.data.problem import Replicas
@@ -76,7 +75,7 @@ def test_sparse_multilabel_members_equal_scikit_learn():
     model = RandomSubspace(MultinomialNB(), 3, random_state=0).fit(X, Y)
     for vote, columns in zip(model.agent_proba(X), model.agent_columns_, strict=True):
         alone = [MultinomialNB().fit(X[:, columns], y).predict_proba(X[:, columns]) for y in Y.T]
-        np.testing.assert_allclose(vote, np.array(alone)[:, :, 1].T, atol=2 * PROBABILITY_FLOOR)
+        np.testing.assert_allclose(vote, np.array(alone)[:, :, 1].T, atol=2e-3)
 
 
 def test_a_bootstrap_keeps_the_number_of_rows_of_each_kind():

@@ -113,15 +113,6 @@ def test_a_fit_is_seeded_quiet_and_reports_progress(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_discrete_site_is_refused():
-    def switch(n_classes, n_features):
-        on = pyro.sample("on", dist.Bernoulli(0.5))
-        return dist.Normal(on.expand(n_classes, n_features), 1.0).to_event(1)
-
-    with pytest.raises(InputError, match="discrete site 'on'"):
-        fit_nuts(BRIEF, Program(switch, 2, 2), counts(), {}, 0)
-
-
 @pytest.mark.parametrize("bad", [{"n_draws": 0}, {"n_chains": 1.5}, {"target_accept": 1.0}])
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):

@@ -1,6 +1,7 @@
 """What the auxiliary agents share: they are fitted once, on the labels."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from genens.agents.agent import Agent
 from genens.agents.protocol import Guide, Learner, Predictor
 from genens.data.problem import Problem, Replicas
+from genens.stored import stored
 
 
 class AuxiliaryAgent(Agent):
@@ -66,9 +68,18 @@ def as_outputs(targets: Tensor) -> Tensor:
     return targets[..., 0, :] if targets.shape[-2] == 1 else targets[..., 1]
 
 
-def log_shares(outputs: Tensor, n_labels: int) -> Tensor:
-    """Turn positive class shares, or label probabilities, into ``(..., labels, classes)``."""
-    if n_labels == 1:
-        return (outputs / outputs.sum(-1, keepdim=True)).log()[..., None, :]
-    present = outputs.clamp(1e-6, 1 - 1e-3)
-    return torch.stack([(-present).log1p(), present.log()], dim=-1)
+@stored("shares")
+@dataclass(frozen=True)
+class Shares:
+    """Reads outputs as positive class shares, or as label probabilities within two bounds."""
+
+    n_labels: int
+    lowest: float = 1e-6
+    highest: float = 1 - 1e-3
+
+    def log_proba(self, outputs: Tensor) -> Tensor:
+        """Turn ``(..., outputs)`` into ``(..., labels, classes)``."""
+        if self.n_labels == 1:
+            return (outputs / outputs.sum(-1, keepdim=True)).log()[..., None, :]
+        present = outputs.clamp(self.lowest, self.highest)
+        return torch.stack([(-present).log1p(), present.log()], dim=-1)

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from genens.agents.auxiliary.base import AuxiliaryAgent, log_shares, visible_targets
+from genens.agents.auxiliary.base import AuxiliaryAgent, Shares, visible_targets
 from genens.agents.protocol import Predictor
 from genens.data.neighbours import Neighbours
 from genens.data.problem import Problem, Replicas, draw_rows
@@ -28,11 +28,11 @@ class GraphPredictor:
 
     view: Neighbours
     beliefs: Tensor
-    n_labels: int
+    shares: Shares
 
     def log_proba(self, table: Table) -> Tensor:
         mean = table.view(self.view).times(self.beliefs.flatten(1))
-        return log_shares(mean.unflatten(1, self.beliefs.shape[1:]).transpose(0, 1), self.n_labels)
+        return self.shares.log_proba(mean.unflatten(1, self.beliefs.shape[1:]).transpose(0, 1))
 
     def select(self, replicas: Sequence[int]) -> "GraphPredictor":
         return replace(self, beliefs=self.beliefs[:, list(replicas)].double())
@@ -85,7 +85,7 @@ class Graph(AuxiliaryAgent):
         mean = mean.transpose(0, 1).float()
         # A node that no label reaches believes the mean.
         beliefs = (spread[..., :-1] + 1e-12 * mean) / (spread[..., -1:] + 1e-12)
-        return GraphPredictor(view, beliefs + _FLOOR * mean, problem.n_labels)
+        return GraphPredictor(view, beliefs + _FLOOR * mean, Shares(problem.n_labels))
 
     def _spread(self, edges: SparseRows, sources: Tensor) -> Tensor:
         start = sources.new_zeros((len(edges), sources[0].numel()), dtype=torch.float32)

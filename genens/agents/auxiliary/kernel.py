@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genens.agents.auxiliary.base import AuxiliaryAgent, log_shares, visible_targets
+from genens.agents.auxiliary.base import AuxiliaryAgent, Shares, visible_targets
 from genens.agents.protocol import Predictor
 from genens.data.neighbours import Smoothed
 from genens.data.problem import Problem, Replicas, draw_rows
@@ -19,6 +19,7 @@ from genens.stored import stored
 
 # The solve is cubic in the labelled rows, and absolute distances have no fast kernel.
 _MOST_ROWS = {"gaussian": 2500, "laplacian": 1000}
+_FLOOR = 0.5
 
 
 @stored("kernel-predictor")
@@ -27,6 +28,7 @@ class KernelPredictor:
     """``mean + exp(-rate · distance(x · stretch, anchors · stretch)) @ coefficients``, per replica.
 
     ``stretch`` is ``(replicas, 1, columns)`` or None. ``anchors`` are a SciPy matrix if sparse.
+    Scores bend away from zero over a width of ``floor`` times the mean.
     """
 
     view: View
@@ -36,7 +38,8 @@ class KernelPredictor:
     rate: Tensor
     coefficients: Tensor
     mean: Tensor
-    n_labels: int
+    floor: float
+    shares: Shares
 
     def log_proba(self, table: Table) -> Tensor:
         x, parts = table.view(self.view), []
@@ -45,7 +48,7 @@ class KernelPredictor:
             parts.append(distances.mul_(-self.rate).exp_() @ self.coefficients)
         scores = torch.cat(parts, dim=1) + self.mean
         # A smooth floor keeps the order of the scores that fall below zero.
-        return log_shares((scores + scores.hypot(self.mean / 2)) / 2, self.n_labels)
+        return self.shares.log_proba((scores + scores.hypot(self.floor * self.mean)) / 2)
 
     def select(self, replicas: Sequence[int]) -> "KernelPredictor":
         index = list(replicas)
@@ -131,7 +134,8 @@ class Kernel(AuxiliaryAgent):
             rate,
             torch.stack(coefficients),
             mean,
-            problem.n_labels,
+            _FLOOR,
+            Shares(problem.n_labels),
         )
 
 

@@ -1,7 +1,7 @@
 """Extremely randomized trees: scikit-learn grows them, and plain arrays keep them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 from torch import Tensor
 
-from genens.agents.auxiliary.base import AuxiliaryAgent, log_shares, visible_targets
+from genens.agents.auxiliary.base import AuxiliaryAgent, Shares, visible_targets
 from genens.agents.protocol import Predictor
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.standard_views import dense_view
@@ -70,13 +70,13 @@ class Forest:
 @stored("trees-predictor")
 @dataclass(frozen=True, eq=False)
 class TreesPredictor:
-    """While in training it keeps the ``grown`` trees of each replica, whose own walk is faster."""
+    """Each replica's forest, blended with the share ``floor`` of its labels' ``mean``."""
 
     view: View
     forests: list[Forest]
     mean: Tensor
-    n_labels: int
-    grown: list[list[Any]] | None = None
+    floor: float
+    shares: Shares
 
     def log_proba(self, table: Table) -> Tensor:
         x = np.ascontiguousarray(table.view(self.view).float().cpu().numpy())
@@ -89,19 +89,27 @@ class TreesPredictor:
             )
             for at, forest in enumerate(self.forests)
         ]
-        return log_shares(table.tensor(np.stack(outputs)).lerp(self.mean, _FLOOR), self.n_labels)
+        return self.shares.log_proba(table.tensor(np.stack(outputs)).lerp(self.mean, self.floor))
 
     def _leaves(self, replica: int, x: np.ndarray) -> np.ndarray:
         forest = self.forests[replica]
-        if self.grown is None:
-            return np.concatenate(
-                [forest.leaves(x[rows]) for rows in chunks(len(x), len(forest.roots), 2**16)]
-            )
-        return forest.roots + np.stack([tree.apply(x) for tree in self.grown[replica]], axis=1)
+        parts = chunks(len(x), len(forest.roots), 2**16)
+        return np.concatenate([forest.leaves(x[rows]) for rows in parts])
 
     def select(self, replicas: Sequence[int]) -> "TreesPredictor":
-        forests = [self.forests[replica] for replica in replicas]
-        return replace(self, forests=forests, mean=self.mean[list(replicas)], grown=None)
+        forests, mean = [self.forests[replica] for replica in replicas], self.mean[list(replicas)]
+        return TreesPredictor(self.view, forests, mean, self.floor, self.shares)
+
+
+@dataclass(frozen=True, eq=False)
+class GrownTrees(TreesPredictor):
+    """In training, scikit-learn's own trees are still at hand, and their walk is faster."""
+
+    grown: list[list[Any]]
+
+    def _leaves(self, replica: int, x: np.ndarray) -> np.ndarray:
+        leaves = np.stack([tree.apply(x) for tree in self.grown[replica]], axis=1)
+        return self.forests[replica].roots + leaves
 
 
 class Trees(AuxiliaryAgent):
@@ -131,7 +139,7 @@ class Trees(AuxiliaryAgent):
             n_trees = self.n_trees if replicas.visible[replica].all() else self.n_trees // 3
             grown.append(self._grow(x[kept], own, n_trees, own_rng))
             forests.append(_as_forest(grown[-1], x[kept], own))
-        return TreesPredictor(view, forests, mean, problem.n_labels, grown)
+        return GrownTrees(view, forests, mean, _FLOOR, Shares(problem.n_labels), grown)
 
     def _grow(
         self, x: np.ndarray, targets: np.ndarray, n_trees: int, rng: np.random.Generator

@@ -30,6 +30,8 @@ class GaussianFamily(ExponentialFamily):
     pseudo_rows: float
     n_components: int = 1
 
+    advice = "Give GaussianDiscriminant a small n_dimensions, such as 50, or use NaiveBayes."
+
     def __call__(self, n_classes: int, n_features: int) -> Any:
         n_states = n_classes * self.n_components
         own = () if self.tied else (n_states,)
@@ -59,6 +61,10 @@ class GaussianFamily(ExponentialFamily):
     @property
     def width(self) -> int:
         return 1 + self.n_features + (0 if self.tied else self.n_features + self._n_pairs)
+
+    def n_coefficients(self, n_classes: int, n_features: int) -> int:
+        n_states = n_classes * self.n_components
+        return n_features * (n_states + n_features if self.tied else n_states * n_features)
 
     @property
     def tolerates_rounding(self) -> bool:

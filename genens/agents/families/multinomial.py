@@ -35,6 +35,8 @@ class MultinomialFamily(ExponentialFamily):
     words_per_row: int
     pseudo_count: float
 
+    advice = "Use GaussianDiscriminant, which models the SVD of the columns."
+
     def __call__(self, n_classes: int, n_features: int) -> Words:
         prior = dist.Dirichlet(torch.full((n_classes, n_features), 1 + self.pseudo_count))
         return Words(pyro.sample("word_share", prior.to_event(1)))
@@ -42,6 +44,9 @@ class MultinomialFamily(ExponentialFamily):
     @property
     def width(self) -> int:
         return self.words_per_row
+
+    def n_coefficients(self, n_classes: int, n_features: int) -> int:
+        return n_classes * n_features
 
     @property
     def tolerates_rounding(self) -> bool:

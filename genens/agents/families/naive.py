@@ -1,8 +1,8 @@
 """Naive Bayes: given the class, independent normal and categorical columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pyro
 import pyro.distributions as dist
@@ -57,8 +57,6 @@ class NaiveFamily(ExponentialFamily):
     ----------
     used : (batch or 1, columns)
         The columns of each model. The parameters of the others stay at their prior's mode.
-    complete
-        No number is missing, so one column of ones serves as ``observed``.
     """
 
     levels: tuple[int, ...]
@@ -66,7 +64,8 @@ class NaiveFamily(ExponentialFamily):
     variance_pseudo_rows: float
     level_pseudo_count: float
     used: Tensor
-    complete: bool
+
+    complete: ClassVar[bool] = False
 
     def __call__(self, n_classes: int, n_features: int) -> IndependentCells:
         loc, scale = self.sample_normals(n_classes)
@@ -98,6 +97,9 @@ class NaiveFamily(ExponentialFamily):
     @property
     def width(self) -> int:
         return sum(self.sizes)
+
+    def n_coefficients(self, n_classes: int, n_features: int) -> int:
+        return n_classes * self.width
 
     @property
     def tolerates_rounding(self) -> bool:
@@ -186,13 +188,19 @@ class NaiveFamily(ExponentialFamily):
             total += priors.gamma_log_density(params["level_weight"], 1 + self._pseudo_counts, 1.0)
         return total
 
-    def select(self, batch: list[int]) -> "NaiveFamily":
+    def select(self, batch: list[int]) -> Self:
         return self if len(self.used) == 1 else replace(self, used=self.used[batch])
-
-    def for_new_rows(self) -> "NaiveFamily":
-        return replace(self, complete=False)
 
     def dims(self) -> dict[str, tuple[str, ...]]:
         per_class = ("class", "numeric_feature")
         precision = per_class if self.variance == "per-class" else per_class[1:]
         return {"loc": per_class, "precision": precision, "level_weight": ("class", "level")}
+
+
+class CompleteNaiveFamily(NaiveFamily):
+    """For training rows with no number missing, where one column of ones serves as ``observed``."""
+
+    complete = True
+
+    def for_new_rows(self) -> NaiveFamily:
+        return NaiveFamily(**{field.name: getattr(self, field.name) for field in fields(self)})

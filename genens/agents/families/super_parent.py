@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pyro
 import pyro.distributions as dist
@@ -52,6 +52,8 @@ class SuperParentFamily(ExponentialFamily):
     naive_tables: Tensor
     pseudo_rows: float
 
+    advice = "Use NaiveBayes, a lower max_parents, or parents with fewer categories."
+
     def __call__(self, n_classes: int, n_features: int) -> "SuperParentCells":
         naive, terms = self.naive, 1 + self.n_gates
         loc, scale = naive.sample_normals(n_classes)
@@ -72,6 +74,9 @@ class SuperParentFamily(ExponentialFamily):
     @property
     def width(self) -> int:
         return self.naive.width + self.naive_tables.shape[:2].numel() * (3 + self.n_gates)
+
+    def n_coefficients(self, n_classes: int, n_features: int) -> int:
+        return (3 + self.n_gates) * self.naive.n_coefficients(n_classes, n_features)
 
     @property
     def tolerates_rounding(self) -> bool:
@@ -186,7 +191,7 @@ class SuperParentFamily(ExponentialFamily):
             total += priors.gamma_log_density(params["level_weight"], 1 + self._pseudo_counts, 1.0)
         return total
 
-    def select(self, batch: list[int]) -> "SuperParentFamily":
+    def select(self, batch: list[int]) -> Self:
         parents, tables = self.parents[batch], self.naive_tables[batch]
         return replace(self, naive=self.naive.select(batch), parents=parents, naive_tables=tables)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,7 +16,6 @@ from genens.data.table import Table, View, chunks
 from genens.linalg import batched_matmul
 from genens.stored import stored
 
-LEAK = 0.01
 # A sparse first layer is updated in blocks of this size, whose gradient never leaves the cache.
 _BLOCK_ELEMENTS = 2**19
 
@@ -26,25 +25,28 @@ _BLOCK_ELEMENTS = 2**19
 class Perceptron:
     """Weights ``(replicas, inputs, outputs)`` and biases ``(replicas, 1, outputs)`` by layer.
 
-    A ``finished`` one predicts in float64, where no row's result depends on the rows beside it.
+    ``leak`` is the activation's slope below zero.
     """
 
     view: View
     weights: list[Tensor]
     biases: list[Tensor]
     n_labels: int
-    finished: bool = False
+    leak: float = 0.01
+
+    # In float64, no row's result depends on the rows beside it.
+    dtype: ClassVar[torch.dtype] = torch.float64
 
     def activations(self, x: Any) -> list[Tensor]:
         """Return each layer's output; the last holds the logits."""
-        dtype = torch.float64 if self.finished else torch.float32
+        dtype = self.dtype
         if isinstance(x, SparseRows):
             first = torch.stack([x.times(weight) for weight in self.weights[0]]).to(dtype)
         else:
             first = batched_matmul(x.to(dtype), self.weights[0].to(dtype))
         outputs = [first.add_(self.biases[0])]
         for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
-            inputs = functional.leaky_relu_(outputs[-1], LEAK)
+            inputs = functional.leaky_relu_(outputs[-1], self.leak)
             outputs.append(batched_matmul(inputs, weight.to(dtype)).add_(bias))
         return outputs
 
@@ -55,11 +57,13 @@ class Perceptron:
         return log_proba(torch.cat(logits, dim=1), self.n_labels)
 
     def select(self, replicas: Sequence[int]) -> "Perceptron":
-        return replace(self.copy(list(replicas)), finished=True)
+        index = list(replicas)
+        weights, biases = ([one[index] for one in all_] for all_ in (self.weights, self.biases))
+        return Perceptron(self.view, weights, biases, self.n_labels, self.leak)
 
-    def copy(self, replicas: list[int]) -> "Perceptron":
-        weights, biases = ([one[replicas] for one in all_] for all_ in (self.weights, self.biases))
-        return replace(self, weights=weights, biases=biases)
+
+class TrainingPerceptron(Perceptron):
+    dtype = torch.float32
 
 
 def initial_layers(
@@ -116,12 +120,12 @@ class PerceptronTrainer:
 
     def descend(self, gradient: Tensor) -> None:
         """Take a step, given the loss's gradient in the logits of the last ``forward``."""
-        weights, biases = [], [gradient.sum(1, keepdim=True)]
+        weights, biases, leak = [], [gradient.sum(1, keepdim=True)], self._perceptron.leak
         layers = zip(self._perceptron.weights[1:], self._outputs[:-1], strict=True)
         for weight, inputs in reversed(list(layers)):
             weights.append(batched_matmul(inputs.mT, gradient))
             gradient = batched_matmul(gradient, weight.mT)
-            gradient = torch.ops.aten.leaky_relu_backward(gradient, inputs, LEAK, True)
+            gradient = torch.ops.aten.leaky_relu_backward(gradient, inputs, leak, True)
             biases.append(gradient.sum(1, keepdim=True))
         for replica, block, adam in self._blocks:
             adam.step([self._masked(self._x.T.times(gradient[replica], block), replica, block)])
@@ -136,4 +140,5 @@ class PerceptronTrainer:
         return self._perceptron
 
     def snapshot(self) -> Perceptron:
-        return self._perceptron.copy(list(range(len(self._perceptron.biases[0]))))
+        copy = self._perceptron.select(range(len(self._perceptron.biases[0])))
+        return replace(self._perceptron, weights=copy.weights, biases=copy.biases)
