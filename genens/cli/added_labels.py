@@ -60,7 +60,8 @@ def _read_classes(
     blanks = MISSING if marker in (None, "auto") else {*MISSING, str(marker)}
     by_key = dict.fromkeys(map(class_key, blanks)) | by_key
     answers = np.empty((len(file.lines), 1), dtype=object)
-    for at, cell in enumerate(tidy(unescaped(cell)) for cell in file.columns[0]):
+    for at, written in enumerate(map(tidy, file.columns[0])):
+        cell = written if written in by_text else tidy(unescaped(written))
         if (key := class_key(cell)) not in by_key:
             by_key[key] = key if isinstance(key, int) else cell
             notes.append(f"{file.place(at, 0)}: {cell!r} is a new class.{nearest(cell, by_text)}")

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_digits
 
-from genens.cli.csv_output import as_csv
 from genens.cli.fit import RESULTS, fit_and_report, seeded_model
 from genens.cli.terminal import paragraph, show
 from genens.datasets import read
 from genens.storage.atomic import check_writable
+from genens.storage.spreadsheets import as_csv
 
 _TABLE = "digits.csv"
 _LABELS_KEPT = 100

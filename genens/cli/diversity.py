@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 import genens
-from genens.cli.inputs import features_for, marker_for, open_data, open_model, target_names
+from genens.cli.inputs import SavedModel, open_data
 from genens.cli.options import Loading, Reading
 from genens.cli.terminal import showing_progress, tell
 from genens.datasets.parsed import ParsedFile
@@ -18,12 +18,12 @@ def run_diversity(
     model_file: Path, data: Path, out: Path, marker: str, loading: Loading, reading: Reading
 ) -> None:
     check_writable([out], inputs=[model_file, data, *loading.code])
-    model = open_model(model_file, loading)
+    saved = SavedModel.open(model_file, loading)
     with showing_progress():
         file = open_data(data, reading)
-        X = features_for(model, file).X
-        y = _labels(target_names(model), file, marker_for(model, marker))
-        analysis = genens.analyze(model, X, y)
+        X = saved.features(file).X
+        y = _labels(saved.targets, file, saved.marker(marker))
+        analysis = genens.analyze(saved.model, X, y)
         # The files of suggest count rows from 1, and both must mean the same row.
         analysis.disputed.index = (analysis.disputed.index + 1).rename("row, from 1")
         analysis.to_html(out)

@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cyclopts import CycloptsError
 
@@ -21,16 +22,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in ``argv`` (by default, the process's own) and return its exit status."""
     try:
         return _run(sys.argv[1:] if argv is None else argv)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
+        _last_words(f"Stopped. {stop}")
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python flushes standard output once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except Exception as error:
         if os.environ.get("GENENS_TRACEBACK"):
             raise
-        tell(f"Error: {_explain(error)}")
+        _last_words(f"Error: {_explain(error)}")
         return _FAILED
 
 
@@ -39,11 +39,18 @@ def _run(argv: Sequence[str]) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
         status = command(*bound.args, **bound.kwargs)
-    sys.stdout.flush()
     return status or 0
 
 
+def _last_words(message: str) -> None:
+    # Standard error may be on the full disk too, and the exit status must still tell.
+    with suppress(OSError):
+        tell(message)
+
+
 def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, InputError | OSError):
         return str(error)
     if isinstance(error, CycloptsError):

@@ -12,10 +12,9 @@ from scipy import sparse
 
 from genens.agents.estimator import Estimator
 from genens.cli.added_labels import add_labels
-from genens.cli.csv_output import as_csv
-from genens.cli.inputs import FILE_MARKER, marker_from, open_data
+from genens.cli.inputs import marker_from, open_data
 from genens.cli.options import Reading
-from genens.cli.predictions import SPARSE_NAMES, Predictions, predict_rows
+from genens.cli.predictions import Predictions, predict_rows
 from genens.cli.settings import apply_settings
 from genens.cli.summary_text import describe
 from genens.cli.terminal import show, showing_progress
@@ -27,11 +26,12 @@ from genens.ensembles.class_weights import ClassPriorWarning
 from genens.ensembles.judged import JudgedEnsemble
 from genens.errors import InputError
 from genens.recipes import recipe
-from genens.recipes.files import locate
+from genens.recipes.files import noting_files
 from genens.report.fit_report import fit_report
 from genens.report.fit_summary import summarise
 from genens.storage.atomic import check_writable, write_files
-from genens.storage.models import model_bytes
+from genens.storage.models import Origin, model_bytes
+from genens.storage.spreadsheets import as_csv
 
 RESULTS = ("model.genens", "predictions.csv", "summary.json", "report.html")
 _DEFAULT_MARKER = -1
@@ -49,8 +49,9 @@ def run_fit(
     device: str | None,
     reading: Reading,
 ) -> None:
-    check_writable([out / name for name in RESULTS], inputs=[data, locate(source), *labels])
-    model = seeded_model(source, seed)
+    with noting_files() as recipe_files:
+        model = seeded_model(source, seed)
+    check_writable([out / name for name in RESULTS], inputs=[data, *recipe_files, *labels])
     apply_settings(model, **settings)
     if device is not None:
         model.set_params(device=device)
@@ -63,12 +64,11 @@ def run_fit(
         dataset = dataset_of(file, target, marker_from(marker))
     if dataset.y is None:
         raise InputError(f"{data} does not say which column holds the labels. Pass --target.")
-    setattr(model, FILE_MARKER, marker)
     selected = None
     if labels:
         y, selected = add_labels(dataset.y, labels, file.table, marker_from(marker), file.notes)
         dataset = replace(dataset, y=y, notes=tuple(file.notes))
-    fit_and_report(model, dataset, out, extra_files={}, selected=selected)
+    fit_and_report(model, dataset, out, extra_files={}, selected=selected, marker=marker)
 
 
 def _target_columns(table: Columns, targets: list[str]) -> list[str]:
@@ -98,6 +98,7 @@ def fit_and_report(
     out: Path,
     extra_files: Mapping[str, bytes],
     selected: np.ndarray | None = None,
+    marker: str = "auto",
 ) -> Predictions:
     """Fit, write the results and ``extra_files`` together, print, and return the predictions."""
     # Only a model that scores itself needs to know which labels were selected.
@@ -107,17 +108,17 @@ def fit_and_report(
         # The reader has already turned every marker into a missing value.
         model.set_params(unlabeled_marker=None).fit(dataset.X, dataset.y, **extras)
         predictions = predict_rows(model, dataset.X)
-    if sparse.issparse(dataset.X):
-        # The matrix has no names, and predict needs them to find the same columns in another file.
-        setattr(model, SPARSE_NAMES, dataset.feature_names)
+    origin = Origin(marker, dataset.feature_names if sparse.issparse(dataset.X) else None)
     n_selected = 0 if selected is None else int(selected.sum())
     summary = summarise(model, dataset.y, dataset.notes, [*RESULTS, *extra_files], n_selected)
     document = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    page = fit_report(summary, getattr(model, "_held_out", None), model._decision_scores)
     results = (
-        model_bytes(model),
+        model_bytes(model, origin),
         as_csv(predictions.text, predictions.figures),
-        document.encode(),
-        fit_report(summary, getattr(model, "_held_out", None), model._decision_scores).encode(),
+        # A note may quote the name of a file, which need not be valid Unicode.
+        document.encode(errors="replace"),
+        page.encode(errors="replace"),
     )
     files = {**dict(zip(RESULTS, results, strict=True)), **extra_files}
     write_files({out / name: content for name, content in files.items()})

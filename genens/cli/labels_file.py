@@ -1,5 +1,6 @@
 """The file of rows to label: writing it, and finding its rows in the table again."""
 
+import codecs
 import re
 from dataclasses import replace
 from decimal import Decimal
@@ -9,13 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.cli.csv_output import as_csv
 from genens.datasets.arff import ArffTable
 from genens.datasets.formats import as_path, read_table
 from genens.datasets.numerals import MISSING, readings
 from genens.datasets.table import FileOptions, TextTable, listed, tidy
 from genens.errors import InputError
-from genens.storage.spreadsheets import unescaped
+from genens.storage.spreadsheets import as_csv, unescaped
 
 Source = TextTable | ArffTable
 
@@ -33,7 +33,9 @@ def blank_labels_file(table: Source, rows: np.ndarray, targets: list[str]) -> by
         # A spreadsheet cannot show a whole vocabulary.
         cells = cells.loc[:, ~cells.isin(["0", "0.0"]).all()]
     front = pd.DataFrame({_number_heading(table): rows + 1, **dict.fromkeys(targets, "")})
-    return as_csv(pd.concat([front, cells], axis=1))
+    content = as_csv(pd.concat([front, cells], axis=1))
+    # Without the mark, Excel garbles UTF-8, and saves what is typed in another encoding.
+    return content if content.isascii() else codecs.BOM_UTF8 + content
 
 
 def read_labels_file(
@@ -41,14 +43,19 @@ def read_labels_file(
 ) -> tuple[np.ndarray, TextTable]:
     """Return the positions in ``table`` of the file's rows, and the file's target columns."""
     file = read_table(as_path(path), FileOptions(header=True), [])
-    file = replace(file, headings=list(map(unescaped, file.headings)))
+    file = replace(file, headings=[_heading(name, table) for name in file.headings])
     numbers, *answers = (_position(file, name) for name in (_number_heading(table), *targets))
-    rows = np.array([_row(file, at, numbers, table) for at in range(len(file.lines))])
+    file = _without_remarks(file, [numbers, *answers])
+    rows = _rows(file, numbers, table)
     if len(file.names) > 1 + len(answers):
         _check_cells(file, rows, _cells(table, rows, targets), table.path)
     else:
         notes.append(f"{path} holds only row numbers and labels, so its rows were not checked.")
     return rows, replace(file, headings=targets, columns=[file.columns[at] for at in answers])
+
+
+def _heading(written: str, table: Source) -> str:
+    return written if written in table.names else unescaped(written)
 
 
 def _number_heading(table: Source) -> str:
@@ -78,16 +85,28 @@ def _position(file: TextTable, name: str) -> int:
     return found[0]
 
 
-def _row(file: TextTable, at: int, column: int, table: Source) -> int:
-    cell = tidy(file.columns[column][at])
-    # The larger reading comes first, since 1.000 is a thousand more often than it is one.
-    for number in sorted(map(float, readings(cell).values()), reverse=True):
-        if number.is_integer() and 1 <= number <= len(table.lines):
-            return int(number) - 1
-    raise InputError(
-        f"{file.place(at, column)}: {cell!r} is no row of {table.path}, whose rows are 1 to "
-        f"{len(table.lines)}. {_ADVICE}"
+def _without_remarks(file: TextTable, columns: list[int]) -> TextTable:
+    """Drop the lines that are blank in all of ``columns``, such as a total under the table."""
+    lines = zip(*(file.columns[at] for at in columns), strict=True)
+    used = np.array([bool(tidy("".join(cells))) for cells in lines], dtype=bool)
+    return replace(file, columns=[cells[used] for cells in file.columns], lines=file.lines[used])
+
+
+def _rows(file: TextTable, column: int, table: Source) -> np.ndarray:
+    """Return the positions that the row numbers mean, under one decimal mark for all of them."""
+    cells = [tidy(cell) for cell in file.columns[column]]
+    numbers = np.array(
+        [[float(readings(cell).get(mark, "nan")) for cell in cells] for mark in ".,"]
     )
+    valid = (numbers == numbers.round()) & (numbers >= 1) & (numbers <= len(table.lines))
+    if not valid.all(axis=1).any():
+        at = int(valid[valid.sum(axis=1).argmax()].argmin())
+        raise InputError(
+            f"{file.place(at, column)}: {cells[at]!r} is no row of {table.path}, whose rows are 1 "
+            f"to {len(table.lines)}. {_ADVICE}"
+        )
+    # If both fit, the larger counts: 1.000 is a thousand more often than it is one.
+    return numbers[valid.all(axis=1)].max(axis=0).astype(int) - 1
 
 
 def _check_cells(file: TextTable, rows: np.ndarray, cells: pd.DataFrame, source: Path) -> None:

@@ -8,8 +8,6 @@ import pandas as pd
 
 from genens.ensembles.ensemble import Ensemble
 
-# The attribute in which a model that the fit command wrote keeps the names of sparse columns.
-SPARSE_NAMES = "_sparse_column_names"
 _BETWEEN_LABELS = ";"
 
 

@@ -7,13 +7,12 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn
 
-from genens.cli.terminal import tell
+from genens.cli.terminal import description_column, progress_bars, tell
 from genens.progress import listening
-from genens.report.study_report import write_study_report
 from genens.studies import Study
+from genens.studies.folder import REPORT, RESULTS_CSV
 
 _SECONDS_BETWEEN_LINES = 30
 _MOST_FAILURES_SHOWN = 10
@@ -24,30 +23,26 @@ def run_study(
 ) -> int:
     """Return the exit status: 1 if any cell failed."""
     study = Study.from_file(file)
-    with _showing_time_left():
-        results = study.run(out, quick=quick, jobs=jobs, scheduler=scheduler, data=data)
-    failures = results.outline.failures
-    causes = Counter((each["model"], each["data"], each["message"]) for each in failures)
-    for (model, name, message), count in causes.most_common(_MOST_FAILURES_SHOWN):
-        tell(f"Failed: {model} on {name}, {count} of its cells: {message}")
-    write_study_report(results, out)
-    tell(f"Wrote {out / 'results.csv'} ({len(results.frame):,} rows) and {out / 'report.html'}.")
-    if failures:
+    try:
+        with _showing_time_left():
+            results = study.run(out, quick=quick, jobs=jobs, scheduler=scheduler, data=data)
+        failures = results.failures
+        causes = Counter(failures[["model", "data", "message"]].itertuples(index=False))
+        for (model, name, message), count in causes.most_common(_MOST_FAILURES_SHOWN):
+            tell(f"Failed: {model} on {name}, {count} of its cells: {message}")
+        results.report(out)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Finished cells are kept: the same command goes on.") from None
+    tell(f"Wrote {out / RESULTS_CSV} ({len(results.frame):,} rows) and {out / REPORT}.")
+    if len(failures):
         tell(f"Cells that failed: {len(failures):,}. The same command tries only those again.")
-    return 1 if failures else 0
+    return 1 if len(failures) else 0
 
 
 @contextmanager
 def _showing_time_left() -> Iterator[None]:
     """Show a bar on a terminal, and elsewhere a line now and then."""
-    console = Console(stderr=True)
-    bar = Progress(
-        BarColumn(),
-        TextColumn("{task.description}", markup=False),
-        console=console,
-        transient=True,
-        disable=not console.is_interactive,
-    )
+    bar = progress_bars(BarColumn(), description_column())
     task = bar.add_task("")
     started = last_line = time.monotonic()
 

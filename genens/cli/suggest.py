@@ -1,15 +1,15 @@
 """The suggest command."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from genens.cli.added_labels import add_labels
-from genens.cli.inputs import features_for, marker_for, open_data, open_model, target_names
+from genens.cli.inputs import SavedModel, open_data
 from genens.cli.labels_file import blank_labels_file
 from genens.cli.options import Loading, Reading
+from genens.cli.outputs import check_csv_name, check_new
 from genens.cli.predictions import last_step
 from genens.cli.terminal import showing_progress, tell
 from genens.datasets.parsed import ParsedFile
@@ -29,13 +29,14 @@ def run_suggest(
     loading: Loading,
     reading: Reading,
 ) -> None:
-    _check_new(out)
+    check_new(out)
     check_writable([out])
-    model = open_model(model_file, loading)
-    targets, marker = target_names(model), marker_for(model, marker_option)
+    check_csv_name(out)
+    saved = SavedModel.open(model_file, loading)
+    model, targets, marker = saved.model, saved.targets, saved.marker(marker_option)
     with showing_progress():
         file = open_data(data, reading)
-        dataset, table, notes = features_for(model, file), file.table, file.notes
+        dataset, table, notes = saved.features(file), file.table, file.notes
         y = _own_labels(file, targets, marker)
         y, _ = add_labels(y, labels, table, marker, notes)
         X = model[:-1].transform(dataset.X) if len(getattr(model, "steps", ())) > 1 else dataset.X
@@ -44,20 +45,13 @@ def run_suggest(
         raise InputError(f"Every row of {data} has a label, so there is nothing to suggest.")
     if len(rows) < n:
         notes.append(f"Only {len(rows):,} rows are left to label.")
-    _check_new(out)
+    check_new(out)
     write_files({out: blank_labels_file(table, rows, targets)})
     for note in notes:
         tell(f"Note: {note}")
     column = repr(targets[0]) if len(targets) == 1 else "each label with 0 or 1"
     files = " ".join(f"--labels {path}" for path in (*labels, out))
     tell(f"Wrote {out}. Fill in {column}, then run genens fit again with {files}")
-
-
-def _check_new(out: Path) -> None:
-    if os.path.lexists(out):
-        raise InputError(
-            f"{out} exists, and may hold labels, so it is not overwritten. Choose another name."
-        )
 
 
 def _own_labels(

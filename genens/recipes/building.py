@@ -13,22 +13,21 @@ from genens.agents.start import check_agent
 from genens.errors import InputError, nearest
 from genens.recipes.checking import check_keys, checked, parameters_of
 from genens.recipes.classes import find_class
+from genens.recipes.files import beside
 from genens.recipes.user_files import defined_in
 
 Table = Mapping[str, Any]
 
 NONE = "None"
-FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
+FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)", re.DOTALL)
 # What these keys hold is more than their annotations say.
 _FUNCTION_KEYS = ("family", "make_module")
-_ESTIMATOR_KEYS = ("estimator", "base_estimator")
+ESTIMATOR_KEYS = ("estimator", "base_estimator")
 MEMBER_KEYS = ("agents", "candidates")
 _SETTINGS_KEYS = ("consensus", "inference", "schedule")
 
 
-def build(
-    table: Table, where: str, base_dir: Path, named_tables: Mapping[str, Table] | None = None
-) -> Any:
+def build(table: Table, where: str, base_dir: Path) -> Any:
     """Return the unfitted classifier that ``table`` describes.
 
     Parameters
@@ -39,24 +38,19 @@ def build(
         How errors name the table, such as "study.toml, models.rsm".
     base_dir : Path
         The folder that the file in "file.py:function" is relative to.
-    named_tables : mapping, optional
-        The tables that ``estimator = "name"`` and ``agents = ["name"]`` may refer to. Like
-        ``table``, they hold no keys of the caller's own, such as a grid.
     """
     # Each file runs once: a saved model cannot hold two functions of one name.
-    return _Reader(where, base_dir, named_tables or {}, cache(defined_in)).classifier(table)
+    return _Reader(where, base_dir, cache(defined_in)).classifier(table)
 
 
 @dataclass(frozen=True)
 class _Reader:
-    """Reads the value at ``key``, which it reached through the tables named in ``references``."""
+    """Reads the value at ``key``."""
 
     where: str
     base_dir: Path
-    named_tables: Mapping[str, Table]
     run_file: Callable[[Path], Mapping[str, Any]]
     key: str = ""
-    references: tuple[str, ...] = ()
 
     def classifier(self, value: Any, extra_keys: tuple[str, ...] = ()) -> Any:
         built = self._object(value, extra_keys)
@@ -70,8 +64,6 @@ class _Reader:
         return built
 
     def _object(self, table: Any, extra_keys: tuple[str, ...] = ()) -> Any:
-        if isinstance(table, str) and self.named_tables:
-            return self._referred_to(table)
         if not isinstance(table, Mapping):
             raise self._error(f'expected a table such as {{type = "NaiveBayes"}}, not {table!r}.')
         if "type" not in table:
@@ -94,14 +86,6 @@ class _Reader:
                 built._validate_params()
         return built
 
-    def _referred_to(self, name: str) -> Any:
-        if name not in self.named_tables:
-            raise self._error(f"there is no model {name!r}.{nearest(name, self.named_tables)}")
-        if name in self.references:
-            raise self._error(f"the model {name!r} contains itself.")
-        inner = replace(self, key=f"{self.key} ({name})", references=(*self.references, name))
-        return inner._object(self.named_tables[name])
-
     def _argument(self, parameter: Parameter, value: Any) -> Any:
         name = parameter.name
         if name in _FUNCTION_KEYS:
@@ -110,9 +94,9 @@ class _Reader:
             value = None
         elif name in MEMBER_KEYS:
             return self._members(value)
-        elif name in _ESTIMATOR_KEYS and isinstance(value, list):
+        elif name in ESTIMATOR_KEYS and isinstance(value, list):
             value = self._value(value)
-        elif name in _ESTIMATOR_KEYS or (name in _SETTINGS_KEYS and not isinstance(value, str)):
+        elif name in ESTIMATOR_KEYS or (name in _SETTINGS_KEYS and not isinstance(value, str)):
             value = self._object(value)
         else:
             value = self._value(value)
@@ -139,8 +123,6 @@ class _Reader:
 
     def _member(self, entry: Any) -> Any:
         agent = self.classifier(entry, extra_keys=("name", "columns"))
-        if isinstance(entry, str):
-            return entry, agent
         # With an empty name, the ensemble names the agent after its class.
         with self._at("name")._blamed():
             name = checked(entry.get("name", ""), str)
@@ -153,7 +135,8 @@ class _Reader:
         match = FUNCTION.fullmatch(value) if isinstance(value, str) else None
         if match is None:
             raise self._error(f'expected "file.py:function", not {value!r}.')
-        path, name = (self.base_dir / Path(match["file"]).expanduser()).resolve(), match["name"]
+        with self._blamed():
+            path, name = beside(self.base_dir, match["file"]).resolve(), match["name"]
         if not path.is_file():
             hint = nearest(path.name, (file.name for file in path.parent.glob("*.py")))
             raise self._error(f"the file {path} does not exist.{hint}")

@@ -1,14 +1,36 @@
 """Find a recipe and read its TOML."""
 
 import os
+import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from genens.datasets.formats import as_path
 from genens.datasets.opening import read_text
 from genens.errors import InputError, nearest
+from genens.recipes.size import NESTING
 
 _NAMED = Path(__file__).with_name("named")
+_BACKSLASH_ADVICE = "Between double quotes a backslash starts an escape: write paths with /."
+# What a line that is not valid TOML may hold, and what to do about it. The first match counts.
+_SLIPS = {
+    r"""^[^"'#]*[“”„‘’‚«»]|^[^"]*"[^"]*[“”][^"]*$""": (
+        'The line has curly quotes, as word processors write them: use straight ones (").'
+    ),
+    r'"[^"]*\\': _BACKSLASH_ADVICE,
+    r"""^[^"'#]*([^\S \t]|\u200b)""": "The line has an unusual blank: type a plain space instead.",
+    r"""^[^"'#]*[–−]""": "The line has a dash where a minus sign (-) belongs.",
+    r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
+    r"=\s*(None|null)\b": 'Write "None", in quotes.',
+    r"=\s*-?(\d+,\d+|\.\d+)\s*(#|$)": "Write a number as 0.5, and a list as [1, 2].",
+    r"=\s*\[?\s*(?!true|false)[A-Za-z]": 'Put text in quotes, as in key = "text".',
+    r"^\s*[\w.-]+\s*:": "Write key = value, with an equals sign.",
+}
+_noted: ContextVar[list[Path] | None] = ContextVar("noted", default=None)
 
 
 def recipe_names() -> list[str]:
@@ -19,7 +41,7 @@ def locate(source: str | os.PathLike[str]) -> Path:
     """Return a recipe's file. A recipe's name wins over a file that has the same name."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"recipe takes a name or the path of a TOML file, not {source!r}.")
-    names, path = recipe_names(), Path(source).expanduser()
+    names, path = recipe_names(), as_path(source)
     if source in names:
         return _NAMED / f"{source}.toml"
     if path.is_file() or (not path.is_dir() and (path.suffix or len(path.parts) > 1)):
@@ -31,7 +53,38 @@ def locate(source: str | os.PathLike[str]) -> Path:
     )
 
 
+def file_name(written: str) -> str:
+    r"""Refuse what is left of a path such as "data\train.csv", where TOML reads a tab."""
+    if re.search(r"[\x00-\x1f]", written):
+        raise InputError(f"{written!r} is no file's name. {_BACKSLASH_ADVICE}")
+    return written
+
+
+def beside(folder: Path, written: str) -> Path:
+    """Return the file that a TOML file in ``folder`` names, also in the manner of Windows."""
+    exact = folder / as_path(file_name(written))
+    if os.path.lexists(exact):
+        return exact
+    return folder / as_path(written.strip().replace("\\", "/"))
+
+
+@contextmanager
+def noting_files() -> Iterator[list[Path]]:
+    """Gather the recipes and Python files that the block reads, so that none gets overwritten."""
+    token = _noted.set(files := [])
+    try:
+        yield files
+    finally:
+        _noted.reset(token)
+
+
+def note_file(path: Path) -> None:
+    if (files := _noted.get()) is not None and path not in files:
+        files.append(path)
+
+
 def read_toml(path: Path) -> dict[str, Any]:
+    note_file(path)
     try:
         text = read_text(path, encoding=None, notes=[])
     except InputError as error:
@@ -40,8 +93,25 @@ def read_toml(path: Path) -> dict[str, Any]:
         # The reader's own advice is about tables of data.
         raise InputError(f"{path} is not a text file. Save it as TOML, in UTF-8.") from error
     try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        last_line = text.rstrip().count("\n") + 1
-        problem = str(error).replace("end of document", f"line {last_line}, the last")
-        raise InputError(f"{path} is not valid TOML: {problem}.") from None
+        content = tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path} has too many levels of nesting.") from None
+    except ValueError as error:
+        lines = text.rstrip().split("\n")
+        problem = str(error).replace("end of document", f"line {len(lines)}, the last")
+        number = re.search(r"at line (\d+)", problem)
+        advice = _advice(lines[min(int(number[1]), len(lines)) - 1]) if number else ""
+        raise InputError(f"{path} is not valid TOML: {problem}. {advice}".strip()) from None
+    _check_depth(content, path)
+    return content
+
+
+def _advice(line: str) -> str:
+    return next((advice for sign, advice in _SLIPS.items() if re.search(sign, line)), "")
+
+
+def _check_depth(value: Any, path: Path, depth: int = 0) -> None:
+    NESTING.check(depth, str(path))
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            _check_depth(part, path, depth + 1)

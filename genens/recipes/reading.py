@@ -1,13 +1,16 @@
 """Read a recipe, together with the recipes that it builds on."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from genens.errors import InputError
 from genens.recipes.building import FUNCTION, MEMBER_KEYS, NONE, build
-from genens.recipes.files import locate, read_toml, recipe_names
+from genens.recipes.files import beside, locate, read_toml, recipe_names
+from genens.recipes.size import Budget
 
 
 def recipe(source: str | os.PathLike[str]) -> Any:
@@ -23,6 +26,7 @@ def recipe(source: str | os.PathLike[str]) -> Any:
     Returns
     -------
     estimator
+        A new, unfitted estimator.
 
     Raises
     ------
@@ -35,7 +39,7 @@ def recipe(source: str | os.PathLike[str]) -> Any:
 
 def expanded(table: dict[str, Any], path: Path) -> dict[str, Any]:
     """Return a table of the file ``path``, with what it takes from other recipes written out."""
-    return _Expander((path,)).table(table)
+    return _Expander((path,), Budget(str(path)), cache(read_toml)).table(table)
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,15 @@ class _Expander:
     """Expands the last of ``files``, which it reached through the others."""
 
     files: tuple[Path, ...]
+    budget: Budget
+    read: Callable[[Path], dict[str, Any]]
 
     def table(self, table: dict[str, Any]) -> dict[str, Any]:
         own = {key: self._value(key, value) for key, value in table.items() if key != "extends"}
         return merged(self._other("extends", table["extends"]), own) if "extends" in table else own
 
     def _value(self, key: str, value: Any) -> Any:
+        self.budget.spend(len(self.files))
         if isinstance(value, dict):
             return self.table(value)
         if isinstance(value, list):
@@ -57,7 +64,7 @@ class _Expander:
             return self._members(key, value)
         if len(self.files) > 1 and isinstance(value, str) and (match := FUNCTION.fullmatch(value)):
             # The file is relative to the recipe that names it, not to the one that extends that.
-            file = self.files[-1].absolute().parent / Path(match["file"]).expanduser()
+            file = beside(self.files[-1].absolute().parent, match["file"])
             return f"{file}:{match['name']}"
         return value
 
@@ -71,11 +78,12 @@ class _Expander:
     def _other(self, key: str, source: Any) -> dict[str, Any]:
         if not isinstance(source, str):
             raise self._error(key, f"expected a recipe's name or file in quotes, not {source!r}.")
-        beside = self.files[-1].parent / Path(source).expanduser()
-        is_file = source not in recipe_names() and (beside.is_file() or beside.suffix)
+        self.budget.spend(len(self.files))
         try:
-            path = locate(beside if is_file else source)
-            table = read_toml(path)
+            file = beside(self.files[-1].parent, source)
+            is_file = source not in recipe_names() and (file.is_file() or file.suffix)
+            path = locate(file if is_file else source)
+            table = self.read(path)
         except InputError as error:
             raise self._error(key, str(error)) from error
         if any(path.samefile(file) for file in self.files):

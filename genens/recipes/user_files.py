@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from genens.errors import InputError
+from genens.recipes.files import note_file
 
 
 def defined_in(path: Path) -> dict[str, Callable[..., Any]]:
@@ -13,6 +14,7 @@ def defined_in(path: Path) -> dict[str, Callable[..., Any]]:
 
     They belong to no importable module, so cloudpickle sends them to other processes by value.
     """
+    note_file(path)
     try:
         names = runpy.run_path(str(path))
     except (Exception, SystemExit) as error:

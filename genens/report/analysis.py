@@ -3,13 +3,13 @@
 from functools import cached_property
 from html import escape
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from genens.datasets.formats import as_path
 from genens.diversity import model_kl
 from genens.errors import InputError, check_choice
 from genens.report import diversity_plots as plots
@@ -38,6 +38,10 @@ def analyze(model: Any, X: Any, y: Any = None, *, training: bool | None = None) 
     training : bool or None
         Whether a scikit-learn model was fitted on these rows. None guesses from their number, and
         says yes in doubt. A genens model recognises its own rows and ignores this.
+
+    Returns
+    -------
+    Analysis
     """
     if training not in (None, True, False):
         raise InputError(f"training must be True, False or None, not {training!r}.")
@@ -51,7 +55,7 @@ def analyze(model: Any, X: Any, y: Any = None, *, training: bool | None = None) 
 
 
 class Analysis:
-    """What :func:`analyze` found. Whatever needs labels is None or absent without them.
+    """What `analyze` found. Whatever needs labels is None or absent without them.
 
     Each ``plot_`` method draws on ``ax``, or on new axes, and returns them.
 
@@ -76,6 +80,8 @@ class Analysis:
         After steps, how far each agent (a column) overlapped with the consensus at each step.
     disputed : DataFrame
         The hundred rows on which the agents differ most.
+    multilabel : bool
+        Whether the target is several yes-or-no labels.
     metric : str
         What a score is: "accuracy" or "macro average precision".
     score : float or None
@@ -89,7 +95,7 @@ class Analysis:
     def __init__(self, sample: Sample, spread: Spread, skill: Skill | None) -> None:
         source = sample.source
         names = pd.Index(source.names, name="agent")
-        self.model_name = type(source.model).__name__
+        self._model_name = type(source.model).__name__
         self.multilabel = source.codec.multilabel
         self.metric = "macro average precision" if self.multilabel else "accuracy"
         self.notes = tuple(sample.notes)
@@ -139,7 +145,13 @@ class Analysis:
         return plots.score_against_diversity(axes(ax), self.agents, score, self.metric)
 
     def plot_loss(self, ax: Axes | None = None, *, loss: str = "Brier") -> Axes:
-        """Draw how much of the agents' "Brier" or "log" loss their diversity takes away."""
+        """Draw how much of the agents' loss their diversity takes away.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        loss : {"Brier", "log"}
+        """
         losses = _needed(self.losses, "labels")
         check_choice("loss", loss, list(losses.index))
         return plots.loss_steps(axes(ax), losses.loc[loss])
@@ -157,8 +169,14 @@ class Analysis:
         return plots.before_and_after(axes(ax), agreement)
 
     def to_html(self, path: str | PathLike[str]) -> None:
-        """Write the report as one file that works offline. A failure keeps the earlier file."""
-        write_files({Path(path).expanduser(): diversity_page(self).encode()})
+        """Write the report as one file that works offline.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. An earlier file is replaced only once the new one is complete.
+        """
+        write_files({as_path(path): diversity_page(self).encode()})
 
     def _repr_html_(self) -> str:
         # The frame keeps the page's style out of the notebook.
@@ -168,7 +186,7 @@ class Analysis:
         )
 
     def __repr__(self) -> str:
-        heading = f"{self.model_name}: {len(self.agents)} agents on {self.n_rows:,} rows"
+        heading = f"{self._model_name}: {len(self.agents)} agents on {self.n_rows:,} rows"
         return "\n- ".join([heading, *self.findings])
 
 

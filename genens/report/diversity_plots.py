@@ -32,8 +32,9 @@ def heat_map(ax: Axes, table: pd.DataFrame, unit: str) -> Axes:
     names = [style.shorten(name, 36) for name in table.index[order[shown]]]
     size = 9 if len(order) <= 25 else 6.5
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(shown + 0.5, names, size=size, **(slant if size == 9 else {"rotation": 90}))
-    ax.set_yticks(shown + 0.5, names, size=size)
+    text = {"size": size, "parse_math": False}
+    ax.set_xticks(shown + 0.5, names, **text, **(slant if size == 9 else {"rotation": 90}))
+    ax.set_yticks(shown + 0.5, names, **text)
     ax.set_ylim(len(order), 0)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -110,7 +111,7 @@ def before_and_after(ax: Axes, agreement: pd.DataFrame) -> Axes:
     ax.hlines(rows, before, after, color=style.GREY, zorder=1)
     ax.scatter(before, rows, 45, "white", edgecolors=style.INK, label="before agreement")
     ax.scatter(after, rows, 45, style.GREEN, marker="D", label="after")
-    ax.set_yticks(rows, [style.shorten(name) for name in shown.index])
+    ax.set_yticks(rows, [style.shorten(name) for name in shown.index], parse_math=False)
     ax.set(xlim=(0, None), ylim=(len(shown) - 0.5, -0.5))
     ax.set_xlabel("Disagreement with the other agents")
     ax.xaxis.set_major_formatter(_percent)
@@ -119,17 +120,20 @@ def before_and_after(ax: Axes, agreement: pd.DataFrame) -> Axes:
 
 
 def agreement_history(ax: Axes, history: pd.DataFrame) -> Axes:
-    if history.shape[1] <= len(style.PALETTE):
+    if few := history.shape[1] <= len(style.PALETTE):
         for name, colour, marker in zip(history, style.PALETTE, "o^sDvP", strict=False):
-            label = style.shorten(name)
-            ax.plot(history[name], color=colour, marker=marker, markevery=0.2, label=label)
+            ax.plot(history[name], color=colour, marker=marker, markevery=0.2)
     else:
         ax.plot(history, color=style.GREY, linewidth=0.6)
-        ax.plot(history.mean(axis=1), color=style.BLUE, linewidth=2, label="mean of the agents")
+        ax.plot(history.mean(axis=1), color=style.BLUE, linewidth=2)
     ax.set(xlabel="Step", ylabel="Overlap with the consensus")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(_percent)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
+    # Left to find the names itself, a legend would skip those that start with an underscore.
+    names = [style.shorten(name) for name in history] if few else ["mean of the agents"]
+    lines = ax.lines[-len(names) :]
+    for text in ax.legend(lines, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=3).texts:
+        text.set_parse_math(False)
     return ax
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from genens.storage.versions import genens_version
+
 Summary = dict[str, Any]
 
 FORMAT_VERSION = 1
@@ -25,6 +27,7 @@ def summarise(
     effect = getattr(model, "unlabeled_effect_", None)
     summary = {
         "format_version": FORMAT_VERSION,
+        "genens_version": genens_version(),
         "target": model.target_names_ if multilabel else model.target_names_[0],
         "multilabel": multilabel,
         "model": type(model).__name__,

@@ -33,7 +33,7 @@ def label_points(ax: Axes, points: np.ndarray, names: Sequence[str], priority: n
         for offset, across, up in _PLACES:
             name, xy = shorten(names[at], 36), tuple(points[at])
             text = ax.annotate(name, xy, offset, textcoords="offset points", ha=across, va=up)
-            text.set(size=8, in_layout=False, zorder=0.95, bbox=_BACKING)
+            text.set(parse_math=False, size=8, in_layout=False, zorder=0.95, bbox=_BACKING)
             box = text.get_window_extent()
             if ax.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
                 taken.append(box)

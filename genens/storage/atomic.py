@@ -4,18 +4,19 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from genens.datasets.formats import as_path
 from genens.errors import InputError
 
 
 def check_writable(paths: Iterable[Path], *, inputs: Iterable[Path] = ()) -> None:
     """Refuse paths that cannot be written or that name one of ``inputs``. Nothing is created."""
-    sources = [source for source in inputs if source.exists()]
+    sources = [source for source in map(_real, inputs) if os.access(source, os.F_OK)]
     for path in paths:
         with _explaining_failure(path):
-            if path.exists():
+            if as_path(path).exists() or _real(path).exists():
                 _check_replaceable(path, sources)
             folder = next(parent for parent in _real(path).parents if parent.exists())
             if not folder.is_dir():
@@ -41,22 +42,26 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
 
 def _real(path: Path) -> Path:
     """Follow links, so that the file they point to is replaced and they stay links."""
-    return Path(os.path.realpath(path))
+    return Path(os.path.realpath(as_path(path)))
 
 
 def _check_replaceable(path: Path, inputs: Iterable[Path]) -> None:
-    if not path.is_file():
-        kind = "a folder" if path.is_dir() else "not an ordinary file"
+    real = _real(path)
+    if not real.is_file():
+        kind = "a folder" if real.is_dir() else "not an ordinary file"
         raise InputError(f"Cannot write {path}: it is {kind}. Give the name of a file.")
-    if any(path.samefile(source) for source in inputs):
+    if any(real.samefile(source) for source in inputs):
         raise InputError(f"Writing {path} would overwrite an input. Choose another place.")
-    if not os.access(path, os.W_OK):
+    if not os.access(real, os.W_OK):
         raise InputError(f"Cannot write {path}: it is read-only.")
 
 
 def _stage(path: Path, content: bytes, cleanup: ExitStack) -> Path:
     """Return a hidden folder beside ``path`` that holds the "new" file and any "old" one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    for folder in reversed(path.parents):
+        if not folder.exists():
+            cleanup.callback(_remove_if_empty, folder)
+            folder.mkdir(exist_ok=True)
     stage = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=path.parent)))
     with (stage / "new").open("wb") as file:
         file.write(content)
@@ -64,8 +69,17 @@ def _stage(path: Path, content: bytes, cleanup: ExitStack) -> Path:
         os.fsync(file.fileno())
     if path.exists():
         shutil.copymode(path, stage / "new")
-        shutil.copy2(path, stage / "old")
+        try:
+            # A second name takes no room on the disk, but not every file system has them.
+            (stage / "old").hardlink_to(path)
+        except OSError:
+            shutil.copy2(path, stage / "old")
     return stage
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _restore(path: Path, stage: Path) -> None:

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from genens.errors import InputError
+from genens.storage.versions import genens_version, migrated, refuse_newer
 
 FORMAT_VERSION = 1
 
@@ -43,7 +44,11 @@ def pack(contents: Contents) -> bytes:
     # The document is a tensor because safetensors limits the size of its own header.
     document = json.dumps(contents.document, allow_nan=False, separators=(",", ":"))
     tensors = {**contents.tensors, "document": as_tensor(document.encode())}
-    header = {"format_version": FORMAT_VERSION, "sha256": _checksum(tensors)}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "genens_version": genens_version(),
+        "sha256": _checksum(tensors),
+    }
     return safetensors.torch.save(tensors, metadata={"genens": json.dumps(header)})
 
 
@@ -54,7 +59,8 @@ def unpack(path: Path) -> Contents:
         path.open("rb").close()
         with safe_open(path, framework="pt") as file:
             header = json.loads((file.metadata() or {})["genens"])
-            version = _supported_version(path, header["format_version"])
+            version = header["format_version"]
+            refuse_newer(path, version, FORMAT_VERSION)
             names = file.keys()
             tensors = {name: file.get_tensor(name).clone() for name in names}
         checksum = header["sha256"]
@@ -68,18 +74,7 @@ def unpack(path: Path) -> Contents:
     if checksum != _checksum(tensors):
         raise InputError(f"{path} is damaged: its contents do not match its checksum.")
     contents = Contents(json.loads(as_bytes(tensors.pop("document"))), tensors)
-    for older in range(version, FORMAT_VERSION):
-        contents = MIGRATIONS[older](contents)
-    return contents
-
-
-def _supported_version(path: Path, version: int) -> int:
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, but this release reads up to version "
-            f"{FORMAT_VERSION}. Upgrade genens to open it."
-        )
-    return version
+    return migrated(contents, version, FORMAT_VERSION, MIGRATIONS)
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:

@@ -58,6 +58,9 @@ def _stored_class(name: str) -> type:
 def _build(cls: type, arguments: dict[str, Any], attributes: dict[str, Any], device: Device) -> Any:
     built = cls(**arguments)
     if not dataclasses.is_dataclass(built):
+        for name in attributes:
+            if name.startswith("__") or callable(getattr(cls, name, None)):
+                raise ValueError(f"it would replace {cls.__name__}.{name}")
         vars(built).update(attributes)
         if hasattr(built, "device"):
             built.device = device or (built.device if _available(built.device) else "cpu")

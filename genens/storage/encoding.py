@@ -57,12 +57,12 @@ class _Encoder:
     def _record(self, value: Any, where: str) -> dict[str, Any]:
         if type(value) in NAME_BY_CLASS:
             return self._stored(value, where)
-        if isinstance(value, Tensor) and value.layout == torch.strided:
-            return self._tensor(value)
         for kind in KINDS.values():
             if kind.accepts(value):
                 parts = [self.value(part, where) for part in kind.split(value)]
                 return {"kind": kind.name, "parts": parts}
+        if isinstance(value, Tensor) and value.layout == torch.strided:
+            return self._tensor(value)
         if _is_code(value):
             return self._named_code(value)
         if hasattr(value, "get_params"):

@@ -21,7 +21,9 @@ _TRUSTED_FUNCTIONS = ("sklearn.feature_selection.", "sklearn.metrics.")
 _NEVER_TRUSTED = {
     "__main__",
     "_build_utils",
+    "_examples",
     "_testing",
+    "callback",
     "conftest",
     "datasets",
     "externals",
@@ -29,6 +31,17 @@ _NEVER_TRUSTED = {
 }
 # skops would take these apart without complaint, but could not put them together again.
 _UNSUPPORTED = ("genens.", "torch.", "pandas.")
+# Most of skops's loaders call what the file names, with arguments from the file. These do not.
+_PASSIVE_LOADERS = {
+    "CachedNode",
+    "DefaultDictNode",
+    "FunctionNode",
+    "ObjectNode",
+    "PartialNode",
+    "TypeNode",
+}
+# These call it only to fill a container, provided that it is one.
+_CONTAINER_LOADERS = {"DictNode": dict, "ListNode": list, "SetNode": set, "TupleNode": tuple}
 
 
 def dump(estimator: Any) -> tuple[bytes, list[str]]:
@@ -40,12 +53,13 @@ def dump(estimator: Any) -> tuple[bytes, list[str]]:
         ]
     except Exception as error:
         raise InputError(f"Cannot save {type(estimator).__name__} with skops: {error}") from error
+    called = {name for name, loader in _calls(content) if loader not in _CONTAINER_LOADERS}
     for name in foreign:
         check_named(_last_part(name))
-        if name.startswith(_UNSUPPORTED):
+        if name.startswith(_UNSUPPORTED) or name in called:
             raise InputError(
                 f"Cannot save {type(estimator).__name__}: it holds a {name}, which skops cannot "
-                "restore. Save the genens estimator itself, or a Pipeline that ends in it."
+                "restore safely. Of genens's own, save the estimator or a Pipeline that ends in it."
             )
     return content, [_last_part(name) for name in foreign]
 
@@ -54,6 +68,9 @@ def load(content: bytes, code: Code) -> Any:
     """Rebuild an estimator, taking whatever is not trusted from ``code``."""
     names = skops.io.get_untrusted_types(data=content)
     foreign = {name for name in names if not _trusted(name)}
+    for name, loader in _calls(content):
+        if name in names and not _may_be_called(name, loader, code if name in foreign else None):
+            raise ValueError(f"opening it would run {name}")
     # skops imports by name. It is sent to a stand-in module that holds only the code given.
     stand_in = ModuleType(f"genens_user_code_{uuid.uuid4().hex}")
     trusted = [name for name in names if name not in foreign]
@@ -71,11 +88,44 @@ def _last_part(name: str) -> str:
     return name.rpartition(".")[2]
 
 
-def _trusted(name: str) -> bool:
+def _imported(name: str) -> Any:
     module, _, attribute = name.rpartition(".")
-    if not name.startswith(_TRUSTED_CLASSES) or _NEVER_TRUSTED & set(module.split(".")):
+    return getattr(import_module(module), attribute)
+
+
+def _name_of(node: dict[str, Any]) -> str:
+    return f"{node.get('__module__')}.{node.get('__class__')}"
+
+
+def _calls(content: bytes) -> set[tuple[str, str]]:
+    """Return each name that loading the archive would call, with the loader that calls it."""
+    calls = set()
+
+    def note(node: dict[str, Any]) -> dict[str, Any]:
+        loader = node.get("__loader__")
+        if isinstance(loader, str) and loader not in _PASSIVE_LOADERS:
+            calls.add((_name_of(node), loader))
+        return node
+
+    with ZipFile(io.BytesIO(content)) as archive:
+        json.loads(archive.read("schema.json"), object_hook=note)
+    return calls
+
+
+def _may_be_called(name: str, loader: str, code: Code | None) -> bool:
+    """Allow the libraries' trusted classes, and of the user's ``code`` only containers."""
+    if code is None:
+        # Some of SciPy's constructors call a function that they are given.
+        constructs = loader == "ConstructorFromReduceNode" and not name.startswith("sklearn.")
+        return isinstance(_imported(name), type) and not constructs
+    found = code[_last_part(name)]
+    return isinstance(found, type) and issubclass(found, _CONTAINER_LOADERS.get(loader, ()))
+
+
+def _trusted(name: str) -> bool:
+    if not name.startswith(_TRUSTED_CLASSES) or _NEVER_TRUSTED & set(name.split(".")[:-1]):
         return False
-    found = getattr(import_module(module), attribute)
+    found = _imported(name)
     # A module also offers whatever it has imported, so the place of definition decides.
     home = f"{getattr(found, '__module__', '')}."
     return home.startswith(_TRUSTED_CLASSES if isinstance(found, type) else _TRUSTED_FUNCTIONS)
@@ -87,8 +137,7 @@ def _redirected(content: bytes, names: set[str], module: str) -> bytes:
         return content
 
     def redirect(node: dict[str, Any]) -> dict[str, Any]:
-        named = f"{node.get('__module__')}.{node.get('__class__')}" in names
-        return {**node, "__module__": module} if named else node
+        return {**node, "__module__": module} if _name_of(node) in names else node
 
     buffer = io.BytesIO()
     with ZipFile(io.BytesIO(content)) as source, ZipFile(buffer, "w") as target:

@@ -1,10 +1,17 @@
-"""Text that a spreadsheet shows as it is, and does not run as a formula."""
+"""UTF-8 CSV whose text a spreadsheet shows as it is, and does not run as a formula."""
 
+import csv
+import io
 import re
+from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_DECIMALS = 6
+_CELLS_AT_ONCE = 2**17
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 # Numbers, and classes such as "+" and "--", compute nothing.
 _HARMLESS = re.compile(r"[+-]+|[+-](\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
@@ -20,7 +27,42 @@ def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 
-def spreadsheet_csv(frame: pd.DataFrame) -> bytes:
-    """Return a table as CSV, with its text escaped."""
-    guarded = frame.apply(lambda cells: cells.map(escaped) if cells.dtype.kind == "O" else cells)
-    return guarded.to_csv(index=False, lineterminator="\r\n").encode()
+def as_csv(table: pd.DataFrame, figures: pd.DataFrame | None = None) -> bytes:
+    """Return ``table`` and, to its right, ``figures``: numbers from 0 to below 10, or NaN."""
+    if figures is None:
+        figures = pd.DataFrame(index=table.index)
+    cells = table.astype(object).where(table.notna(), None).itertuples(index=False)
+    out = io.BytesIO()
+    out.write(_line([*table, *figures]) + b"\n")
+    for row, ending in zip(cells, _line_endings(figures), strict=True):
+        out.write(_line(row) + ending)
+    return out.getvalue()
+
+
+def _line(cells: Iterable[object]) -> bytes:
+    # writerow returns what write does. Both line breaks are named, so that both get quoted.
+    writer = csv.writer(SimpleNamespace(write=str), lineterminator="\r\n")
+    return str(writer.writerow(map(escaped, cells))).removesuffix("\r\n").encode()
+
+
+def _line_endings(figures: pd.DataFrame) -> Iterator[bytes]:
+    """Yield each row as ",0.25,0.75" and a line break."""
+    step = 1 + _CELLS_AT_ONCE // max(1, figures.shape[1])
+    for start in range(0, len(figures), step):
+        yield from _spelt(figures.iloc[start : start + step].to_numpy(float)).splitlines(True)
+
+
+def _spelt(values: np.ndarray) -> bytes:
+    """Spell all cells at once, since pandas is too slow for a thousand labels."""
+    # A cell is a comma, a digit, a point and the decimals. Zero bytes are dropped at the end.
+    cells = np.zeros((*values.shape, 3 + _DECIMALS), dtype=np.uint8)
+    rest = np.rint(np.nan_to_num(values) * 10**_DECIMALS).astype(np.uint32)
+    needed = np.zeros(values.shape, dtype=bool)
+    for decimal in range(_DECIMALS, 0, -1):
+        rest, digit = np.divmod(rest, 10)
+        needed |= (digit > 0) | (decimal == 1)
+        cells[..., 2 + decimal] = (digit + ord("0")) * needed
+    cells[..., 0], cells[..., 1], cells[..., 2] = ord(","), rest + ord("0"), ord(".")
+    cells[np.isnan(values), 1:] = 0
+    breaks = np.full((len(values), 1), ord("\n"), dtype=np.uint8)
+    return np.hstack([cells.reshape(len(values), -1), breaks]).tobytes().translate(None, b"\0")

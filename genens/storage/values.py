@@ -1,45 +1,22 @@
-"""How each kind of plain value is taken apart into simpler ones, and put together again."""
+"""The kinds of plain values and arrays that a saved model may hold."""
 
 import datetime
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from decimal import Decimal
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy import sparse
 
 from genens.storage.container import as_bytes, as_tensor
-
-
-@dataclass(frozen=True)
-class Kind:
-    """``build(*split(value))`` equals ``value``. The name and the parts are in the file format."""
-
-    name: str
-    accepts: Callable[[Any], bool]
-    split: Callable[[Any], Sequence[Any]]
-    build: Callable[..., Any]
-
-
-def _exactly(cls: type) -> Callable[[Any], bool]:
-    # A subclass, such as a named tuple, would come back as something else.
-    return lambda value: type(value) is cls
-
-
-def _any(cls: type) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, cls)
+from genens.storage.kinds import Kind, any_kind_of, as_text, exactly, required
+from genens.storage.pandas_values import PANDAS_KINDS
 
 
 def _collection(cls: type) -> Kind:
-    return Kind(cls.__name__, _exactly(cls), list, lambda *items: cls(items))
-
-
-def _as_text(name: str, cls: type, parse: Callable[[str], Any]) -> Kind:
-    return Kind(name, _exactly(cls), lambda value: [str(value)], parse)
+    return Kind(cls.__name__, exactly(cls), list, lambda *items: cls(items))
 
 
 def _is_array(value: Any, dtype_kinds: str) -> bool:
@@ -51,16 +28,40 @@ def _build_array(dtype: str, content: bytes, *shape: int) -> np.ndarray:
 
 
 def _build_object_array(shape: tuple[int, ...], *cells: Any) -> np.ndarray:
-    return np.fromiter(cells, dtype=object, count=len(cells)).reshape(shape)
+    return np.fromiter(cells, dtype=object, count=len(cells)).reshape(required(tuple, shape))
+
+
+def _axes_in_memory(value: Any) -> list[int]:
+    """Return the axes of an array or a tensor, from the one with the longest steps down."""
+    strides = value.strides if isinstance(value, np.ndarray) else value.stride()
+    return sorted(range(value.ndim), key=lambda axis: -abs(strides[axis]))
+
+
+def _is_permuted(value: Any) -> bool:
+    is_tensor = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    if not (is_tensor or _is_array(value, "biufc")):
+        return False
+    return _axes_in_memory(value) != list(range(value.ndim))
+
+
+def _permuted(value: Any, axes: Sequence[int]) -> Any:
+    return value.transpose(axes) if isinstance(value, np.ndarray) else value.permute(*axes)
+
+
+def _split_permuted(value: Any) -> list[Any]:
+    axes = _axes_in_memory(value)
+    return [_permuted(value, axes), *np.argsort(axes).tolist()]
 
 
 def _csr(cls: type) -> Kind:
-    return Kind(
-        cls.__name__,
-        _exactly(cls),
-        attrgetter("data", "indices", "indptr", "shape"),
-        lambda data, indices, indptr, shape: cls((data, indices, indptr), shape=shape),
-    )
+    def build(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
+        arrays = tuple(required(np.ndarray, part) for part in (data, indices, indptr))
+        matrix = cls(arrays, shape=required(tuple, shape))
+        # SciPy's compiled code follows the indices wherever they point.
+        matrix.check_format(full_check=True)
+        return matrix
+
+    return Kind(cls.__name__, exactly(cls), attrgetter("data", "indices", "indptr", "shape"), build)
 
 
 def _build_random_state(*state: Any) -> np.random.RandomState:
@@ -69,43 +70,27 @@ def _build_random_state(*state: Any) -> np.random.RandomState:
     return generator
 
 
-def _cells(column: pd.Series | pd.Index) -> Any:
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-
-
-def _build_series(cells: Any, index: pd.Index | None = None, name: Any = None) -> pd.Series:
-    # Without the dtype, pandas would infer another one for an array of objects.
-    return pd.Series(cells, index=index, name=name, dtype=cells.dtype)
-
-
-def _split_frame(frame: pd.DataFrame) -> list[Any]:
-    return [frame.index, frame.columns, *(_cells(column) for _, column in frame.items())]
-
-
-def _build_frame(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFrame:
-    frame = pd.DataFrame(dict(enumerate(map(_build_series, columns))), index=range(len(index)))
-    return frame.set_axis(index).set_axis(names, axis="columns")
-
-
 _PYTHON = (
     *map(_collection, (list, tuple, set, frozenset)),
     Kind(
         "dict",
-        _exactly(dict),
+        exactly(dict),
         lambda mapping: [part for item in mapping.items() for part in item],
         lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
     ),
-    Kind("range", _exactly(range), attrgetter("start", "stop", "step"), range),
-    Kind("slice", _exactly(slice), attrgetter("start", "stop", "step"), slice),
-    Kind("bytes", _exactly(bytes), lambda content: [as_tensor(content)], as_bytes),
+    Kind("range", exactly(range), attrgetter("start", "stop", "step"), range),
+    Kind("slice", exactly(slice), attrgetter("start", "stop", "step"), slice),
+    Kind("bytes", exactly(bytes), lambda content: [as_tensor(content)], as_bytes),
     # JSON has no NaN and no infinity.
-    _as_text("float", float, float),
-    _as_text("decimal", Decimal, Decimal),
-    _as_text("date", datetime.date, datetime.date.fromisoformat),
-    _as_text("datetime", datetime.datetime, datetime.datetime.fromisoformat),
+    as_text("float", float, float),
+    as_text("decimal", Decimal, Decimal),
+    as_text("date", datetime.date, datetime.date.fromisoformat),
+    as_text("datetime", datetime.datetime, datetime.datetime.fromisoformat),
 )
 
 _ARRAYS = (
+    # Sums follow the order in memory, and would round differently in another.
+    Kind("permuted", _is_permuted, _split_permuted, lambda value, *axes: _permuted(value, axes)),
     Kind(
         "array",
         lambda value: _is_array(value, "biufcmMSU"),
@@ -118,61 +103,21 @@ _ARRAYS = (
         lambda array: [array.shape, *array.flat],
         _build_object_array,
     ),
-    Kind("scalar", _any(np.generic), lambda value: [np.asarray(value)], lambda array: array[()]),
+    Kind(
+        "scalar",
+        any_kind_of(np.generic),
+        lambda value: [np.asarray(value)],
+        lambda array: array[()],
+    ),
     _csr(sparse.csr_matrix),
     _csr(sparse.csr_array),
     Kind(
         "random-state",
-        _exactly(np.random.RandomState),
+        exactly(np.random.RandomState),
         lambda generator: generator.get_state(),
         _build_random_state,
     ),
-    _as_text("device", torch.device, torch.device),
+    as_text("device", torch.device, torch.device),
 )
 
-# The first kind that accepts a value is used, so special cases come before general ones.
-_PANDAS = (
-    Kind("frame", _exactly(pd.DataFrame), _split_frame, _build_frame),
-    Kind(
-        "series",
-        _exactly(pd.Series),
-        lambda series: [_cells(series), series.index, series.name],
-        _build_series,
-    ),
-    Kind(
-        "range-index",
-        _exactly(pd.RangeIndex),
-        attrgetter("start", "stop", "step", "name"),
-        lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
-    ),
-    Kind(
-        "multi-index",
-        _exactly(pd.MultiIndex),
-        lambda index: [index.get_level_values(level) for level in range(index.nlevels)],
-        lambda *levels: pd.MultiIndex.from_arrays(levels),
-    ),
-    Kind(
-        "index",
-        _any(pd.Index),
-        lambda index: [_cells(index), index.name],
-        lambda cells, name: pd.Index(cells, dtype=cells.dtype, name=name, tupleize_cols=False),
-    ),
-    Kind(
-        "categorical",
-        _exactly(pd.Categorical),
-        attrgetter("codes", "categories", "ordered"),
-        pd.Categorical.from_codes,
-    ),
-    Kind(
-        "pandas-array",
-        _any(pd.api.extensions.ExtensionArray),
-        lambda array: [array.to_numpy(dtype=object), str(array.dtype)],
-        pd.array,
-    ),
-    Kind("interval", _exactly(pd.Interval), attrgetter("left", "right", "closed"), pd.Interval),
-    _as_text("timestamp", pd.Timestamp, pd.Timestamp),
-    Kind("na", lambda value: value is pd.NA, lambda _: [], lambda: pd.NA),
-    Kind("nat", lambda value: value is pd.NaT, lambda _: [], lambda: pd.NaT),
-)
-
-KINDS = {kind.name: kind for kind in (*_PYTHON, *_ARRAYS, *_PANDAS)}
+KINDS = {kind.name: kind for kind in (*_PYTHON, *_ARRAYS, *PANDAS_KINDS)}

@@ -4,15 +4,18 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
+from pathlib import Path
 from typing import Any, TypeVar
 
 from genens.errors import InputError
+from genens.limits import STUDY_CELLS
 from genens.studies.cells import Cell
 from genens.studies.sampling import Draw, draw_rows
 from genens.studies.sets import StudySet
 from genens.studies.settings import Settings
 from genens.studies.store import FORMAT_VERSION
-from genens.studies.variants import Variant
+from genens.studies.variants import Variant, axes_of
 
 T = TypeVar("T")
 
@@ -39,6 +42,20 @@ class Entry:
         }
 
 
+def check_size(settings: Settings, path: Path) -> None:
+    """Count the cells without making any."""
+    protocol = settings.protocol
+    draws = len(protocol.labeled) * len(protocol.unlabeled) * protocol.repeats * protocol.folds
+    cells = 0
+    for name in settings.labels:
+        role = settings.models[name]
+        points = prod(map(len, axes_of(role.grid, f"{path}, models.{name}").values()))
+        # A grid is built even if it runs on no data set.
+        cells += points * draws * max(1, sum(map(role.runs_on, settings.data)))
+    advice = "Shorten its grids, lists or repeats, or split it into several files."
+    STUDY_CELLS.check(cells, f"The study {path}", advice)
+
+
 def plan(
     name: str,
     data: StudySet,
@@ -56,6 +73,7 @@ def plan(
         if not settings.models[model].runs_on(name):
             continue
         for variant, draw in product(_ends(variants[model], quick), draws):
+            # Stored cells are found by this: any change to it needs a new FORMAT_VERSION.
             identity = (FORMAT_VERSION, content, variant.fingerprint, *vars(draw).values())
             key = hashlib.sha256(repr(identity).encode()).hexdigest()
             yield Entry(Cell(key, name, variant.pickled, draw), label, variant)
@@ -71,7 +89,7 @@ def _draws(data: StudySet, settings: Settings, quick: bool) -> list[Draw]:
         for labeled in _ends(protocol.labeled, quick)
         for unlabeled in _ends(protocol.unlabeled, quick)
         for repeat in range(1 if quick else protocol.repeats)
-        for fold in range(2 if protocol.split == "5x2" else 1)
+        for fold in range(protocol.folds)
     ]
 
 

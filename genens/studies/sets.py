@@ -1,6 +1,7 @@
 """A study's data sets: read, capped and fingerprinted."""
 
 import hashlib
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,15 @@ from genens.data.schema import Schema
 from genens.data.targets import TargetCodec
 from genens.datasets import Dataset, load, read
 from genens.errors import InputError
+from genens.recipes.files import beside
 from genens.studies.sampling import priority
 from genens.studies.settings import DataSettings, Split
 
 _QUICK_ROWS, _QUICK_LABELS = 400, 10
+_READER_OPTION = re.compile(r"--(separator|decimal|encoding|(no-)?header|unlabeled-marker)")
+_OPTIONS_ARE_KEYS = (
+    'In a study, options are keys of the data set, as in decimal = "," or header = false.'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,15 +100,18 @@ def load_set(name: str, settings: DataSettings, folder: Path, split: Split, seed
 
 
 def _read(name: str, settings: DataSettings, folder: Path) -> list[Dataset]:
-    paths = [folder / Path(file).expanduser() for file in settings.files]
+    paths = [beside(folder, file) for file in settings.files]
     if absent := [str(path) for path in paths if not path.exists()]:
         raise InputError(f"there is no file {' or '.join(absent)}. {settings.missing}".strip())
-    if paths:
-        return [read(path, **settings.reader_options) for path in paths]
     try:
-        return [load(settings.load or name)]
+        parts = [read(path, **settings.reader_options) for path in paths]
+        return parts or [load(settings.load or name)]
     except InputError as error:
-        raise InputError(f"{error} {settings.missing}".strip()) from error
+        if not paths:
+            raise InputError(f"{error} {settings.missing}".strip()) from error
+        if _READER_OPTION.search(str(error)):
+            raise InputError(f"{error} {_OPTIONS_ARE_KEYS}") from error
+        raise
 
 
 def _joined(parts: list[Dataset]) -> tuple[Any, Any]:

@@ -14,12 +14,13 @@ from pydantic import (
 )
 
 from genens.errors import InputError, nearest
-from genens.recipes.files import read_toml
+from genens.recipes.files import file_name, read_toml
 from genens.studies.scores import METRICS
 
 Amount = int | float | Literal["all"]
 Split = Literal["5x2", "given", "transductive"]
 Sampling = Literal["stratified", "random", "per-class"]
+_TABLE_ERRORS = ("dict_type", "model_type")
 
 
 def _amount(value: Any) -> Any:
@@ -45,6 +46,7 @@ def _metric(name: str) -> str:
 
 _Amounts = Annotated[list[Amount], PlainValidator(_amounts)]
 _Metric = Annotated[str, AfterValidator(_metric)]
+_File = Annotated[str, AfterValidator(file_name)]
 
 
 class _Table(BaseModel):
@@ -63,9 +65,9 @@ class _Table(BaseModel):
 
 class DataSettings(_Table):
     load: str | None = None
-    path: str | None = None
-    train: str | None = None
-    test: str | None = None
+    path: _File | None = None
+    train: _File | None = None
+    test: _File | None = None
     target: str | int | list[str | int] | None = None
     header: bool | None = None
     separator: str | None = None
@@ -84,7 +86,10 @@ class DataSettings(_Table):
     @property
     def reader_options(self) -> dict[str, Any]:
         keys = {"target", "header", "separator", "decimal", "encoding", "unlabeled_marker"}
-        return self.model_dump(include=keys, exclude_unset=True)
+        options = self.model_dump(include=keys, exclude_unset=True)
+        if str(self.unlabeled_marker).casefold() == "none":
+            options["unlabeled_marker"] = None
+        return options
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -103,6 +108,10 @@ class Protocol(_Table):
     unlabeled: _Amounts = ["all"]
     sampling: Sampling | None = None
     repeats: int = Field(5, ge=1)
+
+    @property
+    def folds(self) -> int:
+        return 2 if self.split == "5x2" else 1
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -188,6 +197,7 @@ def require_name(where: str, kind: str, name: str, known: Any) -> None:
 def read_settings(path: Path) -> tuple[Settings, dict[str, dict[str, Any]]]:
     """Return a file's settings, and each model's recipe."""
     content = read_toml(path)
+    content["title"] = content.get("title") or path.stem
     recipes: dict[str, dict[str, Any]] = {}
     models = content.get("models")
     for name, table in models.items() if isinstance(models, dict) else ():
@@ -202,5 +212,6 @@ def read_settings(path: Path) -> tuple[Settings, dict[str, dict[str, Any]]]:
         if problem["type"] == "missing":
             raise InputError(f"{where}: this key is missing.") from None
         cause = problem.get("ctx", {}).get("error")
-        text = cause or f"{problem['msg']}, not {problem['input']!r}."
+        expected = "Input should be a table" if problem["type"] in _TABLE_ERRORS else problem["msg"]
+        text = cause or f"{expected}, not {problem['input']!r}."
         raise InputError(f"{where}: {text}") from None

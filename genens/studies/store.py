@@ -8,39 +8,101 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from genens.errors import InputError
+from pydantic import BaseModel, ConfigDict
 
-# Part of every key. Raise it when the same settings would give a cell other rows or another record.
+from genens.errors import InputError
+from genens.storage.versions import checksum, refuse_newer
+
+# The file's user_version, and part of every key. Raise it when the same settings would give a cell
+# other rows or another record.
 FORMAT_VERSION = 1
 # Several runs may share a folder, and take turns to write.
 _WAIT_SECONDS = 120
+
+Records = dict[str, dict[str, Any]]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    n_labeled: int
+    n_unlabeled: int
+    n_test: int
+    seed: int
+    metrics: dict[str, float]
+    seconds: float
+    versions: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Store:
     path: Path
 
-    def records(self) -> dict[str, dict[str, Any]]:
+    def records(self) -> Records:
+        if not self.path.exists():
+            return {}
         with self._transaction() as database:
-            rows = database.execute("SELECT key, record FROM cells").fetchall()
-        return {key: json.loads(record) for key, record in rows}
+            query = "SELECT key, record FROM cells WHERE format = ?"
+            rows = database.execute(query, [FORMAT_VERSION]).fetchall()
+        try:
+            return {key: _checked(key, json.loads(record)) for key, record in rows}
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise self._damaged() from error
 
     def add(self, records: Mapping[str, dict[str, Any]]) -> None:
-        rows = [(key, FORMAT_VERSION, json.dumps(record)) for key, record in records.items()]
+        rows = [
+            (key, FORMAT_VERSION, json.dumps(record | {"sha256": checksum([key, record])}))
+            for key, record in records.items()
+        ]
         with self._transaction() as database:
             database.executemany("INSERT OR REPLACE INTO cells VALUES (?, ?, ?)", rows)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS)) as database, database:
-                database.execute(
-                    "CREATE TABLE IF NOT EXISTS cells "
-                    "(key TEXT PRIMARY KEY, format INTEGER, record TEXT)"
-                )
+                self._prepare(database)
                 yield database
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+            if not _is_the_disk(error):
+                raise self._damaged() from error
             raise InputError(
-                f"Cannot keep results in {self.path}: {error}. Choose another folder."
+                f"Cannot keep results in {self.path}: {error}. Finished cells are safe: see that "
+                "the disk has room, and run the study again."
             ) from error
+
+    def _prepare(self, database: sqlite3.Connection) -> None:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        refuse_newer(self.path, version, FORMAT_VERSION)
+        query = "SELECT name, type FROM sqlite_master WHERE type != 'index'"
+        contents = database.execute(query).fetchall()
+        if not contents:
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS cells "
+                "(key TEXT PRIMARY KEY, format INTEGER, record TEXT)"
+            )
+        elif ("cells", "table") not in contents:
+            raise self._damaged()
+
+    def _damaged(self) -> InputError:
+        return InputError(
+            f"{self.path} is damaged, or does not hold a study's cells. Move it away to run them "
+            "again, or choose another folder."
+        )
+
+
+def _checked(key: str, record: dict[str, Any]) -> dict[str, Any]:
+    written = record.pop("sha256", None)
+    if written not in (None, checksum([key, record])):
+        raise ValueError("the record does not match its checksum")
+    _Record.model_validate(record)
+    return record
+
+
+def _is_the_disk(error: Exception) -> bool:
+    """Whether the fault lies around the file, and not in it."""
+    causes = ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED", "PERM", "READONLY")
+    name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+    return isinstance(error, OSError) or name.startswith(causes)

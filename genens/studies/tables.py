@@ -1,4 +1,4 @@
-"""Arrange a study's means as a paper's tables, and write them in LaTeX."""
+"""Arrange a study's means as a paper's tables."""
 
 import re
 from collections import defaultdict
@@ -7,31 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from genens.studies.results_file import Published
 from genens.studies.statistics import LEVEL, ROUNDING, SETTING, Metric, describe
 
 SIZE = "n_estimators"
 _MOST_MODEL_COLUMNS = 9
-_MOST_UNSCALED_COLUMNS = 4
 _MARKS = {"better": "▲", "worse": "▽", "higher": "↑", "lower": "↓"}
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After the end of a row, these would be read as its options.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "–": "--",
-    "±": r"$\pm$",
-    "▲": r"$\bullet$",
-    "▽": r"$\circ$",
-    "↑": r"$\uparrow$",
-    "↓": r"$\downarrow$",
-}
 
 
 @dataclass(frozen=True)
@@ -96,16 +77,16 @@ def amount(rows: str) -> str:
 
 
 def published_figures(
-    published: list[dict[str, Any]], metric: str, summary: pd.DataFrame
+    published: list[Published], metric: str, summary: pd.DataFrame
 ) -> pd.DataFrame:
     """Return the figures for one metric. Those of a model with one series take its name."""
     series = summary.groupby("model")["series"].unique()
     only = {model: names[0] for model, names in series.items() if len(names) == 1}
     rows = [
-        (entry["data"], str(entry["labeled"]), only.get(model, model), value, entry["source"])
+        (entry.data, str(entry.labeled), only.get(model, model), value, entry.source)
         for entry in published
-        if entry["metric"] == metric
-        for model, value in entry["values"].items()
+        if entry.metric == metric
+        for model, value in entry.values.items()
     ]
     return pd.DataFrame(rows, columns=["data", "labeled", "series", "value", "source"])
 
@@ -162,26 +143,6 @@ def arrange(digest: Digest) -> list[Table]:
     return tables
 
 
-def as_latex(table: Table) -> str:
-    """Return a ``table`` environment, which needs the booktabs and graphicx packages."""
-    lines = [
-        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
-        r"\toprule",
-        " & ".join(map(_escaped, [table.corner, *table.columns])) + r" \\",
-        r"\midrule",
-        *(
-            " & ".join([_escaped(name), *map(_latex_cell, cells)]) + r" \\"
-            for name, cells in table.rows.items()
-        ),
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    if len(table.columns) > _MOST_UNSCALED_COLUMNS:
-        lines = [r"\resizebox{\linewidth}{!}{%", *lines[:-1], lines[-1] + "}"]
-    caption = rf"\caption{{{_escaped(table.caption)}}}"
-    return "\n".join([r"\begin{table}", r"\centering\small", caption, *lines, r"\end{table}", ""])
-
-
 def _cells(digest: Digest) -> dict[tuple[str, ...], Cell]:
     summary, about = digest.headline, digest.about
     verdicts = digest.comparisons.groupby(SETTING)["verdict"].agg(set).to_dict()
@@ -226,16 +187,3 @@ def _key(
     if any(cell.mean == Cell.mean for cell in cells):
         notes.append("A dash marks no result.")
     return list(filter(None, notes))
-
-
-def _latex_cell(cell: Cell) -> str:
-    mean = rf"\textbf{{{cell.mean}}}" if cell.best else _escaped(cell.mean)
-    rest = [cell.spread, cell.mark, *(f"[{figure}]" for figure in cell.published)]
-    return " ".join([mean, *map(_escaped, filter(None, rest))])
-
-
-def _escaped(text: str) -> str:
-    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    # Empty groups keep hyphens from merging into a dash.
-    pieces = re.split("(?<=-)(?=-)", line)
-    return "{}".join(piece.translate(str.maketrans(_LATEX)) for piece in pieces)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ from typing import Any
 import cloudpickle
 
 from genens.errors import InputError, nearest
-from genens.recipes.building import FUNCTION, MEMBER_KEYS, NONE, build
-from genens.recipes.files import recipe_names
+from genens.recipes.building import ESTIMATOR_KEYS, FUNCTION, MEMBER_KEYS, NONE, build
+from genens.recipes.files import beside, recipe_names
 from genens.recipes.reading import expanded, merged
+from genens.recipes.size import Budget
 
 Recipes = Mapping[str, dict[str, Any]]
 
@@ -35,9 +36,9 @@ def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -
     where = f"{path}, models.{name}"
 
     def written_out(table: dict[str, Any]) -> dict[str, Any]:
-        return expanded(_linked("", table, recipes, (name,), where), path)
+        return expanded(_Linker(recipes, where, Budget(where), (name,)).value("", table), path)
 
-    base, axes = written_out(recipes[name]), dict(_axes(grid, where))
+    base, axes = written_out(recipes[name]), axes_of(grid, where)
     variants = []
     for point in product(*axes.values()):
         table, params = base, dict(zip(axes, point, strict=True))
@@ -52,6 +53,11 @@ def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -
         fingerprint = hashlib.sha256(content.encode()).hexdigest()
         variants.append(Variant(shown, cloudpickle.dumps(estimator), fingerprint))
     return variants
+
+
+def axes_of(grid: dict[str, Any], where: str) -> dict[str, list[Any]]:
+    """Return the values to try for each dotted key."""
+    return dict(_axes(grid, where))
 
 
 def _axes(grid: dict[str, Any], where: str, prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
@@ -73,33 +79,42 @@ def _with(table: dict[str, Any], keys: list[str], value: Any, where: str) -> dic
     return table | {key: _with(table[key], deeper, value, where) if deeper else value}
 
 
-def _linked(key: str, value: Any, recipes: Recipes, trail: tuple[str, ...], where: str) -> Any:
-    """Write out the study's other models wherever ``value`` names them."""
+@dataclass(frozen=True)
+class _Linker:
+    """Writes out the study's other models wherever a value names them."""
 
-    def other(name: str) -> Any:
-        if name not in recipes:
-            raise InputError(f"{where}: there is no model {name!r}.{nearest(name, recipes)}")
-        if name in trail:
-            raise InputError(f"{where}: the model {name!r} contains itself.")
-        return _linked("", recipes[name], recipes, (*trail, name), where)
+    recipes: Recipes
+    where: str
+    budget: Budget
+    trail: tuple[str, ...]
 
-    if isinstance(value, dict):
-        table = {key: _linked(key, part, recipes, trail, where) for key, part in value.items()}
-        parent = table.get("extends")
-        if isinstance(parent, str) and parent in recipes and parent not in recipe_names():
-            del table["extends"]
-            return merged(other(parent), table)
-        return table
-    if isinstance(value, list):
-        return [
-            other(item) | {"name": item}
-            if key in MEMBER_KEYS and isinstance(item, str)
-            else _linked(key, item, recipes, trail, where)
-            for item in value
-        ]
-    if key in ("estimator", "base_estimator") and isinstance(value, str) and value != NONE:
-        return other(value)
-    return value
+    def value(self, key: str, value: Any) -> Any:
+        self.budget.spend(len(self.trail))
+        if isinstance(value, dict):
+            table = {key: self.value(key, part) for key, part in value.items()}
+            parent = table.get("extends")
+            if isinstance(parent, str) and parent in self.recipes and parent not in recipe_names():
+                del table["extends"]
+                return merged(self._model(parent), table)
+            return table
+        if isinstance(value, list):
+            return [
+                self._model(item) | {"name": item}
+                if key in MEMBER_KEYS and isinstance(item, str)
+                else self.value(key, item)
+                for item in value
+            ]
+        if key in ESTIMATOR_KEYS and isinstance(value, str) and value != NONE:
+            return self._model(value)
+        return value
+
+    def _model(self, name: str) -> Any:
+        if name not in self.recipes:
+            hint = nearest(name, self.recipes)
+            raise InputError(f"{self.where}: there is no model {name!r}.{hint}")
+        if name in self.trail:
+            raise InputError(f"{self.where}: the model {name!r} contains itself.")
+        return replace(self, trail=(*self.trail, name)).value("", self.recipes[name])
 
 
 def _with_code(value: Any, folder: Path) -> Any:
@@ -109,6 +124,6 @@ def _with_code(value: Any, folder: Path) -> Any:
     if isinstance(value, list):
         return [_with_code(item, folder) for item in value]
     if isinstance(value, str) and (match := FUNCTION.fullmatch(value)):
-        code = (folder / Path(match["file"]).expanduser()).read_bytes()
+        code = beside(folder, match["file"]).read_bytes()
         return f"{hashlib.sha256(code).hexdigest()}:{match['name']}"
     return value

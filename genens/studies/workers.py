@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import tempfile
 import threading
 import time
@@ -11,9 +12,11 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
+from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 
 from genens.errors import InputError
@@ -47,7 +50,8 @@ def start_workers(
     if scheduler is not None:
         return _cluster(sets, metrics, scheduler)
     if jobs > 1:
-        return _processes(sets, metrics, jobs)
+        # Two stay two on any machine: a cell that crashes must not take the study with it.
+        return _processes(sets, metrics, min(jobs, max(2, cpu_count())))
 
     def run_here(cells: Sequence[Cell]) -> Future[list[Outcome]]:
         future: Future[list[Outcome]] = Future()
@@ -72,12 +76,29 @@ def _processes(sets: Sets, metrics: Sequence[str], jobs: int) -> Iterator[Worker
             return path
 
         def submit(cells: Sequence[Cell]) -> Any:
-            return pool().submit(_run_from_file, file_of(cells[0].data), cells, metrics)
+            file, executor = file_of(cells[0].data), pool()
+            with _deaf_to_ctrl_c():
+                return executor.submit(_run_from_file, file, cells, metrics)
 
         try:
             yield Workers(submit, lambda: jobs, (BrokenProcessPool,))
         finally:
             pool().shutdown(kill_workers=True)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes that start in the block never see Ctrl-C, at which each would print a traceback."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    # Starting this helper would let the signal through again.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _end_with_parent() -> None:

@@ -204,7 +204,7 @@ def test_an_error_is_one_line_and_changes_nothing(
 @pytest.mark.parametrize(
     ("failure", "status", "message"),
     [
-        (KeyboardInterrupt, 130, ""),
+        (KeyboardInterrupt, 130, "Stopped.\n"),
         (RuntimeError("a\nb"), 2, "Error: Unexpected RuntimeError: a b.*\n"),
     ],
 )

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from genens import NaiveBayes
-from genens.cli.csv_output import as_csv
 from genens.cli.predictions import predict_rows
 from genens.cli.summary_text import describe
 from genens.cli.terminal import showing_progress
 from genens.progress import track
+from genens.storage.spreadsheets import as_csv
 
 SUMMARY = {
     "target": "kind",

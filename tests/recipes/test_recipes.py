@@ -12,7 +12,6 @@ from sklearn.ensemble import RandomForestClassifier
 
 import genens
 from genens import InputError, recipe
-from genens.recipes.building import build
 from genens.recipes.checking import checked, parameters_of
 from genens.recipes.classes import own_classes
 from genens.recipes.files import recipe_names
@@ -91,6 +90,12 @@ def test_a_recipe_extends_a_file_in_another_folder(from_text, tmp_path):
     assert from_text(base + 'schedule = {type = "Rounds"}').schedule == genens.Rounds()
     assert from_text(base + 'agents = "None"').agents is None
     assert from_text(ENSEMBLE + 'agents = "sub/base.toml"').agents[0].family() == "from sub"
+
+
+def test_paths_with_backslashes_and_blanks(from_text, tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/base.toml").write_text("type = 'PyroAgent'\nfamily = '..\\code.py:triple'")
+    assert from_text("extends = 'sub\\base.toml '").family(2) == 6
 
 
 def test_the_baselines_of_zanda_and_brown():
@@ -204,6 +209,20 @@ def test_a_users_family_survives_cloudpickle():
         ("extends = 3", "key extends: expected a recipe's name"),
         (ENSEMBLE + 'agents = "aode"', "key agents: the recipe 'aode' lists no agents"),
         ("PK\x03\x04", "not a text file"),
+        ("type = “MLP”", "curly quotes"),
+        ('type = "MLP”', "curly quotes"),
+        ('type\u00a0= "MLP"', "unusual blank"),
+        ("type = MLP", "Put text in quotes"),
+        ('type: "MLP"', "equals sign"),
+        (BAYES + "tol = 0,5", "Write a number as 0.5"),
+        (BAYES + "unlabeled_marker = –1", "minus sign"),
+        (BAYES + "unlabeled_marker = None", 'Write "None"'),
+        ('type = "MLP"\nstandardize = True', "lower case"),
+        (r'extends = "C:\Users\me\base.toml"', "write paths with /"),
+        (r'extends = "recipes\base.toml"', "write paths with /"),
+        ('type = "PyroAgent"\n' + r'family = "src\new.py:f"', "write paths with /"),
+        ('type = "naivebayes "', "Did you mean 'NaiveBayes'"),
+        (BAYES + 'variance = "Shared "', "'shared' or 'identity', not 'Shared '"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_cause(from_text, text, message):
@@ -214,21 +233,3 @@ def test_a_mistake_names_the_file_and_the_cause(from_text, text, message):
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(InputError, match=r"Did you mean 'aode'.*bagging-l, bagging-lu, cv-5"):
         recipe("AODE")
-
-
-def test_tables_refer_to_each_other_by_name():
-    tables = {
-        "single": {"type": "NaiveBayes", "variance": "identity"},
-        "bag": {"type": "Bagging", "estimator": "single"},
-        "loop": {"type": "Bagging", "estimator": "loop"},
-    }
-
-    def ensemble(agent):
-        return build({"type": "AgreementEnsemble", "agents": [agent]}, "study", ROOT, tables)
-
-    [(name, bag)] = ensemble("bag").agents
-    assert (name, bag.estimator.variance) == ("bag", "identity")
-    with pytest.raises(InputError, match="'loop' contains itself"):
-        ensemble("loop")
-    with pytest.raises(InputError, match="Did you mean 'single'"):
-        ensemble("singel")

@@ -6,7 +6,7 @@ from defusedxml import ElementTree
 from genens.errors import InputError
 from genens.report.study_findings import findings
 from genens.studies.results import digest
-from tests.studies.made_up import AWKWARD, benchmark, cells, ensembles, results_of
+from tests.studies.made_up import AWKWARD, benchmark, cells, ensembles, failure, results_of
 
 
 def contents(folder):
@@ -70,8 +70,8 @@ def test_names_that_look_alike_get_their_own_files(tmp_path):
 
 
 def test_a_quick_run_and_failures_are_flagged_even_without_scores(tmp_path):
-    failure = {"data": "ring", "model": "a", "message": "no <memory>"}
-    results_of([], quick=True, baseline="a", failures=[failure] * 2).report(tmp_path)
+    failed = failure("ring", "a", "no <memory>")
+    results_of([], quick=True, baseline="a", failures=[failed] * 2).report(tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for words in ("quick run", "2 of 2 cells failed", "no &lt;memory&gt;", "No cell"):
         assert words in page

@@ -78,3 +78,13 @@ def test_unusable_paths_are_refused(tmp_path, name, message):
 def test_checking_creates_nothing(tmp_path):
     check_writable([tmp_path / "a" / "b"])
     assert contents(tmp_path) == {}
+
+
+def test_a_file_system_without_hard_links(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(1, "Operation not permitted")
+
+    (tmp_path / "file").write_bytes(b"old")
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+    write_files({tmp_path / "file": b"new"})
+    assert contents(tmp_path) == {"file": b"new"}

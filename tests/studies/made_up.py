@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from genens.studies.results import Outline, Results
+from genens.studies.results import Results
+from genens.studies.results_file import Outline
 
 FOLDS = list(product(range(5), range(2)))
 AWKWARD = ["$x^$ & 5%_", "<script>document.title='run'</script>", "=日本語" + "long" * 40]
@@ -34,7 +35,13 @@ def cells(model, scores, data="ring", labeled="30", grid=None, metric="error", *
 
 def results_of(rows, **outline):
     defaults = {"title": "A study", "description": "", "split": "5x2", "metrics": ("error",)}
-    return Results(pd.DataFrame(rows), Outline(**defaults | outline))
+    frame = pd.DataFrame(rows or cells("none", [0.5]))
+    return Results(frame[: len(rows)], Outline(**defaults | outline))
+
+
+def failure(data, model, message):
+    place = {"params": "", "labeled": "30", "unlabeled": "all", "repeat": 0, "fold": 0}
+    return {"data": data, "model": model, "message": message, **place}
 
 
 def ensembles(models=("BaggingL", "RSM"), sizes=(1, 2, 3), counts=(10, 100), **outline):
@@ -69,7 +76,7 @@ def benchmark(names=("arts", "science", "media"), models=("plain", "agree"), **o
 
 
 def awkward():
-    failure = {"data": AWKWARD[0], "model": AWKWARD[1], "message": "<img src=missing.png>"}
-    results = ensembles(AWKWARD, title=AWKWARD[1], quick=True, failures=[failure])
+    failed = failure(AWKWARD[0], AWKWARD[1], "<img src=missing.png>")
+    results = ensembles(AWKWARD, title=AWKWARD[1], quick=True, failures=[failed])
     frame = results.frame
-    return Results(pd.concat([frame.assign(data=name) for name in AWKWARD[:2]]), results.outline)
+    return Results(pd.concat([frame.assign(data=name) for name in AWKWARD[:2]]), results._outline)

@@ -1,16 +1,13 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 from genens.errors import InputError
-from genens.studies import results as module
 from genens.studies.results import Results
 from tests.studies.made_up import awkward, benchmark, cells, ensembles, results_of
 
-MIXED = cells("=1+1", [1 / 3, np.nan, np.inf], grid={"a": [1, 2]}) + cells("NA", [0.1])
+MIXED = cells("=1+1", [1 / 3, np.nan, np.inf], grid={"a": "[1, 2]", "b": 2}) + cells("NA", [0.1])
 
 
 @pytest.mark.parametrize("results", [ensembles(), benchmark(), results_of(MIXED), results_of([])])
@@ -18,48 +15,12 @@ def test_saved_results_come_back_the_same(results, tmp_path):
     results.save(tmp_path)
     loaded = Results.load(tmp_path)
     pd.testing.assert_frame_equal(loaded.frame, results.frame, check_exact=True)
-    assert loaded.outline == results.outline
+    assert loaded._outline == results._outline
 
 
 def test_the_csv_holds_no_formula(tmp_path):
     results_of(MIXED).save(tmp_path)
     assert pd.read_csv(tmp_path / "results.csv")["model"][0] == "'=1+1"
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda document: document.update(format_version=2), "Upgrade genens"),
-        (lambda document: document.pop("outline"), "damaged"),
-        (lambda document: document["outline"].update(split="other"), "damaged"),
-        (lambda document: document["columns"]["error"].pop(), "damaged"),
-        (lambda document: document["columns"].pop("model"), "damaged"),
-    ],
-)
-def test_newer_and_damaged_files_are_refused(change, message, tmp_path):
-    results_of(MIXED).save(tmp_path)
-    document = json.loads((tmp_path / "results.json").read_text())
-    change(document)
-    (tmp_path / "results.json").write_text(json.dumps(document))
-    with pytest.raises(InputError, match=message):
-        Results.load(tmp_path)
-
-
-def test_missing_and_truncated_files_are_refused(tmp_path):
-    with pytest.raises(InputError, match="Cannot read"):
-        Results.load(tmp_path)
-    (tmp_path / "results.json").write_text('{"format_version": 1, "out')
-    with pytest.raises(InputError, match="damaged"):
-        Results.load(tmp_path)
-
-
-def test_an_older_file_is_migrated(tmp_path, monkeypatch):
-    results_of(MIXED).save(tmp_path)
-    monkeypatch.setattr(module, "FORMAT_VERSION", 2)
-    monkeypatch.setitem(
-        module._MIGRATIONS, 1, lambda old: old | {"outline": old["outline"] | {"seed": 9}}
-    )
-    assert Results.load(tmp_path).outline.seed == 9
 
 
 def test_the_table_by_hand():

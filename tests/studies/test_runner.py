@@ -52,7 +52,7 @@ def write_study(folder):
 
 def run(folder, **options):
     results = Study.from_file(folder / "study.toml").run(folder / "out", **options)
-    assert not results.outline.failures
+    assert results.failures.empty
     return results.frame.drop(columns="seconds")
 
 

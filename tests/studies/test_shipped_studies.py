@@ -23,7 +23,7 @@ def test_feltwell_says_what_it_needs_and_runs_on_files_of_its_shape(tmp_path):
         pixels = rng.normal(centres[classes], 15)
         np.savetxt(tmp_path / name, np.column_stack([pixels, classes + 1]), fmt="%d")
     results = Study.from_file(study).run(tmp_path / "out", quick=True)
-    assert not results.outline.failures
+    assert results.failures.empty
     errors = results.frame.groupby("model").error.mean()
     assert set(errors.index) >= {"single", "BaggingL", "BaggingLU", "RSM", "SPODEs"}
     assert errors["single"] < 0.05

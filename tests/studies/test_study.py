@@ -42,7 +42,7 @@ def table(tmp_path):
 @pytest.fixture
 def run(tmp_path, table):
     def run(text, **options):
-        (tmp_path / "study.toml").write_text(text)
+        (tmp_path / "study.toml").write_text(text, encoding="utf-8")
         return Study.from_file(tmp_path / "study.toml").run(tmp_path / "out", **options).frame
 
     return run
@@ -109,6 +109,24 @@ def test_headerless_train_and_test_files(run, table, tmp_path):
     assert found[["n_labeled", "n_unlabeled", "n_test"]].to_numpy().tolist() == [[20, 25, 15]]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_study_written_on_windows(run, tmp_path, encoding):
+    expected = run(HEAD + BAYES + 'label = "“naïve”"').drop(columns="seconds")
+    text = HEAD.replace('"mine.csv"', r"'..\mine.csv'") + BAYES + 'label = "“naïve”"'
+    (file := tmp_path / "out/study.toml").write_text(text, encoding, newline="\r\n")
+    found = Study.from_file(file).run(tmp_path / "other").frame
+    pd.testing.assert_frame_equal(found.drop(columns="seconds"), expected)
+
+
+def test_the_marker_none_is_no_marker(run, table, tmp_path):
+    table.assign(kind=[-1, 0, 1] * 20).to_csv(tmp_path / "mine.csv", index=False)
+    with pytest.raises(InputError, match=r"--unlabeled-marker none\. In a study, options are keys"):
+        run(HEAD + BAYES)
+    table.assign(kind=["None", "few", "many"] * 20).to_csv(tmp_path / "mine.csv", index=False)
+    found = run(HEAD.replace('"kind"', '"kind"\nunlabeled_marker = "none"') + BAYES)
+    assert found["n_test"].item() == 40
+
+
 def test_only_what_changed_runs_again(run, table, tmp_path):
     def seconds(text):
         return run(text).set_index("model")["seconds"]["bayes"]
@@ -154,6 +172,9 @@ def test_the_command_reports_a_failure_and_keeps_the_rest(table, tmp_path, capsy
         ("[compare]\nbaseline = 'bays'", "Did you mean 'bayes'"),
         ("[models.b]\ntype = 'AODE'\nlabel = 'bayes'", "would both appear"),
         ("[models.b]\ntype = 'Bagging'\nestimator = 'b'", "contains itself"),
+        ('[data.x]\npath = "data\\train.csv"', "data.x.path: .* write paths with /"),
+        ("[data.ringnorm]\nscale = 'Standard '", "'standard' or 'none', not 'Standard '"),
+        ("[data]\nx = 'x.csv'", "data.x: Input should be a table"),
         ("[data.ringnorm]\nrow = 3", "data.ringnorm: there is no key 'row'"),
         ("[data.ringnorm]\nrows = 10", "data.ringnorm: labeled = 20"),
         ("[data.x]\npath = 'x.csv'\nmissing = 'Ask the author.'", "x.csv. Ask the author."),

@@ -1,0 +1,27 @@
+"""Checks on the file that a command is asked to write."""
+
+import os
+from pathlib import Path
+
+from genens.datasets.formats import as_path
+from genens.errors import InputError
+
+# CSV under one of these names would be refused or misread by whatever opens it.
+_OTHER_FORMATS = {
+    ".arff", ".bz2", ".gz", ".json", ".ods", ".parquet", ".xls", ".xlsx", ".xml", ".xz", ".zip",
+}  # fmt: skip
+
+
+def check_csv_name(out: Path) -> None:
+    if out.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(
+            f"This command writes CSV, not {out.suffix}. Pass --out {out.with_suffix('.csv')}."
+        )
+
+
+def check_new(out: Path) -> None:
+    # The second spelling finds "absent/../file", which writing would reach.
+    if any(map(os.path.lexists, (as_path(out), os.path.realpath(as_path(out))))):
+        raise InputError(
+            f"{out} exists, and may hold labels, so it is not overwritten. Choose another name."
+        )

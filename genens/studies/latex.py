@@ -1,0 +1,59 @@
+"""A study's tables in LaTeX."""
+
+import re
+
+from genens.studies.tables import Cell, Table
+
+_MOST_UNSCALED_COLUMNS = 4
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After the end of a row, these would be read as its options.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "–": "--",
+    "±": r"$\pm$",
+    "▲": r"$\bullet$",
+    "▽": r"$\circ$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+}
+
+
+def as_latex(table: Table) -> str:
+    """Return a ``table`` environment, which needs the booktabs and graphicx packages."""
+    lines = [
+        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
+        r"\toprule",
+        " & ".join(map(_escaped, [table.corner, *table.columns])) + r" \\",
+        r"\midrule",
+        *(
+            " & ".join([_escaped(name), *map(_latex_cell, cells)]) + r" \\"
+            for name, cells in table.rows.items()
+        ),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    if len(table.columns) > _MOST_UNSCALED_COLUMNS:
+        lines = [r"\resizebox{\linewidth}{!}{%", *lines[:-1], lines[-1] + "}"]
+    caption = rf"\caption{{{_escaped(table.caption)}}}"
+    return "\n".join([r"\begin{table}", r"\centering\small", caption, *lines, r"\end{table}", ""])
+
+
+def _latex_cell(cell: Cell) -> str:
+    mean = rf"\textbf{{{cell.mean}}}" if cell.best else _escaped(cell.mean)
+    rest = [cell.spread, cell.mark, *(f"[{figure}]" for figure in cell.published)]
+    return " ".join([mean, *map(_escaped, filter(None, rest))])
+
+
+def _escaped(text: str) -> str:
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    # Empty groups keep hyphens from merging into a dash.
+    pieces = re.split("(?<=-)(?=-)", line)
+    return "{}".join(piece.translate(str.maketrans(_LATEX)) for piece in pieces)

@@ -1,0 +1,129 @@
+"""results.json: a study's scores, and all else that its report needs."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from pydantic import BaseModel, Field, StrictInt, StrictStr, TypeAdapter
+
+from genens.errors import InputError
+from genens.storage.versions import checksum, genens_version, migrated, refuse_newer
+from genens.studies.settings import Amount, Split
+from genens.studies.statistics import SETTING
+
+FORMAT_VERSION = 1
+# MIGRATIONS[n] turns a document of version n into one of version n + 1.
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+
+COUNTS = ["n_labeled", "n_unlabeled", "n_test", "repeat", "fold", "seed"]
+# The file has its own names for types, since those of pandas change between its releases.
+_TYPES = {"i": "integer", "f": "number", "b": "boolean"}
+_DTYPES: dict[str, Any] = {"integer": "int64", "number": "float64", "boolean": bool, "any": object}
+_DTYPES["text"] = pd.Series(["text"]).dtype
+
+
+class Published(BaseModel):
+    metric: str
+    data: str
+    labeled: Amount
+    source: str
+    values: dict[str, float]
+
+
+class Failure(BaseModel):
+    data: str
+    model: str
+    params: str
+    labeled: str
+    unlabeled: str
+    repeat: int
+    fold: int
+    message: str
+
+
+class Outline(BaseModel, frozen=True):
+    """What a study was, apart from its scores. ``baseline`` is a model's label."""
+
+    title: str
+    description: str
+    split: Split
+    metrics: Annotated[tuple[str, ...], Field(min_length=1)]
+    baseline: str | None = None
+    data_notes: dict[str, str] = {}
+    published: list[Published] = []
+    seed: int = 0
+    quick: bool = False
+    versions: dict[str, list[str]] = {}
+    failures: list[Failure] = []
+
+
+class _Column(BaseModel):
+    type: Literal["integer", "number", "boolean", "text", "any"]
+    values: list[bool | int | float | str | None]
+
+
+def results_json(frame: pd.DataFrame, outline: Outline) -> bytes:
+    columns = {
+        name: {"type": _type_of(cells), "values": list(map(_plain, cells.tolist()))}
+        for name, cells in frame.items()
+    }
+    document = {
+        "format_version": FORMAT_VERSION,
+        "genens_version": genens_version(),
+        "outline": outline.model_dump(),
+        "columns": columns,
+    }
+    return json.dumps(document | {"sha256": checksum(document)}, allow_nan=False).encode()
+
+
+def read_results(path: Path) -> tuple[pd.DataFrame, Outline]:
+    try:
+        document = json.loads(path.read_bytes())
+        refuse_newer(path, version := document["format_version"], FORMAT_VERSION)
+        if document.pop("sha256") != checksum(document):
+            raise ValueError("the document does not match its checksum")
+        document = migrated(document, version, FORMAT_VERSION, MIGRATIONS)
+        outline = Outline.model_validate(document["outline"])
+        return _frame(document["columns"], outline), outline
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Give the folder that a study wrote."
+        ) from error
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not the results.json of a study. "
+            "Run the study again with the same folder to rewrite it."
+        ) from error
+
+
+def _frame(stored: Any, outline: Outline) -> pd.DataFrame:
+    columns = TypeAdapter(dict[str, _Column]).validate_python(stored)
+    if len({len(column.values) for column in columns.values()}) != 1:
+        raise ValueError("the columns differ in length")
+    for names, cell in ((SETTING, StrictStr), (COUNTS, StrictInt)):
+        for name in names:
+            TypeAdapter(list[cell]).validate_python(columns[name].values)  # type: ignore[valid-type]
+    for name in (*outline.metrics, "seconds"):
+        if columns[name].values and columns[name].type not in ("integer", "number"):
+            raise ValueError(f"{name} holds no numbers")
+    return pd.DataFrame(
+        {name: pd.Series(each.values, dtype=_DTYPES[each.type]) for name, each in columns.items()}
+    )
+
+
+def _type_of(cells: pd.Series) -> str:
+    is_text = isinstance(cells.dtype, pd.StringDtype)
+    return "text" if is_text else _TYPES.get(cells.dtype.kind, "any")
+
+
+def _plain(cell: Any) -> Any:
+    """JSON has no NaN and no infinity: they become null, and "inf" or "-inf"."""
+    if pd.isna(cell) is True:
+        return None
+    is_plain = math.isfinite(cell) if isinstance(cell, float) else isinstance(cell, int | str)
+    return cell if is_plain else str(cell)

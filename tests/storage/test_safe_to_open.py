@@ -1,0 +1,143 @@
+"""Files whose checksum is right, but which genens did not write that way."""
+
+import io
+import json
+import sys
+from collections import Counter
+from zipfile import ZipFile
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn.preprocessing import FunctionTransformer
+
+from genens import InputError, NaiveBayes, load_model, save_model
+from genens.storage import container, scikit
+from tests.tables import BASE_X, BASE_Y
+
+CALLS = []
+
+
+def remember(*arguments):
+    CALLS.append(arguments)
+
+
+class Remembering:
+    def __init__(self, *arguments):
+        remember(*arguments)
+
+
+@pytest.fixture
+def edited(tmp_path):
+    def load(change, extra=None):
+        path, model = tmp_path / "model", NaiveBayes().fit(BASE_X, BASE_Y)
+        model.extra_ = extra
+        save_model(model, path)
+        contents = container.unpack(path)
+        change(contents)
+        path.write_bytes(container.pack(contents))
+        return load_model(path)
+
+    return load
+
+
+def root(contents):
+    return contents.document["records"][-1]
+
+
+def last(contents, kind):
+    return [record for record in contents.document["records"] if record["kind"] == kind][-1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda contents: contents.document.update(root=3),
+        lambda contents: contents.document.update(root={"ref": 10**6}),
+        lambda contents: contents.document.update(records=None),
+        lambda contents: contents.document.update(origin={"sparse_columns": 3}),
+        lambda contents: root(contents).update(kind="pickle"),
+        lambda contents: root(contents).update(attributes={}),
+        lambda contents: root(contents)["attributes"].update(predict=0),
+        lambda contents: root(contents)["attributes"].update(__class__=0),
+        lambda contents: last(contents, "array")["parts"].append(10**15),
+        lambda contents: last(contents, "array")["parts"].__setitem__(0, "O"),
+        lambda contents: contents.tensors.clear(),
+    ],
+)
+def test_a_malformed_document(edited, change):
+    with pytest.raises(InputError, match=r"^Cannot load .*damaged.*$"):
+        edited(change)
+
+
+def test_a_table_that_declares_a_billion_rows(edited):
+    def change(contents):
+        last(contents, "range-index")["parts"][1] = 10**9
+
+    frame = NaiveBayes().fit(BASE_X, BASE_Y).columns_.reset_index()
+    with pytest.raises(InputError, match="differ in length"):
+        edited(change, frame)
+
+
+def test_a_sparse_matrix_whose_indices_point_outside(edited):
+    def change(contents):
+        last(contents, "tuple")["parts"][1] = 1
+
+    with pytest.raises(InputError, match="damaged"):
+        edited(change, sparse.csr_array(np.eye(3)))
+
+
+def test_a_header_that_declares_a_huge_tensor(tmp_path):
+    tensor = {"dtype": "U8", "shape": [2**50], "data_offsets": [0, 2**50]}
+    header = json.dumps({"document": tensor}).encode()
+    for length in (len(header), 2**60):
+        (tmp_path / "model").write_bytes(length.to_bytes(8, "little") + header)
+        with pytest.raises(InputError, match="not a genens model"):
+            load_model(tmp_path / "model")
+
+
+def test_a_pickle_is_not_opened(tmp_path):
+    torch.save({"a": torch.ones(1)}, tmp_path / "model")
+    with pytest.raises(InputError, match="not a genens model"):
+        load_model(tmp_path / "model")
+
+
+def archive(module, name, loader):
+    """A skops file of a list or a tuple, whose name and loader are replaced."""
+    content, _ = scikit.dump(["text"])
+    schema = json.loads(ZipFile(io.BytesIO(content)).read("schema.json"))
+    if loader != "ListNode":
+        schema["content"] = {**schema, "__id__": 1}
+    schema |= {"__module__": module, "__class__": name, "__loader__": loader}
+    with ZipFile(buffer := io.BytesIO(), "w") as file:
+        file.writestr("schema.json", json.dumps(schema))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("loader", ["ConstructorFromReduceNode", "ListNode"])
+@pytest.mark.parametrize("code", [remember, Remembering])
+def test_the_code_that_a_user_hands_over_is_not_called(code, loader):
+    CALLS.clear()
+    with pytest.raises(ValueError, match=f"would run mine.{code.__name__}"):
+        scikit.load(archive("mine", code.__name__, loader), {code.__name__: code})
+    assert CALLS == []
+
+
+@pytest.mark.parametrize("name", ["sklearn.metrics.get_scorer", "scipy.interpolate.Rbf"])
+def test_nor_is_a_function_of_a_library(name):
+    with pytest.raises(ValueError, match="would run"):
+        scikit.load(archive(*name.rsplit(".", 1), "ConstructorFromReduceNode"), {})
+
+
+def test_a_script_that_ships_with_a_library_is_not_imported():
+    module = "numpy.random._examples.cffi.extending"
+    with pytest.raises(KeyError):
+        scikit.load(archive(module, "ffi", "FunctionNode"), {})
+    assert "numpy.random._examples" not in sys.modules
+
+
+def test_a_container_of_the_users_still_opens():
+    content, names = scikit.dump(FunctionTransformer(kw_args=Counter("aab")))
+    assert names == ["Counter"]
+    assert scikit.load(content, {"Counter": Counter}).kw_args == Counter(a=2, b=1)
