@@ -19,9 +19,11 @@ from genens.datasets.table import listed
 from genens.errors import InputError
 from genens.limits import CATEGORIES, SPARSE_COLUMNS
 
+KEEL_NULL = "<null>"
+
 _FIRST_DECLARATION = re.compile(r"(?i)\s*+(?:%.*+\s*+)*+@(?:relation|attribute)\s")
 _ATTRIBUTE = re.compile(r"(?im)^[ \t]*+@attribute")
-_KEEL_BLANKS = frozenset({"?", "<null>"})
+_KEEL_BLANKS = frozenset({"?", KEEL_NULL})
 _KEEL_UNLABELED = "unlabeled"
 _KEEL_OUTPUT_BLANKS = _KEEL_BLANKS | {_KEEL_UNLABELED}
 
@@ -69,7 +71,7 @@ class Attribute:
                     return self.codes[spelt]
         allowed = "numbers" if self.kind == "numeric" else listed(list(self.codes))
         raise LineError(
-            f"{self.name!r} is declared to hold {allowed}, not {value[:60]!r}. "
+            f"{self.name[:60]!r} is declared to hold {allowed}, not {value[:60]!r}. "
             f"Correct the value or the declaration."
         )
 
@@ -181,12 +183,12 @@ def _attribute(tokens: list[str]) -> Attribute:
         return Attribute(name, "text", {"": 0})
     if kind != "{":
         raise LineError(
-            f"{name!r} has the type {tokens[1][:60]!r}. Only numeric, real, integer, string, date "
+            f"{name[:60]!r} has the type {tokens[1][:60]!r}. Only numeric, real, integer, string, date "
             f"and {{lists}} can be read; quote a name that holds blanks."
         )
     if tokens[-1] != "}":
-        raise LineError(f"the values of {name!r} do not end with }}. Keep them on one line.")
+        raise LineError(f"the values of {name[:60]!r} do not end with }}. Keep them on one line.")
     values = dict.fromkeys(map(unquote, listed_values(tokens[2:-1])))
     if not values:
-        raise LineError(f"{name!r} declares no values. List them between the braces.")
+        raise LineError(f"{name[:60]!r} declares no values. List them between the braces.")
     return Attribute(name, "nominal", {value: code for code, value in enumerate(values)})

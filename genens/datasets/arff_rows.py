@@ -6,14 +6,14 @@ line by line, so that every error has one source and knows its line.
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from genens.datasets.arff_header import Attribute, Header
+from genens.datasets.arff_header import KEEL_NULL, Attribute, Header
 from genens.datasets.arff_tokens import (
     LineError,
     count_values,
@@ -22,12 +22,13 @@ from genens.datasets.arff_tokens import (
     listed_values,
     tokenise,
 )
-from genens.datasets.column import batches
+from genens.datasets.column import BREAK, Column, batches
 from genens.datasets.table import check_width
 from genens.errors import InputError
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
+_BATCH_ROWS = 500
 _PAIR = r" *+[0-9]{1,9}+ ++(?:[0-9eE+.-]++|\?) *+"
 _PLAIN_SPARSE_ROW = re.compile(rf"\{{(?:{_PAIR}(?:,{_PAIR})*+)?\}}")
 _INDEX = re.compile(r"[0-9]{1,18}")
@@ -41,7 +42,7 @@ def read_rows(
     rows = ((number, row) for number, line in lines if (row := line.strip()) and row[0] != "%")
     reader = _BatchReader(path, header, notes)
     blocks, counted = [], []
-    for batch in batches(rows, len(header.attributes)):
+    for batch in batches(rows, len(header.attributes), _BATCH_ROWS):
         blocks.append(reader.read(batch))
         counted.append([number for number, _ in batch])
     if not blocks:
@@ -59,6 +60,7 @@ class _BatchReader:
         self._path, self._attributes, self._notes = path, header.attributes, notes
         self._width = len(header.attributes)
         self._numeric = np.array([each.kind == "numeric" for each in header.attributes])
+        self._other_blank = KEEL_NULL if KEEL_NULL in header.attributes[0].blanks else "?"
         # How many values are their own code; with none, no bare number is taken on trust.
         self._levels = np.array(
             [len(each.codes) if each.counts_from_zero else 0 for each in header.attributes]
@@ -80,10 +82,17 @@ class _BatchReader:
         uneven = any(line.count(",") != self._width - 1 for line in lines)
         if uneven or any(mark in text for mark in "%{}") or self._width == 1:
             return None
-        cells = text.split(",")
+        cells = text.replace(", ", ",").split(",")
+        columns = [cells[at :: self._width] for at in range(self._width)]
         block = np.empty((len(lines), self._width))
+        # One conversion for all numeric columns is much faster than one for each.
+        numeric = Column.of(map(BREAK.join, compress(columns, self._numeric)))
+        numbers = Column(numeric.text.replace(self._other_blank, "?")).floats("?")
+        if numbers is not None:
+            block[:, self._numeric] = numbers.reshape(-1, len(lines)).T
         for at, attribute in enumerate(self._attributes):
-            block[:, at] = _encode_column(attribute, cells[at :: self._width])
+            if numbers is None or attribute.kind != "numeric":
+                block[:, at] = _encode_column(attribute, columns[at])
         return block
 
     def _plain_sparse(self, lines: list[str]) -> sparse.csr_array | None:
@@ -167,12 +176,6 @@ class _BatchReader:
 def _encode_column(attribute: Attribute, cells: list[str]) -> np.ndarray:
     """Raise LineError for a cell that is not one whole value, such as half of a quoted one."""
     codes = {}
-    if attribute.kind == "numeric":
-        with suppress(ValueError):
-            return np.fromiter(map(float, cells), float, len(cells))
-        with suppress(ValueError):
-            spelt = ("nan" if cell.strip() in attribute.blanks else cell for cell in cells)
-            return np.fromiter(map(float, spelt), float, len(cells))
     for cell in dict.fromkeys(cells):
         if not (words := tokenise(cell)):
             raise LineError

@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
-from genens.datasets.column import BREAK
+from genens.datasets.column import BREAK, Column
 from genens.datasets.numerals import BARE_NUMBER, CURRENCIES, MISSING, plain_number, readings
 from genens.datasets.table import TextTable, listed
 from genens.errors import InputError
@@ -38,48 +41,38 @@ class CellReader:
     def _column(self, position: int) -> np.ndarray:
         column = self._table.columns[position]
         # Looking at every cell is slow, and needless in a column of bare numbers.
-        if _holds_only_digits(column.text, ".,"):
-            cells, text = column.tolist(), column.text
-        else:
-            cells = ["" if cell in MISSING else cell for cell in self._cells(position)]
-            text = BREAK.join(cells)
-        known = list(filter(None, cells))
-        if not _FRACTION.search(text) and _LEADING_ZERO.search(BREAK + text + BREAK):
-            return _spread(cells, {cell: cell for cell in known})
-        numbers = self._plain_numbers(position, known, text)
+        if not column.holds_only_digits(".,"):
+            cells = ["" if cell in MISSING else cell for cell in map(str.strip, column)]
+            column = Column.of(cells, column.has_floats)
+        if not _FRACTION.search(column.text) and _LEADING_ZERO.search(BREAK + column.text + BREAK):
+            return _spread(column, {})
+        numbers = self._plain_numbers(position, column)
         if numbers is None:
-            return self._mixed_column(position, cells, known)
-        return _numeric_column(cells, known, numbers, not column.has_floats and _is_whole(text))
+            return self._mixed_column(position, column)
+        return _typed(column, numbers)
 
-    def _cells(self, position: int) -> list[str]:
-        return list(map(str.strip, self._table.columns[position].tolist()))
-
-    def _plain_numbers(self, position: int, known: list[str], text: str) -> np.ndarray | None:
+    def _plain_numbers(self, position: int, column: Column) -> np.ndarray | None:
         """Convert at once the usual column: digits with signs, exponents and one decimal mark."""
-        mark = "," if "," in text else "."
-        if not _holds_only_digits(text, mark):
+        mark = "," if "," in column.text else "."
+        if mark == "," and "." in column.text:
             return None
-        try:
-            spelt = known if mark == "." else filter(None, text.replace(",", ".").split(BREAK))
-            numbers = np.fromiter(map(float, spelt), float, len(known))
-        except ValueError:
-            return None
-        certain = mark not in text or (mark == "." and self._table.columns[position].has_floats)
-        return numbers if certain or self._mark(position, known) == mark else None
+        numbers = Column(column.text.replace(",", ".")).floats()
+        if numbers is None or mark not in column.text or (mark == "." and column.has_floats):
+            return numbers
+        return numbers if self._mark(position, column) == mark else None
 
-    def _mixed_column(self, position: int, cells: list[str], known: list[str]) -> np.ndarray:
+    def _mixed_column(self, position: int, column: Column) -> np.ndarray:
         """Read each distinct cell on its own: words, dressed numbers or both."""
-        distinct = dict.fromkeys(known)
-        has_floats = self._table.columns[position].has_floats
-        floats = set(filter(BARE_NUMBER.fullmatch, distinct if has_floats else ()))
+        distinct = Counter(filter(None, column))
+        floats = set(filter(BARE_NUMBER.fullmatch, distinct if column.has_floats else ()))
         options = {
             cell: {".": cell} if cell in floats else self._readings(cell) for cell in distinct
         }
         words = {cell: unicodedata.normalize("NFC", cell) for cell in options if not options[cell]}
-        stray = sum(map((words.keys() - _DASHES).__contains__, known))
+        stray = sum(distinct[cell] for cell in words.keys() - _DASHES)
         currencies = set(CURRENCIES) & set("".join(cell for cell in options if options[cell]))
-        if len(words) == len(options) or 2 * stray > len(known) or len(currencies) > 1:
-            return _spread(cells, {cell: words.get(cell, cell) for cell in options})
+        if len(words) == len(options) or 2 * stray > distinct.total() or len(currencies) > 1:
+            return _spread(column, words)
         mark = self._mark(position, [cell for cell in distinct if cell not in floats])
         plain = {
             cell: found.get(mark) or next(iter(found.values()))
@@ -90,11 +83,11 @@ class CellReader:
             self._note("Percentages were read as fractions in", position)
         if words.keys() & _DASHES:
             self._note("A dash or a lone point was read as missing in", position)
+        plain |= dict.fromkeys(_DASHES, "")
         if stray:
-            return _spread(cells, plain | {cell: words[cell] for cell in words.keys() - _DASHES})
-        cells = [plain.get(cell, "") for cell in cells]
-        known = list(filter(None, cells))
-        return _numeric_column(cells, known, np.array(known, float), _is_whole("".join(known)))
+            return _spread(column, words | plain)
+        column = replace(column, text=BREAK.join(plain.get(cell, "") for cell in column))
+        return _typed(column, np.array([float(cell or "nan") for cell in column]))
 
     def _readings(self, cell: str) -> dict[str, str]:
         if self._decimal is None:
@@ -102,7 +95,7 @@ class CellReader:
         number = plain_number(cell, self._decimal)
         return {} if number is None else {self._decimal: number}
 
-    def _mark(self, position: int, known: list[str]) -> str:
+    def _mark(self, position: int, known: Iterable[str]) -> str:
         """Return a column's decimal mark, from its own numbers or else from the other columns."""
         if self._decimal:
             return self._decimal
@@ -113,7 +106,7 @@ class CellReader:
                 return "."
             mark = self._mark_elsewhere or (None if "," in doubtful else self._table.decimal)
             if mark is None:
-                row = self._cells(position).index(doubtful)
+                row = list(map(str.strip, self._table.columns[position])).index(doubtful)
                 raise InputError(
                     f"{self._table.place(row, position)}: {doubtful!r} may be a fraction or "
                     f"thousands. Name the decimal mark with --decimal . or --decimal ,"
@@ -126,7 +119,9 @@ class CellReader:
 
     @cached_property
     def _mark_elsewhere(self) -> str | None:
-        samples = (each.head(_SAMPLE_CELLS) for each in self._table.columns if not each.has_floats)
+        samples = (
+            islice(each, _SAMPLE_CELLS) for each in self._table.columns if not each.has_floats
+        )
         marks = {_shown_mark(map(str.strip, sample)) for sample in samples} - {None}
         return marks.pop() if len(marks) == 1 else None
 
@@ -134,14 +129,6 @@ class CellReader:
         names = self._noted.setdefault(what, [])
         if self._table.names[position] not in names[-1:]:
             names.append(self._table.names[position])
-
-
-def _holds_only_digits(text: str, marks: str) -> bool:
-    return not text.encode().translate(None, f"0123456789eE+-{BREAK}{marks}".encode())
-
-
-def _is_whole(text: str) -> bool:
-    return not any(sign in text for sign in ".,eEiI")
 
 
 def _shown_mark(cells: Iterable[str]) -> str | None:
@@ -153,19 +140,16 @@ def _shown_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def _numeric_column(
-    cells: list[str], known: list[str], numbers: np.ndarray, whole: bool
-) -> np.ndarray:
-    """Place ``numbers``, the values of the ``known`` cells, among the empty ones."""
-    if whole and (np.abs(numbers) >= _LARGEST_EXACT).any():
-        return _spread(cells, {cell: cell for cell in known})
-    if len(known) == len(cells):
-        return numbers.astype(np.int64) if whole else numbers
-    column = np.full(len(cells), np.nan)
-    column[np.fromiter(map(bool, cells), bool, len(cells))] = numbers
-    return column
+def _typed(column: Column, numbers: np.ndarray) -> np.ndarray:
+    """Return the values of ``column``: as integers if they are written so, as text if too large."""
+    if column.has_floats or any(sign in column.text for sign in ".,eEiI"):
+        return numbers
+    if (np.abs(numbers) >= _LARGEST_EXACT).any():
+        return _spread(column, {})
+    return numbers if np.isnan(numbers).any() else numbers.astype(np.int64)
 
 
-def _spread(cells: list[str], meanings: dict[str, str]) -> np.ndarray:
-    """Return a column of text, missing wherever a cell has no meaning."""
-    return np.array([meanings.get(cell, np.nan) for cell in cells], dtype=object)
+def _spread(column: Column, respelt: dict[str, str]) -> np.ndarray:
+    """Return a column of text, with NaN for empty cells. Equal cells share one string."""
+    texts = {cell: respelt.get(cell, cell) or np.nan for cell in set(column)}
+    return np.array(list(map(texts.__getitem__, column)), dtype=object)

@@ -14,20 +14,24 @@ from genens.errors import InputError
 
 def read_delimited(path: Path, text: str, options: FileOptions, notes: list[str]) -> TextTable:
     dialect = detect_dialect(lines_of(path, text), options.separator)
-    rows = _filled_rows(path, lines_of(path, text), dialect)
-    table = table_of(path, rows, options.header, notes, "line")
+    lines = lines_of(path, text)
+    if dialect.needs_only_splitting(text):
+        rows: NumberedRows = enumerate((line.split(dialect.separator) for line in lines), 1)
+    else:
+        rows = _quoted_rows(path, lines, dialect)
+    filled = (numbered for numbered in rows if any(map(str.strip, numbered[1])))
+    table = table_of(path, filled, options.header, notes, "line")
     # Semicolons are what spreadsheets write where 1.234 means more than a thousand.
     doubtful = dialect.separator == ";" and len(table.columns) > 1
     return replace(table, decimal=None) if doubtful else table
 
 
-def _filled_rows(path: Path, lines: Iterator[str], dialect: Dialect) -> NumberedRows:
+def _quoted_rows(path: Path, lines: Iterator[str], dialect: Dialect) -> NumberedRows:
     reader = dialect.reader(lines)
     line = 1
     try:
         for row in reader:
-            if any(map(str.strip, row)):
-                yield line, row
+            yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(

@@ -44,13 +44,23 @@ class Dialect:
             strict=strict,
         )
 
+    def needs_only_splitting(self, text: str) -> bool:
+        """Whether ``str.split``, which is faster, finds the same cells as ``reader``."""
+        return (
+            self.separator != " "
+            and self.quote not in text
+            and not (
+                " " in text and (text[0] == " " or "\n " in text or self.separator + " " in text)
+            )
+        )
+
     def _prepared(self, lines: Iterable[str]) -> Iterator[str]:
         # The csv module allows blanks before a quoted cell, but none after it.
         padded_quote = re.compile(rf"{self.quote} +(?={re.escape(self.separator)}|$)")
         for line in lines:
             if self.separator == " ":
                 line = line.replace("\t", " ").strip()
-            elif self.quote + " " in line:
+            elif self.quote in line:
                 line = padded_quote.sub(self.quote, line)
             yield line + "\n"
 

@@ -20,6 +20,8 @@ from genens.errors import InputError
 
 NumberedRows = Iterator[tuple[int, list[str]]]
 
+# Larger batches leave the processor's cache and wake the garbage collector.
+_BATCH_ROWS = 100
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 200_000
 _FEWEST_SAMPLE_ROWS = 10
@@ -134,7 +136,7 @@ class _Grid:
 def _pack(rows: NumberedRows, width: int) -> tuple[list[int], list[Column]]:
     numbers: list[int] = []
     parts: list[list[str]] = [[] for _ in range(width)]
-    for batch in batches(rows, width):
+    for batch in batches(rows, width, _BATCH_ROWS):
         lines, cells = zip(*batch, strict=True)
         numbers += lines
         for pieces, column in zip(parts, zip(*cells, strict=True), strict=True):

@@ -25,6 +25,8 @@ def count_title_rows(rows: Rows) -> int:
     for later in range(start, len(rows) - 1):
         row = rows[later]
         filled = [cell for cell in row if cell]
+        if _is_padded_title(row, rows[later + 1 :], used):
+            continue
         if len(row) >= min(width, used[-1] + 1) and 2 * len(filled) > len(used):
             wordy = not any(map(is_number, filled)) and not _recurs(row, rows[later + 1 :])
             return later if wordy else start
@@ -106,6 +108,15 @@ def _is_caption(row: list[str], width: int, used: list[int]) -> bool:
     if len(filled) > 1 or is_number(filled[0]):
         return False
     return len(row) == 1 < width or (len(used) > 2 and row.index(filled[0]) <= used[0])
+
+
+def _is_padded_title(row: list[str], below: Rows, used: list[int]) -> bool:
+    """Recognise a row that stops short of the full row of names that follows, above numbers."""
+    names, *body = below
+    if not body or any(row[used[-1] :]) or min(len(names), len(body[0])) <= used[-1]:
+        return False
+    is_header = all(names[at] not in MISSING and not is_number(names[at]) for at in used)
+    return is_header and any(map(is_number, body[0])) and not _recurs(names, body)
 
 
 def _recurs(first: list[str], below: Rows) -> bool:

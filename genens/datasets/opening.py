@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from genens.datasets.column import split_in_parts
 from genens.datasets.unpacking import ZIP, check_line, unpack
 from genens.errors import InputError
 
@@ -21,7 +22,6 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _SAMPLE_SIZE = 4096
-_SPLIT_AT_ONCE = 2**18
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
@@ -50,16 +50,11 @@ def decode(path: Path, content: bytes, encoding: str | None, notes: list[str]) -
 
 
 def lines_of(path: Path, text: str) -> Iterator[str]:
-    """Yield what ``text.split("\\n")`` holds, without holding it all."""
-    start = count = 0
-    while start <= len(text):
-        end = text.find("\n", start + _SPLIT_AT_ONCE)
-        end = len(text) if end < 0 else end
-        lines = text[start:end].split("\n")
+    count = 0
+    for lines in split_in_parts(text, "\n"):
         count += len(lines)
         check_line(f"{path}, line {count}", len(lines[-1]))
         yield from lines
-        start = end + 1
 
 
 def _wide_encoding(content: bytes) -> str | None:

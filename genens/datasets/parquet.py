@@ -39,22 +39,27 @@ def _table(path: Path, content: bytes) -> Any:
     """Read the file, having measured it first by its metadata and then by its dictionaries."""
     metadata = pq.read_metadata(pa.BufferReader(content))
     check_width(str(path), metadata.num_columns)
+    # The metadata of single columns are left alone: if they are damaged, pyarrow ends the process.
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    chunks = [[group.column(at) for group in groups] for at in range(metadata.num_columns)]
-    check_size(path, CELL_BYTES * sum(chunk.num_values for each in chunks for chunk in each))
-    check_size(path, sum(chunk.total_uncompressed_size for each in chunks for chunk in each))
-    coded = [at for at, each in enumerate(chunks) if each and all(map(_has_dictionary, each))]
-    with pq.ParquetFile(pa.BufferReader(content), metadata=metadata, read_dictionary=coded) as file:
-        table = file.read(use_threads=False)
+    check_size(path, CELL_BYTES * metadata.num_columns * sum(group.num_rows for group in groups))
+    check_size(path, sum(group.total_byte_size for group in groups))
+    for field in metadata.schema.to_arrow_schema():
+        if pa.types.is_nested(field.type):
+            raise _no_single_value(path, field.name, field.type)
+    try:
+        table = _read(content, read_dictionary=list(range(metadata.num_columns)))
+    except (OSError, pa.ArrowNotImplementedError):
+        # Text in a delta encoding cannot be read as a dictionary.
+        table = _read(content, read_dictionary=None)
     if not table.num_rows or not table.num_columns:
         raise InputError(f"{path} is empty.")
     check_size(path, sum(size for column in table.columns for size in _sizes(column)))
     return table
 
 
-def _has_dictionary(chunk: Any) -> bool:
-    delta = any("DELTA" in encoding for encoding in chunk.encodings)
-    return chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and not delta
+def _read(content: bytes, read_dictionary: list[int] | None) -> Any:
+    with pq.ParquetFile(pa.BufferReader(content), read_dictionary=read_dictionary) as file:
+        return file.read(use_threads=False)
 
 
 def _sizes(column: Any) -> Iterator[int]:
@@ -79,14 +84,18 @@ def _column(path: Path, name: str, values: Any) -> Column:
     try:
         text = _as_text(values)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        raise InputError(
-            f"{path}: the column {name!r} holds {str(kind)[:60]}, but a cell must be one number, "
-            f"date or text. Remove the column, or spread it over several."
-        ) from None
+        raise _no_single_value(path, name, kind) from None
     text = pc.replace_substring(text.fill_null(""), BREAK, "\ufffd").combine_chunks()
     cells = pa.LargeListArray.from_arrays([0, len(text)], text)
     joined = pc.binary_join(cells, pa.scalar(BREAK, _TEXT))[0].as_py()
     return Column(joined, pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def _no_single_value(path: Path, name: str, kind: Any) -> InputError:
+    return InputError(
+        f"{path}: the column {name!r} holds {str(kind)[:60]}, but a cell must be one number, date "
+        f"or text. Remove the column, or spread it over several."
+    )
 
 
 def _as_text(values: Any) -> Any:

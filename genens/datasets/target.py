@@ -176,7 +176,7 @@ class _TargetColumn:
     def spread(self, labels: dict[Key, Key]) -> list[Key | None]:
         """Return the label of every row, or ``None`` where its key has none."""
         by_cell = {cell: label for key, label in labels.items() for cell in self.spellings[key]}
-        return [by_cell.get(cell) for cell in self._column]
+        return list(map(by_cell.get, self._column))
 
 
 def class_key(cell: str) -> Key:

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.datasets.writers import WRITERS
+
 
 @pytest.fixture
 def write(tmp_path):
@@ -11,3 +13,9 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(params=WRITERS)
+def write_table(request, write):
+    """Write names and rows in each format in turn."""
+    return lambda names, rows: write(WRITERS[request.param](names, rows), f"t.{request.param}")

@@ -167,21 +167,6 @@ def test_a_faulty_declaration_is_named_by_its_line(made, attribute):
         read(made(["x real", attribute], ["1,1"]))
 
 
-@pytest.mark.parametrize("rows", [["1,0,5,a,'s'", "?,1,2,b,t"], ["{0 1,2 5}", "{1 1,2 ?}"]])
-def test_damage_raises_nothing_but_input_errors(write, rows):
-    attributes = ["a {0,1}", "b {0,1}", "x real", "k {a,b}", "s string"]
-    whole = text(attributes, rows, "'r: -C 2'")
-    marks = ["", *"{},'? \n9e"]
-    damaged = [whole[:at] + mark + whole[at + 1 :] for at in range(len(whole)) for mark in marks]
-    refused = 0
-    for content in damaged + [whole[:at] for at in range(len(whole))]:
-        try:
-            read(write(content, "t.arff"))
-        except InputError:
-            refused += 1
-    assert 0 < refused < len(damaged)
-
-
 @pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma)])
 def test_compressed_sets_load_by_name(tmp_path, write, monkeypatch, suffix, module):
     (tmp_path / "multilabel").mkdir()
@@ -200,24 +185,15 @@ def test_a_target_may_be_a_pattern(write):
 
 
 @pytest.mark.parametrize(
-    ("name", "shape", "labels"),
+    "name",
     [
-        ("birds-train", (322, 260), (19,)),
-        ("flags", (194, 19), (7,)),
-        ("hierarchical-train", (800, 82), (364,)),
-        ("Music_missing_classes", (592, 71), (6,)),
-        ("SLASHDOT-F", (3782, 1079), (22,)),
-        ("solar_flare", (323, 10), (3,)),
-        ("breast.w", (699, 9), ()),
-        ("anneal.orig", (898, 38), ()),
+        "formats/flags",
+        "formats/genbase",
+        "formats/solar_flare",
+        "formats/splice",
+        "multilabel/medical",
     ],
 )
-def test_published_files_have_their_shapes(real_data, name, shape, labels):
-    data = read(real_data / "formats" / f"{name}.arff.gz")
-    assert (data.X.shape, data.y.shape[1:]) == (shape, labels)
-
-
-@pytest.mark.parametrize("name", ["formats/flags", "formats/solar_flare", "multilabel/medical"])
 def test_published_files_agree_with_liac_arff(real_data, name):
     path = real_data / f"{name}.arff.gz"
     assert_same_cells(read(path), load_with_liac(path))

@@ -29,6 +29,7 @@ SAME_TABLE = {
     "title with a comma": "Survey, May 2024\n" + EUROPEAN,
     "title with the separator": "Survey, May 2024\n" + CLEAN,
     "padded title": "Survey;;\n;;\n" + EUROPEAN,
+    "padded title of two cells": "Saved;May;\n" + EUROPEAN,
     "excel hint": "sep=;\n" + EUROPEAN,
     "comments": "# a, b, c, d\n" + CLEAN + "# end\n",
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
@@ -115,6 +116,15 @@ def test_a_first_row_of_data_is_kept(write, content):
     data = read(write(content))
     assert list(data.X) == ["column_0", "column_1"]
     assert len(data.X) == 3
+
+
+def test_a_first_row_that_numbers_the_columns_is_a_header(write):
+    data = read(write("1,2,3,4,5,6\n9,8,7,7,8,9\n7,7,7,7,7,7\n"))
+    assert (list(data.X), len(data.X)) == (list("123456"), 2)
+    assert "--no-header" in data.notes[0]
+    assert len(read(write(",0,1,2\n0,7,8,9\n1,5,6,7\n")).X) == 2
+    assert len(read(write("1,2,3\n4,5,6\n")).X) == 2
+    assert len(read(write("1,2,3,4,5,6\n1,2,3,4,6,5\n")).X) == 2
 
 
 def test_totals_are_skipped_unless_they_are_a_category(write):

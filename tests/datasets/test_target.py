@@ -6,8 +6,11 @@ from genens.datasets import read
 from genens.errors import InputError
 
 
-def table(cells):
-    return "x,class\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells))
+@pytest.fixture
+def with_target(write_table):
+    return lambda cells: write_table(
+        ["x", "class"], [[at, cell or None] for at, cell in enumerate(cells)]
+    )
 
 
 @pytest.mark.parametrize(
@@ -31,8 +34,8 @@ def table(cells):
         (["=1+1", "<script>", "$x^$"], "auto", ["=1+1", "<script>", "$x^$"], ""),
     ],
 )
-def test_classes(write, cells, marker, expected, note):
-    data = read(write(table(cells)), "class", unlabeled_marker=marker)
+def test_classes(with_target, cells, marker, expected, note):
+    data = read(with_target(cells), "class", unlabeled_marker=marker)
     assert [None if pd.isna(label) else label for label in data.y] == expected
     assert (data.y.dtype == "Int64") == isinstance(expected[0], int)
     assert note in " ".join(data.notes) if note else not data.notes
@@ -41,14 +44,21 @@ def test_classes(write, cells, marker, expected, note):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["0", "1", "-1"], "line 4.*--unlabeled-marker -1 or --unlabeled-marker none"),
+        (["0", "1", "-1"], "--unlabeled-marker -1 or --unlabeled-marker none"),
         (["a", "b", "-1"], "--unlabeled-marker -1"),
-        (["1", "2.5"], "line 3.*no class column"),
+        (["1", "2.5"], "no class column"),
     ],
 )
-def test_unclear_classes_are_refused(write, cells, message):
+def test_unclear_classes_are_refused(with_target, cells, message):
     with pytest.raises(InputError, match=message):
-        read(write(table(cells)), "class")
+        read(with_target(cells), "class")
+
+
+def test_an_unclear_class_is_placed(write_table):
+    path = write_table(["x", "class"], [[5, 0], [6, 1], [7, -1]])
+    places = {".csv": "line 4", ".xlsx": "row 4", ".parquet": "row 3", ".arff": "line 7"}
+    with pytest.raises(InputError, match=f"{places.get(path.suffix, 'line 9')}, column 'class'"):
+        read(path, "class")
 
 
 @pytest.mark.parametrize("target", ["Has Churned", " has_churned ", 1, -1, "1", ["HASCHURNED"]])

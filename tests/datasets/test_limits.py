@@ -1,0 +1,147 @@
+"""Input past a limit is refused, and input within one is read, under caps on memory and time."""
+
+import gzip
+import struct
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from genens import limits
+from tests.capped import run_capped
+from tests.datasets.writers import SHEET, as_xlsx, parquet, with_part, zipped
+
+COLUMNS, LINE, SIZE = limits.COLUMNS.most, limits.LINE_LENGTH.most, limits.DECOMPRESSED_SIZE.most
+READ_EACH = """
+from genens.datasets import read
+from genens.errors import InputError
+for path, target in {jobs!r}:
+    try:
+        print(read(path, target).X.shape)
+    except InputError as error:
+        print(error)
+"""
+BOOK = as_xlsx(["x", "z"], [[1, 2], [3, 4]])
+
+
+@pytest.fixture
+def check(write):
+    """Read each (content, target, what must be printed), all in one capped process."""
+
+    def check(*cases):
+        jobs = [(str(write(case[0], f"t{at}")), case[1]) for at, case in enumerate(cases)]
+        printed = run_capped(READ_EACH.format(jobs=jobs), gigabytes=2, cpu_seconds=90)
+        for (*_, expected), line in zip(cases, printed.splitlines(), strict=True):
+            assert expected in line
+
+    return check
+
+
+def past(limit):
+    return f"more than {limit.most:,} {limit.what}"
+
+
+def repeated(start, piece, count, end=""):
+    """Return gzip members that unpack to ``start + piece * count + end``, but are small."""
+    per_member = max(2**20 // len(piece), 1)
+    members, rest = divmod(count, per_member)
+    parts = [start, piece * per_member, piece * rest + end]
+    first, middle, last = (gzip.compress(part.encode()) for part in parts)
+    return first + middle * members + last
+
+
+def arff(n_attributes, row):
+    declared = "".join(f"@attribute a{at} real\n" for at in range(n_attributes))
+    return f"@relation r\n{declared}@data\n{row}\n"
+
+
+def claiming(archive, size):
+    """Return a zip file whose last member claims another size."""
+    at = archive.rindex(b"PK\x01\x02") + 24
+    return archive[:at] + struct.pack("<I", size) + archive[at + 4 :]
+
+
+def test_too_many_columns_classes_labels_or_categories(check):
+    ones = ",".join("1" * (COLUMNS + 1))
+    values = ",".join(map(str, range(limits.CATEGORIES.most + 1)))
+    classes = [f"c{at}" for at in range(limits.CLASSES.most + 1)]
+    rows = "".join(f"0,{name}\n" for name in classes)
+    nominal = "@relation r\n@attribute x real\n@attribute c {{{}}}\n@data\n{}"
+    attributes = repeated("@relation r\n", "@attribute a real\n", limits.SPARSE_COLUMNS.most + 1)
+    check(
+        (f"{ones}\n{ones}\n", None, "line 1 has " + past(limits.COLUMNS)),
+        (repeated("", ",", LINE - 1, "x"), None, past(limits.COLUMNS)),
+        (arff(COLUMNS + 1, ones), None, past(limits.COLUMNS)),
+        (attributes, None, past(limits.SPARSE_COLUMNS)),
+        (nominal.format(values, "0,0"), None, "line 3 has " + past(limits.CATEGORIES)),
+        ("x,class\n" + rows, "class", past(limits.CLASSES)),
+        (nominal.format(",".join(classes), rows), None, past(limits.CLASSES)),
+        (arff(limits.LABELS.most + 1, "{}"), "a*", past(limits.LABELS)),
+    )
+
+
+def test_too_long_a_line_or_too_large_a_file(check):
+    too_large, table = past(limits.DECOMPRESSED_SIZE), zipped({"t.csv": "x\n1\n"})
+    check(
+        (repeated("x\n", "a", LINE + 1), None, "line 2 has " + past(limits.LINE_LENGTH)),
+        (repeated(arff(2, "1,2"), "a", LINE + 1), None, "line 6 has " + past(limits.LINE_LENGTH)),
+        (repeated("", "a", SIZE - 1), None, past(limits.LINE_LENGTH)),
+        (repeated("", "1,2\n", SIZE // 4 + 1), None, too_large),
+        (claiming(table, SIZE + 1), None, too_large),
+        (claiming(table, 2), None, "damaged"),
+    )
+
+
+def test_workbooks_that_grow_when_read(check):
+    def sheet(old, new):
+        return with_part(BOOK, SHEET, lambda xml: xml.replace(old, new))
+
+    laughs = "".join(f'<!ENTITY e{at + 1} "{f"&e{at};" * 10}">' for at in range(10))
+    doctype = f'<!DOCTYPE worksheet [<!ENTITY e0 "1">{laughs}]><worksheet'.encode()
+    entities = with_part(
+        sheet(b"<v>4<", b"<v>&e10;<"), SHEET, lambda xml: xml.replace(b"<worksheet", doctype)
+    )
+    check(
+        (claiming(BOOK, SIZE + 1), None, past(limits.DECOMPRESSED_SIZE)),
+        (sheet(b"A1:B3", b"A1:XFD1048576"), None, "(2, 2)"),
+        (sheet(b'<row r="3"', b'<row r="99999999999"'), None, "damaged"),
+        (entities, None, "damaged"),
+    )
+
+
+def test_parquet_files_that_grow_when_read(check, tmp_path):
+    long_text = pa.DictionaryArray.from_arrays(np.zeros(SIZE // 10**5 + 1, np.int32), ["a" * 10**5])
+    # The footer of a small file, with its one row group listed again and again.
+    zeros = parquet({"x": np.zeros(10**6, np.int8)})
+    metadata, group = (pq.read_metadata(pa.BufferReader(zeros)) for _ in range(2))
+    for _ in range(SIZE // (8 * 10**6)):
+        metadata.append_row_groups(group)
+    metadata.write_metadata_file(tmp_path / "footer")
+    check(
+        (parquet({"s": long_text}, store_schema=False), None, past(limits.DECOMPRESSED_SIZE)),
+        (zeros[:-4] + (tmp_path / "footer").read_bytes()[4:], None, past(limits.DECOMPRESSED_SIZE)),
+    )
+
+
+def test_large_input_within_the_limits_is_read(check):
+    rows = "\n".join(",".join([f"{row}.5"] * 50_000) for row in range(5))
+    classes = "".join(f"0,c{at}\n" for at in range(limits.CLASSES.most))
+    check(
+        (",".join("x" * 50_000) + "\n" + rows, None, "(5, 50000)"),
+        (arff(COLUMNS + 1, "{5 1}\n{}"), None, f"(2, {COLUMNS})"),
+        (repeated('x,text\n1,a\n2,"', "a", LINE - 4, '"\n'), None, "(2, 2)"),
+        ("x,class\n0,\n" + classes, "class", f"({limits.CLASSES.most + 1}, 1)"),
+    )
+
+
+def test_no_pattern_backtracks_on_a_long_line(check):
+    runs = [
+        piece * 100_000 for piece in ("1", "1,", "1 ", "'", "\\'", '" ', " ", "{", "0 1,", "%\n")
+    ]
+    check(
+        *((arff(2, f"1,2\n{{{run}x"), None, ", line ") for run in runs),
+        *((arff(2, f"{run}x"), None, ", line ") for run in runs),
+        *((f'x;class\n1;a\n2;"{run.replace(chr(34), "")}x"\n', "class", "(2, 1)") for run in runs),
+        ("x,class\n1," + "9" * 5000 + "\n1e" + "9" * 5000 + "%,1\n", "class", "(2, 1)"),
+    )

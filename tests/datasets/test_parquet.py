@@ -1,0 +1,86 @@
+import uuid
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from genens.datasets import read
+from genens.errors import InputError
+from tests.datasets.writers import parquet
+
+
+def test_a_frame_gives_what_its_csv_file_does(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "whole": [1.0, 2.0, 3.0],
+            "single": np.array([0.1, np.inf, np.nan], np.float32),
+            "gaps": pd.array([1, None, 3], "Int8"),
+            "huge": np.array([2**63, 1, 2], np.uint64),
+            "flag": pd.array([True, None, False], "boolean"),
+            "kind": pd.Categorical(["b", None, "a"]),
+            "codes": pd.Categorical([3, 1, 3]),
+            "digits": ["007", "", "12"],
+            "day": [date(2024, 1, 2), None, date(2023, 5, 6)],
+            "midnight": [datetime(2024, 1, 2), None, datetime(2023, 5, 6)],
+            "moment": [datetime(2024, 1, 2, 3, 4), None, datetime(2023, 5, 6, 7)],
+            "price": [Decimal("1.234"), None, Decimal("5.678")],
+            "nothing": None,
+            "class": [1.0, np.nan, 0.0],
+        },
+        index=pd.Index(["p", "q", "r"], name="id"),
+    )
+    frame.to_csv(tmp_path / "t.csv")
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=2)
+    data, expected = (read(tmp_path / name, "class") for name in ("t.parquet", "t.csv"))
+    pd.testing.assert_frame_equal(data.X, expected.X, check_exact=True)
+    assert data.y.tolist() == expected.y.tolist() == [1, pd.NA, 0]
+
+
+def test_an_index_without_a_name_is_no_column(tmp_path):
+    pd.DataFrame({"x": [1, 2, 3]}, index=[7, 2, 4]).to_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet").X.to_dict("list") == {"x": [1, 2, 3]}
+
+
+def test_nan_is_missing_beside_nulls(write):
+    path = write(parquet({"x": [1, 2, 3], "class": pa.array([1.0, None, np.nan])}))
+    assert read(path, "class").y.tolist() == [1, pd.NA, pd.NA]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"use_dictionary": False},
+        {"use_dictionary": False, "column_encoding": {"s": "DELTA_BYTE_ARRAY"}},
+    ],
+)
+def test_text_in_every_encoding(write, layout):
+    path = write(parquet({"s": ["a\0b", "é", "x\ny"], "x": [1.234, 2.345, 3.456]}, **layout))
+    expected = {"s": ["a\ufffdb", "é", "x\ny"], "x": [1.234, 2.345, 3.456]}
+    assert read(path, decimal=",").X.to_dict("list") == expected
+
+
+def test_identifiers(write):
+    key = uuid.UUID(int=2**127 + 5)
+    path = write(parquet({"key": pa.array([key.bytes], pa.uuid())}))
+    assert read(path).X["key"].tolist() == [str(key)]
+
+
+@pytest.mark.parametrize("cells", [[[1.0], [2.0]], [{"a": 1}, {"a": 2}], [b"\xff", b"\xfe"]])
+def test_cells_that_are_no_single_value_are_refused(write, cells):
+    with pytest.raises(InputError, match="the column 'odd' holds"):
+        read(write(parquet({"x": [1, 2], "odd": cells})))
+
+
+def test_errors_give_the_row(write):
+    with pytest.raises(InputError, match="row 2, column 'class'"):
+        read(write(parquet({"x": [1, 2], "class": [1.0, 2.5]})), "class")
+    with pytest.raises(InputError, match="is empty"):
+        read(write(parquet({"x": pa.array([], pa.int8())})))
+
+
+def test_a_csv_file_may_start_like_parquet(write):
+    assert read(write("PAR1,PAR2\n1,2\n")).X.to_dict("list") == {"PAR1": [1], "PAR2": [2]}
