@@ -9,12 +9,27 @@ import pytest
 import torch
 from sklearn.base import clone
 
-from genens import InputError
+from genens import (
+    MLP,
+    AgreementEnsemble,
+    Bagging,
+    GaussianDiscriminant,
+    InputError,
+    NaiveBayes,
+    SelectionEnsemble,
+    Steps,
+    diversity,
+)
+from genens.metrics import macro_average_precision
 from tests.estimators import every_estimator, name_of
-from tests.tables import BASE_X, BASE_Y, keep, mixed
+from tests.tables import BASE_X, BASE_Y, blobs, keep, mixed
+
+POOL_IN_STEPS = AgreementEnsemble(
+    preset="fast", schedule=Steps(max_steps=3, burn_in=0, refit_every=2)
+)
 
 
-@pytest.fixture(params=every_estimator(), ids=name_of)
+@pytest.fixture(params=[*every_estimator(), POOL_IN_STEPS], ids=name_of)
 def model(request):
     return clone(request.param).set_params(random_state=0)
 
@@ -23,6 +38,7 @@ def model(request):
     "y",
     [
         np.array(["a", "a", "b", "b", -1, -1]),
+        np.array(["a", "a", "b", "b", np.nan, -1.0]),
         ["a", "a", "b", "b", None, np.nan],
         pd.Series(["a", "a", "b", "b", pd.NA, pd.NA], dtype="string"),
         pd.Series(["a", "a", "b", "b", None, None], dtype="category"),
@@ -71,6 +87,34 @@ def test_a_class_with_one_label_keeps_its_column(model):
     proba = model.fit(X, keep(y, 20)).predict_proba(X)
     assert proba.shape == (40, 3)
     np.testing.assert_allclose(proba.sum(1), 1)
+
+
+def test_without_unlabelled_rows_the_fit_is_supervised(model):
+    X, y = mixed(24)
+    found = model.fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(model.transduction_, y)
+    if hasattr(model, "notes_"):
+        assert any("supervised fit" in note for note in model.notes_)
+    weights = {"unlabeled_weight", "agreement_weight"}
+    if off := {name: 0 for name in model.get_params() if name.split("__")[-1] in weights}:
+        np.testing.assert_allclose(model.set_params(**off).fit(X, y).predict_proba(X), found)
+
+
+def test_one_label_per_class_gives_uniform_trust_and_no_estimate(model):
+    model.fit(BASE_X, [0, -1, 1, -1, -1, -1])
+    assert model.transduction_.tolist() == [0, 0, 1, 1, 0, 1]
+    if hasattr(model, "agent_proba"):
+        mean = model.agent_proba(BASE_X).mean(0)
+        np.testing.assert_allclose(model.predict_proba(BASE_X), mean, atol=1e-6)
+    if hasattr(model, "estimate_"):
+        assert model.estimate_ is None
+        assert "no estimate" in model.notes_[0]
+
+
+def test_a_y_of_one_column_is_one_target(model):
+    model.fit(BASE_X, np.array(BASE_Y)[:, None])
+    assert model.predict(BASE_X).tolist() == [0, 0, 1, 1, 0, 1]
+    np.testing.assert_allclose(model.predict_proba(BASE_X).sum(1), 1)
 
 
 def test_a_constant_column_gives_about_the_class_prior(model):
@@ -144,3 +188,46 @@ def test_a_failed_fit_leaves_the_earlier_model(model):
     with pytest.raises(InputError):
         model.fit(mixed()[0], [0] * 90)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(BASE_X), expected)
+
+
+@pytest.mark.parametrize(
+    "bayes", [NaiveBayes(), NaiveBayes(variance="identity"), Bagging(random_state=0)]
+)
+def test_to_naive_bayes_a_missing_cell_is_an_absent_column(bayes):
+    X, y = blobs(30, n_columns=2)
+    narrow = bayes.fit(X[:, :1], y).predict_proba([[0.5]])
+    np.testing.assert_allclose(bayes.fit(X, y).predict_proba([[0.5, np.nan]]), narrow)
+
+
+def test_one_positive_in_100_under_a_constant_score():
+    present = (np.arange(100) == 40)[:, None].astype(int)
+    assert macro_average_precision(present, np.full((100, 1), 0.3)) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize("kind", [AgreementEnsemble, SelectionEnsemble])
+def test_two_identical_perfect_members(kind):
+    X, y = blobs(30, gap=20)
+    P = kind([NaiveBayes(), NaiveBayes()], random_state=0).fit(X, y).agent_proba(X)
+    np.testing.assert_allclose(diversity.pairwise_kl(P), np.zeros((2, 2)), atol=1e-12)
+    assert np.isnan(diversity.pairwise_measures(P, y).q[0, 1])
+
+
+@pytest.mark.parametrize(
+    "judged",
+    [
+        AgreementEnsemble([NaiveBayes(), MLP(max_iter=30)]),
+        AgreementEnsemble(
+            [NaiveBayes(), MLP()], schedule=Steps(max_steps=21, refit_every=20, folds=5)
+        ),
+        SelectionEnsemble([NaiveBayes(), GaussianDiscriminant()], n_select=1),
+    ],
+    ids=["rounds", "steps", "selection"],
+)
+def test_the_interval_for_random_labels_covers_chance(judged):
+    covered = 0
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(200, 5)), keep(rng.integers(2, size=200), 100)
+        estimate = judged.set_params(random_state=0).fit(X, y).estimate_
+        covered += estimate.low <= 0.5 <= estimate.high
+    assert covered >= 4

@@ -27,7 +27,8 @@ def model(request):
 def test_it_learns_from_partly_known_labels_or_refuses_clearly(model, is_sparse, tmp_path):
     rows = X if is_sparse else X.toarray()
     given = np.column_stack([keep(Y, 100), np.zeros(200)])
-    given[np.random.default_rng(0).random(given.shape) < 0.3] = np.nan
+    # No row is known in full, so a fit that skipped such rows would learn nothing.
+    given[np.arange(200), np.arange(200) % 4] = np.nan
     tags = get_tags(model)
     if not tags.classifier_tags.multi_label or (is_sparse and not tags.input_tags.sparse):
         with pytest.raises(InputError, match=r"sparse|multi-label"):

@@ -13,6 +13,8 @@ class Agent(Estimator):
     """An estimator whose own fit is the fit of a single replica."""
 
     _kind: ClassVar[str] = "discriminative"
+    n_iter_: int
+    """The iterations, steps or draws that the fit took."""
 
     def _can_mask(self, table: Table) -> bool:
         """Whether the learner honours ``Replicas.columns``; if not, replicas train one by one."""

@@ -15,19 +15,18 @@ from genens.stored import stored
 
 @stored("AODE")
 class AODE(OneDependenceAgent):
-    """The mean of the joints of a :class:`SPODE` for each column, all fitted in one batch.
+    """The mean of the joints of a ``SPODE`` for each column, all fitted in one batch.
 
     Parameters
     ----------
     max_parents : int or None
         With more columns than this, the parents are those that tell most about the labels.
-    unlabeled_weight, parent_shrinkage, shrinkage, smoothing, n_bins, inference, max_iter, tol
+    parent_shrinkage, n_bins
+        As for ``SPODE``.
+    unlabeled_weight, shrinkage, smoothing, inference, max_iter, tol
+        As for ``NaiveBayes``.
     random_state, device, unlabeled_marker
-        As for :class:`SPODE`.
-
-    Attributes
-    ----------
-    parents_ : list of str
+        As for ``NaiveBayes``.
     """
 
     def __init__(
@@ -61,6 +60,7 @@ class AODE(OneDependenceAgent):
 
     @property
     def parents_(self) -> list[str]:
+        """The names of the columns that serve as super-parents."""
         predictor: Any = self._predictor
         return [self._schema.layout.name(parent) for parent in predictor.parents[0].tolist()]
 

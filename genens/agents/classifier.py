@@ -127,13 +127,18 @@ class ClassifierLearner:
 def seeded_copy(classifier: Any, seed: int) -> Any:
     """Return a copy that never draws from NumPy's global generator."""
     copy = clone(classifier)
+    # A genens ensemble gives each of its agents a seed of its own, here or inside a pipeline.
+    if isinstance(copy, Estimator):
+        own = seed if copy.random_state is None else copy.random_state
+        return copy.set_params(random_state=own, unlabeled_marker=-1)
+    params = copy.get_params()
+    inside = tuple(f"{name}__" for name, value in params.items() if isinstance(value, Estimator))
     settings = {
         name: seed
-        for name, value in copy.get_params().items()
+        for name, value in params.items()
         if value is None and name.rpartition("__")[2] == "random_state"
+        if not any(name.startswith(owner) and "__" in name[len(owner) :] for owner in inside)
     }
-    if isinstance(copy, Estimator):
-        settings["unlabeled_marker"] = -1
     return copy.set_params(**settings)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -26,22 +27,13 @@ _PREDICT_ELEMENTS = 2**22
 
 
 class Estimator(ClassifierMixin, BaseEstimator, ABC):
-    """Encodes the input once, and derives every prediction from one fitted predictor.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (classes,)
-        For multi-label targets, the positions of the labels.
-    target_names_ : tuple of str
-    columns_ : DataFrame
-        What was done with each column of a dense ``X``.
-    transduction_ : ndarray of shape (rows,) or (rows, labels)
-        Each training row's label where it has one, and otherwise the prediction.
-    """
+    """Encodes the input once, and derives every prediction from one fitted predictor."""
 
     random_state: Any
     device: Any
     unlabeled_marker: Any
+    transduction_: np.ndarray
+    """Each training row's label where it has one, and otherwise the prediction."""
 
     @abstractmethod
     def _fit(self, problem: Problem, seed: int) -> Predictor:
@@ -53,8 +45,13 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (rows, columns)
+            All rows, labelled or not. Dense columns may be mixed, and have missing cells.
         y : array of shape (rows,) or (rows, labels)
             ``None``, NaN and ``unlabeled_marker`` mean unknown.
+
+        Returns
+        -------
+        self
         """
         return self._fit_with(self._fit, X, y)
 
@@ -103,18 +100,52 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
         return self._codec.decide(scores)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return probabilities ``(rows, classes)``, or ``(rows, labels)`` if multi-label."""
+        """Return the probability of each class, or of each label.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes) or (rows, labels)
+            In the order of ``classes_``, or of ``target_names_`` if multi-label.
+        """
         return self._proba(self._table(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return classes ``(rows,)``, or 0 and 1 as ``(rows, labels)`` if multi-label."""
+        """Return each row's class, or its labels.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, labels)
+            Values from ``classes_``, or 0 and 1 if multi-label.
+        """
         scores = self._decision_scores(self.predict_proba(X))
         return self._codec.decide(scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows with a known target.
 
-        A multi-label row is right when all of its known cells are.
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+        y : array of shape (rows,) or (rows, labels)
+            Unknown targets are skipped. A multi-label row is right when all its known cells are.
+        sample_weight : array of shape (rows,) or None
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
         """
         table = self._table(X)
         truth = self._targets(y, table).cpu()
@@ -187,23 +218,28 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The classes in sorted order; for multi-label targets, the positions of the labels."""
         codec = self._codec
         return np.arange(len(codec.names)) if codec.multilabel else codec.classes
 
     @property
     def target_names_(self) -> tuple[str, ...]:
+        """The name of the target, or of each label."""
         return self._codec.names
 
     @property
-    def columns_(self) -> Any:
+    def columns_(self) -> pd.DataFrame:
+        """Each dense column's ``kind``, and a ``note`` on what was done with it."""
         return self._schema.describe()
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns in ``fit``, used or not."""
         return self._schema.n_columns
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns in ``fit``, if they had any."""
         if not self._schema.names:
             raise AttributeError("This estimator was fitted on columns without names.")
         return np.array(self._schema.names, dtype=object)

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from genens.agents.families.gaussian import GaussianFamily
-from genens.agents.generative import ClosedFormAgent
+from genens.agents.moments import NormalAgent
 from genens.data.problem import Problem, Replicas
 from genens.data.standard_views import dense_view
 from genens.data.views import ModelledView
@@ -12,7 +12,7 @@ from genens.stored import stored
 
 
 @stored("GaussianDiscriminant")
-class GaussianDiscriminant(ClosedFormAgent):
+class GaussianDiscriminant(NormalAgent):
     """A multivariate normal per class, on standardized, mean-filled, one-hot columns.
 
     Parameters
@@ -29,7 +29,7 @@ class GaussianDiscriminant(ClosedFormAgent):
     shrinkage : float
         Pseudo-rows that pull a covariance toward the identity, which is each column's variance.
     inference, max_iter, tol, random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
     """
 
     _takes_sparse = True

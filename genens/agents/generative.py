@@ -82,7 +82,18 @@ class GenerativeAgent(Agent):
         return model
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Return each row's ``log p(x)``, in the units of ``X``."""
+        """Return the log density of each row.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            ``log p(x)`` in the units of ``X``; with ``n_dimensions``, that of the projection.
+        """
         self._density()
         return self._in_chunks(
             lambda model, part: model.log_density(part).cpu().numpy(), self._table(X)
@@ -91,10 +102,19 @@ class GenerativeAgent(Agent):
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Any, np.ndarray]:
         """Draw rows from the fitted model.
 
+        Parameters
+        ----------
+        n_samples : int
+            The number of rows.
+        random_state : int, generator or None
+            Seeds the draws. None takes the estimator's own.
+
         Returns
         -------
         X : ndarray or DataFrame of shape (n_samples, columns)
+            The columns that the model uses, in their own units.
         y : ndarray of shape (n_samples,)
+            The class that each row was drawn from.
         """
         check_integer("n_samples", n_samples, 1)
         model = self._simulator()
@@ -107,6 +127,13 @@ class GenerativeAgent(Agent):
         """Ask whether the rows of ``X`` look like rows that the fitted model would draw.
 
         Unlabelled rows tend to hurt a model that fails this check. It needs no labels.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (rows, columns)
+            At least 20 rows.
+        random_state : int, generator or None
+            Seeds the draws. None takes the estimator's own.
 
         Returns
         -------
@@ -122,7 +149,13 @@ class GenerativeAgent(Agent):
         )
 
     def to_arviz(self) -> Any:
-        """Return the posterior for ArviZ, with pointwise log-likelihood and predictive draws."""
+        """Return the posterior of a fit by NUTS or by mean-field SVI, for ArviZ.
+
+        Returns
+        -------
+        InferenceData under ArviZ 0.x, or DataTree under 1.x
+            The draws, with the pointwise log-likelihood and predictive rows.
+        """
         check_is_fitted(self)
         if self._posterior is None:
             raise InputError(

@@ -19,8 +19,6 @@ from genens.inference.svi import SVI, fit_svi
 
 # From this many features in all, the matrix products are most of EM's time.
 _LARGE = 2**18
-# An iteration holds about ten float64 arrays of the coefficients' size.
-_BYTES_PER_COEFFICIENT = 80
 
 
 def labeled_start(family: ExponentialFamily, evidence: Evidence, seed: int) -> Params:
@@ -29,7 +27,7 @@ def labeled_start(family: ExponentialFamily, evidence: Evidence, seed: int) -> P
         evidence.problem.n_classes, evidence.n_features
     )
     subject = f"A generative model with {size:,} coefficients"
-    require_memory(_BYTES_PER_COEFFICIENT * size, subject, family.advice)
+    require_memory(8 * family.peak_copies * size, subject, family.advice)
     em = EM(family, evidence.blocks(family.width, 0.0, None))
     return em.from_given(torch.Generator().manual_seed(seed))
 

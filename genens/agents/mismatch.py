@@ -32,6 +32,7 @@ class MismatchCheck:
     Attributes
     ----------
     mismatch : bool
+        Whether any check is flagged.
     checks : DataFrame
         For centres, spreads, dependence and shapes: the ``p_value``, whether it is ``flagged``,
         the ``size`` of the gap in standard errors (about 1 for a match), and where it is ``worst``.

@@ -31,7 +31,10 @@ class MLP(NetworkAgent):
     ----------
     hidden : sequence of int
         Units in each hidden layer.
-    learning_rate, weight_decay : float
+    learning_rate : float
+        AdamW's step size.
+    weight_decay : float
+        AdamW's decay of the weights, per unit of step size.
     max_iter : int
         Steps per fit, and per round of agreement.
     batch_size : int
@@ -46,7 +49,7 @@ class MLP(NetworkAgent):
     n_dimensions : int or None
         Train on this many principal components, or on the SVD of sparse input.
     random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
     """
 
     def __init__(

@@ -6,7 +6,7 @@ import torch
 
 from genens.agents.families.multinomial import MultinomialFamily
 from genens.agents.families.naive import CompleteNaiveFamily, NaiveFamily
-from genens.agents.generative import ClosedFormAgent
+from genens.agents.moments import NormalAgent
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import Counts
 from genens.data.table import Table
@@ -16,7 +16,7 @@ from genens.stored import stored
 
 
 @stored("NaiveBayes")
-class NaiveBayes(ClosedFormAgent):
+class NaiveBayes(NormalAgent):
     """Naive Bayes with normal numeric columns and categorical ones; missing cells are summed out.
 
     Sparse input is taken as counts, and gets the multinomial model.
@@ -32,12 +32,15 @@ class NaiveBayes(ClosedFormAgent):
     smoothing : float
         The pseudo-count of each category, or word, in each class.
     inference : {"em", "svi", "nuts"}, SVI or NUTS
+        The posterior mode in closed form, variational inference, or posterior draws.
     max_iter : int
         The most EM iterations.
     tol : float
         EM stops when the objective gains less than this per row.
     random_state : int, generator or None
+        Seeds every random choice. No global generator is read or changed.
     device : str
+        "cpu", "cuda" or "cuda:N". A fitted model is kept on the CPU.
     unlabeled_marker : object
         The value in ``y`` that means unknown, besides ``None`` and NaN.
     """

@@ -31,8 +31,9 @@ class PyroAgent(GenerativeAgent):
     standardize : bool
         Centre the features and scale the numeric ones, so that priors can assume unit scale.
     inference : {"svi", "nuts"}, SVI or NUTS
+        Variational inference, or posterior draws.
     unlabeled_weight, random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
     """
 
     def __init__(

@@ -27,8 +27,9 @@ class SPODE(OneDependenceAgent):
     n_bins : int
         Equally filled bins of a numeric parent, for its categorical children.
     unlabeled_weight, shrinkage, smoothing, inference, max_iter, tol
+        As for ``NaiveBayes``.
     random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
     """
 
     def __init__(

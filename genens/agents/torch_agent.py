@@ -24,9 +24,9 @@ class TorchAgent(NetworkAgent):
         ``make_module(n_features, n_outputs)`` returns an ``nn.Module`` from dense rows to logits:
         one per class, or one per label for multi-label targets.
     learning_rate, weight_decay, max_iter, batch_size, noise, swap, standardize
-        As for :class:`MLP`.
+        As for ``MLP``.
     random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
     """
 
     def __init__(

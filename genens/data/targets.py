@@ -99,9 +99,11 @@ def _cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(y):
         _require_memory(y.shape[0], y.shape[-1], "labels")
         y = y.toarray()
-    if isinstance(y, pd.Series) and pd.api.types.is_extension_array_dtype(y):
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    if isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype):
         # NumPy would turn integer classes beside a missing cell into floats.
-        y = y.astype(object)
+        y = y.tolist()
     # NumPy would turn the NaN in a list of strings into the word "nan".
     cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if cells.ndim not in (1, 2) or cells.size == 0:

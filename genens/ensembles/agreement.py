@@ -5,20 +5,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
 
 from genens.agents.protocol import Predictor
 from genens.consensus.choice import as_consensus
 from genens.data.problem import Problem
 from genens.ensembles.class_weights import EQUAL_COUNTS, has_equal_counts
 from genens.ensembles.judged import JudgedEnsemble
-from genens.ensembles.members import (
-    Member,
-    agreement_weights,
-    all_take_sparse,
-    read_members,
-    refuse_own_columns,
-)
+from genens.ensembles.members import Member, agreement_weights, read_members
 from genens.ensembles.pool import default_members
 from genens.ensembles.schedules import as_schedule
 from genens.errors import InputError, check_choice
@@ -35,10 +28,12 @@ class AgreementEnsemble(JudgedEnsemble):
         Each entry is an agent, ``(name, agent)`` or ``(name, agent, columns)``. An agent is a
         genens estimator or a scikit-learn classifier. With None they are chosen from the data.
     consensus : {"trainable-vote", "vote", "rbm"} or object
+        How votes are combined. An object is one from ``genens.consensus``, or your own.
     agreement_weight : float, list or dict
         How strongly agents move toward the consensus: one value, one per agent, or values by
         name. 0 leaves an agent uncoupled.
     schedule : {"rounds", "steps"}, Rounds or Steps
+        Whether agents refit in full between two meetings, or take one minibatch step.
     preset : {"best", "fast"}
         Which agents to take when none are given.
     class_prior : dict, list or None
@@ -48,22 +43,18 @@ class AgreementEnsemble(JudgedEnsemble):
         "balanced" divides each probability by its class's mean on the training table before
         ``predict`` picks the largest, which favours rare classes. Not for multi-label.
     random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
 
     Attributes
     ----------
-    estimate_ : Estimate or None
-        The held-out score: ``metric``, ``value``, ``low``, ``high``, ``baseline``, ``per_class``.
-    unlabeled_effect_ : UnlabeledEffect or None
-        The comparison with the same recipe fitted without the unlabelled rows.
     history_ : DataFrame
         At each refit of the consensus (``step``), each ``agent``'s smoothed ``loss`` if it takes
         steps, its ``agreement`` with the consensus from 0 to 1, its ``trust``, and ``frozen``.
-    notes_ : tuple of str
-        What the user should know about this fit, such as why there is no estimate.
     agent_names_ : list of str
         The voters. In rounds, an agent votes as it was before agreement, and as "name+agreement".
     """
+
+    _list_name = "agents"
 
     def __init__(
         self,
@@ -132,11 +123,3 @@ class AgreementEnsemble(JudgedEnsemble):
             replace(member, agreement_weight=member.agreement_weight * weight)
             for member, weight in zip(members, weights, strict=True)
         ]
-
-    def _check_nesting(self) -> None:
-        refuse_own_columns(self.agents)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.agents is None or all_take_sparse(self.agents)
-        return tags

@@ -22,11 +22,12 @@ class Bagging(AveragingEnsemble):
     estimator : agent or None
         A genens estimator or a scikit-learn classifier. None means ``NaiveBayes()``.
     n_estimators : int
+        The number of members.
     resample : {"labeled", "all"}
         ``"labeled"`` gives every member all unlabelled rows (BaggingL). ``"all"`` draws them too,
         apart from the labelled ones (BaggingLU).
     random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
     """
 
     def __init__(

@@ -15,20 +15,20 @@ from genens.ensembles.suggestions import suggest_rows
 
 
 class Ensemble(Estimator):
-    """An estimator whose predictor has ``voters``, their ``votes(table)`` and ``combine(votes)``.
-
-    Attributes
-    ----------
-    agent_names_ : list of str
-    agent_kinds_ : list of str
-        "generative" or "discriminative", in the same order.
-    """
+    """Its predictor has ``voters``, their ``votes(table)`` and ``combine(votes)``."""
 
     agent_names_: list[str]
+    """The agents that vote, in the order of ``agent_proba``."""
     agent_kinds_: list[str]
+    """Whether each of ``agent_names_`` is "generative" or "discriminative"."""
 
     def agent_proba(self, X: Any) -> np.ndarray:
         """Return each agent's probabilities, as the consensus receives them.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
 
         Returns
         -------
@@ -41,7 +41,18 @@ class Ensemble(Estimator):
         ).swapaxes(0, 1)
 
     def disagreement(self, X: Any) -> np.ndarray:
-        """Return the Jensen-Shannon divergence of the agents on each row, in nats."""
+        """Return how much the agents differ on each row.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Their Jensen-Shannon divergence in nats; for multi-label targets, its mean over labels.
+        """
         return self._in_chunks(
             lambda panel, part: _jensen_shannon(panel.votes(part)).cpu().numpy(), self._table(X)
         )
@@ -55,9 +66,11 @@ class Ensemble(Estimator):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (rows, columns)
+            The rows to choose from.
         y : array of shape (rows,) or (rows, labels)
             The labels so far. A row with any known target is never suggested.
         n : int
+            How many rows to suggest.
 
         Returns
         -------

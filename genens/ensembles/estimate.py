@@ -17,6 +17,7 @@ class Estimate:
     Attributes
     ----------
     metric : {"accuracy", "macro average precision"}
+        The second is for multi-label targets.
     value, low, high : float
         The held-out score and its 90% interval, as fractions.
     baseline : float
@@ -50,6 +51,7 @@ class UnlabeledEffect:
     Attributes
     ----------
     verdict : {"helped", "hurt", "cannot tell"}
+        "cannot tell" unless the interval excludes 0.
     supervised : float
         The twin's held-out score, on the same folds.
     difference, low, high : float

@@ -17,9 +17,9 @@ from genens.consensus.base import Consensus
 from genens.data.problem import Problem, draw_rows
 from genens.data.table import chunks
 from genens.ensembles.class_weights import EQUAL_COUNTS, ClassPriorWarning, ClassWeights
-from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.estimate import Estimate, HeldOut, UnlabeledEffect
 from genens.ensembles.folds import FEWEST_ROWS, Folds
+from genens.ensembles.listing import ListEnsemble
 from genens.ensembles.loop import Loop
 from genens.ensembles.members import Member
 from genens.ensembles.notes import fit_notes, unseen_label_notes
@@ -37,10 +37,13 @@ _RECORD_ELEMENTS = 2**23
 _BALANCE_ROWS = 20_000
 
 
-class JudgedEnsemble(Ensemble):
+class JudgedEnsemble(ListEnsemble):
     estimate_: Estimate | None
+    """The held-out score with its 90% interval; None with too few labels."""
     unlabeled_effect_: UnlabeledEffect | None
+    """The comparison with the fit without unlabelled rows; None where there was none."""
     notes_: tuple[str, ...]
+    """What you should know about this fit, such as why there is no estimate."""
     _held_out: HeldOut | None
     _weights: ClassWeights
 
@@ -54,11 +57,16 @@ class JudgedEnsemble(Ensemble):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (rows, columns)
+            All rows, labelled or not. Dense columns may be mixed, and have missing cells.
         y : array of shape (rows,) or (rows, labels)
             ``None``, NaN and ``unlabeled_marker`` mean unknown.
         selected : boolean mask of shape (rows,), row positions, or None
             Rows that were not drawn at random, such as those from ``suggest``. Their labels train
             the model, but stay out of every score. Those still without a label are ignored.
+
+        Returns
+        -------
+        self
         """
 
         def train(problem: Problem, seed: int) -> Predictor:
@@ -73,8 +81,11 @@ class JudgedEnsemble(Ensemble):
     def leaderboard(self) -> pd.DataFrame:
         """Return the agents, most trusted first.
 
-        The columns are ``kind``, the held-out score ``before`` and ``after`` agreement (NaN where
-        there is none), and ``trust``: the agent's share of the consensus over all of its votes.
+        Returns
+        -------
+        DataFrame
+            Each agent's ``kind``, its held-out score ``before`` and ``after`` agreement (NaN where
+            there is none), and its ``trust``: its share of the consensus over all of its votes.
         """
         check_is_fitted(self)
         return self._leaderboard.sort_values("trust", ascending=False, kind="stable")
@@ -96,7 +107,7 @@ class JudgedEnsemble(Ensemble):
         self._weights = ClassWeights.from_prior(class_prior, problem, self._codec)
         rng = np.random.default_rng(seed)
         folds = Folds.draw(problem, schedule.folds, rng)
-        too_few = schedule.folds > 0 and not folds.n_folds
+        too_few = int(folds.fair.sum()) < FEWEST_ROWS
         referee = Referee(consensus, schedule.calibrate, uniform=too_few)
         has_unlabeled = len(problem.labeled_rows) < len(problem)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from genens.agents.protocol import Learner, Predictor
-from genens.agents.start import OnColumns, check_agent, start, takes_sparse
+from genens.agents.start import OnColumns, check_agent, start
 from genens.data.problem import Problem, Replicas
 from genens.data.table import Layout, Table
 from genens.errors import InputError, check_number, nearest
@@ -34,12 +34,8 @@ class Member:
 
 def read_members(agents: Any, layout: Layout) -> list[Member]:
     """Accept ``agent``, ``(name, agent)`` and ``(name, agent, columns)`` entries."""
-    if not isinstance(agents, list | tuple) or not agents:
-        raise InputError(f"agents must be a list of at least one agent, not {agents!r}.")
-    entries = [_read_entry(entry) for entry in agents]
-    names = _names(entries)
     members = []
-    for name, (_, agent, selector) in zip(names, entries, strict=True):
+    for name, (agent, selector) in _read_entries(agents).items():
         columns = None if selector is None else layout.locate(selector)
         if columns == ():
             raise InputError(f"The agent {name!r} has no usable column among {selector!r}.")
@@ -47,22 +43,19 @@ def read_members(agents: Any, layout: Layout) -> list[Member]:
     return members
 
 
-def all_take_sparse(agents: Any) -> bool:
-    entries = agents if isinstance(agents, list | tuple) else []
-    return all(
-        takes_sparse(entry[1] if isinstance(entry, list | tuple) else entry) for entry in entries
-    )
+def entries_by_name(agents: Any) -> dict[str, tuple[Any, Any]]:
+    """Return each agent with its columns. A faulty list gives none, and ``fit`` says why."""
+    try:
+        return _read_entries(agents)
+    except InputError:
+        return {}
 
 
-def refuse_own_columns(agents: Any) -> None:
-    """An ensemble inside another sees encoded columns, whose names and positions are not X's."""
-    entries = agents if isinstance(agents, list | tuple) else []
-    for name, _, selector in map(_read_entry, entries):
-        if selector is not None:
-            raise InputError(
-                f"The agent {name!r} cannot have its own columns, since its ensemble is inside "
-                "another. List it in the outermost ensemble instead."
-            )
+def _read_entries(agents: Any) -> dict[str, tuple[Any, Any]]:
+    if not isinstance(agents, list | tuple) or not agents:
+        raise InputError(f"agents must be a list of at least one agent, not {agents!r}.")
+    entries = [_read_entry(entry) for entry in agents]
+    return dict(zip(_names(entries), (entry[1:] for entry in entries), strict=True))
 
 
 def _read_entry(entry: Any) -> tuple[str | None, Any, Any]:

@@ -133,6 +133,7 @@ class Steps(Schedule):
     Parameters
     ----------
     max_steps : int
+        The most steps; training ends sooner once every agent is frozen.
     batch_size : int
         Labelled rows, and unlabelled rows, per step.
     burn_in : int
@@ -145,7 +146,7 @@ class Steps(Schedule):
     tol : float
         Another agent is frozen once a refit moves its probabilities by less than this on average.
     folds, calibrate, sharpen, target, max_unlabeled
-        As for :class:`Rounds`.
+        As for ``Rounds``.
     """
 
     max_steps: int = 2000

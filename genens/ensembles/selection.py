@@ -3,15 +3,13 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from sklearn.utils import Tags
-
 from genens.agents.protocol import Predictor
 from genens.consensus.calibration import Calibration
 from genens.consensus.vote import WeightedMean
 from genens.data.problem import Problem
 from genens.ensembles.criteria import RankedMean, Selection
 from genens.ensembles.judged import JudgedEnsemble
-from genens.ensembles.members import all_take_sparse, read_members, refuse_own_columns
+from genens.ensembles.members import read_members
 from genens.ensembles.panel import Trust
 from genens.ensembles.schedules import Rounds
 from genens.errors import check_choice, check_integer
@@ -22,10 +20,12 @@ from genens.stored import stored
 class SelectionEnsemble(JudgedEnsemble):
     """The mean of the candidates that do best on held-out rows, each fitted on all labels.
 
+    In ``estimate_``, each fold is scored by a selection that did not see it.
+
     Parameters
     ----------
     candidates : list
-        Agents, in the forms that :class:`AgreementEnsemble` takes.
+        Agents, in the forms that ``AgreementEnsemble`` takes.
     n_select : int
         How many to keep, at most.
     criterion : {"information", "cv"}
@@ -33,8 +33,9 @@ class SelectionEnsemble(JudgedEnsemble):
         conditional redundancy, the last two averaged over those chosen. "cv" takes the best
         cross-validated scores.
     folds : int
+        Folds of the labelled rows, for the choice and the estimate.
     random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
 
     Attributes
     ----------
@@ -43,9 +44,9 @@ class SelectionEnsemble(JudgedEnsemble):
     ranking_ : list of str
         The same names, in the order chosen. With too few labels to hold any out, every candidate
         is kept, in the order given.
-    estimate_ : Estimate or None
-        Each fold is scored by a selection that did not see it.
     """
+
+    _list_name = "candidates"
 
     def __init__(
         self,
@@ -84,11 +85,3 @@ class SelectionEnsemble(JudgedEnsemble):
         self.ranking_ = [loop.team.voters[at].name for at in ranking]
         trust = Trust(Calibration.identity(len(chosen), shares), WeightedMean(shares[chosen]))
         return self._panel(loop, chosen, trust)
-
-    def _check_nesting(self) -> None:
-        refuse_own_columns(self.candidates)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = all_take_sparse(self.candidates)
-        return tags

@@ -22,11 +22,12 @@ class RandomSubspace(AveragingEnsemble):
     estimator : agent or None
         A genens estimator or a scikit-learn classifier. None means ``NaiveBayes()``.
     n_estimators : int
+        The number of members.
     max_features : float or int
         Each member's share of the usable columns, rounded down to no fewer than one, or their
         number. A categorical column counts once.
     random_state, device, unlabeled_marker
-        As for :class:`NaiveBayes`.
+        As for ``NaiveBayes``.
 
     Attributes
     ----------

@@ -15,8 +15,8 @@ from genens.ensembles.players import Refitter, StepTaker, Voter
 from genens.ensembles.schedules import Schedule, Steps
 
 _VOTE_ELEMENTS = 2**23
-# Learning trust holds about six float32 copies of the held-out votes.
-_BYTES_PER_VOTE = 24
+# Float32 copies of the held-out votes while trust is learned; two classes need half as many.
+_COPIES = 12
 
 
 def as_log_votes(log_proba: Tensor) -> Tensor:
@@ -30,8 +30,9 @@ def _require_memory(members: list[Member], problem: Problem) -> None:
     targets = (
         f"{problem.n_labels:,} labels" if per_row > problem.n_classes else f"{per_row:,} classes"
     )
+    copies = _COPIES if problem.n_classes > 2 else _COPIES / 2
     require_memory(
-        _BYTES_PER_VOTE * n_voters * n_rows * per_row,
+        4 * copies * n_voters * n_rows * per_row,
         f"Judging {len(members)} agents on {n_rows:,} labelled rows with {targets}",
         "Use preset='fast', fewer agents, or a single one such as GaussianDiscriminant.",
     )

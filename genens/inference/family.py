@@ -28,6 +28,8 @@ class ExponentialFamily(ABC):
     """
 
     n_components: int = 1
+    # About how many arrays of the coefficients' size an iteration of EM holds at its peak.
+    peak_copies: ClassVar[int] = 10
     # What to tell a user whose model would not fit in memory.
     advice: ClassVar[str] = "Use fewer columns, classes, labels or members."
 

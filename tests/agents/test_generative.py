@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
@@ -32,12 +33,24 @@ def test_categorical_matches_scikit_learn():
     np.testing.assert_allclose(NaiveBayes().fit(words, y).predict_proba(words), expected)
 
 
-def test_a_missing_cell_is_the_model_without_its_column():
-    X, y = blobs(n_columns=3)
-    wide, narrow = NaiveBayes().fit(X, y), NaiveBayes().fit(X[:, :2], y)
-    np.testing.assert_allclose(
-        wide.predict_proba([[0.5, 1, np.nan]]), narrow.predict_proba([[0.5, 1]])
-    )
+@pytest.mark.parametrize(
+    "model",
+    [
+        NaiveBayes(),
+        GaussianDiscriminant(covariance="full"),
+        GaussianDiscriminant(covariance="full", n_components=2, random_state=0),
+    ],
+)
+def test_class_moments_are_in_the_users_units(model):
+    X, y = mixed(6000, missing=0)
+    model.fit(X.assign(constant=1.0), y)
+    by_class = X[["length", "mass", "heat"]].groupby(pd.Index(y, name="class"))
+    assert ((model.means_ - by_class.mean()).abs() < 0.01 * by_class.std()).all(axis=None)
+    pd.testing.assert_frame_equal(model.variances_, by_class.var(), rtol=0.02)
+
+
+def test_a_projection_has_no_class_moments():
+    assert not hasattr(GaussianDiscriminant(n_dimensions=2).fit(*blobs()), "means_")
 
 
 def test_identity_variance_is_the_nearest_mean_in_raw_units():

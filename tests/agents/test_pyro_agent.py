@@ -78,6 +78,7 @@ def site(distribution):
         (lambda c, f: None, "must return a distribution"),
         (site(dist.Normal(torch.zeros(2, 2), 1)), r"to_event\(2\)"),
         (site(dist.Bernoulli(0.5)), "discrete"),
+        (lambda c, f: pyro.sample("agreement", dist.Normal(0.0, 1.0)), "Rename it"),
         (lambda c, f: pyro.param("a", torch.ones(1)), "pyro.sample"),
         (lambda c, f: dist.Poisson(torch.ones(c, f)).to_event(1), "standardize=False"),
         (lambda c, f: dist.Normal(unit_normal(c, f).mean, 1e-200).to_event(1), "not finite"),

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from genens import NaiveBayes
-from tests.tables import keep, mixed, tagged
+from genens.data.fingerprints import fingerprints
+from tests.tables import keep, mixed, problem_of, tagged
 
 
 @pytest.mark.parametrize(("X", "y"), [mixed(), (tagged(90)[0], np.arange(90) % 2)])
@@ -16,3 +17,15 @@ def test_a_model_finds_its_labelled_rows_in_a_shuffled_table(X, y):
 def test_equal_rows_in_their_own_places_match_themselves():
     X = [[1], [1], [2], [1]]
     assert NaiveBayes().fit(X, [0, 1, 1, -1])._match_labeled(X).tolist() == [0, 1, 2, 0]
+
+
+def test_the_hash_that_saved_models_hold_is_splitmix64():
+    def mix(bits):
+        for shift, factor in [(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)]:
+            bits = (bits ^ bits >> shift) * factor % 2**64
+        return bits
+
+    X = np.array([[1.5, -2.0], [0.0, 3.0]])
+    rows = X.view(np.uint64).tolist()
+    expected = [(mix(first ^ mix(1)) + mix(second ^ mix(2))) % 2**64 for first, second in rows]
+    assert fingerprints(problem_of(X, [0, 1]).table).view(np.uint64).tolist() == expected

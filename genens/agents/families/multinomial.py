@@ -35,6 +35,7 @@ class MultinomialFamily(ExponentialFamily):
     words_per_row: int
     pseudo_count: float
 
+    peak_copies = 6
     advice = "Use GaussianDiscriminant, which models the SVD of the columns."
 
     def __call__(self, n_classes: int, n_features: int) -> Words:

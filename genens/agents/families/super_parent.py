@@ -52,6 +52,7 @@ class SuperParentFamily(ExponentialFamily):
     naive_tables: Tensor
     pseudo_rows: float
 
+    peak_copies = 16
     advice = "Use NaiveBayes, a lower max_parents, or parents with fewer categories."
 
     def __call__(self, n_classes: int, n_features: int) -> "SuperParentCells":
