@@ -44,7 +44,7 @@ def add_labels(
                     f"{origins.get(cell, table.path)}. Correct one of the two."
                 )
             cells[cell], selected[rows[at]] = answer, True
-            origins[cell] = f"{path}, line {file.lines[at]}"
+            origins[cell] = f"{path}, {file.unit} {file.lines[at]}"
     if y.ndim == 2:
         return pd.DataFrame(cells, columns=names).astype(float), selected
     return _one_type(pd.Series(cells[:, 0], name=y.name, dtype=object)), selected

@@ -204,7 +204,7 @@ def study(
     quick
         Run a small version, to try the file out.
     jobs
-        How many processes to use.
+        How many processes to use, at most one per core.
     scheduler
         The address of a Dask scheduler, whose workers then do the work.
     data

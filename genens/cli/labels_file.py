@@ -11,10 +11,12 @@ import pandas as pd
 from scipy import sparse
 
 from genens.datasets.arff import ArffTable
+from genens.datasets.column import Column
 from genens.datasets.formats import as_path, read_table
 from genens.datasets.numerals import MISSING, readings
 from genens.datasets.table import FileOptions, TextTable, listed, tidy
 from genens.errors import InputError
+from genens.recipes.files import explaining_options
 from genens.storage.spreadsheets import as_csv, unescaped
 
 Source = TextTable | ArffTable
@@ -42,13 +44,14 @@ def read_labels_file(
     path: Path, table: Source, targets: list[str], notes: list[str]
 ) -> tuple[np.ndarray, TextTable]:
     """Return the positions in ``table`` of the file's rows, and the file's target columns."""
-    file = read_table(as_path(path), FileOptions(header=True), [])
+    with explaining_options("Those options apply only to DATA: save this file as CSV, in UTF-8."):
+        file = read_table(as_path(path), FileOptions(header=True), [])
     file = replace(file, headings=[_heading(name, table) for name in file.headings])
     numbers, *answers = (_position(file, name) for name in (_number_heading(table), *targets))
     file = _without_remarks(file, [numbers, *answers])
     rows = _rows(file, numbers, table)
     if len(file.names) > 1 + len(answers):
-        _check_cells(file, rows, _cells(table, rows, targets), table.path)
+        _check_cells(file, rows, _cells(table, rows, targets), table)
     else:
         notes.append(f"{path} holds only row numbers and labels, so its rows were not checked.")
     return rows, replace(file, headings=targets, columns=[file.columns[at] for at in answers])
@@ -89,7 +92,10 @@ def _without_remarks(file: TextTable, columns: list[int]) -> TextTable:
     """Drop the lines that are blank in all of ``columns``, such as a total under the table."""
     lines = zip(*(file.columns[at] for at in columns), strict=True)
     used = np.array([bool(tidy("".join(cells))) for cells in lines], dtype=bool)
-    return replace(file, columns=[cells[used] for cells in file.columns], lines=file.lines[used])
+    if not used.any():
+        return file
+    kept = [Column.of(cells[used]) for cells in file.columns]
+    return replace(file, columns=kept, lines=file.lines[used])
 
 
 def _rows(file: TextTable, column: int, table: Source) -> np.ndarray:
@@ -109,8 +115,15 @@ def _rows(file: TextTable, column: int, table: Source) -> np.ndarray:
     return numbers[valid.all(axis=1)].max(axis=0).astype(int) - 1
 
 
-def _check_cells(file: TextTable, rows: np.ndarray, cells: pd.DataFrame, source: Path) -> None:
-    shared = [(at, name) for at, name in enumerate(file.names) if name in cells]
+def _check_cells(file: TextTable, rows: np.ndarray, cells: pd.DataFrame, table: Source) -> None:
+    source, own = table.path, {*table.names, _number_heading(table)}
+    # A heading in another case counts, unless it is the exact name of another column.
+    found = ((file.matches(name), name) for name in cells)
+    shared = [
+        (at[0], name)
+        for at, name in found
+        if len(at) == 1 and (file.names[at[0]] == name or file.names[at[0]] not in own)
+    ]
     if not shared:
         raise InputError(f"{file.path} has none of the other columns of {source}. {_ADVICE}")
     for column, name in shared:

@@ -21,7 +21,7 @@ def check_csv_name(out: Path) -> None:
 
 def check_new(out: Path) -> None:
     # The second spelling finds "absent/../file", which writing would reach.
-    if any(map(os.path.lexists, (as_path(out), os.path.realpath(as_path(out))))):
+    if os.path.lexists(path := as_path(out)) or os.path.lexists(os.path.realpath(path)):
         raise InputError(
             f"{out} exists, and may hold labels, so it is not overwritten. Choose another name."
         )

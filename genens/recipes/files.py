@@ -71,11 +71,23 @@ def beside(folder: Path, written: str) -> Path:
 @contextmanager
 def noting_files() -> Iterator[list[Path]]:
     """Gather the recipes and Python files that the block reads, so that none gets overwritten."""
-    token = _noted.set(files := [])
+    files: list[Path] = []
+    token = _noted.set(files)
     try:
         yield files
     finally:
         _noted.reset(token)
+
+
+@contextmanager
+def explaining_options(remark: str) -> Iterator[None]:
+    """Add ``remark`` where the reader advises a flag, for a file that no flag applies to."""
+    try:
+        yield
+    except InputError as error:
+        if re.search(r" --[a-z]", str(error)):
+            raise InputError(f"{error} {remark}") from error
+        raise
 
 
 def note_file(path: Path) -> None:

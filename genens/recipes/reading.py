@@ -51,11 +51,11 @@ class _Expander:
     read: Callable[[Path], dict[str, Any]]
 
     def table(self, table: dict[str, Any]) -> dict[str, Any]:
+        self.budget.spend(len(self.files))
         own = {key: self._value(key, value) for key, value in table.items() if key != "extends"}
         return merged(self._other("extends", table["extends"]), own) if "extends" in table else own
 
     def _value(self, key: str, value: Any) -> Any:
-        self.budget.spend(len(self.files))
         if isinstance(value, dict):
             return self.table(value)
         if isinstance(value, list):
@@ -78,7 +78,6 @@ class _Expander:
     def _other(self, key: str, source: Any) -> dict[str, Any]:
         if not isinstance(source, str):
             raise self._error(key, f"expected a recipe's name or file in quotes, not {source!r}.")
-        self.budget.spend(len(self.files))
         try:
             file = beside(self.files[-1].parent, source)
             is_file = source not in recipe_names() and (file.is_file() or file.suffix)

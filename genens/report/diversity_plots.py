@@ -1,5 +1,7 @@
 """The figures of a diversity analysis. Each draws on the axes that it is given."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -32,7 +34,7 @@ def heat_map(ax: Axes, table: pd.DataFrame, unit: str) -> Axes:
     names = [style.shorten(name, 36) for name in table.index[order[shown]]]
     size = 9 if len(order) <= 25 else 6.5
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    text = {"size": size, "parse_math": False}
+    text: dict[str, Any] = {"size": size, "parse_math": False}
     ax.set_xticks(shown + 0.5, names, **text, **(slant if size == 9 else {"rotation": 90}))
     ax.set_yticks(shown + 0.5, names, **text)
     ax.set_ylim(len(order), 0)

@@ -1,10 +1,19 @@
 """A study's tables in LaTeX."""
 
 import re
+import unicodedata
 
 from genens.studies.tables import Cell, Table
 
 _MOST_UNSCALED_COLUMNS = 4
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+
+
+def _greek_name(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return name.lower() if letter.islower() else name.title()
+
+
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -17,6 +26,18 @@ _LATEX = {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    # Fonts join these with their neighbours, and babel makes a command of the double quote.
+    "`": r"\textasciigrave{}",
+    "'": r"\textquotesingle{}",
+    '"': r"\texttt{\symbol{34}}",
+    # pdfLaTeX knows Latin letters only.
+    **{letter: rf"$\{_greek_name(letter)}$" for letter in _GREEK},
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "≠": r"$\neq$",
+    "≈": r"$\approx$",
+    "∞": r"$\infty$",
+    "−": "$-$",
     "–": "--",
     "±": r"$\pm$",
     "▲": r"$\bullet$",
@@ -42,7 +63,7 @@ def as_latex(table: Table) -> str:
     ]
     if len(table.columns) > _MOST_UNSCALED_COLUMNS:
         lines = [r"\resizebox{\linewidth}{!}{%", *lines[:-1], lines[-1] + "}"]
-    caption = rf"\caption{{{_escaped(table.caption)}}}"
+    caption = rf"\caption{{{_escaped(table.caption)}}}\smallskip"
     return "\n".join([r"\begin{table}", r"\centering\small", caption, *lines, r"\end{table}", ""])
 
 

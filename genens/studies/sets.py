@@ -1,7 +1,6 @@
 """A study's data sets: read, capped and fingerprinted."""
 
 import hashlib
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,11 @@ from genens.data.schema import Schema
 from genens.data.targets import TargetCodec
 from genens.datasets import Dataset, load, read
 from genens.errors import InputError
-from genens.recipes.files import beside
+from genens.recipes.files import beside, explaining_options
 from genens.studies.sampling import priority
 from genens.studies.settings import DataSettings, Split
 
 _QUICK_ROWS, _QUICK_LABELS = 400, 10
-_READER_OPTION = re.compile(r"--(separator|decimal|encoding|(no-)?header|unlabeled-marker)")
 _OPTIONS_ARE_KEYS = (
     'In a study, options are keys of the data set, as in decimal = "," or header = false.'
 )
@@ -103,15 +101,13 @@ def _read(name: str, settings: DataSettings, folder: Path) -> list[Dataset]:
     paths = [beside(folder, file) for file in settings.files]
     if absent := [str(path) for path in paths if not path.exists()]:
         raise InputError(f"there is no file {' or '.join(absent)}. {settings.missing}".strip())
+    if paths:
+        with explaining_options(_OPTIONS_ARE_KEYS):
+            return [read(path, **settings.reader_options) for path in paths]
     try:
-        parts = [read(path, **settings.reader_options) for path in paths]
-        return parts or [load(settings.load or name)]
+        return [load(settings.load or name)]
     except InputError as error:
-        if not paths:
-            raise InputError(f"{error} {settings.missing}".strip()) from error
-        if _READER_OPTION.search(str(error)):
-            raise InputError(f"{error} {_OPTIONS_ARE_KEYS}") from error
-        raise
+        raise InputError(f"{error} {settings.missing}".strip()) from error
 
 
 def _joined(parts: list[Dataset]) -> tuple[Any, Any]:

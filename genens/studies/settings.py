@@ -73,6 +73,7 @@ class DataSettings(_Table):
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
     unlabeled_marker: str | int | float = "auto"
     scale: Literal["standard", "none"] = "none"
     rows: int | None = Field(None, ge=4)
@@ -85,7 +86,7 @@ class DataSettings(_Table):
 
     @property
     def reader_options(self) -> dict[str, Any]:
-        keys = {"target", "header", "separator", "decimal", "encoding", "unlabeled_marker"}
+        keys = {"target", "header", "separator", "decimal", "encoding", "sheet", "unlabeled_marker"}
         options = self.model_dump(include=keys, exclude_unset=True)
         if str(self.unlabeled_marker).casefold() == "none":
             options["unlabeled_marker"] = None

@@ -89,8 +89,8 @@ class _Linker:
     trail: tuple[str, ...]
 
     def value(self, key: str, value: Any) -> Any:
-        self.budget.spend(len(self.trail))
         if isinstance(value, dict):
+            self.budget.spend(len(self.trail))
             table = {key: self.value(key, part) for key, part in value.items()}
             parent = table.get("extends")
             if isinstance(parent, str) and parent in self.recipes and parent not in recipe_names():

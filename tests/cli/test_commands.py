@@ -247,3 +247,10 @@ def test_demo_tells_its_true_accuracy(tmp_path, capsys):
     assert hidden.sum() == 1697
     assert right[hidden].mean() > 0.85
     assert f"{right[hidden].mean():.1%}" in capsys.readouterr().out.split("True accuracy")[1]
+
+
+def test_a_saved_object_that_is_no_classifier_is_named(fitted, tmp_path, capsys):
+    votes = np.full((2, 4, 2), 0.5)
+    genens.save_model(genens.consensus.Vote().fit(votes), tmp_path / "vote")
+    assert run("predict", tmp_path / "vote", fitted / "data.csv") == 2
+    assert "holds a Vote, but the commands need" in capsys.readouterr().err

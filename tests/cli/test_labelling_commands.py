@@ -6,6 +6,9 @@ import pytest
 
 import genens
 from genens.cli import main
+from genens.cli.added_labels import add_labels
+from genens.cli.inputs import open_data
+from genens.cli.options import Reading
 
 RECIPE = """
 type = "AgreementEnsemble"
@@ -87,6 +90,47 @@ def test_labels_survive_a_spreadsheet(folder, sheet, tmp_path, capsys):
     assert suggest(folder, tmp_path / "rest.csv", "-n", 99, "--labels", tmp_path / "0.csv") == 0
     expected = set(range(22, 81)) - set(sheet["row"][sheet["kind"] != ""])
     assert set(pd.read_csv(tmp_path / "rest.csv")["row"]) == expected
+
+
+def remark_below(sheet):
+    return pd.concat([sheet, pd.DataFrame({"memo": ["checked on Monday"]})])
+
+
+SAVED_AS = {
+    "utf-16": lambda sheet, path: sheet.to_csv(path, sep="\t", index=False, encoding="utf-16"),
+    "capitals": lambda sheet, path: sheet.rename(columns=str.upper).to_csv(path, index=False),
+    "title": lambda sheet, path: path.write_text("To label\n\n" + sheet.to_csv(index=False)),
+    "decimals": lambda sheet, path: sheet.astype({"row": float}).to_csv(
+        path, index=False, sep=";", decimal=",", float_format="%.3f"
+    ),
+    "remark": lambda sheet, path: remark_below(sheet).to_csv(path, index=False),
+    "workbook": lambda sheet, path: sheet.assign(day=pd.to_datetime(sheet["day"])).to_excel(
+        path, index=False, engine="openpyxl"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_labels_file_in_another_form_labels_the_same_rows(folder, sheet, tmp_path, form):
+    if form == "workbook":
+        pytest.importorskip("openpyxl")
+    path = tmp_path / ("labels.xlsx" if form == "workbook" else "labels.csv")
+    sheet = sheet.assign(kind=["cat", "dog", "dog", "", "cat", "cat"]).drop(index=4)
+    SAVED_AS[form](sheet.sort_values("size"), path)
+    file = open_data(folder / "data.csv", Reading())
+    y, selected = add_labels(file.targets([3], "todo"), [path], file.table, "todo", [])
+    expected = {
+        row - 1: kind for row, kind in zip(sheet["row"], sheet["kind"], strict=True) if kind
+    }
+    assert y[selected].to_dict() == expected
+
+
+def test_a_row_number_with_three_decimals_is_no_thousand(tmp_path):
+    (tmp_path / "data.csv").write_text("size,kind\n" + "0.5,\n" * 1500)
+    (tmp_path / "labels.csv").write_text("row,kind\n1.000,cat\n25.000,dog\n")
+    file = open_data(tmp_path / "data.csv", Reading())
+    y, _ = add_labels(file.targets([1], None), [tmp_path / "labels.csv"], file.table, None, [])
+    assert y.dropna().to_dict() == {0: "cat", 24: "dog"}
 
 
 def test_files_that_do_not_fit_the_table_are_refused(folder, sheet, tmp_path, capsys):

@@ -36,6 +36,11 @@ def test_latex_marks_the_best_and_escapes_names():
     assert r"b & 50.00 (n=1) \\" in lines
 
 
+def test_latex_spells_what_pdflatex_would_refuse_or_join():
+    text = results_of(cells("λΩ≤!`", [0.1])).latex()
+    assert r"$\lambda$$\Omega$$\leq$!\textasciigrave{} &" in text
+
+
 def test_latex_keeps_the_largest_ensembles_and_marks_significance():
     rows = [line for line in ensembles().latex().splitlines() if "unlabeled" in line]
     assert len(rows) == 6

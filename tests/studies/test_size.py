@@ -32,11 +32,11 @@ def test_endless_studies_and_recipes_are_refused_in_little_memory_and_time(tmp_p
         "grid": (HEAD + MLP + GRID, "1,000,000 cells"),
         "idle-grid": (HEAD + MLP + GRID + "only = []\n[models.b]\ntype = 'MLP'", "1,000,000 cells"),
         "repeats": (HEAD + f"repeats = {10**18}\n" + MLP, "1,000,000 cells"),
-        "doubling": (HEAD + chain(doubling, 35) + MLP, "20,000 values"),
+        "doubling": (HEAD + chain(doubling, 35) + MLP, "5,000 tables"),
         "chain": (HEAD + chain('extends = "m{n}"', 2000) + MLP, "levels of nesting"),
         "recipe-brackets": ("hidden = " + "[" * 10**5, "levels of nesting"),
         "recipe-dots": (".".join("a" * 2000) + " = 1", "levels of nesting"),
-        "recipe-doubling": ('extends = "parts/35.toml"', "20,000 values"),
+        "recipe-doubling": ('extends = "parts/35.toml"', "5,000 tables"),
     }
     for name, (text, _) in cases.items():
         (tmp_path / f"{name}.toml").write_text(text)
