@@ -173,13 +173,7 @@ class Estimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _match_labeled(self, X: Any) -> np.ndarray:
         """Return for each row the position of the labelled training row that it equals, or -1."""
-        rows = fingerprints(self._table(X))
-        found = match(rows, self._labeled_fingerprints)
-        # Among equal rows, one that is where it was in training is itself.
-        inside = np.flatnonzero(self._labeled_rows < len(rows))
-        own = inside[rows[self._labeled_rows[inside]] == self._labeled_fingerprints[inside]]
-        found[self._labeled_rows[own]] = own
-        return np.where(found >= 0, self._labeled_rows[found], -1)
+        return match(fingerprints(self._table(X)), self._labeled_fingerprints, self._labeled_rows)
 
     def _proba(self, table: Table, rows: np.ndarray | None = None) -> np.ndarray:
         return self._in_chunks(

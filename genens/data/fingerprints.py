@@ -31,8 +31,13 @@ def _mix(bits: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> 31)
 
 
-def match(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return a position in ``known`` for each fingerprint of ``rows``, or -1."""
+def match(rows: np.ndarray, known: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Return for each of ``rows`` the position of an equal one of ``known``, or -1."""
     order = np.argsort(known, kind="stable")
     found = order[np.searchsorted(known[order], rows).clip(max=len(known) - 1)]
-    return np.where(known[found] == rows, found, -1)
+    matched = np.where(known[found] == rows, positions[found], -1)
+    # Among equal rows, one that is still at its position is itself.
+    inside = positions < len(rows)
+    own = positions[inside][rows[positions[inside]] == known[inside]]
+    matched[own] = own
+    return matched

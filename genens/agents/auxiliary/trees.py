@@ -20,6 +20,8 @@ from genens.stored import stored
 _MOST_ROWS = 5000
 # Trees split on this many random mixtures of the labels at most, which costs far less than all.
 _MOST_OUTPUTS = 16
+# A split tries this many columns at most, so that a very wide table costs no more.
+_MOST_CANDIDATES = 1000
 _FLOOR = 0.02
 
 
@@ -146,14 +148,16 @@ class Trees(AuxiliaryAgent):
     ) -> list[Any]:
         # The trees share one generator: seeding one for each would take as long as growing it.
         state = np.random.RandomState(rng.integers(2**31))
-        trees = []
+        trees, candidates = [], self.max_features
+        if isinstance(candidates, float) and candidates * x.shape[1] > _MOST_CANDIDATES:
+            candidates = _MOST_CANDIDATES
         with config_context(skip_parameter_validation=True):
             for _ in range(n_trees):
                 y = targets
                 if y.shape[1] > _MOST_OUTPUTS:
                     y = y @ rng.normal(size=(y.shape[1], _MOST_OUTPUTS))
                 tree = ExtraTreeRegressor(
-                    max_features=self.max_features,
+                    max_features=candidates,
                     min_samples_leaf=self.leaf_size,
                     random_state=state,
                 )
