@@ -1,6 +1,6 @@
 """Read every ARFF file under GENENS_DATA, and compare each cell and the time with liac-arff.
 
-Usage: python experiments/arff_check.py [NAME ...]
+Usage: python -m experiments.arff_check [NAME ...]
 """
 
 import os
@@ -9,8 +9,6 @@ import time
 from pathlib import Path
 
 from genens import datasets
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.datasets.liac import REFUSALS, assert_same_cells, load_with_liac
 
 

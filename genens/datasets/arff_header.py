@@ -183,8 +183,8 @@ def _attribute(tokens: list[str]) -> Attribute:
         return Attribute(name, "text", {"": 0})
     if kind != "{":
         raise LineError(
-            f"{name[:60]!r} has the type {tokens[1][:60]!r}. Only numeric, real, integer, string, date "
-            f"and {{lists}} can be read; quote a name that holds blanks."
+            f"{name[:60]!r} has the type {tokens[1][:60]!r}. Only numeric, real, integer, "
+            f"string, date and {{lists}} can be read; quote a name that holds blanks."
         )
     if tokens[-1] != "}":
         raise LineError(f"the values of {name[:60]!r} do not end with }}. Keep them on one line.")

@@ -32,6 +32,7 @@ def load(name: str, *, random_state: Any = 0) -> Dataset:
     Returns
     -------
     Dataset
+        The features ``X`` and the target ``y``.
 
     Raises
     ------

@@ -17,16 +17,16 @@ _SHIFT = 2 / math.sqrt(_N_COLUMNS)
 
 
 @dataclass(frozen=True)
-class TwoNormals:
-    """Equally likely classes: 0 is ``N(0, scale² I)``, and 1 is ``N(shift · 1, I)``."""
+class _TwoNormals:
+    """Equally likely classes: 0 is ``N(0, _scale² I)``, and 1 is ``N(shift · 1, I)``."""
 
-    scale: float
+    _scale: float
 
     @property
     def classes_(self) -> np.ndarray:
         return np.arange(2)
 
-    def draw(self, n_rows: int, random_state: Any) -> Dataset:
+    def _draw(self, n_rows: int, random_state: Any) -> Dataset:
         """Return rows in random order, half of them from each class."""
         # That module loads torch, which reading a file should not wait for.
         from genens.data.problem import resolve_seed
@@ -35,14 +35,14 @@ class TwoNormals:
         rng = np.random.default_rng(resolve_seed(random_state))
         y = rng.permutation(n_rows) % 2
         noise = rng.normal(size=(n_rows, _N_COLUMNS))
-        X = np.where(y[:, None] == 1, noise + _SHIFT, noise * self.scale)
+        X = np.where(y[:, None] == 1, noise + _SHIFT, noise * self._scale)
         names = [f"x{at + 1}" for at in range(_N_COLUMNS)]
         return Dataset(pd.DataFrame(X, columns=names), pd.Series(y, name="class", dtype="Int64"))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the true posterior ``(rows, 2)``. Missing cells are summed out."""
         x = _numbers(X)
-        per_cell = ((x / self.scale) ** 2 - (x - _SHIFT) ** 2) / 2 + math.log(self.scale)
+        per_cell = ((x / self._scale) ** 2 - (x - _SHIFT) ** 2) / 2 + math.log(self._scale)
         log_odds = np.nansum(per_cell, axis=1)
         return expit(np.column_stack([-log_odds, log_odds]))
 
@@ -51,7 +51,7 @@ class TwoNormals:
         return self.predict_proba(X).argmax(axis=1)
 
 
-_TRUTHS = {"ringnorm": TwoNormals(2.0), "uniringnorm": TwoNormals(1.0)}
+_TRUTHS = {"ringnorm": _TwoNormals(2.0), "uniringnorm": _TwoNormals(1.0)}
 
 
 def ringnorm(n_rows: int = 7400, *, random_state: Any = None) -> Dataset:
@@ -60,27 +60,43 @@ def ringnorm(n_rows: int = 7400, *, random_state: Any = None) -> Dataset:
     Parameters
     ----------
     n_rows : int
+        The number of rows, at least 2.
     random_state : int, generator or None
+        An integer gives the same rows every time.
 
     Returns
     -------
     Dataset
         ``X`` is ``(n_rows, 20)``. Half of ``y`` is 0 and half is 1.
     """
-    return _TRUTHS["ringnorm"].draw(n_rows, random_state)
+    return _TRUTHS["ringnorm"]._draw(n_rows, random_state)
 
 
 def uniringnorm(n_rows: int = 1000, *, random_state: Any = None) -> Dataset:
-    """Draw ``N(0, I)`` against ``N(2/√20 · 1, I)``: :func:`ringnorm` with equal variances."""
-    return _TRUTHS["uniringnorm"].draw(n_rows, random_state)
+    """Draw ``N(0, I)`` against ``N(2/√20 · 1, I)``: ringnorm with equal variances.
+
+    Parameters
+    ----------
+    n_rows : int
+        The number of rows, at least 2.
+    random_state : int, generator or None
+        An integer gives the same rows every time.
+
+    Returns
+    -------
+    Dataset
+        ``X`` is ``(n_rows, 20)``. Half of ``y`` is 0 and half is 1.
+    """
+    return _TRUTHS["uniringnorm"]._draw(n_rows, random_state)
 
 
-def bayes_optimal(name: str) -> TwoNormals:
+def bayes_optimal(name: str) -> _TwoNormals:
     """Return the classifier with the least possible error on a generated problem.
 
     Parameters
     ----------
     name : {"ringnorm", "uniringnorm"}
+        The problem.
 
     Returns
     -------

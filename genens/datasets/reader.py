@@ -22,7 +22,7 @@ class Dataset:
     ----------
     X : DataFrame or CSR array of shape (rows, features)
         Columns of numbers are numeric and the others are text. Missing cells are NaN.
-        An ARFF file's nominal attributes are categorical, and its sparse rows stay sparse.
+        The nominal attributes of ARFF and KEEL are categorical, and sparse rows stay sparse.
     y : Series of shape (rows,), DataFrame of shape (rows, labels), or None
         The classes, missing where a row is unlabelled: nullable integers if all are whole
         numbers, else strings. Several targets come as columns of 0, 1 and NaN.

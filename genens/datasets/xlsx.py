@@ -135,7 +135,7 @@ def _with_floats_marked(table: TextTable, body: list[dict[int, Any]]) -> TextTab
 
 
 def _is_filled(value: object) -> bool:
-    return bool(value.strip()) if isinstance(value, str) else value is not None
+    return bool(_text(value).strip()) if isinstance(value, str) else value is not None
 
 
 def _text(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -60,6 +61,14 @@ def claiming(archive, size):
     """Return a zip file whose last member claims another size."""
     at = archive.rindex(b"PK\x01\x02") + 24
     return archive[:at] + struct.pack("<I", size) + archive[at + 4 :]
+
+
+def test_the_manual_states_every_limit():
+    page = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
+    rows = page.partition("## Limits")[2].partition("## ")[0].splitlines()
+    stated = [row.split("|")[2].strip() for row in rows if row.startswith("| ")][1:]
+    known = [limit for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
+    assert sorted(stated) == sorted(f"{limit.most:,}" for limit in known)
 
 
 def test_too_many_columns_classes_labels_or_categories(check):

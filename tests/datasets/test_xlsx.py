@@ -14,7 +14,7 @@ LAYOUTS = {
     "title": [["Survey of towns"], [], *TABLE],
     "title and date": [["Survey"], ["Saved", date(2024, 5, 3)], [], *TABLE],
     "indented": [["Survey"], [], *([None, None, *row] for row in TABLE)],
-    "empty rows": [[], TABLE[0], [], TABLE[1], [" "], *TABLE[2:]],
+    "empty rows": [[], TABLE[0], [], TABLE[1], [" ", "_x000D_"], *TABLE[2:]],
     "empty column": [[row[0], None, *row[1:]] for row in TABLE],
     "units": [TABLE[0], ["(km)"], *TABLE[1:]],
     "totals": [*TABLE, [None, "Total", 3]],
