@@ -13,17 +13,17 @@ from tests.datasets.liac import REFUSALS, assert_same_cells, load_with_liac
 
 
 def check(path: Path) -> str:
-    start = time.perf_counter()
+    start = time.process_time()
     data = datasets.read(path)
-    ours = time.perf_counter() - start
+    ours = time.process_time() - start
     labels = 1 if data.y.ndim == 1 else data.y.shape[1]
     row = f"| {path.name} | {data.X.shape[0]} × {data.X.shape[1]}, {labels} | {ours:.2f} |"
-    start = time.perf_counter()
+    start = time.process_time()
     try:
         theirs = load_with_liac(path)
     except REFUSALS as error:
         return f"{row} | {type(error).__name__} |"
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     assert_same_cells(data, theirs)
     return f"{row} {seconds:.2f} | the same |"
 
