@@ -54,6 +54,7 @@ fits = {{
     "categories": (AODE(), words(200, 30), np.arange(200) % 2),
     "votes": (AgreementEnsemble(), *with_classes(CLASSES.most, 6000)),
     "targets": (NaiveBayes(), *with_classes(CLASSES.most, 200_000)),
+    "members": (Bagging(n_estimators=10**9), wide[:, :2], y),
     "most classes": (GaussianDiscriminant(), *pairs),
     "hashed": (AgreementEnsemble(preset="fast", random_state=0), hashed, y),
 }}
@@ -77,6 +78,7 @@ def test_large_input_is_fitted_or_refused_but_never_exhausts_memory(pytestconfig
     ]:
         assert "can use 1.5 GB" in outcomes[name]
         assert advice in outcomes[name]
+    assert "Bagging has more than 100,000 members" in outcomes["members"]
     assert outcomes["wide projected"] == outcomes["hashed"] == outcomes["most classes"] == 1
 
 

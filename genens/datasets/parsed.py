@@ -10,8 +10,7 @@ from scipy import sparse
 
 from genens.datasets.arff import ArffTable
 from genens.datasets.cells import CellReader
-from genens.datasets.formats import as_path
-from genens.datasets.formats import open_table as read_table
+from genens.datasets.formats import as_path, open_table
 from genens.datasets.table import FileOptions, TextTable
 from genens.datasets.target import read_classes, read_labels
 from genens.limits import LABELS
@@ -28,7 +27,7 @@ class ParsedFile:
     @classmethod
     def parse(cls, path: str | os.PathLike[str], options: FileOptions) -> Self:
         notes: list[str] = []
-        return cls(read_table(as_path(path), options, notes), options.decimal, notes)
+        return cls(open_table(as_path(path), options, notes), options.decimal, notes)
 
     def named(self, names: Sequence[str]) -> list[int]:
         """Return the positions of those of ``names`` that the file has."""

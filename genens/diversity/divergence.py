@@ -39,7 +39,7 @@ def jensen_shannon(P: Any, weights: Any = None, *, multilabel: bool = False) -> 
     Parameters
     ----------
     P, multilabel
-        As for :func:`pairwise_kl`.
+        As for ``pairwise_kl``.
     weights : array-like of shape (agents,), optional
         Each agent's share of both means. They are scaled to a sum of 1.
 

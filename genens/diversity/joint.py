@@ -68,7 +68,7 @@ def information(
     Parameters
     ----------
     P, multilabel
-        As for :func:`pairwise_kl`.
+        As for ``pairwise_kl``.
     y : array-like of shape (rows,) or (rows, labels)
         Column positions in ``P``, or one distinct value per class, which name the columns in
         sorted order. Multi-label cells are 0 or 1. None, NaN and -1 are skipped.
@@ -122,7 +122,7 @@ def consensus_information_loss(
     Parameters
     ----------
     P, y, order, multilabel
-        As for :func:`information`.
+        As for ``information``.
     consensus_proba : array-like of shape (rows, classes) or (rows, labels)
     """
     votes, proba = Votes.read(P, multilabel), as_array(consensus_proba, "consensus_proba")

@@ -63,7 +63,7 @@ def log_loss_decomposition(
     Parameters
     ----------
     P, y, multilabel
-        As for :func:`information`.
+        As for ``information``.
     weights : array-like of shape (agents,), optional
         Each agent's share. They are scaled to a sum of 1.
     """
@@ -77,7 +77,7 @@ def brier_decomposition(
     """Decompose the Brier loss of the agents' arithmetic mean.
 
     Squares are summed over classes, both of them for a yes-or-no label, so a loss lies from 0 to 2.
-    The parameters are those of :func:`log_loss_decomposition`.
+    The parameters are those of ``log_loss_decomposition``.
     """
     votes = Votes.read(P, multilabel)
     return LossDecomposition(*_decompose(_brier_terms, votes, votes.truth(y), weights))
@@ -93,7 +93,7 @@ def bias_variance_diversity(
     Ps : array-like of shape (fits, agents, rows, classes) or (fits, agents, rows, labels)
         Each fit's probabilities for the same test rows, with the agents in the same order.
     y, multilabel
-        As for :func:`information`.
+        As for ``information``.
     loss : {"log", "brier"}
         With the geometric mean and the arithmetic mean, respectively.
     """

@@ -56,7 +56,7 @@ def pairwise_information(P: Any, y: Any = None, *, multilabel: bool = False) -> 
     Parameters
     ----------
     P, y, multilabel
-        As for :func:`information`. With ``y``, all three cover only the known cells.
+        As for ``information``. With ``y``, all three cover only the known cells.
 
     Returns
     -------
@@ -84,7 +84,7 @@ def pairwise_measures(P: Any, y: Any = None, *, multilabel: bool = False) -> Pai
     Parameters
     ----------
     P, y, multilabel
-        As for :func:`information`. With ``y``, all five cover only the known cells.
+        As for ``information``. With ``y``, all five cover only the known cells.
 
     Returns
     -------

@@ -19,6 +19,7 @@ from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Table, chunks
 from genens.ensembles.ensemble import Ensemble
 from genens.errors import check_integer
+from genens.limits import MEMBERS
 from genens.stored import stored
 
 _VOTE_ELEMENTS = 2**22
@@ -103,6 +104,7 @@ class AveragingEnsemble(Agent, Ensemble):
         """Return ``n_estimators`` consecutive members for each replica."""
         check_integer("n_estimators", self.n_estimators, 1)
         size = int(self.n_estimators)
+        MEMBERS.check(size, type(self).__name__, "Lower n_estimators.")
         copies = replicas.select([at for at in range(len(replicas)) for _ in range(size)])
         streams = tuple(spread(replicas.streams, size))
         rngs = [np.random.default_rng(derive_seed(seed, _DRAWING, stream)) for stream in streams]

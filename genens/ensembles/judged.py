@@ -45,7 +45,7 @@ class JudgedEnsemble(ListEnsemble):
     notes_: tuple[str, ...]
     """What you should know about this fit, such as why there is no estimate."""
     _held_out: HeldOut | None
-    _weights: ClassWeights
+    _class_weights: ClassWeights
 
     @abstractmethod
     def _fit(self, problem: Problem, seed: int, selected: Any = ()) -> Predictor:
@@ -104,7 +104,7 @@ class JudgedEnsemble(ListEnsemble):
         balanced: bool = False,
     ) -> Loop:
         """Run the loop, and set the attributes that say how it went."""
-        self._weights = ClassWeights.from_prior(class_prior, problem, self._codec)
+        self._class_weights = ClassWeights.from_prior(class_prior, problem, self._codec)
         rng = np.random.default_rng(seed)
         folds = Folds.draw(problem, schedule.folds, rng)
         too_few = int(folds.fair.sum()) < FEWEST_ROWS
@@ -116,13 +116,14 @@ class JudgedEnsemble(ListEnsemble):
 
         loop = run(schedule._sample(problem, rng))
         if balanced:
-            self._weights = self._weights.balanced_on(self._sample_proba(loop, problem, seed))
+            proba_sample = self._sample_proba(loop, problem, seed)
+            self._class_weights = self._class_weights.balanced_on(proba_sample)
         scored: np.ndarray = ~np.isin(problem.labeled_rows, selected)
         too_few_scored = bool(folds.n_folds) and int(folds.fair.cpu()[scored].sum()) < FEWEST_ROWS
         self.notes_ = (
             *fit_notes(too_few, folds.n_folds > 0, has_unlabeled),
             *selected_notes(len(selected), too_few_scored),
-            *self._weights.notes(),
+            *self._class_weights.notes(),
             *unseen_label_notes(problem, scored),
         )
         self.estimate_ = self.unlabeled_effect_ = self._held_out = None
@@ -134,7 +135,7 @@ class JudgedEnsemble(ListEnsemble):
             votes, proba = loop.held_out()
             self._held_out = self._record(problem, votes, proba, scored & can_score, seed)
         if folds.n_folds and can_score:
-            scorer = scorer_for(targets, self._codec, self._weights)
+            scorer = scorer_for(targets, self._codec, self._class_weights)
             scores = [scorer.score(vote[scored]) for vote in votes]
             self.estimate_ = scorer.estimate(proba[scored], len(problem) - len(scored))
             if with_twin and has_unlabeled:
@@ -164,13 +165,13 @@ class JudgedEnsemble(ListEnsemble):
         own, joint, known = (
             self._codec.probabilities(part).copy() for part in (votes[:, kept], proba[kept], truth)
         )
-        return HeldOut(rows[kept], own, self._weights.reweight(joint), known, scored[kept])
+        return HeldOut(rows[kept], own, self._class_weights.reweight(joint), known, scored[kept])
 
     def _reported(self, proba: Tensor) -> np.ndarray:
-        return self._weights.reweight(super()._reported(proba))
+        return self._class_weights.reweight(super()._reported(proba))
 
     def _decision_scores(self, proba: np.ndarray) -> np.ndarray:
-        return self._weights.decision_scores(proba)
+        return self._class_weights.decision_scores(proba)
 
     def _panel(self, loop: Loop, chosen: list[int], trust: Trust) -> Panel:
         """Return the predictor of the ``chosen`` voters, and keep the records of those alone."""

@@ -15,6 +15,9 @@ from genens.ensembles.team import Team
 
 # A consensus that learns from unlabelled rows has few parameters: a sample serves as well as all.
 _SAMPLE_ELEMENTS = 2**24
+# So has the calibration, which reads every labelled cell many times.
+_CALIBRATED_CELLS = 2**20
+_FEWEST_CALIBRATED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,24 @@ class Referee:
             identity = Calibration.identity(len(log_votes), log_votes)
             return [Trust(identity, WeightedMean.uniform(log_votes.double()))]
         unlabeled = self._unlabeled_log_votes(team, rng)
+        sampled = self._sampled_rows(targets, rng)
         trusts = []
         for replica in range(len(team.replicas)):
             rows = folds.fair & (folds.replica != replica) if folds.n_folds else slice(None)
+            if sampled is not None:
+                rows = sampled & rows if folds.n_folds else sampled
             extra = None if unlabeled is None else unlabeled[:, replica]
             start = warm[replica].combiner if warm else None
             trusts.append(self._fit_one(log_votes[:, rows], targets[rows], extra, start))
         return trusts
+
+    def _sampled_rows(self, targets: Tensor, rng: np.random.Generator) -> Tensor | None:
+        """Mark the labelled rows to learn from, or return None for all of them."""
+        n_rows, n_labels, _ = targets.shape
+        size = max(_FEWEST_CALIBRATED_ROWS, _CALIBRATED_CELLS // n_labels)
+        if not self.calibrate or n_rows <= size:
+            return None
+        return torch.as_tensor(rng.permutation(n_rows) < size, device=targets.device)
 
     def _unlabeled_log_votes(self, team: Team, rng: np.random.Generator) -> Tensor | None:
         problem = team.problem

@@ -12,7 +12,7 @@ from typing import Any
 from genens.datasets.formats import as_path
 from genens.datasets.opening import read_text
 from genens.errors import InputError, nearest
-from genens.recipes.size import NESTING
+from genens.limits import NESTING
 
 _NAMED = Path(__file__).with_name("named")
 _BACKSLASH_ADVICE = "Between double quotes a backslash starts an escape: write paths with /."

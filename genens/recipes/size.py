@@ -1,11 +1,8 @@
-"""Limits on a recipe. One that uses another twice, and so on, doubles at every step."""
+"""The size of a recipe. One that uses another twice, and so on, doubles at every step."""
 
 from itertools import count
 
-from genens.limits import Limit
-
-NESTING = Limit(40, "levels of nesting")
-TABLES = Limit(5_000, "tables once its references are written out")
+from genens.limits import NESTING, TABLES
 
 
 class Budget:

@@ -54,7 +54,7 @@ def summarise(
 def _prior(model: Any) -> dict[str, float] | None:
     if getattr(model, "class_prior", None) is None:
         return None
-    return dict(zip(map(str, model.classes_), model._weights.prior, strict=True))
+    return dict(zip(map(str, model.classes_), model._class_weights.prior, strict=True))
 
 
 def _notes(model: Any) -> list[str]:

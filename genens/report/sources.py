@@ -75,7 +75,7 @@ class GenensSource(Source):
     def __init__(self, model: Any) -> None:
         self.model, self.codec, self.marker = model, model._codec, model.unlabeled_marker
         self.names, self.kinds = list(model.agent_names_), list(model.agent_kinds_)
-        self.weights = getattr(model, "_weights", self.weights)
+        self.weights = getattr(model, "_class_weights", self.weights)
         trust = getattr(model._predictor, "trust", None)
         self.trust = _shares(None if trust is None else trust.combiner.trust.tolist(), self.names)
 

@@ -64,7 +64,7 @@ def test_rows_are_numbered_as_suggest_numbers_them(tmp_path):
 
 
 def test_the_table_is_parsed_once(monkeypatch):
-    calls, read_table = [], parsed.read_table
-    monkeypatch.setattr(parsed, "read_table", lambda *call: calls.append(1) or read_table(*call))
+    calls, open_table = [], parsed.open_table
+    monkeypatch.setattr(parsed, "open_table", lambda *call: calls.append(1) or open_table(*call))
     assert diversity(X.assign(kind=Y), "--unlabeled-marker", "-1") == 0
     assert len(calls) == 1
