@@ -11,6 +11,7 @@ _ROOT = Path(__file__).parents[1]
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     readme = (_ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
+    files.append(File.generated(config, "LICENSE", abs_src_path=str(_ROOT / "LICENSE")))
     for page in _ROOT.glob("experiments/results/*.md"):
         name = page.relative_to(_ROOT).as_posix()
         files.append(File.generated(config, name, abs_src_path=str(page)))
