@@ -38,7 +38,6 @@ class AdaptedCombiner:
             raise InputError(f"{source} did not return probabilities. {error}") from None
 
 
-@stored("consensus-adapter")
 class Adapter(Consensus):
     """Fit a fresh copy of ``model`` on the labelled rows, with classes as column positions."""
 

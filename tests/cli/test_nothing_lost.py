@@ -182,7 +182,8 @@ def test_csv_is_not_written_under_the_name_of_a_workbook(folder, capsys):
 
 def test_ctrl_c_in_a_study_with_two_jobs(folder):
     stalling = (
-        "import pathlib, time\ndef linear(a, b): pathlib.Path('busy').touch(); time.sleep(99)"
+        "from pathlib import Path\nfrom time import sleep\n"
+        "def linear(a, b): Path('busy').touch(); sleep(99); Path('waited for').touch()"
     )
     Path("own.py").write_text(stalling)
     Path("temporary").mkdir()
@@ -202,6 +203,7 @@ def test_ctrl_c_in_a_study_with_two_jobs(folder):
         os.killpg(process.pid, signal.SIGINT)
         printed = process.stderr.read()
     assert process.returncode == 130
+    assert not Path("waited for").exists()
     assert "Traceback" not in printed
     assert printed.endswith("Stopped. Finished cells are kept: the same command goes on.\n")
     assert contents(folder / "study") == before

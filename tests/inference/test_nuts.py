@@ -43,7 +43,7 @@ def counts(n_unlabeled=8):
 
 
 FAMILIES = {
-    "naive": NaiveFamily((3,), "per-class", 1.0, 1.0, torch.ones(1, 2, dtype=torch.bool), False),
+    "naive": NaiveFamily((3,), "per-class", 1.0, 1.0, torch.ones(1, 2, dtype=torch.bool)),
     "mixture": GaussianFamily(2, False, 2.0, 2),
     "poisson": poisson,
     "nested": nested,

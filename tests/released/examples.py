@@ -1,0 +1,135 @@
+"""A small fit of each estimator. Together they hold every class that a saved model can hold."""
+
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from torch import nn
+
+import genens
+from genens.consensus import RBM, TrainableVote, Vote
+from tests.tables import keep, mixed, tagged
+
+ROWS, LABELS = 30, 19
+
+
+# Released files name the next three, so their names and their behaviour are fixed.
+def unit_normal(n_classes, n_features):
+    loc = pyro.sample("loc", dist.Normal(0.0, 3.0).expand((n_classes, n_features)).to_event(2))
+    return dist.Normal(loc, 1.0).to_event(1)
+
+
+def one_layer(n_features, n_outputs):
+    return nn.Linear(n_features, n_outputs)
+
+
+class Median(BaseEstimator):
+    def fit(self, P, y):
+        return self
+
+    def predict_proba(self, P):
+        median = np.median(P, axis=0)
+        return median / median.sum(1, keepdims=True)
+
+
+FUNCTIONS = [unit_normal, one_layer, Median]
+
+
+def as_input(table, kind):
+    """Return ``X`` and ``y`` from a table as it is kept in a CSV file."""
+    targets = [name for name in table if name.startswith("target")]
+    X, y = table.drop(columns=targets), table[targets].squeeze("columns")
+    if kind == "votes":
+        P = X.to_numpy().T
+        return np.stack([1 - P, P], axis=-1), y
+    return (sparse.csr_array(X.to_numpy(float)) if kind in ("words", "tags") else X), y
+
+
+def tables():
+    X, y = mixed(ROWS)
+    words, tags = tagged(ROWS, n_words=12, n_labels=2)
+    words = pd.DataFrame(words.toarray().astype(int)).add_prefix("word")
+    names = pd.Series(np.array(["ash", "birch", "cedar"])[y]).where(keep(y, LABELS) >= 0)
+    votes = pd.DataFrame(np.random.default_rng(0).beta(2 + 2 * tags[:, :1], 3, (ROWS, 3)))
+    return {
+        "mixed": X.round(4).assign(target=names),
+        "words": words.assign(target=keep(tags[:, 0], LABELS)),
+        "tags": words.join(pd.DataFrame(keep(tags, LABELS)).add_prefix("target")),
+        "votes": votes.round(3).add_prefix("agent").assign(target=keep(tags[:, 0], LABELS)),
+    }
+
+
+def unfitted():
+    """Return ``{name: (estimator, the kind of table that it is fitted on)}``."""
+    bayes, network = genens.NaiveBayes(), genens.MLP((3,), max_iter=20)
+    nuts = genens.NUTS(n_draws=4, n_warmup=4, n_chains=1, max_tree_depth=2)
+    on_mixed = {
+        "NaiveBayes": genens.NaiveBayes(),
+        "NaiveBayes-nuts": genens.NaiveBayes(inference=nuts),
+        "GaussianDiscriminant": genens.GaussianDiscriminant(n_components=2, n_dimensions=3),
+        "SPODE": genens.SPODE(parent=1),
+        "AODE": genens.AODE(),
+        "PyroAgent": genens.PyroAgent(unit_normal, inference=genens.SVI(max_steps=10)),
+        "MLP": genens.MLP((3,), max_iter=20),
+        "TorchAgent": genens.TorchAgent(one_layer, max_iter=20),
+        "Bagging": genens.Bagging(GaussianNB(), n_estimators=2),
+        "RandomSubspace": genens.RandomSubspace(n_estimators=2),
+        "RandomSubspace-separate": genens.RandomSubspace(
+            genens.GaussianDiscriminant(), n_estimators=2
+        ),
+        "SelectionEnsemble": genens.SelectionEnsemble([bayes, network], n_select=1),
+        "AgreementEnsemble": genens.AgreementEnsemble(decision="balanced"),
+        "AgreementEnsemble-steps": genens.AgreementEnsemble(
+            [bayes, network], consensus="rbm", schedule=genens.Steps(max_steps=15)
+        ),
+        "AgreementEnsemble-own": genens.AgreementEnsemble(
+            [bayes, ("linear", LogisticRegression(), ["length", "colour"])],
+            consensus=Median(),
+            schedule=genens.Rounds(folds=2),
+            class_prior={"ash": 0.5, "birch": 0.3, "cedar": 0.2},
+        ),
+    }
+    models = {name: (model, "mixed") for name, model in on_mixed.items()}
+    models["AgreementEnsemble-sparse"] = genens.AgreementEnsemble(), "words"
+    models["AgreementEnsemble-multilabel"] = genens.AgreementEnsemble(preset="fast"), "tags"
+    for model, _ in models.values():
+        model.set_params(random_state=0)
+    return models | {type(one).__name__: (one, "votes") for one in (Vote(), TrainableVote(), RBM())}
+
+
+def fitted():
+    data = tables()
+    return {
+        name: (model.fit(*as_input(data[kind], kind)), kind)
+        for name, (model, kind) in unfitted().items()
+    }
+
+
+def read_input(folder, kind):
+    return as_input(pd.read_csv(folder / f"{kind}.csv"), kind)
+
+
+def answers(model, X):
+    """What a user can ask of a model, as plain values."""
+    asked = {
+        "predict_proba": lambda: model.predict_proba(X).round(6),
+        "predict": lambda: model.predict(X),
+        "classes_": lambda: model.classes_,
+        "trust_": lambda: model.trust_,
+        "transduction_": lambda: model.transduction_,
+        "agent_names_": lambda: model.agent_names_,
+        "agent_proba": lambda: model.agent_proba(X[:2]).round(6),
+        "score_samples": lambda: model.score_samples(X[:2]),
+        "leaderboard": lambda: model.leaderboard()[["before", "after", "trust"]].fillna(-1),
+        "estimate_": lambda: [model.estimate_.value, model.estimate_.low, model.estimate_.high],
+        "unlabeled_effect_": lambda: model.unlabeled_effect_.verdict,
+    }
+    return {
+        name: np.asarray(ask()).tolist()
+        for name, ask in asked.items()
+        if getattr(model, name, None) is not None
+    }
