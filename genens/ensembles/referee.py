@@ -42,20 +42,20 @@ class Referee:
         sampled = self._sampled_rows(targets, rng)
         trusts = []
         for replica in range(len(team.replicas)):
-            rows = folds.fair & (folds.replica != replica) if folds.n_folds else slice(None)
-            if sampled is not None:
-                rows = sampled & rows if folds.n_folds else sampled
+            rows = sampled & folds.fair & (folds.replica != replica) if folds.n_folds else sampled
+            # A mask would copy the votes, which are large.
+            chosen = slice(None) if rows.all() else rows
             extra = None if unlabeled is None else unlabeled[:, replica]
             start = warm[replica].combiner if warm else None
-            trusts.append(self._fit_one(log_votes[:, rows], targets[rows], extra, start))
+            trusts.append(self._fit_one(log_votes[:, chosen], targets[chosen], extra, start))
         return trusts
 
-    def _sampled_rows(self, targets: Tensor, rng: np.random.Generator) -> Tensor | None:
-        """Mark the labelled rows to learn from, or return None for all of them."""
+    def _sampled_rows(self, targets: Tensor, rng: np.random.Generator) -> Tensor:
+        """Mark the labelled rows to learn from."""
         n_rows, n_labels, _ = targets.shape
         size = max(_FEWEST_CALIBRATED_ROWS, _CALIBRATED_CELLS // n_labels)
         if not self.calibrate or n_rows <= size:
-            return None
+            return targets.new_ones(n_rows, dtype=torch.bool)
         return torch.as_tensor(rng.permutation(n_rows) < size, device=targets.device)
 
     def _unlabeled_log_votes(self, team: Team, rng: np.random.Generator) -> Tensor | None:
