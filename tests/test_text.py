@@ -15,8 +15,7 @@ from sklearn.preprocessing import normalize
 import genens
 from genens import MLP, AgreementEnsemble, Bagging, InputError, NaiveBayes, RandomSubspace
 from genens.cli import main
-from genens.data import sentences
-from genens.data.text import Words
+from genens.data.text import Sentences, Words
 from genens.limits import TEXT_LENGTH
 from tests.tables import ENCODER, SUBJECTS, has_encoder, keep, messages, problem_of
 
@@ -183,7 +182,7 @@ def test_vectors_are_the_encoders_own_and_a_changed_encoder_is_refused():
 
     X, y = messages(30)
     table = problem_of(X, y).table
-    view = sentences.Sentences.fit(table, ENCODER, (0,))
+    view = Sentences.fit(table, ENCODER, (0,))
     expected = SentenceTransformer(ENCODER).encode(X["message"].tolist(), normalize_embeddings=True)
     np.testing.assert_allclose(view.transform(table), expected, atol=1e-5)
     with pytest.raises(InputError, match="other vectors"):

@@ -17,7 +17,7 @@ from experiments.benchmarks import protocol
 from experiments.benchmarks.protocol import TARGET
 from experiments.benchmarks.results_page import markdown, write_page
 from genens import MLP, AgreementEnsemble, Steps
-from genens.training import teachers, votes
+from genens.training import agents, teachers
 from genens.training.state import TrainingState
 
 TABLES = ["digit1", "landsat", "optdigits", "spambase"]
@@ -77,7 +77,7 @@ class Meter:
 
 def traffic(n_agents, variant, seed):
     meter = Meter()
-    with meter.computing(teachers, "targets"), meter.computing(votes, "trust"), meter.delivering():
+    with meter.computing(teachers, "targets"), meter.computing(agents, "trust"), meter.delivering():
         accuracy(COUNTED_ON, seed, n_agents, COUNTED_STEPS, variant)
     size = meter.bytes
     return {

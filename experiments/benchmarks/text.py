@@ -22,7 +22,7 @@ from experiments.benchmarks import protocol
 from experiments.benchmarks.protocol import LABELS, SEEDS, TARGET
 from experiments.benchmarks.results_page import RESULTS, markdown, ratios, write_page
 from genens import AgreementEnsemble
-from genens.data.sentences import encode
+from genens.data.text import encode
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PEERS = ["tf-idf logistic", "naive Bayes", "skrub trees", "skrub logistic"]

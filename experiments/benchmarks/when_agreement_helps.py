@@ -19,7 +19,7 @@ from experiments.benchmarks import protocol
 from experiments.benchmarks.protocol import LABELS, TARGET
 from experiments.benchmarks.results_page import RESULTS, markdown, write_page
 from genens import AgreementEnsemble, GaussianDiscriminant, NaiveBayes, Rounds
-from genens.data.sentences import encode
+from genens.data.text import encode
 
 TABLES = ["digit1", "landsat", "segment", "spambase"]
 TEXTS = {

@@ -14,22 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from genens.agents.protocol import Agent, Learner, Predictor
-from genens.checks.findings import Finding, as_frame
-from genens.checks.labelled_rows import check_labelled_rows
-from genens.checks.measures import sample_of
-from genens.checks.new_rows import check_new_rows
-from genens.checks.profile import Profile
 from genens.data.containers import as_rows
 from genens.data.dates import DateEncoder
 from genens.data.devices import CPU, full_precision, move, resolve_device
-from genens.data.fingerprints import fingerprints, match
 from genens.data.given import reads_given
+from genens.data.groups import fingerprints, match
 from genens.data.parts import row_name
 from genens.data.problem import Problem, Replicas, resolve_seed
 from genens.data.schema import Schema, named_inputs
 from genens.data.table import Table, chunks
 from genens.data.tasks import Task
 from genens.errors import InputError
+from genens.evaluation.checks import Finding, as_frame, check_labelled_rows, check_new_rows
+from genens.evaluation.profile import Profile, sample_of
 from genens.parallel.threads import in_threads
 from genens.progress import track
 

@@ -13,8 +13,7 @@ from torch import Tensor
 
 from genens.agents.estimator import Estimator
 from genens.agents.protocol import ConsensusTarget
-from genens.agents.scikit import FLOOR, AgentError, probabilities_of
-from genens.agents.scikit_regressor import numbers_of
+from genens.agents.scikit import FLOOR, AgentError, numbers_of, probabilities_of
 from genens.data.containers import find_columns, names_of
 from genens.data.given import GivenColumns, given_input
 from genens.data.number_task import Number, as_vote

@@ -1,33 +1,92 @@
-"""Any scikit-learn estimator as an agent: one copy per replica and label."""
+"""Any scikit-learn classifier or regressor as an agent: one copy per replica and label."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
 from scipy import sparse
 from scipy.special import log_softmax
-from sklearn.base import clone, is_regressor
-from sklearn.utils import InputTags, _safe_indexing, get_tags
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.utils import InputTags, Tags, _safe_indexing, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import Tensor
 
 from genens.agents.estimator import Estimator
 from genens.agents.protocol import ConsensusTarget
-from genens.agents.semi_supervised import is_semi_supervised, unmarked
-from genens.data.given import GivenColumns, given_input, reads_given
+from genens.data.given import GivenColumns, given_input, holds, reads_given
+from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.sparse_rows import SparseRows
-from genens.data.standard_views import column_view, dense_view
+from genens.data.sparse_views import column_view, dense_view
 from genens.data.table import Table, View
 from genens.errors import InputError
 from genens.stored import stored
 
+_PACKAGES = ("sklearn.semi_supervised", "sslearn")
 # Trees and neighbours give exact zeros, whose logarithm no temperature could soften.
 FLOOR = 1e-3
+_LOSSES_OF_AMOUNTS = ("poisson", "gamma", "tweedie")
+
+
+@stored("SemiSupervised")
+class SemiSupervised(ClassifierMixin, BaseEstimator):
+    """Marks a classifier whose ``fit`` wants the unlabelled rows too, with the class -1.
+
+    In an ensemble or a study, any other scikit-learn classifier gets the labelled rows alone.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It follows scikit-learn's conventions, and leaves -1 out of its ``classes_``.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted copy.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit a copy of ``estimator`` on all rows."""
+        self.estimator_ = clone(self.estimator).fit(X, y)
+        self.classes_ = self.estimator_.classes_
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the classes that the fitted copy predicts."""
+        check_is_fitted(self)
+        return self.estimator_.predict(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the fitted copy's probabilities."""
+        check_is_fitted(self)
+        return self.estimator_.predict_proba(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+
+def unmarked(classifier: Any) -> Any:
+    return classifier.estimator if isinstance(classifier, SemiSupervised) else classifier
+
+
+def is_semi_supervised(classifier: Any) -> bool:
+    if hasattr(classifier, "steps"):
+        return is_semi_supervised(classifier.steps[-1][1])
+    return isinstance(classifier, Estimator | SemiSupervised) or any(
+        base.__module__.startswith(_PACKAGES) for base in type(classifier).__mro__
+    )
 
 
 class AgentError(InputError):
@@ -220,3 +279,73 @@ def view_for(classifier: Any, table: Table) -> View:
         return dense_view(table, None)
     counts = takes.positive_only or (table.is_sparse and isinstance(classifier, Estimator))
     return column_view(table, standardize=not counts)
+
+
+@stored("regressor-predictor")
+@dataclass(frozen=True, eq=False)
+class RegressorPredictor:
+    """``fitted[replica][0]`` predicts in standard units, or in the user's of ``task``."""
+
+    view: View
+    fitted: list[list[Any]]
+    task: Number | None
+
+    def log_proba(self, table: Table) -> Tensor:
+        x = inputs_of(table, self.view)
+        with predicting_on(self.view):
+            numbers = table.tensor(np.array([numbers_of(one, x) for [one] in self.fitted]))
+        return as_vote(numbers if self.task is None else self.task.standard(numbers))
+
+    def select(self, replicas: Sequence[int]) -> "RegressorPredictor":
+        return replace(self, fitted=[self.fitted[replica] for replica in replicas])
+
+
+def numbers_of(regressor: Any, x: Any) -> np.ndarray:
+    numbers, name = np.asarray(regressor.predict(x), dtype=np.float64), type(regressor).__name__
+    if numbers.size != x.shape[0] or not np.isfinite(numbers).all():
+        raise AgentError(f"{name} must predict one finite number for every row, and does not.")
+    return numbers.ravel()
+
+
+class RegressorLearner(ScikitLearner):
+    """An unlabelled row has the consensus's number.
+
+    The target is in standard units, so that settings such as an SVR's mean the same whatever the
+    user's are. A regressor that models a positive amount gets the user's own.
+    """
+
+    @property
+    def _units(self) -> Number | None:
+        # Slow to import, and only fits ask.
+        from sklearn.compose import TransformedTargetRegressor
+        from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
+
+        kinds = (TransformedTargetRegressor, PoissonRegressor, GammaRegressor, TweedieRegressor)
+        settings = self._estimator.get_params().values()
+        by_loss = any(isinstance(one, str) and one in _LOSSES_OF_AMOUNTS for one in settings)
+        of_amounts = by_loss or holds(self._estimator, kinds)
+        return cast(Number, self._problem.task) if of_amounts else None
+
+    def _targets(self, target: ConsensusTarget | None) -> tuple[Tensor, Tensor]:
+        problem, units = self._problem, self._units
+        weights, unlabeled = problem.cell_weights(self._replicas)
+        # Rounding keeps the last digit, which follows the user's units, from breaking a tie.
+        numbers, others = problem.targets[..., 0].float().double(), torch.nan * weights
+        if target is not None:
+            others, unlabeled = target.proba[..., 0].double(), target.weight * unlabeled
+        elif not is_semi_supervised(self._estimator):
+            unlabeled = 0 * unlabeled
+        if units is not None:
+            numbers = problem.table.tensor(units.truth(problem.targets, problem.known))
+            # The consensus may fall below zero, where no label is.
+            others = units.in_units(others).clamp_min(numbers[problem.known].min())
+        return torch.where(weights > 0, numbers, others), weights + unlabeled
+
+    def _fit_rows(self, copy: Any, x: Any, y: np.ndarray, options: dict[str, Any]) -> Any:
+        fitted = copy.fit(x, y, **options)
+        # Neighbours find out only now that they have too few rows.
+        numbers_of(fitted, x[:1])
+        return fitted
+
+    def predictor(self) -> RegressorPredictor:
+        return RegressorPredictor(self._view, self._fitted, self._units)

@@ -12,9 +12,7 @@ from torch import Tensor
 from genens.agents.estimator import Estimator
 from genens.agents.fixed import FixedLearner
 from genens.agents.protocol import Agent, ConsensusTarget, Learner, Predictor
-from genens.agents.scikit import ClassifierLearner
-from genens.agents.scikit_regressor import RegressorLearner
-from genens.agents.semi_supervised import unmarked
+from genens.agents.scikit import ClassifierLearner, RegressorLearner, unmarked
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas, resolve_seed
 from genens.data.table import Table, View

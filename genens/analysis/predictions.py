@@ -10,10 +10,9 @@ from sklearn.utils import _safe_indexing
 
 from genens.agents.estimator import match_labeled
 from genens.analysis.sources import ScikitSource, Source
-from genens.data.fingerprints import fingerprints
-from genens.data.folds import deal, deal_units
-from genens.data.frames import as_pandas
-from genens.data.groups import Units, read_groups
+from genens.data.containers import as_pandas
+from genens.data.groups import Units, fingerprints, read_groups
+from genens.data.problem import deal, deal_units
 from genens.data.table import chunks
 from genens.data.tasks import Task
 from genens.errors import InputError

@@ -11,15 +11,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from genens.agents.scikit_regressor import numbers_of
+from genens.agents.scikit import numbers_of
 from genens.agents.start import kind_of
-from genens.checks.findings import quietly
 from genens.data.number_task import Number, read_numbers
 from genens.data.targets import known_cells
 from genens.data.tasks import ManyLabels, OneClass, Task
 from genens.ensembles.ensemble import Ensemble, is_calibrated, uncalibrated_proba
 from genens.ensembles.judged import evaluation_of, voters_of
 from genens.errors import InputError
+from genens.evaluation.checks import quietly
 from genens.evaluation.evaluation import Evaluation
 
 _VOTING = (ensemble.VotingClassifier, ensemble.VotingRegressor)

@@ -13,7 +13,6 @@ from scipy import sparse
 from sklearn.base import is_regressor
 
 from genens.agents.estimator import Estimator, reading_of
-from genens.checks.findings import quietly
 from genens.cli.accepting import check_accept
 from genens.cli.distilling import SMALL, check_distill, note_on_small
 from genens.cli.inputs import kept_columns, marker_from, notations_for, open_data, with_identifiers
@@ -30,6 +29,7 @@ from genens.datasets.reader import dataset_of, task_choice
 from genens.datasets.task_choice import TaskChoice
 from genens.ensembles.judged import JudgedEnsemble, evaluation_of
 from genens.errors import InputError
+from genens.evaluation.checks import quietly
 from genens.evaluation.class_weights import ClassPriorWarning
 from genens.files.notation import Notation
 from genens.files.parsed import ParsedFile
@@ -45,7 +45,7 @@ from genens.report.fit_summary import summarise
 from genens.storage.atomic import check_writable, write_files
 from genens.storage.models import Origin, model_bytes
 from genens.storage.spreadsheets import DECIMALS, as_csv
-from genens.training.collapse import CollapseWarning
+from genens.training.targets import CollapseWarning
 
 RESULTS = ("model.genens", "predictions.csv", "summary.json", "report.html")
 SUSPECTS = "suspect_labels.csv"

@@ -10,7 +10,7 @@ from sklearn.base import is_regressor
 
 from genens.agents.estimator import Estimator, categories_of, reading_of
 from genens.cli.options import Loading, Reading
-from genens.data.missing import MISSING_WORDS
+from genens.data.cells import MISSING_WORDS
 from genens.data.number_task import Number
 from genens.datasets import Dataset
 from genens.datasets.features import features_of
@@ -132,7 +132,7 @@ class SavedModel:
 def _functions(code: tuple[Path, ...]) -> list[Any]:
     if not code:
         return []
-    from genens.recipes.user_files import defined_in  # Recipes import every estimator.
+    from genens.recipes.files import defined_in  # Recipes import every estimator.
 
     return [each for file in code for each in defined_in(as_path(file)).values()]
 

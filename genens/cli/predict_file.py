@@ -21,7 +21,7 @@ from genens.data.dates import days_in, order_shown
 from genens.data.parts import Parts
 from genens.ensembles.judged import evaluation_of
 from genens.errors import InputError
-from genens.evaluation.residuals import why_no_intervals
+from genens.evaluation.conformal import why_no_intervals
 from genens.files.parsed import ParsedFile
 from genens.files.parts import FileParts, open_parts
 from genens.files.paths import as_path

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from genens.agents.estimator import Estimator
-from genens.data.numerals import plain_number
+from genens.data.cells import plain_number
 from genens.errors import InputError
 from genens.files.table import Columns
 from genens.files.target import find_columns

@@ -1,4 +1,4 @@
-"""What every consensus method shares: a protocol on tensors, and the door for users' arrays."""
+"""What every consensus method shares, and the plainest of them: the mean of the votes."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -148,3 +148,19 @@ def encode_as_fitted(P: Any, task: Task, n_agents: int) -> Tensor:
             f"on {n_agents} agents and {columns} columns."
         )
     return votes
+
+
+@stored("vote")
+class Vote(Consensus):
+    """The mean of the agents' probabilities: for 0/1 votes, the majority vote.
+
+    Attributes
+    ----------
+    trust_ : ndarray of shape (agents,)
+        The same share for every agent.
+    classes_ : ndarray of shape (classes,)
+        What ``predict`` returns for each column.
+    """
+
+    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+        return WeightedMean.uniform(votes)

@@ -9,8 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from genens.consensus.base import Combiner, Consensus
-from genens.consensus.vote import WeightedMean
+from genens.consensus.base import Combiner, Consensus, WeightedMean
 from genens.data.votes import encode_vote_targets
 from genens.errors import check_choice, check_integer, check_number
 from genens.stored import stored

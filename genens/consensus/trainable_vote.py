@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from genens.consensus.base import Combiner, Consensus
-from genens.consensus.vote import WeightedMean
+from genens.consensus.base import Combiner, Consensus, WeightedMean
 from genens.data.votes import labeled_rows
 from genens.errors import check_number
 from genens.stored import stored

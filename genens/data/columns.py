@@ -6,10 +6,17 @@ from typing import Any, ClassVar, Literal, Protocol
 import numpy as np
 import pandas as pd
 
-from genens.data.cells import counts_of, loosely, number_in, parse_numbers, spellings_of
+from genens.data.cells import (
+    are_all_words,
+    common_unit,
+    counts_of,
+    loosely,
+    number_in,
+    parse_numbers,
+    spellings_of,
+)
 from genens.data.dates import duration_seconds
 from genens.data.parts import judge, row_name
-from genens.data.quantities import are_all_words, common_unit
 from genens.errors import InputError
 from genens.stored import stored
 

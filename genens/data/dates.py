@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from genens.data.cells import MISSING_NUMBERS
 from genens.data.date_spellings import DAY, ORDERS, Moments, duration
-from genens.data.missing import MISSING_NUMBERS
 from genens.data.parts import date_orders, judge, row_name
 from genens.errors import InputError
 from genens.stored import stored

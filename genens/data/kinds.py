@@ -9,11 +9,17 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from genens.data import quantities
-from genens.data.cells import LARGEST_EXACT, counts_of, number_in, parse_numbers, spellings_of
+from genens.data import cells as quantities
+from genens.data.cells import (
+    LARGEST_EXACT,
+    MISSING_NUMBERS,
+    counts_of,
+    number_in,
+    parse_numbers,
+    spellings_of,
+)
 from genens.data.columns import AND_SPELLING, Column, TextEncoder, words_note
 from genens.data.dates import DATE_KINDS, fit_dates, holds_durations
-from genens.data.missing import MISSING_NUMBERS
 from genens.errors import InputError, check_choice
 from genens.limits import TEXT_LENGTH
 

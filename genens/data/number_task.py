@@ -15,10 +15,9 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from genens.data import targets as cells
-from genens.data.cells import parse_numbers
+from genens.data.cells import ERROR_VALUES, parse_numbers
 from genens.data.columns import LARGEST_NUMBER
 from genens.data.kinds import notation_of
-from genens.data.missing import ERROR_VALUES
 from genens.data.tasks import Task
 from genens.errors import InputError
 from genens.stored import stored

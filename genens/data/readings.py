@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from genens.data.embeddings import Diffused, Emphasised, WordComponents
-from genens.data.sentences import Sentences
 from genens.data.table import Layout, Table
-from genens.data.text import Words
+from genens.data.text import Diffused, Emphasised, Sentences, WordComponents, Words
 from genens.stored import stored
 
 _GRAPH_COMPONENTS = 150

@@ -1,4 +1,4 @@
-"""Views of a sparse table, fitted on all of its rows. None makes the table dense."""
+"""Views of a sparse table, which keep it sparse, and the choice between them and the dense ones."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,11 @@ from torch import Tensor
 
 from genens.data.sparse_rows import SparseRows
 from genens.data.table import Table
+from genens.data.views import Filled, Principal
+from genens.errors import check_integer
 from genens.stored import stored
+
+_LATENT_DIMENSIONS = 100
 
 
 class _OwnUnits:
@@ -84,3 +88,21 @@ class Latent(_OwnUnits):
 
 def _unit_rows(rows: SparseRows, axes: Tensor) -> Tensor:
     return torch.nn.functional.normalize(rows.times(axes).double(), dim=1)
+
+
+def column_view(table: Table, standardize: bool) -> Filled | TfIdf | Counts:
+    """Return all columns without missing cells, sparse if the table is."""
+    if table.is_sparse:
+        return table.shared(TfIdf.fit) if standardize else table.shared(Counts.fit)
+    return table.shared(Filled.fit, bool(standardize))
+
+
+def dense_view(table: Table, n_dimensions: int | None) -> Filled | Principal | Latent:
+    """Return standardized columns or their leading components; a sparse table has only those."""
+    if n_dimensions is not None:
+        check_integer("n_dimensions", n_dimensions, 1)
+    if table.is_sparse:
+        return table.shared(Latent.fit, n_dimensions or _LATENT_DIMENSIONS)
+    if n_dimensions is None:
+        return table.shared(Filled.fit, True)
+    return table.shared(Principal.fit, n_dimensions)

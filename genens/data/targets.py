@@ -9,9 +9,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from genens.data.frames import as_pandas
+from genens.data.cells import ERROR_VALUES
+from genens.data.containers import as_pandas
 from genens.data.memory import require_memory
-from genens.data.missing import ERROR_VALUES
 from genens.errors import InputError
 from genens.limits import CLASSES, LABELS
 

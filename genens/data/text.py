@@ -1,17 +1,24 @@
-"""Columns of text, and the sparse view of their words."""
+"""Views of text: its sparse words, their components, and the vectors of a sentence encoder."""
 
 import unicodedata
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
+from torch import Tensor
+from torch.nn import functional
 
+from genens.data.neighbours import Neighbours
 from genens.data.problem import draw_rows
-from genens.data.table import Layout, Table, chunks
+from genens.data.sparse_views import Latent
+from genens.data.table import Layout, Table, View, chunks
+from genens.errors import InputError
+from genens.progress import track
 from genens.stored import stored
 
 _VOCABULARY_ROWS = 20_000
@@ -24,6 +31,16 @@ _PUNCTUATION = (
 )
 # A word, or else one character. \w would break words at the vowel signs of Indic scripts.
 _TOKEN = rf"[^\s{_UNSPACED}{_PUNCTUATION}]+|\S"
+_WORD_COMPONENTS = 150
+_MOST_NODES = 4000
+_NEIGHBOURS = 20
+_DECAY = 1.0
+# The share of a node's position that comes from its neighbours.
+_REACH = 0.75
+_DIFFUSION_STEPS = 5
+_PROBE = "A sentence by which to know the model again."
+_TEXTS_TO_ENCODE_AT_ONCE = 512
+_MOST_REMEMBERED = 50_000
 
 
 def documents(table: Table, columns: tuple[int, ...]) -> list[str]:
@@ -107,3 +124,155 @@ def _count_grams(texts: list[str], token: str, vocabulary: Any) -> tuple[Any, An
     counter = CountVectorizer(analyzer="char_wb", ngram_range=(3, 5), vocabulary=vocabulary)
     counts = tokens.fit_transform(texts) @ counter.fit_transform(tokens.get_feature_names_out())
     return counts, None if vocabulary else counter.get_feature_names_out()
+
+
+@stored("word-components-view")
+@dataclass(frozen=True, eq=False)
+class WordComponents:
+    """The truncated SVD of the words."""
+
+    words: Words
+    latent: Latent
+
+    @classmethod
+    def fit(cls, table: Table, texts: tuple[int, ...]) -> "WordComponents":
+        words = table.shared(Words.fit, texts)
+        return cls(words, table.view(words).shared(Latent.fit, _WORD_COMPONENTS))
+
+    def transform(self, table: Table) -> Tensor:
+        return table.view(self.words).view(self.latent)
+
+
+@stored("emphasised-view")
+@dataclass(frozen=True, eq=False)
+class Emphasised:
+    """Principal components, each stretched by a power of its spread, in rows of one length.
+
+    Classes tend to follow the broadest directions of a text, and few labels cannot find the others.
+    """
+
+    base: View
+    mean: Tensor
+    axes: Tensor
+
+    @classmethod
+    def fit(cls, table: Table, base: View, size: int, power: float) -> "Emphasised":
+        x = table.view(base).double()
+        centred = x - x.mean(0)
+        variances, axes = torch.linalg.eigh(centred.T @ centred / len(x))
+        stretched = axes * variances.clamp_min(0) ** (power / 2)
+        return cls(base, x.mean(0), stretched.flip(1)[:, :size].clone())
+
+    @property
+    def size(self) -> int:
+        return self.axes.shape[1]
+
+    def transform(self, table: Table) -> Tensor:
+        return _of_unit_variance((table.view(self.base) - self.mean) @ self.axes)
+
+
+@stored("diffused-view")
+@dataclass(frozen=True, eq=False)
+class Diffused:
+    """The mean position of a row's neighbours, after each has drifted toward its own.
+
+    Texts on one subject draw together, even if they share no word.
+    """
+
+    neighbours: Neighbours
+    positions: Tensor
+
+    is_costly: ClassVar[bool] = True
+
+    @classmethod
+    def fit(cls, table: Table, base: View, size: int) -> "Diffused":
+        rng = np.random.default_rng(0)
+        x = table.view(base)[draw_rows(np.arange(len(table)), _MOST_NODES, rng)]
+        neighbours = replace(Neighbours.among(base, x, _NEIGHBOURS, rng), decay=_DECAY)
+        edges, positions = neighbours.nearest(x).as_undirected_graph(), x
+        for _ in range(_DIFFUSION_STEPS):
+            positions = x.lerp(edges.times(positions), _REACH)
+        positions = positions - positions.mean(0)
+        axes = torch.linalg.eigh(positions.T @ positions)[1].flip(1)[:, :size]
+        return cls(neighbours, positions @ axes)
+
+    @property
+    def size(self) -> int:
+        return self.positions.shape[1]
+
+    def transform(self, table: Table) -> Tensor:
+        return _of_unit_variance(table.view(self.neighbours).times(self.positions))
+
+
+def _of_unit_variance(x: Tensor) -> Tensor:
+    """Give rows the length that standardized columns would."""
+    return functional.normalize(x, dim=1) * x.shape[1] ** 0.5
+
+
+@stored("sentences-view")
+@dataclass(frozen=True)
+class Sentences:
+    """The unit vector of each row's text. A saved model holds the encoder's name, not its weights.
+
+    ``probe`` is the start of one sentence's vector, to tell if the name now means another model.
+    """
+
+    encoder: str
+    columns: tuple[int, ...]
+    probe: tuple[float, ...]
+
+    is_costly: ClassVar[bool] = True
+
+    @classmethod
+    def fit(cls, table: Table, encoder: str, columns: tuple[int, ...]) -> "Sentences":
+        return cls(encoder, columns, _probe(encoder, str(table.device)))
+
+    def transform(self, table: Table) -> Tensor:
+        device = str(table.device)
+        if not np.allclose(_probe(self.encoder, device), self.probe, atol=1e-3):
+            raise InputError(
+                f"The text encoder {self.encoder!r} gives other vectors than when this model was "
+                "fitted. Restore that encoder, or fit again."
+            )
+        vectors = encode(self.encoder, device, documents(table, self.columns))
+        return table.tensor(vectors)
+
+
+def encode(name: str, device: str, texts: list[str]) -> np.ndarray:
+    """Return unit vectors ``(texts, dimensions)``. Recent texts are not encoded again."""
+    model, known = _model(name, device)
+    found = {text: known.get(text) for text in texts}
+    # Texts of like length need the least padding.
+    new = sorted((text for text, vector in found.items() if vector is None), key=len)
+    parts = chunks(len(new), 1, _TEXTS_TO_ENCODE_AT_ONCE)
+    for part in track("Encoding the text", parts) if new else ():
+        vectors = model.encode(new[part], normalize_embeddings=True, show_progress_bar=False)
+        found |= zip(new[part], vectors.astype(np.float32), strict=True)
+    if len(known) + len(new) > _MOST_REMEMBERED:
+        known.clear()
+    known |= {text: found[text] for text in new[:_MOST_REMEMBERED]}
+    return np.array([found[text] for text in texts])
+
+
+def _probe(name: str, device: str) -> tuple[float, ...]:
+    return tuple(encode(name, device, [_PROBE])[0, :8].tolist())
+
+
+@lru_cache(maxsize=1)
+def _model(name: str, device: str) -> tuple[Any, dict[str, Any]]:
+    """Return the encoder, and the vectors that it has given."""
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise InputError(
+            "A text encoder needs the package sentence-transformers. Run: pip install "
+            "sentence-transformers, or install genens with its extra [text]."
+        ) from error
+    try:
+        return SentenceTransformer(name, device=device, trust_remote_code=False), {}
+    except Exception as error:  # The hub, the disk and the model's own files each fail their way.
+        raise InputError(
+            f"Cannot load the text encoder {name!r}. Give the name of a sentence-transformers "
+            "model on huggingface.co, which needs a connection the first time, or a folder that "
+            f"holds one. The cause: {str(error).strip().partition(chr(10))[0][:200]}"
+        ) from error

@@ -1,12 +1,14 @@
 """Views of a dense table, fitted on all of its rows, labelled or not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 import torch
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
+from scipy.special import ndtri
+from scipy.stats import rankdata
 from torch import Tensor
 
 from genens.data.memory import require_memory
@@ -18,6 +20,9 @@ _BYTES_PER_FILLED_CELL = 24
 # One decomposition of a wide table serves all agents that ask for up to this many axes.
 _SHARED_AXES = 100
 _SPARE_AXES, _ITERATIONS = 10, 5
+_SHARES = np.linspace(0.005, 0.995, 100)
+# Ranks that are this closely correlated with their column tell nothing new.
+_ALIKE = 0.99
 
 
 class ModelledView(View, Protocol):
@@ -241,3 +246,51 @@ def _leading_axes(table: Table, n_axes: int) -> tuple[Tensor, Tensor]:
         axes = x.T @ np.linalg.qr(x @ axes)[0]
     axes, spread, _ = np.linalg.svd(axes, full_matrices=False)
     return table.tensor(spread**2), table.tensor(axes)
+
+
+@stored("ranks-view")
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """Each numeric column's ``quantiles``, and the ``scores`` that they map to."""
+
+    quantiles: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def fit(cls, table: Table) -> "Ranks":
+        ordered = np.sort(table.numeric.T, axis=1)
+        counts = (~np.isnan(ordered)).sum(1, keepdims=True)
+        quantiles = np.nan_to_num(np.take_along_axis(ordered, (counts * _SHARES).astype(int), 1))
+        # Equal quantiles share the score of their middle.
+        return cls(quantiles, ndtri((rankdata(quantiles, axis=1) - 0.5) / len(_SHARES)))
+
+    def transform(self, table: Table) -> Table:
+        numeric = np.empty(table.numeric.shape, order="F")
+        for at, column in enumerate(table.numeric.T):
+            numeric[:, at] = np.interp(column, self.quantiles[at], self.scores[at])
+        return replace(table, numeric=numeric)
+
+
+@stored("with-ranks-view")
+@dataclass(frozen=True, eq=False)
+class WithRanks:
+    """The standardized columns, and after them the standardized ranks of some numeric ones."""
+
+    base: Filled
+    ranks: Ranks
+    of_ranks: Filled
+
+    @classmethod
+    def fit(cls, table: Table) -> "WithRanks":
+        base, ranks, layout = table.shared(Filled.fit, True), table.shared(Ranks.fit), table.layout
+        ranked = table.view(ranks)
+        every = ranked.shared(Filled.fit, True)
+        shared = torch.isin(every.kept, base.kept)
+        own, other = table.view(base)[:, torch.isin(base.kept, every.kept)], ranked.view(every)
+        is_new = every.kept < layout.n_numeric - layout.n_scaled
+        is_new[shared] &= torch.cosine_similarity(own, other[:, shared], dim=0) < _ALIKE
+        parts = (part[is_new] for part in (every.shift, every.scale, every.kept))
+        return cls(base, ranks, Filled(every.mean, *parts))
+
+    def transform(self, table: Table) -> Tensor:
+        return torch.cat([table.view(self.base), table.view(self.ranks).view(self.of_ranks)], 1)

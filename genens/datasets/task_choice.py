@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.data.missing import ERROR_VALUES, MISSING
-from genens.data.numerals import readings
-from genens.data.quantities import (
+from genens.data.cells import (
     DASHES,
+    ERROR_VALUES,
+    MISSING,
     are_padded_codes,
+    readings,
     shown_mark,
     split_unit,
     words_are_strays,

@@ -1,16 +1,17 @@
 """Measures of how the members of any ensemble differ, on plain arrays."""
 
-from genens.diversity.divergence import jensen_shannon, pairwise_kl
+from genens.diversity.divergence import ModelKL, jensen_shannon, model_kl, pairwise_kl
 from genens.diversity.joint import Information, consensus_information_loss, information
 from genens.diversity.losses import (
     BiasVarianceDiversity,
     LossDecomposition,
+    ambiguity_decomposition,
     bias_variance_diversity,
     brier_decomposition,
+    error_correlation,
     log_loss_decomposition,
+    pairwise_distance,
 )
-from genens.diversity.model_divergence import ModelKL, model_kl
-from genens.diversity.numbers import ambiguity_decomposition, error_correlation, pairwise_distance
 from genens.diversity.pairwise import (
     PairwiseInformation,
     PairwiseMeasures,

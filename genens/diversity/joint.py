@@ -1,15 +1,23 @@
-"""What the agents' hard predictions, taken together, say about the target."""
+"""What the agents' hard predictions, taken together, say about the target, and who says most."""
 
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+from scipy.special import logsumexp
 
 from genens.data.votes import UNKNOWN
-from genens.diversity.counting import entropy, patterns, relevance, shared_information
 from genens.diversity.inputs import Votes, as_array, known_by_label
-from genens.diversity.tree import tree_bounds
+from genens.diversity.pairwise import (
+    conditional_information,
+    entropy,
+    information_of_pairs,
+    patterns,
+    relevance,
+    shared_information,
+)
 from genens.errors import InputError, check_integer
 
 Order = int | Literal["auto", "exact"]
@@ -21,6 +29,47 @@ _PERMUTED_CELLS = 100_000
 _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 2, 20
 # It is also a mean over the labels, each of which is permuted on its own.
 _PERMUTED_LABELS = 400
+_TIE = 1e-12
+
+
+def tree_bounds(decisions: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Return lower bounds on the counted ``I(O; Y)`` and ``TC(O | Y)`` of one label.
+
+    The first is ``H(Y)`` less the log loss of the tree as a classifier. Unlike a sum over pairs,
+    it cannot exceed ``H(Y)``, and a copy of an agent leaves it as it is.
+    """
+    dependence = conditional_information(decisions, truth)
+    parents = _parents(dependence)
+    weight = dependence[np.arange(1, len(parents)), parents[1:]].sum()
+    return entropy(truth) - _log_loss(decisions, truth, parents), float(weight)
+
+
+def _parents(dependence: np.ndarray) -> np.ndarray:
+    """Return each agent's parent in the maximum spanning tree, negative for agent 0, the root."""
+    # SciPy takes a cost of 0 for a missing edge.
+    tree = minimum_spanning_tree(dependence.max() + 1 - dependence)
+    return breadth_first_order(tree, 0, directed=False)[1]
+
+
+def _log_loss(decisions: np.ndarray, truth: np.ndarray, parents: np.ndarray) -> float:
+    _, truth, totals = np.unique(truth, return_inverse=True, return_counts=True)
+    scores = np.tile(np.log(totals), (len(truth), 1))
+    for decided, parent in zip(decisions, parents, strict=True):
+        given = decisions[parent].astype(np.int64) if parent >= 0 else np.zeros_like(truth)
+        # Only pairs that occur get a row: all of them would take classes ** 3 cells.
+        pair = patterns(np.stack([given, decided]))
+        given_of_pair = np.empty(pair.max() + 1, np.int64)
+        given_of_pair[pair] = given
+        counts = _count_by_class(pair, truth, len(totals))
+        among = _count_by_class(given, truth, len(totals))[given_of_pair]
+        with np.errstate(divide="ignore"):
+            scores += np.log(counts / among.clip(1)).take(pair, axis=0)
+    return float((logsumexp(scores, axis=1) - scores[np.arange(len(truth)), truth]).mean())
+
+
+def _count_by_class(codes: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
+    cells = (codes.max() + 1) * n_classes
+    return np.bincount(codes * n_classes + truth, minlength=cells).reshape(-1, n_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,3 +227,20 @@ def _choose_permutations(n_permutations: int | None, truth: np.ndarray) -> int:
         return min(max(affordable, _FEWEST_PERMUTATIONS), most)
     check_integer("n_permutations", n_permutations, 0)
     return n_permutations
+
+
+def rank_by_information(decisions: np.ndarray, truth: np.ndarray, count: int) -> list[int]:
+    """Return up to ``count`` agents in the order chosen; a tie goes to the earlier agent.
+
+    Each has the highest relevance - redundancy + conditional redundancy, the last two averaged
+    over those before it. ``decisions`` is ``(labels, agents, rows)``, ``truth`` ``(labels, rows)``.
+    """
+    own = np.mean([relevance(*label) for label in known_by_label(decisions, truth)], axis=0)
+    interaction = information_of_pairs(decisions, truth).interaction
+    assert interaction is not None
+    chosen: list[int] = []
+    for _ in range(min(count, len(own))):
+        gain = own + interaction[:, chosen].sum(1) / max(1, len(chosen))
+        gain[chosen] = -np.inf
+        chosen.append(int(np.argmax(gain >= gain.max() - _TIE)))
+    return chosen

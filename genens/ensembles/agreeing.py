@@ -19,10 +19,10 @@ from genens.ensembles.pool import agent_behind, public_agents
 from genens.errors import InputError, check_choice
 from genens.evaluation.evaluation import Trial
 from genens.training.agents import agent_of
-from genens.training.predictor import EnsemblePredictor
 from genens.training.run import train
 from genens.training.schedules import Rounds, Schedule, as_schedule
 from genens.training.specs import AgentSpec, agreement_weights
+from genens.training.trust import EnsemblePredictor
 
 
 @from_settings

@@ -20,9 +20,9 @@ from genens.errors import InputError, check_choice
 from genens.evaluation.class_weights import EQUAL_COUNTS, ClassWeights, has_equal_counts
 from genens.evaluation.evaluation import evaluate
 from genens.stored import stored
-from genens.training.predictor import EnsemblePredictor
 from genens.training.schedules import Rounds, Schedule, as_schedule
 from genens.training.specs import AgentSpec
+from genens.training.trust import EnsemblePredictor
 
 # This many rows fix the mean probabilities of a balanced decision.
 _BALANCE_ROWS = 20_000

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from genens.ensembles.ensemble import ClassEnsemble
 from genens.ensembles.judged import JudgedEnsemble
 from genens.evaluation.acceptance import Acceptance
-from genens.evaluation.prediction_sets import prediction_sets, set_threshold, why_every_class
+from genens.evaluation.conformal import prediction_sets, set_threshold, why_every_class
 from genens.evaluation.shares import class_shares
 
 

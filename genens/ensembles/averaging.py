@@ -1,24 +1,26 @@
-"""Ensembles of one agent, whose members train as replicas and are combined by their mean."""
+"""Bagging and random subspaces: copies of one agent that train as replicas, and their mean."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral, Real
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from sklearn.utils import Tags
 from torch import Tensor
 
+from genens.agents.estimator import from_settings
 from genens.agents.generative.naive_bayes import NaiveBayes
 from genens.agents.generative.predictors import log_mean, spread
 from genens.agents.protocol import ConsensusTarget, Learner, Predictor
-from genens.agents.semi_supervised import unmarked
+from genens.agents.scikit import unmarked
 from genens.agents.start import check_agent, kind_of, start, takes_sparse
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Table, chunks
 from genens.ensembles.ensemble import ClassEnsemble
-from genens.errors import check_integer
+from genens.errors import InputError, check_choice, check_integer
 from genens.limits import MEMBERS
 from genens.stored import stored
 
@@ -137,3 +139,124 @@ class AveragingEnsemble(ClassEnsemble):
 
     def _listed_agents(self) -> list[Any]:
         return [self._agent] * len(self.agent_names_)
+
+
+@stored("Bagging")
+@from_settings
+class Bagging(AveragingEnsemble):
+    """The mean of copies of an agent, each trained on a bootstrap sample.
+
+    A sample that misses a class gets one labelled row of that class back.
+
+    Parameters
+    ----------
+    estimator : agent or None
+        A genens estimator or a scikit-learn classifier. None means ``NaiveBayes()``.
+    n_estimators : int
+        The number of members.
+    resample : {"labeled", "all"}
+        ``"labeled"`` gives every member all unlabelled rows (BaggingL). ``"all"`` draws them too,
+        apart from the labelled ones (BaggingLU).
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``NaiveBayes``.
+    """
+
+    estimator: Any = None
+    n_estimators: int = 10
+    _: KW_ONLY
+    resample: Literal["labeled", "all"] = "labeled"
+
+    def _vary(
+        self, problem: Problem, copies: Replicas, rngs: list[np.random.Generator]
+    ) -> Replicas:
+        check_choice("resample", self.resample, ("labeled", "all"))
+        weights, labeled = copies.weight.cpu().numpy().copy(), problem.labeled_rows
+        classes = (problem.targets[labeled] > 0).flatten(1).cpu().numpy()
+        for weight, visible, rng in zip(weights, copies.visible.cpu().numpy(), rngs, strict=True):
+            # A row whose label is held out counts as unlabelled, so that label changes no draw.
+            seen = visible[labeled] & (weight[labeled] > 0)
+            rows = labeled[seen]
+            weight[rows] = _with_every_class(_bootstrap(weight[rows], rng), classes[seen], rng)
+            if self.resample == "all":
+                others = np.delete(np.arange(len(weight)), rows)
+                weight[others] = _bootstrap(weight[others], rng)
+        return replace(copies, weight=problem.table.tensor(weights))
+
+
+def _bootstrap(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return how often each row is drawn from a sample that holds it ``counts`` times."""
+    sample = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
+    return np.bincount(rng.choice(sample, len(sample)), minlength=len(counts))
+
+
+def _with_every_class(
+    counts: np.ndarray, classes: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Add a row for each lost class: without one, EM would give that class an arbitrary cluster."""
+    for lost in np.flatnonzero(classes.any(axis=0) & ~classes[counts > 0].any(axis=0)):
+        rows = np.flatnonzero(classes[:, lost])
+        if not counts[rows].any():
+            counts[rng.choice(rows)] = 1
+    return counts
+
+
+@stored("RandomSubspace")
+@from_settings
+class RandomSubspace(AveragingEnsemble):
+    """The mean of copies of an agent, each trained on all rows and on its own random columns.
+
+    Parameters
+    ----------
+    estimator : agent or None
+        A genens estimator or a scikit-learn classifier. None means ``NaiveBayes()``.
+    n_estimators : int
+        The number of members.
+    max_features : float or int
+        Each member's share of the usable columns, rounded down to no fewer than one, or their
+        number. A categorical column counts once.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``NaiveBayes``.
+
+    Attributes
+    ----------
+    agent_columns_ : ndarray of shape (agents, columns of a member)
+        Each member's columns, as rising positions in ``X``.
+    """
+
+    estimator: Any = None
+    n_estimators: int = 10
+    _: KW_ONLY
+    max_features: float = 0.5
+
+    def _vary(
+        self, problem: Problem, copies: Replicas, rngs: list[np.random.Generator]
+    ) -> Replicas:
+        self._check_max_features(problem.table.layout.n_inputs)
+        chosen = np.zeros((len(copies), problem.table.n_columns), dtype=bool)
+        allowed = ~chosen if copies.columns is None else copies.columns.cpu().numpy()
+        for mask, usable, rng in zip(chosen, allowed, rngs, strict=True):
+            columns = np.flatnonzero(usable)
+            mask[rng.permutation(columns)[: self._size(len(columns))]] = True
+        return replace(copies, columns=problem.table.tensor(chosen))
+
+    def _check_max_features(self, n_inputs: int) -> None:
+        value: Any = self.max_features
+        most = n_inputs if isinstance(value, Integral) else 1
+        if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
+            raise InputError(
+                "max_features must be a share above 0 and at most 1.0, or a whole number from 1 "
+                f"to the {n_inputs} columns of X, not {value!r}."
+            )
+
+    def _size(self, n_columns: int) -> int:
+        if isinstance(self.max_features, Integral):
+            return int(self.max_features)
+        # Without the rounding, 0.29 of 100 columns would be 28.
+        return max(1, int(round(self.max_features * n_columns, 6)))
+
+    def _fit(self, problem: Problem, seed: int) -> Predictor:
+        masks = self._members(problem, Replicas.single(problem.table), seed).columns
+        assert masks is not None
+        sources = np.array(problem.table.layout.sources)
+        self.agent_columns_ = np.sort([sources[mask] for mask in masks.cpu().numpy()], axis=1)
+        return super()._fit(problem, seed)

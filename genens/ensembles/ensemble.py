@@ -10,15 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 from genens.agents.classifier import Classifier
 from genens.agents.estimator import Estimator
 from genens.agents.generative.joint import Joint, joint_of
-from genens.consensus.base import Consensus
-from genens.consensus.vote import Vote, WeightedMean
+from genens.consensus.base import Consensus, Vote, WeightedMean
 from genens.data.table import Table
 from genens.data.targets import known_cells
 from genens.ensembles.distilled import distill
 from genens.ensembles.parts import FittedConsensus, fitted_agent, fitted_method
 from genens.ensembles.suggestions import suggest_rows
 from genens.evaluation.class_weights import ClassWeights
-from genens.training.predictor import EnsemblePredictor
+from genens.training.trust import EnsemblePredictor
 
 
 class Ensemble(Estimator):

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.estimator import Estimator
 from genens.agents.start import is_fixed, takes_sparse
-from genens.checks.findings import CheckWarning
 from genens.data.given import reads_given
 from genens.data.schema import Schema
 from genens.data.table import Layout, Table
@@ -21,13 +20,14 @@ from genens.ensembles.distilled import Distilled
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.importance import column_importance
 from genens.errors import InputError
+from genens.evaluation.checks import CheckWarning
 from genens.evaluation.class_weights import EQUAL_COUNTS, ClassPriorWarning, ClassWeights
 from genens.evaluation.estimate import Estimate, UnlabeledEffect
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.suspects import suspect_labels
 from genens.training.agents import agent_of
-from genens.training.collapse import CollapseWarning, is_about_collapse
 from genens.training.specs import AgentSpec, entries_by_name, read_specs
+from genens.training.targets import CollapseWarning, is_about_collapse
 
 _ABOUT_FIXED = (
     "The agent {!r} is frozen, so no label can be held out from it. If it was fitted on any of "

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from genens.agents.auxiliary.gaussian_process import GaussianProcess
-from genens.agents.auxiliary.number_trees import NumberTrees
-from genens.agents.auxiliary.word_ridge import WordRidge
+from genens.agents.classical.gaussian_process import GaussianProcess
+from genens.agents.classical.linear import WordRidge
+from genens.agents.classical.trees import NumberTrees
 from genens.agents.neural.mlp import MLPRegressor
 from genens.data.problem import Problem
 from genens.data.readings import Reading

@@ -13,11 +13,10 @@ from genens.agents.estimator import Estimator, from_settings
 from genens.agents.generative.base import GenerativeAgent
 from genens.agents.protocol import Predictor
 from genens.agents.regressor import Regressor
-from genens.agents.scikit import ClassifierPredictor
-from genens.agents.scikit_regressor import RegressorPredictor
+from genens.agents.scikit import ClassifierPredictor, RegressorPredictor
 from genens.agents.start import OnColumns, OnView, SeparateReplicas, is_ours
-from genens.consensus.adapter import AdaptedCombiner
 from genens.consensus.base import Combiner, Consensus, encode_as_fitted
+from genens.consensus.choice import AdaptedCombiner
 from genens.data.given import GivenColumns
 from genens.data.problem import Problem
 from genens.data.readings import Joined

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from genens.agents.auxiliary.graph import Graph
-from genens.agents.auxiliary.kernel import Kernel
-from genens.agents.auxiliary.logistic import Logistic
-from genens.agents.auxiliary.on_chosen import OnChosen
-from genens.agents.auxiliary.on_ranks import OnRanks
-from genens.agents.auxiliary.trees import Trees
+from genens.agents.classical.graph import Graph
+from genens.agents.classical.kernel import Kernel
+from genens.agents.classical.linear import Logistic
+from genens.agents.classical.on_chosen import OnChosen
+from genens.agents.classical.on_ranks import OnRanks
+from genens.agents.classical.trees import Trees
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.gaussian_discriminant import GaussianDiscriminant
 from genens.agents.generative.naive_bayes import NaiveBayes

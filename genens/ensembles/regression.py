@@ -16,12 +16,12 @@ from genens.data.problem import Problem
 from genens.ensembles.agreeing import AgreeingEnsemble
 from genens.ensembles.number_pool import number_specs
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.evaluation import evaluate
-from genens.evaluation.prediction_intervals import (
+from genens.evaluation.conformal import (
     interval_factor,
     prediction_intervals,
     why_unbounded,
 )
+from genens.evaluation.evaluation import evaluate
 from genens.stored import stored
 from genens.training.specs import AgentSpec
 

@@ -9,10 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
-from genens.data.fingerprints import fingerprints
-from genens.data.groups import each_in_a_group, read_groups
+from genens.data.groups import each_in_a_group, fingerprints, read_groups
 from genens.data.readings import Reading, fit_reading
-from genens.data.standard_views import dense_view
+from genens.data.sparse_views import dense_view
 from genens.data.table import Table
 from genens.errors import InputError, check_integer
 

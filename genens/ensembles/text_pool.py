@@ -7,8 +7,8 @@ the consensus tells it what the words mean that no labelled row has.
 from dataclasses import replace
 from typing import Any
 
-from genens.agents.auxiliary.kernel import Kernel
-from genens.agents.auxiliary.trees import Trees
+from genens.agents.classical.kernel import Kernel
+from genens.agents.classical.trees import Trees
 from genens.agents.generative.gaussian_discriminant import GaussianDiscriminant
 from genens.agents.generative.naive_bayes import NaiveBayes
 from genens.agents.neural.mlp import MLP

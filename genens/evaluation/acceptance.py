@@ -1,4 +1,4 @@
-"""Which predictions are sure enough to need no review."""
+"""Which predictions are sure enough to need no review, judged on out-of-fold predictions."""
 
 import math
 from dataclasses import dataclass
@@ -9,15 +9,57 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from genens.errors import InputError, check_number
+from genens.evaluation.estimate import design_effect
 from genens.evaluation.evaluation import Evaluation
-from genens.evaluation.intervals import design_effect
-from genens.evaluation.sample import Sample
 from genens.limits import FEWEST_ROWS
 
 # The chance that the accuracy above one threshold is below its bound.
 _RISK = 0.1
 _MOST_THRESHOLDS = 200
 _MORE_LABELS = 1.1 ** np.arange(1, 50)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The held-out rows that were drawn at random; none if the fit has no estimate.
+
+    Attributes
+    ----------
+    proba, truth : (rows, classes or labels)
+    weights : (rows,)
+        They give the classes their true shares, and add up to the effective number of rows.
+    tested : (rows,)
+        False for a row that could not be held out, whose ``proba`` is made up.
+    units : (rows,) or None
+        Rows with equal units are not independent.
+    """
+
+    proba: np.ndarray
+    truth: np.ndarray
+    weights: np.ndarray
+    tested: np.ndarray
+    units: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> Self:
+        held_out = evaluation.held_out
+        if held_out is None or not held_out.scored.any():
+            nothing = np.empty((0, len(evaluation.task.columns)))
+            return cls(nothing, nothing, np.empty(0), np.empty(0, dtype=bool))
+        rows = held_out.scored
+        proba, truth = held_out.proba[rows].astype(float), held_out.truth[rows].astype(float)
+        weights = evaluation.weights.row_weights(truth.argmax(1))
+        units = None if held_out.units is None else held_out.units[rows]
+        return cls(proba, truth, weights, evaluation.tested()[rows], units)
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def take(self, rows: np.ndarray) -> Self:
+        units = None if self.units is None else self.units[rows]
+        parts = (self.proba, self.truth, self.weights, self.tested)
+        proba, truth, weights, tested = (part[rows] for part in parts)
+        return type(self)(proba, truth, weights, tested, units)
 
 
 def check_share(name: str, value: float) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genens.evaluation.intervals import wilson
+from genens.evaluation.estimate import wilson
 
 SURE = 0.9
 _ROWS_FOR_TEN_BINS = 300

@@ -5,9 +5,9 @@ import pandas as pd
 
 from genens.data.tasks import Task
 from genens.errors import InputError
+from genens.evaluation.acceptance import Sample
+from genens.evaluation.estimate import Z, mean_variance, quantile, wilson
 from genens.evaluation.evaluation import Evaluation
-from genens.evaluation.intervals import Z, mean_variance, quantile, wilson
-from genens.evaluation.sample import Sample
 
 # A made-up squared error, since a few rows without a mistake do not show that there are none.
 _PAD = 0.5

@@ -11,11 +11,17 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from genens.data import quantities
-from genens.data.cells import LARGEST_EXACT
-from genens.data.missing import MISSING
-from genens.data.numerals import BARE_NUMBER, CURRENCIES, readings
-from genens.data.quantities import DASHES, shown_mark, without_unit
+from genens.data import cells as quantities
+from genens.data.cells import (
+    BARE_NUMBER,
+    CURRENCIES,
+    DASHES,
+    LARGEST_EXACT,
+    MISSING,
+    readings,
+    shown_mark,
+    without_unit,
+)
 from genens.errors import InputError
 from genens.files.column import BREAK, TextColumn, TypedColumn
 from genens.files.notation import Notation

@@ -3,8 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from genens.data.missing import MISSING
-from genens.data.numerals import is_number
+from genens.data.cells import MISSING, is_number
 from genens.errors import InputError
 from genens.files.column import TextColumn
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from genens.data.cells import split_unit
 from genens.data.columns import LARGEST_NUMBER
-from genens.data.quantities import split_unit
 from genens.errors import InputError
 from genens.files.cells import CellReader
 from genens.files.column import TextColumn, TypedColumn

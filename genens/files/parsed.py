@@ -9,7 +9,7 @@ from typing import Any, Self
 import pandas as pd
 from scipy import sparse
 
-from genens.data.missing import BLANKS
+from genens.data.cells import BLANKS
 from genens.errors import InputError
 from genens.files.arff.table import ArffTable
 from genens.files.cells import CellReader

@@ -13,10 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from genens.data.cells import LARGEST_EXACT
-from genens.data.missing import MISSING
-from genens.data.numerals import CURRENCIES, readings
-from genens.data.quantities import DASHES, are_all_words, shown_mark, without_unit
+from genens.data.cells import (
+    CURRENCIES,
+    DASHES,
+    LARGEST_EXACT,
+    MISSING,
+    are_all_words,
+    readings,
+    shown_mark,
+    without_unit,
+)
 from genens.files.cells import FRACTION, LEADING_ZERO, SAMPLE_CELLS, is_stored_number, shown_marks
 from genens.files.column import BREAK, TextColumn
 from genens.files.notation import Notation

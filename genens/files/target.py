@@ -11,8 +11,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from genens.data.missing import BLANKS, ERROR_VALUES, MISSING_WORDS
-from genens.data.numerals import readings
+from genens.data.cells import BLANKS, ERROR_VALUES, MISSING_WORDS, readings
 from genens.errors import InputError, nearest
 from genens.files.table import Columns, TextTable, listed, tidy
 from genens.limits import CLASSES

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genens.data.missing import ERROR_VALUES, MISSING
-from genens.data.quantities import shown_mark, without_unit
+from genens.data.cells import ERROR_VALUES, MISSING, shown_mark, without_unit
 from genens.errors import InputError, nearest
 from genens.files.notation import Notation
 from genens.files.number_target import read_numbers

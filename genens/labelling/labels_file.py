@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.data.missing import MISSING
-from genens.data.numerals import readings
+from genens.data.cells import MISSING, readings
 from genens.errors import InputError
 from genens.files.arff.table import ArffTable
 from genens.files.column import TextColumn

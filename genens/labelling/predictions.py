@@ -14,8 +14,8 @@ from genens.data.tasks import Task
 from genens.ensembles.ensemble import Ensemble, proba_and_disagreement
 from genens.ensembles.judged import evaluation_of
 from genens.evaluation.acceptance import Acceptance
+from genens.evaluation.conformal import intervals
 from genens.evaluation.evaluation import Evaluation
-from genens.evaluation.residuals import intervals
 from genens.files.target import class_key
 from genens.storage.spreadsheets import DECIMALS, as_csv
 

@@ -1,20 +1,87 @@
 """Objects that stay on the workers of a Dask cluster, and answer calls there."""
 
 import asyncio
+import io
+import pickle
 import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, NoReturn
+
+import cloudpickle
 
 from genens.errors import InputError
 from genens.parallel.cluster import dask_distributed, send
-from genens.parallel.parcel import Parcel
 
 # How often to ask which workers are left, and how long to wait when none is.
 _CHECK_SECONDS, _WAIT_SECONDS = 1.0, 60.0
+
+
+@dataclass(frozen=True, eq=False)
+class Parcel:
+    """A ``value``, and the ``constants`` in it: its functions, classes and frozen dataclasses.
+
+    Both ends list the constants alike. So a view that many agents share is still one object when
+    they come back, and a user's function is the user's own, which a saved model relies on.
+    """
+
+    value: Any
+    constants: list[Any]
+
+    @classmethod
+    def pack(cls, value: Any) -> tuple["Parcel", bytes]:
+        """Return the sender's parcel, and the content from which ``open`` makes the receiver's."""
+        pickler = _Lister(file := io.BytesIO())
+        pickler.dump(value)
+        # The pickler remembers them, and writes references.
+        pickler.dump(constants := list(pickler.constants))
+        return cls(value, constants), file.getvalue()
+
+    @classmethod
+    def open(cls, content: bytes) -> "Parcel":
+        unpickler = pickle.Unpickler(io.BytesIO(content))
+        return cls(unpickler.load(), unpickler.load())
+
+    def dumps(self, message: Any) -> bytes:
+        _Writer(file := io.BytesIO(), self.constants).dump(message)
+        return file.getvalue()
+
+    def loads(self, content: bytes) -> Any:
+        return _Reader(io.BytesIO(content), self.constants).load()
+
+
+class _Lister(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.constants: list[Any] = []
+
+    def reducer_override(self, part: Any) -> Any:
+        settings = getattr(type(part), "__dataclass_params__", None)
+        if isinstance(part, type | FunctionType) or (settings and settings.frozen):
+            self.constants.append(part)
+        return super().reducer_override(part)
+
+
+class _Writer(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, constants: list[Any]) -> None:
+        super().__init__(file)
+        self._positions = {id(part): at for at, part in enumerate(constants)}
+
+    def persistent_id(self, part: Any) -> int | None:
+        return self._positions.get(id(part))
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, constants: list[Any]) -> None:
+        super().__init__(file)
+        self._constants = constants
+
+    def persistent_load(self, at: int) -> Any:
+        return self._constants[at]
 
 
 class Lost(Exception):

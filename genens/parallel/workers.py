@@ -1,12 +1,17 @@
 """Where calls of a function run: in this process, in joblib's processes, or on a Dask cluster."""
 
+import os
 import pickle
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from multiprocessing import Pipe, resource_tracker
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +20,43 @@ from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 
 from genens.parallel.cluster import connect, dask_distributed, send
-from genens.parallel.processes import deaf_to_ctrl_c, end_with_parent, lifeline
 
 Work = Callable[[Any, Any], Any]
 Shared = Mapping[str, Any]
+
+
+@contextmanager
+def deaf_to_ctrl_c() -> Iterator[None]:
+    """Hide Ctrl-C from processes started in the block, so that they print no tracebacks."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    # Starting this helper would let the signal through again.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@cache
+def lifeline() -> tuple[Connection, Connection]:
+    """Return the reading and the writing end of a pipe that closes when this process ends."""
+    return Pipe(duplex=False)
+
+
+def end_with_parent(reading_end: Connection) -> None:
+    """Stop working once the parent is killed, as nobody is left to take the result.
+
+    Its `lifeline` tells, where `os.getppid` would not: on Windows, an orphan keeps that number.
+    """
+
+    def watch() -> None:
+        wait([reading_end])
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @dataclass(frozen=True)

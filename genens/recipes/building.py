@@ -1,23 +1,30 @@
-"""Build an estimator from a recipe's TOML table."""
+"""Build an estimator from a recipe's TOML table, and check its settings against its class."""
 
+import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from inspect import Parameter
+from importlib import import_module
+from importlib.util import find_spec
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
-from sklearn.base import RegressorMixin
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import all_estimators
 
 from genens.agents.start import check_agent
 from genens.errors import InputError, nearest
-from genens.recipes.checking import check_keys, checked, parameters_of
-from genens.recipes.classes import find_class
-from genens.recipes.files import beside
-from genens.recipes.user_files import defined_in
+from genens.recipes.files import beside, defined_in
 
+# Strict, so that "3" is no number and 1 is no switch.
+_CONFIG = ConfigDict(strict=True, arbitrary_types_allowed=True)
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_OWN_MODULES = ("genens", "genens.consensus")
+_OTHER_PACKAGES = ("sklearn", "sslearn")
 Table = Mapping[str, Any]
 
 NONE = "None"
@@ -27,6 +34,106 @@ _FUNCTION_KEYS = ("family", "make_module", "make_model")
 ESTIMATOR_KEYS = ("estimator", "base_estimator")
 MEMBER_KEYS = ("agents", "candidates")
 _SETTINGS_KEYS = ("consensus", "inference", "schedule")
+
+
+def parameters_of(cls: Any) -> dict[str, Parameter]:
+    """Return what ``cls`` takes. Only genens's own annotations are kept, as only they bind."""
+    is_ours = isinstance(cls, type) and cls.__module__.startswith("genens.")
+    hints = get_type_hints(cls.__init__) if is_ours else {}
+    return {
+        name: parameter.replace(annotation=hints.get(name, Any))
+        for name, parameter in signature(cls).parameters.items()
+        if parameter.kind not in _VARIADIC
+    }
+
+
+def check_keys(
+    owner: str, keys: Collection[str], parameters: Mapping[str, Parameter], extra: Collection[str]
+) -> None:
+    """Require each needed parameter, and refuse a key that is no parameter nor in ``extra``."""
+    valid = [*parameters, *extra]
+    for key in keys:
+        if key not in valid:
+            hint = nearest(key, valid) or f" Its keys are {', '.join(valid)}."
+            raise InputError(f"{owner} has no key {key!r}.{hint}")
+    for name, parameter in parameters.items():
+        if parameter.default is Parameter.empty and name not in keys:
+            raise InputError(f"{owner} needs the key {name!r}.")
+
+
+def checked(value: Any, annotation: Any) -> Any:
+    """Return ``value`` if it suits the annotation; an array becomes a tuple where it must."""
+    # Inside a list, because pydantic takes no configuration for a dataclass on its own.
+    adapter = TypeAdapter(list[annotation], config=_CONFIG)
+    try:
+        adapter.validate_python([value])
+    except ValidationError as error:
+        problems = error.errors()
+        if isinstance(value, list) and any(each["type"] == "tuple_type" for each in problems):
+            return checked(tuple(value), annotation)
+        wanted = dict.fromkeys(each["msg"].removeprefix("Input should be ") for each in problems)
+        raise InputError(f"expected {' or '.join(wanted)}, not {problems[0]['input']!r}.") from None
+    return value
+
+
+def own_classes() -> dict[str, type]:
+    """Return the public estimators and settings objects, by name."""
+    modules = map(import_module, _OWN_MODULES)
+    public = {name: getattr(module, name) for module in modules for name in module.__all__}
+    return {
+        name: value
+        for name, value in public.items()
+        if inspect.isclass(value)
+        and not issubclass(value, Exception)
+        and not inspect.isabstract(value)
+    }
+
+
+def find_class(name: Any) -> type:
+    if not isinstance(name, str):
+        raise InputError(f'expected a name in quotes, such as "NaiveBayes", not {name!r}.')
+    if "." in name:
+        return _other_class(name)
+    own = own_classes()
+    if name in own:
+        return own[name]
+    hint = _scikit_hint(name) or nearest(name, own)
+    raise InputError(f"there is no type {name!r}.{hint} The types are {', '.join(sorted(own))}.")
+
+
+def _other_class(name: str) -> type:
+    module_name, _, class_name = name.rpartition(".")
+    parts = name.split(".")
+    if parts[0] not in _OTHER_PACKAGES or any(part.startswith("_") for part in parts):
+        raise InputError(
+            f"a dotted name must be a public estimator of sklearn or sslearn, not {name!r}."
+            + (nearest(class_name, own_classes()) if parts[0] == "genens" else "")
+        )
+    if find_spec(parts[0]) is None:
+        raise InputError(f"{name} needs a package that is missing: pip install {parts[0]}")
+    try:
+        module = import_module(module_name)
+    except ImportError as error:
+        raise InputError(
+            f"cannot import {module_name}: {error}.{_scikit_hint(class_name)}"
+        ) from error
+    estimators = {
+        key: value
+        for key, value in vars(module).items()
+        if inspect.isclass(value) and issubclass(value, BaseEstimator)
+    }
+    if class_name not in estimators:
+        hint = _scikit_hint(class_name) or nearest(class_name, estimators)
+        raise InputError(f"{module_name} has no estimator {class_name!r}.{hint}")
+    return estimators[class_name]
+
+
+def _scikit_hint(class_name: str) -> str:
+    """Suggest the dotted name of the scikit-learn estimator with exactly this name."""
+    found = dict(all_estimators()).get(class_name)
+    if found is None:
+        return ""
+    return f" Did you mean '{found.__module__.partition('._')[0]}.{class_name}'?"
 
 
 def build(table: Table, where: str, base_dir: Path) -> Any:

@@ -1,9 +1,10 @@
-"""Find a recipe and read its TOML."""
+"""The files of a recipe: finding it, reading its TOML, and running the Python that it names."""
 
 import os
 import re
+import runpy
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -127,3 +128,20 @@ def _check_depth(value: Any, path: Path, depth: int = 0) -> None:
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
             _check_depth(part, path, depth + 1)
+
+
+def defined_in(path: Path) -> dict[str, Callable[..., Any]]:
+    """Run a file, and return its functions and classes by the names that it gives them.
+
+    They belong to no importable module, so cloudpickle sends them to other processes by value.
+    """
+    note_file(path)
+    try:
+        names = runpy.run_path(str(path))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot run {path}: {type(error).__name__}: {error}") from error
+    return {
+        name: value
+        for name, value in names.items()
+        if callable(value) and hasattr(value, "__name__")
+    }

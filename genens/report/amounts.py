@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from genens.data.numerals import CURRENCIES
+from genens.data.cells import CURRENCIES
 
 _MOST_DECIMALS, _LARGEST_PLAIN = 8, 1e15
 

@@ -1,6 +1,6 @@
 """What the terminal and report.html say of failed checks, and of a rare class that is missed."""
 
-from genens.checks.findings import GROUPS, LEAK, UNLIKE
+from genens.evaluation.checks import GROUPS, LEAK, UNLIKE
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import is_number
 from genens.report.style import shorten

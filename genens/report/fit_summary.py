@@ -10,8 +10,8 @@ import pandas as pd
 from genens.data.number_task import Number
 from genens.ensembles.judged import evaluation_of
 from genens.evaluation.balanced_option import balanced_option
+from genens.evaluation.conformal import COVERAGE, Residuals, why_no_intervals
 from genens.evaluation.evaluation import Evaluation
-from genens.evaluation.residuals import COVERAGE, Residuals, why_no_intervals
 from genens.evaluation.scorers import scorer_type
 from genens.storage.versions import genens_version
 

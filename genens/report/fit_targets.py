@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from genens.evaluation.intervals import wilson
+from genens.evaluation.estimate import wilson
 from genens.evaluation.outcomes import Outcomes
 from genens.files.table import listed
 from genens.report.amounts import Amounts

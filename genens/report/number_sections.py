@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from genens.evaluation.residuals import COVERAGE, Residuals
+from genens.evaluation.conformal import COVERAGE, Residuals
 from genens.report.amounts import Amounts, tick
 from genens.report.fit_page import Fit
 from genens.report.fit_targets import amounts_of

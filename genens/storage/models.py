@@ -17,8 +17,7 @@ from genens.files.notation import Notation
 from genens.files.paths import as_path
 from genens.storage.atomic import write_files
 from genens.storage.container import pack, unpack
-from genens.storage.decoding import decode
-from genens.storage.encoding import encode
+from genens.storage.records import decode, encode
 
 _LONGEST_CAUSE = 200
 

@@ -1,18 +1,114 @@
-"""The kinds of plain values and arrays that a saved model may hold."""
+"""The kinds of plain values, arrays and pandas objects that a saved model may hold."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 
 from genens.storage.container import as_bytes, as_tensor
-from genens.storage.kinds import Kind, any_kind_of, as_text, exactly, required
-from genens.storage.pandas_values import PANDAS_KINDS
+
+
+@dataclass(frozen=True)
+class Kind:
+    """``build(*split(value))`` equals ``value``. The name and the parts are in the file format."""
+
+    name: str
+    accepts: Callable[[Any], bool]
+    split: Callable[[Any], Sequence[Any]]
+    build: Callable[..., Any]
+
+
+def exactly(cls: type) -> Callable[[Any], bool]:
+    # A subclass, such as a named tuple, would come back as something else.
+    return lambda value: type(value) is cls
+
+
+def any_kind_of(cls: type) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, cls)
+
+
+def as_text(name: str, cls: type, parse: Callable[[str], Any]) -> Kind:
+    return Kind(name, exactly(cls), lambda value: [str(value)], parse)
+
+
+def required(cls: type, part: Any) -> Any:
+    """Refuse a part of another kind. A range in its place could unfold to any size."""
+    if not isinstance(part, cls):
+        raise TypeError(f"a {type(part).__name__} is out of place")
+    return part
+
+
+def _cells(column: pd.Series | pd.Index) -> Any:
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _build_series(cells: Any, index: pd.Index | None = None, name: Any = None) -> pd.Series:
+    # Without the dtype, pandas would infer another one for an array of objects.
+    return pd.Series(cells, index=index, name=name, dtype=cells.dtype)
+
+
+def _split_frame(frame: pd.DataFrame) -> list[Any]:
+    return [frame.index, frame.columns, *(_cells(column) for _, column in frame.items())]
+
+
+def _build_frame(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFrame:
+    if any(len(cells) != len(index) for cells in columns):
+        raise ValueError("a table's columns differ in length")
+    frame = pd.DataFrame(dict(enumerate(map(_build_series, columns))), index=range(len(index)))
+    return frame.set_axis(index).set_axis(names, axis="columns")
+
+
+# The first kind that accepts a value is used, so special cases come before general ones.
+PANDAS_KINDS = (
+    Kind("frame", exactly(pd.DataFrame), _split_frame, _build_frame),
+    Kind(
+        "series",
+        exactly(pd.Series),
+        lambda series: [_cells(series), series.index, series.name],
+        _build_series,
+    ),
+    Kind(
+        "range-index",
+        exactly(pd.RangeIndex),
+        attrgetter("start", "stop", "step", "name"),
+        lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
+    ),
+    Kind(
+        "multi-index",
+        exactly(pd.MultiIndex),
+        lambda index: [index.get_level_values(level) for level in range(index.nlevels)],
+        lambda *levels: pd.MultiIndex.from_arrays(levels),
+    ),
+    Kind(
+        "index",
+        any_kind_of(pd.Index),
+        lambda index: [_cells(index), index.name],
+        lambda cells, name: pd.Index(cells, dtype=cells.dtype, name=name, tupleize_cols=False),
+    ),
+    Kind(
+        "categorical",
+        exactly(pd.Categorical),
+        attrgetter("codes", "categories", "ordered"),
+        pd.Categorical.from_codes,
+    ),
+    Kind(
+        "pandas-array",
+        any_kind_of(pd.api.extensions.ExtensionArray),
+        lambda array: [array.to_numpy(dtype=object), str(array.dtype)],
+        lambda cells, dtype: pd.array(required(np.ndarray, cells), dtype),
+    ),
+    Kind("interval", exactly(pd.Interval), attrgetter("left", "right", "closed"), pd.Interval),
+    as_text("timestamp", pd.Timestamp, pd.Timestamp),
+    Kind("na", lambda value: value is pd.NA, lambda _: [], lambda: pd.NA),
+    Kind("nat", lambda value: value is pd.NaT, lambda _: [], lambda: pd.NaT),
+)
 
 
 def _collection(cls: type) -> Kind:

@@ -14,10 +14,15 @@ from sklearn.utils.validation import has_fit_parameter
 from genens.agents.estimator import Estimator
 from genens.agents.fixed import fixed_proba
 from genens.agents.regressor import Regressor
-from genens.agents.scikit import inputs_of, probabilities_of, seeded_copy, view_for
-from genens.agents.semi_supervised import is_semi_supervised, unmarked
+from genens.agents.scikit import (
+    inputs_of,
+    is_semi_supervised,
+    probabilities_of,
+    seeded_copy,
+    unmarked,
+    view_for,
+)
 from genens.agents.start import is_fixed, start
-from genens.checks.findings import quietly
 from genens.data.given import holds, reads_given
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
@@ -26,6 +31,7 @@ from genens.data.table import Table
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.judged import evaluation_of
 from genens.ensembles.regression import AgreementRegressor
+from genens.evaluation.checks import quietly
 from genens.studies.number_scores import CellNumbers
 from genens.studies.sampling import Rows
 from genens.studies.scores import CellPredictions

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genens.data.folds import deal
+from genens.data.problem import deal
 from genens.errors import InputError
 from genens.studies.settings import Amount, Sampling, Split
 

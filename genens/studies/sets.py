@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.data.containers import as_rows
-from genens.data.frames import as_pandas
+from genens.data.containers import as_pandas, as_rows
 from genens.data.groups import each_in_a_group, read_groups
 from genens.data.number_task import Number, read_numbers
 from genens.data.schema import Schema

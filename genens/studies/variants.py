@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 from sklearn.base import clone, is_regressor
 
-from genens.agents.semi_supervised import unmarked
+from genens.agents.scikit import unmarked
 from genens.agents.start import check_agent
 from genens.errors import InputError, nearest
 from genens.recipes.building import ESTIMATOR_KEYS, FUNCTION, MEMBER_KEYS, NONE, build

@@ -9,14 +9,13 @@ from torch import Tensor
 
 from genens.agents.start import kind_of
 from genens.consensus.base import Consensus
-from genens.data.folds import Folds
-from genens.data.problem import Problem
+from genens.data.problem import Folds, Problem
 from genens.evaluation.evaluation import Trial
 from genens.progress import track
-from genens.training.hard_targets import label_shares
 from genens.training.schedules import Schedule
 from genens.training.specs import AgentSpec
 from genens.training.state import TrainingState
+from genens.training.targets import label_shares
 
 
 def train(

@@ -16,7 +16,6 @@ from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.progress import track
 from genens.stored import stored
 from genens.training.agents import TrainingAgent
-from genens.training.hard_targets import likeliest, matched
 from genens.training.pacing import (
     Plateau,
     Strength,
@@ -25,6 +24,7 @@ from genens.training.pacing import (
     strength_by_step,
 )
 from genens.training.state import TrainingState
+from genens.training.targets import likeliest, matched
 
 # A round holds every fold's consensus on every row of the sample.
 _CONSENSUS_ELEMENTS = 2**25

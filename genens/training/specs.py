@@ -9,7 +9,7 @@ import numpy as np
 
 from genens.agents.estimator import Estimator, kinds_given
 from genens.agents.protocol import Learner, Predictor
-from genens.agents.semi_supervised import unmarked
+from genens.agents.scikit import unmarked
 from genens.agents.start import OnColumns, OnView, check_agent, is_fixed, start
 from genens.data.given import GivenColumns, reads_given
 from genens.data.problem import Problem, Replicas

@@ -9,21 +9,28 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from genens.agents.batch import BatchSource
-from genens.agents.protocol import ConsensusTarget
+from genens.agents.protocol import BatchSource, ConsensusTarget
 from genens.consensus.base import Consensus
-from genens.consensus.tempering import Tempering
-from genens.data.folds import Folds
-from genens.data.problem import Problem, derive_seed, draw_rows
+from genens.consensus.calibration import Tempering
+from genens.data.problem import Folds, Problem, derive_seed, draw_rows
 from genens.errors import InputError, check_integer, check_number
-from genens.training.agents import AgentSnapshot, FinishedAgent, TrainingAgent
-from genens.training.collapse import CollapseWatch
-from genens.training.peers import Peers, require_peers
-from genens.training.predictor import CalibratedConsensus, EnsemblePredictor
+from genens.training.agents import (
+    AgentSnapshot,
+    FinishedAgent,
+    TrainingAgent,
+    Votes,
+    require_vote_memory,
+)
 from genens.training.specs import AgentSpec
-from genens.training.teachers import PersonalTeachers, SharedBatch, SharedTeachers
-from genens.training.trust import TrackRecord, fit_trust
-from genens.training.votes import Votes, require_vote_memory
+from genens.training.targets import CollapseWatch
+from genens.training.teachers import (
+    Peers,
+    PersonalTeachers,
+    SharedBatch,
+    SharedTeachers,
+    require_peers,
+)
+from genens.training.trust import CalibratedConsensus, EnsemblePredictor, TrackRecord, fit_trust
 
 # The history measures agreement on this many unlabelled rows.
 _WATCHED_ROWS = 256

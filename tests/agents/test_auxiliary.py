@@ -15,14 +15,13 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
 
 from genens import InputError
-from genens.agents.auxiliary.forest import Forest
-from genens.agents.auxiliary.graph import Graph
-from genens.agents.auxiliary.kernel import Kernel
-from genens.agents.auxiliary.logistic import Logistic
-from genens.agents.auxiliary.trees import Trees
-from genens.data.nearest import nearest_nodes
+from genens.agents.classical.graph import Graph
+from genens.agents.classical.kernel import Kernel
+from genens.agents.classical.linear import Logistic
+from genens.agents.classical.trees import Forest, Trees
+from genens.data.neighbours import nearest_nodes
 from genens.data.problem import Replicas
-from genens.data.ranks import Ranks
+from genens.data.views import Ranks
 from tests.tables import blobs, keep, problem_of, tagged
 
 
@@ -101,7 +100,7 @@ def grown(n_outputs, leaf_size=1):
 
 @pytest.mark.parametrize(("n_outputs", "leaf_size", "room"), [(2, 1, 2**20), (30, 3, 1)])
 def test_a_forest_predicts_what_scikit_learns_does(n_outputs, leaf_size, room, monkeypatch):
-    monkeypatch.setattr("genens.agents.auxiliary.forest.CHUNK_ELEMENTS", room)
+    monkeypatch.setattr("genens.agents.classical.trees.CHUNK_ELEMENTS", room)
     ours, theirs, x = grown(n_outputs, leaf_size)
     np.testing.assert_allclose(ours.outputs(x), theirs.predict(x), atol=1e-12)
     pickled = pickle.dumps(ours)

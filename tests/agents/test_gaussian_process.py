@@ -8,9 +8,7 @@ import torch
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct, Matern, WhiteKernel
 
-from genens.agents.auxiliary.gaussian_process import GaussianProcess
-from genens.agents.auxiliary.process_kernel import ProcessKernel
-from genens.agents.auxiliary.warp import Warp
+from genens.agents.classical.gaussian_process import GaussianProcess, ProcessKernel, Warp
 from genens.data.problem import Replicas
 
 RNG = np.random.default_rng(0)

@@ -4,7 +4,7 @@ from torch import nn
 from torch.nn import functional
 
 from genens import MLP
-from genens.agents.neural.corruption import Corruption
+from genens.agents.neural.base import Corruption
 from genens.agents.protocol import ConsensusTarget
 from genens.data.problem import Replicas
 from tests.tables import blobs, keep, problem_of

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 import genens
 from genens import AgreementEnsemble, CheckWarning, InputError, NaiveBayes
-from genens.checks.tallies import Contrast
 from genens.cli import main
+from genens.evaluation.profile import Contrast
 from tests.released import examples
 
 RELEASED = Path(examples.__file__).with_name("models-1")

@@ -4,7 +4,7 @@ import torch
 from scipy.special import softmax
 
 from genens import AgreementEnsemble
-from genens.consensus.tempering import Tempering
+from genens.consensus.calibration import Tempering
 from tests.tables import keep
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from genens import NaiveBayes
 from genens.agents.estimator import match_labeled
-from genens.data.fingerprints import fingerprints
+from genens.data.groups import fingerprints
 from tests.tables import keep, mixed, problem_of, tagged
 
 

@@ -10,7 +10,7 @@ from sklearn.semi_supervised import LabelSpreading
 
 from genens import AODE, MLP, AgreementEnsemble, InputError, NaiveBayes, Rounds
 from genens.consensus import TrainableVote, Vote
-from genens.data.folds import Folds
+from genens.data.problem import Folds
 from genens.ensembles.pool import default_specs
 from genens.training.specs import AgentSpec
 from genens.training.state import TrainingState

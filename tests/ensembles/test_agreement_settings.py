@@ -19,14 +19,12 @@ from genens import (
     recipe,
     save_model,
 )
-from genens.agents.batch import Batch
-from genens.agents.protocol import ConsensusTarget
-from genens.data.folds import Folds
-from genens.data.problem import Problem, Replicas
+from genens.agents.protocol import Batch, ConsensusTarget
+from genens.data.problem import Folds, Problem, Replicas
 from genens.training.agents import TrainingAgent
-from genens.training.hard_targets import label_shares, matched
 from genens.training.pacing import above_chance
 from genens.training.state import TrainingState
+from genens.training.targets import label_shares, matched
 from tests.agents.test_mlp import as_module
 from tests.tables import blobs, keep, problem_of, tagged
 

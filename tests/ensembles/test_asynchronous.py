@@ -32,8 +32,7 @@ from genens import (
 )
 from genens.cli import main
 from genens.cli.settings import apply_scheduler
-from genens.parallel.cluster import connect
-from genens.parallel.local import local_cluster
+from genens.parallel.cluster import connect, local_cluster
 from genens.parallel.residents import Residents
 from genens.training.asynchronous import coordinator
 from tests.ensembles.simulated_cluster import simulate

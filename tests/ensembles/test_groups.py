@@ -8,12 +8,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import genens
 from genens import AgreementEnsemble, Bagging, InputError, NaiveBayes
-from genens.data.folds import Folds
-from genens.data.problem import Problem
+from genens.data.problem import Folds, Problem
 from genens.data.tasks import classification_task
 from genens.ensembles.judged import evaluation_of
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.intervals import design_effect
+from genens.evaluation.estimate import design_effect
 from genens.evaluation.scorers import scorer_type
 from tests.tables import keep, problem_of, subjects
 

@@ -11,14 +11,13 @@ from scipy.stats import chi2_contingency, f_oneway, false_discovery_control
 from sklearn.decomposition import PCA
 
 from genens import AgreementEnsemble, NaiveBayes, Rounds, load_model, save_model
-from genens.agents.auxiliary.on_chosen import OnChosen, choose, class_p_values
-from genens.agents.auxiliary.trees import Trees
-from genens.data.folds import Folds
-from genens.data.problem import Replicas
+from genens.agents.classical.on_chosen import OnChosen, choose, class_p_values
+from genens.agents.classical.trees import Trees
+from genens.data.problem import Folds, Replicas
 from genens.data.views import Filled, Principal
 from genens.ensembles.pool import has_plenty_of_labels
-from genens.training.predictor import EnsemblePredictor
-from genens.training.votes import Votes
+from genens.training.agents import Votes
+from genens.training.trust import EnsemblePredictor
 from tests.tables import blobs, keep, problem_of
 
 

@@ -23,9 +23,8 @@ from genens import (
 )
 from genens.consensus import TrainableVote
 from genens.consensus.calibration import Calibration
-from genens.training.agents import TrainingAgent
-from genens.training.peers import fit_personal_trust
-from genens.training.votes import Votes
+from genens.training.agents import TrainingAgent, Votes
+from genens.training.teachers import fit_personal_trust
 from tests.tables import blobs, keep, tagged
 
 X, TRUTH = blobs(200, gap=2.0)

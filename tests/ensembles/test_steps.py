@@ -9,9 +9,9 @@ from scipy import sparse
 from torch.nn import functional
 
 from genens import MLP, AgreementEnsemble, NaiveBayes, Steps, TorchAgent
-from genens.agents.batch import BatchSource
+from genens.agents.protocol import BatchSource
 from genens.consensus import RBM, TrainableVote
-from genens.data.folds import Folds
+from genens.data.problem import Folds
 from genens.training.specs import AgentSpec
 from genens.training.state import TrainingState
 from tests.agents.test_mlp import as_module

@@ -6,9 +6,9 @@ from genens.data.tasks import ManyLabels, OneClass
 from genens.errors import InputError
 from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.class_weights import ClassWeights
+from genens.evaluation.conformal import prediction_sets, set_threshold
 from genens.evaluation.estimate import HeldOut
 from genens.evaluation.evaluation import Evaluation
-from genens.evaluation.prediction_sets import prediction_sets, set_threshold
 from genens.evaluation.shares import class_shares
 from genens.evaluation.suspects import suspect_labels
 

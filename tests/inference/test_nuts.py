@@ -10,8 +10,7 @@ from genens import NUTS, InputError, PyroAgent
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.families.naive import NaiveFamily
 from genens.inference.family import CLASS_PRIOR, CLASS_PSEUDO_ROWS
-from genens.inference.nuts import fit_nuts
-from genens.inference.potential import Potential, log_density
+from genens.inference.nuts import Potential, fit_nuts, log_density
 from genens.inference.program import Observations, Program, isolated
 from genens.progress import listening
 

@@ -12,8 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import genens
 from genens import InputError, recipe
-from genens.recipes.checking import checked, parameters_of
-from genens.recipes.classes import own_classes
+from genens.recipes.building import checked, own_classes, parameters_of
 from genens.recipes.files import recipe_names
 from tests.tables import blobs, keep
 

@@ -11,8 +11,7 @@ from sklearn.base import clone
 
 from genens import InputError, NaiveBayes, load_model, save_model
 from genens.storage import container
-from genens.storage.decoding import decode
-from genens.storage.encoding import encode
+from genens.storage.records import decode, encode
 from models.student_t import student_t
 from tests.estimators import every_estimator, name_of, small_network
 from tests.tables import BASE_X, BASE_Y

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from genens.agents.protocol import ConsensusTarget, Learner, Predictor
 from genens.agents.start import SeparateReplicas
-from genens.data.folds import Folds
-from genens.data.problem import Problem, Replicas, derive_seed
+from genens.data.problem import Folds, Problem, Replicas, derive_seed
 from genens.data.table import Table
 from genens.errors import InputError, check_number
 

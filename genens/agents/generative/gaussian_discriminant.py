@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative import moments
+from genens.agents.generative import parameters
 from genens.agents.generative.base import GenerativeAgent
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.data.problem import Problem, Replicas
-from genens.data.standard_views import dense_view
+from genens.data.sparse_views import dense_view
 from genens.data.views import ModelledView
 from genens.errors import check_choice, check_integer, check_number
 from genens.stored import stored
@@ -38,8 +38,8 @@ class GaussianDiscriminant(GenerativeAgent):
     """
 
     _takes_sparse = _has_em = True
-    means_ = property(moments.means)
-    variances_ = property(moments.variances)
+    means_ = property(parameters.means)
+    variances_ = property(parameters.variances)
 
     _: KW_ONLY
     covariance: Literal["tied", "full"] = "tied"

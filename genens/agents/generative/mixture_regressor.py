@@ -16,14 +16,13 @@ from genens.agents.generative.auto_weight import auto_learner, check_weight, wei
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.families.lines import LinesFamily, lines_of
 from genens.agents.generative.predictors import spread, take
-from genens.agents.inspectable import InspectableAgent
-from genens.agents.parameter_tables import Axis, Tables, feature_names, labelled
+from genens.agents.inspectable import Axis, InspectableAgent, Tables, feature_names, labelled
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.agents.regressor import Regressor
 from genens.data.memory import require_memory
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas, derive_seed
-from genens.data.standard_views import dense_view
+from genens.data.sparse_views import dense_view
 from genens.data.table import Layout, Table, View, chunks
 from genens.data.views import Filled, Principal
 from genens.errors import check_choice, check_integer, check_number

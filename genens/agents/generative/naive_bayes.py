@@ -6,10 +6,13 @@ from typing import Any, Literal
 import torch
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative import moments
+from genens.agents.generative import parameters
 from genens.agents.generative.base import GenerativeAgent
-from genens.agents.generative.families.multinomial import MultinomialFamily
-from genens.agents.generative.families.naive import CompleteNaiveFamily, NaiveFamily
+from genens.agents.generative.families.naive import (
+    CompleteNaiveFamily,
+    MultinomialFamily,
+    NaiveFamily,
+)
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import Counts
 from genens.data.table import Table
@@ -55,8 +58,8 @@ class NaiveBayes(GenerativeAgent):
     """
 
     _takes_sparse = _has_em = True
-    means_ = property(moments.means)
-    variances_ = property(moments.variances)
+    means_ = property(parameters.means)
+    variances_ = property(parameters.variances)
 
     _: KW_ONLY
     variance: Literal["per-class", "shared", "identity"] = "per-class"

@@ -1,18 +1,21 @@
-"""What SPODE and AODE share: a batch of super-parent models, with naive Bayes to fall back on."""
+"""One-dependence estimators: a SPODE has one super-parent, and AODE averages over all of them."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from genens.agents.estimator import from_settings
 from genens.agents.generative.base import GenerativeAgent
 from genens.agents.generative.evidence import Evidence
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.naive import NaiveFamily
-from genens.agents.generative.families.super_parent import SuperParentFamily
+from genens.agents.generative.families.super_parent import SuperParentFamily, discretize
 from genens.agents.generative.learners import labeled_start
 from genens.agents.generative.naive_bayes import naive_family
 from genens.agents.generative.predictors import (
@@ -26,7 +29,7 @@ from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Table, chunks
 from genens.data.views import Cells, ModelledView
-from genens.errors import check_integer, check_number
+from genens.errors import InputError, check_integer, check_number
 from genens.inference.family import Params
 from genens.inference.program import Program
 from genens.stored import stored
@@ -183,3 +186,108 @@ def bin_edges(table: Table, view: Cells, n_bins: int) -> Tensor:
     if not numbers.numel():
         return numbers.new_empty(0, n_bins - 1)
     return numbers.nanquantile(shares, dim=0).T.nan_to_num().contiguous()
+
+
+@stored("SPODE")
+@from_settings
+class SPODE(OneDependenceAgent):
+    """Naive Bayes in which every column also depends on one column, the super-parent.
+
+    A row whose parent is missing is left out of the fit, and predicted by naive Bayes.
+
+    Parameters
+    ----------
+    parent : int or str
+        The parent's position or name in ``X``.
+    parent_shrinkage : float
+        Pseudo-rows that pull each slope, and each cell of a table, toward naive Bayes.
+    n_bins : int
+        Equally filled bins of a numeric parent, for its categorical children.
+    unlabeled_weight, shrinkage, smoothing, inference, max_iter, tol
+        As for ``NaiveBayes``.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``NaiveBayes``.
+    """
+
+    parent: int | str = 0
+    _: KW_ONLY
+    unlabeled_weight: float | str = 1.0
+    parent_shrinkage: float = 1.0
+    shrinkage: float = 1.0
+    smoothing: float = 1.0
+    n_bins: int = 3
+    inference: Any = "em"
+    max_iter: int = 100
+    tol: float = 1e-4
+
+    def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
+        if isinstance(self.parent, bool) or not isinstance(self.parent, Integral | str):
+            raise InputError(f"parent must be a column's position or name, not {self.parent!r}.")
+        column = evidence.problem.table.layout.locate(self.parent)
+        if not column:
+            raise InputError(
+                f"The parent {self.parent!r} is not among this agent's columns, or was left out "
+                "as an identifier, text, date or empty column."
+            )
+        return torch.full((len(used), 1), column[0], device=used.device)
+
+
+@stored("AODE")
+@from_settings
+class AODE(OneDependenceAgent):
+    """The mean of the joints of a ``SPODE`` for each column, all fitted in one batch.
+
+    Parameters
+    ----------
+    max_parents : int or None
+        With more columns than this, the parents are those that tell most about the labels.
+    parent_shrinkage, n_bins
+        As for ``SPODE``.
+    unlabeled_weight, shrinkage, smoothing, inference, max_iter, tol
+        As for ``NaiveBayes``.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``NaiveBayes``.
+    """
+
+    _: KW_ONLY
+    max_parents: int | None = 40
+    unlabeled_weight: float | str = 1.0
+    parent_shrinkage: float = 1.0
+    shrinkage: float = 1.0
+    smoothing: float = 1.0
+    n_bins: int = 3
+    inference: Any = "em"
+    max_iter: int = 100
+    tol: float = 1e-4
+
+    @property
+    def parents_(self) -> list[str]:
+        """The names of the columns that serve as super-parents."""
+        predictor: Any = self._predictor
+        return [self._schema.layout.name(parent) for parent in predictor.parents[0].tolist()]
+
+    def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
+        n_parents = max(1, int(used.sum(1).max()))
+        rank = used.double()
+        if self.max_parents is not None:
+            check_integer("max_parents", self.max_parents, 1)
+            if self.max_parents < n_parents:
+                n_parents, rank = self.max_parents, used * (1 + _information(evidence, edges))
+        return rank.argsort(dim=1, descending=True, stable=True)[:, :n_parents].sort(1).values
+
+
+def _information(evidence: Evidence, edges: Tensor) -> Tensor:
+    """Return the columns' information ``(replicas, columns)`` on each replica's labels."""
+    problem, rows = evidence.problem, evidence.problem.labeled_rows
+    weights = problem.cell_weights(evidence.replicas, rows)[0][..., None] * problem.targets[rows]
+    information = []
+    for states in discretize(problem.table.view(evidence.view)[rows], edges).T:
+        counts = weights.movedim(1, -1) @ functional.one_hot(states)[:, 1:].double()
+        by_class, by_state = counts.sum(3, keepdim=True), counts.sum(2, keepdim=True)
+        expected = by_class * by_state / by_class.sum(2, keepdim=True).clamp_min(1)
+        nats = torch.xlogy(counts, counts / expected.clamp_min(1e-12)).sum((2, 3))
+        # By chance alone, a column gains half a nat per free cell of its table.
+        chance = ((by_state > 0).sum((2, 3)) - 1).clamp_min(0) * (problem.n_classes - 1) / 2
+        information.append((nats - chance).sum(1))
+    stacked = torch.stack(information, dim=1)
+    return stacked - stacked.amin(1, keepdim=True)

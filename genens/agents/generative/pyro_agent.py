@@ -1,25 +1,105 @@
-"""A user's own Pyro family as an estimator."""
+"""A user's own Pyro family as an estimator, and the columns that such a function models."""
 
+import inspect
 import math
 from collections.abc import Callable
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import torch
 from sklearn.utils import Tags
+from torch import Tensor
 
 from genens.agents.estimator import from_settings
 from genens.agents.generative.base import GenerativeAgent
 from genens.agents.generative.evidence import Evidence
 from genens.agents.generative.learners import PyroLearner
 from genens.agents.generative.naive_bayes import NaiveBayes
-from genens.agents.generative.own_columns import own_columns
 from genens.agents.protocol import Learner
 from genens.data.problem import Problem, Replicas
-from genens.data.views import Filled
-from genens.errors import InputError
-from genens.inference.inspection import check_family, check_support
-from genens.inference.program import Program, has_discrete_cells
+from genens.data.table import Layout, Table
+from genens.data.views import Cells, Filled
+from genens.errors import InputError, check_choice
+from genens.inference.columns import ModelColumns, WithColumns
+from genens.inference.program import Program, check_family, check_support, has_discrete_cells
 from genens.stored import stored
+
+
+@stored("by-kind-view")
+@dataclass(frozen=True, eq=False)
+class ByKind:
+    """The table's columns in ``order``: numbers that vary, counts as they are, and categories."""
+
+    cells: Cells
+    order: Tensor
+    columns: ModelColumns
+
+    @classmethod
+    def fit(cls, table: Table, standardize: bool, counts: tuple[int, ...] | None) -> "ByKind":
+        """``counts`` are columns of the table; None takes all that could be."""
+        layout, cells = table.layout, table.shared(Cells.fit, True)
+        is_count = ~_not_counts(table.tensor(table.numeric)).any(0)
+        if counts is not None:
+            is_count = torch.zeros_like(is_count)
+            is_count[list(counts)] = True
+        numeric, counted = ((cells.varies & mask).nonzero()[:, 0] for mask in (~is_count, is_count))
+        categorical = torch.arange(layout.n_numeric, table.n_columns, device=table.device)
+        unchanged = cells.varies & (is_count | (not standardize))
+        shift, scale = cells.mean.masked_fill(unchanged, 0), cells.scale.masked_fill(unchanged, 1)
+        order = (numeric, counted, categorical)
+        names: Any = (tuple(map(layout.name, part.tolist())) for part in order)
+        columns = ModelColumns(
+            next(names),
+            next(names),
+            next(names),
+            layout.categories,
+            shift[numeric],
+            scale[numeric],
+            cells.mean[counted],
+        )
+        return cls(Cells(shift, scale, cells.varies), torch.cat(order), columns)
+
+    def transform(self, table: Table) -> Tensor:
+        x, names = self.cells.transform(table)[:, self.order], self.columns.counts
+        counts = x.narrow(1, len(self.columns.numeric), len(names))
+        for row, at in _not_counts(counts).nonzero()[:1].tolist():
+            raise InputError(
+                f"The model takes {names[at]!r} as counts, but X holds {float(counts[row, at]):g} "
+                "there. Correct that cell, or fit with counts=[...] naming the true counts only."
+            )
+        return x
+
+    def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        cells = x.new_zeros(len(x), len(layout.sources))
+        return self.cells.inverse(cells.index_copy(1, self.order, x), layout)
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        scale = self.columns.scale
+        return -(~x[:, : len(scale)].isnan() * scale.log()).sum(1)
+
+    def names(self, layout: Layout) -> list[str]:
+        return list(self.columns.names)
+
+
+def _not_counts(values: Tensor) -> Tensor:
+    return (values < 0) | (values.frac() > 0)
+
+
+def own_columns(
+    function: Callable[..., Any], table: Table, standardize: bool, counts: Any
+) -> tuple[Callable[[int, int], Any], Filled | ByKind]:
+    """Return a user's function as one of ``(n_classes, n_features)``, and the view it models."""
+    if isinstance(counts, str):
+        check_choice("counts, unless a list of columns,", counts, ("auto",))
+    chosen = None if isinstance(counts, str) else table.layout.locate(counts)
+    if not callable(function) or "columns" not in inspect.signature(function).parameters:
+        if chosen:
+            raise InputError("counts= is for a function that has an argument named columns.")
+        return function, table.shared(Filled.fit, bool(standardize))
+    if chosen and chosen[-1] >= table.layout.n_numeric:
+        raise InputError(f"counts names {table.layout.name(chosen[-1])!r}, which is categorical.")
+    view = table.shared(ByKind.fit, bool(standardize), chosen)
+    return WithColumns(function, view.columns), view
 
 
 @stored("PyroAgent")

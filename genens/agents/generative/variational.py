@@ -12,18 +12,18 @@ from genens.agents.estimator import from_settings
 from genens.agents.generative.base import GenerativeAgent
 from genens.agents.generative.evidence import Evidence
 from genens.agents.generative.naive_bayes import NaiveBayes
-from genens.agents.generative.own_columns import own_columns
 from genens.agents.generative.parameters import site_tables
 from genens.agents.generative.predictors import GenerativePredictor
-from genens.agents.parameter_tables import Tables, feature_names, scaling
+from genens.agents.generative.pyro_agent import own_columns
+from genens.agents.inspectable import Tables, feature_names, scaling
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Layout, Table, chunks
 from genens.data.views import ModelledView
 from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.inference.family import Params
+from genens.inference.posterior import trace_axes
 from genens.inference.program import Observations, Program, seeded
-from genens.inference.site_axes import trace_axes
 from genens.inference.svi import minibatch, minimize
 from genens.inference.variational import AUTOGUIDES, Blueprint, VariationalProgram
 from genens.stored import stored

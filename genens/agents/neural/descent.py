@@ -6,8 +6,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from genens.agents.batch import BatchSource
-from genens.agents.protocol import ConsensusTarget, Predictor, repels
+from genens.agents.protocol import BatchSource, ConsensusTarget, Predictor, repels
 from genens.data.table import Table, View
 from genens.data.tasks import Task
 from genens.errors import InputError

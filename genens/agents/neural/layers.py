@@ -1,4 +1,4 @@
-"""Perceptrons with a replica axis, and their backward pass written out."""
+"""Perceptrons with a replica axis, with their backward pass and their optimizer written out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.optim.adam import adam
 
-from genens.agents.neural.adam import AdamW
 from genens.data.number_task import Number
 from genens.data.sparse_rows import SparseRows
 from genens.data.table import Table, View, chunks
@@ -18,6 +18,37 @@ from genens.stored import stored
 
 # A sparse first layer is updated in blocks of this size, whose gradient never leaves the cache.
 _BLOCK_ELEMENTS = 2**19
+
+
+class AdamW:
+    def __init__(self, parameters: list[Tensor], learning_rate: float, weight_decay: float) -> None:
+        self._parameters = parameters
+        self.learning_rate, self._weight_decay = learning_rate, weight_decay
+        self._means = [torch.zeros_like(parameter) for parameter in parameters]
+        self._squares = [torch.zeros_like(parameter) for parameter in parameters]
+        self._steps = [
+            torch.zeros((), dtype=torch.float32, device=parameter.device)
+            for parameter in parameters
+        ]
+
+    def step(self, gradients: list[Tensor]) -> None:
+        adam(
+            self._parameters,
+            gradients,
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            fused=True,
+            decoupled_weight_decay=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self.learning_rate,
+            weight_decay=self._weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
 
 
 @stored("perceptron")
@@ -149,8 +180,8 @@ class PerceptronTrainer:
         ]
 
     def set_learning_rate(self, rate: float) -> None:
-        for adam in (self._adam, *(block[2] for block in self._blocks)):
-            adam.learning_rate = rate
+        for optimizer in (self._adam, *(block[2] for block in self._blocks)):
+            optimizer.learning_rate = rate
 
     def forward(self, x: Any) -> Tensor:
         self._x = x.to(torch.float32)
@@ -166,8 +197,10 @@ class PerceptronTrainer:
             gradient = torch.bmm(gradient, weight.mT)
             gradient = torch.ops.aten.leaky_relu_backward(gradient, inputs, leak, True)
             biases.append(gradient.sum(1, keepdim=True))
-        for replica, block, adam in self._blocks:
-            adam.step([self._masked(self._x.T.times(gradient[replica], block), replica, block)])
+        for replica, block, optimizer in self._blocks:
+            optimizer.step(
+                [self._masked(self._x.T.times(gradient[replica], block), replica, block)]
+            )
         if not self._blocks:
             copies = self._x.T.expand(len(gradient), -1, -1)
             weights.append(self._masked(torch.bmm(copies, gradient)))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, cast
 
 from genens.agents.classifier import Classifier
 from genens.agents.estimator import from_settings
+from genens.agents.inspectable import Tables
 from genens.agents.neural.base import NetworkAgent
 from genens.agents.neural.descent import Trainer
 from genens.agents.neural.layers import (
@@ -17,13 +18,12 @@ from genens.agents.neural.layers import (
     TrainingPerceptron,
     initial_layers,
 )
-from genens.agents.parameter_tables import Tables
 from genens.agents.regressor import Regressor
 from genens.data.memory import require_memory
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_rows import SparseRows
-from genens.data.standard_views import column_view, dense_view
+from genens.data.sparse_views import column_view, dense_view
 from genens.data.table import Layout, Table
 from genens.errors import check_integer
 from genens.stored import stored

@@ -1,19 +1,127 @@
-"""Any torch module as an agent."""
+"""Any torch module as an agent: one copy per replica, in training and as a fitted predictor."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
+
+import torch
+from torch import Tensor, nn
 
 from genens.agents.classifier import Classifier
 from genens.agents.estimator import from_settings
 from genens.agents.neural.base import NetworkAgent
 from genens.agents.neural.descent import Trainer
-from genens.agents.neural.module import ModulePredictor, ModuleTrainer
-from genens.data.problem import Problem, Replicas
-from genens.data.standard_views import column_view
-from genens.data.table import Table
+from genens.agents.neural.layers import AdamW
+from genens.data.problem import Problem, Replicas, derive_seed
+from genens.data.sparse_rows import SparseRows
+from genens.data.sparse_views import column_view
+from genens.data.table import Table, View, chunks
+from genens.data.tasks import task_type
 from genens.errors import InputError
+from genens.inference.program import seeded
 from genens.stored import stored
+
+
+@stored("module-predictor")
+@dataclass(frozen=True, eq=False)
+class ModulePredictor:
+    """The function that makes the module, and a ``state_dict`` for each replica."""
+
+    view: View
+    make_module: Callable[[int, int], nn.Module]
+    n_features: int
+    n_outputs: int
+    n_labels: int
+    states: list[dict[str, Tensor]]
+
+    def build(self, seed: int, device: torch.device) -> nn.Module:
+        with seeded(seed, device), torch.no_grad():
+            module = self.make_module(self.n_features, self.n_outputs)
+            if not isinstance(module, nn.Module):
+                raise InputError(f"make_module must return a torch.nn.Module, not {module!r}.")
+            # One pass sizes any lazy layer, and shows a wrong shape before training does.
+            blank = torch.zeros(2, self.n_features, dtype=torch.float32, device=device)
+            shape = module.to(blank).eval()(blank).shape
+        if shape != (2, self.n_outputs):
+            raise InputError(
+                f"The module must give logits of shape (rows, n_outputs) = (2, {self.n_outputs}), "
+                f"but gave {tuple(shape)}."
+            )
+        return module
+
+    def log_proba(self, table: Table) -> Tensor:
+        x, logits = table.view(self.view), []
+        module = self.build(0, table.device)
+        for state in self.states:
+            module.load_state_dict(state)
+            with seeded(0, table.device), torch.no_grad():
+                parts = [_precisely(module, x[rows]) for rows in chunks(len(x), self.n_features)]
+            logits.append(torch.cat(parts))
+        return task_type(self.n_labels).log_proba(torch.stack(logits))
+
+    def select(self, replicas: Sequence[int]) -> "ModulePredictor":
+        return replace(self, states=[self.states[replica] for replica in replicas])
+
+
+def _dense(x: Any) -> Tensor:
+    return x.dense() if isinstance(x, SparseRows) else x
+
+
+def _precisely(module: nn.Module, x: Any) -> Tensor:
+    """In float64 no row's result depends on the rows beside it, but not every module allows it."""
+    try:
+        return module.double()(_dense(x).double()).double()
+    except RuntimeError:
+        return module.float()(_dense(x).float()).double()
+
+
+class ModuleTrainer:
+    # Dropout and batch normalization make a training pass differ from a prediction.
+    is_deterministic = False
+
+    def __init__(
+        self,
+        blueprint: ModulePredictor,
+        seeds: Sequence[int],
+        device: torch.device,
+        learning_rate: float,
+        weight_decay: float,
+    ) -> None:
+        self._blueprint, self._seeds, self._device, self._steps = blueprint, seeds, device, 0
+        self._modules = [blueprint.build(seed, device).train() for seed in seeds]
+        self._parameters = [p for one in self._modules for p in one.parameters() if p.requires_grad]
+        if not self._parameters:
+            raise InputError("The module from make_module has no parameters to train.")
+        self._adam = AdamW([p.data for p in self._parameters], learning_rate, weight_decay)
+
+    @contextmanager
+    def _training(self, seed: int) -> Iterator[None]:
+        with seeded(derive_seed(seed, self._steps), self._device), torch.enable_grad():
+            yield
+
+    def forward(self, x: Any) -> Tensor:
+        batch, self._logits = _dense(x).float(), []
+        for module, seed in zip(self._modules, self._seeds, strict=True):
+            with self._training(seed):
+                self._logits.append(module(batch))
+        self._steps += 1
+        return torch.stack([logits.detach() for logits in self._logits])
+
+    def descend(self, gradient: Tensor) -> None:
+        found = torch.autograd.grad(
+            self._logits, self._parameters, gradient.unbind(), materialize_grads=True
+        )
+        # The fused kernel reads a gradient in the memory order of its parameter.
+        pairs = zip(self._parameters, found, strict=True)
+        self._adam.step([torch.empty_like(parameter).copy_(one) for parameter, one in pairs])
+
+    def current(self) -> ModulePredictor:
+        return replace(self._blueprint, states=[dict(one.state_dict()) for one in self._modules])
+
+    def snapshot(self) -> ModulePredictor:
+        states = [{k: v.clone() for k, v in state.items()} for state in self.current().states]
+        return replace(self._blueprint, states=states)
 
 
 @stored("TorchAgent")

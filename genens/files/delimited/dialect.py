@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from genens.data.numerals import is_number
+from genens.data.cells import is_number
 from genens.errors import InputError
 from genens.limits import LINE_LENGTH
 

@@ -12,11 +12,10 @@ from genens.data.table import Table
 from genens.errors import InputError
 from genens.parallel.residents import Lost, Residents
 from genens.progress import track
-from genens.training.agents import AgentSnapshot, TrainingAgent
+from genens.training.agents import AgentSnapshot, TrainingAgent, Votes
 from genens.training.asynchronous.worker import AgentOnWorker, Report, Turn
 from genens.training.schedules import _NEVER_AGREED, Steps
 from genens.training.state import TrainingState
-from genens.training.votes import Votes
 
 # A stale target holds a network back, so turns are short. They grow by this share of its steps.
 _TURN_SHARE, _SHORTEST_TURN = 0.02, 5

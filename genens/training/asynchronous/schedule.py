@@ -9,8 +9,7 @@ from joblib import cpu_count
 
 from genens.data.problem import Problem
 from genens.errors import InputError
-from genens.parallel.cluster import connect
-from genens.parallel.local import local_cluster
+from genens.parallel.cluster import connect, local_cluster
 from genens.parallel.residents import Residents
 from genens.stored import stored
 from genens.training.asynchronous.coordinator import Coordinator

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from genens.agents.protocol import ConsensusTarget, Predictor
-from genens.consensus.vote import Vote
-from genens.data.folds import Folds
-from genens.data.problem import Problem, derive_seed
+from genens.consensus.base import Vote
+from genens.data.problem import Folds, Problem, derive_seed
 from genens.training.agents import TrainingAgent
 from genens.training.pacing import Plateau
 from genens.training.schedules import Steps

@@ -1,1 +1,0 @@
-"""Private agents of the default pool. Their fitted state is plain arrays."""

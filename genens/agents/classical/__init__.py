@@ -1,0 +1,1 @@
+"""Trees, kernels, graphs, linear models and Gaussian processes: agents that fit in one go."""

@@ -1,0 +1,93 @@
+"""Label spreading on a graph of nearest neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genens.agents.classical.base import AuxiliaryAgent, Shares, visible_targets
+from genens.agents.estimator import from_settings
+from genens.agents.protocol import Predictor
+from genens.data.neighbours import Neighbours
+from genens.data.problem import Problem, Replicas, draw_rows
+from genens.data.sparse_rows import SparseRows
+from genens.data.sparse_views import column_view, dense_view
+from genens.data.table import Table
+from genens.stored import stored
+
+_MOST_NODES = 3000
+_FLOOR = 1e-3
+
+
+@stored("graph-predictor")
+@dataclass(frozen=True, eq=False)
+class GraphPredictor:
+    """A row takes the mean of its neighbours' ``beliefs``: ``(nodes, replicas, outputs)``."""
+
+    view: Neighbours
+    beliefs: Tensor
+    shares: Shares
+
+    def log_proba(self, table: Table) -> Tensor:
+        mean = table.view(self.view).times(self.beliefs.flatten(1))
+        return self.shares.log_proba(mean.unflatten(1, self.beliefs.shape[1:]).transpose(0, 1))
+
+    def select(self, replicas: Sequence[int]) -> "GraphPredictor":
+        return replace(self, beliefs=self.beliefs[:, list(replicas)].double())
+
+
+@from_settings
+class Graph(AuxiliaryAgent):
+    """Spreads the labels along edges between near rows, labelled or not.
+
+    Parameters
+    ----------
+    n_neighbours : int
+    reach : float
+        The share of a node's belief that comes from its neighbours.
+    balance : float
+        Each class's labels are weighted by their number to the minus this power.
+    n_dimensions : int or None
+        Distances are between this many principal components, or in the columns' own units.
+    """
+
+    n_neighbours: int = 7
+    reach: float = 0.9
+    balance: float = 0.6
+    n_dimensions: int | None = 100
+
+    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        table, labeled = problem.table, problem.labeled_rows
+        others = np.setdiff1d(np.arange(len(table)), labeled, assume_unique=True)
+        labeled = draw_rows(labeled, _MOST_NODES, rng)
+        others = draw_rows(others, max(_MOST_NODES - len(labeled), _MOST_NODES // 2), rng)
+        base = (
+            dense_view(table, self.n_dimensions) if self.n_dimensions else column_view(table, False)
+        )
+        x = table.view(base)[np.concatenate([labeled, others])]
+        view = Neighbours.among(base, x, self.n_neighbours, rng)
+        # Where all rows are nodes in their own order, prediction will need the same neighbours.
+        in_order = len(x) == len(table) and (np.diff(np.concatenate([labeled, others])) > 0).all()
+        edges = (table.view(view) if in_order else view.nearest(x)).as_undirected_graph()
+
+        weight, targets, mean = visible_targets(problem, replicas, labeled)
+        sources = weight[..., None] * targets
+        mass = weight
+        if problem.n_labels == 1:
+            sources = sources / sources.sum(1, keepdim=True).clamp_min(1) ** self.balance
+            mass = sources.sum(2)
+        spread = self._spread(edges, torch.cat([sources, mass[..., None]], dim=2).transpose(0, 1))
+        mean = mean.transpose(0, 1).float()
+        # A node that no label reaches believes the mean.
+        beliefs = (spread[..., :-1] + 1e-12 * mean) / (spread[..., -1:] + 1e-12)
+        return GraphPredictor(view, beliefs + _FLOOR * mean, Shares(problem.n_labels))
+
+    def _spread(self, edges: SparseRows, sources: Tensor) -> Tensor:
+        start = sources.new_zeros((len(edges), sources[0].numel()), dtype=torch.float32)
+        start[: len(sources)] = sources.flatten(1)
+        spread = start
+        for _ in range(round(3 / (1 - self.reach))):
+            spread = edges.times(spread).mul_(self.reach).add_(start)
+        return spread.unflatten(1, sources.shape[1:])

@@ -1,0 +1,220 @@
+"""Extremely randomized trees: scikit-learn grows and walks them, and plain arrays keep them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, reduce
+from itertools import pairwise
+from operator import matmul
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import config_context
+from sklearn.tree import ExtraTreeRegressor
+from sklearn.tree._tree import NODE_DTYPE, Tree
+from torch import Tensor
+
+from genens.agents.classical.base import AuxiliaryAgent, Shares, visible_targets
+from genens.agents.estimator import from_settings
+from genens.agents.protocol import Predictor
+from genens.data.number_task import as_vote
+from genens.data.problem import Problem, Replicas, draw_rows
+from genens.data.sparse_views import dense_view
+from genens.data.table import CHUNK_ELEMENTS, Table, View, chunks
+from genens.errors import InputError
+from genens.stored import stored
+
+_MOST_ROWS = 5000
+# Trees split on this many random mixtures of the labels at most, which costs far less than all.
+_MOST_OUTPUTS = 16
+# A split tries this many columns at most, so that a very wide table costs no more.
+_MOST_CANDIDATES = 1000
+_FLOOR = 0.02
+
+
+@stored("forest")
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """The nodes of all trees in one list. A leaf leads to itself.
+
+    A row's outputs are ``members @ targets``, summed over the leaves that it reaches: each leaf
+    keeps shares of its training rows, which stays small however many labels there are.
+    """
+
+    roots: np.ndarray
+    columns: np.ndarray
+    thresholds: np.ndarray
+    children: np.ndarray
+    members: sparse.csr_array
+    targets: np.ndarray
+
+    @classmethod
+    def of(cls, trees: list[Tree], x: np.ndarray, targets: np.ndarray) -> "Forest":
+        """Keep the trees that were grown on the rows ``x``."""
+        sizes = np.array([tree.node_count for tree in trees])
+        roots, own = sizes.cumsum() - sizes, np.arange(sizes.sum())
+        columns, thresholds, left, right = (
+            np.concatenate([getattr(tree, name) for tree in trees])
+            for name in ("feature", "threshold", "children_left", "children_right")
+        )
+        children = np.where(left < 0, own, np.stack([left, right]) + np.repeat(roots, sizes)).T
+        leaves = (roots + np.stack([tree.apply(x) for tree in trees], axis=1)).ravel()
+        shares = 1 / np.bincount(leaves)[leaves]
+        members = sparse.csr_array(
+            (shares, (leaves, np.repeat(np.arange(len(x)), len(trees)))), (len(own), len(x))
+        )
+        indices = (part.astype(np.int32) for part in (roots, columns.clip(0), children.ravel()))
+        roots, columns, children = indices
+        return cls(roots, columns, thresholds, children, members, targets)
+
+    def outputs(self, x: np.ndarray) -> np.ndarray:
+        """Return the mean over the trees, for rows in float32."""
+        trees, (kinds, factors) = self._compiled, self._distinct_leaves
+        if trees[0].n_features > x.shape[1]:
+            raise InputError("The model is damaged: a tree reads a column that it does not have.")
+        outputs = np.empty((len(x), self.targets.shape[1]))
+        # Like rows take like branches, which the processor then foresees.
+        order = trees[0].apply(x).argsort()
+        for part in chunks(len(x), max(len(trees), x.shape[1])):
+            rows = x[order[part]]
+            reached = np.stack(
+                [own.take(tree.apply(rows)) for tree, own in zip(trees, kinds, strict=True)]
+            )
+            shares = np.full(reached.size, 1 / len(trees))
+            starts = np.arange(0, reached.size + 1, len(trees), dtype=np.int32)
+            shape = (len(rows), factors[0].shape[0])
+            leaves = sparse.csr_array((shares, reached.T.ravel(), starts), shape)
+            outputs[order[part]] = reduce(matmul, factors, leaves)
+        return outputs
+
+    @cached_property
+    def _compiled(self) -> list[Tree]:
+        own, children = np.arange(len(self.columns)), self.children.reshape(-1, 2).T
+        bounds = np.append(self.roots, len(own))
+        first, end = (np.repeat(side, np.diff(bounds)) for side in (bounds[:-1], bounds[1:]))
+        is_leaf = children[0] == own
+        # The compiled walk checks no index, and the arrays may come from a file.
+        leads_on = is_leaf | ((children > own) & (children < end)).all(0)
+        if not leads_on.all() or self.columns.min() < 0 or np.diff(bounds).min() < 1:
+            raise InputError("The model is damaged: a tree has a branch that leads to no leaf.")
+        nodes = np.zeros(len(own), NODE_DTYPE)
+        nodes["left_child"], nodes["right_child"] = np.where(is_leaf, -1, children - first)
+        nodes["feature"], nodes["threshold"] = self.columns, self.thresholds
+        nodes["missing_go_to_left"] = True
+        n_columns = int(self.columns.max()) + 1
+        return [_as_tree(nodes[start:stop], n_columns) for start, stop in pairwise(bounds)]
+
+    @cached_property
+    def _distinct_leaves(self) -> tuple[list[np.ndarray], list[Any]]:
+        """Each tree's nodes as rows of a product of matrices, which gives their outputs.
+
+        Most leaves hold one class. A table with a row for each distinct leaf stays in the cache.
+        """
+        mixture = np.random.default_rng(0).random(self.targets.shape[1])
+        kinds, distinct = pd.factorize(self.members @ (self.targets @ mixture))
+        examples = np.empty(len(distinct), dtype=np.int64)
+        examples[kinds] = np.arange(len(kinds))
+        factors = [self.members[examples], self.targets]
+        if len(distinct) * self.targets.shape[1] <= 4 * CHUNK_ELEMENTS:
+            factors = [factors[0] @ factors[1]]
+        return np.split(kinds.astype(np.int32), self.roots[1:]), factors
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the arrays, so it does not depend on scikit-learn's version."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def _as_tree(nodes: np.ndarray, n_columns: int) -> Tree:
+    tree, values = Tree(n_columns, np.ones(1, dtype=np.intp), 1), np.zeros((len(nodes), 1, 1))
+    tree.__setstate__({"max_depth": 0, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return tree
+
+
+@stored("trees-predictor")
+@dataclass(frozen=True, eq=False)
+class TreesPredictor:
+    """Each replica's forest, blended with the share ``floor`` of its labels' ``mean``."""
+
+    view: View
+    forests: list[Forest]
+    mean: Tensor
+    floor: float
+    shares: Shares
+
+    def log_proba(self, table: Table) -> Tensor:
+        x = np.ascontiguousarray(table.view(self.view).float().cpu().numpy())
+        outputs = [forest.outputs(x) for forest in self.forests]
+        return self.shares.log_proba(table.tensor(np.stack(outputs)).lerp(self.mean, self.floor))
+
+    def select(self, replicas: Sequence[int]) -> "TreesPredictor":
+        forests, mean = [self.forests[replica] for replica in replicas], self.mean[list(replicas)]
+        return TreesPredictor(self.view, forests, mean, self.floor, self.shares)
+
+
+@from_settings
+class Trees(AuxiliaryAgent):
+    """A fold, which serves only trust and the consensus, grows a third of ``n_trees``."""
+
+    n_trees: int = 90
+    max_features: Any = 1.0
+    leaf_size: int = 1
+    n_dimensions: int | None = None
+
+    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        rows, view = (
+            draw_rows(problem.labeled_rows, _MOST_ROWS, rng),
+            dense_view(problem.table, self.n_dimensions),
+        )
+        x = problem.table.view(view)[rows].float().cpu().numpy()
+        weight, targets, mean = visible_targets(problem, replicas, rows)
+        forests = []
+        for replica, own_rng in enumerate(rng.spawn(len(replicas))):
+            kept = np.flatnonzero(weight[replica].cpu().numpy())
+            own = targets[replica, kept].cpu().numpy()
+            n_trees = self.n_trees if replicas.visible[replica].all() else self.n_trees // 3
+            trees = self._grow(x[kept], own, n_trees, own_rng)
+            forests.append(Forest.of(trees, x[kept], own))
+        return TreesPredictor(view, forests, mean, _FLOOR, Shares(problem.n_labels))
+
+    def _grow(
+        self, x: np.ndarray, targets: np.ndarray, n_trees: int, rng: np.random.Generator
+    ) -> list[Any]:
+        # The trees share one generator: seeding one for each would take as long as growing it.
+        state = np.random.RandomState(rng.integers(2**31))
+        trees, candidates = [], self.max_features
+        if isinstance(candidates, float) and candidates * x.shape[1] > _MOST_CANDIDATES:
+            candidates = _MOST_CANDIDATES
+        with config_context(skip_parameter_validation=True):
+            for _ in range(n_trees):
+                y = targets
+                if y.shape[1] > _MOST_OUTPUTS:
+                    y = y @ rng.normal(size=(y.shape[1], _MOST_OUTPUTS))
+                tree = ExtraTreeRegressor(
+                    max_features=candidates,
+                    min_samples_leaf=self.leaf_size,
+                    random_state=state,
+                )
+                trees.append(tree.fit(x, y, check_input=False).tree_)
+        return trees
+
+
+@stored("moments")
+@dataclass(frozen=True)
+class Moments(Shares):
+    """Reads two outputs as the mean of a number, and of its square."""
+
+    def log_proba(self, outputs: Tensor) -> Tensor:
+        mean, square = outputs.unbind(-1)
+        return as_vote(mean, square - mean.square())
+
+
+class NumberTrees(Trees):
+    """The leaves keep the number and its square, and the splits heed only the number."""
+
+    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        trees = cast(TreesPredictor, super()._solve(problem, replicas, rng))
+        return replace(trees, floor=0.0, shares=Moments(1))
+
+    def _grow(self, x: np.ndarray, targets: np.ndarray, *others: Any) -> list[Any]:
+        return super()._grow(x, np.ascontiguousarray(targets[:, :1]), *others)

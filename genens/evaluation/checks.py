@@ -1,0 +1,346 @@
+"""The checks: do the labelled rows stand for the others, and are new rows like the training table?"""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genens.data.containers import as_rows
+from genens.data.groups import repeats_among_labeled
+from genens.data.problem import Problem
+from genens.data.schema import Schema
+from genens.evaluation.profile import (
+    LEAST_GAP,
+    ColumnProfile,
+    Contrast,
+    Difference,
+    Measure,
+    Profile,
+    Sample,
+    Tally,
+    as_draws,
+    percent,
+    sample,
+    sizes_of,
+)
+from genens.limits import FEWEST_GROUPS
+
+# The check, the column and the message.
+Finding = tuple[str, str, str]
+
+LEAK, GROUPS, UNLIKE = "leak", "groups", "unrepresentative"
+UNITS, UNSEEN, EMPTIED, DRIFT = "units", "unseen categories", "emptied", "drift"
+_GRAVEST_FIRST = (LEAK, GROUPS, UNLIKE, UNITS, UNSEEN, EMPTIED, DRIFT)
+# Nearly all unlabelled rows must lie outside the labelled groups.
+_OUTSIDE = 0.3
+# So many unlabelled rows are enough to pass over nearly every column.
+_GLANCE = 60
+# At most this share of random samples of labels gets a warning, however many columns there are.
+_FALSE_ALARMS_AT_FIT = 0.02
+# What is this many times as common among the labelled rows is as good as only there.
+_ONLY_THERE = 5
+# A column gives a label away if it leaves this share of the mistakes of a guess.
+_MISTAKES_LEFT, _FEWEST_MISTAKES = 0.25, 5
+_MOST_BINS = 50
+# About this share of files like the training table gets a warning from each check, at most.
+_FALSE_ALARMS = 0.01
+_LEAST_UNSEEN = 0.01
+_MOST_NAMED = 3
+# A change of unit multiplies by this much at least, and leaves less than half of an overlap.
+_LEAST_FACTOR, _UNITS_GAP = 1.5, 0.5
+# One number this many times beyond all of so many others needs no test.
+_FAR, _MANY = 10, 50
+
+
+class CheckWarning(UserWarning):
+    """The labelled rows failed a check, so the estimate may not hold. ``checks_`` has them all."""
+
+
+def quietly() -> "warnings.catch_warnings[None]":
+    """Return a context for a fit whose checks are shown otherwise, or whose labels genens chose."""
+    return warnings.catch_warnings(action="ignore", category=CheckWarning)
+
+
+def as_frame(findings: Iterable[Finding]) -> pd.DataFrame:
+    ordered = sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding[0]))
+    return pd.DataFrame(ordered, columns=["check", "column", "message"], dtype=str)
+
+
+def hidden_groups(
+    X: pd.DataFrame, schema: Schema, labeled: np.ndarray, others: np.ndarray, skipped: set[str]
+) -> list[Finding]:
+    """Report the column that looks most like a group, if any does.
+
+    Its values repeat, among labelled rows and among the others, but seldom between the two.
+    """
+    inside, found = X.iloc[labeled].to_numpy(object), []
+    glance = X.iloc[others[:: len(others) // _GLANCE + 1]].to_numpy(object)
+    for at, name in enumerate(schema.layout.input_names):
+        if name in skipped or not _may_be_group(inside[:, at], glance[:, at]):
+            continue
+        own, rest = (X.iloc[rows, at].dropna() for rows in (labeled, others))
+        if 2 * len(rest) > len(others) and repeats_among_labeled(own, rest, _OUTSIDE):
+            # A measurement of the group, such as a height, is as good a sign but a worse name.
+            is_measured = own.dtype.kind == "f" and bool((own % 1 != 0).any())
+            is_number = schema.columns[at].kind == "numeric"
+            found.append((is_measured, rest.isin(own).mean(), is_number, at, name, own.nunique()))
+    if not found:
+        return []
+    _, shared, _, _, name, n_values = min(found)
+    message = (
+        f"The column {name!r} looks like a group: the labelled rows share {n_values:,} of its "
+        f"values, which {shared:.0%} of the unlabelled rows have. If rows with one value belong "
+        "together, as a customer's do, name the column with --group, or pass it as groups= and "
+        "leave it out of X."
+    )
+    return [(GROUPS, name, message)]
+
+
+def _may_be_group(labeled: np.ndarray, others: np.ndarray) -> bool:
+    """Whether most labelled rows repeat a value, and a few other rows do not rule a group out."""
+    try:
+        codes = pd.factorize(np.concatenate([labeled, others]))[0] + 1
+    except TypeError:
+        # A column that is left out may hold anything, such as lists.
+        return False
+    counts = np.bincount(codes[: len(labeled)], minlength=codes.max() + 1)
+    counts[0] = 0
+    repeated, shared = counts[counts > 1], np.mean(counts[codes[len(labeled) :]] > 0)
+    enough = 2 * repeated.sum() >= len(labeled) and len(repeated) >= FEWEST_GROUPS
+    return bool(enough and shared < 2 * _OUTSIDE)
+
+
+def check_labelled_rows(
+    X: Any, schema: Schema, problem: Problem, prior: np.ndarray | None
+) -> list[Finding]:
+    """Compare the rows labelled at random, weighted to the shares ``prior``, with the others."""
+    has_label = problem.known.any(1).cpu().numpy()
+    labeled, others = (
+        sample(_one_of_each_unit(np.flatnonzero(mask), problem.units.of_row), schema)
+        for mask in (has_label & ~problem.selected, ~has_label)
+    )
+    if not len(labeled) or not len(others):
+        return []
+    found = _by_column(
+        Sample.of(schema, X, labeled, problem.table),
+        Sample.of(schema, X, others, problem.table),
+        problem.task.as_classes(problem.targets[labeled].cpu().numpy()),
+        prior,
+    )
+    if schema.is_sparse or problem.units.are_given:
+        return found
+    leaking = {column for check, column, _ in found if check == LEAK}
+    return hidden_groups(X, schema, labeled, others, leaking) + found
+
+
+def _one_of_each_unit(rows: np.ndarray, units: np.ndarray | None) -> np.ndarray:
+    """Rows of one group, and copies, are no independent draws, so one stands for them all."""
+    if units is None:
+        return rows
+    shuffled = np.random.default_rng(0).permutation(rows)
+    return shuffled[~pd.Index(units[shuffled]).duplicated()]
+
+
+def _by_column(
+    labeled: Sample, others: Sample, targets: np.ndarray, prior: np.ndarray | None
+) -> list[Finding]:
+    schema, weights = labeled.schema, np.ones(len(targets))
+    if prior is not None:
+        truth = targets[:, 0].argmax(1)
+        weights = as_draws(prior[truth] / np.bincount(truth)[truth])
+    measures = list(dict.fromkeys([*others.measures(), *labeled.measures()]))
+    level = _FALSE_ALARMS_AT_FIT / max(1, len(measures), labeled.table.n_columns)
+    found: dict[int, tuple[float, Finding]] = {}
+    for measure, own, usual in zip(
+        measures, labeled.values(measures), others.values(measures), strict=True
+    ):
+        difference = _in_filling(own, usual, weights, level)
+        difference = difference or Tally.of(usual, measure, schema).difference(own, level, weights)
+        if difference and difference.contrast.gap > found.get(measure.source, (0,))[0]:
+            finding = _finding(measure, schema, difference, own, targets)
+            found[measure.source] = difference.contrast.gap, finding
+    return [finding for _, finding in sorted(found.values(), key=lambda pair: -pair[0])]
+
+
+def _in_filling(
+    own: np.ndarray, usual: np.ndarray, weights: np.ndarray, level: float
+) -> Difference | None:
+    """Compare how often a column is filled."""
+    filled = Contrast(weights @ ~np.isnan(own), weights.sum(), (~np.isnan(usual)).sum(), len(usual))
+    for relation, contrast in {"is filled": filled, "is empty": filled.opposite()}.items():
+        matters = contrast.gap >= LEAST_GAP or (contrast is filled and _is_only_there(filled))
+        if matters and contrast.is_higher(level / 2):
+            return Difference(relation, np.nan, contrast)
+    return None
+
+
+def _is_only_there(contrast: Contrast) -> bool:
+    return contrast.share > _ONLY_THERE * contrast.usual
+
+
+def _finding(
+    measure: Measure, schema: Schema, difference: Difference, own: np.ndarray, targets: np.ndarray
+) -> Finding:
+    name = measure.name(schema)
+    fact = difference.describe(measure, schema, "the labelled rows", "the others")
+    if _is_only_there(difference.contrast):
+        if _gives_label_away(own, targets):
+            return (
+                LEAK,
+                name,
+                f"A column gives the label away, but only where there is one: {fact}.",
+            )
+        if difference.relation == "is filled":
+            return LEAK, name, f"A column may have been filled in with the label: {fact}."
+    return UNLIKE, name, f"The labelled rows are unlike the rest: {fact}."
+
+
+def _gives_label_away(values: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether the other rows with about its value tell nearly every row's class, or some label."""
+    bins = np.unique(values, return_inverse=True)[1]
+    if (n_bins := min(_MOST_BINS, len(values) // 4 + 1)) <= bins.max():
+        bins = np.where(np.isnan(values), n_bins, bins * n_bins // (bins.max() + 1))
+    counts = np.zeros((bins.max() + 1, *targets.shape[1:]))
+    np.add.at(counts, bins, targets)
+    # A row has no say on itself, so a class must lead its bin by two.
+    ranked = np.sort(np.pad(counts, ((0, 0), (0, 0), (1, 0))))
+    right = (ranked[..., -1] * (ranked[..., -1] > ranked[..., -2] + 1)).sum(0)
+    known = counts.sum((0, 2))
+    guessed_wrong = known - counts.sum(0).max(1)
+    tells = (guessed_wrong >= _FEWEST_MISTAKES) & (known - right <= _MISTAKES_LEFT * guessed_wrong)
+    return bool(tells.any())
+
+
+def check_new_rows(X: object, schema: Schema, profile: Profile) -> list[Finding]:
+    """Return at most one finding for each column: the first that explains its change."""
+    rows = as_rows(X, schema.typed)
+    new = Sample.of(schema, rows, sample(np.arange(rows.shape[0]), schema))
+    all_values = new.values([column.measure for column in profile.columns])
+    found: dict[int, Finding] = {}
+    for column, values in zip(profile.columns, all_values, strict=True):
+        if column.measure.source not in found:
+            own = _Comparison(profile, column, new, values)
+            if finding := own.emptied() or own.unseen() or own.units() or own.drift():
+                found[column.measure.source] = finding
+    return list(found.values())
+
+
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    """One measure's ``values`` in the ``new`` rows, beside its ``column`` of the profile."""
+
+    profile: Profile
+    column: ColumnProfile
+    new: Sample
+    values: np.ndarray
+
+    @property
+    def _name(self) -> str:
+        return self.column.measure.name(self.new.schema)
+
+    @property
+    def _level(self) -> float:
+        return _FALSE_ALARMS / len(self.profile.columns)
+
+    def _filled(self) -> Contrast:
+        count = int(np.count_nonzero(~np.isnan(self.values)))
+        return Contrast(count, len(self.values), self.column.values.total, self.profile.n_rows)
+
+    def _is_commoner(self, contrast: Contrast) -> bool:
+        # What no group of the training table had is news even in the rows of one group.
+        draw = self.profile.rows_per_draw if contrast.usual_count else 1
+        return contrast.gap >= LEAST_GAP and contrast.is_higher(self._level, draw)
+
+    def _fact(self, difference: Difference) -> str:
+        measure, schema = self.column.measure, self.new.schema
+        return difference.describe(measure, schema, "these rows", "the training table")
+
+    def emptied(self) -> Finding | None:
+        if not self._is_commoner(empty := self._filled().opposite()):
+            return None
+        return EMPTIED, self._name, f"The column {self._fact(Difference('is empty', 0, empty))}."
+
+    def unseen(self) -> Finding | None:
+        measure, tally = self.column.measure, self.column.values
+        if measure.kind != "category" or not (is_new := self.values == 0).any():
+            return None
+        # New values turn up about as often as those that were seen once (Good and Turing).
+        # Where only the commonest were kept, so do those that one row less would have dropped.
+        others, *kept = tally.counts
+        lucky = min(kept) + 1 if others else 1
+        expected = others + sum(count for count in kept if count <= lucky)
+        contrast = Contrast(is_new.sum(), len(is_new), expected, self.profile.n_rows)
+        least = LEAST_GAP if others else _LEAST_UNSEEN
+        if contrast.gap < least or not contrast.is_higher(_FALSE_ALARMS / 2):
+            return None
+        new = [word for word, _ in Counter(self.new.spelt(measure.source)[is_new]).most_common()]
+        categories = self.new.schema.columns[measure.source].categories
+        known = [categories[at] for at in np.argsort(tally.counts[1:], kind="stable")[::-1]]
+        message = (
+            f"The column {self._name!r} holds {_some(new)} in {percent(contrast.share)} of these "
+            f"rows, but the model knows {_some(known)}. It takes the new values for empty cells."
+        )
+        return UNSEEN, self._name, message
+
+    def units(self) -> Finding | None:
+        usual, sizes = self.column.sizes, sizes_of(self.values)
+        if usual is None or not usual.total or not len(sizes):
+            return None
+        now, before = float(np.median(sizes)), usual.median()
+        factor, draw = now / before, self.profile.rows_per_draw
+        if 1 / _LEAST_FACTOR < factor < _LEAST_FACTOR:
+            return None
+        # Among numbers of both signs, one near 0 is no surprise.
+        one_sign = self.column.values.marks[0] >= 0 or self.column.values.marks[-1] <= 0
+        is_far = now > _FAR * usual.marks[-1] or (one_sign and now < usual.marks[0] / _FAR)
+        if not (is_far and usual.total >= _MANY):
+            change = usual.difference(sizes, self._level, rows_per_draw=draw)
+            if change is None or (1 / _FAR < factor < _FAR and not self._is_undone(change, factor)):
+                return None
+        spell, schema = self.column.measure.spell, self.new.schema
+        message = (
+            f"The column {self._name!r} may be in another unit: its numbers are {_times(factor)} "
+            f"than in the training table, typically {spell(now, schema)} against "
+            f"{spell(before, schema)}."
+        )
+        return UNITS, self._name, message
+
+    def _is_undone(self, change: Difference, factor: float) -> bool:
+        """Tell another unit from a shift: the change is great, and one factor takes most away."""
+        scaled, draw = self.values / factor, self.profile.rows_per_draw
+        rest = self.column.values.difference(scaled, self._level, rows_per_draw=draw)
+        gap = change.contrast.gap
+        return gap >= _UNITS_GAP and (rest is None or rest.contrast.gap < _UNITS_GAP / 2)
+
+    def drift(self) -> Finding | None:
+        difference = None
+        if self._is_commoner(filled := self._filled()):
+            difference = Difference("is filled", 0, filled)
+        # New rows are nearly always later than the old, so that is no news.
+        elif self.column.measure.kind != "date":
+            tally, values = self.column.values, self.values
+            if self.column.measure.kind == "category" and (others := tally.counts[0]):
+                # The share of values that were not kept always grows; `unseen` allows for that.
+                tally = replace(tally, counts=(0, *tally.counts[1:]), total=tally.total - others)
+                values = values[values != 0]
+            difference = tally.difference(values, self._level, None, self.profile.rows_per_draw)
+        if difference is None:
+            return None
+        return DRIFT, self._name, f"The rows have changed: {self._fact(difference)}."
+
+
+def _some(words: list[str]) -> str:
+    named = ", ".join(repr(word[:40]) for word in words[:_MOST_NAMED])
+    return f"{named} and {len(words) - _MOST_NAMED:,} more" if words[_MOST_NAMED:] else named
+
+
+def _times(factor: float) -> str:
+    size = max(factor, 1 / factor)
+    power = np.log10(size)
+    # Medians of samples are rough, and a power of ten is much the likeliest large factor.
+    size = 10.0 ** round(power) if power > 0.9 and abs(power - round(power)) < 0.15 else size
+    return f"about {float(f'{size:.2g}'):,g} times {'larger' if factor > 1 else 'smaller'}"

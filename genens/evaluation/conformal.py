@@ -1,0 +1,157 @@
+"""Conformal prediction: sets of classes, intervals for a number, and how often those hold."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from genens.data.number_task import piled_bounds
+from genens.evaluation.acceptance import Sample, check_share
+from genens.evaluation.estimate import design_effect, wilson
+from genens.evaluation.evaluation import Evaluation
+from genens.limits import FEWEST_ROWS
+
+# That of the intervals which the commands write.
+COVERAGE = 0.9
+_THIRDS = ("lowest third", "middle third", "highest third")
+_FEWEST_IN_A_THIRD = 10
+
+
+def set_threshold(evaluation: Evaluation, coverage: float) -> float:
+    """Return the least probability of a class in a set; 0 if the labels cannot rule any out."""
+    evaluation.task.require_one_class(
+        "A set holds the one true class of a row, so it does not apply to a multi-label target. "
+        "Use accept, or your own threshold on each label's probability."
+    )
+    check_share("coverage", coverage)
+    sample = Sample.of(evaluation)
+    if not len(sample):
+        return 0.0
+    # An untested row stands for the classes without a label, which no set holds.
+    of_truth = (sample.proba * sample.truth).sum(1) * sample.tested
+    return max(0.0, -conformal_quantile(-of_truth, sample, coverage))
+
+
+def conformal_quantile(errors: np.ndarray, sample: Sample, coverage: float) -> float:
+    """Return the error that this share of new rows stays within; infinite if none is shown to."""
+    order = np.argsort(errors, kind="stable")
+    shares = sample.weights[order].cumsum() / sample.weights.sum()
+    covered = errors <= errors[order][np.searchsorted(shares[:-1], coverage)]
+    n_rows = sample.weights.sum() / design_effect(covered, sample.weights, sample.units)
+    # The new row counts as one more, which might be the worst.
+    enough = shares >= coverage * (1 + 1 / n_rows) - 1e-9
+    return float(errors[order][enough.argmax()]) if enough.any() else math.inf
+
+
+def fewest_labels(coverage: float) -> int:
+    return math.ceil(round(coverage / (1 - coverage), 6))
+
+
+def prediction_sets(evaluation: Evaluation, proba: np.ndarray, threshold: float) -> np.ndarray:
+    """Return ``(rows, classes)``. A set always holds the prediction, so none is empty."""
+    return (proba >= threshold) | (evaluation.decide(proba)[:, None] == evaluation.task.classes)
+
+
+def why_every_class(coverage: float) -> str:
+    fewest = fewest_labels(coverage)
+    return (
+        f"Every set holds every class: there are too few labels for a coverage of "
+        f"{100 * coverage:g}%. It takes at least {fewest:,} independent labelled rows drawn at "
+        "random, and more if some classes have only one."
+    )
+
+
+def interval_factor(evaluation: Evaluation, coverage: float) -> float:
+    """Return how many deviations an interval reaches; infinitely many if labels are too few."""
+    check_share("coverage", coverage)
+    sample = Sample.of(evaluation)
+    if not len(sample):
+        return math.inf
+    errors = np.abs(sample.truth[:, 0] - sample.proba[:, 0]) / sample.proba[:, 1]
+    return conformal_quantile(errors, sample, coverage)
+
+
+def prediction_intervals(
+    evaluation: Evaluation, predicted: np.ndarray, factor: float
+) -> np.ndarray:
+    """Turn predictions and deviations ``(rows, 2)`` into lower and upper ends."""
+    centre, (low, high) = predicted[:, :1], piled_bounds(Sample.of(evaluation).truth[:, 0])
+    ends = centre + factor * predicted[:, 1:] * [-1, 1]
+    if math.isinf(factor):
+        return ends
+    return ends.clip(np.minimum(low, centre), np.maximum(high, centre))
+
+
+def why_unbounded(coverage: float) -> str:
+    return (
+        f"The intervals have no ends: too few labels were held out for a coverage of "
+        f"{100 * coverage:g}%. It takes a schedule with folds, and at least "
+        f"{max(FEWEST_ROWS, fewest_labels(coverage)):,} independent labelled rows drawn at random."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """For each scored row: its ``true`` number, the ``predicted`` one, and the interval's ends."""
+
+    true: np.ndarray
+    predicted: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> Self | None:
+        if not len(sample := Sample.of(evaluation)):
+            return None
+        low, high = intervals(evaluation, sample.proba).T
+        return cls(sample.truth[:, 0], sample.proba[:, 0], low, high)
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.predicted - self.true
+
+    @property
+    def is_bounded(self) -> bool:
+        return not np.isnan(self.low).any()
+
+    @property
+    def covered(self) -> np.ndarray:
+        # The row that sets the intervals' width lies on an end, give or take rounding.
+        slack = 1e-9 * (self.high - self.low)
+        return (self.low - slack <= self.true) & (self.true <= self.high + slack)
+
+    def coverage(self) -> pd.DataFrame:
+        """Return for all rows, and for thirds of them, how often the interval held the number.
+
+        The columns are ``rows``, the median ``width``, and the share ``covered`` with its 90%
+        interval from ``low`` to ``high``. Only the thirds are a test: these rows set the widths.
+        """
+        widths, n_rows = self.high - self.low, len(self.true)
+        groups = {"All rows": np.arange(n_rows)}
+        for noun, values in (("Predictions", self.predicted), ("Widths", widths)):
+            if n_rows >= 3 * _FEWEST_IN_A_THIRD and np.ptp(values) > 1e-6 * widths.mean():
+                parts = np.array_split(np.argsort(values, kind="stable"), 3)
+                groups |= {f"{noun}, {name}": at for name, at in zip(_THIRDS, parts, strict=True)}
+        rows = [
+            (len(at), np.median(widths[at]), share, *wilson(share, len(at)))
+            for at in groups.values()
+            for share in [self.covered[at].mean()]
+        ]
+        return pd.DataFrame(rows, list(groups), ["rows", "width", "covered", "low", "high"])
+
+
+def intervals(evaluation: Evaluation, predicted: np.ndarray) -> np.ndarray:
+    """Return the ends ``(rows, 2)`` that the commands write: NaN if labels are too few for any."""
+    ends = prediction_intervals(evaluation, predicted, interval_factor(evaluation, COVERAGE))
+    return np.where(np.isfinite(ends).all(1, keepdims=True), ends, np.nan)
+
+
+def why_no_intervals(evaluation: Evaluation) -> str | None:
+    if np.isfinite(interval_factor(evaluation, COVERAGE)):
+        return None
+    return (
+        "The columns low and high are empty: an interval needs an AgreementRegressor with "
+        f"{FEWEST_ROWS} or more independent labelled rows, drawn at random."
+    )

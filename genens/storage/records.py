@@ -1,0 +1,198 @@
+"""A tree of objects as a flat list of records, and back.
+
+A record refers to an earlier one as ``{"ref": position}``, so an object that appears twice is
+stored once. JSON's own scalars stand for themselves.
+"""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from torch import Tensor
+
+import genens
+from genens.data.devices import resolve_device
+from genens.errors import InputError
+from genens.storage import user_code
+from genens.storage.container import Contents
+from genens.storage.user_code import OWN_PARTS, Code, check_named, part_state, rebuild_part
+from genens.storage.values import KINDS
+from genens.stored import CLASS_BY_NAME, NAME_BY_CLASS, is_saved, restore_state, saved_state, stored
+
+Device = str | torch.device | None
+
+
+# A pipeline's state is all in its steps, and these may be genens estimators, which skops refuses.
+stored("pipeline")(Pipeline)
+
+
+def encode(root: Any) -> Contents:
+    encoder = _Encoder()
+    reference = encoder.value(root, type(root).__name__)
+    document = {"root": reference, "records": encoder.records, "code": sorted(encoder.code_names)}
+    return Contents(document, encoder.tensors)
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.records: list[dict[str, Any]] = []
+        self.tensors: dict[str, Tensor] = {}
+        self.code_names: set[str] = set()
+        self._code: Code = {}
+        # Each object is kept alive here, so that no later one takes over its id.
+        self._seen: dict[int, tuple[Any, int | None]] = {}
+
+    def value(self, value: Any, where: str) -> Any:
+        """Return what stands for ``value``; ``where`` says how to find it, for errors."""
+        if _is_json_scalar(value):
+            return value
+        if id(value) not in self._seen:
+            self._seen[id(value)] = (value, None)
+            self.records.append(self._record(value, where))
+            self._seen[id(value)] = (value, len(self.records) - 1)
+        position = self._seen[id(value)][1]
+        if position is None:
+            raise InputError(f"Cannot save {where}: it contains itself.")
+        return {"ref": position}
+
+    def _record(self, value: Any, where: str) -> dict[str, Any]:
+        if type(value) in NAME_BY_CLASS:
+            return self._stored(value, where)
+        if isinstance(value, OWN_PARTS):
+            return self._own_part(value, where)
+        for kind in KINDS.values():
+            if kind.accepts(value):
+                parts = [self.value(part, where) for part in kind.split(value)]
+                return {"kind": kind.name, "parts": parts}
+        if isinstance(value, Tensor) and value.layout == torch.strided:
+            return self._tensor(value)
+        if _is_code(value):
+            return self._named_code(value)
+        if hasattr(value, "get_params"):
+            content, names = user_code.dump_estimator(value)
+            self.code_names.update(names)
+            return {"kind": "skops", "content": self.value(content, where)}
+        raise InputError(
+            f"Cannot save {where}: it holds a {type(value).__name__}. A saved model takes plain "
+            "values, dense arrays, scikit-learn estimators, and functions and classes by name."
+        )
+
+    def _stored(self, value: Any, where: str) -> dict[str, Any]:
+        if not isinstance(value, BaseEstimator):
+            names = [field.name for field in dataclasses.fields(value) if is_saved(field)]
+            arguments, attributes = {name: getattr(value, name) for name in names}, {}
+        else:
+            arguments, attributes = value.get_params(deep=False), saved_state(value)
+        return {
+            "kind": "stored",
+            "name": NAME_BY_CLASS[type(value)],
+            "arguments": self._fields(arguments, where),
+            "attributes": self._fields(attributes, where),
+        }
+
+    def _own_part(self, part: Any, where: str) -> dict[str, Any]:
+        return {
+            "kind": "own-part",
+            "class": self.value(type(part), where),
+            "attributes": self._fields(part_state(part), where),
+        }
+
+    def _fields(self, fields: dict[str, Any], where: str) -> dict[str, Any]:
+        return {name: self.value(part, f"{where}.{name}") for name, part in fields.items()}
+
+    def _tensor(self, tensor: Tensor) -> dict[str, Any]:
+        name = str(len(self.tensors))
+        # safetensors refuses views, and tensors that share memory.
+        self.tensors[name] = tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        return {"kind": "tensor", "name": name}
+
+    def _named_code(self, code: Any) -> dict[str, Any]:
+        name = code.__name__
+        check_named(name)
+        if self._code.setdefault(name, code) is not code:
+            raise InputError(f"Cannot save two functions or classes named {name}. Rename one.")
+        self.code_names.add(name)
+        return {"kind": "code", "name": name}
+
+
+def _is_json_scalar(value: Any) -> bool:
+    if type(value) is float:
+        return math.isfinite(value)
+    return value is None or type(value) in (bool, int, str)
+
+
+def _is_code(value: Any) -> bool:
+    # A bound method is not: its name alone would lose the object.
+    return not inspect.ismethod(value) and (
+        inspect.isclass(value) or inspect.isroutine(value) or isinstance(value, np.ufunc)
+    )
+
+
+def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: Device) -> Any:
+    if device is not None:
+        resolve_device(device)
+    code = user_code.by_name(functions, needed=contents.document["code"])
+    _import_classes(
+        {one["name"] for one in contents.document["records"] if one["kind"] == "stored"}
+    )
+    built: list[Any] = []
+
+    def value(encoded: Any) -> Any:
+        return built[encoded["ref"]] if isinstance(encoded, dict) else encoded
+
+    def fields(encoded: dict[str, Any]) -> dict[str, Any]:
+        return {name: value(part) for name, part in encoded.items()}
+
+    for record in contents.document["records"]:
+        match record["kind"]:
+            case "stored":
+                arguments, attributes = fields(record["arguments"]), fields(record["attributes"])
+                built.append(_build(_stored_class(record["name"]), arguments, attributes, device))
+            case "own-part":
+                built.append(rebuild_part(value(record["class"]), fields(record["attributes"])))
+            case "tensor":
+                built.append(contents.tensors[record["name"]])
+            case "code":
+                built.append(code[record["name"]])
+            case "skops":
+                built.append(user_code.load_estimator(value(record["content"]), code))
+            case kind:
+                built.append(KINDS[kind].build(*map(value, record["parts"])))
+    return value(contents.document["root"])
+
+
+def _import_classes(names: set[str]) -> None:
+    """Import no more than it takes to register these stored classes."""
+    # An estimator is stored under its public name, and its module nearly always brings the rest.
+    for exported in sorted(genens.__all__, key=lambda name: name not in names):
+        if names <= CLASS_BY_NAME.keys():
+            return
+        getattr(genens, exported)
+
+
+def _stored_class(name: str) -> Any:
+    if name not in CLASS_BY_NAME:
+        raise InputError(f"This model holds a {name!r}, which this release lacks. Upgrade genens.")
+    return CLASS_BY_NAME[name]
+
+
+def _build(cls: Any, arguments: dict[str, Any], attributes: dict[str, Any], device: Device) -> Any:
+    built = cls(**arguments)
+    if isinstance(built, BaseEstimator):
+        for name in attributes:
+            if name.startswith("__") or callable(getattr(cls, name, None)):
+                raise ValueError(f"it would replace {cls.__name__}.{name}")
+        restore_state(built, attributes)
+        if "device" in vars(built):
+            try:
+                built.device = device or built.device
+                resolve_device(built.device)
+            except InputError:
+                built.device = "cpu"
+    return built
