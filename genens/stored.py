@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import Field
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 T = TypeVar("T", bound=type)
 
@@ -31,31 +31,6 @@ def is_saved(field: Field[Any]) -> bool:
 
 
 def saved_state(estimator: Any) -> dict[str, Any]:
-    """Return what an estimator saves besides its parameters, by its key in the file.
-
-    A public attribute is saved under its own name, and a private one under the key that the class
-    declares in ``_saved_as``. A dataclass in place of a key spreads its fields over the keys of
-    its own ``saved_as``.
-    """
-    parameters, declared = estimator.get_params(deep=False), getattr(estimator, "_saved_as", {})
-    state: dict[str, Any] = {}
-    for name, value in vars(estimator).items():
-        key = declared.get(name)
-        if isinstance(key, type):
-            state |= {own: getattr(value, field) for field, own in value.saved_as.items()}
-        elif key or not (name.startswith("_") or name in parameters):
-            state[key or name] = value
-    return state
-
-
-def restore_state(estimator: Any, state: dict[str, Any]) -> None:
-    """Undo ``saved_state``. What an older file lacks keeps its default."""
-    attributes = {key: value for key, value in state.items() if not key.startswith("_")}
-    for name, key in getattr(estimator, "_saved_as", {}).items():
-        if key in state:
-            attributes[name] = state[key]
-        elif isinstance(key, type):
-            keys = cast(Any, key).saved_as
-            if fields := {field: state[own] for field, own in keys.items() if own in state}:
-                attributes[name] = key(**fields)
-    vars(estimator).update(attributes)
+    """Return what an estimator saves besides its parameters: its other public attributes."""
+    parameters, state = estimator.get_params(deep=False), vars(estimator).items()
+    return {name: value for name, value in state if name[0] != "_" and name not in parameters}

@@ -13,14 +13,6 @@ from experiments.benchmarks.protocol import (
 )
 from experiments.benchmarks.results_page import markdown, ratios, write_page
 from genens import AgreementEnsemble, Rounds
-from genens.agents.start import kind_of
-from genens.ensembles.pool import default_specs
-
-
-class WithoutGenerative(AgreementEnsemble):
-    def _specs(self, problem):
-        members = default_specs(problem, self.preset)
-        return [member for member in members if kind_of(member.agent) != "generative"]
 
 
 def run(name, seed):
@@ -29,7 +21,7 @@ def run(name, seed):
     models = {
         "default": AgreementEnsemble(),
         "no agreement": AgreementEnsemble(agreement_weight=0),
-        "no generative agents": WithoutGenerative(),
+        "no generative agents": AgreementEnsemble(without=["generative"]),
         "equal trust": AgreementEnsemble(
             consensus="vote", schedule=Rounds(folds=0, calibrate=False)
         ),

@@ -23,10 +23,9 @@ from experiments.benchmarks.protocol import LABELS, ROWS, data_file, encode
 from experiments.benchmarks.results_page import markdown, write_page
 from genens import AgreementEnsemble
 from genens.datasets import Dataset
-from genens.ensembles.judged import evaluation_of
 from genens.report import answer_sections
-from genens.report.fit_answers import numbered_suspects, summarise_answers
 from genens.report.fit_page import Fit
+from genens.report.fit_summary import numbered_suspects, summarise_answers
 from genens.report.fit_targets import ClassWords
 from genens.report.page import svg
 
@@ -103,7 +102,7 @@ def answers(model: Timed, X: pd.DataFrame, truth: np.ndarray, labels: np.ndarray
 
 def seconds_of_answers(model: Timed, X: pd.DataFrame, y: pd.Series) -> float:
     """Time all that the fit command does for the answers, with their sections of the report."""
-    proba, evaluation = model.predict_proba(X), evaluation_of(model)
+    proba, evaluation = model.predict_proba(X), model.evaluation_
     # A report's first figure loads the fonts, with or without these sections.
     svg(lambda ax: ax.plot([0, 1]), 1, 1)
     start = time.process_time()

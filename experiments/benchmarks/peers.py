@@ -62,7 +62,7 @@ class Meter:
         return patch.object(module, "as_log_votes", counted)
 
     def delivering(self):
-        target_on = TrainingState._target_on
+        target_on = TrainingState.target_on
 
         def counted(state, batch, agent, weight):
             if (target := target_on(state, batch, agent, weight)) is not None:

@@ -36,7 +36,7 @@ def measure(name: str, labels: int, seed: int) -> dict[str, float]:
         alone, (apart, problem) = AgreementRegressor(random_state=seed), before[0]
         predictions |= {
             "no unlabelled rows": alone.fit(X[:labels], y[:labels]).predict(X),
-            "no agreement": problem.task.probabilities(apart.log_proba(problem.table)[0])[:, 0],
+            "no agreement": problem.task.probabilities(apart.predict_raw(problem.table)[0])[:, 0],
             **{vote: model.agents_[vote].predict(X) for vote in ("mlp", "mlp+agreement")},
         }
         if name in table_names()[::3]:

@@ -1,6 +1,6 @@
-"""The scikit-learn face that all genens estimators share."""
+"""The base of all genens estimators: it encodes the input once, fits, and predicts."""
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
 from genens.agents.protocol import Agent, Learner, Predictor
 from genens.data.containers import as_rows
@@ -19,14 +20,16 @@ from genens.data.dates import DateEncoder
 from genens.data.devices import CPU, full_precision, move, resolve_device
 from genens.data.given import reads_given
 from genens.data.groups import fingerprints, match
+from genens.data.number_task import Number, read_numbers
 from genens.data.parts import row_name
 from genens.data.problem import Problem, Replicas, resolve_seed
 from genens.data.schema import Schema, named_inputs
 from genens.data.table import Table, chunks
-from genens.data.tasks import Task
+from genens.data.tasks import Task, classification_task
 from genens.errors import InputError
-from genens.evaluation.checks import Finding, as_frame, check_labelled_rows, check_new_rows
-from genens.evaluation.profile import Profile, sample_of
+from genens.evaluation.checks import as_frame, check_new_rows
+from genens.evaluation.evaluation import Evaluation
+from genens.evaluation.profile import sample_of
 from genens.parallel.threads import in_threads
 from genens.progress import track
 
@@ -46,7 +49,12 @@ def from_settings(cls: T) -> T:
 
 @from_settings
 class Estimator(BaseEstimator, ABC):
-    """The base of all estimators, whatever their task: it encodes the input once, and fits."""
+    """The base of all estimators. A subclass adds scikit-learn's mixin for its task.
+
+    A fit sets ``schema_``, which encodes rows; ``predictor_``, which predicts the encoded rows; and
+    ``evaluation_``, which holds what is known about the fit. An agent implements ``start_learner``,
+    and an ensemble ``fit_problem``.
+    """
 
     _: KW_ONLY
     random_state: Any = None
@@ -56,45 +64,35 @@ class Estimator(BaseEstimator, ABC):
 
     # With scikit-learn's metadata routing, fit gets the groups unasked, as GroupKFold does.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    # A model of version 0.1 has neither. Annotations would make them settings.
-    _findings = cast("tuple[Finding, ...]", ())
-    _profile = cast("Profile | None", None)
-    _kind: ClassVar[str] = "discriminative"
-    _saved_as: ClassVar[dict[str, Any]] = {
-        "_schema": "_schema",
-        "_task": "_codec",
-        "_seed": "_seed",
-        "_predictor": "_predictor",
-        "_labeled_rows": "_labeled_rows",
-        "_labeled_fingerprints": "_labeled_fingerprints",
-        "_findings": "_findings",
-        "_profile": "_profile",
-    }
+    # What `fit_table` remembers of the training file. An annotation would make it a setting.
+    origin_ = cast(Any, None)
+    agent_kind: ClassVar[str] = "discriminative"
+    # Whether it can move toward the consensus, and under a negative weight away from it.
+    can_agree: ClassVar[bool] = True
+    can_disagree: ClassVar[bool] = False
+    takes_sparse: ClassVar[bool] = False
+    # Whether it judges its agents on folds, and so has an estimate and the answers that follow.
+    has_folds: ClassVar[bool] = False
 
-    @abstractmethod
-    def _read_task(self, y: Any) -> Task: ...
-
-    @abstractmethod
-    def _transduce(self, problem: Problem) -> np.ndarray: ...
-
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
+    def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         """Train, set the estimator's own fitted attributes, and return one replica.
 
         An ``Agent`` inherits this: on its own, it is an ensemble's member with a single replica.
         """
-        learner = cast(Agent, self)._learner(problem, Replicas.single(problem.table), seed)
+        learner = cast(Agent, self).start_learner(problem, Replicas.single(problem.table), seed)
         learner.fit(None)
-        self._keep(learner, problem)
-        return learner.predictor().select([0])
+        self.as_member(predictor := learner.predictor().select([0]))
+        self.keep_learned(learner, problem)
+        return predictor
 
-    def _keep(self, learner: Learner, problem: Problem) -> None:
+    def keep_learned(self, learner: Learner, problem: Problem) -> None:
         """Set the fitted attributes that the predictor does not hold."""
         self.n_iter_ = learner.n_iter
 
-    def _as_member(self, predictor: Any) -> None:
-        """Set the fitted attributes that follow from a predictor which an ensemble trained."""
+    def as_member(self, predictor: Any) -> None:
+        """Set the fitted attributes that need only the predictor, which an ensemble may train."""
 
-    def _can_mask(self, table: Table) -> bool:
+    def can_mask(self, table: Table) -> bool:
         """Whether the learner honours ``Replicas.columns``; if not, replicas train one by one."""
         return False
 
@@ -115,52 +113,126 @@ class Estimator(BaseEstimator, ABC):
         -------
         self
         """
-        return self._read_and_fit(X, y, groups=groups)
+        return self.fit_sample(X, y, groups=groups)
 
     # Some agents need gradients, whatever mode the caller is in.
     @torch.inference_mode(False)
     @torch.enable_grad()
     @full_precision()
-    def _read_and_fit(self, X: Any, y: Any, **sampling: Any) -> Self:
+    def fit_sample(self, X: Any, y: Any, **sampling: Any) -> Self:
+        """Fit, where ``sampling`` says how the labels were drawn: ``groups`` and ``selected``."""
         earlier = dict(vars(self))
         try:
-            problem = self._read(X, y, sampling)
-            self._seed = resolve_seed(self.random_state)
-            self._predictor = self._fit(problem, self._seed)
-            self._check_input(as_rows(X), problem)
-            self._labeled_rows = problem.labeled_rows
-            self._labeled_fingerprints = fingerprints(problem.table.take(problem.labeled_rows))
+            self.__dict__.pop("origin_", None)
+            problem = self.read_problem(X, y, **sampling)
+            self.evaluation_ = Evaluation(problem.task, resolve_seed(self.random_state))
+            self.predictor_ = self.fit_problem(problem, self.evaluation_.seed)
+            self.evaluation_ = self.evaluation_.checked(as_rows(X), self.schema_, problem)
             if problem.table.device != CPU:
                 # Fitted state lives on the CPU, so that it pickles and opens anywhere.
                 self.__dict__.update(move(vars(self), CPU))
             self.transduction_ = self._transduce(problem)
+            """Each training row's label where it has one, and otherwise the prediction."""
         except BaseException:
             # A failed fit leaves the earlier model whole.
             self.__dict__ = earlier
             raise
         return self
 
-    def _read(self, X: Any, y: Any, sampling: dict[str, Any]) -> Problem:
-        device = resolve_device(self.device)
-        self._schema, table = self._encode(Schema.fit(X, kinds_given(self)), X, device)
+    def read_problem(self, X: Any, y: Any, **sampling: Any) -> Problem:
+        """Set ``schema_``, and return the encoded rows with their targets."""
+        device, marker = resolve_device(self.device), self.unlabeled_marker
+        self.schema_, table = self.narrow_schema(Schema.fit(X, kinds_given(self)), X, device)
         if reads_given(self):
-            self._schema, table = self._schema.with_given(table, X)
-        self._task = self._read_task(y)
-        return Problem.read(table, self._task, y, self.unlabeled_marker, **sampling)
+            self.schema_, table = self.schema_.with_given(table, X)
+        task = Number.read(y, marker) if is_regressor(self) else classification_task(y, marker)
+        return Problem.read(table, task, y, marker, **sampling)
 
-    def _encode(self, schema: Schema, X: Any, device: torch.device) -> tuple[Schema, Table]:
+    def narrow_schema(self, schema: Schema, X: Any, device: torch.device) -> tuple[Schema, Table]:
         """Return the schema of the columns that this estimator reads, and its table."""
         schema = schema.using(named_inputs(kinds_given(self), schema.layout))
         return schema.flattened(schema.encode(X, device))
 
-    def _check_input(self, X: Any, problem: Problem) -> None:
-        """After training, check the labelled rows, and keep what checking new rows needs."""
-        found = check_labelled_rows(X, self._schema, problem, self._true_shares())
-        self._findings, self._profile = tuple(found), Profile.of(X, self._schema, problem)
+    def _transduce(self, problem: Problem) -> np.ndarray:
+        task, rows = problem.task, problem.unlabeled_rows
+        if isinstance(task, Number):
+            numbers = task.truth(problem.targets, problem.known)[:, 0]
+            if len(rows):
+                numbers[rows] = task.decide(self.predict_encoded(problem.table, rows))
+            return numbers
+        scores = task.probabilities(problem.targets)
+        if len(rows):
+            proba, scores = self.predict_encoded(problem.table, rows), scores.astype(np.float64)
+            # Only a tempered consensus is as sure as it is right.
+            if getattr(self.predictor_, "is_tempered", False):
+                self.evaluation_ = self.evaluation_.with_unlabeled(problem, proba)
+            predicted = self.evaluation_.weights.decision_scores(proba)
+            scores[rows] = np.where(problem.known[rows].cpu().numpy(), scores[rows], predicted)
+        return task.decide(scores)
 
-    def _true_shares(self) -> np.ndarray | None:
-        """Return the shares of the classes, if the labels were not drawn in them."""
-        return None
+    @available_if(is_classifier)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class, or of each label.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes) or (rows, labels)
+            In the order of ``classes_``, or of ``target_names_`` if multi-label.
+        """
+        return self.predict_encoded(self.encode(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class, its labels, or its expected number.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, labels)
+            Classes are values from ``classes_``, and the labels of a multi-label target 0 and 1.
+        """
+        outputs = self.predict_encoded(self.encode(X))
+        return self.evaluation_.decide(outputs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the rows with a known target; for a number, R².
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+        y : array of shape (rows,) or (rows, labels)
+            Unknown targets are skipped. A multi-label row is right when all its known cells are.
+        sample_weight : array of shape (rows,) or None
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            1 at best. R², the share of the variance that is explained, is 0 for the mean.
+        """
+        table, task, marker = self.encode(X), self.task_, self.unlabeled_marker
+        problem = Problem.read(table, task, y, marker)
+        known = problem.known.cpu().numpy()
+        if not (scored := known.any(axis=1)).any():
+            raise InputError("No row has a label to score against.")
+        if sample_weight is not None and np.shape(sample_weight) != scored.shape:
+            raise InputError(f"sample_weight needs one number for each of the {len(table)} rows.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
+        predicted = self.evaluation_.decide(self.predict_encoded(table))
+        if isinstance(task, Number):
+            truth = read_numbers(y, marker)[scored]
+            return float(r2_score(truth, predicted[scored], sample_weight=weights))
+        hits = (task.encode(predicted, None)[0] * problem.targets.cpu()).any(-1).numpy()
+        return float(np.average((hits | ~known).all(axis=1)[scored], weights=weights))
 
     def check(self, X: Any) -> pd.DataFrame:
         """Compare new rows with the training table.
@@ -177,43 +249,44 @@ class Estimator(BaseEstimator, ABC):
             are "units", "unseen categories", "emptied" and "drift".
         """
         check_is_fitted(self)
-        if self._profile is None:
+        if (profile := self.evaluation_.profile) is None:
             raise InputError(
-                "This model was saved by an older version, which kept no profile of the training "
-                "table. It still predicts, but must be refitted to check new rows."
+                "This model holds no profile of its training table, as those of older versions do "
+                "not. It still predicts, but must be refitted to check new rows."
             )
-        return as_frame(check_new_rows(X, self._schema, self._profile))
+        return as_frame(check_new_rows(X, self.schema_, profile))
 
     @property
     def checks_(self) -> pd.DataFrame:
         """The ``check``, ``column`` and ``message`` of each problem with the labelled rows.
 
-        The checks are "leak", "groups" and "unrepresentative". A model of version 0.1 has no rows.
+        The checks are "leak", "groups" and "unrepresentative".
         """
         check_is_fitted(self)
-        return as_frame(self._findings)
+        return as_frame(self.evaluation_.findings)
 
-    def _check_nesting(self) -> None:
+    def check_nesting(self) -> None:
         """Refuse settings that would change their meaning on another ensemble's encoded rows."""
 
-    def _table(self, X: Any) -> Table:
+    def encode(self, X: Any) -> Table:
+        """Return new rows as the table that ``predictor_`` reads."""
         check_is_fitted(self)
-        return self._schema.encode(X, resolve_device(self.device), type(self).__name__)
+        return self.schema_.encode(X, resolve_device(self.device), type(self).__name__)
 
-    def _in_chunks(
+    def in_chunks(
         self,
         compute: Callable[[Any, Table], np.ndarray],
         table: Table,
         rows: np.ndarray | None = None,
     ) -> np.ndarray:
         """Apply ``compute(predictor, part)`` to parts of the table, and join the rows."""
-        predictor = self._predictor if table.device == CPU else move(self._predictor, table.device)
+        predictor = self.predictor_ if table.device == CPU else move(self.predictor_, table.device)
         n_rows = len(table) if rows is None else len(rows)
         dense_width = 0 if table.is_sparse else table.layout.width
         width = max(
-            _TEXT_WIDTH if "texts" in table.blocks else 256, dense_width, self._numbers_per_row()
+            _TEXT_WIDTH if "texts" in table.blocks else 256, dense_width, self.numbers_per_row()
         )
-        n_threads = torch.get_num_threads() if self._predicts_in_threads(table) else 1
+        n_threads = torch.get_num_threads() if self.predicts_in_threads(table) else 1
         size = max(_FEWEST_ROWS_A_THREAD, -(-n_rows // n_threads))
         parts = chunks(n_rows, width, min(_PREDICT_ELEMENTS, size * width))
 
@@ -231,51 +304,54 @@ class Estimator(BaseEstimator, ABC):
                 results[part] = result
         return results
 
-    def _predicts_in_threads(self, table: Table) -> bool:
+    def predicts_in_threads(self, table: Table) -> bool:
         """Whether parts of the rows may be predicted at once. A user's code may not allow it."""
         return False
 
-    def _decide(self, proba: np.ndarray) -> np.ndarray:
-        return self._task.decide(self._decision_scores(proba))
+    def predict_encoded(self, table: Table, rows: np.ndarray | None = None) -> np.ndarray:
+        """Return the probabilities; for a number, each prediction and its standard deviation."""
 
-    def _decision_scores(self, proba: np.ndarray) -> np.ndarray:
-        """Return what a decision maximizes."""
-        return proba
-
-    def _proba(self, table: Table, rows: np.ndarray | None = None) -> np.ndarray:
         def compute(predictor: Predictor, part: Table) -> np.ndarray:
-            return self._reported(self._task.from_log(predictor.log_proba(part)[0]))
+            return self.evaluation_.reported(self.task_.from_raw(predictor.predict_raw(part)[0]))
 
-        return self._in_chunks(compute, table, rows)
+        return self.in_chunks(compute, table, rows)
 
-    def _reported(self, proba: Tensor) -> np.ndarray:
-        """Turn the predictor's ``(rows, labels, classes)`` into the task's columns."""
-        return self._task.probabilities(proba)
+    @property
+    def task_(self) -> Task:
+        return self.evaluation_.task
 
-    def _numbers_per_row(self) -> int:
-        return len(self._task.names) * len(self._task.classes)
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes in sorted order; for multi-label targets, the positions of the labels."""
+        if is_regressor(self):
+            raise AttributeError("A regressor has no classes.")
+        return self.task_.classes_
+
+    def numbers_per_row(self) -> int:
+        """How many numbers predicting one row holds at once, which sets the size of a part."""
+        return len(self.task_.names) * len(self.task_.classes)
 
     @property
     def target_names_(self) -> tuple[str, ...]:
         """The name of the target, or of each label."""
-        return self._task.names
+        return self.task_.names
 
     @property
     def columns_(self) -> pd.DataFrame:
         """Each dense column's ``kind``, and a ``note`` on what was done with it."""
-        return self._schema.describe()
+        return self.schema_.describe()
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns in ``fit``, used or not."""
-        return self._schema.n_columns
+        return self.schema_.n_columns
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The names of the columns in ``fit``, if they had any."""
-        if not self._schema.names:
+        if not self.schema_.names:
             raise AttributeError("This estimator was fitted on columns without names.")
-        return np.array(self._schema.names, dtype=object)
+        return np.array(self.schema_.names, dtype=object)
 
     @feature_names_in_.setter
     def feature_names_in_(self, names: None) -> None:
@@ -284,33 +360,30 @@ class Estimator(BaseEstimator, ABC):
             raise AttributeError("The names of the columns are those of fit.")
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_predictor")
+        return hasattr(self, "predictor_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan, tags.input_tags.sparse = True, self.takes_sparse
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_label = True
         return tags
-
-
-def can_check(model: Estimator) -> bool:
-    """Return whether the model has the profile that ``check`` needs."""
-    return model._profile is not None
 
 
 def rows_to_check(model: Estimator, n_rows: int) -> np.ndarray:
     """Return the rows that ``check`` would look at among so many."""
-    return sample_of(n_rows, model._schema)
+    return sample_of(n_rows, model.schema_)
 
 
 def dates_without_order(model: Estimator) -> list[str]:
     """Return the columns of dates whose order of day and month the fit did not settle."""
-    encoders = {column.name: column.encoder for column in model._schema.columns}
+    encoders = {column.name: column.encoder for column in model.schema_.columns}
     dates = {name: own for name, own in encoders.items() if isinstance(own, DateEncoder)}
     return [name for name, own in dates.items() if own.origin is not None and own.order is None]
 
 
 def categories_of(model: Estimator) -> dict[str, tuple[str, ...]]:
-    return {column.name: column.categories for column in model._schema.columns}
+    return {column.name: column.categories for column in model.schema_.columns}
 
 
 def kinds_given(estimator: Any) -> list[Any]:
@@ -324,22 +397,14 @@ def reading_of(estimator: Any) -> dict[str, Any]:
     given = [kinds for kinds in kinds_given(estimator) if isinstance(kinds, dict)]
     return {
         "kinds": {key: kind for kinds in given for key, kind in kinds.items()},
-        "typed": not hasattr(estimator, "_schema") or estimator._schema.typed,
+        "typed": not hasattr(estimator, "schema_") or estimator.schema_.typed,
     }
 
 
 def match_labeled(model: Estimator, X: Any) -> np.ndarray:
     """Return for each row the position of the labelled training row that it equals, or -1."""
-    return match(fingerprints(model._table(X)), model._labeled_fingerprints, model._labeled_rows)
-
-
-def scored_weights(scored: np.ndarray, sample_weight: Any) -> np.ndarray | None:
-    """Return the weights of the rows that ``score`` can use, which the mask ``scored`` marks."""
-    if not scored.any():
-        raise InputError("No row has a label to score against.")
-    if sample_weight is not None and np.shape(sample_weight) != scored.shape:
-        raise InputError(f"sample_weight needs one number for each of the {len(scored)} rows.")
-    return None if sample_weight is None else np.asarray(sample_weight)[scored]
+    prints, found = fingerprints(model.encode(X)), cast(Any, model.evaluation_)
+    return match(prints, found.labeled_fingerprints, found.labeled_rows)
 
 
 def _refuse_overflow(result: np.ndarray, rows: np.ndarray) -> None:

@@ -36,7 +36,7 @@ class FixedPredictor:
     n_replicas: int
     floor: float
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         X = given_input(table.view(GivenColumns()))
         try:
             return self._vote(X, table).repeat(self.n_replicas, 1, 1, 1)
@@ -69,7 +69,7 @@ class FixedLearner:
             check_is_fitted(self._predictor.model)
         except NotFittedError:
             raise AgentError("A FrozenEstimator needs a model that is fitted already.") from None
-        self._predictor.log_proba(self._first_row)
+        self._predictor.predict_raw(self._first_row)
 
     def predictor(self) -> FixedPredictor:
         return self._predictor

@@ -59,12 +59,18 @@ def scaling(view: Any, layout: Layout) -> Tables:
 class InspectableAgent(Estimator):
     """An agent that shows its parameters, and how its fit went."""
 
-    _saved_as = Estimator._saved_as | {"_loss_curve": "_loss_curve"}
-    _loss_curve: Any = ()
+    loss_curve_: np.ndarray
+    """The loss per row at each iteration or step of the fit; lower is better.
 
-    def _keep(self, learner: Any, problem: Problem) -> None:
-        super()._keep(learner, problem)
-        self._loss_curve = np.array(getattr(learner, "loss_curve", list)(), dtype=np.float64)
+    Empty where none was kept: after NUTS, and for an ensemble's member.
+    """
+
+    def as_member(self, predictor: Any) -> None:
+        self.loss_curve_ = np.empty(0)
+
+    def keep_learned(self, learner: Any, problem: Problem) -> None:
+        super().keep_learned(learner, problem)
+        self.loss_curve_ = np.array(getattr(learner, "loss_curve", list)(), dtype=np.float64)
 
     @abstractmethod
     def _tables(self, predictor: Any, layout: Layout) -> Tables: ...
@@ -76,8 +82,8 @@ class InspectableAgent(Estimator):
         Where genens cannot know a parameter's units, "standardization" gives those of its input.
         """
         check_is_fitted(self)
-        predictor: Any = self._predictor
-        layout = self._schema.layout
+        predictor: Any = self.predictor_
+        layout = self.schema_.layout
         while isinstance(predictor, OnColumns | OnView | SeparateReplicas):
             if isinstance(predictor, SeparateReplicas):
                 predictor = predictor.predictors[0]
@@ -87,13 +93,3 @@ class InspectableAgent(Estimator):
                 view: Any = predictor.view
                 predictor, layout = predictor.predictor, view.layout(layout)
         return self._tables(predictor, layout)
-
-    @property
-    def loss_curve_(self) -> np.ndarray:
-        """The loss per row at each iteration or step of the fit; lower is better.
-
-        Empty where none was kept: after NUTS, for an ensemble's member, and in a model that
-        version 0.1 saved.
-        """
-        check_is_fitted(self)
-        return np.array(self._loss_curve, dtype=np.float64)

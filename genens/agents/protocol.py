@@ -28,7 +28,7 @@ def repels(target: ConsensusTarget | None) -> bool:
 class Predictor(Protocol):
     """A trained agent, as plain data that can be saved."""
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         """Return finite values ``(replicas, rows, labels, classes)``; for a number, its vote."""
         ...
 
@@ -56,11 +56,11 @@ class Stepper(Learner, Protocol):
     """A learner that can also move by one minibatch. The others are refitted whole."""
 
     def preview(self, table: Table, rows: slice) -> Tensor:
-        """Return ``log_proba`` for ``rows`` of the batch that the next step may train on."""
+        """Return ``predict_raw`` for ``rows`` of the batch that the next step may train on."""
         ...
 
     def step(self, table: Table, weights: Tensor, repelled: bool = False) -> float:
-        """Descend once on ``-Σ weights · log_proba(table)``, and return that loss per replica.
+        """Descend once on ``-Σ weights · predict_raw(table)``, and return that loss per replica.
 
         If ``repelled``, the negative weights multiply probabilities, and not their logarithms.
         """
@@ -75,7 +75,7 @@ class Stepper(Learner, Protocol):
 class Agent(Protocol):
     """A genens estimator that can train as replicas inside an ensemble."""
 
-    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         """Check the settings, and return an untrained learner."""
         ...
 

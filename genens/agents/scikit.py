@@ -106,7 +106,7 @@ class ClassifierPredictor:
     n_classes: int
     floor: float
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x = inputs_of(table, self.view)
         with predicting_on(self.view):
             values = [[self._log_proba(one, x) for one in labels] for labels in self.fitted]
@@ -167,7 +167,7 @@ class ScikitLearner(ABC):
 
     def __init__(self, estimator: Any, problem: Problem, replicas: Replicas, seed: int) -> None:
         if isinstance(estimator, Estimator):
-            estimator._check_nesting()
+            estimator.check_nesting()
         self._estimator, self._problem, self._replicas = estimator, problem, replicas
         self._seed = seed
         self._view = view_for(estimator, problem.table)
@@ -290,7 +290,7 @@ class RegressorPredictor:
     fitted: list[list[Any]]
     task: Number | None
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x = inputs_of(table, self.view)
         with predicting_on(self.view):
             numbers = table.tensor(np.array([numbers_of(one, x) for [one] in self.fitted]))

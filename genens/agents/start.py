@@ -52,7 +52,7 @@ def is_ours(agent: Any) -> bool:
 
 def kind_of(agent: Any) -> str:
     agent = agent.estimator if is_fixed(agent) else agent
-    return agent._kind if isinstance(agent, Estimator) else "discriminative"
+    return agent.agent_kind if isinstance(agent, Estimator) else "discriminative"
 
 
 def takes_sparse(agent: Any) -> bool:
@@ -63,7 +63,7 @@ def takes_sparse(agent: Any) -> bool:
 def start(agent: Any, problem: Problem, replicas: Replicas, seed: int) -> Learner:
     """Return an untrained learner. An agent's own ``random_state`` wins over ``seed``."""
     ours = is_ours(agent)
-    if replicas.columns is not None and not (ours and agent._can_mask(problem.table)):
+    if replicas.columns is not None and not (ours and agent.can_mask(problem.table)):
         return ColumnwiseLearner(agent, problem, replicas, seed)
     if is_fixed(agent):
         return FixedLearner(agent, problem, replicas)
@@ -72,7 +72,7 @@ def start(agent: Any, problem: Problem, replicas: Replicas, seed: int) -> Learne
         return learner(agent, problem, replicas, seed)
     if agent.random_state is not None:
         seed = resolve_seed(agent.random_state)
-    return agent._learner(problem, replicas, seed)
+    return agent.start_learner(problem, replicas, seed)
 
 
 @stored("on-columns")
@@ -83,8 +83,8 @@ class OnColumns:
     predictor: Predictor
     columns: tuple[int, ...]
 
-    def log_proba(self, table: Table) -> Tensor:
-        return self.predictor.log_proba(table.select(self.columns))
+    def predict_raw(self, table: Table) -> Tensor:
+        return self.predictor.predict_raw(table.select(self.columns))
 
     def select(self, replicas: Sequence[int]) -> "OnColumns":
         return replace(self, predictor=self.predictor.select(replicas))
@@ -98,8 +98,8 @@ class OnView:
     predictor: Predictor
     view: View
 
-    def log_proba(self, table: Table) -> Tensor:
-        return self.predictor.log_proba(table.view(self.view))
+    def predict_raw(self, table: Table) -> Tensor:
+        return self.predictor.predict_raw(table.view(self.view))
 
     def select(self, replicas: Sequence[int]) -> "OnView":
         return replace(self, predictor=self.predictor.select(replicas))
@@ -112,8 +112,8 @@ class SeparateReplicas:
 
     predictors: list[Predictor]
 
-    def log_proba(self, table: Table) -> Tensor:
-        return torch.cat([predictor.log_proba(table) for predictor in self.predictors])
+    def predict_raw(self, table: Table) -> Tensor:
+        return torch.cat([predictor.predict_raw(table) for predictor in self.predictors])
 
     def select(self, replicas: Sequence[int]) -> "SeparateReplicas":
         return SeparateReplicas([self.predictors[replica] for replica in replicas])

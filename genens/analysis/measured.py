@@ -76,9 +76,9 @@ class MeasuredDiversity(MeasuredAgents):
     def __init__(self, sample: Sample, training: bool | None) -> None:
         source, fitted = sample.source, sample.predict()
         spread, skill = Spread(sample, fitted), None
-        held_out = sample.hold_out(fitted, training)
-        if held_out is not None and sample.truth is not None:
-            skill = Skill(source, held_out, sample.truth)
+        out_of_fold = sample.hold_out(fitted, training)
+        if out_of_fold is not None and sample.truth is not None:
+            skill = Skill(source, out_of_fold, sample.truth)
         super().__init__(sample, spread.n_rows, skill.n_rows if skill else 0, spread.agreement)
         self.multilabel, self.disputed = source.task.multilabel, spread.disputed
         self.kl, own = self._square(spread.kl), spread.uncalibrated_kl

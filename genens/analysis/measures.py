@@ -41,18 +41,18 @@ class Spread:
 class Skill:
     """What needs labels."""
 
-    def __init__(self, source: Source, held_out: AgentPredictions, truth: np.ndarray) -> None:
-        evaluation, truth = source.evaluation, truth[held_out.rows]
-        P, y, multilabel = held_out.votes, source.task.codes(truth), source.task.multilabel
+    def __init__(self, source: Source, out_of_fold: AgentPredictions, truth: np.ndarray) -> None:
+        evaluation, truth = source.evaluation, truth[out_of_fold.rows]
+        P, y, multilabel = out_of_fold.votes, source.task.codes(truth), source.task.multilabel
         scorer, self.n_rows = evaluation.scorer(truth), len(y)
         self.scores = np.array([scorer.score(evaluation.weights.reweight(vote)) for vote in P])
-        self.consensus_score = scorer.score(held_out.consensus)
+        self.consensus_score = scorer.score(out_of_fold.consensus)
 
         information = diversity.information(P, y, multilabel=multilabel)
         terms = ("relevance", "redundancy", "conditional_redundancy", "joint", "baseline")
         totals = {name: getattr(information, name) for name in (*terms, "target_entropy", "order")}
         # consensus_information_loss would count the agents' decisions all over again.
-        consensus = held_out.consensus[None]
+        consensus = out_of_fold.consensus[None]
         kept = diversity.information(consensus, y, n_permutations=0, multilabel=multilabel)
         totals["consensus_loss"] = information.joint - kept.joint
         self.information = pd.Series(totals, name="nats", dtype=float)

@@ -24,24 +24,24 @@ class MeasuredErrors(MeasuredAgents):
         self.disputed = _disputed(sample, fitted)
         # The size of a difference is judged against this.
         self._spread = float(fitted.consensus[:, 0].std())
-        n_rows, held_out = len(fitted.rows), sample.hold_out(fitted, training)
+        n_rows, out_of_fold = len(fitted.rows), sample.hold_out(fitted, training)
         super().__init__(
             sample,
             n_rows,
-            len(held_out.rows) if held_out else 0,
+            len(out_of_fold.rows) if out_of_fold else 0,
             before_and_after(source.agents, {"disagreement": distance}),
         )
         self.distance = self._square(distance)
         self.agents["disagreement"] = mean_to_others(distance)
         self.error_correlation: pd.DataFrame | None = None
         matrices = {"disagreement": distance}
-        if held_out is not None and sample.truth is not None:
-            truth, P = sample.truth[held_out.rows], held_out.votes[..., 0]
+        if out_of_fold is not None and sample.truth is not None:
+            truth, P = sample.truth[out_of_fold.rows], out_of_fold.votes[..., 0]
             scorer = source.evaluation.scorer(truth)
-            self.score = scorer.score(held_out.consensus)
+            self.score = scorer.score(out_of_fold.consensus)
             matrices["correlation"] = diversity.error_correlation(P, truth)
             self.error_correlation = self._square(matrices["correlation"])
-            self.agents["score"] = [scorer.score(vote) for vote in held_out.votes]
+            self.agents["score"] = [scorer.score(vote) for vote in out_of_fold.votes]
             others = self.error_correlation.mask(np.eye(len(P), dtype=bool))
             self.agents["correlation"] = others.mean(axis=1)
             self.losses = pd.DataFrame(

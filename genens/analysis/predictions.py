@@ -16,7 +16,7 @@ from genens.data.problem import deal, deal_units
 from genens.data.table import chunks
 from genens.data.tasks import Task
 from genens.errors import InputError
-from genens.evaluation.estimate import HeldOut
+from genens.evaluation.estimate import OutOfFold
 from genens.progress import track
 
 # Beyond this many probabilities, a sample of the rows stands for the table.
@@ -98,7 +98,7 @@ class Sample:
                 f"Labelled rows that the model did not train on ({usable.sum():,}) are scored by "
                 "the fitted agents."
             )
-        stored, units = self.source.evaluation.held_out, self._units(origins)
+        stored, units = self.source.evaluation.out_of_fold, self._units(origins)
         if stored is not None and stored.units is None and units.are_given:
             # The model did not know the groups, so its own folds may have split them.
             stored = stored if units.of_row is None else None
@@ -147,7 +147,7 @@ class Sample:
         """Return the groups and the copies that a fold of the training labels must keep whole."""
         seen, source = self.labeled & (origins >= 0), self.source
         is_ours = not isinstance(source, ScikitSource)
-        prints = fingerprints(source.model._table(self.X)) if is_ours else None
+        prints = fingerprints(source.model.encode(self.X)) if is_ours else None
         return Units.find(self.groups, prints, seen, ~seen)
 
     def _can_refit(self) -> bool:
@@ -156,7 +156,7 @@ class Sample:
         return own is None or len(own) == self.X.shape[0]
 
     def _use_stored(
-        self, fitted: AgentPredictions, trained: np.ndarray, origins: np.ndarray, stored: HeldOut
+        self, fitted: AgentPredictions, trained: np.ndarray, origins: np.ndarray, stored: OutOfFold
     ) -> np.ndarray:
         at = pd.Index(stored.rows).get_indexer(origins[fitted.rows])
         found = trained & (at >= 0) & self.source.evaluation.tested()[at]

@@ -16,8 +16,8 @@ from genens.agents.start import kind_of
 from genens.data.number_task import Number, read_numbers
 from genens.data.targets import known_cells
 from genens.data.tasks import ManyLabels, OneClass, Task
-from genens.ensembles.ensemble import Ensemble, is_calibrated, uncalibrated_proba
-from genens.ensembles.judged import evaluation_of, voters_of
+from genens.ensembles.ensemble import Ensemble
+from genens.ensembles.votes import is_calibrated, uncalibrated_proba, voters_of
 from genens.errors import InputError
 from genens.evaluation.checks import quietly
 from genens.evaluation.evaluation import Evaluation
@@ -86,7 +86,7 @@ class Source(ABC):
 class GenensSource(Source):
     def __init__(self, model: Any) -> None:
         self.model, self.marker = model, model.unlabeled_marker
-        self.evaluation, voters = evaluation_of(model), voters_of(model)
+        self.evaluation, voters = model.evaluation_, voters_of(model)
         self.names, self.agents = voters.index.tolist(), voters["agent"].tolist()
         self.kinds, self.trust = voters["kind"].tolist(), voters["trust"].to_numpy()
 
@@ -203,7 +203,7 @@ class _OfNumbers(Source):
 
 class _GenensRegressor(_OfNumbers, GenensSource):
     def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self.model._agent_columns(X), self.model._proba(self.model._table(X))
+        return self.model.agent_outputs(X), self.model.predict_encoded(self.model.encode(X))
 
     def _as_y(self, truth: np.ndarray) -> np.ndarray:
         return truth[:, 0]

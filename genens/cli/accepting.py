@@ -4,7 +4,6 @@ from typing import Any
 
 from sklearn.base import is_regressor
 
-from genens.ensembles.judged import JudgedEnsemble, evaluation_of
 from genens.errors import InputError
 from genens.evaluation.acceptance import Acceptance, check_share
 from genens.labelling.predictions import last_step
@@ -19,7 +18,7 @@ def check_accept(model: Any, accuracy: float | None) -> None:
             "--accept marks classes that are likely right, but the target is a number. Leave it "
             "out: the columns low and high say how sure each prediction is."
         )
-    if not isinstance(model, JudgedEnsemble):
+    if not getattr(model, "has_folds", False):
         raise InputError(
             f"--accept needs a model that tests itself on held-out labels, and "
             f"{type(model).__name__} does not. Fit the default recipe, or list this model under "
@@ -28,4 +27,4 @@ def check_accept(model: Any, accuracy: float | None) -> None:
 
 
 def why_none_accepted(model: Any, accuracy: float) -> str | None:
-    return Acceptance.of(evaluation_of(last_step(model))).shortfall(accuracy)
+    return Acceptance.of(last_step(model).evaluation_).shortfall(accuracy)

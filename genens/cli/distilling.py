@@ -6,7 +6,6 @@ from typing import Any
 from genens.data.number_task import Number
 from genens.ensembles.distilled import TOLERANCE
 from genens.ensembles.ensemble import Ensemble
-from genens.ensembles.judged import evaluation_of
 from genens.errors import InputError
 from genens.report.amounts import Amounts
 
@@ -26,7 +25,7 @@ def note_on_small(small: Any, out: Path, unit: str) -> list[str]:
     if small is None:
         stale = f"{SMALL} imitates an earlier fit, not this one. --distill makes it anew."
         return [stale] if (out / SMALL).exists() else []
-    task, does = evaluation_of(small).task, "gives this model's prediction"
+    task, does = small.evaluation_.task, "gives this model's prediction"
     if isinstance(task, Number):
         tolerance = TOLERANCE * task.scale
         does = f"is within {Amounts(tolerance, unit)(tolerance)} of this model's prediction"

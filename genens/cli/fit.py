@@ -27,25 +27,22 @@ from genens.datasets import Dataset
 from genens.datasets.groups import take_groups
 from genens.datasets.reader import dataset_of, task_choice
 from genens.datasets.task_choice import TaskChoice
-from genens.ensembles.judged import JudgedEnsemble, evaluation_of
 from genens.errors import InputError
 from genens.evaluation.checks import quietly
-from genens.evaluation.class_weights import ClassPriorWarning
 from genens.files.notation import Notation
 from genens.files.parsed import ParsedFile
 from genens.files.table import Columns
 from genens.files.target import TaskName, find_column
 from genens.labelling.added_labels import add_labels
 from genens.labelling.predictions import PredictionTable, predict_rows, rounded
+from genens.notes import ClassPriorWarning, CollapseWarning
 from genens.recipes import recipe
 from genens.recipes.files import noting_files
-from genens.report.fit_answers import numbered_suspects, summarise_answers
 from genens.report.fit_report import fit_report
-from genens.report.fit_summary import summarise
+from genens.report.fit_summary import numbered_suspects, summarise, summarise_answers
 from genens.storage.atomic import check_writable, write_files
 from genens.storage.models import Origin, model_bytes
 from genens.storage.spreadsheets import DECIMALS, as_csv
-from genens.training.targets import CollapseWarning
 
 RESULTS = ("model.genens", "predictions.csv", "summary.json", "report.html")
 SUSPECTS = "suspect_labels.csv"
@@ -123,7 +120,7 @@ def run_fit(
 
 def _suspects_file(model: Estimator, out: Path) -> list[str]:
     """Return the file's name if it is written. That of an earlier fit must not stay as it is."""
-    return [SUSPECTS] if isinstance(model, JudgedEnsemble) or (out / SUSPECTS).exists() else []
+    return [SUSPECTS] if getattr(model, "has_folds", False) or (out / SUSPECTS).exists() else []
 
 
 def _declare_group(model: Estimator, table: Columns, group: str) -> str:
@@ -171,7 +168,7 @@ def fit_and_report(
 ) -> PredictionTable:
     """Fit, write the results and ``extra_files`` together, print, and return the predictions."""
     # Only a model that scores itself needs to know which labels were selected.
-    extras = {"selected": selected} if isinstance(model, JudgedEnsemble) else {}
+    extras = {"selected": selected} if getattr(model, "has_folds", False) else {}
     if group is not None:
         others, extras["groups"] = take_groups(dataset, group)
         dataset = others if sparse.issparse(dataset.X) else dataset
@@ -183,10 +180,10 @@ def fit_and_report(
         model.set_params(unlabeled_marker=None).fit(dataset.X, dataset.y, **extras)
         X, numbers = with_identifiers(model, dataset.X, file), file.table.row_numbers
         predictions = predict_rows(model, X, dataset.y, numbers, accept)
-        suspects = numbered_suspects(evaluation_of(model), numbers)
+        suspects = numbered_suspects(model.evaluation_, numbers)
         answers = summarise_answers(model, dataset, predictions.proba, suspects, accept)
         small = cast(Any, model).distill(dataset.X) if distill else None
-    if isinstance(task := evaluation_of(model).task, Number):
+    if isinstance(task := model.evaluation_.task, Number):
         suspects["suggested"] = rounded(task, suspects["suggested"])
     listed = as_csv(suspects.round({"score": DECIMALS}))
     extra_files = {**dict.fromkeys(_suspects_file(model, out), listed), **extra_files}
@@ -200,7 +197,7 @@ def fit_and_report(
     summary["model_notes"] += note_on_small(small, out, unit or "")
     summary |= answers | {"task_note": about_task, "unit": unit or None}
     document = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-    page = fit_report(summary, evaluation_of(model))
+    page = fit_report(summary, model.evaluation_)
     results = (
         model_bytes(model, origin),
         predictions.keeping(kept).as_csv(),

@@ -14,7 +14,6 @@ from genens.data.cells import MISSING_WORDS
 from genens.data.number_task import Number
 from genens.datasets import Dataset
 from genens.datasets.features import features_of
-from genens.ensembles.judged import evaluation_of
 from genens.errors import InputError
 from genens.files.notation import Notation
 from genens.files.number_target import CODES
@@ -109,8 +108,8 @@ class SavedModel:
 
     def _has_negative_labels(self) -> bool:
         """Of a model that held no labels out, only their median is known."""
-        found = evaluation_of(last_step(self.model))
-        labels = found.held_out.truth if found.held_out else cast(Number, found.task).centre
+        found = last_step(self.model).evaluation_
+        labels = found.out_of_fold.truth if found.out_of_fold else cast(Number, found.task).centre
         return bool(np.min(labels) < 0)
 
     def groups(self, file: ParsedFile) -> np.ndarray | None:

@@ -19,7 +19,6 @@ from genens.cli.terminal import emit
 from genens.cli.warnings_on_rows import warnings_on_rows
 from genens.data.dates import days_in, order_shown
 from genens.data.parts import Parts
-from genens.ensembles.judged import evaluation_of
 from genens.errors import InputError
 from genens.evaluation.conformal import why_no_intervals
 from genens.files.parsed import ParsedFile
@@ -72,16 +71,14 @@ class FilePredictor:
         if self.accept is not None:
             why = why_none_accepted(model, self.accept)
         elif self.saved.task == "regression":
-            why = why_no_intervals(evaluation_of(last_step(model)))
+            why = why_no_intervals(last_step(model).evaluation_)
         return [f"Warning: {why}"] if why else []
 
     def predict(self, data: Path, out: Path | None, report: Listener | None = None) -> list[str]:
         """Write to ``out`` or standard output, and return the notes and warnings on the file."""
         report = report or (lambda *_: None)
         model, options, notes = self.saved.model, self.saved.options(self.reading), list[str]()
-        most_rows = min(
-            PART_ROWS, _PART_FIGURES // len(evaluation_of(last_step(model)).task.columns)
-        )
+        most_rows = min(PART_ROWS, _PART_FIGURES // len(last_step(model).evaluation_.task.columns))
         with open_parts(as_path(data), options, notes, most_rows) as source, _writer(out) as write:
 
             def parsed(table: Any) -> ParsedFile:

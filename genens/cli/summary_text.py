@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from genens.cli.terminal import paragraph, printable, table
-from genens.report import answer_wording, check_wording, fit_wording
+from genens.report import fit_wording
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import ClassWords, LabelWords, NumberWords, TargetWords, words_for
 
@@ -18,11 +18,11 @@ def describe(summary: Summary, out: Path) -> list[str]:
     """Return the lines to print for a summary whose files are in ``out``."""
     words = words_for(summary)
     sections = [
-        _bullets(check_wording.headline(summary), check_wording.details(summary, most=1)),
+        _bullets(fit_wording.headline(summary), fit_wording.details(summary, most=1)),
         paragraph(fit_wording.size(summary)),
         *map(_paragraphs, fit_wording.statements(summary)),
-        _TARGET_TABLES[type(words)](summary["classes"], answer_wording.shares(summary)),
-        _paragraphs(answer_wording.accepted(summary) + answer_wording.suspects(summary)),
+        _TARGET_TABLES[type(words)](summary["classes"], fit_wording.shares(summary)),
+        _paragraphs(fit_wording.accepted(summary) + fit_wording.suspects(summary)),
         _agents(summary["agents"], words),
         _columns(summary),
         _bullets("Notes:", fit_wording.notes(summary)),

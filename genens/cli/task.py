@@ -6,7 +6,7 @@ from sklearn.base import is_regressor
 
 from genens.agents.estimator import Estimator
 from genens.datasets.task_choice import TaskChoice
-from genens.ensembles.regression import AgreementRegressor
+from genens.ensembles.agreement import AgreementRegressor
 from genens.errors import InputError
 from genens.files.target import TaskName
 

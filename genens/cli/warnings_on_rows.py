@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from genens.agents.estimator import can_check
 from genens.data.parts import Parts
 from genens.labelling.predictions import last_input, last_step
 
@@ -12,7 +11,7 @@ _MOST_SHOWN = 8
 def warnings_on_rows(model: Any, X: Any, parts: Parts) -> list[str]:
     """Return the lines for standard error."""
     last = last_step(model)
-    if not can_check(last):
+    if not last.evaluation_.profile:
         return ["Note: These rows were not checked: the model is from an older version. Refit it."]
     # Predicting has already said what there is to say about single cells.
     with Parts(parts.date_orders).encoding(X.shape[0]):

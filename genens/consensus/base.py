@@ -22,7 +22,7 @@ class Combiner(Protocol):
 
     @property
     def trust(self) -> Tensor:
-        """Each agent's share of the say, ``(agents,)``: non-negative, with a sum of 1."""
+        """Each agent's weight, ``(agents,)``: non-negative, with a sum of 1."""
         ...
 
     def combine(self, votes: Tensor) -> Tensor:
@@ -50,29 +50,30 @@ class WeightedMean:
 
 
 class Consensus(BaseEstimator, ABC):
-    """Base of the consensus methods, which differ only in ``_learn``."""
+    """Base of the consensus methods, which differ only in ``learn_combiner``."""
 
     learns_from_unlabeled: ClassVar[bool] = False
     """Whether an ensemble gives ``fit`` the unlabelled rows too, with -1 in ``y``."""
     # Whether an ensemble that calibrates ends it with a ``Tempering``.
-    _is_tempered: ClassVar[bool] = False
+    is_tempered: ClassVar[bool] = False
     # Its ``uniform`` stands in when labels are too few to learn from.
-    _mean: ClassVar[type[WeightedMean]] = WeightedMean
+    mean_type: ClassVar[type[WeightedMean]] = WeightedMean
     # Whether votes for classes that agree on the unlabelled rows then share their trust.
-    _discounts_copies: ClassVar[bool] = False
-    _calibration: ClassVar[type[Calibration]] = Calibration
-    _saved_as: ClassVar[dict[str, str]] = {"_combiner": "_combiner", "_task": "_codec"}
+    discounts_duplicates: ClassVar[bool] = False
+    calibration_type: ClassVar[type[Calibration]] = Calibration
 
     @abstractmethod
-    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+    def learn_combiner(
+        self, votes: Tensor, targets: Tensor, start: Combiner | None = None
+    ) -> Combiner:
         """Fit a combiner, warm-started from ``start``, and leave ``self`` as it is.
 
         ``targets`` is ``(rows, labels, classes)``: one-hot where known and zeros elsewhere. There
         may be no known cell, or no row.
         """
 
-    def _check_settings(self) -> None:
-        """Raise ``InputError`` for a bad parameter. Both doors call this before ``_learn``."""
+    def check_settings(self) -> None:
+        """Raise ``InputError`` for a bad parameter. It is called before any fit."""
 
     def fit(self, P: Any, y: Any = None, *, multilabel: bool = False) -> Self:
         """Learn how to combine the agents.
@@ -91,15 +92,15 @@ class Consensus(BaseEstimator, ABC):
         -------
         self
         """
-        self._check_settings()
+        self.check_settings()
         votes = encode_votes(P, multilabel)
         task = vote_task(y, votes, bool(multilabel))
-        return self._holding(self._learn(votes, encode_vote_targets(y, votes, task)), task)
+        return self.holding(self.learn_combiner(votes, encode_vote_targets(y, votes, task)), task)
 
-    def _holding(self, combiner: Combiner, task: Task) -> Self:
-        self._combiner, self._task = combiner, task
+    def holding(self, combiner: Combiner, task: Task) -> Self:
+        self.combiner_, self.task_ = combiner, task
         self.classes_ = task.classes
-        self.trust_ = self._combiner.trust.numpy().copy()
+        self.trust_ = self.combiner_.trust.numpy().copy()
         return self
 
     def predict_proba(self, P: Any, *, multilabel: bool | None = None) -> np.ndarray:
@@ -116,8 +117,8 @@ class Consensus(BaseEstimator, ABC):
         -------
         ndarray of shape (rows, classes) or (rows, labels)
         """
-        votes = self._encode_as_fitted(P, multilabel)
-        return self._task.probabilities(self._combiner.combine(votes))
+        votes = self.encode_as_fitted(P, multilabel)
+        return self.task_.probabilities(self.combiner_.combine(votes))
 
     def predict(self, P: Any, *, multilabel: bool | None = None) -> np.ndarray:
         """Return the likeliest classes ``(rows,)``, or 0/1 labels ``(rows, labels)``.
@@ -125,11 +126,11 @@ class Consensus(BaseEstimator, ABC):
         The parameters are those of ``predict_proba``.
         """
         scores = self.predict_proba(P, multilabel=multilabel)
-        return self._task.decide(scores)
+        return self.task_.decide(scores)
 
-    def _encode_as_fitted(self, P: Any, multilabel: bool | None) -> Tensor:
+    def encode_as_fitted(self, P: Any, multilabel: bool | None) -> Tensor:
         check_is_fitted(self)
-        task = self._task
+        task = self.task_
         if multilabel is not None and bool(multilabel) != task.multilabel:
             raise InputError(
                 f"This consensus was fitted with multilabel={task.multilabel}. "
@@ -162,5 +163,7 @@ class Vote(Consensus):
         What ``predict`` returns for each column.
     """
 
-    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+    def learn_combiner(
+        self, votes: Tensor, targets: Tensor, start: Combiner | None = None
+    ) -> Combiner:
         return WeightedMean.uniform(votes)

@@ -59,7 +59,9 @@ class Adapter(Consensus):
     def learns_from_unlabeled(self) -> bool:  # type: ignore[override]
         return bool(getattr(self.model, "learns_from_unlabeled", False))
 
-    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+    def learn_combiner(
+        self, votes: Tensor, targets: Tensor, start: Combiner | None = None
+    ) -> Combiner:
         if not self.learns_from_unlabeled:
             votes, targets = labeled_rows(votes, targets)
         if not len(targets):
@@ -125,9 +127,9 @@ def as_consensus(choice: str | object) -> Consensus:
     if isinstance(choice, str) and choice in _BY_NAME:
         return _BY_NAME[choice]()
     if isinstance(choice, Consensus):
-        choice._check_settings()
+        choice.check_settings()
         cls = type(choice)
-        # An ensemble goes straight to ``_learn``, which would pass a subclass's own methods by.
+        # An ensemble calls ``learn_combiner``, and would skip a subclass's own methods.
         is_plain = cls.fit is Consensus.fit and cls.predict_proba is Consensus.predict_proba
         return choice if is_plain else Adapter(choice)
     if isinstance(choice, type):

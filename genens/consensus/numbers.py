@@ -68,9 +68,11 @@ class MixedNormals(WeightedMean):
 class NumberVote(Consensus):
     """The vote on a number."""
 
-    _mean, _calibration = MixedNormals, VarianceCalibration
+    mean_type, calibration_type = MixedNormals, VarianceCalibration
 
-    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+    def learn_combiner(
+        self, votes: Tensor, targets: Tensor, start: Combiner | None = None
+    ) -> Combiner:
         return MixedNormals.uniform(votes.double())
 
 
@@ -80,11 +82,13 @@ class TrainableNumberVote(NumberVote, TrainableVote):
     They minimise the squared error, with ``(concentration - 1) / 2`` of each agent's own added.
     """
 
-    _is_tempered = _discounts_copies = False
+    is_tempered = _discounts_copies = False
 
-    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+    def learn_combiner(
+        self, votes: Tensor, targets: Tensor, start: Combiner | None = None
+    ) -> Combiner:
         if not len(targets):
-            return super()._learn(votes, targets)
+            return super().learn_combiner(votes, targets)
         ridge = (self.concentration - 1) / 2
         errors = _errors(votes, targets).cpu().numpy()
         sizes = np.sqrt(np.square(errors).mean(1) + LEAST_VARIANCE)

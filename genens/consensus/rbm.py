@@ -134,23 +134,25 @@ class RBM(Consensus):
         float
             In nats, summed over rows and labels.
         """
-        votes = self._encode_as_fitted(P, None)
-        targets = encode_vote_targets(y, votes, self._task)
-        return float(cast(Machine, self._combiner).log_likelihood(votes, targets).sum())
+        votes = self.encode_as_fitted(P, None)
+        targets = encode_vote_targets(y, votes, self.task_)
+        return float(cast(Machine, self.combiner_).log_likelihood(votes, targets).sum())
 
     def _binary_machine(self) -> Machine:
         check_is_fitted(self)
         if len(self.classes_) != 2:
             raise AttributeError("An RBM has scalar biases and weights only with two classes.")
-        return cast(Machine, self._combiner)
+        return cast(Machine, self.combiner_)
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
         check_choice("output", self.output, ("probability", "mode"))
         check_number("pseudo_count", self.pseudo_count, positive=True)
         check_integer("max_iter", self.max_iter, 1)
         check_number("tol", self.tol)
 
-    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+    def learn_combiner(
+        self, votes: Tensor, targets: Tensor, start: Combiner | None = None
+    ) -> Combiner:
         n_agents, n_rows, n_labels, n_classes = votes.shape
         if not n_rows:
             return WeightedMean.uniform(votes)

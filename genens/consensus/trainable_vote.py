@@ -38,15 +38,17 @@ class TrainableVote(Consensus):
         What ``predict`` returns for each column.
     """
 
-    _is_tempered = _discounts_copies = True
+    is_tempered = _discounts_copies = True
 
     def __init__(self, concentration: float = 1.3) -> None:
         self.concentration = concentration
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
         check_number("concentration", self.concentration, low=1)
 
-    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+    def learn_combiner(
+        self, votes: Tensor, targets: Tensor, start: Combiner | None = None
+    ) -> Combiner:
         votes, targets = labeled_rows(votes, targets)
         if not len(targets):
             return WeightedMean.uniform(votes)

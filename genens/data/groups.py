@@ -14,8 +14,9 @@ from genens.data.containers import as_pandas
 from genens.data.table import Rows, Table
 from genens.errors import InputError
 from genens.limits import FEWEST_ROWS
+from genens.notes import FitNote, Note
 
-# Unlabelled rows are like the labelled ones if they have this share of their labelled company.
+# Unlabelled rows are like the labelled ones if they have this share of their labelled neighbours.
 # It is above a half, since an estimate that is too low does less harm than one too high.
 _ALIKE = 0.7
 _CHANCE = 1e-4
@@ -109,7 +110,7 @@ class Units:
     """
 
     of_row: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     are_given: bool = False
 
     @classmethod
@@ -132,24 +133,15 @@ class Units:
         groups = each_in_a_group(given)
         labels = np.bincount(groups, scored)
         # The tenth labelled row of a group gives less away than the first.
-        company = np.log1p(labels[groups] - scored)
+        neighbours = np.log1p(labels[groups] - scored)
         whole = not unlabeled.any() or (
-            company[unlabeled].mean() * scored.sum() < _ALIKE * company[scored].sum()
+            neighbours[unlabeled].mean() * scored.sum() < _ALIKE * neighbours[scored].sum()
         )
-        if not whole:
-            note = (
-                "Rows are held out one by one, not by group: unlabelled rows have about as many "
-                "labelled rows in their group as labelled ones do. The estimate is for the rows of "
-                "this table, and may be too high for new groups."
-            )
-        else:
-            note = (
-                f"Whole groups are held out ({np.count_nonzero(labels):,} have scored labels), so "
-                "the estimate is for groups without a label."
-            )
-        if n_missing := (given < 0).sum():
-            note += f" Rows without a group ({n_missing:,}) each count as a group of their own."
-        return cls(groups if whole else None, (note,), are_given=True)
+        n_groups, n_missing = np.count_nonzero(labels), (given < 0).sum()
+        notes = [FitNote.FOLDS_BY_GROUP(n=n_groups) if whole else FitNote.FOLDS_BY_ROW()]
+        if n_missing:
+            notes.append(FitNote.UNGROUPED_ROWS(n=n_missing))
+        return cls(groups if whole else None, tuple(notes), are_given=True)
 
     def _with_copies(
         self, prints: np.ndarray, scored: np.ndarray, unlabeled: np.ndarray
@@ -160,13 +152,12 @@ class Units:
         if not _are_copies(apart["print"], prints[unlabeled]):
             return self
         labeled = ~unlabeled
-        twins = units.max() + 1 + pd.factorize(prints[labeled])[0]
-        size = (twins.max() + 1,) * 2
-        links = sparse.coo_array((np.ones(len(twins)), (units[labeled], twins)), shape=size)
-        note = (
-            f"Labelled rows that repeat another ({apart['print'].duplicated().sum():,}) are held "
-            "out together with it, so that no row is tested on its own copy."
+        duplicates = units.max() + 1 + pd.factorize(prints[labeled])[0]
+        size = (duplicates.max() + 1,) * 2
+        links = sparse.coo_array(
+            (np.ones(len(duplicates)), (units[labeled], duplicates)), shape=size
         )
+        note = FitNote.DUPLICATE_ROWS(n=apart["print"].duplicated().sum())
         joined = connected_components(links, directed=False)[1][units]
         return replace(self, of_row=joined, notes=(*self.notes, note))
 
@@ -192,6 +183,6 @@ def repeats_among_labeled(labeled: pd.Series, unlabeled: pd.Series, ratio: float
     if not n_twinned:
         return False
     expected = (unlabeled.isin(labeled).sum() + 1) / (len(unlabeled) + 1)
-    # Twins come in pairs, so there are half as many independent trials as rows.
+    # Duplicates come in pairs, so there are half as many independent trials as rows.
     chance = bdtrc(n_twinned // 2 - 1, len(labeled) // 2, expected)
     return bool(expected < ratio * n_twinned / len(labeled) and chance < _CHANCE)

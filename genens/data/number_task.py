@@ -142,7 +142,7 @@ class Number(Task):
         return targets * (weights / weights.mean())
 
     @staticmethod
-    def from_log(log_votes: Tensor) -> Tensor:
+    def from_raw(log_votes: Tensor) -> Tensor:
         return log_votes
 
     @staticmethod
@@ -150,7 +150,7 @@ class Number(Task):
         return (votes - targets)[..., 0].square()
 
     @staticmethod
-    def to_log(votes: Tensor) -> Tensor:
+    def to_raw(votes: Tensor) -> Tensor:
         return votes
 
     @staticmethod
@@ -163,7 +163,7 @@ class Number(Task):
         return torch.stack([consensus[..., 0], torch.ones_like(consensus[..., 0])], dim=-1)
 
     @staticmethod
-    def log_proba(logits: Tensor) -> Tensor:
+    def raw_of(logits: Tensor) -> Tensor:
         return as_vote(logits[..., 0])
 
     @classmethod

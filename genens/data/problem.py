@@ -12,10 +12,13 @@ import torch
 from torch import Tensor
 
 from genens.data.groups import Units, fingerprints, read_groups
+from genens.data.number_task import Number
 from genens.data.table import Rows, Table
 from genens.data.tasks import Task
 from genens.errors import InputError
 from genens.limits import FEWEST_GROUPS, FEWEST_ROWS
+
+_PLENTY_IN_ALL, _PLENTY_A_CLASS = 2000, 100
 
 
 def read_selected(selected: Any, n_rows: int) -> np.ndarray:
@@ -125,9 +128,9 @@ class Problem:
             raise InputError(f"X has {len(table)} rows, but y has {len(targets)}.")
         labeled = known.any(1).cpu().numpy()
         picked = read_selected(selected, len(table)) & labeled
-        # Only twins among the labelled rows make it worth hashing all the others.
-        has_twins = not pd.Index(fingerprints(table.take(np.flatnonzero(labeled)))).is_unique
-        prints = fingerprints(table) if has_twins else None
+        # Only duplicates among the labelled rows make it worth hashing all the others.
+        has_duplicates = not pd.Index(fingerprints(table.take(np.flatnonzero(labeled)))).is_unique
+        prints = fingerprints(table) if has_duplicates else None
         units = Units.find(read_groups(groups, len(table)), prints, labeled & ~picked, ~labeled)
         return cls(table, task, targets, known, picked, units)
 
@@ -150,6 +153,17 @@ class Problem:
     def unlabeled_rows(self) -> np.ndarray:
         """The rows with at least one unknown cell."""
         return np.flatnonzero(~self.known.all(1).cpu().numpy())
+
+    @cached_property
+    def has_plenty_of_labels(self) -> bool:
+        """Whether a table of classes has so many independent labels that fewer refits will do."""
+        is_table = not self.table.is_sparse and "texts" not in self.table.blocks
+        if self.n_labels > 1 or isinstance(self.task, Number) or not is_table:
+            return False
+        rows, units = self.labeled_rows, self.units.of_row
+        rows = rows[~self.selected[rows]]
+        n_units = len(rows if units is None else np.unique(units[rows]))
+        return n_units >= max(_PLENTY_IN_ALL, _PLENTY_A_CLASS * self.n_classes)
 
     def take(self, rows: Rows) -> "Problem":
         parts = (self.targets[rows], self.known[rows], self.selected[rows], self.units.take(rows))
@@ -219,7 +233,7 @@ class Folds:
         weight = visible if supervised else torch.ones_like(visible)
         return Replicas(weight.double(), visible, tuple(range(len(visible))))
 
-    def held_out(self, log_proba: Tensor, targets: Tensor, rows: slice) -> Tensor:
+    def out_of_fold(self, log_proba: Tensor, targets: Tensor, rows: slice) -> Tensor:
         """From ``(replicas, these labelled rows, ...)``, take each row where it is held out."""
         own = log_proba[self.replica[rows], torch.arange(len(targets), device=targets.device)]
         if not self.n_folds or self.fair[rows].all():

@@ -124,8 +124,8 @@ class Task(ABC):
         return weighted * (targets.sum() / weighted.sum())
 
     @staticmethod
-    def from_log(log_votes: Tensor) -> Tensor:
-        """Turn what a predictor's ``log_proba`` returns into votes."""
+    def from_raw(log_votes: Tensor) -> Tensor:
+        """Turn what a predictor's ``predict_raw`` returns into votes."""
         return log_votes.exp()
 
     @staticmethod
@@ -134,7 +134,7 @@ class Task(ABC):
         return (votes - targets).square().sum(-1)
 
     @staticmethod
-    def to_log(votes: Tensor) -> Tensor:
+    def to_raw(votes: Tensor) -> Tensor:
         return votes.clamp_min(torch.finfo(votes.dtype).tiny).log()
 
     @staticmethod
@@ -144,13 +144,13 @@ class Task(ABC):
 
     @staticmethod
     @abstractmethod
-    def log_proba(logits: Tensor) -> Tensor:
+    def raw_of(logits: Tensor) -> Tensor:
         """Turn a network's ``(..., columns)`` into ``(..., labels, classes)``."""
 
     @classmethod
     def loss(cls, logits: Tensor, weights: Tensor) -> Tensor:
         """Return the cross-entropy, with ``weights`` of shape ``(..., labels, classes)``."""
-        return -torch.dot(weights.flatten(), cls.log_proba(logits).flatten())
+        return -torch.dot(weights.flatten(), cls.raw_of(logits).flatten())
 
     @staticmethod
     @abstractmethod
@@ -212,7 +212,7 @@ class OneClass(Task):
         return classes, np.bincount(classes)[classes] > 1
 
     @staticmethod
-    def log_proba(logits: Tensor) -> Tensor:
+    def raw_of(logits: Tensor) -> Tensor:
         return logits.log_softmax(-1)[..., None, :]
 
     @staticmethod
@@ -277,7 +277,7 @@ class ManyLabels(Task):
         return rarest, np.ones(len(rarest), dtype=bool)
 
     @staticmethod
-    def log_proba(logits: Tensor) -> Tensor:
+    def raw_of(logits: Tensor) -> Tensor:
         present = functional.logsigmoid(logits)
         return torch.stack([present - logits, present], dim=-1)
 

@@ -148,11 +148,11 @@ def _own_class(joint: JointDistribution, points: Tensor, classes: Tensor) -> Ten
 
 
 def _joints(models: Any) -> dict[Any, JointDistribution | None]:
-    if hasattr(models, "_agent_joints"):
-        return models._agent_joints()
+    if hasattr(models, "agent_joints"):
+        return models.agent_joints()
     named = dict(enumerate(models)) if isinstance(models, list | tuple) else models
     if not isinstance(named, dict) or not all(hasattr(one, "_joint") for one in named.values()):
         raise InputError(
             "model_kl takes a genens ensemble, or a list or dict of generative agents."
         )
-    return {name: model._joint() for name, model in named.items()}
+    return {name: model.joint() for name, model in named.items()}

@@ -1,27 +1,35 @@
-"""The ensemble whose agents train together toward their consensus."""
+"""The ensembles whose agents train together toward their consensus, for classes and numbers."""
 
-from dataclasses import KW_ONLY, replace
-from typing import Any, Literal, cast
+import math
+import warnings
+from dataclasses import KW_ONLY
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
-from torch import Tensor
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
+from genens.agents.views import encoder_name
 from genens.consensus.base import Consensus
-from genens.consensus.choice import as_consensus
+from genens.consensus.choice import as_consensus, as_number_consensus
+from genens.data.devices import CPU
 from genens.data.problem import Problem, draw_rows
-from genens.data.table import chunks
-from genens.ensembles.agreeing import AgreeingEnsemble
-from genens.ensembles.answers import AnsweringEnsemble
-from genens.ensembles.pool import default_specs, has_plenty_of_labels
+from genens.data.table import Table, chunks
+from genens.ensembles.ensemble import Ensemble
+from genens.ensembles.pools import Facts, default_pool
 from genens.errors import InputError, check_choice
-from genens.evaluation.class_weights import EQUAL_COUNTS, ClassWeights, has_equal_counts
-from genens.evaluation.evaluation import evaluate
+from genens.evaluation.class_weights import ClassWeights, has_equal_counts
+from genens.evaluation.conformal import interval_factor, prediction_intervals, why_unbounded
+from genens.evaluation.evaluation import Trial, evaluate
+from genens.notes import FitNote
 from genens.stored import stored
-from genens.training.schedules import Rounds, Schedule, as_schedule
-from genens.training.specs import AgentSpec
+from genens.training.members import AgentSpec, Member, agreement_weights, as_members, leave_out
+from genens.training.run import train
+from genens.training.schedules import Rounds, as_schedule
 from genens.training.trust import EnsemblePredictor
 
 # This many rows fix the mean probabilities of a balanced decision.
@@ -30,14 +38,18 @@ _BALANCE_ROWS = 20_000
 
 @stored("AgreementEnsemble")
 @from_settings
-class AgreementEnsemble(AnsweringEnsemble, AgreeingEnsemble):
+class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     """Generative and discriminative agents that learn from the labels and from their consensus.
 
     Parameters
     ----------
     agents : list or None
-        Each entry is an agent, ``(name, agent)`` or ``(name, agent, columns)``. An agent is a
-        genens estimator or a scikit-learn classifier. With None they are chosen from the data.
+        Each entry is an agent, ``(name, agent)``, ``(name, agent, columns)`` or a ``Member``. An
+        agent is a genens estimator or a scikit-learn classifier. None means ``default_agents``.
+    extra_agents : list or None
+        More entries, which join the others.
+    without : list of str or None
+        Members of ``agents`` to leave out, by name or by kind: "generative" or "discriminative".
     consensus : {"trainable-vote", "vote", "rbm"} or object
         How votes are combined. An object is one from ``genens.consensus``, or your own.
     agreement_weight : float, list or dict
@@ -74,11 +86,21 @@ class AgreementEnsemble(AnsweringEnsemble, AgreeingEnsemble):
         The voters. In rounds, an agent votes as it was before agreement, and as "name+agreement".
     """
 
+    has_folds, member_settings = True, ("agents", "extra_agents")
+
+    agents: Any = None
     _: KW_ONLY
+    extra_agents: Any = None
+    without: Any = None
+    consensus: Any = "trainable-vote"
+    agreement_weight: Any = 1.0
+    schedule: Any = "rounds"
+    preset: Literal["best", "fast"] = "best"
+    text_encoder: str | None = None
     class_prior: Any = None
     decision: Literal["argmax", "balanced"] = "argmax"
 
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
+    def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         check_choice("decision", self.decision, ("argmax", "balanced"))
         if self.decision == "balanced":
             problem.task.require_one_class(
@@ -91,40 +113,197 @@ class AgreementEnsemble(AnsweringEnsemble, AgreeingEnsemble):
                 "says that they are not. Use target='probability'."
             )
         weights = ClassWeights.from_prior(self.class_prior, problem)
-        predictor, trial = self._train(problem, seed)
+        predictor, trial, specs = _train(self, problem, seed)
         if self.decision == "balanced":
             weights = weights.balanced_on(_sample_proba(predictor, problem, seed))
         evaluation = evaluate(problem, trial, weights, seed)
         if self.class_prior is None and has_equal_counts(problem):
-            evaluation = replace(evaluation, notes=(*evaluation.notes, EQUAL_COUNTS))
-        self._keep_evaluation(evaluation, trial.voters)
+            evaluation = evaluation.noting(FitNote.EQUAL_COUNTS())
+        self.keep_evaluation(evaluation, trial.voters, specs)
         return predictor
 
-    def _keep_unlabeled(self, problem: Problem, proba: np.ndarray) -> None:
-        # Only a tempered consensus is as sure as it is right.
-        if cast(EnsemblePredictor, self._predictor).trust.tempering is not None:
-            self._evaluation = self._evaluation.with_unlabeled(problem, proba)
-            self.estimate_ = self._evaluation.estimate
-
-    def _schedule(self, problem: Problem) -> Schedule:
-        return Rounds(folds=3) if self._economizes(problem) else super()._schedule(problem)
-
-    def _economizes(self, problem: Problem) -> bool:
-        """A fit that lists agents or weights, or sets a schedule, gets just what it asks for."""
-        is_default = self.agents is None and self.schedule == "rounds"
-        return is_default and np.isscalar(self.agreement_weight) and has_plenty_of_labels(problem)
-
-    def _default_specs(self, problem: Problem, preset: str, encoder: str | None) -> list[AgentSpec]:
-        return default_specs(problem, preset, encoder, economize=self._economizes(problem))
-
-    def _method(self) -> Consensus:
+    def consensus_method(self) -> Consensus:
         return as_consensus(self.consensus)
 
-    def _reported(self, proba: Tensor) -> np.ndarray:
-        return self._evaluation.weights.reweight(super()._reported(proba))
+    def predicts_in_threads(self, table: Table) -> bool:
+        return _runs_only_our_code(self, table)
 
-    def _decision_scores(self, proba: np.ndarray) -> np.ndarray:
-        return self._evaluation.weights.decision_scores(proba)
+
+@stored("AgreementRegressor")
+@from_settings
+class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
+    """Agents that learn a number from the labels and from their consensus.
+
+    Parameters
+    ----------
+    agents : list or None
+        As for ``AgreementEnsemble``, with genens or scikit-learn regressors.
+    consensus : {"trainable-vote", "vote"}, TrainableVote or Vote
+        The agents' mean, with weights that minimise the held-out squared error, or equal ones.
+    extra_agents, without, agreement_weight, schedule, preset, text_encoder, column_kinds
+        As for ``AgreementEnsemble``. A schedule's ``sharpen`` and ``target`` change nothing.
+    unlabeled_marker : value or None
+        A value of ``y`` that means unknown, as None and NaN always do. By default -1 is a number.
+    random_state, device
+        As for ``NaiveBayes``.
+
+    Attributes
+    ----------
+    transduction_ : ndarray of shape (rows,)
+        Each training row's label where it has one, and otherwise the prediction.
+    history_, agent_names_
+        As for ``AgreementEnsemble``.
+    """
+
+    has_folds, member_settings = True, ("agents", "extra_agents")
+
+    agents: Any = None
+    _: KW_ONLY
+    extra_agents: Any = None
+    without: Any = None
+    consensus: Any = "trainable-vote"
+    agreement_weight: Any = 1.0
+    schedule: Any = "rounds"
+    preset: Literal["best", "fast"] = "best"
+    text_encoder: str | None = None
+    unlabeled_marker: Any = None
+
+    def fit_problem(self, problem: Problem, seed: int) -> Predictor:
+        predictor, trial, specs = _train(self, problem, seed)
+        self.keep_evaluation(evaluate(problem, trial, ClassWeights(), seed), trial.voters, specs)
+        return predictor
+
+    def consensus_method(self) -> Consensus:
+        return as_number_consensus(self.consensus)
+
+    def predicts_in_threads(self, table: Table) -> bool:
+        return _runs_only_our_code(self, table)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return the range that each row's number lies in. It is wider where the model is unsure.
+
+        With too few held-out labels for ``coverage``, the ends are infinite, and a warning says so.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Rows like those of the fit.
+        coverage : float
+            The share of the rows whose interval should hold the true number, above 0 and below 1.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper end, with the prediction between them.
+        """
+        check_is_fitted(self)
+        if math.isinf(factor := interval_factor(self.evaluation_, coverage)):
+            warnings.warn(why_unbounded(coverage), stacklevel=2)
+        return prediction_intervals(self.evaluation_, self.predict_encoded(self.encode(X)), factor)
+
+    def agent_predictions(self, X: Any) -> np.ndarray:
+        """Return each agent's predictions, whose weighted mean is that of the ensemble.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (agents, rows)
+            In the order of ``agent_names_``.
+        """
+        return self.task_.decide(self.agent_outputs(X))
+
+
+Agreeing = AgreementEnsemble | AgreementRegressor
+
+
+def default_agents(
+    X: Any,
+    y: Any,
+    preset: Literal["best", "fast"] = "best",
+    *,
+    task: Literal["classification", "regression"] = "classification",
+    selected: Any = None,
+    groups: Any = None,
+    **settings: Any,
+) -> list[Member]:
+    """Return the members that an ensemble takes on these rows when it is given none.
+
+    ``AgreementEnsemble(default_agents(X, y))`` gives the fit of ``AgreementEnsemble()``. Print the
+    list, edit it, and pass it back.
+
+    Parameters
+    ----------
+    X, y, selected, groups
+        As for ``fit``. The pool follows from the kind and the size of the data, not from a score.
+    preset : {"best", "fast"}
+        "fast" has fewer members, and trains them for a third as long.
+    task : {"classification", "regression"}
+        The second gives the pool of ``AgreementRegressor``.
+    **settings
+        Those of the ensemble that matter here: ``text_encoder``, ``column_kinds``,
+        ``unlabeled_marker`` and ``without``. Give the ensemble the middle two as well.
+
+    Returns
+    -------
+    list of Member
+    """
+    check_choice("task", task, ("classification", "regression"))
+    kind = AgreementRegressor if task == "regression" else AgreementEnsemble
+    model = kind(preset=preset, **settings)
+    return _members(model, model.read_problem(X, y, selected=selected, groups=groups))
+
+
+def _members(model: Agreeing, problem: Problem) -> list[Member]:
+    check_choice("preset", model.preset, ("best", "fast"))
+    others: set[str] = set()
+    if model.agents is None:
+        # A fit that sets a schedule, or weights for single agents, gets every agent's refits.
+        is_plain = as_schedule(model.schedule) == Rounds() and np.isscalar(model.agreement_weight)
+        facts = Facts.of(problem, model.preset, _text_encoder(model, problem), is_plain)
+        members, others = default_pool(problem, facts)
+    elif model.text_encoder is not None:
+        raise InputError(
+            "text_encoder serves the default agents. Leave out agents, or leave it out and give a "
+            "member the view VectorView(encoder)."
+        )
+    else:
+        members = as_members(model.agents)
+    extra = model.extra_agents
+    added = [] if extra is None or extra in ([], ()) else as_members(extra, "extra_agents")
+    return as_members(leave_out(members, added, model.without, others))
+
+
+def _text_encoder(model: Agreeing, problem: Problem) -> str | None:
+    if model.text_encoder is None:
+        return None
+    name = encoder_name(model.text_encoder, "text_encoder")
+    if "texts" not in problem.table.blocks:
+        raise InputError(
+            "text_encoder is given, but no column holds text. Name one in column_kinds "
+            "(--column NAME=text), or leave the encoder out."
+        )
+    return name
+
+
+def _train(
+    model: Agreeing, problem: Problem, seed: int
+) -> tuple[EnsemblePredictor, Trial, list[AgentSpec]]:
+    consensus, schedule = model.consensus_method(), as_schedule(model.schedule)
+    specs = model.resolve(_members(model, problem), problem.table.layout)
+    weights = agreement_weights(model.agreement_weight, [spec.name for spec in specs], -math.inf)
+    specs = [spec.weighted(weight) for spec, weight in zip(specs, weights, strict=True)]
+    state, trial = train(specs, consensus, schedule, problem, seed)
+    model.__dict__.update(history_=pd.DataFrame(state.history), peer_trust_=state.peer_trust())
+    return state.predictor(), trial, specs
+
+
+def _runs_only_our_code(model: Agreeing, table: Table) -> bool:
+    is_ours = model.agents is None and not model.extra_agents and isinstance(model.consensus, str)
+    return is_ours and table.device == CPU and "texts" not in table.blocks
 
 
 def _sample_proba(predictor: EnsemblePredictor, problem: Problem, seed: int) -> np.ndarray:
@@ -133,5 +312,5 @@ def _sample_proba(predictor: EnsemblePredictor, problem: Problem, seed: int) -> 
     width = len(predictor.voters) * problem.n_classes + problem.table.n_columns
     tables = (problem.table.take(rows[part]) for part in chunks(len(rows), width))
     with torch.no_grad():
-        log_proba = torch.cat([predictor.log_proba(table)[0] for table in tables])
+        log_proba = torch.cat([predictor.predict_raw(table)[0] for table in tables])
     return problem.task.probabilities(log_proba.exp())

@@ -1,14 +1,13 @@
 """Bagging and random subspaces: copies of one agent that train as replicas, and their mean."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
@@ -19,13 +18,16 @@ from genens.agents.scikit import unmarked
 from genens.agents.start import check_agent, kind_of, start, takes_sparse
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Table, chunks
-from genens.ensembles.ensemble import ClassEnsemble
+from genens.ensembles.ensemble import Ensemble
 from genens.errors import InputError, check_choice, check_integer
 from genens.limits import MEMBERS
 from genens.stored import stored
 
 _VOTE_ELEMENTS = 2**22
 _DRAWING, _TRAINING = range(2)
+
+# Checks an ensemble's settings, and redraws each copy's rows or columns with its own generator.
+Vary = Callable[[Problem, Replicas, list[np.random.Generator]], Replicas]
 
 
 @stored("mean-of-members")
@@ -50,15 +52,15 @@ class MeanOfMembers:
 
     def votes(self, table: Table) -> Tensor:
         """Return probabilities ``(members, rows, labels, classes)``, if there is one replica."""
-        return self.members.log_proba(table).exp()
+        return self.members.predict_raw(table).exp()
 
     def combine(self, votes: Tensor) -> Tensor:
         return votes.mean(0)
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         parts = []
         for rows in chunks(len(table), self.n_members * self.vote_size, _VOTE_ELEMENTS):
-            votes = self.members.log_proba(table.take(rows)).unflatten(0, (-1, self.n_members))
+            votes = self.members.predict_raw(table.take(rows)).unflatten(0, (-1, self.n_members))
             parts.append(log_mean(votes, dim=1))
         return torch.cat(parts, dim=1)
 
@@ -69,9 +71,12 @@ class MeanOfMembers:
 class MembersLearner:
     """Trains all members of all replicas in one learner; a replica's members share its target."""
 
-    def __init__(self, inner: Learner, n_members: int, vote_size: int) -> None:
-        self._inner, self._n_members, self._vote_size = inner, n_members, vote_size
-        self.n_iter = inner.n_iter
+    def __init__(self, model: Any, vary: Vary, problem: Problem, replicas: Replicas, seed: int):
+        check_agent(agent := _agent(model))
+        members = _draw_members(model, vary, problem, replicas, seed)
+        self._inner = start(agent, problem, members, derive_seed(seed, _TRAINING))
+        self._n_members, self._vote_size = int(model.n_estimators), problem.targets[0].numel()
+        self.n_iter = self._inner.n_iter
 
     def fit(self, target: ConsensusTarget | None) -> None:
         if target is not None:
@@ -83,67 +88,32 @@ class MembersLearner:
         return MeanOfMembers(self._inner.predictor(), self._n_members, self._vote_size)
 
 
-class AveragingEnsemble(ClassEnsemble):
-    """Copies of ``estimator`` that differ in the rows or the columns that they see."""
+def _agent(model: Any) -> Any:
+    return NaiveBayes() if model.estimator is None else model.estimator
 
-    estimator: Any
-    n_estimators: int
 
-    @abstractmethod
-    def _vary(
-        self, problem: Problem, copies: Replicas, rngs: list[np.random.Generator]
-    ) -> Replicas:
-        """Check the settings, and redraw each copy's rows or columns with its own generator."""
+def _draw_members(
+    model: Any, vary: Vary, problem: Problem, replicas: Replicas, seed: int
+) -> Replicas:
+    """Return ``n_estimators`` consecutive members for each replica."""
+    check_integer("n_estimators", model.n_estimators, 1)
+    size = int(model.n_estimators)
+    MEMBERS.check(size, type(model).__name__, "Lower n_estimators.")
+    copies = replicas.select([at for at in range(len(replicas)) for _ in range(size)])
+    streams = tuple(spread(replicas.streams, size))
+    rngs = [np.random.default_rng(derive_seed(seed, _DRAWING, stream)) for stream in streams]
+    return vary(problem, replace(copies, streams=streams), rngs)
 
-    @property
-    def _agent(self) -> Any:
-        return NaiveBayes() if self.estimator is None else self.estimator
 
-    @property
-    def _kind(self) -> str:  # type: ignore[override]
-        return kind_of(self._agent)
-
-    def _can_mask(self, table: Table) -> bool:
-        return True
-
-    def _members(self, problem: Problem, replicas: Replicas, seed: int) -> Replicas:
-        """Return ``n_estimators`` consecutive members for each replica."""
-        check_integer("n_estimators", self.n_estimators, 1)
-        size = int(self.n_estimators)
-        MEMBERS.check(size, type(self).__name__, "Lower n_estimators.")
-        copies = replicas.select([at for at in range(len(replicas)) for _ in range(size)])
-        streams = tuple(spread(replicas.streams, size))
-        rngs = [np.random.default_rng(derive_seed(seed, _DRAWING, stream)) for stream in streams]
-        return self._vary(problem, replace(copies, streams=streams), rngs)
-
-    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        check_agent(self._agent)
-        members = self._members(problem, replicas, seed)
-        inner = start(self._agent, problem, members, derive_seed(seed, _TRAINING))
-        return MembersLearner(inner, int(self.n_estimators), problem.n_labels * problem.n_classes)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = takes_sparse(self._agent)
-        return tags
-
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
-        predictor = super()._fit(problem, seed)
-        self._as_member(predictor)
-        return predictor
-
-    def _as_member(self, predictor: Any) -> None:
-        stem = type(unmarked(self._agent)).__name__
-        self.agent_names_ = [f"{stem}-{at + 1}" for at in range(predictor.n_members)]
-        self.agent_kinds_ = [self._kind] * predictor.n_members
-
-    def _listed_agents(self) -> list[Any]:
-        return [self._agent] * len(self.agent_names_)
+def _name_members(model: Any, predictor: MeanOfMembers) -> None:
+    agent, size = _agent(model), predictor.n_members
+    model.agent_names_ = [f"{type(unmarked(agent)).__name__}-{at + 1}" for at in range(size)]
+    model.agent_kinds_, model.unfitted_agents_ = [kind_of(agent)] * size, [agent] * size
 
 
 @stored("Bagging")
 @from_settings
-class Bagging(AveragingEnsemble):
+class Bagging(Ensemble, ClassifierMixin, BaseEstimator):
     """The mean of copies of an agent, each trained on a bootstrap sample.
 
     A sample that misses a class gets one labelled row of that class back.
@@ -165,6 +135,18 @@ class Bagging(AveragingEnsemble):
     n_estimators: int = 10
     _: KW_ONLY
     resample: Literal["labeled", "all"] = "labeled"
+
+    agent_kind = property(lambda self: kind_of(_agent(self)))
+    takes_sparse = property(lambda self: takes_sparse(_agent(self)))
+
+    def can_mask(self, table: Table) -> bool:
+        return True
+
+    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        return MembersLearner(self, self._vary, problem, replicas, seed)
+
+    def as_member(self, predictor: Any) -> None:
+        _name_members(self, predictor)
 
     def _vary(
         self, problem: Problem, copies: Replicas, rngs: list[np.random.Generator]
@@ -202,7 +184,7 @@ def _with_every_class(
 
 @stored("RandomSubspace")
 @from_settings
-class RandomSubspace(AveragingEnsemble):
+class RandomSubspace(Ensemble, ClassifierMixin, BaseEstimator):
     """The mean of copies of an agent, each trained on all rows and on its own random columns.
 
     Parameters
@@ -227,6 +209,18 @@ class RandomSubspace(AveragingEnsemble):
     n_estimators: int = 10
     _: KW_ONLY
     max_features: float = 0.5
+
+    agent_kind = property(lambda self: kind_of(_agent(self)))
+    takes_sparse = property(lambda self: takes_sparse(_agent(self)))
+
+    def can_mask(self, table: Table) -> bool:
+        return True
+
+    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        return MembersLearner(self, self._vary, problem, replicas, seed)
+
+    def as_member(self, predictor: Any) -> None:
+        _name_members(self, predictor)
 
     def _vary(
         self, problem: Problem, copies: Replicas, rngs: list[np.random.Generator]
@@ -254,9 +248,11 @@ class RandomSubspace(AveragingEnsemble):
         # Without the rounding, 0.29 of 100 columns would be 28.
         return max(1, int(round(self.max_features * n_columns, 6)))
 
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
-        masks = self._members(problem, Replicas.single(problem.table), seed).columns
+    def fit_problem(self, problem: Problem, seed: int) -> Predictor:
+        masks = _draw_members(
+            self, self._vary, problem, Replicas.single(problem.table), seed
+        ).columns
         assert masks is not None
         sources = np.array(problem.table.layout.sources)
         self.agent_columns_ = np.sort([sources[mask] for mask in masks.cpu().numpy()], axis=1)
-        return super()._fit(problem, seed)
+        return super().fit_problem(problem, seed)

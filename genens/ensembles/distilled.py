@@ -4,19 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from torch import Tensor
 
-from genens.agents.classifier import Classifier
 from genens.agents.estimator import Estimator
 from genens.agents.neural.imitation import imitate
 from genens.agents.protocol import Predictor
-from genens.agents.regressor import Regressor
 from genens.data.devices import CPU, full_precision, move
 from genens.data.number_task import Number
 from genens.data.problem import Problem
 from genens.data.table import Table
 from genens.errors import InputError
-from genens.evaluation.class_weights import ClassWeights
 from genens.stored import stored
 
 _FEWEST_ROWS = 20
@@ -33,25 +31,17 @@ class Distilled(Estimator):
     agreement_: float
     distance_: float
     n_held_out_: int
-    _weights: ClassWeights
-    _saved_as = Estimator._saved_as | {"_weights": "_class_weights"}
 
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
+    def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         raise InputError("A distilled model learns from an ensemble. Fit one, and call distill.")
 
-    def _reported(self, proba: Tensor) -> np.ndarray:
-        return self._weights.reweight(super()._reported(proba))
-
-    def _decision_scores(self, proba: np.ndarray) -> np.ndarray:
-        return self._weights.decision_scores(proba)
-
-    def _numbers_per_row(self) -> int:
+    def numbers_per_row(self) -> int:
         # In short runs of rows, the layers stay in the processor's cache.
-        return max(1024, super()._numbers_per_row())
+        return max(1024, super().numbers_per_row())
 
 
 @stored("DistilledClassifier")
-class DistilledClassifier(Distilled, Classifier):
+class DistilledClassifier(Distilled, ClassifierMixin, BaseEstimator):
     """The network that ``distill`` makes of an ensemble of classes or labels.
 
     Attributes
@@ -67,7 +57,7 @@ class DistilledClassifier(Distilled, Classifier):
 
 
 @stored("DistilledRegressor")
-class DistilledRegressor(Distilled, Regressor):
+class DistilledRegressor(Distilled, RegressorMixin, BaseEstimator):
     """The network that ``distill`` makes of an ensemble that predicts a number.
 
     Attributes
@@ -83,29 +73,29 @@ class DistilledRegressor(Distilled, Regressor):
 
 
 @full_precision()
-def distill(ensemble: Estimator, weights: ClassWeights, X: Any) -> Any:
-    table, task = ensemble._table(X), ensemble._task
-    train, held_out = map(table.take, _split(table, ensemble._seed))
+def distill(ensemble: Estimator, X: Any) -> Any:
+    table, task = ensemble.encode(X), ensemble.task_
+    train, held_out = map(table.take, _split(table, ensemble.evaluation_.seed))
 
     def votes_on(rows: Table) -> Tensor:
         def votes(predictor: Predictor, part: Table) -> np.ndarray:
-            return task.from_log(predictor.log_proba(part)[0]).cpu().numpy()
+            return task.from_raw(predictor.predict_raw(part)[0]).cpu().numpy()
 
-        return rows.tensor(ensemble._in_chunks(votes, rows))
+        return rows.tensor(ensemble.in_chunks(votes, rows))
 
     kind = DistilledRegressor if isinstance(task, Number) else DistilledClassifier
     small = kind(device=ensemble.device, unlabeled_marker=ensemble.unlabeled_marker)
-    for name in vars(ensemble).keys() & Estimator._saved_as:
-        setattr(small, name, getattr(ensemble, name))
-    small._schema, small._weights = replace(ensemble._schema, keeps_given=False), weights
-    small._predictor = move(imitate(votes_on, train, task, ensemble._seed), CPU)
+    found = ensemble.evaluation_
+    small.evaluation_ = replace(found.for_part(), weights=found.weights, findings=found.findings)
+    small.schema_, small.origin_ = replace(ensemble.schema_, keeps_given=False), ensemble.origin_
+    small.predictor_ = move(imitate(votes_on, train, task, ensemble.evaluation_.seed), CPU)
 
-    own, theirs = small._proba(held_out), ensemble._proba(held_out)
+    own, theirs = small.predict_encoded(held_out), ensemble.predict_encoded(held_out)
     distances = task.distance(own, theirs)
     if isinstance(task, Number):
         agrees = distances <= TOLERANCE * task.scale
     else:
-        agrees = (small._decide(own) == ensemble._decide(theirs)).reshape(len(own), -1).all(axis=1)
+        agrees = (found.decide(own) == found.decide(theirs)).reshape(len(own), -1).all(axis=1)
     small.agreement_, small.distance_ = float(agrees.mean()), float(distances.mean())
     small.n_held_out_ = len(held_out)
     return small

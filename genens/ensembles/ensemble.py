@@ -1,35 +1,111 @@
-"""What every ensemble offers: its agents' votes, and how much they disagree."""
+"""The base of the ensembles. Its answers are functions of the evaluation, behind thin methods."""
 
-from copy import copy
-from typing import Any
+import warnings
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import torch
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from genens.agents.classifier import Classifier
 from genens.agents.estimator import Estimator
 from genens.agents.generative.joint import Joint, joint_of
-from genens.consensus.base import Consensus, Vote, WeightedMean
-from genens.data.table import Table
+from genens.agents.start import check_agent, is_fixed, takes_sparse
+from genens.consensus.base import Consensus, Vote
+from genens.data.given import reads_given
+from genens.data.schema import Schema
+from genens.data.table import Layout, Table
 from genens.data.targets import known_cells
 from genens.ensembles.distilled import distill
-from genens.ensembles.parts import FittedConsensus, fitted_agent, fitted_method
+from genens.ensembles.importance import importance_by_name
+from genens.ensembles.parts import FittedConsensus, fitted_agent
 from genens.ensembles.suggestions import suggest_rows
-from genens.evaluation.class_weights import ClassWeights
-from genens.training.trust import EnsemblePredictor
+from genens.errors import InputError
+from genens.evaluation.acceptance import Acceptance
+from genens.evaluation.conformal import prediction_sets, set_threshold, why_every_class
+from genens.evaluation.estimate import Estimate, UnlabeledEffect
+from genens.evaluation.evaluation import Evaluation
+from genens.evaluation.shares import class_shares
+from genens.evaluation.suspects import suspect_labels
+from genens.notes import WARNING_BY_CODE, FitNote, Note
+from genens.training.members import AgentSpec, Member, as_members, with_agents
+
+
+def _has_folds(model: "Ensemble") -> bool:
+    return model.has_folds
+
+
+def _has_folds_of_classes(model: "Ensemble") -> bool:
+    return model.has_folds and is_classifier(model)
 
 
 class Ensemble(Estimator):
-    """The base of the ensembles.
+    """The base of the ensembles. Those that have folds also say how well they do.
 
-    Its predictor has ``voters``, their ``shares``, ``votes(table)`` and ``combine(votes)``.
+    Its ``predictor_`` has ``voters``, their ``shares``, ``votes(table)`` and ``combine(votes)``.
     """
 
+    # The constructor's arguments that list members. With None in the first, there are defaults.
+    member_settings: ClassVar[tuple[str, ...]] = ()
     agent_names_: list[str]
     """The agents that vote, in the order of ``agent_proba``."""
     agent_kinds_: list[str]
     """Whether each of ``agent_names_`` is "generative" or "discriminative"."""
+    # The unfitted agent behind each vote, or None where a saved model does not say.
+    unfitted_agents_: list[Any]
+
+    def fit(self, X: Any, y: Any, *, selected: Any = None, groups: Any = None) -> Self:
+        """Learn from labelled and unlabelled rows.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            All rows, labelled or not. Dense columns may be mixed, and have missing cells.
+        y : array of shape (rows,) or (rows, labels)
+            ``None``, NaN and ``unlabeled_marker`` mean unknown.
+        selected : boolean mask of shape (rows,), row positions, or None
+            Rows that were not drawn at random, such as those from ``suggest``. Their labels train
+            the model, but stay out of every score. Those still without a label are ignored.
+        groups : array of shape (rows,) or None
+            Each row's group, such as its customer; a missing value is a group of one row. Whole
+            groups are held out, unless the labels are scattered over them. ``notes_`` says which.
+
+        Returns
+        -------
+        self
+        """
+        self.fit_sample(X, y, selected=selected, groups=groups)
+        notes = list(self.evaluation_.notes)
+        if self.has_folds and self.evaluation_.findings:
+            notes.append(FitNote.FAILED_CHECK(first=self.checks_["message"][0]))
+        for note in notes:
+            if note.severity == "warning":
+                warnings.warn(note, WARNING_BY_CODE[note.code], stacklevel=2)
+        return self
+
+    @property
+    def estimate_(self) -> Estimate | None:
+        """The out-of-fold score with its 90% interval; None with too few labels."""
+        return self._judgement.estimate
+
+    @property
+    def unlabeled_effect_(self) -> UnlabeledEffect | None:
+        """The comparison with the fit without unlabelled rows; None where there was none."""
+        return self._judgement.unlabeled_effect
+
+    @property
+    def notes_(self) -> tuple[Note, ...]:
+        """What you should know about this fit, such as why there is no estimate."""
+        return self._judgement.notes
+
+    @property
+    def _judgement(self) -> Evaluation:
+        if not self.has_folds:
+            raise AttributeError(f"{type(self).__name__} has no folds, and so no estimate.")
+        return self.evaluation_
 
     @property
     def agents_(self) -> dict[str, Estimator]:
@@ -39,20 +115,48 @@ class Ensemble(Estimator):
         `FittedAgent`.
         """
         check_is_fitted(self)
-        ensemble: Any = self._predictor
-        parts = zip(self.agent_names_, ensemble.voters, self._listed_agents(), strict=True)
+        ensemble: Any = self.predictor_
+        parts = zip(self.agent_names_, ensemble.voters, self.unfitted_agents_, strict=True)
         return {name: fitted_agent(self, voter, listed) for name, voter, listed in parts}
 
-    def _listed_agents(self) -> list[Any]:
-        """Return the unfitted agent behind each of ``agent_names_``, or None if it is not known."""
-        return [None] * len(self.agent_names_)
+    @property
+    def consensus_(self) -> FittedConsensus:
+        """The fitted consensus, which turns ``agent_proba(X)`` into ``predict_proba(X)``."""
+        if is_regressor(self):
+            raise AttributeError("A regressor's consensus is the mean that its trust weights.")
+        check_is_fitted(self)
+        return FittedConsensus(self.predictor_, self.consensus_method(), self.evaluation_)
 
-    def _agent_columns(self, X: Any) -> np.ndarray:
-        """Return the calibrated votes as ``(agents, rows, columns)``."""
-        return self._in_chunks(
-            lambda predictor, part: self._task.probabilities(predictor.votes(part)).swapaxes(0, 1),
-            self._table(X),
-        ).swapaxes(0, 1)
+    @available_if(_has_folds)
+    def leaderboard(self) -> pd.DataFrame:
+        """Return the agents, most trusted first.
+
+        Returns
+        -------
+        DataFrame
+            Each agent's ``kind``, its held-out score ``before`` and ``after`` agreement (NaN where
+            there is none), its ``trust``, which is its share of the consensus over all of its
+            votes, and the ``view`` of the table that it reads.
+        """
+        check_is_fitted(self)
+        assert self.evaluation_.leaderboard is not None
+        return self.evaluation_.leaderboard.sort_values("trust", ascending=False, kind="stable")
+
+    @available_if(is_classifier)
+    def agent_proba(self, X: Any) -> np.ndarray:
+        """Return each agent's probabilities, as the consensus receives them.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (agents, rows, classes) or (agents, rows, labels)
+            In the order of ``agent_names_``.
+        """
+        return self.agent_outputs(X)
 
     def disagreement(self, X: Any) -> np.ndarray:
         """Return how much the agents differ on each row.
@@ -68,31 +172,111 @@ class Ensemble(Estimator):
             Their Jensen-Shannon divergence in nats; for multi-label targets, its mean over labels.
             For a number, the standard deviation of their predictions.
         """
-        return self._in_chunks(
-            lambda predictor, part: self._task.disagreement(predictor.votes(part)).cpu().numpy(),
-            self._table(X),
+        return self.in_chunks(
+            lambda predictor, part: self.task_.disagreement(predictor.votes(part)).cpu().numpy(),
+            self.encode(X),
         )
 
-    def distill(self, X: Any) -> Any:
-        """Return one small network that imitates the ensemble, and predicts many times as fast.
+    @available_if(_has_folds_of_classes)
+    def accept(self, X: Any, accuracy: float = 0.95) -> np.ndarray:
+        """Mark the rows whose predictions are sure enough to need no review.
+
+        If the labels cannot show that any rows reach ``accuracy``, none is marked, and a warning
+        says how many labels it would take.
 
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Rows like those to predict; they need no labels. A tenth, and at most 5,000, are held
-            out to measure the imitation.
+            Rows like those of the fit.
+        accuracy : float
+            The share of the accepted rows that should be right, above 0 and below 1. A multi-label
+            row is right when all of its labels are.
 
         Returns
         -------
-        DistilledClassifier or DistilledRegressor
-            A fitted model, which saves like any other. Its ``agreement_`` says how often it gives
-            the ensemble's answer on the held-out rows.
+        boolean ndarray of shape (rows,)
         """
         check_is_fitted(self)
-        return distill(self, self._reweighting(), X)
+        acceptance = Acceptance.of(self.evaluation_)
+        if shortfall := acceptance.shortfall(accuracy):
+            warnings.warn(shortfall, stacklevel=2)
+        return acceptance.accepted(self.predict_proba(X), accuracy)
 
-    def _reweighting(self) -> ClassWeights:
-        return ClassWeights()
+    @available_if(_has_folds_of_classes)
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return the classes that each row may have. Not for multi-label targets.
+
+        With too few labels for ``coverage``, every set holds every class, and a warning says so.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Rows like those of the fit.
+        coverage : float
+            The share of the rows whose set should hold the true class, above 0 and below 1.
+
+        Returns
+        -------
+        boolean ndarray of shape (rows, classes)
+            In the order of ``classes_``. A set always holds the prediction.
+        """
+        check_is_fitted(self)
+        if not (threshold := set_threshold(self.evaluation_, coverage)):
+            warnings.warn(why_every_class(coverage), stacklevel=2)
+        return prediction_sets(self.evaluation_, self.predict_proba(X), threshold)
+
+    @available_if(_has_folds_of_classes)
+    def class_shares(self, X: Any) -> pd.DataFrame:
+        """Estimate the share of the rows that truly have each class, or each label.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            Rows like those of the fit.
+
+        Returns
+        -------
+        DataFrame
+            The ``share`` and its 90% interval from ``low`` to ``high``, in the order of
+            ``classes_``.
+        """
+        proba = self.predict_proba(X)
+        return class_shares(self.evaluation_, proba)
+
+    @available_if(_has_folds)
+    def suspect_labels(self) -> pd.DataFrame:
+        """Return the given labels that look wrong, likeliest mistake first.
+
+        Returns
+        -------
+        DataFrame
+            The ``row``'s position in ``fit``, the ``given`` and the ``suggested`` class, and as
+            ``score`` the held-out probability that the class is not the given one. A multi-label
+            target has an entry for each suspect cell, and a column ``label``. For a number,
+            ``score`` is its distance from the held-out prediction, in standard deviations.
+        """
+        check_is_fitted(self)
+        return suspect_labels(self.evaluation_)
+
+    @available_if(_has_folds)
+    def column_importance(self, X: Any) -> pd.DataFrame:
+        """Return how much the model relies on each input column, most first.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            The rows to measure on, of which at most 2,000 are drawn. They need no labels.
+
+        Returns
+        -------
+        DataFrame
+            Each column's ``importance`` from 0 to 1: the probability that moves to other classes,
+            on average, when the cell is replaced by another row's. Beyond 600 columns, those that
+            go least with the probabilities are not measured, and have NaN. For a number, it is how
+            far the prediction moves, in the number's units.
+        """
+        check_is_fitted(self)
+        return importance_by_name(self, X)
 
     def suggest(self, X: Any, y: Any, n: int = 20, *, groups: Any = None) -> np.ndarray:
         """Return the positions of the unlabelled rows to label next.
@@ -119,76 +303,136 @@ class Ensemble(Estimator):
         labeled = np.asarray(known_cells(y, self.unlabeled_marker).any(axis=1))
         return suggest_rows(self, X, labeled, n, groups)
 
-    def _numbers_per_row(self) -> int:
-        return len(self.agent_names_) * super()._numbers_per_row()
-
-
-class ClassEnsemble(Classifier, Ensemble):
-    """An ensemble whose votes are probabilities."""
-
-    @property
-    def consensus_(self) -> FittedConsensus:
-        """The fitted consensus, which turns ``agent_proba(X)`` into ``predict_proba(X)``."""
-        check_is_fitted(self)
-        # The copy keeps this fit's task and class weights through a later fit.
-        model: Any = copy(self)
-        predictor, task = model._predictor, self._task
-        is_learned = isinstance(predictor, EnsemblePredictor)
-        combiner = predictor.trust.combiner if is_learned else WeightedMean(predictor.shares)
-        is_even = type(combiner) is WeightedMean and len(combiner.trust.unique()) == 1
-        method = fitted_method(Vote() if is_even else self._method(), combiner, task)
-        return FittedConsensus(predictor, method, task, model._reported, model._decide)
-
-    def _method(self) -> Consensus:
-        return Vote()
-
-    def agent_proba(self, X: Any) -> np.ndarray:
-        """Return each agent's probabilities, as the consensus receives them.
+    def distill(self, X: Any) -> Any:
+        """Return one small network that imitates the ensemble, and predicts many times as fast.
 
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Named columns are matched by name, and others by position.
+            Rows like those to predict; they need no labels. A tenth, and at most 5,000, are held
+            out to measure the imitation.
 
         Returns
         -------
-        ndarray of shape (agents, rows, classes) or (agents, rows, labels)
-            In the order of ``agent_names_``.
+        DistilledClassifier or DistilledRegressor
+            A fitted model, which saves like any other. Its ``agreement_`` says how often it gives
+            the ensemble's answer on the held-out rows.
         """
-        return self._agent_columns(X)
-
-    def _agent_joints(self) -> dict[str, Joint | None]:
         check_is_fitted(self)
-        ensemble: Any = self._predictor
-        layout = self._schema.layout
+        return distill(self, X)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings by name.
+
+        Parameters
+        ----------
+        deep : bool
+            Include each listed agent as ``name``, and its settings as ``name__setting``.
+
+        Returns
+        -------
+        dict
+        """
+        params = super().get_params(deep=deep)
+        for name, agent in self._reachable_agents().items() if deep else ():
+            params[name] = agent
+            params |= {f"{name}__{key}": value for key, value in agent.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings.
+
+        Parameters
+        ----------
+        **params
+            The ensemble's own settings, ``name=agent`` to replace a listed agent, and
+            ``name__setting`` for one of an agent's.
+
+        Returns
+        -------
+        self
+        """
+        for setting in self.member_settings:
+            if setting in params:
+                setattr(self, setting, params.pop(setting))
+        replaced = {key: params.pop(key) for key in self._reachable_agents() if key in params}
+        for setting in self.member_settings if replaced else ():
+            if members := self._listed(setting):
+                setattr(self, setting, with_agents(getattr(self, setting), members, replaced))
+        return super().set_params(**params)
+
+    def _listed(self, setting: str) -> list[Member]:
+        """Return the members in a setting. A faulty list gives none, and ``fit`` says why."""
+        try:
+            return as_members(getattr(self, setting))
+        except InputError:
+            return []
+
+    def _all_listed(self) -> list[Member]:
+        return [member for setting in self.member_settings for member in self._listed(setting)]
+
+    def _reachable_agents(self) -> dict[str, Any]:
+        own, members = super().get_params(deep=False), self._all_listed()
+        return {
+            one.name: one.agent for one in members if one.name not in own and "__" not in one.name
+        }
+
+    def resolve(self, members: list[Member], layout: Layout) -> list[AgentSpec]:
+        for member in members:
+            check_agent(member.agent, "regressor" if is_regressor(self) else "classifier")
+        return [AgentSpec.of(member, layout, self.column_kinds) for member in members]
+
+    def narrow_schema(self, schema: Schema, X: Any, device: torch.device) -> tuple[Schema, Table]:
+        """Keep the blocks of text and dates apart, if each member has a view of its own."""
+        if not self.member_settings:
+            return super().narrow_schema(schema, X, device)
+        if getattr(self, self.member_settings[0]) is not None and not reads_given(self):
+            readings = [spec.reading for spec in self.resolve(self._all_listed(), schema.layout)]
+            schema = schema.using(
+                frozenset(at for one in readings if one for at in one.extra or ())
+            )
+        return schema, schema.encode(X, device)
+
+    def keep_evaluation(
+        self, evaluation: Evaluation, voters: pd.DataFrame, specs: list[AgentSpec]
+    ) -> None:
+        """Set the fitted attributes of an ensemble with folds, from a trial's ``voters``."""
+        agents = {spec.name: spec.agent for spec in specs}
+        frozen = [name for name, agent in agents.items() if is_fixed(agent)]
+        self.evaluation_ = evaluation.noting(*(FitNote.FROZEN_AGENT(agent=name) for name in frozen))
+        self.agent_names_, self.agent_kinds_ = voters.index.tolist(), voters["kind"].tolist()
+        self.unfitted_agents_ = [agents[name] for name in voters["agent"]]
+
+    def consensus_method(self) -> Consensus:
+        return Vote()
+
+    def check_nesting(self) -> None:
+        for member in self._all_listed():
+            if member.columns is not None:
+                raise InputError(
+                    f"The agent {member.name!r} cannot have its own columns, since its ensemble is "
+                    "inside another. List it in the outermost ensemble instead."
+                )
+
+    def agent_outputs(self, X: Any) -> np.ndarray:
+        """Return the calibrated votes as ``(agents, rows, columns)``."""
+        return self.in_chunks(
+            lambda predictor, part: self.task_.probabilities(predictor.votes(part)).swapaxes(0, 1),
+            self.encode(X),
+        ).swapaxes(0, 1)
+
+    def agent_joints(self) -> dict[str, Joint | None]:
+        check_is_fitted(self)
+        ensemble: Any = self.predictor_
+        layout = self.schema_.layout
         voters = zip(self.agent_names_, ensemble.voters, strict=True)
-        return {name: joint_of(voter, layout, self._task) for name, voter in voters}
+        return {name: joint_of(voter, layout, self.task_) for name, voter in voters}
 
+    def numbers_per_row(self) -> int:
+        return len(self.agent_names_) * super().numbers_per_row()
 
-def proba_and_disagreement(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return what ``predict_proba`` and ``disagreement`` do, from one pass over the rows."""
-
-    def both(predictor: Any, part: Table) -> np.ndarray:
-        votes = predictor.votes(part)
-        proba = model._reported(predictor.combine(votes))
-        return np.column_stack([proba, model._task.disagreement(votes).cpu().numpy()])
-
-    joined = model._in_chunks(both, model._table(X))
-    return joined[:, :-1], joined[:, -1]
-
-
-def is_calibrated(model: Ensemble) -> bool:
-    predictor = model._predictor
-    return isinstance(predictor, EnsemblePredictor) and bool(
-        (predictor.trust.calibration.slope != 1).any()
-    )
-
-
-def uncalibrated_proba(model: Ensemble, X: Any) -> np.ndarray:
-    """Return what ``agent_proba`` does, as the agents give it before any calibration."""
-
-    def own(predictor: Any, part: Table) -> np.ndarray:
-        log_votes = torch.cat([voter.log_proba(part) for voter in predictor.voters])
-        return model._task.probabilities(model._task.from_log(log_votes)).swapaxes(0, 1)
-
-    return model._in_chunks(own, model._table(X)).swapaxes(0, 1)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.member_settings:
+            tags.input_tags.sparse = all(takes_sparse(one.agent) for one in self._all_listed())
+        return tags

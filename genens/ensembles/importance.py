@@ -28,13 +28,13 @@ def column_importance(
     About so many ``predictions`` are made, and ``text_swaps`` of them on changed text. If they do
     not suffice, the columns that go least with the probabilities are left as NaN.
     """
-    X, rng = as_rows(X, model._schema.typed), np.random.default_rng(0)
+    X, rng = as_rows(X, model.schema_.typed), np.random.default_rng(0)
     if X.shape[0] < 2:
         raise InputError("Column importance swaps cells between rows, so X needs at least two.")
     size = min(_MOST_ROWS, predictions // 4)
     rows = rng.permutation(draw_rows(np.arange(X.shape[0]), size, rng))
-    table = model._table(X.tocsr()[rows] if sparse.issparse(X) else X.iloc[rows])
-    layout, proba = table.layout, model._proba(table)
+    table = model.encode(X.tocsr()[rows] if sparse.issparse(X) else X.iloc[rows])
+    layout, proba = table.layout, model.predict_encoded(table)
     donors, budget = table.take(np.roll(np.arange(len(table)), 1)), predictions - size
 
     unranked = layout.block_inputs()
@@ -61,8 +61,8 @@ def column_importance(
     moved = np.zeros(len(rows))
     for part in chunks(len(rows), 1 if table.is_sparse else table.n_columns, 2**23):
         own, sources = rows[part], np.array(inputs)[owners[part]]
-        after = model._proba(_swapped(table.take(own), donors.take(own), sources))
-        moved[part] = model._task.distance(after, proba[own])
+        after = model.predict_encoded(_swapped(table.take(own), donors.take(own), sources))
+        moved[part] = model.task_.distance(after, proba[own])
     means = np.bincount(owners, moved, len(inputs)) / counts.clip(1)
     importance.loc[inputs] = means * [len(own) / len(table) for own in differing]
     return importance
@@ -134,3 +134,12 @@ def _association(table: Table, proba: np.ndarray) -> np.ndarray:
     seen = np.flatnonzero(counts)
     explained = np.square(marks.tocsr()[seen] @ centred).sum(1) / counts[seen] - chance
     return np.bincount(owners[seen], explained, table.n_columns)
+
+
+def importance_by_name(model: Any, X: Any) -> pd.DataFrame:
+    """Return the importance of every input column, most first."""
+    schema = model.schema_
+    importance = column_importance(model, X).reindex(range(schema.n_columns), fill_value=0.0)
+    names = pd.Index(schema.names or [f"x{at}" for at in importance.index], name="column")
+    found = pd.DataFrame({"importance": importance.to_numpy()}, names)
+    return found.sort_values("importance", ascending=False, kind="stable")

@@ -1,29 +1,27 @@
 """The fitted parts of an ensemble, as objects that work on their own."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from torch import Tensor
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_regressor
 
-from genens.agents.classifier import Classifier
+from genens.agents.classical.base import ClassicalAgent
 from genens.agents.estimator import Estimator, from_settings
-from genens.agents.generative.base import GenerativeAgent
 from genens.agents.protocol import Predictor
-from genens.agents.regressor import Regressor
 from genens.agents.scikit import ClassifierPredictor, RegressorPredictor
 from genens.agents.start import OnColumns, OnView, SeparateReplicas, is_ours
-from genens.consensus.base import Combiner, Consensus, encode_as_fitted
+from genens.consensus.base import Consensus, Vote, WeightedMean, encode_as_fitted
 from genens.consensus.choice import AdaptedCombiner
 from genens.data.given import GivenColumns
 from genens.data.problem import Problem
 from genens.data.readings import Joined
 from genens.data.schema import Schema
-from genens.data.tasks import Task
+from genens.data.views import Ranks
 from genens.errors import InputError
+from genens.evaluation.evaluation import Evaluation
 from genens.stored import stored
+from genens.training.trust import EnsemblePredictor
 
 
 class FittedPart(Estimator):
@@ -36,47 +34,46 @@ class FittedPart(Estimator):
         It reads the columns that the ensemble gave it, and its classes are numbered from 0. A
         number is in the units that the ensemble gave it.
         """
-        predictor = _unwrapped(self._predictor, self._schema)[0]
+        predictor = _unwrapped(self.predictor_, self.schema_)[0]
         if not isinstance(predictor, ClassifierPredictor | RegressorPredictor):
             raise AttributeError("This agent holds no scikit-learn estimator that it fitted.")
-        return predictor.fitted[0] if self._task.multilabel else predictor.fitted[0][0]
+        return predictor.fitted[0] if self.task_.multilabel else predictor.fitted[0][0]
 
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
+    def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         raise InputError("This agent is a part of a fitted ensemble. Fit the ensemble instead.")
 
 
 @stored("FittedAgent")
-class FittedAgent(Classifier, FittedPart):
+class FittedAgent(FittedPart, ClassifierMixin, BaseEstimator):
     """An ensemble's fitted agent that has no public class of its own. It predicts on your ``X``."""
 
 
 @stored("FittedRegressor")
 @from_settings
-class FittedRegressor(Regressor, FittedPart):
+class FittedRegressor(FittedPart, RegressorMixin, BaseEstimator):
     """An ensemble's fitted agent that predicts a number, and has no public class of its own."""
+
+    _: KW_ONLY
+    unlabeled_marker: Any = None
 
 
 def fitted_agent(ensemble: Estimator, voter: Predictor, listed: Any) -> Estimator:
     """Return a voter as an estimator: a fitted copy of the ``listed`` agent, where that can be."""
-    predictor, schema = _unwrapped(voter, ensemble._schema)
+    predictor, schema = _unwrapped(voter, ensemble.schema_)
     agent: Any
-    same_rows = schema.view is ensemble._schema.view
+    same_rows = schema.view is ensemble.schema_.view
     # An ensemble must know its training rows, which it cannot on other columns.
     is_blind = hasattr(type(listed), "agents_") and not same_rows
-    if is_ours(listed) and not is_blind and not isinstance(predictor, OnColumns | OnView):
+    # Parameters and densities on a view that stays around the predictor would not be those of X.
+    misleads = isinstance(predictor, OnColumns | OnView) and not isinstance(listed, ClassicalAgent)
+    if is_ours(listed) and not is_blind and not misleads:
         agent = clone(listed)
-        agent._as_member(predictor)
+        agent.as_member(predictor)
     else:
-        agent = FittedRegressor() if isinstance(ensemble, Regressor) else FittedAgent()
+        agent = FittedRegressor() if is_regressor(ensemble) else FittedAgent()
     agent.set_params(device=ensemble.device, unlabeled_marker=ensemble.unlabeled_marker)
-    agent._predictor, agent._schema = predictor, schema
-    agent._task, agent._seed = ensemble._task, ensemble._seed
-    if isinstance(agent, GenerativeAgent):
-        agent._posterior = None
-    agent._profile = ensemble._profile
-    if same_rows and hasattr(ensemble, "_labeled_rows"):
-        agent._labeled_rows = ensemble._labeled_rows
-        agent._labeled_fingerprints = ensemble._labeled_fingerprints
+    agent.predictor_, agent.schema_ = predictor, schema
+    agent.evaluation_ = ensemble.evaluation_.for_part(same_rows)
     return agent
 
 
@@ -91,6 +88,8 @@ def _unwrapped(predictor: Predictor, schema: Schema) -> tuple[Predictor, Schema]
         if schema.is_sparse:
             return predictor, schema
         view = Joined(predictor.columns, (), (), {})
+    elif isinstance(predictor.view, Ranks):
+        return predictor, schema
     else:
         view = None if predictor.view == GivenColumns() else predictor.view
     return _unwrapped(predictor.predictor, replace(schema, view=view))
@@ -102,7 +101,7 @@ class FittedConsensus:
     Attributes
     ----------
     trust_ : ndarray of shape (agents,)
-        Each agent's share of the say, in the order of ``agent_names_``.
+        Each agent's weight, in the order of ``agent_names_``.
     classes_ : ndarray
         As the ensemble's.
     method_ : consensus
@@ -110,17 +109,16 @@ class FittedConsensus:
         ensemble's last calibration and class prior. With too few labels it is a ``Vote``.
     """
 
-    def __init__(
-        self,
-        predictor: Any,
-        method: Any,
-        task: Task,
-        reported: Callable[[Tensor], np.ndarray],
-        decide: Callable[[np.ndarray], np.ndarray],
-    ) -> None:
-        self._predictor, self._task = predictor, task
-        self._reported, self._decide = reported, decide
-        self.method_, self.classes_ = method, task.classes_
+    def __init__(self, predictor: Any, method: Consensus, evaluation: Evaluation) -> None:
+        self._predictor, self._evaluation, task = predictor, evaluation, evaluation.task
+        is_learned = isinstance(predictor, EnsemblePredictor)
+        combiner = predictor.trust.combiner if is_learned else WeightedMean(predictor.shares)
+        if isinstance(combiner, AdaptedCombiner):
+            self.method_ = combiner.model
+        else:
+            is_even = type(combiner) is WeightedMean and len(combiner.trust.unique()) == 1
+            self.method_ = (Vote() if is_even else clone(method)).holding(combiner, task)
+        self.classes_ = task.classes_
         shares = predictor.shares.double().numpy()
         self.trust_ = shares / shares.sum()
 
@@ -136,19 +134,12 @@ class FittedConsensus:
         -------
         ndarray of shape (rows, classes) or (rows, labels)
         """
-        votes = encode_as_fitted(P, self._task, len(self.trust_))
-        return self._reported(self._predictor.combine(votes))
+        votes = encode_as_fitted(P, self._evaluation.task, len(self.trust_))
+        return self._evaluation.reported(self._predictor.combine(votes))
 
     def predict(self, P: Any) -> np.ndarray:
         """Return the ensemble's decisions, from ``P`` as for ``predict_proba``."""
-        return self._decide(self.predict_proba(P))
+        return self._evaluation.decide(self.predict_proba(P))
 
     def __repr__(self) -> str:
         return f"FittedConsensus({self.method_!r}, {len(self.trust_)} agents)"
-
-
-def fitted_method(method: Consensus, combiner: Combiner, task: Task) -> Any:
-    """Return the consensus method that holds ``combiner``."""
-    if isinstance(combiner, AdaptedCombiner):
-        return combiner.model
-    return clone(method)._holding(combiner, task)

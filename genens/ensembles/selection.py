@@ -1,11 +1,11 @@
 """An ensemble of the few candidates that out-of-fold predictions speak for."""
 
-from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
@@ -16,15 +16,15 @@ from genens.data.problem import Problem
 from genens.data.tasks import Task
 from genens.diversity.inputs import decide, true_classes
 from genens.diversity.joint import rank_by_information
-from genens.ensembles.answers import AnsweringEnsemble
+from genens.ensembles.ensemble import Ensemble
 from genens.errors import check_choice, check_integer
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.evaluation import evaluate
 from genens.evaluation.scorers import scorer_type
 from genens.stored import stored
+from genens.training.members import Member, as_members
 from genens.training.run import train
 from genens.training.schedules import Rounds
-from genens.training.specs import AgentSpec
 from genens.training.trust import CalibratedConsensus, EnsemblePredictor
 
 
@@ -41,7 +41,9 @@ class Selection(Consensus):
     def __init__(self, criterion: str, n_select: int, task: Task) -> None:
         self.criterion, self.n_select, self.task = criterion, n_select, task
 
-    def _learn(self, votes: Tensor, targets: Tensor, start: Combiner | None = None) -> Combiner:
+    def learn_combiner(
+        self, votes: Tensor, targets: Tensor, start: Combiner | None = None
+    ) -> Combiner:
         chosen = self._choose(votes, targets)
         shares = torch.zeros(len(votes), dtype=torch.float64, device=votes.device)
         shares[chosen] = 1 / len(chosen)
@@ -65,39 +67,30 @@ class Selection(Consensus):
         return np.lexsort((brier, -scores)).tolist()
 
 
-class SelectingEnsemble(AnsweringEnsemble):
-    """The base of the ensembles that keep ``n_select`` of their candidates, and take the mean."""
-
-    n_select: int
-    criterion: str
-    folds: int
-
-    @abstractmethod
-    def _candidates(self, problem: Problem, seed: int) -> list[AgentSpec]: ...
-
-    def _fit(self, problem: Problem, seed: int) -> Predictor:
-        check_integer("n_select", self.n_select, 1)
-        check_integer("folds", self.folds, 2)
-        check_choice("criterion", self.criterion, ("information", "cv"))
-        specs = [replace(spec, agreement_weight=0.0) for spec in self._candidates(problem, seed)]
-        selection = Selection(self.criterion, self.n_select, problem.task)
-        schedule = Rounds(n_rounds=0, folds=self.folds, calibrate=False)
-        state, trial = train(specs, selection, schedule, problem, seed)
-        full = state.predictor()
-        chosen, combiner = full.shares.nonzero()[:, 0].tolist(), full.trust.combiner
-        ranking = combiner.ranking if isinstance(combiner, RankedMean) else chosen
-        self.ranking_ = trial.voters.index[ranking].tolist()
-        evaluation = evaluate(problem, replace(trial, twin=None), ClassWeights(), seed)
-        self._keep_evaluation(evaluation.of_voters(chosen), trial.voters.iloc[chosen])
-        mean = CalibratedConsensus(
-            Calibration.identity(len(chosen), full.shares), WeightedMean(full.shares[chosen])
-        )
-        return EnsemblePredictor([full.voters[at] for at in chosen], mean)
+def select(model: Any, members: list[Member], problem: Problem, seed: int) -> Predictor:
+    """Fit the members on folds, and keep ``model.n_select`` of them."""
+    check_integer("n_select", model.n_select, 1)
+    check_integer("folds", model.folds, 2)
+    check_choice("criterion", model.criterion, ("information", "cv"))
+    specs = model.resolve([replace(one, agrees=False) for one in members], problem.table.layout)
+    selection = Selection(model.criterion, model.n_select, problem.task)
+    schedule = Rounds(n_rounds=0, folds=model.folds, calibrate=False)
+    state, trial = train(specs, selection, schedule, problem, seed)
+    full = state.predictor()
+    chosen, combiner = full.shares.nonzero()[:, 0].tolist(), full.trust.combiner
+    ranking = combiner.ranking if isinstance(combiner, RankedMean) else chosen
+    model.ranking_ = trial.voters.index[ranking].tolist()
+    evaluation = evaluate(problem, replace(trial, supervised=None), ClassWeights(), seed)
+    model.keep_evaluation(evaluation.of_voters(chosen), trial.voters.iloc[chosen], specs)
+    mean = CalibratedConsensus(
+        Calibration.identity(len(chosen), full.shares), WeightedMean(full.shares[chosen])
+    )
+    return EnsemblePredictor([full.voters[at] for at in chosen], mean)
 
 
 @stored("SelectionEnsemble")
 @from_settings
-class SelectionEnsemble(SelectingEnsemble):
+class SelectionEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     """The mean of the candidates that do best on held-out rows, each fitted on all labels.
 
     In ``estimate_``, each fold is scored by a selection that did not see it.
@@ -126,7 +119,7 @@ class SelectionEnsemble(SelectingEnsemble):
         is kept, in the order given.
     """
 
-    _list_name = "candidates"
+    has_folds, member_settings = True, ("candidates",)
 
     candidates: Any
     n_select: int = 5
@@ -134,5 +127,5 @@ class SelectionEnsemble(SelectingEnsemble):
     criterion: Literal["information", "cv"] = "information"
     folds: int = 5
 
-    def _candidates(self, problem: Problem, seed: int) -> list[AgentSpec]:
-        return self._listed_specs(problem.table.layout)
+    def fit_problem(self, problem: Problem, seed: int) -> Predictor:
+        return select(self, as_members(self.candidates, "candidates"), problem, seed)

@@ -3,18 +3,20 @@
 from dataclasses import KW_ONLY
 from typing import Any, Literal
 
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from genens.agents.estimator import Estimator, from_settings
+from genens.agents.estimator import from_settings
 from genens.agents.generative.auto_weight import check_weight
 from genens.agents.generative.networks import DrawnNetwork, structure_of
+from genens.agents.protocol import Predictor
 from genens.data.problem import Problem, derive_seed
-from genens.ensembles.selection import SelectingEnsemble
+from genens.ensembles.ensemble import Ensemble
+from genens.ensembles.selection import select
 from genens.errors import InputError, check_integer
 from genens.limits import MEMBERS
 from genens.stored import stored
-from genens.training.specs import AgentSpec
+from genens.training.members import Member
 
 # The parent_shrinkage, shrinkage and "auto" unlabeled_weight that candidates take in turn.
 _TREATMENTS = (
@@ -29,7 +31,7 @@ _TREATMENTS = (
 
 @stored("StructureEnsemble")
 @from_settings
-class StructureEnsemble(SelectingEnsemble):
+class StructureEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     """The mean of a few Bayesian networks, chosen on held-out rows from many that are drawn.
 
     A candidate puts the columns in a random order, and gives each as parents the earlier ones that
@@ -65,10 +67,7 @@ class StructureEnsemble(SelectingEnsemble):
         The same names, in the order chosen.
     """
 
-    _kind = "generative"
-    _list_name, _no_list = "_no_list", None
-    _encode = Estimator._encode
-    _saved_as = SelectingEnsemble._saved_as | {"_networks": "_networks"}
+    agent_kind, has_folds = "generative", True
 
     n_candidates: int = 24
     max_parents: int = 6
@@ -83,11 +82,13 @@ class StructureEnsemble(SelectingEnsemble):
     def structures_(self) -> dict[str, dict[str, list[str]]]:
         """Each selected candidate's parents of each column, in the order of ``ranking_``."""
         check_is_fitted(self)
-        ensemble: Any = self._predictor
+        ensemble: Any = self.predictor_
         voters = dict(zip(self.agent_names_, ensemble.voters, strict=True))
-        return {name: structure_of(voters[name], self._schema.layout) for name in self.ranking_}
+        return {
+            name: structure_of(voters[name], self.schema_.layout) for name in vars(self)["ranking_"]
+        }
 
-    def _candidates(self, problem: Problem, seed: int) -> list[AgentSpec]:
+    def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         check_integer("n_candidates", self.n_candidates, 1)
         check_integer("max_parents", self.max_parents, 0)
         check_integer("em_iterations", self.em_iterations, 1)
@@ -96,7 +97,7 @@ class StructureEnsemble(SelectingEnsemble):
         if problem.table.is_sparse:
             raise InputError("StructureEnsemble does not take sparse input. Pass dense columns.")
         most = min(int(self.max_parents), len(problem.table.layout.sources) - 1)
-        sizes, specs = sorted({most, most // 2, min(1, most), 0}, reverse=True), []
+        sizes, members = sorted({most, most // 2, min(1, most), 0}, reverse=True), []
         for at in range(self.n_candidates):
             lap, place = divmod(at, len(sizes))
             parent_shrinkage, shrinkage, weight = _TREATMENTS[(lap + place) % len(_TREATMENTS)]
@@ -111,14 +112,5 @@ class StructureEnsemble(SelectingEnsemble):
                 max_iter=self.em_iterations,
             )
             name = f"net{at + 1}-k{network.n_parents}-w{weight:g}"
-            specs.append(AgentSpec(name, network))
-        self._networks = {spec.name: spec.agent for spec in specs}
-        return specs
-
-    def _listed_agents(self) -> list[Any]:
-        return [self._networks[name] for name in self.agent_names_]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
-        return tags
+            members.append(Member(name, network))
+        return select(self, members, problem, seed)

@@ -21,13 +21,15 @@ _SHORTLIST_PER_ROW = 10
 def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = None) -> np.ndarray:
     """Return up to ``n`` positions outside the mask ``labeled``, the least certain first."""
     check_integer("n", n, 1)
-    table = model._table(X)
+    table = model.encode(X)
     if len(labeled) != len(table):
         raise InputError(f"X has {len(table)} rows, but y has {len(labeled)}.")
     rows, groups = np.flatnonzero(~labeled), read_groups(groups, len(table))
     if not len(rows):
         return rows
-    margins = model._task.margins(model._decision_scores(model._proba(table, rows)))
+    margins = model.task_.margins(
+        model.evaluation_.weights.decision_scores(model.predict_encoded(table, rows))
+    )
     if np.ptp(margins):
         rows = rows[np.argsort(margins, kind="stable")]
     else:
@@ -35,7 +37,7 @@ def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = 
         rows = np.random.default_rng(0).permutation(rows)
 
     prints = fingerprints(table)
-    answered = np.concatenate([prints[labeled], model._labeled_fingerprints])
+    answered = np.concatenate([prints[labeled], model.evaluation_.labeled_fingerprints])
     ranked = pd.Index(prints[rows])
     repeats = ranked.duplicated() | ranked.isin(answered)
     fresh = rows[~repeats]

@@ -42,14 +42,14 @@ class Sample:
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self:
-        held_out = evaluation.held_out
-        if held_out is None or not held_out.scored.any():
+        out_of_fold = evaluation.out_of_fold
+        if out_of_fold is None or not out_of_fold.scored.any():
             nothing = np.empty((0, len(evaluation.task.columns)))
             return cls(nothing, nothing, np.empty(0), np.empty(0, dtype=bool))
-        rows = held_out.scored
-        proba, truth = held_out.proba[rows].astype(float), held_out.truth[rows].astype(float)
+        rows = out_of_fold.scored
+        proba, truth = out_of_fold.proba[rows].astype(float), out_of_fold.truth[rows].astype(float)
         weights = evaluation.weights.row_weights(truth.argmax(1))
-        units = None if held_out.units is None else held_out.units[rows]
+        units = None if out_of_fold.units is None else out_of_fold.units[rows]
         return cls(proba, truth, weights, evaluation.tested()[rows], units)
 
     def __len__(self) -> int:
@@ -128,7 +128,7 @@ class Acceptance:
         fewest = math.ceil(math.log(_RISK) / math.log(accuracy))
         if self.n_rows < fewest:
             cause = "there are too few labels"
-            if self.evaluation.held_out is None:
+            if self.evaluation.out_of_fold is None:
                 cause += ", or the schedule has no folds"
             return (
                 f"{opening}: {cause}. It takes at least {fewest:,} labelled rows "

@@ -1,4 +1,4 @@
-"""The checks: do the labelled rows stand for the others, and are new rows like the training table?"""
+"""The checks: do the labelled rows stand for the others, and are new rows like the old?"""
 
 import warnings
 from collections import Counter
@@ -28,9 +28,10 @@ from genens.evaluation.profile import (
     sizes_of,
 )
 from genens.limits import FEWEST_GROUPS
+from genens.notes import CheckWarning, FitNote, Note
 
 # The check, the column and the message.
-Finding = tuple[str, str, str]
+Finding = tuple[str, str, Note]
 
 LEAK, GROUPS, UNLIKE = "leak", "groups", "unrepresentative"
 UNITS, UNSEEN, EMPTIED, DRIFT = "units", "unseen categories", "emptied", "drift"
@@ -54,10 +55,6 @@ _MOST_NAMED = 3
 _LEAST_FACTOR, _UNITS_GAP = 1.5, 0.5
 # One number this many times beyond all of so many others needs no test.
 _FAR, _MANY = 10, 50
-
-
-class CheckWarning(UserWarning):
-    """The labelled rows failed a check, so the estimate may not hold. ``checks_`` has them all."""
 
 
 def quietly() -> "warnings.catch_warnings[None]":
@@ -91,13 +88,7 @@ def hidden_groups(
     if not found:
         return []
     _, shared, _, _, name, n_values = min(found)
-    message = (
-        f"The column {name!r} looks like a group: the labelled rows share {n_values:,} of its "
-        f"values, which {shared:.0%} of the unlabelled rows have. If rows with one value belong "
-        "together, as a customer's do, name the column with --group, or pass it as groups= and "
-        "leave it out of X."
-    )
-    return [(GROUPS, name, message)]
+    return [(GROUPS, name, FitNote.HIDDEN_GROUP(column=name, n=n_values, shared=shared))]
 
 
 def _may_be_group(labeled: np.ndarray, others: np.ndarray) -> bool:
@@ -189,14 +180,10 @@ def _finding(
     fact = difference.describe(measure, schema, "the labelled rows", "the others")
     if _is_only_there(difference.contrast):
         if _gives_label_away(own, targets):
-            return (
-                LEAK,
-                name,
-                f"A column gives the label away, but only where there is one: {fact}.",
-            )
+            return LEAK, name, FitNote.GIVES_LABEL_AWAY(fact=fact)
         if difference.relation == "is filled":
-            return LEAK, name, f"A column may have been filled in with the label: {fact}."
-    return UNLIKE, name, f"The labelled rows are unlike the rest: {fact}."
+            return LEAK, name, FitNote.FILLED_WITH_LABEL(fact=fact)
+    return UNLIKE, name, FitNote.UNREPRESENTATIVE(fact=fact)
 
 
 def _gives_label_away(values: np.ndarray, targets: np.ndarray) -> bool:
@@ -206,7 +193,7 @@ def _gives_label_away(values: np.ndarray, targets: np.ndarray) -> bool:
         bins = np.where(np.isnan(values), n_bins, bins * n_bins // (bins.max() + 1))
     counts = np.zeros((bins.max() + 1, *targets.shape[1:]))
     np.add.at(counts, bins, targets)
-    # A row has no say on itself, so a class must lead its bin by two.
+    # A row does not count for itself, so a class must lead its bin by two.
     ranked = np.sort(np.pad(counts, ((0, 0), (0, 0), (1, 0))))
     right = (ranked[..., -1] * (ranked[..., -1] > ranked[..., -2] + 1)).sum(0)
     known = counts.sum((0, 2))
@@ -262,7 +249,11 @@ class _Comparison:
     def emptied(self) -> Finding | None:
         if not self._is_commoner(empty := self._filled().opposite()):
             return None
-        return EMPTIED, self._name, f"The column {self._fact(Difference('is empty', 0, empty))}."
+        return (
+            EMPTIED,
+            self._name,
+            FitNote.EMPTIED(fact=self._fact(Difference("is empty", 0, empty))),
+        )
 
     def unseen(self) -> Finding | None:
         measure, tally = self.column.measure, self.column.values
@@ -280,9 +271,8 @@ class _Comparison:
         new = [word for word, _ in Counter(self.new.spelt(measure.source)[is_new]).most_common()]
         categories = self.new.schema.columns[measure.source].categories
         known = [categories[at] for at in np.argsort(tally.counts[1:], kind="stable")[::-1]]
-        message = (
-            f"The column {self._name!r} holds {_some(new)} in {percent(contrast.share)} of these "
-            f"rows, but the model knows {_some(known)}. It takes the new values for empty cells."
+        message = FitNote.UNSEEN_CATEGORIES(
+            column=self._name, new=_some(new), share=percent(contrast.share), known=_some(known)
         )
         return UNSEEN, self._name, message
 
@@ -302,10 +292,11 @@ class _Comparison:
             if change is None or (1 / _FAR < factor < _FAR and not self._is_undone(change, factor)):
                 return None
         spell, schema = self.column.measure.spell, self.new.schema
-        message = (
-            f"The column {self._name!r} may be in another unit: its numbers are {_times(factor)} "
-            f"than in the training table, typically {spell(now, schema)} against "
-            f"{spell(before, schema)}."
+        message = FitNote.OTHER_UNIT(
+            column=self._name,
+            times=_times(factor),
+            now=spell(now, schema),
+            before=spell(before, schema),
         )
         return UNITS, self._name, message
 
@@ -330,7 +321,7 @@ class _Comparison:
             difference = tally.difference(values, self._level, None, self.profile.rows_per_draw)
         if difference is None:
             return None
-        return DRIFT, self._name, f"The rows have changed: {self._fact(difference)}."
+        return DRIFT, self._name, FitNote.DRIFT(fact=self._fact(difference))
 
 
 def _some(words: list[str]) -> str:

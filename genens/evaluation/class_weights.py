@@ -9,21 +9,13 @@ import pandas as pd
 
 from genens.data.problem import Problem
 from genens.errors import InputError, check_number, nearest
+from genens.notes import FitNote, Note
 from genens.stored import stored
 
-EQUAL_COUNTS = (
-    "Every class has the same number of labels. If the classes are not equally common in the "
-    "table, the predictions and the estimate will mislead: give the true shares as class_prior "
-    "(--class-prior on the command line)."
-)
 # One or two labels a class are often equal by chance.
 _FEWEST_EQUAL = 3
 # Lets thirds be written as 0.33.
 _SUM_TOLERANCE = 0.011
-
-
-class ClassPriorWarning(UserWarning):
-    """The labels look picked class by class, and no ``class_prior`` gives the true shares."""
 
 
 @stored("class-weights")
@@ -78,16 +70,9 @@ class ClassWeights:
         weights = self.prior[truth] / np.bincount(truth)[truth]
         return weights * weights.sum() / np.square(weights).sum()
 
-    def notes(self) -> list[str]:
-        notes = []
-        if self.prior is not None:
-            notes.append("The probabilities and the scores are reweighted to the class prior.")
-        if self.means is not None:
-            notes.append(
-                "The decision is balanced: it finds more rows of rare classes, at a cost in "
-                "accuracy, so a row's prediction need not be its likeliest class."
-            )
-        return notes
+    def notes(self) -> list[Note]:
+        used = {FitNote.REWEIGHTED: self.prior, FitNote.BALANCED: self.means}
+        return [note() for note, weights in used.items() if weights is not None]
 
 
 def has_equal_counts(problem: Problem) -> bool:

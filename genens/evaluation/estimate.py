@@ -101,16 +101,16 @@ class Estimate:
 @stored("unlabeled-effect")
 @dataclass(frozen=True)
 class UnlabeledEffect:
-    """The comparison with the supervised twin: the same recipe without the unlabelled rows.
+    """The comparison with the supervised fit: the same recipe without the unlabelled rows.
 
     Attributes
     ----------
     verdict : {"helped", "hurt", "cannot tell"}
         "cannot tell" unless the interval excludes 0.
     supervised : float
-        The twin's held-out score, on the same folds.
+        That fit's out-of-fold score, on the same folds.
     difference, low, high : float
-        The ensemble's score minus the twin's, and its 90% interval. For an RMSE, below 0 is good.
+        The ensemble's score minus that one, and its 90% interval. For an RMSE, below 0 is good.
     """
 
     verdict: Literal["helped", "hurt", "cannot tell"]
@@ -120,7 +120,7 @@ class UnlabeledEffect:
     high: float
 
     @classmethod
-    def _of(
+    def judged(
         cls, supervised: float, difference: float, low: float, high: float, sign: int = 1
     ) -> "UnlabeledEffect":
         """Return the effect with its verdict. ``sign`` is -1 for a score that should be low."""
@@ -130,9 +130,9 @@ class UnlabeledEffect:
         return cls(verdict, supervised, float(difference), float(low), float(high))
 
 
-@stored("held-out")
+@stored("out-of-fold")
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class OutOfFold:
     """Predictions on labelled ``rows`` by the replicas that held them out, kept for reports.
 
     ``proba`` and ``truth`` (NaN where unknown) are ``(rows, classes or labels)``, and ``votes``

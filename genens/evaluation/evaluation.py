@@ -1,22 +1,30 @@
 """The result of a fit: its held-out predictions, and all that follows from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from genens.data.groups import fingerprints
+from genens.data.number_task import Number
 from genens.data.problem import Problem, draw_rows
+from genens.data.schema import Schema
 from genens.data.tasks import Task
+from genens.evaluation.checks import Finding, check_labelled_rows
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.estimate import Estimate, HeldOut, UnlabeledEffect
-from genens.evaluation.notes import fit_notes, label_notes, selected_notes, unit_notes
+from genens.evaluation.estimate import Estimate, OutOfFold, UnlabeledEffect
 from genens.evaluation.outcomes import Outcomes
+from genens.evaluation.profile import Profile
 from genens.evaluation.scorers import PrecisionScorer, Scorer, narrowed, scorer_type
 from genens.limits import FEWEST_GROUPS, FEWEST_ROWS
+from genens.notes import FitNote, Note
+from genens.stored import stored
 
+# A number is an outlier beyond this many times the range of the others.
+_FAR = 5
 # Bounds the held-out votes that a model keeps, and so the size of its file.
 _RECORD_ELEMENTS = 2**23
 
@@ -32,54 +40,83 @@ class Trial:
         and its share of the ``trust``.
     fair : (labelled rows,)
         Marks the rows that a fold can hold out.
-    held_out : tuple or None
+    out_of_fold : tuple or None
         The votes ``(voters, labelled rows, labels, classes)`` and their consensus, each row by
         the fold that held it out. None without folds.
-    twin : callable or None
+    supervised : callable or None
         Fits again without the unlabelled rows, and returns that fit's held-out consensus.
     splits_units : bool
         Whether the folds split groups or copies, which makes every held-out score too high.
-    notes : tuple of str
+    notes : tuple of Note
         What the user should know about the training.
     """
 
     voters: pd.DataFrame
     fair: np.ndarray
-    held_out: tuple[Tensor, Tensor] | None
-    twin: Callable[[], Tensor] | None
+    out_of_fold: tuple[Tensor, Tensor] | None
+    supervised: Callable[[], Tensor] | None
     splits_units: bool = False
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
+@stored("evaluation")
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What is known about a fit. Reports and commands read this, and not the estimator's insides.
+    """What is known about a fit. Answers, reports and commands read this, and not the estimator.
 
-    A model that holds no rows out has only its ``task`` and ``seed``. To add a statement about a
-    fit, add a method that reads ``held_out``, or a field that ``evaluate`` fills and ``saved_as``
-    names.
+    A model without folds has no ``out_of_fold`` predictions, nor what follows from them. To add a
+    statement about a fit, add a function that reads those, or a field that ``evaluate`` fills.
+
+    Attributes
+    ----------
+    findings
+        What the checks of the labelled rows found.
+    profile
+        What new rows are checked against, if the model has it.
+    labeled_rows, labeled_fingerprints
+        The positions and the hashes by which the model knows the rows that it has labels of.
     """
 
     task: Task
     seed: int
     weights: ClassWeights = field(default_factory=ClassWeights)
-    held_out: HeldOut | None = None
+    out_of_fold: OutOfFold | None = None
     estimate: Estimate | None = None
     unlabeled_effect: UnlabeledEffect | None = None
     leaderboard: pd.DataFrame | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    profile: Profile | None = None
+    labeled_rows: np.ndarray | None = None
+    labeled_fingerprints: np.ndarray | None = None
 
-    # Each field's key in a saved model.
-    saved_as: ClassVar[dict[str, str]] = {
-        "task": "_codec",
-        "seed": "_seed",
-        "weights": "_class_weights",
-        "held_out": "_held_out",
-        "estimate": "estimate_",
-        "unlabeled_effect": "unlabeled_effect_",
-        "leaderboard": "_leaderboard",
-        "notes": "notes_",
-    }
+    def checked(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":
+        """Check the labelled rows, and remember what knowing and checking later rows takes."""
+        return replace(
+            self,
+            findings=tuple(check_labelled_rows(X, schema, problem, self.weights.prior)),
+            profile=Profile.of(X, schema, problem),
+            labeled_rows=problem.labeled_rows,
+            labeled_fingerprints=fingerprints(problem.table.take(problem.labeled_rows)),
+        )
+
+    def for_part(self, same_rows: bool = True) -> "Evaluation":
+        """Return what also holds for a member: no score, and on other columns no known rows."""
+        rows = (self.labeled_rows, self.labeled_fingerprints) if same_rows else (None, None)
+        return Evaluation(
+            self.task,
+            self.seed,
+            profile=self.profile,
+            labeled_rows=rows[0],
+            labeled_fingerprints=rows[1],
+        )
+
+    def noting(self, *notes: Note) -> "Evaluation":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def reported(self, votes: Tensor) -> np.ndarray:
+        """Turn ``(rows, labels, classes)`` into the task's columns, under the class prior."""
+        return self.weights.reweight(self.task.probabilities(votes))
 
     def decide(self, proba: np.ndarray) -> np.ndarray:
         """Return what ``predict`` makes of the probabilities from ``predict_proba``."""
@@ -87,18 +124,18 @@ class Evaluation:
 
     def scorer(self, truth: np.ndarray, units: np.ndarray | None = None) -> Scorer:
         scorer = scorer_type(self.task)(truth, self.task, self.weights, units)
-        if isinstance(scorer, PrecisionScorer) and self.held_out is not None:
-            scorer.unlearned = ~(self.held_out.truth == 1).any(0)
+        if isinstance(scorer, PrecisionScorer) and self.out_of_fold is not None:
+            scorer.unlearned = ~(self.out_of_fold.truth == 1).any(0)
         return scorer
 
     def outcomes(self) -> Outcomes | None:
         """Return the scored held-out predictions beside their labels, if there are any."""
-        held_out = self.held_out
-        if held_out is None or not held_out.scored.any():
+        out_of_fold = self.out_of_fold
+        if out_of_fold is None or not out_of_fold.scored.any():
             return None
-        scored = held_out.scored
-        return self.scorer(held_out.truth[scored]).outcomes(
-            held_out.proba[scored], self.tested()[scored]
+        scored = out_of_fold.scored
+        return self.scorer(out_of_fold.truth[scored]).outcomes(
+            out_of_fold.proba[scored], self.tested()[scored]
         )
 
     def tested(self) -> np.ndarray:
@@ -106,9 +143,9 @@ class Evaluation:
 
         The only label of a class cannot be held out, and is recorded as a made-up miss.
         """
-        assert self.held_out is not None
-        truth, fair = self.held_out.truth, self.held_out.fair
-        return self.held_out.scored & (self.task.strata(truth)[1] if fair is None else fair)
+        assert self.out_of_fold is not None
+        truth, fair = self.out_of_fold.truth, self.out_of_fold.fair
+        return self.out_of_fold.scored & (self.task.strata(truth)[1] if fair is None else fair)
 
     def with_unlabeled(self, problem: Problem, proba: np.ndarray) -> "Evaluation":
         """Narrow the estimate by the probabilities on unlabelled rows, if all rows are alike."""
@@ -125,48 +162,48 @@ class Evaluation:
 
     def of_voters(self, chosen: list[int]) -> "Evaluation":
         """Return the evaluation of a fit that keeps these votes only."""
-        if self.held_out is None:
+        if self.out_of_fold is None:
             return self
-        return replace(self, held_out=replace(self.held_out, votes=self.held_out.votes[chosen]))
+        return replace(
+            self, out_of_fold=replace(self.out_of_fold, votes=self.out_of_fold.votes[chosen])
+        )
 
 
 def evaluate(problem: Problem, trial: Trial, weights: ClassWeights, seed: int) -> Evaluation:
     """Score a trial on the labelled rows that were drawn at random."""
     task, rows = problem.task, problem.labeled_rows
     scored, truth = ~problem.selected[rows], task.truth(problem.targets[rows], problem.known[rows])
-    too_few_scored = trial.held_out is not None and trial.fair[scored].sum() < FEWEST_ROWS
+    too_few_scored = trial.out_of_fold is not None and trial.fair[scored].sum() < FEWEST_ROWS
     units = problem.units.take(rows).of_row
     too_few_units = units is not None and (
         trial.splits_units or len(np.unique(units[scored & trial.fair])) < FEWEST_GROUPS
     )
     notes = (
-        *fit_notes(problem, trial.fair.sum() < FEWEST_ROWS, trial.held_out is not None),
-        *selected_notes(problem, too_few_scored),
-        *(unit_notes(problem, too_few_units, trial.fair) if trial.held_out else ()),
+        *_scoring_notes(problem, trial, too_few_scored, too_few_units),
         *weights.notes(),
         *trial.notes,
-        *label_notes(problem, truth, scored),
+        *_label_notes(problem, truth, scored),
     )
     found = Evaluation(task, seed, weights, leaderboard=_leaderboard(trial, np.nan), notes=notes)
-    if trial.held_out is None:
+    if trial.out_of_fold is None:
         return found
-    votes, proba = map(task.probabilities, trial.held_out)
+    votes, proba = map(task.probabilities, trial.out_of_fold)
     proba = weights.reweight(proba)
     # Average precision needs a positive.
     no_positive = task.multilabel and not (truth[scored] == 1).any()
     scored &= not (too_few_scored or too_few_units or no_positive)
-    most = max(1000, _RECORD_ELEMENTS // trial.held_out[0][:, 0].numel())
+    most = max(1000, _RECORD_ELEMENTS // trial.out_of_fold[0][:, 0].numel())
     kept = np.sort(draw_rows(np.arange(len(rows)), most, np.random.default_rng(seed)))
-    record = HeldOut(rows[kept], votes[:, kept], proba[kept], truth[kept], scored[kept])
+    record = OutOfFold(rows[kept], votes[:, kept], proba[kept], truth[kept], scored[kept])
     if units is not None:
         record = replace(record, units=units[kept], fair=trial.fair[kept])
-    found = replace(found, held_out=record)
+    found = replace(found, out_of_fold=record)
     if not scored.any():
         return found
     scorer, effect = found.scorer(truth[scored], None if units is None else units[scored]), None
-    if trial.twin is not None and len(rows) < len(problem):
-        twin = weights.reweight(task.probabilities(trial.twin()))
-        effect = scorer.compare(proba[scored], twin[scored])
+    if trial.supervised is not None and len(rows) < len(problem):
+        supervised = weights.reweight(task.probabilities(trial.supervised()))
+        effect = scorer.compare(proba[scored], supervised[scored])
     scores = [scorer.score(weights.reweight(vote[scored])) for vote in votes]
     return replace(
         found,
@@ -183,3 +220,45 @@ def _leaderboard(trial: Trial, scores: Any) -> pd.DataFrame:
     ).groupby("agent", sort=False)
     columns = {"kind": "first", "before": "last", "after": "last", "trust": "sum", "view": "first"}
     return by_agent.agg(columns)
+
+
+def _scoring_notes(
+    problem: Problem, trial: Trial, too_few_scored: bool, too_few_units: bool
+) -> Iterator[Note]:
+    """Say which rows were scored and how they were held out, or why there is no estimate."""
+    is_number, n, selected = isinstance(problem.task, Number), FEWEST_ROWS, problem.selected.sum()
+    if trial.fair.sum() < n:
+        yield (FitNote.TOO_FEW_NUMBERS if is_number else FitNote.TOO_FEW_LABELS)(n=n)
+    elif trial.out_of_fold is None:
+        yield FitNote.NO_FOLDS()
+    if len(problem.labeled_rows) == len(problem):
+        yield FitNote.SUPERVISED()
+    if selected and too_few_scored:
+        few = FitNote.TOO_FEW_RANDOM_NUMBERS if is_number else FitNote.TOO_FEW_RANDOM_LABELS
+        yield few(selected=selected, n=n)
+    elif selected:
+        yield FitNote.SELECTED_UNSCORED(selected=selected)
+    if trial.out_of_fold is None:
+        return
+    if too_few_units:
+        few = FitNote.TOO_FEW_GROUPS if is_number else FitNote.TOO_FEW_GROUPS_A_CLASS
+        yield few(n=n, groups=FEWEST_GROUPS)
+        return
+    yield from problem.units.notes
+    if problem.units.of_row is not None and not trial.fair.all():
+        yield FitNote.UNTESTABLE_ROWS(n=(~trial.fair).sum())
+
+
+def _label_notes(problem: Problem, truth: np.ndarray, scored: np.ndarray) -> Iterator[Note]:
+    """Speak of the labels themselves; ``scored`` is a mask over the labelled rows."""
+    if isinstance(problem.task, Number):
+        numbers = truth[:, 0]
+        farthest = numbers[np.abs(numbers - np.median(numbers)).argmax()]
+        others = numbers[numbers != farthest]
+        distance = abs(farthest - np.median(others))
+        if len(others) >= FEWEST_ROWS and 0 < _FAR * np.ptp(others) < distance:
+            yield FitNote.OUTLYING_LABEL(label=farthest, low=others.min(), high=others.max())
+    elif scored.any() and not (truth[scored] == 1).any():
+        yield FitNote.NO_POSITIVES()
+    elif unseen := (~(truth == 1).any(0)).sum():
+        yield FitNote.UNSEEN_LABELS(unseen=unseen, n=truth.shape[1])

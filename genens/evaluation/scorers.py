@@ -75,14 +75,16 @@ class SquaredErrorScorer:
         baseline = self._root((self._truth / self._unit).var()) * n_rows / (n_rows - 1)
         return Estimate(self._task.metric, value, low, high, baseline, n_rows, pd.DataFrame())
 
-    def compare(self, predicted: np.ndarray, twin: np.ndarray) -> UnlabeledEffect:
-        own, other = self._squares(predicted), self._squares(twin)
+    def compare(self, predicted: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
+        own, other = self._squares(predicted), self._squares(supervised)
         # The difference of two roots is that of the squares, over the sum of the roots.
         total = np.sqrt(own.mean()) + np.sqrt(other.mean())
         changes = self._unit * (own - other) / (total or 1.0)
         change = changes.mean()
-        margin = float(np.hypot(self._margin(changes), _BETWEEN_FITS * self.score(twin)))
-        return UnlabeledEffect._of(self.score(twin), change, change - margin, change + margin, -1)
+        margin = float(np.hypot(self._margin(changes), _BETWEEN_FITS * self.score(supervised)))
+        return UnlabeledEffect.judged(
+            self.score(supervised), change, change - margin, change + margin, -1
+        )
 
 
 class AccuracyScorer:
@@ -128,8 +130,8 @@ class AccuracyScorer:
         baseline = float(np.bincount(self._truth, self._row_weights).max() / effective_rows)
         return Estimate(self._task.metric, value, low, high, baseline, len(hits), per_class)
 
-    def compare(self, proba: np.ndarray, twin: np.ndarray) -> UnlabeledEffect:
-        gains = self._hits(proba).astype(float) - self._hits(twin)
+    def compare(self, proba: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
+        gains = self._hits(proba).astype(float) - self._hits(supervised)
         # Bonett and Price's interval: a made-up win and loss keep it honest when few rows differ.
         pad = design_effect(self._hits(proba), self._row_weights, self._units)
         padded, weights = np.append(gains, [1, -1]), np.append(self._row_weights, [pad, pad])
@@ -140,7 +142,9 @@ class AccuracyScorer:
             squares = max(squares, np.square(np.bincount(units, weights * (padded - centre))).sum())
         margin = quantile(self._units) * np.sqrt(squares) / weights.sum()
         gain = np.average(gains, weights=self._row_weights)
-        return UnlabeledEffect._of(self.score(twin), gain, centre - margin, centre + margin)
+        return UnlabeledEffect.judged(
+            self.score(supervised), gain, centre - margin, centre + margin
+        )
 
 
 class PrecisionScorer:
@@ -195,12 +199,12 @@ class PrecisionScorer:
         interval = (max(0.0, value - margin), min(1.0, value + margin + slack))
         return Estimate(self._task.metric, value, *interval, baseline, len(proba), per_class)
 
-    def compare(self, proba: np.ndarray, twin: np.ndarray) -> UnlabeledEffect:
-        gain = self.score(proba) - self.score(twin)
-        margin = quantile(self._units) * (self._bootstrap(proba) - self._bootstrap(twin)).std(
+    def compare(self, proba: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
+        gain = self.score(proba) - self.score(supervised)
+        margin = quantile(self._units) * (self._bootstrap(proba) - self._bootstrap(supervised)).std(
             ddof=1
         )
-        return UnlabeledEffect._of(self.score(twin), gain, gain - margin, gain + margin)
+        return UnlabeledEffect.judged(self.score(supervised), gain, gain - margin, gain + margin)
 
 
 Scorer = AccuracyScorer | PrecisionScorer | SquaredErrorScorer

@@ -1,4 +1,7 @@
-"""How common each class is: the mean probability, corrected by the held-out rows."""
+"""How common each class is, and what a balanced decision would do for a rare one."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +16,11 @@ from genens.evaluation.evaluation import Evaluation
 _PAD = 0.5
 # Rows whose mean probability is this many standard errors from the labelled rows' are others.
 _SHIFTED = 3.0
+_MISSED = 0.2
+# A class is rare under this fraction of an equal share.
+_RARE = 0.6
+# One label cannot be held out, so no decision would find it.
+_FEWEST_LABELS = 2
 
 
 def class_shares(
@@ -74,3 +82,33 @@ def _share(sample: Sample, at: int, proba: np.ndarray) -> tuple[float, float, fl
         centre, margin = weights @ truth + shift / follows, Z * np.sqrt(variance) / follows
         low, high = max(0.0, min(low, centre - margin)), min(1.0, max(high, centre + margin))
     return share, low, high
+
+
+def balanced_option(evaluation: Evaluation) -> dict[str, Any] | None:
+    """Return the rare classes that are hardly ever found, with held-out scores both ways."""
+    weights, out_of_fold, now = evaluation.weights, evaluation.out_of_fold, evaluation.outcomes()
+    if (
+        now is None
+        or out_of_fold is None
+        or evaluation.task.multilabel
+        or weights.means is not None
+    ):
+        return None
+    rows, n_classes = weights.row_weights(now.actual), len(now.names)
+    labels = np.bincount(now.actual, minlength=n_classes)
+    shares = np.bincount(now.actual, rows, n_classes) / rows.sum()
+    found = np.bincount(now.actual, now.actual == now.predicted, n_classes)
+    missed = (labels >= _FEWEST_LABELS) & (found <= _MISSED * labels) & (shares < _RARE / n_classes)
+    if not missed.any():
+        return None
+    means = np.average(out_of_fold.proba[out_of_fold.scored], 0, rows).clip(
+        np.finfo(np.float32).tiny
+    )
+    then = replace(evaluation, weights=replace(weights, means=means)).outcomes()
+    assert then is not None
+    option: dict[str, Any] = {"classes": [now.names[at] for at in np.flatnonzero(missed)]}
+    for prefix, outcomes in {"": now, "balanced_": then}.items():
+        hits = outcomes.actual == outcomes.predicted
+        option[f"{prefix}recall"] = hits[missed[now.actual]].mean()
+        option[f"{prefix}accuracy"] = np.average(hits, weights=rows)
+    return option

@@ -5,7 +5,7 @@ import pandas as pd
 
 from genens.data.number_task import Number
 from genens.errors import InputError
-from genens.evaluation.estimate import HeldOut
+from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.limits import FEWEST_ROWS
 
@@ -22,15 +22,15 @@ def suspect_labels(evaluation: Evaluation) -> pd.DataFrame:
 
     A multi-label target has an entry for each suspect cell, with its ``label``.
     """
-    held_out, task, weights = evaluation.held_out, evaluation.task, evaluation.weights
-    if held_out is None:
+    out_of_fold, task, weights = evaluation.out_of_fold, evaluation.task, evaluation.weights
+    if out_of_fold is None:
         raise InputError(
             f"No label was held out, so none can be checked. It takes at least {FEWEST_ROWS} "
             "labelled rows, and a schedule with folds."
         )
     if isinstance(task, Number):
-        return _suspect_numbers(held_out)
-    proba, truth = held_out.proba.astype(float), held_out.truth
+        return _suspect_numbers(out_of_fold)
+    proba, truth = out_of_fold.proba.astype(float), out_of_fold.truth
     if weights.prior is not None:
         # Among the labelled rows, a class is as common as its labels, whatever the prior says.
         proba = proba * (weights.label_shares / weights.prior)
@@ -38,7 +38,7 @@ def suspect_labels(evaluation: Evaluation) -> pd.DataFrame:
     stated, given = task.by_label(proba), task.by_label(truth)
     of_given = (stated * given).sum(-1)
     # Selected rows count too: their labels are as fallible as any.
-    fair = task.strata(truth)[1] if held_out.fair is None else held_out.fair
+    fair = task.strata(truth)[1] if out_of_fold.fair is None else out_of_fold.fair
     rows, labels = np.nonzero(fair[:, None] & (stated.max(-1) > of_given))
     order = np.argsort(of_given[rows, labels], kind="stable")
     clear = (stated.max(-1) >= _ODDS * of_given)[rows, labels][order]
@@ -46,7 +46,7 @@ def suspect_labels(evaluation: Evaluation) -> pd.DataFrame:
     rows, labels = rows[kept], labels[kept]
     found = pd.DataFrame(
         {
-            "row": held_out.rows[rows],
+            "row": out_of_fold.rows[rows],
             "given": task.classes[given[rows, labels].argmax(-1)],
             "suggested": task.classes[stated[rows, labels].argmax(-1)],
             "score": 1 - of_given[rows, labels],
@@ -57,10 +57,10 @@ def suspect_labels(evaluation: Evaluation) -> pd.DataFrame:
     return found
 
 
-def _suspect_numbers(held_out: HeldOut) -> pd.DataFrame:
-    given, (suggested, deviation) = held_out.truth[:, 0], held_out.proba.T
+def _suspect_numbers(out_of_fold: OutOfFold) -> pd.DataFrame:
+    given, (suggested, deviation) = out_of_fold.truth[:, 0], out_of_fold.proba.T
     score = np.abs(given - suggested) / deviation
     found = pd.DataFrame(
-        {"row": held_out.rows, "given": given, "suggested": suggested, "score": score}
+        {"row": out_of_fold.rows, "given": given, "suggested": suggested, "score": score}
     ).sort_values("score", ascending=False, kind="stable", ignore_index=True)
     return found[found.score >= np.where(found.index < _SHORT_LIST, _FAR_IF_SHORT, _FAR)]

@@ -11,8 +11,8 @@ from sklearn.base import is_regressor
 
 from genens.data.number_task import Number
 from genens.data.tasks import Task
-from genens.ensembles.ensemble import Ensemble, proba_and_disagreement
-from genens.ensembles.judged import evaluation_of
+from genens.ensembles.ensemble import Ensemble
+from genens.ensembles.votes import proba_and_disagreement
 from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.conformal import intervals
 from genens.evaluation.evaluation import Evaluation
@@ -72,7 +72,7 @@ def predict_rows(
     ``numbers`` are those of the rows in their file, where it has gaps. With ``accuracy``, a column
     marks the accepted rows.
     """
-    evaluation = evaluation_of(last_step(model))
+    evaluation = last_step(model).evaluation_
     proba, disagreement = _predicted(model, X)
     given = pd.DataFrame(y, index=range(len(proba)) if y is None else None)
     answer = _number if isinstance(evaluation.task, Number) else _classes
@@ -106,7 +106,7 @@ def _predicted(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         return proba_and_disagreement(model, X)
     if not is_regressor(last := last_step(model)):
         return model.predict_proba(X), None
-    return last._proba(last._table(last_input(model, X))), None
+    return last.predict_encoded(last.encode(last_input(model, X))), None
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from genens.evaluation.acceptance import Acceptance
-from genens.report import answer_wording
+from genens.report import fit_wording
 from genens.report.fit_page import Fit
 from genens.report.fit_targets import class_words, is_number
 from genens.report.page import parts, svg, tag
@@ -19,7 +19,7 @@ _TARGETS = (0.8, 0.9, 0.95, 0.99)
 
 def accepting(fit: Fit) -> Iterator[str]:
     acceptance, asked = Acceptance.of(fit.evaluation), fit.summary.get("accepted")
-    sentences = answer_wording.accepted(fit.summary)
+    sentences = fit_wording.accepted(fit.summary)
     if acceptance.curve.empty and not sentences:
         return
     yield tag("h2", "Which rows need no review?")
@@ -89,7 +89,7 @@ def suspects(fit: Fit) -> Iterator[str]:
         yield tag("p", "The model contradicts none of the labels that it could test.")
         return
     about = f"{fit.words.about_suspects} Some will just be unusual rows."
-    yield tag("p", " ".join([*answer_wording.suspects(fit.summary), about]))
+    yield tag("p", " ".join([*fit_wording.suspects(fit.summary), about]))
     frame, answers = pd.DataFrame(found["first"]), ("given", "suggested")
     if not is_number(fit.summary):
         frame = frame.astype(dict.fromkeys(answers, str))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from genens.report import answer_sections, check_wording, fit_figures, fit_wording, number_sections
+from genens.report import answer_sections, fit_figures, fit_wording, number_sections
 from genens.report.fit_page import Fit
 from genens.report.fit_targets import MOST_BARS, class_words
 from genens.report.page import parts, tag
@@ -20,7 +20,7 @@ def _opening(fit: Fit) -> Iterator[str]:
     yield tag("p", fit_wording.size(summary), "subtitle")
     found = [" ".join(sentences) for sentences in fit_wording.statements(summary)]
     found += fit_wording.cautions(summary) + fit_wording.confidence(summary, fit.outcomes)[:1]
-    failed = check_wording.details(summary, most=3)
+    failed = fit_wording.details(summary, most=3)
     in_doubt = bool(failed) or not fit_wording.beats_guessing(summary)
     yield parts.findings(fit_wording.verdict(summary), failed + found, in_doubt)
     if summary["estimate"] and not failed:

@@ -1,4 +1,4 @@
-"""What a fit found, as the plain values of summary.json."""
+"""What a fit found, and what can be acted on, as the plain values of summary.json."""
 
 import math
 from collections.abc import Sequence
@@ -6,18 +6,27 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 
 from genens.data.number_task import Number
-from genens.ensembles.judged import evaluation_of
-from genens.evaluation.balanced_option import balanced_option
+from genens.datasets import Dataset
+from genens.ensembles.importance import PREDICTIONS, column_importance
+from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.conformal import COVERAGE, Residuals, why_no_intervals
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.scorers import scorer_type
+from genens.evaluation.shares import balanced_option, class_shares
+from genens.evaluation.suspects import suspect_labels
 from genens.storage.versions import genens_version
 
 Summary = dict[str, Any]
 
 FORMAT_VERSION = 1
+_SUSPECTS_SHOWN = 10
+# What column importance may predict, and how much of it on new text, for each row of the table.
+_PREDICTIONS_PER_ROW = 0.1
+_TEXTS_PER_ROW = 0.04
+_FEWEST_PREDICTIONS = 1200
 
 
 def summarise(
@@ -27,7 +36,7 @@ def summarise(
     files: Sequence[str],
     n_selected: int = 0,
 ) -> Summary:
-    evaluation = evaluation_of(model)
+    evaluation = model.evaluation_
     task, estimate, effect = evaluation.task, evaluation.estimate, evaluation.unlabeled_effect
     labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
     is_number = isinstance(task, Number)
@@ -104,13 +113,13 @@ def _classes(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> list[dict[s
 
 def _numbers(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> dict[str, Any]:
     """Return the labels' range, and what the held-out rows show of errors and intervals."""
-    given, held_out = pd.DataFrame(y).iloc[:, 0].astype(float), Residuals.of(evaluation)
+    given, out_of_fold = pd.DataFrame(y).iloc[:, 0].astype(float), Residuals.of(evaluation)
     found = {"least": given.min(), "median": given.median(), "most": given.max()}
     found |= {"deviation": cast(Number, evaluation.task).scale, "coverage": COVERAGE}
-    if held_out is None:
+    if out_of_fold is None:
         return found | {"mae": None, "bias": None, "intervals": []}
-    groups = _records(held_out.coverage()) if held_out.is_bounded else []
-    errors = held_out.errors
+    groups = _records(out_of_fold.coverage()) if out_of_fold.is_bounded else []
+    errors = out_of_fold.errors
     return found | {"mae": np.abs(errors).mean(), "bias": errors.mean(), "intervals": groups}
 
 
@@ -122,3 +131,50 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def numbered_suspects(evaluation: Evaluation, numbers: np.ndarray | None) -> pd.DataFrame:
+    """Return the suspect labels, with the ``numbers`` that their rows have in the file."""
+    if evaluation.out_of_fold is None:
+        return pd.DataFrame(columns=["row", "given", "suggested", "score"])
+    suspects = suspect_labels(evaluation)
+    return suspects.assign(row=suspects.row + 1 if numbers is None else numbers[suspects.row])
+
+
+def summarise_answers(
+    model: Any,
+    dataset: Dataset,
+    proba: np.ndarray,
+    suspects: pd.DataFrame,
+    accuracy: float | None,
+) -> Summary:
+    """Return more keys for the summary. ``proba`` is that of the dataset's rows."""
+    evaluation, names = model.evaluation_, dataset.feature_names
+    found: Summary = dict.fromkeys(
+        ("class_shares", "accepted", "suspect_labels", "column_importance")
+    )
+    if not getattr(model, "has_folds", False):
+        return found
+    given = evaluation.task.truth(*evaluation.task.encode(dataset.y, None))
+    if evaluation.estimate is not None and not is_regressor(model):
+        shares = class_shares(evaluation, proba, given)
+        found["class_shares"] = shares.reset_index(names="name").to_dict("records")
+    if accuracy is not None:
+        acceptance = Acceptance.of(evaluation)
+        found["accepted"] = {
+            "accuracy": accuracy,
+            "threshold": acceptance.threshold(accuracy),
+            "rows": acceptance.accepted(proba, accuracy)[np.isnan(given).all(1)].sum(),
+            "note": acceptance.shortfall(accuracy),
+        }
+    if evaluation.out_of_fold is not None:
+        first = suspects.head(_SUSPECTS_SHOWN).to_dict("records")
+        found["suspect_labels"] = {"count": len(suspects), "first": first}
+    predictions = min(PREDICTIONS, _FEWEST_PREDICTIONS + int(_PREDICTIONS_PER_ROW * len(proba)))
+    importance = column_importance(model, dataset.X, predictions, int(_TEXTS_PER_ROW * len(proba)))
+    ranked = importance.dropna().sort_values(ascending=False, kind="stable")
+    found["column_importance"] = {
+        "unmeasured": importance.isna().sum(),
+        "columns": [{"name": names[at], "importance": ranked[at]} for at in ranked.index],
+    }
+    return plain(found)

@@ -7,25 +7,115 @@ from collections import Counter
 
 import pandas as pd
 
+from genens.evaluation.checks import GROUPS, LEAK, UNLIKE
 from genens.evaluation.outcomes import SURE, Outcomes
-from genens.report import check_wording
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import amounts_of, class_words, is_number, words_for
 from genens.report.style import shorten
 
+_MOST_NAMED = 3
+_CAUSES = {
+    LEAK: "{} may give the label away",
+    GROUPS: "{} looks like a group",
+    UNLIKE: "the labelled rows are unlike the rest",
+}
+_REMEDIES = {
+    LEAK: "Leave out what is known only once a row has its label: --column NAME=ignore.",
+    UNLIKE: (
+        "Label rows drawn at random. If these were picked class by class, give --class-prior; if "
+        "they come in groups, --group."
+    ),
+}
+_REMEDIES_OF_NUMBERS = {UNLIKE: "Label rows drawn at random. If they come in groups, give --group."}
 _WEAK_RECALL = 0.5
 _FEW_LABELS = 5
-_MOST_NAMED = 3
 _MOST_SHARES = 10
 _ESTIMATE_KEYS = ("value", "low", "high", "baseline")
 _VERDICTS = {"helped": "Yes.", "hurt": "No, they hurt.", "cannot tell": "Too close to tell."}
+
+
+def accepted(summary: Summary) -> list[str]:
+    if not (found := summary.get("accepted")):
+        return []
+    if found["note"]:
+        return [found["note"]]
+    count = f" {found['rows']:,} of the {summary['unlabeled']:,} unlabelled rows,"
+    return [
+        f"Accepted{count if summary['unlabeled'] else ''} those with a confidence of "
+        f"{found['threshold']:.1%} or more. Expect at least {100 * found['accuracy']:g}% of them "
+        "to be right, if the labelled rows are a random sample."
+    ]
+
+
+def suspects(summary: Summary) -> list[str]:
+    found = summary.get("suspect_labels")
+    if not found or not found["count"]:
+        return []
+    verb = "is" if found["count"] == 1 else "are"
+    return [f"{found['count']:,} of the given labels {verb} worth a look: see suspect_labels.csv."]
+
+
+def shares(summary: Summary) -> dict[object, str]:
+    """Return each class's share and interval, by its name."""
+    return {
+        one["name"]: f"{one['share']:.0%} ({one['low']:.0%} to {one['high']:.0%})"
+        for one in summary.get("class_shares") or ()
+        if one["share"] is not None
+    }
+
+
+def _failed(summary: Summary) -> dict[str, list[Summary]]:
+    by_check: dict[str, list[Summary]] = {}
+    for finding in summary.get("checks", ()):
+        by_check.setdefault(finding["check"], []).append(finding)
+    return by_check
+
+
+def headline(summary: Summary) -> str:
+    """Return the verdict on a fit that failed a check, and otherwise nothing."""
+    causes = [
+        _CAUSES[check].format(_named([one["column"] for one in found]))
+        for check, found in _failed(summary).items()
+    ]
+    return f"Do not rely on these labels yet: {'; '.join(causes)}." if causes else ""
+
+
+def details(summary: Summary, most: int) -> list[str]:
+    """Return up to ``most`` messages of each failed check, the last with what to do."""
+    lines, remedies = [], _REMEDIES | (_REMEDIES_OF_NUMBERS if is_number(summary) else {})
+    for check, found in _failed(summary).items():
+        *first, last = (one["message"] for one in found[:most])
+        if rest := len(found[most:]):
+            last += f" summary.json names {rest:,} more such column{'s' * (rest > 1)}."
+        lines += [*first, f"{last} {remedies.get(check, '')}".strip()]
+    return lines
+
+
+def balanced(summary: Summary) -> list[str]:
+    option = summary.get("balanced_decision")
+    if option is None:
+        return []
+    kind = "classes" if option["classes"][1:] else "class"
+    found = (
+        f"The model finds {option['recall']:.0%} of the rare {kind} {_named(option['classes'])}."
+    )
+    return [
+        f"{found} With --decision balanced it would find {option['balanced_recall']:.0%}, and its "
+        f"accuracy on the held-out rows would go from {option['accuracy']:.0%} to "
+        f"{option['balanced_accuracy']:.0%}."
+    ]
+
+
+def _named(names: list[object]) -> str:
+    named = ", ".join(repr(shorten(str(name))) for name in names[:_MOST_NAMED])
+    return named + (f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else "")
 
 
 def statements(summary: Summary) -> list[list[str]]:
     """Return the main findings, each as a list of paragraphs."""
     return [
         found
-        for state in (_estimate, _intervals, _effect, _prior, check_wording.balanced)
+        for state in (_estimate, _intervals, _effect, _prior, balanced)
         if (found := state(summary))
     ]
 
@@ -41,7 +131,7 @@ def size(summary: Summary) -> str:
 
 
 def verdict(summary: Summary) -> str:
-    if doubt := check_wording.headline(summary):
+    if doubt := headline(summary):
         return doubt
     if summary["estimate"] is None:
         return "These labels are untested."

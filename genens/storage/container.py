@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from genens.errors import InputError
-from genens.storage.versions import genens_version, migrated, refuse_newer
+from genens.storage.versions import genens_version, refuse_newer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -24,23 +23,7 @@ class Contents:
 
     document: dict[str, Any]
     tensors: dict[str, Tensor]
-
-
-def _from_version_1(contents: Contents) -> Contents:
-    for record in contents.document["records"]:
-        if record["kind"] != "stored":
-            continue
-        arguments, attributes = record["arguments"], record["attributes"]
-        if record["name"] == "ranked-predictor":
-            record["name"], arguments["view"] = "on-view", arguments.pop("ranks")
-        # Only fitted generative agents have this key, and none could yet choose its weight.
-        if "_posterior" in attributes:
-            attributes["unlabeled_weight_"] = arguments["unlabeled_weight"]
-    return contents
-
-
-# MIGRATIONS[n] turns the contents of a file of version n into those of version n + 1.
-MIGRATIONS: dict[int, Callable[[Contents], Contents]] = {1: _from_version_1}
+    version: int = FORMAT_VERSION
 
 
 def as_tensor(content: bytes) -> Tensor:
@@ -66,7 +49,7 @@ def pack(contents: Contents) -> bytes:
 
 
 def unpack(path: Path) -> Contents:
-    """Read the file at ``path`` and bring its contents up to the current version."""
+    """Read the file at ``path``, of this version or an older one."""
     try:
         # Python's own errors name the cause more clearly than those of safetensors.
         path.open("rb").close()
@@ -86,8 +69,7 @@ def unpack(path: Path) -> Contents:
         ) from error
     if checksum != _checksum(tensors):
         raise InputError(f"{path} is damaged: its contents do not match its checksum.")
-    contents = Contents(json.loads(as_bytes(tensors.pop("document"))), tensors)
-    return migrated(contents, version, FORMAT_VERSION, MIGRATIONS)
+    return Contents(json.loads(as_bytes(tensors.pop("document"))), tensors, version)
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:

@@ -20,10 +20,10 @@ import genens
 from genens.data.devices import resolve_device
 from genens.errors import InputError
 from genens.storage import user_code
-from genens.storage.container import Contents
+from genens.storage.container import FORMAT_VERSION, Contents
 from genens.storage.user_code import OWN_PARTS, Code, check_named, part_state, rebuild_part
 from genens.storage.values import KINDS
-from genens.stored import CLASS_BY_NAME, NAME_BY_CLASS, is_saved, restore_state, saved_state, stored
+from genens.stored import CLASS_BY_NAME, NAME_BY_CLASS, is_saved, saved_state, stored
 
 Device = str | torch.device | None
 
@@ -138,9 +138,12 @@ def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: 
     if device is not None:
         resolve_device(device)
     code = user_code.by_name(functions, needed=contents.document["code"])
-    _import_classes(
-        {one["name"] for one in contents.document["records"] if one["kind"] == "stored"}
-    )
+    records, is_old = contents.document["records"], contents.version < FORMAT_VERSION
+    if is_old:
+        from genens.storage import migrations  # It imports most of genens.
+
+        records = migrations.renamed(records)
+    _import_classes({one["name"] for one in records if one["kind"] == "stored"})
     built: list[Any] = []
 
     def value(encoded: Any) -> Any:
@@ -149,10 +152,14 @@ def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: 
     def fields(encoded: dict[str, Any]) -> dict[str, Any]:
         return {name: value(part) for name, part in encoded.items()}
 
-    for record in contents.document["records"]:
+    for record in records:
         match record["kind"]:
             case "stored":
                 arguments, attributes = fields(record["arguments"]), fields(record["attributes"])
+                if is_old:
+                    migrations.upgrade_fields(
+                        record["name"], arguments, attributes, contents.version
+                    )
                 built.append(_build(_stored_class(record["name"]), arguments, attributes, device))
             case "own-part":
                 built.append(rebuild_part(value(record["class"]), fields(record["attributes"])))
@@ -164,7 +171,8 @@ def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: 
                 built.append(user_code.load_estimator(value(record["content"]), code))
             case kind:
                 built.append(KINDS[kind].build(*map(value, record["parts"])))
-    return value(contents.document["root"])
+    root = value(contents.document["root"])
+    return migrations.upgrade_model(root, contents.document) if is_old else root
 
 
 def _import_classes(names: set[str]) -> None:
@@ -188,7 +196,7 @@ def _build(cls: Any, arguments: dict[str, Any], attributes: dict[str, Any], devi
         for name in attributes:
             if name.startswith("__") or callable(getattr(cls, name, None)):
                 raise ValueError(f"it would replace {cls.__name__}.{name}")
-        restore_state(built, attributes)
+        vars(built).update({name: value for name, value in attributes.items() if name[0] != "_"})
         if "device" in vars(built):
             try:
                 built.device = device or built.device

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 
+from genens.notes import Note
 from genens.storage.container import as_bytes, as_tensor
 
 
@@ -174,6 +175,7 @@ _PYTHON = (
         lambda mapping: [part for item in mapping.items() for part in item],
         lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
     ),
+    Kind("note", exactly(Note), Note.__getnewargs__, Note),
     Kind("range", exactly(range), attrgetter("start", "stop", "step"), range),
     Kind("slice", exactly(slice), attrgetter("start", "stop", "step"), slice),
     Kind("bytes", exactly(bytes), lambda content: [as_tensor(content)], as_bytes),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from sklearn.utils.validation import has_fit_parameter
 
 from genens.agents.estimator import Estimator
 from genens.agents.fixed import fixed_proba
-from genens.agents.regressor import Regressor
 from genens.agents.scikit import (
     inputs_of,
     is_semi_supervised,
@@ -28,9 +27,8 @@ from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
 from genens.data.schema import Schema, named_inputs
 from genens.data.table import Table
+from genens.ensembles.agreement import AgreementRegressor
 from genens.ensembles.ensemble import Ensemble
-from genens.ensembles.judged import evaluation_of
-from genens.ensembles.regression import AgreementRegressor
 from genens.evaluation.checks import quietly
 from genens.studies.number_scores import CellNumbers
 from genens.studies.sampling import Rows
@@ -91,10 +89,10 @@ def _numbers(model: Any, cell: _Inputs, truth: np.ndarray) -> CellNumbers:
         problem = Problem.read(table, task, cell.y, None)
         learner = start(model, problem, Replicas.single(table), cell.seed)
         learner.fit(None)
-        vote = learner.predictor().log_proba(test)[0]
+        vote = learner.predictor().predict_raw(test)[0]
         return CellNumbers(truth, task.decide(task.probabilities(vote)))
     cell.fit(model, cell.y, None)
-    predicted = cast(Regressor, model).predict(cell.X_test)
+    predicted = model.predict(cell.X_test)
     if not isinstance(model, AgreementRegressor):
         return CellNumbers(truth, predicted)
     methods = (model.agent_predictions, model.predict_interval)
@@ -129,7 +127,7 @@ def _classes(model: Any, cell: _Inputs, truth: np.ndarray) -> CellPredictions:
         return with_every_class(model.agent_proba(X_test))
 
     proba = with_every_class(own := model.predict_proba(X_test))
-    decided = evaluation_of(model).decide(own)
+    decided = model.evaluation_.decide(own)
     decided = decided if data.multilabel else position(decided)
     return CellPredictions(truth, decided, proba, votes if isinstance(model, Ensemble) else None)
 

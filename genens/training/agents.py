@@ -13,7 +13,7 @@ from genens.data.memory import require_memory
 from genens.data.problem import Folds, Problem
 from genens.data.table import Rows, Table, chunks
 from genens.errors import InputError
-from genens.training.specs import AgentSpec
+from genens.training.members import AgentSpec
 
 _AGREED = "+agreement"
 _VOTE_ELEMENTS = 2**23
@@ -34,7 +34,7 @@ class AgentSnapshot:
     spec: AgentSpec
     agreed: bool
     predictor: Predictor
-    held_out: Tensor | None = field(default=None, repr=False)
+    out_of_fold: Tensor | None = field(default=None, repr=False)
 
 
 class TrainingAgent:
@@ -46,7 +46,7 @@ class TrainingAgent:
     agreement_weight : float
         How strongly it moves toward its target. It is 0 for all if no row is unlabelled.
     exchanges : int
-        How often ``Rounds`` refits it within one round: 1, or 3 for some default agents on text.
+        How often ``Rounds`` refits it within one round: its member's ``exchanges``.
     can_step : bool
         Whether it is a network, which can take steps.
     frozen : bool
@@ -58,7 +58,7 @@ class TrainingAgent:
 
     def __init__(self, spec: AgentSpec, learner: Learner) -> None:
         self.spec, self._learner = spec, learner
-        self.name, self.exchanges = spec.name, spec.exchanges
+        self.name, self.exchanges = spec.name, spec.member.exchanges
         self.snapshots: list[AgentSnapshot] = []
         self.n_moves = 0
         self.frozen, self.loss = False, math.nan
@@ -99,7 +99,7 @@ class TrainingAgent:
         self.snapshots[n_kept:] = [AgentSnapshot(name, self.spec, target is not None, predictor)]
         self.frozen, self._stepper = self.spec.agreement_weight == 0, None
 
-    def _keep_vote(self) -> None:
+    def keep_vote(self) -> None:
         """Let the agent as it is keep a vote. Later moves change a new one, "name+agreement"."""
         moving = replace(self.snapshots[-1], name=self._vote_name(len(self.snapshots)))
         self._copy_live_vote()
@@ -130,7 +130,7 @@ class TrainingAgent:
             live = self.spec.on_full_table(self._stepper.current())
             self.snapshots = [AgentSnapshot(self.spec.name, self.spec, False, live)]
         self.snapshots[-1].agreed |= target is not None and target.weight != 0
-        self.snapshots[-1].held_out = None
+        self.snapshots[-1].out_of_fold = None
         self.n_moves += 1
         return self._stepper.step(self.spec.own(table), batch.weights(target), repels(target))
 
@@ -138,7 +138,7 @@ class TrainingAgent:
         """Return each snapshot's vote on some ``rows`` of a batch."""
         live = [] if self._stepper is None else [self._stepper.preview(self.spec.own(table), rows)]
         settled = self.snapshots[: len(self.snapshots) - len(live)]
-        return [snapshot.predictor.log_proba(table)[:, rows] for snapshot in settled] + live
+        return [snapshot.predictor.predict_raw(table)[:, rows] for snapshot in settled] + live
 
 
 class FinishedAgent(TrainingAgent):
@@ -182,34 +182,34 @@ class Votes:
 
     def each_on_rows(self, rows: Rows, positions: Iterable[int]) -> list[Tensor]:
         table = self.problem.table.take(rows)
-        return [as_log_votes(self.snapshots[at].predictor.log_proba(table)) for at in positions]
+        return [as_log_votes(self.snapshots[at].predictor.predict_raw(table)) for at in positions]
 
     def parts(self, n_rows: int, elements: int = _VOTE_ELEMENTS) -> list[slice]:
         """Split rows so that all snapshots' and replicas' votes on a part stay small."""
         per_vote = (1 + self.folds.n_folds) * self.problem.targets[0].numel()
         return chunks(n_rows, len(self.snapshots) * per_vote, elements)
 
-    def held_out(self, snapshot: AgentSnapshot) -> Tensor:
+    def out_of_fold(self, snapshot: AgentSnapshot) -> Tensor:
         """Return ``(labelled rows, labels, classes)``, each from the replica that held it out."""
-        if snapshot.held_out is None:
+        if snapshot.out_of_fold is None:
             parts = []
             for rows in self.parts(len(self._labeled), _VOTE_ELEMENTS * len(self.snapshots)):
                 part = self._labeled.take(rows)
-                if snapshot.spec.is_costly:
+                if snapshot.spec.member.fitted_once:
                     log_proba = self._each_by_its_fold(snapshot, part, self.folds.replica[rows])
                 else:
-                    log_proba = snapshot.predictor.log_proba(part.table)
-                parts.append(as_log_votes(self.folds.held_out(log_proba, part.targets, rows)))
-            snapshot.held_out = torch.cat(parts)
-        return snapshot.held_out
+                    log_proba = snapshot.predictor.predict_raw(part.table)
+                parts.append(as_log_votes(self.folds.out_of_fold(log_proba, part.targets, rows)))
+            snapshot.out_of_fold = torch.cat(parts)
+        return snapshot.out_of_fold
 
     def _each_by_its_fold(self, snapshot: AgentSnapshot, part: Problem, replicas: Tensor) -> Tensor:
         """Spare the replicas the rows that they trained on: all repeat the held-out vote."""
         own = torch.empty_like(part.targets, dtype=torch.float64)
         for replica in replicas.unique().tolist():
             rows = (replicas == replica).nonzero()[:, 0].cpu().numpy()
-            own[rows] = snapshot.predictor.select([replica]).log_proba(part.table.take(rows))[0]
+            own[rows] = snapshot.predictor.select([replica]).predict_raw(part.table.take(rows))[0]
         return own.expand(1 + self.folds.n_folds, *own.shape)
 
-    def all_held_out(self) -> Tensor:
-        return torch.stack([self.held_out(snapshot) for snapshot in self.snapshots])
+    def all_out_of_fold(self) -> Tensor:
+        return torch.stack([self.out_of_fold(snapshot) for snapshot in self.snapshots])

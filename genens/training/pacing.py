@@ -49,7 +49,7 @@ def fits_its_labels(state: TrainingState, agent: TrainingAgent, level: float) ->
     """Whether an agent's balanced accuracy, or R², on its labels is this far from chance to 1."""
     rows = state.problem.labeled_rows
     seen = state.problem.take(rows[:: -(-len(rows) // _MOST_CHECKED_ROWS)])
-    log_proba = agent.snapshots[-1].predictor.log_proba(seen.table)[0]
+    log_proba = agent.snapshots[-1].predictor.predict_raw(seen.table)[0]
     if isinstance(seen.task, Number):
         numbers = seen.targets[:, 0, 0]
         error = (log_proba[:, 0, 0] - numbers).square().mean()

@@ -12,8 +12,8 @@ from genens.consensus.base import Consensus
 from genens.data.problem import Folds, Problem
 from genens.evaluation.evaluation import Trial
 from genens.progress import track
+from genens.training.members import AgentSpec
 from genens.training.schedules import Schedule
-from genens.training.specs import AgentSpec
 from genens.training.state import TrainingState
 from genens.training.targets import label_shares
 
@@ -23,7 +23,7 @@ def train(
 ) -> tuple[TrainingState, Trial]:
     """Train the agents and their folds. The trial can train them again without unlabelled rows."""
     rng = np.random.default_rng(seed)
-    folds = Folds.draw(problem, schedule.folds, rng)
+    folds = Folds.draw(problem, schedule.fold_count(problem), rng)
 
     shares = label_shares(problem, folds) if schedule.target == "matched" else None
 
@@ -34,24 +34,24 @@ def train(
             folds,
             consensus,
             calibrate=schedule.calibrate,
-            shape_target=partial(schedule._target, problem.task, shares=shares),
+            shape_target=partial(schedule.shaped_target, problem.task, shares=shares),
             seed=seed,
             rng=rng,
             peers=schedule.peers,
             **own,
         )
         schedule.run(state)
-        state._check_finished(type(schedule).__name__)
-        state._temper()
+        state.check_finished(type(schedule).__name__)
+        state.temper()
         return state
 
-    def twin() -> Tensor:
+    def without_unlabeled() -> Tensor:
         for _ in track("Fitting without the unlabelled rows", range(1)):
-            finished = [agent for agent in state.agents if agent.spec.is_costly]
+            finished = [agent for agent in state.agents if agent.spec.member.fitted_once]
             supervised = run(problem.take(problem.labeled_rows), finished=finished)
-        return supervised.held_out()[1]
+        return supervised.out_of_fold()[1]
 
-    state = run(schedule._sample(problem, rng), callback=schedule.callback)
+    state = run(schedule.training_rows(problem, rng), callback=schedule.callback)
     voters = pd.DataFrame(
         [
             (one.spec.name, kind_of(one.spec.agent), one.spec.reads, one.agreed)
@@ -60,6 +60,6 @@ def train(
         index=[one.name for one in state.snapshots],
         columns=["agent", "kind", "view", "agreed"],
     ).assign(trust=state.consensus_by_replica[0].shares.tolist())
-    held_out = state.held_out() if folds.n_folds else None
+    out_of_fold = state.out_of_fold() if folds.n_folds else None
     fair, notes = folds.fair.cpu().numpy(), (*state.notes, *state.collapse.notes())
-    return state, Trial(voters, fair, held_out, twin, folds.splits_units, notes)
+    return state, Trial(voters, fair, out_of_fold, without_unlabeled, folds.splits_units, notes)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from genens.data.number_task import Number
 from genens.data.problem import Problem, draw_rows
 from genens.data.tasks import Task
 from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.notes import FitNote
 from genens.progress import track
 from genens.stored import stored
 from genens.training.agents import TrainingAgent
@@ -26,21 +27,11 @@ from genens.training.pacing import (
 from genens.training.state import TrainingState
 from genens.training.targets import likeliest, matched
 
-# A round holds every fold's consensus on every row of the sample.
-_CONSENSUS_ELEMENTS = 2**25
 _FEWEST_UNLABELED = 2000
 # Under burn_in="auto", the steps between two looks at the training accuracy.
 _CHECK_EVERY = 10
 # The paper's level of training accuracy, and a higher one for votes that will be kept.
 _FITTED, _FITTED_IF_KEPT = 0.5, 0.9
-_NEVER_AGREED = (
-    "Agreement never began: after {} steps, fewer than half of the agents fitted their training "
-    "labels. Raise max_steps or the learning rate, or give burn_in a number."
-)
-_TOO_SHORT = (
-    "Training ended before {} could learn from the others. Raise max_steps above {}, or lower "
-    "burn_in or refit_every."
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +44,10 @@ class Schedule(ABC):
         As for ``Rounds``.
     """
 
-    folds: int = 5
+    # A round holds every fold's consensus on every row of the sample.
+    most_consensus_elements: ClassVar[int] = 2**25
+
+    folds: int | Literal["auto"] = "auto"
     calibrate: bool = True
     sharpen: float | None = None
     target: Literal["probability", "mode", "matched"] = "probability"
@@ -64,7 +58,10 @@ class Schedule(ABC):
     )
 
     def __post_init__(self) -> None:
-        check_integer("folds", self.folds, 0)
+        if isinstance(self.folds, str):
+            check_choice("folds, unless it is a number,", self.folds, ("auto",))
+        else:
+            check_integer("folds", self.folds, 0)
         if self.folds == 1:
             raise InputError("folds must be 0, or at least 2.")
         if self.sharpen is not None:
@@ -92,19 +89,28 @@ class Schedule(ABC):
         state : TrainingState
         """
 
-    def _sample(self, problem: Problem, rng: np.random.Generator) -> Problem:
+    def fold_count(self, problem: Problem) -> int:
+        if self.folds != "auto":
+            return self.folds
+        if problem.has_plenty_of_labels:
+            return 3
+        # A selected label or a group is worth several random rows, so a fold should lack few.
+        return 10 if problem.selected.any() or problem.units.of_row is not None else 5
+
+    def training_rows(self, problem: Problem, rng: np.random.Generator) -> Problem:
         """Return the rows to train on, in their order."""
         labeled = problem.labeled_rows
         if self.max_unlabeled is None:
             return problem
-        affordable = _CONSENSUS_ELEMENTS // ((1 + self.folds) * problem.targets[0].numel())
+        per_row = (1 + self.fold_count(problem)) * problem.targets[0].numel()
+        affordable = self.most_consensus_elements // per_row
         size = min(self.max_unlabeled, max(_FEWEST_UNLABELED, affordable))
         if len(problem) - len(labeled) <= size:
             return problem
         others = np.setdiff1d(problem.unlabeled_rows, labeled, assume_unique=True)
         return problem.take(np.union1d(labeled, draw_rows(others, size, rng)))
 
-    def _target(self, task: Task, consensus: Tensor, shares: Tensor | None = None) -> Tensor:
+    def shaped_target(self, task: Task, consensus: Tensor, shares: Tensor | None = None) -> Tensor:
         """Return what agents train toward. A matched target needs ``label_shares``."""
         if isinstance(task, Number):
             return task.as_target(consensus)
@@ -123,15 +129,15 @@ class Rounds(Schedule):
     """Settings for ``schedule="rounds"``: agents fit in full, then refit toward the consensus.
 
     Agents from before a round keep their vote, so the consensus can refuse a round that hurt.
-    With every setting at its default, a fit that is given selected rows takes ten folds.
 
     Parameters
     ----------
     n_rounds : int
         Rounds of agreement after the first fit.
-    folds : int
+    folds : int or "auto"
         Folds of the labelled rows, for trust and the estimate. With 0, trust comes from the rows
-        that trained the agents, and there is no estimate.
+        that trained the agents, and there is no estimate. "auto" takes 5; with selected rows or
+        groups 10; and on a table with thousands of labels 3.
     calibrate : bool
         Fit a temperature per agent before the consensus.
     sharpen : float or None
@@ -217,7 +223,7 @@ class Steps(Schedule):
     refit_every: int = 100
     patience: int = 200
     tol: float = 1e-3
-    folds: int = 0
+    folds: int | Literal["auto"] = 0
     calibrate: bool = False
     sharpen: float | None = 1.0
     max_unlabeled: int | None = None
@@ -244,16 +250,16 @@ class Steps(Schedule):
             agree, review = step > burn_in, step % self.refit_every == 0
             strength = strengths[min(step, len(strengths) - 1)] if agree else None
             is_steady = step >= len(strengths) - 1
-            self._step(state, plateaus, strength, is_steady)
+            self.step_networks(state, plateaus, strength, is_steady)
             if review and (agree or not step):
-                self._refit_others(state, strength, is_steady)
+                self.refit_others(state, strength, is_steady)
             is_due = self.burn_in == "auto" and not agree and step % _CHECK_EVERY == 0
-            if is_due and state.coupled and self._are_ready(state, plateaus):
+            if is_due and state.coupled and self.are_ready(state, plateaus):
                 # The first targets must come from trust in the agents as they are now.
                 burn_in, review = step, True
             if self._keeps_votes and step == burn_in:
                 for agent in [one for one in state.agents if one.learns_from_others]:
-                    agent._keep_vote()
+                    agent.keep_vote()
                     review = True
             if review:
                 state.refit_trust(step, warm=step != burn_in or self.burn_in != "auto")
@@ -263,11 +269,11 @@ class Steps(Schedule):
         if not review:
             state.refit_trust(step, warm=True)
         if self.burn_in == "auto" and state.coupled and not agree:
-            state.notes.append(_NEVER_AGREED.format(step + 1))
+            state.notes.append(FitNote.NEVER_AGREED(steps=step + 1))
         else:
-            self._note_if_too_short(state, burn_in)
+            self.note_if_too_short(state, burn_in)
 
-    def _note_if_too_short(self, state: TrainingState, burn_in: int) -> None:
+    def note_if_too_short(self, state: TrainingState, burn_in: int) -> None:
         first_refit = (burn_in // self.refit_every + 1) * self.refit_every
         firsts = {
             agent.name: burn_in + 1 if agent.can_step else first_refit
@@ -275,13 +281,14 @@ class Steps(Schedule):
             if agent.agreement_weight
         }
         if late := {name: step for name, step in firsts.items() if step >= self.max_steps}:
-            state.notes.append(_TOO_SHORT.format(", ".join(map(repr, late)), max(late.values())))
+            agents = ", ".join(map(repr, late))
+            state.notes.append(FitNote.ENDED_TOO_SOON(agents=agents, steps=max(late.values())))
 
     @property
     def _keeps_votes(self) -> bool:
         return self.target == "matched" if self.keep_earlier is None else self.keep_earlier
 
-    def _are_ready(self, state: TrainingState, plateaus: dict[TrainingAgent, Plateau]) -> bool:
+    def are_ready(self, state: TrainingState, plateaus: dict[TrainingAgent, Plateau]) -> bool:
         """Whether half of the agents fit their labels, or will not fit them any better."""
         ready = [
             agent not in plateaus
@@ -291,7 +298,7 @@ class Steps(Schedule):
         ]
         return 2 * sum(ready) >= len(ready)
 
-    def _step(
+    def step_networks(
         self,
         state: TrainingState,
         plateaus: dict[TrainingAgent, Plateau],
@@ -311,16 +318,16 @@ class Steps(Schedule):
             agent.loss, length = plateaus[agent].add(loss, is_comparable=is_steady or not agree)
             agent.frozen = (agree or not state.coupled) and length >= self.patience
 
-    def _refit_others(self, state: TrainingState, strength: float | None, is_steady: bool) -> None:
+    def refit_others(self, state: TrainingState, strength: float | None, is_steady: bool) -> None:
         for agent in [one for one in state.active if not one.can_step]:
             if not strength:
                 agent.refit(None)
                 agent.frozen |= is_steady and strength is not None
                 continue
-            from_log = state.problem.task.from_log
-            before = from_log(state.votes.held_out(agent.snapshots[-1]))
+            from_raw = state.problem.task.from_raw
+            before = from_raw(state.votes.out_of_fold(agent.snapshots[-1]))
             agent.refit(state.target_for(agent, strength=strength))
-            change = from_log(state.votes.held_out(agent.snapshots[-1])) - before
+            change = from_raw(state.votes.out_of_fold(agent.snapshots[-1])) - before
             agent.frozen |= is_steady and bool(change.abs().mean() < self.tol)
 
 

@@ -14,6 +14,7 @@ from genens.consensus.base import Consensus
 from genens.consensus.calibration import Tempering
 from genens.data.problem import Folds, Problem, derive_seed, draw_rows
 from genens.errors import InputError, check_integer, check_number
+from genens.notes import Note
 from genens.training.agents import (
     AgentSnapshot,
     FinishedAgent,
@@ -21,7 +22,7 @@ from genens.training.agents import (
     Votes,
     require_vote_memory,
 )
-from genens.training.specs import AgentSpec
+from genens.training.members import AgentSpec
 from genens.training.targets import CollapseWatch
 from genens.training.teachers import (
     Peers,
@@ -71,17 +72,17 @@ class TrainingState:
     ) -> None:
         require_peers(peers, len(specs))
         require_vote_memory(specs, problem)
-        self.problem, self._folds, self._seed, self._rng = problem, folds, seed, rng
+        self.problem, self.folds, self.seed, self._rng = problem, folds, seed, rng
         self._method, self._calibrate, self._shape_target = consensus, calibrate, shape_target
         if supervised := not len(problem.unlabeled_rows):
             # There is nothing to agree on.
             specs = [replace(spec, agreement_weight=0.0) for spec in specs]
         specs = [spec.on(problem.table) for spec in specs]
-        self._replicas = folds.replicas(problem, supervised=supervised)
+        self.replicas = folds.replicas(problem, supervised=supervised)
         taken_over = {agent.name: FinishedAgent(agent) for agent in finished}
         self._agents = [
             taken_over.get(spec.name)
-            or TrainingAgent(spec, spec.start(problem, self._replicas, derive_seed(seed, at)))
+            or TrainingAgent(spec, spec.start(problem, self.replicas, derive_seed(seed, at)))
             for at, spec in enumerate(specs)
         ]
         self.agents = list(self._agents)
@@ -89,7 +90,7 @@ class TrainingState:
         # As of the last refit_trust. Replica 0 is the full fit, and the others are its folds.
         self.consensus_by_replica: list[CalibratedConsensus] = []
         self.history: list[dict[str, Any]] = []
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.collapse = CollapseWatch(problem)
         self._watched = draw_rows(problem.unlabeled_rows, _WATCHED_ROWS, rng)
         self._batches: dict[int, BatchSource] = {}
@@ -125,7 +126,7 @@ class TrainingState:
         """
         check_integer("size", size, 1)
         if size not in self._batches:
-            self._batches[size] = BatchSource(self.problem, self._replicas, size, self._rng)
+            self._batches[size] = BatchSource(self.problem, self.replicas, size, self._rng)
         rows = self._batches[size].draw(with_unlabeled=with_unlabeled)
         return SharedBatch(rows, self.problem.table.take(rows.rows))
 
@@ -146,7 +147,7 @@ class TrainingState:
             To be passed to ``agent.refit``.
         """
         weight = _weight(agent, strength)
-        return self._watched_target(self._require_trust().on_all_rows(agent), weight)
+        return self._watched_target(self.require_trust().on_all_rows(agent), weight)
 
     def step(self, agent: TrainingAgent, batch: SharedBatch, *, strength: float = 1.0) -> float:
         """Move a network once toward a batch's labels and its consensus, and return the loss.
@@ -159,7 +160,7 @@ class TrainingState:
         strength : float
             A factor on the agent's agreement weight.
         """
-        target = self._target_on(batch, agent, _weight(agent, strength))
+        target = self.target_on(batch, agent, _weight(agent, strength))
         if self._teachers is not None:
             self._teachers.forget_votes()
         return agent.step(batch.table, batch.rows, target)
@@ -170,12 +171,12 @@ class TrainingState:
         if self._callback is not None:
             self._callback(self, step)
 
-    def _target_on(
+    def target_on(
         self, batch: SharedBatch, agent: TrainingAgent, weight: float
     ) -> ConsensusTarget | None:
         if not len(batch.rows.unlabeled):
             return None
-        teachers = self._require_trust()
+        teachers = self.require_trust()
         if not batch.has_votes and len(self.snapshots) != len(self.votes.snapshots):
             raise InputError(
                 "An agent has gained a vote, which the consensus does not know yet. Call "
@@ -188,7 +189,7 @@ class TrainingState:
             self.collapse.add(proba)
         return ConsensusTarget(proba, weight)
 
-    def _require_trust(self) -> SharedTeachers:
+    def require_trust(self) -> SharedTeachers:
         if self._teachers is None:
             raise InputError(
                 "There is no consensus yet. Train every agent on the labels, and call "
@@ -196,7 +197,7 @@ class TrainingState:
             )
         return self._teachers
 
-    def _set_agents(self, agents: list[TrainingAgent]) -> None:
+    def set_agents(self, agents: list[TrainingAgent]) -> None:
         """Let agents join or leave. There is no consensus until the next ``refit_trust``."""
         for asker, shares in self._peer_shares.items():
             by_peer = dict(zip(self._agents, shares, strict=True))
@@ -205,7 +206,7 @@ class TrainingState:
         self._agents, self.agents = agents, list(agents)
         self.votes.snapshots, self._teachers = [], None
 
-    def _check_finished(self, schedule: str) -> None:
+    def check_finished(self, schedule: str) -> None:
         """Refuse a run whose trust, and so whose estimate, is not that of its final agents."""
         if not self.consensus_by_replica:
             raise InputError(f"{schedule}.run never called state.refit_trust. End it with that.")
@@ -274,23 +275,23 @@ class TrainingState:
             )
         ]
 
-    def held_out(self) -> tuple[Tensor, Tensor]:
+    def out_of_fold(self) -> tuple[Tensor, Tensor]:
         """Return each labelled row's votes and consensus, by the replica that held it out."""
-        votes = self.votes.all_held_out()
+        votes = self.votes.all_out_of_fold()
         proba = torch.empty_like(votes[0])
         for replica, own in enumerate(self.consensus_by_replica[1:], start=1):
-            rows = self._folds.replica == replica
+            rows = self.folds.replica == replica
             votes[:, rows] = own.calibration.apply(votes[:, rows])
             proba[rows] = own.combine(votes[:, rows])
         return votes, proba
 
-    def _temper(self) -> None:
+    def temper(self) -> None:
         """Fit the last step of each replica's consensus, on rows that other replicas held out."""
-        folds, problem = self._folds, self.problem
-        wanted = self._calibrate and self._method._is_tempered
+        folds, problem = self.folds, self.problem
+        wanted = self._calibrate and self._method.is_tempered
         if not wanted or not folds.n_folds or problem.task.multilabel:
             return
-        proba, targets = self.held_out()[1][:, 0], problem.targets[problem.labeled_rows, 0]
+        proba, targets = self.out_of_fold()[1][:, 0], problem.targets[problem.labeled_rows, 0]
         for replica, own in enumerate(self.consensus_by_replica):
             rows = folds.fair & (folds.replica != replica)
             tempering = Tempering.fit(

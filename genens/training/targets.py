@@ -6,16 +6,13 @@ from torch import Tensor
 
 from genens.data.number_task import Number
 from genens.data.problem import Folds, Problem
+from genens.notes import FitNote, Note
 
 _SWEEPS = 20
 _LEAST_LOG = -100.0
 # A target misses a label by chance, on rows that should hold this many, less than once in 100.
 _LEAST_EXPECTED = 5
 _MOST_NAMED = 3
-_ADVICE = (
-    "Agents that train toward it unlearn them. Use target='matched' or 'probability', and under "
-    "Steps burn_in='auto'."
-)
 
 
 def likeliest(scores: Tensor) -> Tensor:
@@ -62,14 +59,6 @@ def _ranked(scores: Tensor, place: Tensor) -> Tensor:
     return scores.topk(int(place.max()) + 1, dim=1).values.gather(1, place)
 
 
-class CollapseWarning(UserWarning):
-    """The agents were trained toward a target without a single row of some label or class."""
-
-
-def is_about_collapse(note: str) -> bool:
-    return note.endswith(_ADVICE)
-
-
 class CollapseWatch:
     """Adds up the full fit's targets between two refits of the trust."""
 
@@ -98,13 +87,12 @@ class CollapseWatch:
             self._lost.update(np.flatnonzero(is_lost).tolist())
         self._total, self._last, self._n_rows = None, None, 0
 
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         if not self._lost:
             return ()
         task = self._problem.task
         names = task.columns[sorted(self._lost)].tolist()
         listed = ", ".join(map(repr, names[:_MOST_NAMED])) + ", ..." * (len(names) > _MOST_NAMED)
         return (
-            f"For all or part of the training, the agreement target had no positive row for "
-            f"{len(names)} of {len(task.columns)} {task.noun} ({listed}). {_ADVICE}",
+            FitNote.COLLAPSE(lost=len(names), n=len(task.columns), noun=task.noun, names=listed),
         )

@@ -35,7 +35,7 @@ class PersonalTrust:
     trust: CalibratedConsensus
 
     def by_agent(self, owners: Sequence[int]) -> np.ndarray:
-        """Return each agent's share of the say, given the agent behind each vote."""
+        """Return each agent's weight, given the agent behind each vote."""
         shares = self.trust.shares.double().cpu().numpy()
         return np.bincount(np.take(owners, self.asked), shares / shares.sum(), max(owners) + 1)
 
@@ -86,9 +86,9 @@ def fit_personal_trust(
             calibration, slope=calibration.slope[asked], offset=calibration.offset[asked]
         )
         if isinstance(method, TrainableVote):
-            combiner = method._learn(votes[asked], emphasised)
+            combiner = method.learn_combiner(votes[asked], emphasised)
         else:
-            combiner = method._learn(theirs.apply(log_votes[asked]), targets)
+            combiner = method.learn_combiner(theirs.apply(log_votes[asked]), targets)
         return PersonalTrust(asked, CalibratedConsensus(theirs, combiner))
 
     if peers != "all" and peers < n_agents - 1:

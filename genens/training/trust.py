@@ -60,22 +60,26 @@ class EnsemblePredictor:
     def shares(self) -> Tensor:
         return self.trust.shares
 
+    @property
+    def is_tempered(self) -> bool:
+        return self.trust.tempering is not None
+
     def votes(self, table: Table) -> Tensor:
         """Return probabilities ``(voters, rows, labels, classes)`` as the consensus gets them."""
-        log_votes = torch.cat([voter.log_proba(table) for voter in self.voters])
+        log_votes = torch.cat([voter.predict_raw(table) for voter in self.voters])
         return self.trust.calibration.apply(log_votes)
 
     def combine(self, votes: Tensor) -> Tensor:
         return self.trust.calibration.task.normalized(self.trust.combine(votes))
 
-    def log_proba(self, table: Table) -> Tensor:
-        log_votes = [voter.log_proba(table) for voter in self.voters]
+    def predict_raw(self, table: Table) -> Tensor:
+        log_votes = [voter.predict_raw(table) for voter in self.voters]
         calibration, parts = self.trust.calibration, []
         # All votes together are far larger than the processor's cache.
         for rows in chunks(len(table), len(log_votes) * log_votes[0][0, 0].numel(), 2**17):
             votes = calibration.apply(torch.cat([vote[:, rows] for vote in log_votes]))
             parts.append(self.combine(votes))
-        return calibration.task.to_log(torch.cat(parts))[None]
+        return calibration.task.to_raw(torch.cat(parts))[None]
 
     def select(self, replicas: Sequence[int]) -> "EnsemblePredictor":
         return self
@@ -98,10 +102,10 @@ class TrackRecord:
     def gather(
         cls, votes: Votes, method: Consensus, calibrate: bool, rng: np.random.Generator
     ) -> "TrackRecord":
-        log_votes, folds = votes.all_held_out(), votes.folds
+        log_votes, folds = votes.all_out_of_fold(), votes.folds
         targets = votes.problem.targets[votes.problem.labeled_rows].to(log_votes)
         if folds.fair.sum() < FEWEST_ROWS:
-            compares = method._discounts_copies and not votes.problem.task.multilabel
+            compares = method.discounts_duplicates and not votes.problem.task.multilabel
             unlabeled = _unlabeled_log_votes(votes, rng) if compares else None
             return cls(log_votes, targets, folds, torch.zeros_like(folds.fair), unlabeled)
         unlabeled = _unlabeled_log_votes(votes, rng) if method.learns_from_unlabeled else None
@@ -128,24 +132,26 @@ def fit_trust(
     record: TrackRecord, method: Consensus, calibrate: bool, warm: list[CalibratedConsensus]
 ) -> list[CalibratedConsensus]:
     """Fit a consensus for each replica, which never sees the labels of that replica's fold."""
-    identity = method._calibration.identity(len(record.log_votes), record.log_votes)
+    identity = method.calibration_type.identity(len(record.log_votes), record.log_votes)
     if not record.sampled.any():
-        mean = method._mean.uniform(record.log_votes.double())
+        mean = method.mean_type.uniform(record.log_votes.double())
         if record.unlabeled is not None and record.unlabeled.shape[2] >= FEWEST_ROWS:
             mean = replace(mean, trust=shares_by_distinctness(record.unlabeled[:, 0]))
         return [CalibratedConsensus(identity, mean)]
     fitted = []
     for replica in range(1 + record.folds.n_folds):
-        calibration = method._calibration.fit(*record.labeled(replica)) if calibrate else identity
+        calibration = (
+            method.calibration_type.fit(*record.labeled(replica)) if calibrate else identity
+        )
         log_votes, targets = record.with_unlabeled(replica)
         start = warm[replica].combiner if warm else None
-        combiner = method._learn(calibration.apply(log_votes), targets, start)
+        combiner = method.learn_combiner(calibration.apply(log_votes), targets, start)
         fitted.append(CalibratedConsensus(calibration, combiner))
     return fitted
 
 
 def shares_by_distinctness(log_votes: Tensor) -> Tensor:
-    """Return trust that needs no label: votes that pick the same classes share one say.
+    """Return trust that needs no label: votes that pick the same classes share one weight.
 
     On a label or two a class, most agents pick the nearest labelled row. With equal trust they
     would outvote the few that follow the unlabelled rows, by their number alone.

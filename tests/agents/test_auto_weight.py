@@ -80,7 +80,7 @@ def test_is_zero_where_there_is_nothing_to_choose_by(y):
 def losses(problem, replica, starts=None):
     def start(weight, copies):
         (starts if starts is not None else []).append(copies)
-        return NaiveBayes(unlabeled_weight=weight)._learner(problem, copies, 0)
+        return NaiveBayes(unlabeled_weight=weight).start_learner(problem, copies, 0)
 
     return torch.stack(list(held_out_losses(start, problem, replica, 0)))
 
@@ -107,14 +107,14 @@ def test_replicas_that_choose_differently_each_train_as_they_would_alone():
     visible = torch.arange(600) < torch.tensor([30, 6, 28])[:, None]
     replicas = Replicas(torch.ones(3, 600).double(), visible, (0, 1, 2))
     proba = torch.tensor(np.random.default_rng(0).dirichlet([1, 1], (3, 600, 1)))
-    together = auto()._learner(problem, replicas, 0)
+    together = auto().start_learner(problem, replicas, 0)
     together.fit(ConsensusTarget(proba, 0.01))
     assert together.weights[0] > together.weights[1] == 0
-    for at, votes in enumerate(together.predictor().log_proba(problem.table)):
-        alone = auto()._learner(problem, replicas.select([at]), 0)
+    for at, votes in enumerate(together.predictor().predict_raw(problem.table)):
+        alone = auto().start_learner(problem, replicas.select([at]), 0)
         alone.fit(ConsensusTarget(proba[[at]], 0.01))
         for own in (alone.predictor(), together.predictor().select([at])):
-            torch.testing.assert_close(own.log_proba(problem.table)[0], votes)
+            torch.testing.assert_close(own.predict_raw(problem.table)[0], votes)
 
 
 @pytest.mark.parametrize("model", [auto(), Bagging(auto(), 4), AgreementEnsemble([auto()])])

@@ -18,7 +18,7 @@ Y = np.where(np.arange(60) < 40, np.sin(2 * X[:, 0]) + X[:, 1] + 0.1 * RNG.norma
 
 def test_the_posterior_is_that_of_scikit_learn():
     model = GaussianProcess(random_state=0).fit(X, Y)
-    own = model._predictor.kernel
+    own = model.predictor_.kernel
     stretch, slope = own.stretch[0, 0].numpy(), own.slope[0, 0].numpy()
     kernel = (
         own.height.item() * Matern(3**0.5 * slope / stretch, nu=1.5)
@@ -28,7 +28,7 @@ def test_the_posterior_is_that_of_scikit_learn():
     x = (X - X.mean(0)) / X.std(0) * slope
     peer = GaussianProcessRegressor(kernel, optimizer=None, normalize_y=True).fit(x[:40], Y[:40])
     expected = np.column_stack(peer.predict(x, return_std=True))
-    np.testing.assert_allclose(model._proba(model._table(X)), expected, atol=1e-4)
+    np.testing.assert_allclose(model.predict_encoded(model.encode(X)), expected, atol=1e-4)
     assert stretch[0] > 5 * stretch[2]
 
 
@@ -63,7 +63,7 @@ def test_a_fold_does_not_see_the_labels_that_it_holds_out():
     changed = problem.targets.clone()
     changed[:8, 0, 0] = torch.arange(-40, 40, 10)
     votes = [
-        agent._solve(one, replicas, np.random.default_rng(0)).log_proba(problem.table)
+        agent._solve(one, replicas, np.random.default_rng(0)).predict_raw(problem.table)
         for one in (problem, replace(problem, targets=changed))
     ]
     torch.testing.assert_close(*votes)

@@ -23,7 +23,7 @@ def test_descent_matches_autograd_and_adamw():
     X, y = blobs(50)
     problem = problem_of(X, keep(y, 20))
     agent = MLP(hidden=(6, 5), max_iter=20, noise=0, swap=0, weight_decay=0.1)
-    learner = agent._learner(problem, Replicas.single(problem.table), 0)
+    learner = agent.start_learner(problem, Replicas.single(problem.table), 0)
     module = as_module(learner.predictor())
     consensus = torch.tensor(np.random.default_rng(0).dirichlet(np.ones(3), 50)).float()
     learner.fit(ConsensusTarget(consensus[None, :, None], 0.5))
@@ -35,7 +35,7 @@ def test_descent_matches_autograd_and_adamw():
         loss = functional.cross_entropy(module(x[:20]), y[:20])
         (loss + 0.5 * functional.cross_entropy(module(x[20:]), consensus[20:])).backward()
         optimizer.step()
-    ours = learner.predictor().log_proba(problem.table)[0, :, 0].float()
+    ours = learner.predictor().predict_raw(problem.table)[0, :, 0].float()
     torch.testing.assert_close(ours, module(x).log_softmax(1), atol=1e-4, rtol=1e-4)
 
 

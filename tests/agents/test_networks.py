@@ -130,9 +130,9 @@ def test_a_replica_s_tree_and_prior_know_no_hidden_label():
     visible = torch.stack([torch.arange(60) < 60, torch.arange(60) < 20])
     replicas = Replicas(torch.ones(2, 60).double(), visible, (0, 1))
     problem = problem_of(X, y)
-    learner = TAN()._learner(problem, replicas, 0)
+    learner = TAN().start_learner(problem, replicas, 0)
     learner.fit(None)
-    proba = learner.predictor().log_proba(problem.table)[1, :, 0].exp()
+    proba = learner.predictor().predict_raw(problem.table)[1, :, 0].exp()
     np.testing.assert_allclose(proba, TAN().fit(X, keep(y, 20)).predict_proba(X), atol=1e-8)
 
 

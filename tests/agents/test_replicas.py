@@ -41,6 +41,6 @@ def test_each_replica_equals_its_fit_alone(agent):
 
     together = trained([0, 1, 2])
     for replica in range(3):
-        alone = trained([replica]).select([0]).log_proba(problem.table)
-        batched = together.select([replica]).log_proba(problem.table)
+        alone = trained([replica]).select([0]).predict_raw(problem.table)
+        batched = together.select([replica]).predict_raw(problem.table)
         torch.testing.assert_close(batched, alone, atol=1e-4, rtol=1e-4)

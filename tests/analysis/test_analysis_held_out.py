@@ -10,7 +10,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 from genens import AgreementEnsemble, Bagging, NaiveBayes, RandomSubspace, Rounds, analyze
-from genens.ensembles.judged import evaluation_of
 from tests.tables import blobs, keep, tagged
 
 X = np.random.default_rng(0).normal(size=(200, 4))
@@ -105,7 +104,7 @@ def test_the_forced_miss_of_a_class_with_one_label_is_no_loss():
     model, analysis = judged(y)
     assert analysis.n_scored == 40
     assert analysis.score == pytest.approx(model.estimate_.value * 41 / 40)
-    record = evaluation_of(model).held_out
+    record = model.evaluation_.out_of_fold
     losses = -np.log(np.sum(record.votes * record.truth, axis=2)[:, 1:]).mean(axis=1)
     assert analysis.losses.loc["log", "members"] == pytest.approx(analysis.agents.trust @ losses)
 

@@ -12,7 +12,6 @@ from sklearn.preprocessing import StandardScaler
 
 import genens
 from genens.cli import main, predict_file
-from genens.ensembles.judged import evaluation_of
 from genens.files import parts
 from genens.report.amounts import Amounts
 
@@ -86,8 +85,8 @@ def test_predictions_have_intervals(fitted):
 
 
 def test_the_summary_and_the_report_are_in_the_targets_units(fitted, tmp_path):
-    found, held_out = summary(), evaluation_of(fitted).held_out
-    errors = held_out.proba[:, 0] - held_out.truth[:, 0]
+    found, out_of_fold = summary(), fitted.evaluation_.out_of_fold
+    errors = out_of_fold.proba[:, 0] - out_of_fold.truth[:, 0]
     assert (found["task"], found["unit"], found["classes"]) == ("regression", "$", [])
     assert found["estimate"]["value"] == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert found["numbers"]["mae"] == pytest.approx(np.abs(errors).mean())

@@ -54,7 +54,7 @@ def test_tensor_protocol(choice, dtype, shape, n_known):
     targets = torch.zeros(shape)
     targets[:n_known, 0, 1] = 1
     method = as_consensus(choice)
-    combiner = method._learn(votes, targets, method._learn(votes, targets))
+    combiner = method.learn_combiner(votes, targets, method.learn_combiner(votes, targets))
     torch.testing.assert_close(combiner.combine(votes).sum(-1), torch.ones(shape[:2], dtype=dtype))
     assert combiner.trust.min() >= 0
     assert float(combiner.trust.sum()) == pytest.approx(1)
@@ -70,7 +70,7 @@ def test_a_users_object_is_copied_and_gets_arrays(n_labels, seen):
     votes = torch.tensor(P)[:, :, None].repeat(1, 1, n_labels, 1)
     targets = torch.zeros_like(votes[0])
     targets[1, 0, 1] = 1
-    combiner = as_consensus(mine)._learn(votes, targets)
+    combiner = as_consensus(mine).learn_combiner(votes, targets)
     assert combiner.model.seen == seen
     assert not hasattr(mine, "seen")
     assert combiner.trust.tolist() == [1, 0]

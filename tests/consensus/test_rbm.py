@@ -85,9 +85,9 @@ def test_labels_fitted_together_match_labels_fitted_alone():
 def test_a_warm_start_carries_on():
     votes = encode_votes(simulate((200, 2), 2)[0], True)
     targets = torch.zeros_like(votes[0])
-    first = RBM(max_iter=2, tol=0)._learn(votes, targets)
-    resumed = RBM(max_iter=2, tol=0)._learn(votes, targets, first)
-    straight = RBM(max_iter=5, tol=0)._learn(votes, targets)
+    first = RBM(max_iter=2, tol=0).learn_combiner(votes, targets)
+    resumed = RBM(max_iter=2, tol=0).learn_combiner(votes, targets, first)
+    straight = RBM(max_iter=5, tol=0).learn_combiner(votes, targets)
     torch.testing.assert_close(resumed.weights, straight.weights)
 
 

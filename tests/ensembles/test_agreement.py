@@ -8,11 +8,19 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.semi_supervised import LabelSpreading
 
-from genens import AODE, MLP, AgreementEnsemble, InputError, NaiveBayes, Rounds
+from genens import (
+    AODE,
+    MLP,
+    AgreementEnsemble,
+    InputError,
+    Member,
+    NaiveBayes,
+    Rounds,
+    default_agents,
+)
 from genens.consensus import TrainableVote, Vote
 from genens.data.problem import Folds
-from genens.ensembles.pool import default_specs
-from genens.training.specs import AgentSpec
+from genens.training.members import AgentSpec
 from genens.training.state import TrainingState
 from tests.tables import BASE_X, BASE_Y, blobs, keep, mixed, problem_of
 
@@ -30,7 +38,8 @@ def test_a_folds_labels_never_reach_its_replicas_agents():
     changed[in_fold] = (changed[in_fold] + 1) % 3
 
     def votes(problem):
-        members = [*default_specs(problem, "best"), AgentSpec("own", LogisticRegression())]
+        members = [*default_agents(X, keep(y, 40)), Member("own", LogisticRegression())]
+        members = [AgentSpec.of(member, problem.table.layout) for member in members]
         state = TrainingState(
             members, problem, folds, Vote(), calibrate=False, shape_target=abs, seed=0, rng=rng
         )
@@ -71,9 +80,9 @@ def test_an_agent_that_memorizes_earns_no_trust():
     X, y = blobs(300)
     X = np.column_stack([X, np.random.default_rng(1).normal(size=(300, 3))])
     agents = [("honest", NaiveBayes(), range(4)), ("parrot", KNeighborsClassifier(1), slice(4, 7))]
-    held_out = fit(X, keep(y, 90), agents, agreement_weight=0).leaderboard()
+    out_of_fold = fit(X, keep(y, 90), agents, agreement_weight=0).leaderboard()
     in_sample = fit(X, keep(y, 90), agents, schedule=Rounds(n_rounds=0, folds=0)).leaderboard()
-    assert held_out.trust["parrot"] < 0.1 < 0.9 < in_sample.trust["parrot"]
+    assert out_of_fold.trust["parrot"] < 0.1 < 0.9 < in_sample.trust["parrot"]
 
 
 def test_agreement_teaches_a_weak_agent_and_the_twin_shows_it():

@@ -197,7 +197,7 @@ def test_a_recipe_takes_the_settings(tmp_path):
 def test_a_negative_weight_descends_on_the_overlap_as_autograd_does(many_labels):
     x, y = (tagged(30)[0].toarray(), tagged(30)[1]) if many_labels else (X[:30], TRUTH[:30])
     problem = problem_of(x, y)
-    learner = MLP((5,), **PLAIN)._learner(problem, Replicas.single(problem.table), 0)
+    learner = MLP((5,), **PLAIN).start_learner(problem, Replicas.single(problem.table), 0)
     network = as_module(learner.predictor())
     inputs = problem.table.view(learner.predictor().view).float()
     optimizer = torch.optim.Adam(network.parameters(), 0.01)
@@ -206,7 +206,7 @@ def test_a_negative_weight_descends_on_the_overlap_as_autograd_does(many_labels)
     batch = Batch(np.arange(10), labels[None] / 10, np.arange(10, 30), torch.tensor(1 / n_cells))
     weights = batch.weights(ConsensusTarget(consensus[None], -2.0))
     for _ in range(5):
-        log_proba = problem.task.log_proba(network(inputs))
+        log_proba = problem.task.predict_raw(network(inputs))
         overlap = (consensus * log_proba[10:].exp()).sum(-1).mean()
         loss = -(labels * log_proba[:10]).sum() / 10 + 2 * overlap
         assert learner.step(problem.table, weights, True) == pytest.approx(loss.item(), rel=1e-4)

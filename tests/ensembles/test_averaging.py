@@ -114,8 +114,8 @@ def test_replicas_are_independent_and_blind_to_hidden_labels(model):
 
     relabeled = problem.targets.clone()
     relabeled[:6] = relabeled[0].clone()
-    batched = trained(problem, [0, 1]).select([1]).log_proba(problem.table)
-    alone = trained(replace(problem, targets=relabeled), [1]).select([0]).log_proba(problem.table)
+    batched = trained(problem, [0, 1]).select([1]).predict_raw(problem.table)
+    alone = trained(replace(problem, targets=relabeled), [1]).select([0]).predict_raw(problem.table)
     torch.testing.assert_close(batched, alone, atol=1e-4, rtol=1e-4)
 
 

@@ -10,7 +10,6 @@ import genens
 from genens import AgreementEnsemble, Bagging, InputError, NaiveBayes
 from genens.data.problem import Folds, Problem
 from genens.data.tasks import classification_task
-from genens.ensembles.judged import evaluation_of
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.estimate import design_effect
 from genens.evaluation.scorers import scorer_type
@@ -46,7 +45,7 @@ def test_whole_groups_are_held_out_when_whole_groups_are_labelled(tmp_path):
     assert covers(model)
     assert "Whole groups are held out (31 " in notes(model)
     genens.save_model(model, tmp_path / "model.genens")
-    units = evaluation_of(genens.load_model(tmp_path / "model.genens")).held_out.units
+    units = genens.load_model(tmp_path / "model.genens").evaluation_.out_of_fold.units
     assert units.tolist() == np.repeat(np.arange(31), 5).tolist()
 
 
@@ -78,7 +77,7 @@ def test_no_fold_splits_a_group_or_loses_a_class(seed):
 def test_a_class_in_one_group_counts_as_missed():
     model = fit(y=np.where(np.arange(len(Y)) < 5, 2, Y), groups=GROUPS)
     assert model.estimate_.per_class.loc[2].tolist() == [5, 0]
-    assert np.flatnonzero(~evaluation_of(model).tested()).tolist() == [0, 1, 2, 3, 4]
+    assert np.flatnonzero(~model.evaluation_.tested()).tolist() == [0, 1, 2, 3, 4]
     assert "in no other group or fold (5)" in notes(model)
 
 
@@ -95,7 +94,7 @@ def test_rows_without_a_group_stand_alone():
     groups = GROUPS.astype(object)
     groups[:5] = [None, np.nan, pd.NA, "", " "]
     model = fit(groups=groups)
-    assert len(set(evaluation_of(model).held_out.units)) == 35
+    assert len(set(model.evaluation_.out_of_fold.units)) == 35
     assert "without a group (5)" in notes(model)
 
 

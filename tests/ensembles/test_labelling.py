@@ -6,8 +6,7 @@ from scipy import sparse, stats
 
 import genens
 from genens import AgreementEnsemble, Bagging, InputError, NaiveBayes, Rounds, SelectionEnsemble
-from genens.ensembles.ensemble import proba_and_disagreement
-from genens.ensembles.judged import evaluation_of
+from genens.ensembles.votes import proba_and_disagreement
 
 
 def small(**settings):
@@ -24,7 +23,7 @@ def overlapping(labels=(30, 20), rows=(320, 80)):
 
 
 def held_out_hits(model):
-    record = evaluation_of(model).held_out
+    record = model.evaluation_.out_of_fold
     return record.proba.argmax(1) == record.truth.argmax(1)
 
 
@@ -72,13 +71,13 @@ def test_suggestions_for_sparse_rows_with_several_labels():
 
 def test_selected_labels_train_but_are_not_scored(plain):
     X, y, _ = overlapping()
-    hits, rows = held_out_hits(plain), evaluation_of(plain).held_out.rows
+    hits, rows = held_out_hits(plain), plain.evaluation_.out_of_fold.rows
     assert 0 < hits.mean() < 1
     model = small().fit(X, y, selected=[*rows[~hits], 100])
     np.testing.assert_array_equal(model.predict_proba(X), plain.predict_proba(X))
     assert (model.estimate_.value, model.estimate_.n_rows) == (1, hits.sum())
-    np.testing.assert_array_equal(evaluation_of(model).held_out.scored, hits)
-    votes = evaluation_of(model).held_out.votes[0].argmax(1) == y[rows]
+    np.testing.assert_array_equal(model.evaluation_.out_of_fold.scored, hits)
+    votes = model.evaluation_.out_of_fold.votes[0].argmax(1) == y[rows]
     assert model.leaderboard().loc["a", "before"] == pytest.approx(votes[hits].mean())
     assert model.unlabeled_effect_.supervised > plain.unlabeled_effect_.supervised
     assert model.fit(X, y).estimate_.n_rows == 50
@@ -147,7 +146,7 @@ def test_a_balanced_decision_is_fixed_at_fit_and_saved(tmp_path):
     assert expected.sum() > proba.argmax(1).sum()
     np.testing.assert_array_equal(model.predict(X[320:]), expected[320:])
     np.testing.assert_array_equal(model.transduction_[y < 0], expected[y < 0])
-    found = (evaluation_of(model).held_out.proba / proba.mean(0)).argmax(1)[30:].mean()
+    found = (model.evaluation_.out_of_fold.proba / proba.mean(0)).argmax(1)[30:].mean()
     assert model.estimate_.per_class["recall"][1] == pytest.approx(found)
 
 

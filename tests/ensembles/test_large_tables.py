@@ -10,13 +10,13 @@ import torch
 from scipy.stats import chi2_contingency, f_oneway, false_discovery_control
 from sklearn.decomposition import PCA
 
-from genens import AgreementEnsemble, NaiveBayes, Rounds, load_model, save_model
-from genens.agents.classical.on_chosen import OnChosen, choose, class_p_values
-from genens.agents.classical.trees import Trees
+from genens import AgreementEnsemble, ChosenView, Member, NaiveBayes, Rounds, load_model, save_model
+from genens.agents.classical.trees import ForestClassifier
+from genens.agents.views import choose, class_p_values
 from genens.data.problem import Folds, Replicas
 from genens.data.views import Filled, Principal
-from genens.ensembles.pool import has_plenty_of_labels
 from genens.training.agents import Votes
+from genens.training.members import AgentSpec
 from genens.training.trust import EnsemblePredictor
 from tests.tables import blobs, keep, problem_of
 
@@ -111,7 +111,8 @@ def test_a_fold_chooses_columns_without_its_own_labels():
 
     def chosen(labels):
         problem = problem_of(X, labels)
-        learner = OnChosen(NaiveBayes(), 30)._learner(problem, folds.replicas(problem), 0)
+        spec = AgentSpec(Member("chosen", NaiveBayes(), view=ChosenView(30)), 0.0)
+        learner = spec.start(problem, folds.replicas(problem), 0)
         return [one.columns for one in learner.predictor().predictors]
 
     true, spoilt = chosen(y), chosen(np.where(folds.replica == 1, np.roll(y, 1), y))
@@ -134,32 +135,32 @@ def test_a_few_useful_columns_are_found_among_many(tmp_path):
 
 def test_labels_are_plenty_only_if_they_are_independent_and_cover_the_classes():
     X, y = blobs(2100)
-    assert has_plenty_of_labels(problem := problem_of(X, keep(y, 2000)))
-    assert not has_plenty_of_labels(problem_of(X, keep(y, 1999)))
-    assert not has_plenty_of_labels(problem_of(X, np.arange(2100) % 22))
+    assert (problem := problem_of(X, keep(y, 2000))).has_plenty_of_labels
+    assert not problem_of(X, keep(y, 1999)).has_plenty_of_labels
+    assert not problem_of(X, np.arange(2100) % 22).has_plenty_of_labels
     for sampling in ({"groups": np.arange(2100) // 2}, {"selected": np.arange(2100) < 500}):
-        assert not has_plenty_of_labels(
-            problem.read(problem.table, problem.task, y, -1, **sampling)
-        )
+        assert not problem.read(problem.table, problem.task, y, -1, **sampling).has_plenty_of_labels
 
 
-@pytest.mark.parametrize(("schedule", "replicas"), [("rounds", [4]), (Rounds(), [6, 6])])
+@pytest.mark.parametrize(
+    ("schedule", "replicas"), [("rounds", [4]), (Rounds(), [4]), (Rounds(folds=5), [6, 6])]
+)
 def test_plenty_of_labels_take_three_folds_and_one_forest(schedule, replicas, monkeypatch):
-    monkeypatch.setattr("genens.ensembles.pool._PLENTY_IN_ALL", 0)
-    grown, solve, held_out = [], Trees._solve, Votes.held_out
+    monkeypatch.setattr("genens.data.problem._PLENTY_IN_ALL", 0)
+    grown, solve, out_of_fold = [], ForestClassifier.solve, Votes.out_of_fold
 
     def counted(agent, problem, own, rng):
         grown.append(len(own))
         return solve(agent, problem, own, rng)
 
     def checked(votes, snapshot):
-        every = snapshot.predictor.log_proba(votes.problem.table)
-        found = held_out(votes, snapshot)
+        every = snapshot.predictor.predict_raw(votes.problem.table)
+        found = out_of_fold(votes, snapshot)
         np.testing.assert_allclose(found, every[votes.folds.replica, np.arange(300)], atol=1e-4)
         return found
 
-    monkeypatch.setattr(Trees, "_solve", counted)
-    monkeypatch.setattr(Votes, "held_out", checked)
+    monkeypatch.setattr(ForestClassifier, "solve", counted)
+    monkeypatch.setattr(Votes, "out_of_fold", checked)
     X, y = blobs(400)
     model = AgreementEnsemble(schedule=schedule, preset="fast", random_state=0).fit(X, keep(y, 300))
     assert grown == replicas

@@ -44,6 +44,6 @@ def test_a_name_never_hides_a_setting_and_a_faulty_list_waits_for_fit():
 def test_like_agents_of_an_inner_ensemble_get_different_seeds(wrap):
     X, y = blobs(9)
     inner = wrap(AgreementEnsemble([MLP(max_iter=2), MLP(max_iter=2)]))
-    fitted = Bagging(inner, 1, random_state=0).fit(X, y)._predictor.members.fitted[0][0]
+    fitted = Bagging(inner, 1, random_state=0).fit(X, y).predictor_.members.fitted[0][0]
     first, second = (fitted[-1] if wrap is make_pipeline else fitted).agent_proba(X)
     assert not np.allclose(first, second)

@@ -133,7 +133,7 @@ def test_the_estimate_on_noise_is_no_better_than_the_mean():
 )
 def test_a_tiny_change_of_the_error_gets_no_verdict(model, ratio, verdict):
     errors = np.resize([[1.0], [-1.0]], (50, 1))
-    effect = model._evaluation.scorer(0 * errors).compare(ratio * errors, errors)
+    effect = model.evaluation_.scorer(0 * errors).compare(ratio * errors, errors)
     assert (effect.verdict, effect.difference) == (verdict, pytest.approx(ratio - 1))
 
 
@@ -146,7 +146,7 @@ def test_trust_minimises_the_squared_error_on_the_simplex():
         [2],
     ]
     targets = torch.tensor([0.0, 1.0]).expand(50, 1, 2)
-    trust = TrainableNumberVote(1.0)._learn(as_vote(torch.tensor(errors)), targets).trust
+    trust = TrainableNumberVote(1.0).learn_combiner(as_vote(torch.tensor(errors)), targets).trust
     best = minimize(
         lambda w: np.mean((w @ errors) ** 2),
         np.full(4, 0.25),

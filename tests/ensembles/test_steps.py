@@ -12,7 +12,7 @@ from genens import MLP, AgreementEnsemble, NaiveBayes, Steps, TorchAgent
 from genens.agents.protocol import BatchSource
 from genens.consensus import RBM, TrainableVote
 from genens.data.problem import Folds
-from genens.training.specs import AgentSpec
+from genens.training.members import AgentSpec
 from genens.training.state import TrainingState
 from tests.agents.test_mlp import as_module
 from tests.estimators import small_network

@@ -7,7 +7,7 @@ from genens.errors import InputError
 from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.conformal import prediction_sets, set_threshold
-from genens.evaluation.estimate import HeldOut
+from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.shares import class_shares
 from genens.evaluation.suspects import suspect_labels
@@ -18,8 +18,8 @@ LABELS = ManyLabels(np.array([0, 1]), ("x", "y"))
 
 def evaluation(proba, truth, task=TWO, weights=None, scored=None, units=None):
     scored = np.ones(len(truth), dtype=bool) if scored is None else scored
-    held_out = HeldOut(2 * np.arange(len(truth)), proba[None], proba, truth, scored, units)
-    return Evaluation(task, 0, weights or ClassWeights(), held_out)
+    out_of_fold = OutOfFold(2 * np.arange(len(truth)), proba[None], proba, truth, scored, units)
+    return Evaluation(task, 0, weights or ClassWeights(), out_of_fold)
 
 
 def both(second):

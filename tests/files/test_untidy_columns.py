@@ -218,7 +218,7 @@ def test_a_released_model_reads_cells_as_it_did(write):
         [71, 0.57, 0.03],
         ["1.5", "word", "2"],
     ]
-    columns = load_model(RELEASED / "fit-1-1" / "model.genens")._schema.columns
+    columns = load_model(RELEASED / "fit-1-1" / "model.genens").schema_.columns
     with pytest.raises(InputError, match="otherwise numeric"):
         next(one for one in columns if one.kind == "numeric").numbers(frame["d"])
     old = Column("a", "categorical", "", ("6 kg", "7 kg", "8 kg"))

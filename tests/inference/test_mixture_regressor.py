@@ -42,7 +42,7 @@ def case(request):
     agent, rng = MixtureRegressor(unlabeled_weight=weight, **settings), np.random.default_rng(0)
     weights, visible = rng.poisson(1.0, (1, 60)).astype(float), rng.random((1, 60)) < 0.8
     replicas = Replicas(torch.tensor(weights), torch.tensor(visible), (0,))
-    learner = agent._learner(agent._read(X, Y, {}), replicas, 0)
+    learner = agent.start_learner(agent.read_problem(X, Y), replicas, 0)
     target = ConsensusTarget(torch.tensor(rng.normal(size=(1, 60, 1, 2))), 0.7)
     rows = learner.observations(0, target if agreeing else None)
     return learner.em(rows), learner.predictor().params, learner.program, rows
@@ -82,7 +82,7 @@ def test_one_component_is_linear_regression(n_dimensions):
 
 def test_predicts_the_mean_and_deviation_of_the_number_given_the_columns():
     model = MixtureRegressor(2, random_state=0).fit(X_NUMBERS, Y)
-    predictor, tables, row = model._predictor, model.parameters_, np.array([0.2, -0.3, 0.1])
+    predictor, tables, row = model.predictor_, model.parameters_, np.array([0.2, -0.3, 0.1])
     roots = predictor.family.columns.whitener(predictor.params)[0].numpy() / X_NUMBERS.std(0)
     grid, joint = np.linspace(-15, 15, 3001), 0
     for at, root in enumerate(roots):
@@ -92,7 +92,9 @@ def test_predicts_the_mean_and_deviation_of_the_number_given_the_columns():
         joint += tables["share"].iloc[at, 0] * columns.pdf(row) * number.pdf(grid)
     mean = np.average(grid, weights=joint)
     deviation = np.average((grid - mean) ** 2, weights=joint) ** 0.5
-    np.testing.assert_allclose(model._proba(model._table([row]))[0], [mean, deviation], 1e-6)
+    np.testing.assert_allclose(
+        model.predict_encoded(model.encode([row]))[0], [mean, deviation], 1e-6
+    )
 
 
 def test_unlabelled_rows_place_the_components():

@@ -8,7 +8,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix
 
 from genens.data.tasks import ManyLabels, OneClass
-from genens.evaluation.estimate import HeldOut
+from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.report.fit_report import fit_report
 from genens.report.page import svg
@@ -49,8 +49,10 @@ def always_the_first_class(sure, names="ab"):
 
 def evaluation(task, proba, truth, scored=None):
     rows = np.arange(len(truth))
-    held_out = HeldOut(rows, proba[None], proba, truth, rows >= 0 if scored is None else scored)
-    return Evaluation(task, 0, held_out=held_out)
+    out_of_fold = OutOfFold(
+        rows, proba[None], proba, truth, rows >= 0 if scored is None else scored
+    )
+    return Evaluation(task, 0, out_of_fold=out_of_fold)
 
 
 def labels_task(n_labels):
@@ -126,8 +128,8 @@ def test_a_thousand_labels_make_a_small_page():
         for at, count in enumerate(truth.sum(0))
     ]
     names = [label["name"] for label in labels]
-    held_out = evaluation(labels_task(983), proba, truth)
-    page = fit_report(summary("", multilabel=True, target=names, classes=labels), held_out)
+    out_of_fold = evaluation(labels_task(983), proba, truth)
+    page = fit_report(summary("", multilabel=True, target=names, classes=labels), out_of_fold)
     assert set(re.findall(r"tag\d+", page)) >= set(names)
     assert len(page) < 400_000
 

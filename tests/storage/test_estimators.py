@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,6 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import genens
-from genens.evaluation.evaluation import Evaluation
 
 MODELS = {
     "naive-bayes": lambda: genens.NaiveBayes(),
@@ -63,7 +61,3 @@ def test_a_consensus_saves_alone(name, tmp_path):
     genens.save_model(model, tmp_path / "model")
     loaded = genens.load_model(tmp_path / "model")
     np.testing.assert_array_equal(loaded.predict_proba(P), model.predict_proba(P))
-
-
-def test_every_field_of_an_evaluation_is_saved():
-    assert {field.name for field in fields(Evaluation)} == set(Evaluation.saved_as)

@@ -260,18 +260,10 @@ def test_a_missing_file(path):
         load_model(path)
 
 
-def test_an_older_file_is_migrated_and_a_newer_one_refused(path, monkeypatch):
-    def add_one(contents):
-        contents.tensors["0"] += 1
-        return contents
-
-    save_model(Holder().fit(torch.tensor(1)), path)
+def test_a_newer_file_is_refused(path, monkeypatch):
     with monkeypatch.context() as next_release:
-        next_release.setitem(container.MIGRATIONS, container.FORMAT_VERSION, add_one)
         next_release.setattr(container, "FORMAT_VERSION", container.FORMAT_VERSION + 1)
-        migrated = load_model(path)
-        save_model(migrated, path)
-    assert migrated.value_ == 2
+        save_model(Holder().fit(torch.tensor(1)), path)
     with pytest.raises(InputError, match="Upgrade genens"):
         load_model(path)
 

@@ -1,4 +1,4 @@
-"""What the auxiliary agents share: they are fitted once, on the labels."""
+"""What the classical agents share: they are fitted once, on the labels."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genens.agents.classifier import Classifier
 from genens.agents.estimator import Estimator
 from genens.agents.protocol import ConsensusTarget, Learner, Predictor
 from genens.data.number_task import Number
@@ -15,31 +14,30 @@ from genens.data.problem import Problem, Replicas
 from genens.stored import stored
 
 
-class SolvedAgent(Estimator):
-    """An agent of the default pool that votes in the consensus, but does not move toward it."""
+class ClassicalAgent(Estimator):
+    """An agent that votes in the consensus, but does not move toward it."""
+
+    can_agree, takes_sparse = False, True
 
     @abstractmethod
-    def _solve(
-        self, problem: Problem, replicas: Replicas, rng: np.random.Generator
-    ) -> Predictor: ...
+    def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        """Check the settings, and fit every replica."""
 
-    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         return _Once(self, problem, replicas, seed)
-
-
-class AuxiliaryAgent(Classifier, SolvedAgent):
-    """Such an agent for classes or labels."""
 
 
 class _Once:
     n_iter = 1
 
-    def __init__(self, agent: SolvedAgent, problem: Problem, replicas: Replicas, seed: int) -> None:
+    def __init__(
+        self, agent: ClassicalAgent, problem: Problem, replicas: Replicas, seed: int
+    ) -> None:
         self._agent, self._problem, self._replicas, self._seed = agent, problem, replicas, seed
 
     def fit(self, target: ConsensusTarget | None) -> None:
         rng = np.random.default_rng(self._seed)
-        self._predictor = self._agent._solve(self._problem, self._replicas, rng)
+        self._predictor = self._agent.solve(self._problem, self._replicas, rng)
 
     def predictor(self) -> Predictor:
         return self._predictor
@@ -82,7 +80,7 @@ class Shares:
     lowest: float = 1e-6
     highest: float = 1 - 1e-3
 
-    def log_proba(self, outputs: Tensor) -> Tensor:
+    def predict_raw(self, outputs: Tensor) -> Tensor:
         """Turn ``(..., outputs)`` into ``(..., labels, classes)``."""
         if self.n_labels == 1:
             return (outputs / outputs.sum(-1, keepdim=True)).log()[..., None, :]

@@ -1,27 +1,23 @@
-"""A Gaussian process on the labelled rows, which learns how much each column matters.
-
-Its zero is fitted, not the user's, so that a change of units such as °C to °F changes nothing.
-
-It is a Matérn 3/2 of the distance between rows, plus a constant, plus a line in each column.
-"""
+"""A Gaussian process on the labelled rows, which learns how much each column matters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator, RegressorMixin
 from torch import Tensor
 
-from genens.agents.classical.base import SolvedAgent, visible_targets
+from genens.agents.classical.base import ClassicalAgent, visible_targets
 from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
-from genens.agents.regressor import Regressor
 from genens.data.number_task import as_vote
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import dense_view
 from genens.data.table import Table, View, chunks
 from genens.data.views import WithRanks
+from genens.errors import check_integer, check_number
 from genens.stored import stored
 
 # The zero lies this far beyond the last label, in standard units. The farthest bends nothing.
@@ -42,8 +38,10 @@ _MOST_COLUMNS = 160
 @stored("warp")
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """``(log(1 + rate · (y - edge)) / rate - centre) / scale``. All are ``(replicas, 1)``.
+    """A logarithm that takes the skew out of a number, and the way back to its mean and variance.
 
+    It is ``(log(1 + rate · (y - edge)) / rate - centre) / scale``, and all are ``(replicas, 1)``.
+    Its zero is fitted, not the user's, so that a change of units such as °C to °F changes nothing.
     No mean is below ``low`` or above ``high``, in standard units. Variances are not bounded.
     """
 
@@ -212,7 +210,7 @@ class ProcessPredictor:
     coefficients: Tensor
     whitener: Tensor
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x, kernel, n_first = table.view(self.view), self.kernel, self.whitener.shape[1]
         anchored = self.anchors * kernel.slope
         weights = anchored.mT @ self.coefficients
@@ -241,9 +239,14 @@ def _own_columns(x: Tensor, columns: Tensor) -> Tensor:
     return x[:, columns].transpose(0, 1).contiguous()
 
 
+@stored("GaussianProcess")
 @from_settings
-class GaussianProcess(Regressor, SolvedAgent):
-    """Each replica tunes its kernel on its own labels, to the mode of the posterior.
+class GaussianProcess(ClassicalAgent, RegressorMixin, BaseEstimator):
+    """Gaussian process regression on at most 1,200 labelled rows, with a scale for each column.
+
+    The kernel is a Matérn 3/2 of the distance between rows, plus a constant, plus a line in each
+    column. It is tuned to the mode of the posterior, on 256 of the rows. Of more than 160 columns,
+    it reads those that go most with the number. Sparse rows are read through their SVD.
 
     Parameters
     ----------
@@ -254,21 +257,28 @@ class GaussianProcess(Regressor, SolvedAgent):
     n_steps : int
         Steps of the tuning.
     with_ranks : bool
-        Add the ranks of the columns that are far from normal, and let the tuning choose.
+        Add the ranks of the dense columns that are far from normal, and let the tuning choose.
+        It overrides ``n_dimensions``.
     n_dimensions : int or None
         Use this many principal components in place of the columns.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``AgreementRegressor``.
     """
 
     spread: float = 1.0
+    _: KW_ONLY
     warped: bool = False
     n_steps: int = 20
     with_ranks: bool = False
     n_dimensions: int | None = None
+    unlabeled_marker: Any = None
 
-    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+    def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        check_number("spread", self.spread, positive=True)
+        check_integer("n_steps", self.n_steps, 0)
         rows = rng.permutation(problem.labeled_rows)[:_MOST_ROWS]
         view: View = dense_view(problem.table, self.n_dimensions)
-        if self.with_ranks:
+        if self.with_ranks and not problem.table.is_sparse:
             view = problem.table.shared(WithRanks.fit)
         weight, targets, _ = visible_targets(problem, replicas, rows)
         present = (weight > 0).double()[..., None]

@@ -1,14 +1,15 @@
 """Kernel ridge regression on the labelled rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
-from genens.agents.classical.base import AuxiliaryAgent, Shares, visible_targets
+from genens.agents.classical.base import ClassicalAgent, Shares, visible_targets
 from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
 from genens.data.neighbours import Smoothed
@@ -16,6 +17,7 @@ from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_rows import SparseRows
 from genens.data.sparse_views import column_view, dense_view
 from genens.data.table import CHUNK_ELEMENTS, Table, View, chunks
+from genens.errors import check_choice, check_integer, check_number
 from genens.stored import stored
 
 # The solve is cubic in the labelled rows, and absolute distances have no fast kernel.
@@ -42,7 +44,7 @@ class KernelPredictor:
     floor: float
     shares: Shares
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x, parts = table.view(self.view), []
         # The product is faster with each output's coefficients side by side.
         coefficients = self.coefficients.mT.contiguous().mT
@@ -53,7 +55,7 @@ class KernelPredictor:
             parts.append(distances.mul_(-self.rate).exp_() @ coefficients)
         scores = torch.cat(parts, dim=1) + self.mean
         # A smooth floor keeps the order of the scores that fall below zero.
-        return self.shares.log_proba((scores + scores.hypot(self.floor * self.mean)) / 2)
+        return self.shares.predict_raw((scores + scores.hypot(self.floor * self.mean)) / 2)
 
     def select(self, replicas: Sequence[int]) -> "KernelPredictor":
         index = list(replicas)
@@ -77,16 +79,21 @@ def _distances(x: Any, anchors: Any, stretch: Tensor | None, kernel: str) -> Ten
     return lengths.baddbmm_(x, anchors.mT, alpha=-2).clamp_min_(0)
 
 
+@stored("KernelClassifier")
 @from_settings
-class Kernel(AuxiliaryAgent):
-    """Regresses the classes on a kernel of the distance between rows.
+class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
+    """Kernel ridge regression of the classes, on standardized columns or on the tf-idf of words.
+
+    On sparse rows, any kernel but the plain Gaussian one works on their SVD.
 
     Parameters
     ----------
     kernel : {"gaussian", "laplacian"}
+        Of the squared distance between two rows, or of the sum of their absolute differences.
     narrowness : float
         The kernel's exponent at the mean distance between two rows.
     ridge : float
+        The penalty, beside a kernel whose diagonal is 1.
     by_relevance : bool
         Stretch each column by how much of its variance the labels explain.
     n_dimensions : int or None
@@ -94,10 +101,14 @@ class Kernel(AuxiliaryAgent):
     n_neighbours : int
         Blend each row with this many of its neighbours, labelled or not.
     most_rows : int or None
-        Learn from this many of the labelled rows at most. None leaves it to the kernel.
+        Learn from this many of the labelled rows at most. None means 2,500, or for the Laplacian
+        kernel 1,000.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``NaiveBayes``.
     """
 
-    kernel: str = "gaussian"
+    kernel: Literal["gaussian", "laplacian"] = "gaussian"
+    _: KW_ONLY
     narrowness: float = 1.0
     ridge: float = 0.1
     by_relevance: bool = False
@@ -105,12 +116,18 @@ class Kernel(AuxiliaryAgent):
     n_neighbours: int = 0
     most_rows: int | None = None
 
-    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+    def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        check_choice("kernel", self.kernel, tuple(_MOST_ROWS))
+        check_number("narrowness", self.narrowness, positive=True)
+        check_number("ridge", self.ridge, positive=True)
+        check_integer("n_neighbours", self.n_neighbours, 0)
+        if self.most_rows is not None:
+            check_integer("most_rows", self.most_rows, 1)
         table = problem.table
         rows = draw_rows(problem.labeled_rows, self.most_rows or _MOST_ROWS[self.kernel], rng)
-        view: View = (
-            dense_view(table, self.n_dimensions) if self.n_dimensions else column_view(table, True)
-        )
+        is_plain = self.kernel == "gaussian" and not (self.by_relevance or self.n_neighbours)
+        as_given = is_plain and self.n_dimensions is None
+        view: View = column_view(table, True) if as_given else dense_view(table, self.n_dimensions)
         if self.n_neighbours:
             view = Smoothed.fit(table, view, self.n_neighbours)
         x = table.view(view)[rows]

@@ -1,18 +1,22 @@
 """Linear agents: logistic regression for classes, and ridge regression for a number."""
 
 import warnings
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.extmath import row_norms
 
-from genens.agents.classical.base import AuxiliaryAgent, SolvedAgent, visible_targets
+from genens.agents.classical.base import ClassicalAgent, visible_targets
 from genens.agents.estimator import from_settings
 from genens.agents.neural.layers import NumberPerceptron, Perceptron
 from genens.agents.protocol import Predictor
-from genens.agents.regressor import Regressor
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import column_view, dense_view
+from genens.errors import check_number
+from genens.stored import stored
 
 _MOST_ROWS = 5000
 _MOST_STEPS = 30
@@ -22,33 +26,46 @@ _UNSEEN = -20.0
 _PENALTIES, _TUNING_ROWS = np.geomspace(1e-3, 30, 10), 400
 
 
+@stored("LogisticClassifier")
 @from_settings
-class Logistic(AuxiliaryAgent):
-    """Multinomial logistic regression, whose weights have a normal prior of this ``variance``."""
+class LogisticClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
+    """Logistic regression with a strong prior, which is hard to beat on noisy tables.
+
+    It learns from at most 5,000 labelled rows, on standardized, mean-filled, one-hot columns, or on
+    the SVD of sparse ones. Each label of a multi-label target has a regression of its own.
+
+    Parameters
+    ----------
+    variance : float
+        That of the normal prior on each weight: scikit-learn's ``C``.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``NaiveBayes``.
+    """
 
     variance: float = 0.1
 
-    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+    def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        check_number("variance", self.variance, positive=True)
         table, rows = problem.table, draw_rows(problem.labeled_rows, _MOST_ROWS, rng)
         view = dense_view(table, None)
         x = table.view(view)[rows].cpu().numpy()
-        weight, targets = (
-            part.cpu().numpy() for part in visible_targets(problem, replicas, rows)[:2]
-        )
-        slopes = np.zeros((len(replicas), x.shape[1], problem.n_classes))
-        offsets = np.full((len(replicas), 1, problem.n_classes), _UNSEEN)
-        for at, (own, y) in enumerate(zip(weight, targets.argmax(2), strict=True)):
+        weights = problem.cell_weights(replicas, rows)[0].cpu().numpy()
+        truth = problem.targets[rows].cpu().numpy().argmax(2)
+        # Each class of each label has its slopes, and then its offset.
+        lines = np.zeros((len(replicas), problem.n_labels, problem.n_classes, x.shape[1] + 1))
+        lines[..., -1] = _UNSEEN
+        for at, label in np.ndindex(lines.shape[:2]):
+            own, y = weights[at, :, label], truth[:, label]
             classes = np.unique(y[own > 0])
-            offsets[at, 0, classes] = 0
+            lines[at, label, classes] = 0
             if len(classes) > 1:
                 fitted = self._regression(x[own > 0], y[own > 0], own[own > 0])
                 # With two classes, scikit-learn gives the second one's logit only.
                 modelled = classes[-len(fitted.coef_) :]
-                slopes[at][:, modelled], offsets[at, 0, modelled] = (
-                    fitted.coef_.T,
-                    fitted.intercept_,
-                )
-        return Perceptron(view, [table.tensor(slopes)], [table.tensor(offsets)], problem.n_labels)
+                lines[at, label, modelled] = np.c_[fitted.coef_, fitted.intercept_]
+        logits = (lines[:, :, 1] - lines[:, :, 0] if problem.task.multilabel else lines[:, 0]).mT
+        slopes, offsets = table.tensor(logits[:, :-1]), table.tensor(logits[:, -1:])
+        return Perceptron(view, [slopes], [offsets], problem.n_labels)
 
     def _regression(self, x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Any:
         from sklearn.linear_model import LogisticRegression  # Predicting starts sooner without it.
@@ -60,22 +77,36 @@ class Logistic(AuxiliaryAgent):
             return LogisticRegression(C=self.variance, max_iter=_MOST_STEPS).fit(x, y, weight)
 
 
+@stored("RidgeRegressor")
 @from_settings
-class WordRidge(Regressor, SolvedAgent):
-    """It reads tf-idf or, without ``standardize``, the values as they were given."""
+class RidgeRegressor(ClassicalAgent, RegressorMixin, BaseEstimator):
+    """Ridge regression, whose penalty is chosen by leaving out one labelled row at a time.
+
+    It keeps sparse columns as they are, so a rare word counts although no component holds it.
+
+    Parameters
+    ----------
+    standardize : bool
+        Standardize dense columns, and turn sparse ones into tf-idf.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``AgreementRegressor``.
+    """
 
     standardize: bool = True
+    _: KW_ONLY
+    unlabeled_marker: Any = None
 
-    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+    def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
         from sklearn.linear_model import Ridge, RidgeCV  # Predicting starts sooner without them.
 
         table, rows = problem.table, rng.permutation(problem.labeled_rows)
         view = column_view(table, self.standardize)
-        x = table.view(view)[rows].matrix.astype(np.float64)
+        x = table.view(view)[rows]
+        x = x.matrix.astype(np.float64) if table.is_sparse else x.cpu().numpy()
         weights, targets, _ = (
             part.cpu().numpy() for part in visible_targets(problem, replicas, rows)
         )
-        penalties = _PENALTIES * (x.data @ x.data / len(rows) or 1.0)
+        penalties = _PENALTIES * (row_norms(x, squared=True).mean() or 1.0)
         fitted = []
         for weight, numbers in zip(weights, targets[..., 0], strict=True):
             own = np.flatnonzero(weight)

@@ -1,28 +1,29 @@
 """Extremely randomized trees: scikit-learn grows and walks them, and plain arrays keep them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property, reduce
 from itertools import pairwise
 from operator import matmul
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.tree import ExtraTreeRegressor
 from sklearn.tree._tree import NODE_DTYPE, Tree
 from torch import Tensor
 
-from genens.agents.classical.base import AuxiliaryAgent, Shares, visible_targets
+from genens.agents.classical.base import ClassicalAgent, Shares, visible_targets
 from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
 from genens.data.number_task import as_vote
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import dense_view
 from genens.data.table import CHUNK_ELEMENTS, Table, View, chunks
-from genens.errors import InputError
+from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.stored import stored
 
 _MOST_ROWS = 5000
@@ -142,10 +143,10 @@ class TreesPredictor:
     floor: float
     shares: Shares
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x = np.ascontiguousarray(table.view(self.view).float().cpu().numpy())
         outputs = [forest.outputs(x) for forest in self.forests]
-        return self.shares.log_proba(table.tensor(np.stack(outputs)).lerp(self.mean, self.floor))
+        return self.shares.predict_raw(table.tensor(np.stack(outputs)).lerp(self.mean, self.floor))
 
     def select(self, replicas: Sequence[int]) -> "TreesPredictor":
         forests, mean = [self.forests[replica] for replica in replicas], self.mean[list(replicas)]
@@ -153,15 +154,22 @@ class TreesPredictor:
 
 
 @from_settings
-class Trees(AuxiliaryAgent):
-    """A fold, which serves only trust and the consensus, grows a third of ``n_trees``."""
+class ForestAgent(ClassicalAgent):
+    """The base of the forests, whatever their task."""
 
     n_trees: int = 90
-    max_features: Any = 1.0
+    _: KW_ONLY
+    max_features: float | Literal["sqrt", "log2"] = 1.0
     leaf_size: int = 1
     n_dimensions: int | None = None
 
-    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+    def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        check_integer("n_trees", self.n_trees, 1)
+        check_integer("leaf_size", self.leaf_size, 1)
+        if isinstance(self.max_features, str):
+            check_choice("max_features, unless it is a share,", self.max_features, ("sqrt", "log2"))
+        else:
+            check_number("max_features", self.max_features, high=1, positive=True)
         rows, view = (
             draw_rows(problem.labeled_rows, _MOST_ROWS, rng),
             dense_view(problem.table, self.n_dimensions),
@@ -170,9 +178,10 @@ class Trees(AuxiliaryAgent):
         weight, targets, mean = visible_targets(problem, replicas, rows)
         forests = []
         for replica, own_rng in enumerate(rng.spawn(len(replicas))):
-            kept = np.flatnonzero(weight[replica].cpu().numpy())
+            # A bootstrap sample holds some rows several times.
+            kept = np.repeat(np.arange(len(rows)), weight[replica].ceil().long().cpu().numpy())
             own = targets[replica, kept].cpu().numpy()
-            n_trees = self.n_trees if replicas.visible[replica].all() else self.n_trees // 3
+            n_trees = self.n_trees if replicas.visible[replica].all() else max(1, self.n_trees // 3)
             trees = self._grow(x[kept], own, n_trees, own_rng)
             forests.append(Forest.of(trees, x[kept], own))
         return TreesPredictor(view, forests, mean, _FLOOR, Shares(problem.n_labels))
@@ -183,8 +192,8 @@ class Trees(AuxiliaryAgent):
         # The trees share one generator: seeding one for each would take as long as growing it.
         state = np.random.RandomState(rng.integers(2**31))
         trees, candidates = [], self.max_features
-        if isinstance(candidates, float) and candidates * x.shape[1] > _MOST_CANDIDATES:
-            candidates = _MOST_CANDIDATES
+        if not isinstance(candidates, str):
+            candidates = int(np.clip(candidates * x.shape[1], 1, _MOST_CANDIDATES))
         with config_context(skip_parameter_validation=True):
             for _ in range(n_trees):
                 y = targets
@@ -199,21 +208,58 @@ class Trees(AuxiliaryAgent):
         return trees
 
 
+@stored("ForestClassifier")
+@from_settings
+class ForestClassifier(ForestAgent, ClassifierMixin, BaseEstimator):
+    """Extremely randomized trees (Geurts et al. 2006), on at most 5,000 labelled rows.
+
+    Parameters
+    ----------
+    n_trees : int
+        The number of trees. A fold, which serves only trust and the consensus, grows a third.
+    max_features : float, "sqrt" or "log2"
+        The share of the columns that a split tries, up to 1,000 of them, or this function of their
+        number.
+    leaf_size : int
+        The fewest rows in a leaf.
+    n_dimensions : int or None
+        Split on this many principal components. Sparse rows are always split on their SVD.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``NaiveBayes``.
+    """
+
+
 @stored("moments")
 @dataclass(frozen=True)
 class Moments(Shares):
     """Reads two outputs as the mean of a number, and of its square."""
 
-    def log_proba(self, outputs: Tensor) -> Tensor:
+    def predict_raw(self, outputs: Tensor) -> Tensor:
         mean, square = outputs.unbind(-1)
         return as_vote(mean, square - mean.square())
 
 
-class NumberTrees(Trees):
-    """The leaves keep the number and its square, and the splits heed only the number."""
+@stored("ForestRegressor")
+@from_settings
+class ForestRegressor(ForestAgent, RegressorMixin, BaseEstimator):
+    """The trees of ``ForestClassifier``, for a number.
 
-    def _solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        trees = cast(TreesPredictor, super()._solve(problem, replicas, rng))
+    Its variance is that among the labels which a row reaches: the leaves keep the number and its
+    square, and the splits heed only the number.
+
+    Parameters
+    ----------
+    n_trees, max_features, leaf_size, n_dimensions
+        As for ``ForestClassifier``.
+    random_state, device, unlabeled_marker, column_kinds
+        As for ``AgreementRegressor``.
+    """
+
+    _: KW_ONLY
+    unlabeled_marker: Any = None
+
+    def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
+        trees = cast(TreesPredictor, super().solve(problem, replicas, rng))
         return replace(trees, floor=0.0, shares=Moments(1))
 
     def _grow(self, x: np.ndarray, targets: np.ndarray, *others: Any) -> list[Any]:

@@ -97,8 +97,8 @@ def held_out_losses(
     for weight in WEIGHTS:
         learner = start(weight, copies)
         learner.fit(None)
-        log_votes = learner.predictor().log_proba(table)[own, torch.arange(len(rows))]
-        errors = problem.task.squared_error(problem.task.from_log(log_votes), seen.targets[rows])
+        log_votes = learner.predictor().predict_raw(table)[own, torch.arange(len(rows))]
+        errors = problem.task.squared_error(problem.task.from_raw(log_votes), seen.targets[rows])
         losses = (errors * known[rows]).sum(1)
         yield losses.new_zeros(int(unit.max()) + 1).index_add_(0, unit, losses)
 
@@ -135,9 +135,9 @@ class _Interleaved:
     predictors: list[Predictor]
     members: list[list[int]]
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         order = np.argsort(np.concatenate(self.members))
-        return torch.cat([predictor.log_proba(table) for predictor in self.predictors])[order]
+        return torch.cat([predictor.predict_raw(table) for predictor in self.predictors])[order]
 
     def select(self, replicas: Sequence[int]) -> Predictor:
         chosen = [

@@ -5,10 +5,9 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from genens.agents.classifier import Classifier
 from genens.agents.generative.auto_weight import auto_learner, check_weight, weight_and_learner
 from genens.agents.generative.evidence import Evidence
 from genens.agents.generative.joint import Joint, joint_of
@@ -80,12 +79,10 @@ def _caveat(view: Any, problem: Problem, weight: torch.Tensor) -> str:
     return "" if weight.all() else "leaves out the rows whose parent is missing"
 
 
-class GenerativeAgent(Classifier, InspectableAgent):
+class GenerativeAgent(InspectableAgent, ClassifierMixin, BaseEstimator):
     """A model of ``p(x, class)``, fitted to labelled rows and to the marginal of the others."""
 
-    _kind = "generative"
-    _saved_as = InspectableAgent._saved_as | {"_posterior": "_posterior"}
-    _takes_sparse: ClassVar[bool] = False
+    agent_kind = "generative"
     _has_em: ClassVar[bool] = False
     unlabeled_weight: Any
     inference: Any
@@ -96,11 +93,15 @@ class GenerativeAgent(Classifier, InspectableAgent):
     unlabeled_weight_: float
     """The weight that unlabelled rows had in the fit: as given, or as "auto" chose it."""
 
+    def as_member(self, predictor: Any) -> None:
+        super().as_member(predictor)
+        self.posterior_record_: Posterior | None = None
+
     def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, ModelledView]:
         """Return the family, and the view of the table that it models."""
         raise NotImplementedError
 
-    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         settings = self._settings(problem)
         if self.unlabeled_weight != "auto":
             return self._weighted_learner(problem, replicas, seed)
@@ -140,7 +141,7 @@ class GenerativeAgent(Classifier, InspectableAgent):
         if not isinstance(settings, SVI | NUTS):
             check_choice("inference", settings, ("em", "svi", "nuts"))
             settings = {"em": None, "svi": SVI(), "nuts": NUTS()}[settings]
-        if problem.table.is_sparse and not self._takes_sparse:
+        if problem.table.is_sparse and not self.takes_sparse:
             raise InputError(
                 f"{type(self).__name__} does not take sparse input. Use NaiveBayes, "
                 "GaussianDiscriminant or MLP, or pass dense columns."
@@ -152,36 +153,31 @@ class GenerativeAgent(Classifier, InspectableAgent):
                 raise InputError(refusal)
         return settings
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse
-        return tags
-
-    def _keep(self, learner: Learner, problem: Problem) -> None:
+    def keep_learned(self, learner: Learner, problem: Problem) -> None:
         self.unlabeled_weight_, learner = weight_and_learner(self.unlabeled_weight, learner)
-        super()._keep(learner, problem)
+        super().keep_learned(learner, problem)
         settings = self._settings(problem)
-        self._posterior = record_posterior(learner, problem, settings, self._task.classes)
+        self.posterior_record_ = record_posterior(learner, problem, settings, self.task_.classes)
 
     def _tables(self, predictor: Any, layout: Layout) -> Tables:
-        return generative_tables(predictor, layout, self._task)
+        return generative_tables(predictor, layout, self.task_)
 
     def _density(self) -> GenerativePredictor:
         check_is_fitted(self)
-        self._task.require_one_class(
+        self.task_.require_one_class(
             "A multi-label fit has a model of the rows per label, not a joint one."
         )
-        predictor: Predictor = self._predictor
+        predictor: Predictor = self.predictor_
         assert isinstance(predictor, GenerativePredictor)
         return predictor
 
-    def _joint(self) -> Joint | None:
+    def joint(self) -> Joint | None:
         check_is_fitted(self)
-        return joint_of(self._predictor, self._schema.layout, self._task)
+        return joint_of(self.predictor_, self.schema_.layout, self.task_)
 
     def _simulator(self) -> GenerativePredictor:
         model = self._density()
-        if self._schema.is_sparse or not hasattr(model.view, "inverse"):
+        if self.schema_.is_sparse or not hasattr(model.view, "inverse"):
             raise InputError(
                 "A model of sparse input, or of words, cannot draw rows, so nor can it be checked."
             )
@@ -201,8 +197,8 @@ class GenerativeAgent(Classifier, InspectableAgent):
             ``log p(x)`` in the units of ``X``; with ``n_dimensions``, that of the projection.
         """
         self._density()
-        return self._in_chunks(
-            lambda model, part: model.log_density(part).cpu().numpy(), self._table(X)
+        return self.in_chunks(
+            lambda model, part: model.log_density(part).cpu().numpy(), self.encode(X)
         )
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Any, np.ndarray]:
@@ -225,9 +221,9 @@ class GenerativeAgent(Classifier, InspectableAgent):
         check_integer("n_samples", n_samples, 1)
         model = self._simulator()
         table, classes = _simulate(
-            model, self._schema.layout, n_samples, self._draw_seed(random_state)
+            model, self.schema_.layout, n_samples, self._draw_seed(random_state)
         )
-        return self._schema.decode(table), self.classes_[classes]
+        return self.schema_.decode(table), self.classes_[classes]
 
     def check_mismatch(self, X: Any, *, random_state: Any = None) -> MismatchCheck:
         """Ask whether the rows of ``X`` look like rows that the fitted model would draw.
@@ -246,7 +242,7 @@ class GenerativeAgent(Classifier, InspectableAgent):
         MismatchCheck
             ``mismatch`` is the verdict and ``checks`` the figures; printing it gives plain words.
         """
-        model, table = self._simulator(), replace(self._table(X), device=CPU)
+        model, table = self._simulator(), replace(self.encode(X), device=CPU)
         # An ensemble's member keeps no record of its fit.
         weight = getattr(self, "unlabeled_weight_", self.unlabeled_weight)
         return check_mismatch(
@@ -272,13 +268,13 @@ class GenerativeAgent(Classifier, InspectableAgent):
             The draws, with the pointwise log-likelihood and predictive rows.
         """
         check_is_fitted(self)
-        if self._posterior is None:
+        if self.posterior_record_ is None:
             raise InputError(
                 "This fit has no posterior draws of a single model. Use inference='nuts' or "
                 "SVI(guide='mean-field'), with dense rows, one target and at most one super-parent."
             )
         check_choice("log_likelihood", log_likelihood, ("rows", "classes"))
-        return self._posterior.to_arviz(self._seed, log_likelihood)
+        return self.posterior_record_.to_arviz(self.evaluation_.seed, log_likelihood)
 
     def _draw_seed(self, random_state: Any) -> int:
         return resolve_seed(self.random_state if random_state is None else random_state)

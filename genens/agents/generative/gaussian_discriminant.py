@@ -37,7 +37,7 @@ class GaussianDiscriminant(GenerativeAgent):
         As for ``NaiveBayes``.
     """
 
-    _takes_sparse = _has_em = True
+    takes_sparse = _has_em = True
     means_ = property(parameters.means)
     variances_ = property(parameters.variances)
 

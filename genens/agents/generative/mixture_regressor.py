@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any, cast
 
 import torch
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn import functional
@@ -18,7 +18,6 @@ from genens.agents.generative.families.lines import LinesFamily, lines_of
 from genens.agents.generative.predictors import spread, take
 from genens.agents.inspectable import Axis, InspectableAgent, Tables, feature_names, labelled
 from genens.agents.protocol import ConsensusTarget, Learner
-from genens.agents.regressor import Regressor
 from genens.data.memory import require_memory
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas, derive_seed
@@ -47,7 +46,7 @@ class LinesPredictor:
     def _gates(self) -> Tensor:
         return self.family.columns.coefficients(self.params)
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x, width = table.view(self.view), max(self.family.width, self._gates[..., 0].numel())
         return torch.cat([self._vote(x[rows]) for rows in chunks(len(x), width)], dim=1)
 
@@ -136,7 +135,7 @@ class MixtureLearner:
 
 @stored("MixtureRegressor")
 @from_settings
-class MixtureRegressor(Regressor, InspectableAgent):
+class MixtureRegressor(InspectableAgent, RegressorMixin, BaseEstimator):
     """A mixture over the columns and the number, on standardized, mean-filled, one-hot columns.
 
     In each component the columns are normal, and the number lies on a line. Unlabelled rows enter
@@ -164,7 +163,7 @@ class MixtureRegressor(Regressor, InspectableAgent):
         As for ``AgreementRegressor``.
     """
 
-    _kind = "generative"
+    agent_kind, takes_sparse = "generative", True
 
     n_components: int = 3
     _: KW_ONLY
@@ -173,6 +172,7 @@ class MixtureRegressor(Regressor, InspectableAgent):
     shrinkage: float = 5.0
     slope_shrinkage: float = 3.0
     ridge: float = 1e-3
+    unlabeled_marker: Any = None
     inference: Any = "em"
     max_iter: int = 100
     tol: float = 1e-4
@@ -183,7 +183,7 @@ class MixtureRegressor(Regressor, InspectableAgent):
         check_choice("inference", self.inference, ("em", "svi"))
         return SVI() if self.inference == "svi" else None
 
-    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         for name in ("n_components", "max_iter"):
             check_integer(name, getattr(self, name), 1)
         for name in ("shrinkage", "slope_shrinkage", "ridge"):
@@ -204,12 +204,12 @@ class MixtureRegressor(Regressor, InspectableAgent):
     def _weighted_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         return MixtureLearner(self, problem, replicas, seed)
 
-    def _keep(self, learner: Any, problem: Problem) -> None:
+    def keep_learned(self, learner: Any, problem: Problem) -> None:
         self.unlabeled_weight_, learner = weight_and_learner(self.unlabeled_weight, learner)
-        super()._keep(learner, problem)
+        super().keep_learned(learner, problem)
 
     def _tables(self, predictor: Any, layout: Layout) -> Tables:
-        task, view, params = cast(Number, self._task), predictor.view, predictor.params
+        task, view, params = cast(Number, self.task_), predictor.view, predictor.params
         lines, means = lines_of(params).mean(0), params["loc"].mean(0)
         intercepts, slopes = task.in_units(lines[:, 0]), task.scale * lines[:, 1:]
         if isinstance(view, Principal):
@@ -228,8 +228,3 @@ class MixtureRegressor(Regressor, InspectableAgent):
             "slope": labelled("slope", slopes, axes),
             "noise": labelled("noise", task.scale * params["noise_precision"].rsqrt().mean()),
         }
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

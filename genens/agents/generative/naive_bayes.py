@@ -57,7 +57,7 @@ class NaiveBayes(GenerativeAgent):
         or if the table has nothing else.
     """
 
-    _takes_sparse = _has_em = True
+    takes_sparse = _has_em = True
     means_ = property(parameters.means)
     variances_ = property(parameters.variances)
 
@@ -70,7 +70,7 @@ class NaiveBayes(GenerativeAgent):
     max_iter: int = 100
     tol: float = 1e-4
 
-    def _can_mask(self, table: Table) -> bool:
+    def can_mask(self, table: Table) -> bool:
         return not table.is_sparse
 
     def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, ModelledView]:

@@ -238,7 +238,7 @@ class NetworkAgent(GenerativeAgent):
     @property
     def structure_(self) -> dict[str, list[str]]:
         """The parents of each column that varies, by name. The class is a parent of them all."""
-        return structure_of(self._predictor, self._schema.layout)
+        return structure_of(self.predictor_, self.schema_.layout)
 
 
 def structure_of(predictor: Any, layout: Layout) -> dict[str, list[str]]:

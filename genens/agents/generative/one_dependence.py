@@ -68,7 +68,7 @@ class OneDependencePredictor(GenerativePredictor):
     def _parts(self, x: Tensor) -> list[Tensor]:
         return [x[rows] for rows in chunks(len(x), self.dependent.width)]
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         parts = self._parts(table.view(self.view))
         return torch.cat([posterior(self._scores(part)) for part in parts], dim=1)
 
@@ -127,7 +127,7 @@ class OneDependenceAgent(GenerativeAgent):
     def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
         """Return the parents ``(replicas, parents)``, given each replica's ``used`` columns."""
 
-    def _can_mask(self, table: Table) -> bool:
+    def can_mask(self, table: Table) -> bool:
         return True
 
     def _family(self, problem: Problem, replicas: Replicas) -> tuple[NaiveFamily, Cells]:
@@ -263,8 +263,8 @@ class AODE(OneDependenceAgent):
     @property
     def parents_(self) -> list[str]:
         """The names of the columns that serve as super-parents."""
-        predictor: Any = self._predictor
-        return [self._schema.layout.name(parent) for parent in predictor.parents[0].tolist()]
+        predictor: Any = self.predictor_
+        return [self.schema_.layout.name(parent) for parent in predictor.parents[0].tolist()]
 
     def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
         n_parents = max(1, int(used.sum(1).max()))

@@ -39,9 +39,9 @@ def variances(agent: Any) -> pd.DataFrame:
 
 
 def _moments(agent: Any) -> list[pd.DataFrame]:
-    if agent._task.multilabel or not isinstance(view := agent._density().view, Cells | Filled):
+    if agent.task_.multilabel or not isinstance(view := agent._density().view, Cells | Filled):
         raise AttributeError("Only a fit on dense columns with one target has class moments.")
-    model, layout = agent._density(), agent._schema.layout
+    model, layout = agent._density(), agent.schema_.layout
     if isinstance(view, Cells):
         columns = positions = view.varies.nonzero()[:, 0]
         shift, scale = view.mean[columns], view.scale[columns]

@@ -23,13 +23,13 @@ _PROGRAM_ELEMENTS = 2**23
 
 
 class GenerativePredictor(ABC):
-    """But for ``log_proba`` and ``select``, the methods need one replica and one label."""
+    """But for ``predict_raw`` and ``select``, the methods need one replica and one label."""
 
     view: ModelledView
     n_draws: int
 
     @abstractmethod
-    def log_proba(self, table: Table) -> Tensor: ...
+    def predict_raw(self, table: Table) -> Tensor: ...
 
     @abstractmethod
     def select(self, replicas: Sequence[int]) -> "GenerativePredictor": ...
@@ -84,7 +84,7 @@ class FamilyPredictor(GenerativePredictor):
         scores = log_joint(self.family, self.params, self._coefficients, x)
         return scores.unflatten(0, (-1, self.n_labels, self.n_draws))
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x = table.view(self.view)
         parts = [posterior(self.scores(x[rows])) for rows in chunks(len(x), self.width)]
         return torch.cat(parts, dim=1)
@@ -127,7 +127,7 @@ class ProgramPredictor(GenerativePredictor):
         for rows in chunks(len(x), width, _PROGRAM_ELEMENTS):
             yield _log_joints(models, x[rows])
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         # A row outside every class's support says nothing about its class.
         parts = [
             posterior(joints.clamp_min(-1e30).mT.unflatten(0, (-1, 1, self.n_draws)))

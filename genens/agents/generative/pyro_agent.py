@@ -146,7 +146,7 @@ class PyroAgent(GenerativeAgent):
         x = problem.table.view(view)
         if (x == x[0]).all():
             # No column varies, so only the class shares are left to learn.
-            return NaiveBayes()._learner(problem, replicas, seed)
+            return NaiveBayes().start_learner(problem, replicas, seed)
         program = Program(family, problem.n_classes, x.shape[1])
         likelihood = check_family(program, x.device)
         if isinstance(view, Filled) and has_discrete_cells(likelihood):

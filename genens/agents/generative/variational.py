@@ -100,7 +100,7 @@ class VariationalAgent(GenerativeAgent):
                 return program.named_values()
 
         names = tuple(feature_names(view, layout, len(blueprint.example)))
-        axes = trace_axes(values, blueprint.make_model, tuple(self._task.classes.tolist()), names)
+        axes = trace_axes(values, blueprint.make_model, tuple(self.task_.classes.tolist()), names)
         with predictor.opened() as program, torch.no_grad():
             draws = [program.named_values() for _ in range(predictor.n_draws)]
         return scaling(view, layout) | site_tables(draws, *axes)
@@ -128,7 +128,7 @@ class VariationalAgent(GenerativeAgent):
         x = problem.table.view(view)
         if (x == x[0]).all():
             # No column varies, so only the class shares are left to learn.
-            return NaiveBayes()._learner(problem, replicas, seed)
+            return NaiveBayes().start_learner(problem, replicas, seed)
         # Medians lie in the model's support, and give no training row away.
         example = x.nanmedian(0).values
         blueprint = Blueprint(make_model, self.autoguide, problem.n_classes, example)
@@ -165,7 +165,7 @@ class VariationalPredictor(GenerativePredictor):
                         raise InputError(f"The model refuses X: {cause}") from error
         return torch.cat(parts)
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x = table.view(self.view)
         scores = [self._by_class(x, at, classify=True) for at in range(len(self.states))]
         return torch.stack(scores).clamp_min(-1e30).log_softmax(2)[:, :, None]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import Tags
 from torch import Tensor
 
 from genens.agents.inspectable import (
@@ -106,7 +105,7 @@ class NetworkAgent(InspectableAgent):
     swap: float
     n_iter_: int
     """The steps that the fit took."""
-    _can_disagree = True
+    can_disagree = takes_sparse = True
 
     @abstractmethod
     def _view(self, table: Table) -> Any: ...
@@ -116,7 +115,7 @@ class NetworkAgent(InspectableAgent):
         self, view: Any, problem: Problem, replicas: Replicas, seeds: list[int]
     ) -> Trainer: ...
 
-    def _learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         check_number("learning_rate", self.learning_rate, positive=True)
         check_number("weight_decay", self.weight_decay)
         check_number("noise", self.noise)
@@ -137,7 +136,7 @@ class NetworkAgent(InspectableAgent):
         )
 
     def _tables(self, predictor: Any, layout: Layout) -> Tables:
-        return network_tables(predictor, layout, self._task.outputs)
+        return network_tables(predictor, layout, self.task_.outputs)
 
     def _corruption(self, view: Any, table: Table, x: Any, rng: np.random.Generator) -> Any:
         if isinstance(x, SparseRows):
@@ -145,8 +144,3 @@ class NetworkAgent(InspectableAgent):
         components = torch.arange(x.shape[1], device=x.device)
         cells = view.columns(table) if isinstance(view, Filled) else components
         return Corruption(x, cells, self.noise, self.swap, rng) if self.noise or self.swap else None
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

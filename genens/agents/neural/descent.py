@@ -67,10 +67,10 @@ class NetworkLearner:
 
     def preview(self, table: Table, rows: slice) -> Tensor:
         if self._corrupt is not None or not self._trainer.is_deterministic:
-            return self.current().log_proba(table)[:, rows]
+            return self.current().predict_raw(table)[:, rows]
         # The step that follows would repeat this pass, so it is kept.
         self._previewed = (table, self._forward(table.view(self._view)))
-        return self._task.log_proba(self._previewed[1][:, rows])
+        return self._task.raw_of(self._previewed[1][:, rows])
 
     def step(self, table: Table, weights: Tensor, repelled: bool = False) -> float:
         previewed, self._previewed = self._previewed, None
@@ -93,7 +93,7 @@ class NetworkLearner:
         self._trainer.descend(self._task.loss_gradient(logits, weights))
 
     def _overlap(self, logits: Tensor, weights: Tensor) -> Tensor:
-        return weights.clamp_max(0) * self._task.log_proba(logits).exp()
+        return weights.clamp_max(0) * self._task.raw_of(logits).exp()
 
     def _forward(self, x: Any) -> Tensor:
         return self._trainer.forward(x if self._corrupt is None else self._corrupt(x))

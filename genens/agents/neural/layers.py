@@ -82,14 +82,14 @@ class Perceptron:
             outputs.append(torch.bmm(inputs, weight.to(dtype)).add_(bias))
         return outputs
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x = table.view(self.view)
         width = max(bias.numel() for bias in self.biases)
         logits = [self.activations(x[rows])[-1] for rows in chunks(len(x), width, 2**21)]
         return self._votes(torch.cat(logits, dim=1))
 
     def _votes(self, logits: Tensor) -> Tensor:
-        return task_type(self.n_labels).log_proba(logits)
+        return task_type(self.n_labels).raw_of(logits)
 
     def _finished_type(self) -> "type[Perceptron]":
         return Perceptron
@@ -122,7 +122,7 @@ class NumberPerceptron(Perceptron):
     """A perceptron whose one output is a number."""
 
     def _votes(self, logits: Tensor) -> Tensor:
-        return Number.log_proba(logits)
+        return Number.raw_of(logits)
 
     def _finished_type(self) -> type[Perceptron]:
         return NumberPerceptron

@@ -6,7 +6,8 @@ from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar, cast
 
-from genens.agents.classifier import Classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
 from genens.agents.estimator import from_settings
 from genens.agents.inspectable import Tables
 from genens.agents.neural.base import NetworkAgent
@@ -18,7 +19,6 @@ from genens.agents.neural.layers import (
     TrainingPerceptron,
     initial_layers,
 )
-from genens.agents.regressor import Regressor
 from genens.data.memory import require_memory
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
@@ -49,7 +49,7 @@ class PerceptronAgent(NetworkAgent):
     standardize: bool = True
     n_dimensions: int | None = None
 
-    def _can_mask(self, table: Table) -> bool:
+    def can_mask(self, table: Table) -> bool:
         return self.n_dimensions is None
 
     def _view(self, table: Table) -> Any:
@@ -83,7 +83,7 @@ class PerceptronAgent(NetworkAgent):
 
 @stored("MLP")
 @from_settings
-class MLP(Classifier, PerceptronAgent):
+class MLP(PerceptronAgent, ClassifierMixin, BaseEstimator):
     """A leaky-ReLU network, trained by AdamW on standardized, mean-filled, one-hot columns.
 
     Alone it learns from the labelled rows. In an ensemble it also learns from the consensus.
@@ -116,7 +116,7 @@ class MLP(Classifier, PerceptronAgent):
 
 @stored("MLPRegressor")
 @from_settings
-class MLPRegressor(Regressor, PerceptronAgent):
+class MLPRegressor(PerceptronAgent, RegressorMixin, BaseEstimator):
     """The network of ``MLP``, trained on the squared error of a number.
 
     Alone it learns from the labelled rows. In an ensemble it also learns from the consensus.
@@ -133,14 +133,15 @@ class MLPRegressor(Regressor, PerceptronAgent):
 
     _network = TrainingNumberPerceptron
     # A squared error has no bound to move away to.
-    _can_disagree = False
+    can_disagree = False
 
     _: KW_ONLY
     noise: float = 0.2
     swap: float = 0.02
+    unlabeled_marker: Any = None
 
     def _tables(self, predictor: Any, layout: Layout) -> Tables:
-        tables, task = super()._tables(predictor, layout), cast(Number, self._task)
+        tables, task = super()._tables(predictor, layout), cast(Number, self.task_)
         last = len(predictor.weights)
         tables[f"weight_{last}"] *= task.scale
         tables[f"bias_{last}"] = task.in_units(tables[f"bias_{last}"])

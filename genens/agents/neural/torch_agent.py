@@ -6,9 +6,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor, nn
 
-from genens.agents.classifier import Classifier
 from genens.agents.estimator import from_settings
 from genens.agents.neural.base import NetworkAgent
 from genens.agents.neural.descent import Trainer
@@ -50,7 +50,7 @@ class ModulePredictor:
             )
         return module
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         x, logits = table.view(self.view), []
         module = self.build(0, table.device)
         for state in self.states:
@@ -58,7 +58,7 @@ class ModulePredictor:
             with seeded(0, table.device), torch.no_grad():
                 parts = [_precisely(module, x[rows]) for rows in chunks(len(x), self.n_features)]
             logits.append(torch.cat(parts))
-        return task_type(self.n_labels).log_proba(torch.stack(logits))
+        return task_type(self.n_labels).raw_of(torch.stack(logits))
 
     def select(self, replicas: Sequence[int]) -> "ModulePredictor":
         return replace(self, states=[self.states[replica] for replica in replicas])
@@ -126,7 +126,7 @@ class ModuleTrainer:
 
 @stored("TorchAgent")
 @from_settings
-class TorchAgent(Classifier, NetworkAgent):
+class TorchAgent(NetworkAgent, ClassifierMixin, BaseEstimator):
     """A torch module, trained by AdamW toward the labels and, in an ensemble, the consensus.
 
     Parameters

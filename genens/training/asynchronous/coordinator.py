@@ -10,23 +10,18 @@ from torch import Tensor
 from genens.agents.protocol import Learner, Predictor
 from genens.data.table import Table
 from genens.errors import InputError
+from genens.notes import FitNote
 from genens.parallel.residents import Lost, Residents
 from genens.progress import track
 from genens.training.agents import AgentSnapshot, TrainingAgent, Votes
 from genens.training.asynchronous.worker import AgentOnWorker, Report, Turn
-from genens.training.schedules import _NEVER_AGREED, Steps
+from genens.training.schedules import Steps
 from genens.training.state import TrainingState
 
 # A stale target holds a network back, so turns are short. They grow by this share of its steps.
 _TURN_SHARE, _SHORTEST_TURN = 0.02, 5
 # Voting on this many batches costs less than one step.
 _BATCHES_PER_STEP = 4
-_RESTARTED = "The agent {!r} lost its worker, and started again from the beginning."
-_DROPPED = "The agent {!r} was left out of the ensemble, because {}."
-_ALONE = (
-    "The agent {!r} took all of its steps before there was another to learn from. Raise "
-    "max_steps, or use Steps."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +30,7 @@ class _PublishedVotes:
 
     log_votes: Tensor
 
-    def log_proba(self, table: Table) -> Tensor:
+    def predict_raw(self, table: Table) -> Tensor:
         return self.log_votes[:, table.numeric]
 
     def select(self, replicas: Sequence[int]) -> "_PublishedVotes":
@@ -62,7 +57,7 @@ class _DistantAgent(TrainingAgent):
         self.snapshots = self.snapshots or [AgentSnapshot(self.name, self.spec, False, votes)]
         # The consensus holds on to the snapshot until trust is learned again.
         (snapshot,) = self.snapshots
-        snapshot.predictor, snapshot.agreed, snapshot.held_out = votes, report.agreed, None
+        snapshot.predictor, snapshot.agreed, snapshot.out_of_fold = votes, report.agreed, None
         self.n_moves, self.loss, self.is_idle = report.n_moves, report.loss, True
         self.frozen, self.fits_its_labels = self.frozen or report.frozen, report.fits_its_labels
         if self.can_step:
@@ -94,7 +89,7 @@ class Coordinator:
         numbers, table = np.arange(len(state.problem)), state.problem.table
         numbered = replace(state.problem, table=Table(numbers, numbers, table.layout, table.device))
         state.votes = Votes([], numbered, real_votes.folds)
-        state._set_agents([])
+        state.set_agents([])
         # Those that go on training are placed first, and so apart.
         for agent in sorted(self._agents, key=lambda a: (not a.can_step, not a.learns_from_others)):
             self._start(agent)
@@ -146,7 +141,7 @@ class Coordinator:
         elif not self._residents.start(agent, AgentOnWorker, agent.position):
             self._drop(agent, "the cluster had no worker for it")
         elif agent.n_starts > 1:
-            self._state.notes.append(_RESTARTED.format(agent.name))
+            self._state.notes.append(FitNote.RESTARTED(agent=agent.name))
 
     def _drop(self, agent: _DistantAgent, reason: str) -> None:
         self._agents.remove(agent)
@@ -155,12 +150,13 @@ class Coordinator:
                 f"No agent is left to train: the last, {agent.name!r}, was dropped because "
                 f"{reason}. See whether the Dask workers are running, and have enough memory."
             )
-        notes = [note for note in self._state.notes if note != _RESTARTED.format(agent.name)]
-        self._state.notes = [*notes, _DROPPED.format(agent.name, reason)]
+        restart = FitNote.RESTARTED.code, {"agent": agent.name}
+        notes = [note for note in self._state.notes if (note.code, note.values) != restart]
+        self._state.notes = [*notes, FitNote.DROPPED(agent=agent.name, reason=reason)]
 
     @property
     def _all_have_voted(self) -> bool:
-        return len(self._state._agents) == len(self._agents)
+        return len(self._state.agents) == len(self._agents)
 
     @property
     def _networks_are_training(self) -> bool:
@@ -180,14 +176,14 @@ class Coordinator:
             self._awaits_fit, self._burn_in = False, 0
         # After a burn-in of unknown length too, trust starts afresh.
         if is_new := begins or voters != state._agents:
-            state._set_agents(voters)
+            state.set_agents(voters)
         if not voters:
             return
         before, self._clock = self._clock, max(self._clock, self._step_reached())
         if is_new or self._clock // every > before // every or self._only_refits_remain:
             recorded = state.history[-1]["step"] if state.history else -1
             self._refit_trust(self._all_have_voted and self._clock // every > recorded // every)
-        state._require_trust().forget_votes()
+        state.require_trust().forget_votes()
         state.end_step(self._clock)
 
     def _step_reached(self) -> int:
@@ -228,7 +224,7 @@ class Coordinator:
     @property
     def _has_teachers(self) -> bool:
         is_its_own = len(self._agents) == 1 and self._steps.peers is None
-        return len(self._state._agents) > 1 or is_its_own
+        return len(self._state.agents) > 1 or is_its_own
 
     def _has_news_for(self, agent: _DistantAgent) -> bool:
         """As under ``Steps``, an agent that cannot step is refitted whenever the trust is."""
@@ -250,10 +246,10 @@ class Coordinator:
     def _note_missing_agreement(self) -> None:
         notes = self._state.notes
         if self._awaits_fit:
-            notes.append(_NEVER_AGREED.format(self._clock))
+            notes.append(FitNote.NEVER_AGREED(steps=self._clock))
         else:
-            self._steps._note_if_too_short(self._state, self._burn_in)
+            self._steps.note_if_too_short(self._state, self._burn_in)
         for agent in self._agents:
             was_due = agent.agreement_weight and agent.n_steps > self._burn_in + 1
             if was_due and not agent.was_taught:
-                notes.append(_ALONE.format(agent.name))
+                notes.append(FitNote.TRAINED_ALONE(agent=agent.name))

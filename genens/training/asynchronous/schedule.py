@@ -1,13 +1,11 @@
 """The schedule under which each agent trains at its own pace, in a process of its own."""
 
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Self
 
-import numpy as np
 from joblib import cpu_count
 
-from genens.data.problem import Problem
 from genens.errors import InputError
 from genens.parallel.cluster import connect, local_cluster
 from genens.parallel.residents import Residents
@@ -18,8 +16,6 @@ from genens.training.pacing import strength_by_step
 from genens.training.schedules import Steps
 from genens.training.state import TrainingState
 
-# Each exchange sends an agent's votes on the whole sample, for every fold.
-_MESSAGE_ELEMENTS, _FEWEST_UNLABELED = 2**21, 2000
 # Up to this many agents that go on training get a process each, even on fewer cores.
 _MOST_OWN_PROCESSES = 8
 
@@ -52,6 +48,9 @@ class Asynchronous(Steps):
         Called as ``callback(state, step)`` whenever votes arrive, with the mean step. It may
         freeze ``state.agents``, which are those that have voted, but cannot train them.
     """
+
+    # Each exchange sends an agent's votes on the whole sample, for every fold.
+    most_consensus_elements = 2**21
 
     scheduler: Any = field(default=None, metadata={"saved": False})
     _: KW_ONLY
@@ -86,8 +85,8 @@ class Asynchronous(Steps):
             strength_by_step(self.strength if state.coupled else None, self.max_steps),
             [agent.spec for agent in state.agents],
             state.problem,
-            state._folds,
-            state._seed,
+            state.folds,
+            state.seed,
         )
         with (
             self._cluster(state) as scheduler,
@@ -102,10 +101,3 @@ class Asynchronous(Steps):
         n_lasting = sum(agent.can_step or agent.learns_from_others for agent in state.agents)
         most = max(cpu_count(), min(n_lasting, _MOST_OWN_PROCESSES))
         return local_cluster(min(len(state.agents), most))
-
-    def _sample(self, problem: Problem, rng: np.random.Generator) -> Problem:
-        if self.max_unlabeled is None:
-            return problem
-        affordable = _MESSAGE_ELEMENTS // ((1 + self.folds) * problem.targets[0].numel())
-        size = min(self.max_unlabeled, max(_FEWEST_UNLABELED, affordable))
-        return Steps._sample(replace(self, max_unlabeled=size), problem, rng)

@@ -11,9 +11,9 @@ from genens.agents.protocol import ConsensusTarget, Predictor
 from genens.consensus.base import Vote
 from genens.data.problem import Folds, Problem, derive_seed
 from genens.training.agents import TrainingAgent
+from genens.training.members import AgentSpec
 from genens.training.pacing import Plateau
 from genens.training.schedules import Steps
-from genens.training.specs import AgentSpec
 from genens.training.state import TrainingState
 from genens.training.teachers import SharedBatch
 
@@ -73,8 +73,8 @@ class AgentOnWorker(TrainingState):
             rng=np.random.default_rng(derive_seed(plan.seed, at, 0)),
         )
         spec, self._plan = plan.specs[at], plan
-        learner = spec.start(plan.problem, self._replicas, derive_seed(plan.seed, at))
-        self._set_agents([agent := TrainingAgent(spec, learner)])
+        learner = spec.start(plan.problem, self.replicas, derive_seed(plan.seed, at))
+        self.set_agents([agent := TrainingAgent(spec, learner)])
         self._plateaus = {agent: Plateau(plan.steps.tol)} if agent.can_step else {}
         self._voting_seconds = 0.0
 
@@ -86,13 +86,13 @@ class AgentOnWorker(TrainingState):
             strength = None if turn.target is None else strengths[min(step, last)]
             is_steady = step >= last and not turn.provisional
             if not agent.can_step:
-                steps._refit_others(self, strength, is_steady)
+                steps.refit_others(self, strength, is_steady)
                 break
-            steps._step(self, self._plateaus, strength, is_steady)
+            steps.step_networks(self, self._plateaus, strength, is_steady)
             if agent.frozen or time.monotonic() > end:
                 break
         fits = steps.burn_in != "auto" or turn.target is not None
-        fits = fits or steps._are_ready(self, self._plateaus)
+        fits = fits or steps.are_ready(self, self._plateaus)
         agreed = agent.snapshots[-1].agreed
         return Report(self._vote(), agent.n_moves, agent.loss, agreed, agent.frozen, fits)
 
@@ -109,7 +109,7 @@ class AgentOnWorker(TrainingState):
         assert self._target is not None
         return ConsensusTarget(self._target.proba, strength * agent.agreement_weight)
 
-    def _target_on(
+    def target_on(
         self, batch: SharedBatch, agent: TrainingAgent, weight: float
     ) -> ConsensusTarget | None:
         if self._target is None or not len(rows := batch.rows.unlabeled):

@@ -1,4 +1,4 @@
-"""The default pool's private agents against scikit-learn and hand calculations."""
+"""The classical agents against scikit-learn and hand calculations."""
 
 import pickle
 
@@ -14,11 +14,11 @@ from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
 
-from genens import InputError
-from genens.agents.classical.graph import Graph
-from genens.agents.classical.kernel import Kernel
-from genens.agents.classical.linear import Logistic
-from genens.agents.classical.trees import Forest, Trees
+from genens import ForestClassifier, InputError
+from genens.agents.classical.graph import GraphClassifier
+from genens.agents.classical.kernel import KernelClassifier
+from genens.agents.classical.linear import LogisticClassifier
+from genens.agents.classical.trees import Forest
 from genens.data.neighbours import nearest_nodes
 from genens.data.problem import Replicas
 from genens.data.views import Ranks
@@ -26,7 +26,7 @@ from tests.tables import blobs, keep, problem_of, tagged
 
 
 def trained(agent, problem):
-    learner = agent._learner(problem, Replicas.single(problem.table), 0)
+    learner = agent.start_learner(problem, Replicas.single(problem.table), 0)
     learner.fit(None)
     return learner.predictor()
 
@@ -42,7 +42,11 @@ def test_the_kernel_agent_is_kernel_ridge(ours, theirs, metric):
     ridge = KernelRidge(0.3, kernel=theirs, gamma=gamma).fit(x[:30], np.eye(3)[y[:30]] - 1 / 3)
     scores = ridge.predict(x) + 1 / 3
     floored = scores + np.hypot(scores, 1 / 6)
-    proba = trained(Kernel(ours, 2, 0.3), problem).log_proba(problem.table)[0, :, 0].exp()
+    proba = (
+        trained(KernelClassifier(ours, narrowness=2, ridge=0.3), problem)
+        .predict_raw(problem.table)[0, :, 0]
+        .exp()
+    )
     np.testing.assert_allclose(proba, floored / floored.sum(1, keepdims=True))
 
 
@@ -51,7 +55,9 @@ def test_relevance_sees_past_noise_columns():
     problem = problem_of(X, keep(y, 60))
     plain, relevant = (
         (
-            trained(Kernel(by_relevance=flag), problem).log_proba(problem.table)[0, :, 0].argmax(1)
+            trained(KernelClassifier(by_relevance=flag), problem)
+            .predict_raw(problem.table)[0, :, 0]
+            .argmax(1)
             == torch.tensor(y)
         )
         .float()
@@ -65,8 +71,8 @@ def test_one_label_per_ring_spreads_around_it():
     angles, y = np.linspace(0, 2 * np.pi, 120, endpoint=False), np.arange(120) % 2
     X = (1 + y[:, None]) * np.column_stack([np.cos(angles), np.sin(angles)])
     problem = problem_of(X, keep(y, 2))
-    predictor = trained(Graph(4, reach=0.98, n_dimensions=None), problem)
-    np.testing.assert_array_equal(predictor.log_proba(problem.table)[0, :, 0].argmax(1), y)
+    predictor = trained(GraphClassifier(4, reach=0.98, n_dimensions=None), problem)
+    np.testing.assert_array_equal(predictor.predict_raw(problem.table)[0, :, 0].argmax(1), y)
     found = problem.table.view(predictor.view).matrix.indices.reshape(120, 5)
     expected = NearestNeighbors(n_neighbors=5).fit(X).kneighbors(X)[1]
     np.testing.assert_array_equal(np.sort(found), np.sort(expected))
@@ -75,7 +81,7 @@ def test_one_label_per_ring_spreads_around_it():
 def test_trees_predict_the_mean_labels_of_their_leaves():
     X, Y = tagged(150, n_words=80, n_labels=20)
     problem = problem_of(X.toarray(), keep(Y, 100))
-    predictor = trained(Trees(5, leaf_size=3), problem)
+    predictor = trained(ForestClassifier(5, leaf_size=3), problem)
     forest = predictor.forests[0]
 
     def leaf(row, at):
@@ -85,7 +91,7 @@ def test_trees_predict_the_mean_labels_of_their_leaves():
     x = problem.table.view(predictor.view).float().numpy()
     leaves = np.array([[leaf(row, root) for row in x] for root in forest.roots])
     expected = np.mean([[Y[:100][own[:100] == leaf].mean(0) for leaf in own] for own in leaves], 0)
-    proba = predictor.select([0]).log_proba(problem.table)[0, :, :, 1].exp()
+    proba = predictor.select([0]).predict_raw(problem.table)[0, :, :, 1].exp()
     np.testing.assert_allclose(proba, 0.98 * expected + 0.02 * Y[:100].mean(0), atol=1e-3)
 
 
@@ -123,8 +129,8 @@ def test_a_damaged_forest_is_refused(field, value):
 @pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1, 1e3), (1e-30, 0), (1e19, 0), (1e60, 0)])
 def test_the_nearest_nodes_are_exact_where_float32_is_not(unit, offset, k):
     rng = np.random.default_rng(0)
-    twins = rng.normal(size=(10, 4)).repeat(10, axis=0) + rng.normal(0, 1e-6, (100, 4))
-    nodes = (np.vstack([twins, rng.normal(size=(200, 4))]) + offset) * unit
+    duplicates = rng.normal(size=(10, 4)).repeat(10, axis=0) + rng.normal(0, 1e-6, (100, 4))
+    nodes = (np.vstack([duplicates, rng.normal(size=(200, 4))]) + offset) * unit
     x = (rng.normal(size=(200, 4)) + offset) * unit
     squared, found = nearest_nodes(torch.tensor(x), torch.tensor(nodes), k)
     all_pairs = cdist(x, nodes, "sqeuclidean") / unit**2
@@ -149,4 +155,6 @@ def test_logistic_is_scikit_learns_on_standardized_columns(n_classes):
     X, y = blobs(90, n_classes=n_classes)
     x = (X - X.mean(0)) / X.std(0)
     expected = LogisticRegression(C=0.3).fit(x[:30], y[:30]).predict_proba(x)
-    np.testing.assert_allclose(Logistic(0.3).fit(X, keep(y, 30)).predict_proba(X), expected)
+    np.testing.assert_allclose(
+        LogisticClassifier(0.3).fit(X, keep(y, 30)).predict_proba(X), expected
+    )

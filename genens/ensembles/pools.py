@@ -1,0 +1,266 @@
+"""The default pools: who takes part, on which view, and under which condition.
+
+Each model that fits some tables well fits others badly, so a pool is broad and trust decides. A
+generative model comes in a semi-supervised form, or in a supervised form that then agrees: the
+consensus takes the place of its own view of the unlabelled rows.
+
+Each line of a pool is ``(condition, name, view, role, agent)``. `Facts` holds the conditions.
+"""
+# The pools are tables, whose lines may be long.
+# ruff: noqa: E501
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from genens.agents.classical.gaussian_process import GaussianProcess
+from genens.agents.classical.graph import GraphClassifier
+from genens.agents.classical.kernel import KernelClassifier
+from genens.agents.classical.linear import LogisticClassifier, RidgeRegressor
+from genens.agents.classical.trees import ForestClassifier, ForestRegressor
+from genens.agents.generative.gaussian_discriminant import GaussianDiscriminant
+from genens.agents.generative.naive_bayes import NaiveBayes
+from genens.agents.neural.mlp import MLP, MLPRegressor
+from genens.agents.views import ChosenView, ColumnView, RankView, TopicView, VectorView, WordView
+from genens.data.number_task import Number
+from genens.data.problem import Problem
+from genens.data.table import Table
+from genens.data.views import Cells
+from genens.training.members import Member
+
+Line = tuple[bool, str, ColumnView, dict[str, Any], Any]
+
+ALWAYS = True
+COLUMNS, RANKS, WORDS = ColumnView(), RankView(), WordView()
+CHOSEN, CHOSEN_RANKS = ChosenView(), ChosenView(ranks=True)
+# The roles, as settings of a Member.
+AGREES: dict[str, Any] = {"agrees": True}
+VOTES: dict[str, Any] = {"agrees": False}
+FITTED_ONCE: dict[str, Any] = {"agrees": False, "fitted_once": True}
+# What one view of a text learns from another takes a few refits to come back, and these are cheap.
+EXCHANGES: dict[str, Any] = {"agrees": True, "exchanges": 3}
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a pool may depend on: the preset, and the kind and the size of the data."""
+
+    best: bool
+    steps: int
+    n_trees: int
+    has_columns: bool
+    wide: bool
+    one_scale: bool
+    counts: bool
+    plenty: bool
+    many_labels: bool
+    many_text_labels: bool
+    few_text_classes: bool
+    encoder: str | None
+
+    @classmethod
+    def of(cls, problem: Problem, preset: str, encoder: str | None, may_economize: bool) -> "Facts":
+        table, n_labelled = problem.table, len(problem.labeled_rows)
+        plenty = may_economize and problem.has_plenty_of_labels
+        effort = 1.0 if preset == "best" else 1 / 3
+        steps = n_labelled * 0.6 if isinstance(problem.task, Number) else n_labelled / 4
+        is_one_label = problem.n_labels == 1
+        return cls(
+            best=preset == "best",
+            steps=round(effort * float(np.clip(steps, 150, 500 if plenty else 1000))),
+            n_trees=round(effort * 90),
+            has_columns=bool(table.n_columns) or "dates" in table.blocks,
+            wide=table.layout.is_wide,
+            one_scale=is_one_label and _on_one_scale(table),
+            counts=is_one_label and table.is_sparse and table.numeric.data.min(initial=0) >= 0,
+            plenty=plenty,
+            # Every label has its own covariance matrix, so with many labels it must be small.
+            many_labels=problem.n_labels > 128,
+            many_text_labels=problem.n_labels > 100,
+            # Every class of every label has its own share of each word.
+            few_text_classes=problem.n_labels * problem.n_classes <= 100,
+            encoder=encoder,
+        )
+
+
+def _on_one_scale(table: Table) -> bool:
+    """Pixels, spectra and embeddings: many like columns, whose own spreads carry meaning."""
+    if table.is_sparse or table.layout.levels or not 20 <= table.n_columns <= 1000:
+        return False
+    cells = table.shared(Cells.fit, True)
+    spreads = cells.scale * cells.varies
+    return bool(spreads.max() <= 5 * spreads.median())
+
+
+# fmt: off
+def classes_on_columns(f: Facts) -> list[Line]:
+    """On a wide table the class may show in a few columns, or faintly in all: both have members.
+
+    With plenty of labels, the costly members learn from the labels alone.
+    """
+    best, wide, narrow, n = f.best, f.wide, not f.wide, f.n_trees
+    semi: dict[str, Any] = {"unlabeled_weight": 1.0, "max_iter": 15 if best else 8}
+    # A weak prior lets a tied covariance find classes in directions of little variance.
+    sharp: dict[str, Any] = {"n_dimensions": 50, "shrinkage": 0.3}
+    graph: dict[str, Any] = {"reach": 0.98, "balance": 0.7, "n_dimensions": None if f.one_scale else 30}
+    costly, network = (FITTED_ONCE, FITTED_ONCE) if f.plenty else (VOTES, AGREES)
+    # On a wide table, these are the 200 columns that go most with the class.
+    columns, ranks = (ChosenView(200), ChosenView(200, ranks=True)) if wide else (COLUMNS, RANKS)
+    kernel_rows, mlp_inputs = 1500 if f.plenty else None, 100 if wide else None
+    return [
+        (best,   "naive-bayes",               COLUMNS,      AGREES,  NaiveBayes(unlabeled_weight=0)),
+        (ALWAYS, "naive-bayes-semi",          COLUMNS,      VOTES,   NaiveBayes(**semi)),
+        (ALWAYS, "shared-variance-semi",      COLUMNS,      VOTES,   NaiveBayes(variance="shared", **semi)),
+        (best,   "tied-gaussian",             COLUMNS,      AGREES,  _gaussian(**sharp)),
+        (ALWAYS, "tied-gaussian-semi",        COLUMNS,      VOTES,   GaussianDiscriminant(**sharp, **semi)),
+        (ALWAYS, "rank-gaussian",             RANKS,        AGREES,  _gaussian(n_dimensions=100, shrinkage=15)),
+        (ALWAYS, "full-gaussian",             COLUMNS,      AGREES,  _gaussian(covariance="full", n_dimensions=25)),
+        (best,   "gaussian-mixture-semi",     COLUMNS,      VOTES,   GaussianDiscriminant(n_components=3, n_dimensions=25, **semi)),
+        (ALWAYS, "mlp",                       RANKS,        network, MLP(max_iter=f.steps, n_dimensions=mlp_inputs)),
+        (best,   "logistic",                  COLUMNS,      costly,  LogisticClassifier(0.1)),
+        (ALWAYS, "rank-logistic",             ranks,        costly,  LogisticClassifier(0.3)),
+        (narrow, "trees",                     RANKS,        costly,  ForestClassifier(n, max_features=0.4)),
+        (wide,   "trees",                     COLUMNS,      costly,  ForestClassifier(n, max_features="sqrt")),
+        (best,   "greedy-trees",              columns,      costly,  ForestClassifier(n, max_features=1.0)),
+        (narrow, "kernel",                    RANKS,        costly,  KernelClassifier("laplacian", narrowness=1.5)),
+        (wide,   "kernel",                    RANKS,        costly,  KernelClassifier(n_dimensions=100)),
+        (best,   "relevance-kernel",          columns,      costly,  KernelClassifier(by_relevance=True, most_rows=kernel_rows)),
+        (ALWAYS, "graph",                     COLUMNS,      VOTES,   GraphClassifier(4, **graph)),
+        (best,   "rank-graph",                RANKS,        VOTES,   GraphClassifier()),
+        (wide,   "chosen-naive-bayes",        CHOSEN,       AGREES,  NaiveBayes(unlabeled_weight=0)),
+        (wide,   "chosen-naive-bayes-semi",   CHOSEN,       VOTES,   NaiveBayes(**semi)),
+        (wide,   "chosen-tied-gaussian-semi", CHOSEN,       VOTES,   GaussianDiscriminant(**sharp, **semi)),
+        (wide,   "chosen-trees",              CHOSEN_RANKS, VOTES,   ForestClassifier(n, max_features=0.4)),
+    ]
+
+
+def labels_on_columns(f: Facts) -> list[Line]:
+    n_dimensions = 10 if f.many_labels else 30
+    return [
+        (ALWAYS, "gaussian",         COLUMNS, AGREES, _gaussian(n_dimensions=n_dimensions, shrinkage=20)),
+        (ALWAYS, "mlp",              COLUMNS, AGREES, MLP((128,), max_iter=f.steps, noise=0.6)),
+        (ALWAYS, "trees",            COLUMNS, VOTES,  ForestClassifier(2 * f.n_trees, max_features="sqrt", leaf_size=2)),
+        (ALWAYS, "kernel",           RANKS,   VOTES,  KernelClassifier(narrowness=2, ridge=1)),
+        (f.best, "narrow-kernel",    RANKS,   VOTES,  KernelClassifier("laplacian", narrowness=3, ridge=0.5)),
+        (f.best, "relevance-kernel", COLUMNS, VOTES,  KernelClassifier(narrowness=3, ridge=0.5, by_relevance=True)),
+        (ALWAYS, "graph",            COLUMNS, VOTES,  GraphClassifier(15, reach=0.8, n_dimensions=50)),
+    ]
+
+
+def classes_on_sparse_rows(f: Facts) -> list[Line]:
+    n_dimensions = 10 if f.many_labels else 100
+    return [
+        (ALWAYS,              "gaussian",         COLUMNS, AGREES, _gaussian(n_dimensions=n_dimensions, shrinkage=200)),
+        (ALWAYS,              "mlp",              COLUMNS, AGREES, MLP((128,), max_iter=f.steps, n_dimensions=300, noise=1, swap=0.1)),
+        (ALWAYS,              "trees",            COLUMNS, VOTES,  ForestClassifier(f.n_trees, max_features="sqrt", leaf_size=2, n_dimensions=100)),
+        (ALWAYS,              "kernel",           COLUMNS, VOTES,  KernelClassifier(ridge=1, n_dimensions=300)),
+        (f.best,              "smoothed-kernel",  COLUMNS, VOTES,  KernelClassifier(ridge=1, n_dimensions=300, n_neighbours=20)),
+        (f.best,              "word-kernel",      COLUMNS, VOTES,  KernelClassifier(narrowness=0.5, ridge=0.3)),
+        (ALWAYS,              "graph",            COLUMNS, VOTES,  GraphClassifier(20, reach=0.8)),
+        (f.counts and f.best, "naive-bayes",      COLUMNS, AGREES, NaiveBayes(unlabeled_weight=0, smoothing=0.1)),
+        (f.counts,            "naive-bayes-semi", COLUMNS, VOTES,  NaiveBayes(smoothing=0.1, max_iter=10)),
+    ]
+
+
+def classes_on_text(f: Facts) -> list[Line]:
+    """The members see different things, so many of them agree.
+
+    Naive Bayes on the sparse words gains the most: the consensus tells it what the words mean that
+    no labelled row has.
+    """
+    best, few, encoded, encoder = f.best, f.few_text_classes, bool(f.encoder), f.encoder or "none"
+    topics, neighbours = TopicView(100), TopicView(60, neighbours=True)
+    vectors, near_vectors = VectorView(encoder, 150), VectorView(encoder, 60, neighbours=True)
+    all_views = VectorView(encoder, 60, neighbours=True, with_topics=True)
+    gaussian: dict[str, Any] = {"shrinkage": 200, "n_dimensions": 10 if f.many_text_labels else None}
+    return [
+        (best,             "words-kernel",               WORDS,         VOTES,     KernelClassifier(narrowness=0.5, ridge=0.1)),
+        (ALWAYS,           "topics-gaussian",            topics,        EXCHANGES, _gaussian(**gaussian)),
+        (ALWAYS,           "neighbours-gaussian",        neighbours,    VOTES,     _gaussian(**gaussian)),
+        (best,             "neighbours-kernel",          neighbours,    VOTES,     KernelClassifier(ridge=0.5)),
+        (ALWAYS,           "text-mlp",                   _joint(f, 60), AGREES,    MLP(max_iter=2 * f.steps // 3, noise=1.5, swap=0.1)),
+        (few,              "words-bayes",                WORDS,         EXCHANGES, NaiveBayes(unlabeled_weight=0, smoothing=0.02)),
+        (few and best,     "sharp-words-bayes",          WORDS,         EXCHANGES, NaiveBayes(unlabeled_weight=0, smoothing=0.005)),
+        (f.has_columns,    "text-trees",                 _joint(f, 30), VOTES,     ForestClassifier(f.n_trees, max_features=0.4)),
+        (f.has_columns,    "text-kernel",                _joint(f, 60), VOTES,     KernelClassifier(ridge=0.5, by_relevance=True)),
+        (encoded,          "vectors-gaussian",           vectors,       EXCHANGES, _gaussian(**gaussian)),
+        (encoded,          "vectors-kernel",             vectors,       VOTES,     KernelClassifier(ridge=0.3)),
+        (encoded and best, "vector-neighbours-gaussian", near_vectors,  VOTES,     _gaussian(**gaussian)),
+        (encoded,          "all-views-gaussian",         all_views,     VOTES,     _gaussian(**gaussian)),
+    ]
+
+
+def numbers_on_columns(f: Facts) -> list[Line]:
+    """Gaussian processes carry most tables.
+
+    They differ in what they take for granted: that few columns matter or many, that columns count
+    singly or in combination, and that effects add or multiply. The network is weak alone, and
+    learns from their consensus. A mixture of regressions adds nothing.
+    """
+    return [
+        (f.best, "process",           COLUMNS, VOTES,  GaussianProcess(spread=1.2)),
+        (ALWAYS, "selective-process", COLUMNS, VOTES,  GaussianProcess(spread=1.6, with_ranks=True)),
+        (ALWAYS, "log-process",       COLUMNS, VOTES,  GaussianProcess(warped=True, with_ranks=True)),
+        (f.best, "component-process", COLUMNS, VOTES,  GaussianProcess(n_dimensions=40, n_steps=14)),
+        (ALWAYS, "trees",             COLUMNS, VOTES,  ForestRegressor(f.n_trees)),
+        (ALWAYS, "mlp",               COLUMNS, AGREES, MLPRegressor(max_iter=f.steps, weight_decay=0.1, noise=0.05, swap=0)),
+    ]
+
+
+def numbers_on_sparse_rows(f: Facts) -> list[Line]:
+    return [
+        (ALWAYS, "word-ridge",  COLUMNS, VOTES,  RidgeRegressor()),
+        (ALWAYS, "ridge",       COLUMNS, VOTES,  RidgeRegressor(standardize=False)),
+        (f.best, "process",     COLUMNS, VOTES,  GaussianProcess()),
+        (ALWAYS, "log-process", COLUMNS, VOTES,  GaussianProcess(spread=0.6, warped=True)),
+        (ALWAYS, "trees",       COLUMNS, VOTES,  ForestRegressor(f.n_trees, max_features=0.4)),
+        (ALWAYS, "mlp",         COLUMNS, AGREES, MLPRegressor(max_iter=f.steps, swap=0.1)),
+    ]
+
+
+def numbers_on_text(f: Facts) -> list[Line]:
+    return [
+        (ALWAYS, "words-ridge",  WORDS,         VOTES, RidgeRegressor()),
+        (ALWAYS, "text-process", _joint(f, 60), VOTES, GaussianProcess(spread=0.6, warped=True, with_ranks=True)),
+        (f.best, "text-trees",   _joint(f, 30), VOTES, ForestRegressor(f.n_trees, max_features=0.4)),
+    ]
+# fmt: on
+
+
+def _gaussian(**settings: Any) -> GaussianDiscriminant:
+    """Return the supervised form."""
+    return GaussianDiscriminant(unlabeled_weight=0, **settings)
+
+
+def _joint(f: Facts, size: int) -> ColumnView:
+    """Return the view of everything: the topics, and any vectors and other columns."""
+    if f.encoder is None:
+        return TopicView(size, with_columns=f.has_columns)
+    return VectorView(f.encoder, size, with_columns=f.has_columns, with_topics=True)
+
+
+def default_pool(problem: Problem, facts: Facts) -> tuple[list[Member], set[str]]:
+    """Return the members that take part, and the names of all that do on some table."""
+    table, is_number = problem.table, isinstance(problem.task, Number)
+    is_dense, has_text = facts.has_columns and not table.is_sparse, "texts" in table.blocks
+    if is_number:
+        pools = {
+            numbers_on_columns: is_dense,
+            numbers_on_sparse_rows: table.is_sparse,
+            numbers_on_text: has_text,
+        }
+    else:
+        pools = {
+            classes_on_columns: is_dense and problem.n_labels == 1,
+            labels_on_columns: is_dense and problem.n_labels > 1,
+            classes_on_sparse_rows: table.is_sparse,
+            classes_on_text: has_text,
+        }
+    members, names = [], set()
+    for pool, applies in pools.items():
+        for condition, name, view, role, agent in pool(facts):
+            names.add(name)
+            if applies and condition:
+                members.append(Member(name, agent, view=view, **role))
+    return members, names

@@ -1,0 +1,50 @@
+"""What reports and analyses ask of a fitted ensemble's votes."""
+
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import torch
+
+from genens.data.table import Table
+from genens.ensembles.ensemble import Ensemble
+from genens.training.agents import agent_of
+from genens.training.trust import EnsemblePredictor
+
+
+def proba_and_disagreement(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return what ``predict_proba`` and ``disagreement`` do, from one pass over the rows."""
+
+    def both(predictor: Any, part: Table) -> np.ndarray:
+        votes = predictor.votes(part)
+        proba = model.evaluation_.reported(predictor.combine(votes))
+        return np.column_stack([proba, model.task_.disagreement(votes).cpu().numpy()])
+
+    joined = model.in_chunks(both, model.encode(X))
+    return joined[:, :-1], joined[:, -1]
+
+
+def is_calibrated(model: Ensemble) -> bool:
+    predictor = model.predictor_
+    return isinstance(predictor, EnsemblePredictor) and bool(
+        (predictor.trust.calibration.slope != 1).any()
+    )
+
+
+def uncalibrated_proba(model: Ensemble, X: Any) -> np.ndarray:
+    """Return what ``agent_proba`` does, as the agents give it before any calibration."""
+
+    def own(predictor: Any, part: Table) -> np.ndarray:
+        log_votes = torch.cat([voter.predict_raw(part) for voter in predictor.voters])
+        return model.task_.probabilities(model.task_.from_raw(log_votes)).swapaxes(0, 1)
+
+    return model.in_chunks(own, model.encode(X)).swapaxes(0, 1)
+
+
+def voters_of(model: Ensemble) -> pd.DataFrame:
+    """Return each vote's ``agent``, ``kind`` and share of the ``trust``, by the vote's name."""
+    board, names, predictor = model.evaluation_.leaderboard, model.agent_names_, model.predictor_
+    agents = names if board is None else [agent_of(name, board.index) for name in names]
+    shares = cast(Any, predictor).shares.double().numpy()
+    columns = {"agent": agents, "kind": model.agent_kinds_, "trust": shares / shares.sum()}
+    return pd.DataFrame(columns, names)

@@ -1,0 +1,174 @@
+"""Notes: what a user should know about a fit. Code goes by a note's code, never by its words."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, Literal, Self
+
+# "info" says what was done, "caution" that a result is missing or may be off, and "warning" is
+# also raised as a Python warning.
+Severity = Literal["info", "caution", "warning"]
+
+
+class Note(str):
+    """A sentence for the user, which also says to a program what it is about.
+
+    Attributes
+    ----------
+    code : str
+        What happened, such as "equal_counts". It stays the same when the sentence is reworded.
+    severity : {"info", "caution", "warning"}
+    values : dict
+        The names and figures in the sentence.
+    """
+
+    code: str
+    severity: Severity
+    values: Mapping[str, Any]
+
+    def __new__(cls, text: str, code: str, severity: Severity, values: Mapping[str, Any]) -> Self:
+        note = super().__new__(cls, text)
+        note.code, note.severity, note.values = code, severity, values
+        return note
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return str(self), self.code, self.severity, self.values
+
+
+class Wording(Enum):
+    """The base of a table of notes. Calling an entry with its values makes the note."""
+
+    def __init__(self, severity: Severity, template: str) -> None:
+        self.code, self.severity, self.template = self.name.lower(), severity, template
+
+    def __call__(self, **values: Any) -> Note:
+        return Note(self.template.format(**values), self.code, self.severity, values)
+
+
+class CheckWarning(UserWarning):
+    """The labelled rows failed a check, so the estimate may not hold. ``checks_`` has them all."""
+
+
+class ClassPriorWarning(UserWarning):
+    """The labels look picked class by class, and no ``class_prior`` gives the true shares."""
+
+
+class CollapseWarning(UserWarning):
+    """The agents were trained toward a target without a single row of some label or class."""
+
+
+_UNJUDGED = (
+    "There is no estimate, and no vote is judged by the labels: that needs {n} labelled rows"
+)
+_FEW_RANDOM = (
+    "There is no estimate: selected labels ({selected:,}) cannot be scored, and it needs {n} others"
+)
+_FEW_GROUPS = (
+    "There is no estimate: rows of one group, or copies of one row, cannot test each other. It "
+    "needs {n} random labels from at least {groups} groups"
+)
+_TWICE = "in classes that have at least two labels each"
+
+
+# fmt: off
+class FitNote(Wording):
+    """The wording of every note on a fit."""
+
+    # Why there is no estimate.
+    TOO_FEW_NUMBERS = "caution", _UNJUDGED + "."
+    TOO_FEW_LABELS = "caution", f"{_UNJUDGED} {_TWICE}."
+    TOO_FEW_RANDOM_NUMBERS = "caution", _FEW_RANDOM + ". Label some rows at random."
+    TOO_FEW_RANDOM_LABELS = "caution", f"{_FEW_RANDOM}, {_TWICE}. Label some rows at random."
+    TOO_FEW_GROUPS = "caution", _FEW_GROUPS + ". Label rows of other groups."
+    TOO_FEW_GROUPS_A_CLASS = "caution", _FEW_GROUPS + (
+        ", in classes that occur in two groups or more. Label rows of other groups.")
+    NO_FOLDS = "caution", "There is no estimate, because the schedule holds no labelled rows out."
+    NO_POSITIVES = "caution", (
+        "There is no estimate, because no row that could be scored has any of the labels.")
+
+    # The labels.
+    SUPERVISED = "info", "Every row has a label, so this is a supervised fit."
+    SELECTED_UNSCORED = "info", (
+        "Selected labels ({selected:,}) train the model but are not scored: rows picked for being "
+        "hard would make it look worse than it is.")
+    UNSEEN_LABELS = "caution", (
+        "No labelled row has {unseen} of the {n} labels. The model cannot learn those, so the "
+        "estimate counts them as 0.")
+    OUTLYING_LABEL = "caution", (
+        "The label {label:.15g} lies far from all others, which run from {low:g} to {high:g}. It "
+        "sways every prediction, and the estimate. Correct or empty it if it is a mistake or a "
+        "code.")
+    EQUAL_COUNTS = "warning", (
+        "Every class has the same number of labels. If the classes are not equally common in the "
+        "table, the predictions and the estimate will mislead: give the true shares as class_prior "
+        "(--class-prior on the command line).")
+    REWEIGHTED = "info", "The probabilities and the scores are reweighted to the class prior."
+    BALANCED = "info", (
+        "The decision is balanced: it finds more rows of rare classes, at a cost in accuracy, so a "
+        "row's prediction need not be its likeliest class.")
+
+    # Groups and duplicate rows in the folds.
+    FOLDS_BY_ROW = "caution", (
+        "Rows are held out one by one, not by group: unlabelled rows have about as many labelled "
+        "rows in their group as labelled ones do. The estimate is for the rows of this table, and "
+        "may be too high for new groups.")
+    FOLDS_BY_GROUP = "info", (
+        "Whole groups are held out ({n:,} have scored labels), so the estimate is for groups "
+        "without a label.")
+    UNGROUPED_ROWS = "info", "Rows without a group ({n:,}) each count as a group of their own."
+    DUPLICATE_ROWS = "info", (
+        "Labelled rows that repeat another ({n:,}) are held out together with it, so that no row "
+        "is tested on its own copy.")
+    UNTESTABLE_ROWS = "caution", (
+        "Labelled rows whose class occurs in no other group or fold ({n:,}) cannot be tested, and "
+        "count as mistakes. Label those classes in more groups.")
+
+    # The agents and their training.
+    FROZEN_AGENT = "caution", (
+        "The agent {agent!r} is frozen, so no label can be held out from it. If it was fitted on "
+        "any of these labelled rows, its score is a training score, it is trusted too much, and "
+        "the estimate is too high.")
+    COLLAPSE = "warning", (
+        "For all or part of the training, the agreement target had no positive row for {lost} of "
+        "{n} {noun} ({names}). Agents that train toward it unlearn them. Use target='matched' or "
+        "'probability', and under Steps burn_in='auto'.")
+    NEVER_AGREED = "caution", (
+        "Agreement never began: after {steps} steps, fewer than half of the agents fitted their "
+        "training labels. Raise max_steps or the learning rate, or give burn_in a number.")
+    ENDED_TOO_SOON = "caution", (
+        "Training ended before {agents} could learn from the others. Raise max_steps above "
+        "{steps}, or lower burn_in or refit_every.")
+    TRAINED_ALONE = "caution", (
+        "The agent {agent!r} took all of its steps before there was another to learn from. Raise "
+        "max_steps, or use Steps.")
+    RESTARTED = "info", "The agent {agent!r} lost its worker, and started again from the beginning."
+    DROPPED = "caution", "The agent {agent!r} was left out of the ensemble, because {reason}."
+
+    # The checks of the labelled rows.
+    FAILED_CHECK = "warning", "The estimate and the predictions may mislead; see checks_. {first}"
+    HIDDEN_GROUP = "caution", (
+        "The column {column!r} looks like a group: the labelled rows share {n:,} of its values, "
+        "which {shared:.0%} of the unlabelled rows have. If rows with one value belong together, "
+        "as a customer's do, name the column with --group, or pass it as groups= and leave it out "
+        "of X.")
+    GIVES_LABEL_AWAY = "caution", (
+        "A column gives the label away, but only where there is one: {fact}.")
+    FILLED_WITH_LABEL = "caution", "A column may have been filled in with the label: {fact}."
+    UNREPRESENTATIVE = "caution", "The labelled rows are unlike the rest: {fact}."
+
+    # The checks of new rows.
+    EMPTIED = "caution", "The column {fact}."
+    UNSEEN_CATEGORIES = "caution", (
+        "The column {column!r} holds {new} in {share} of these rows, but the model knows {known}. "
+        "It takes the new values for empty cells.")
+    OTHER_UNIT = "caution", (
+        "The column {column!r} may be in another unit: its numbers are {times} than in the "
+        "training table, typically {now} against {before}.")
+    DRIFT = "caution", "The rows have changed: {fact}."
+# fmt: on
+
+
+WARNING_BY_CODE: dict[str, type[Warning]] = {
+    FitNote.EQUAL_COUNTS.code: ClassPriorWarning,
+    FitNote.COLLAPSE.code: CollapseWarning,
+    FitNote.FAILED_CHECK.code: CheckWarning,
+}
