@@ -82,7 +82,7 @@ class TrainableNumberVote(NumberVote, TrainableVote):
     They minimise the squared error, with ``(concentration - 1) / 2`` of each agent's own added.
     """
 
-    is_tempered = _discounts_copies = False
+    is_tempered = discounts_duplicates = False
 
     def learn_combiner(
         self, votes: Tensor, targets: Tensor, start: Combiner | None = None

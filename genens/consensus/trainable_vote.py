@@ -38,7 +38,7 @@ class TrainableVote(Consensus):
         What ``predict`` returns for each column.
     """
 
-    is_tempered = _discounts_copies = True
+    is_tempered = discounts_duplicates = True
 
     def __init__(self, concentration: float = 1.3) -> None:
         self.concentration = concentration

@@ -151,7 +151,7 @@ def _joints(models: Any) -> dict[Any, JointDistribution | None]:
     if hasattr(models, "agent_joints"):
         return models.agent_joints()
     named = dict(enumerate(models)) if isinstance(models, list | tuple) else models
-    if not isinstance(named, dict) or not all(hasattr(one, "_joint") for one in named.values()):
+    if not isinstance(named, dict) or not all(hasattr(one, "joint") for one in named.values()):
         raise InputError(
             "model_kl takes a genens ensemble, or a list or dict of generative agents."
         )
