@@ -7,9 +7,12 @@ from genens import (
     SVI,
     AgreementEnsemble,
     AgreementRegressor,
+    ForestRegressor,
+    GaussianProcess,
     MixtureRegressor,
     MLPRegressor,
     NaiveBayes,
+    RidgeRegressor,
     Rounds,
 )
 from tests.estimators import every_estimator
@@ -34,6 +37,9 @@ checks = parametrize_with_checks(
         AgreementRegressor(preset="fast", schedule=Rounds(folds=2)),
         MixtureRegressor(max_iter=10),
         MLPRegressor(max_iter=40),
+        ForestRegressor(10),
+        GaussianProcess(n_steps=5),
+        RidgeRegressor(),
     ],
     expected_failed_checks=exemptions,
     xfail_strict=True,

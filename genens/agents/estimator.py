@@ -25,6 +25,7 @@ from genens.data.parts import row_name
 from genens.data.problem import Problem, Replicas, resolve_seed
 from genens.data.schema import Schema, named_inputs
 from genens.data.table import Table, chunks
+from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
 from genens.errors import InputError
 from genens.evaluation.checks import as_frame, check_new_rows
@@ -221,7 +222,8 @@ class Estimator(BaseEstimator, ABC):
         """
         table, task, marker = self.encode(X), self.task_, self.unlabeled_marker
         problem = Problem.read(table, task, y, marker)
-        known = problem.known.cpu().numpy()
+        # A class that the model never saw is known all the same, and counts as a miss.
+        known = problem.known.cpu().numpy() if is_regressor(self) else known_cells(y, marker)
         if not (scored := known.any(axis=1)).any():
             raise InputError("No row has a label to score against.")
         if sample_weight is not None and np.shape(sample_weight) != scored.shape:

@@ -17,8 +17,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import all_estimators
 
 from genens.agents.start import check_agent
+from genens.agents.views import ColumnView
 from genens.errors import InputError, nearest
 from genens.recipes.files import beside, defined_in
+from genens.training.members import Member
 
 # Strict, so that "3" is no number and 1 is no switch.
 _CONFIG = ConfigDict(strict=True, arbitrary_types_allowed=True)
@@ -32,7 +34,16 @@ FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)", re.DOTALL)
 # What these keys hold is more than their annotations say.
 _FUNCTION_KEYS = ("family", "make_module", "make_model")
 ESTIMATOR_KEYS = ("estimator", "base_estimator")
-MEMBER_KEYS = ("agents", "candidates")
+MEMBER_KEYS = ("agents", "candidates", "extra_agents")
+# The keys of a member's table that are not its agent's.
+_PLACE_KEYS: dict[str, Any] = {
+    "name": str,
+    "columns": list[str | int],
+    "view": ColumnView,
+    "agrees": bool,
+    "exchanges": int,
+    "fitted_once": bool,
+}
 _SETTINGS_KEYS = ("consensus", "inference", "schedule")
 
 
@@ -261,14 +272,19 @@ class _Reader:
     def _member(self, entry: Any) -> Any:
         if isinstance(entry, str):
             return self.estimator(entry)
-        agent = self.estimator(entry, extra_keys=("name", "columns"))
+        agent, place = self.estimator(entry, extra_keys=tuple(_PLACE_KEYS)), {}
+        for key in _PLACE_KEYS.keys() & entry.keys():
+            reader, value = self._at(key), entry[key]
+            if key == "view":
+                value = reader._object({"type": value} if isinstance(value, str) else value)
+            with reader._blamed():
+                place[key] = checked(value, _PLACE_KEYS[key])
         # With an empty name, the ensemble names the agent after its class.
-        with self._at("name")._blamed():
-            name = checked(entry.get("name", ""), str)
-        if "columns" not in entry:
-            return (name, agent) if name else agent
-        with self._at("columns")._blamed():
-            return name, agent, checked(entry["columns"], list[str | int])
+        name = place.pop("name", "")
+        if place.keys() <= {"columns"}:
+            return (name, agent, *place.values()) if name or place else agent
+        with self._blamed():
+            return Member(name, agent, **place)
 
     def _function(self, value: Any) -> Any:
         match = FUNCTION.fullmatch(value) if isinstance(value, str) else None

@@ -262,7 +262,7 @@ from sklearn.datasets import load_iris
 from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
 from tests.ensembles.test_own_parts import Counting, Curious
-from tests.ensembles.test_own_schedules import MyRounds
+from tests.training.test_own_schedules import MyRounds
 
 def older(smoothing):
     X, y = load_iris(return_X_y=True)

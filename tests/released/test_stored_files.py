@@ -14,9 +14,9 @@ from genens.report import fit_summary
 from genens.storage import container
 from genens.stored import CLASS_BY_NAME
 from genens.studies import Results, results_file, store
-from tests.ensembles.simulated_cluster import simulate
 from tests.released import examples
 from tests.released.make_files import HERE, TABLES, fit_command, inputs_of, study_command
+from tests.training.simulated_cluster import simulate
 
 
 def each(pattern):

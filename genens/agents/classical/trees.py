@@ -31,6 +31,7 @@ _MOST_ROWS = 5000
 _MOST_OUTPUTS = 16
 # A split tries this many columns at most, so that a very wide table costs no more.
 _MOST_CANDIDATES = 1000
+_LEAF_WITH_GAPS = 5
 _FLOOR = 0.02
 
 
@@ -176,18 +177,25 @@ class ForestAgent(ClassicalAgent):
         )
         x = problem.table.view(view)[rows].float().cpu().numpy()
         weight, targets, mean = visible_targets(problem, replicas, rows)
+        # An unknown cell holds the mean, which is all that a leaf of that row alone could say.
+        leaf_size = max(self.leaf_size, 1 if problem.known[rows].all() else _LEAF_WITH_GAPS)
         forests = []
         for replica, own_rng in enumerate(rng.spawn(len(replicas))):
             # A bootstrap sample holds some rows several times.
             kept = np.repeat(np.arange(len(rows)), weight[replica].ceil().long().cpu().numpy())
             own = targets[replica, kept].cpu().numpy()
             n_trees = self.n_trees if replicas.visible[replica].all() else max(1, self.n_trees // 3)
-            trees = self._grow(x[kept], own, n_trees, own_rng)
+            trees = self._grow(x[kept], own, n_trees, leaf_size, own_rng)
             forests.append(Forest.of(trees, x[kept], own))
         return TreesPredictor(view, forests, mean, _FLOOR, Shares(problem.n_labels))
 
     def _grow(
-        self, x: np.ndarray, targets: np.ndarray, n_trees: int, rng: np.random.Generator
+        self,
+        x: np.ndarray,
+        targets: np.ndarray,
+        n_trees: int,
+        leaf_size: int,
+        rng: np.random.Generator,
     ) -> list[Any]:
         # The trees share one generator: seeding one for each would take as long as growing it.
         state = np.random.RandomState(rng.integers(2**31))
@@ -201,7 +209,7 @@ class ForestAgent(ClassicalAgent):
                     y = y @ rng.normal(size=(y.shape[1], _MOST_OUTPUTS))
                 tree = ExtraTreeRegressor(
                     max_features=candidates,
-                    min_samples_leaf=self.leaf_size,
+                    min_samples_leaf=leaf_size,
                     random_state=state,
                 )
                 trees.append(tree.fit(x, y, check_input=False).tree_)
@@ -221,7 +229,7 @@ class ForestClassifier(ForestAgent, ClassifierMixin, BaseEstimator):
         The share of the columns that a split tries, up to 1,000 of them, or this function of their
         number.
     leaf_size : int
-        The fewest rows in a leaf.
+        The fewest rows in a leaf; at least 5 if rows have only some of their labels.
     n_dimensions : int or None
         Split on this many principal components. Sparse rows are always split on their SVD.
     random_state, device, unlabeled_marker, column_kinds

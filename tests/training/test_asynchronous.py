@@ -35,8 +35,8 @@ from genens.cli.settings import apply_scheduler
 from genens.parallel.cluster import connect, local_cluster
 from genens.parallel.residents import Residents
 from genens.training.asynchronous import coordinator
-from tests.ensembles.simulated_cluster import simulate
 from tests.tables import blobs, keep, tagged
+from tests.training.simulated_cluster import simulate
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
