@@ -64,3 +64,4 @@ nav:
   - Program:
       - api.md
       - code-map.md
+      - CHANGELOG.md

@@ -1,4 +1,4 @@
-"""A MkDocs hook that adds the README and the benchmarks' tables, which live outside docs/."""
+"""A MkDocs hook that adds the README, the changelog and the benchmarks' tables, which live outside docs/."""
 
 from pathlib import Path
 
@@ -11,6 +11,8 @@ _ROOT = Path(__file__).parents[1]
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     readme = (_ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
+    changelog = (_ROOT / "CHANGELOG.md").read_text("utf-8").replace("](docs/", "](")
+    files.append(File.generated(config, "CHANGELOG.md", content=changelog))
     files.append(File.generated(config, "LICENSE", abs_src_path=str(_ROOT / "LICENSE")))
     for page in _ROOT.glob("experiments/results/*.md"):
         name = page.relative_to(_ROOT).as_posix()
@@ -19,4 +21,4 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
-    return markdown.replace("](../experiments/", "](experiments/")
+    return markdown.replace("](../experiments/", "](experiments/").replace("](../CHANGELOG", "](CHANGELOG")

@@ -40,10 +40,12 @@ Figures = dict[tuple[str, str], Any]
 class Timed(AgreementEnsemble):
     """The default ensemble, which also times the checks in its fit."""
 
-    def _check_input(self, *arguments: Any) -> None:
+    def fit(self, X: Any, y: Any) -> "Timed":
+        problem = super().fit(X, y).read_problem(X, y)
         start = time.process_time()
-        super()._check_input(*arguments)
+        self.evaluation_.checked(X, self.schema_, problem)
         self.seconds_of_checks_ = time.process_time() - start
+        return self
 
 
 def peers(seed: int) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Meter:
         self.rows, self.bytes = Counter(), Counter()
 
     def computing(self, module, purpose):
-        convert = module.as_log_votes
+        convert = module.as_raw_votes
 
         def counted(log_proba):
             vote = convert(log_proba)
@@ -59,7 +59,7 @@ class Meter:
             self.bytes[purpose] += vote.nbytes
             return vote
 
-        return patch.object(module, "as_log_votes", counted)
+        return patch.object(module, "as_raw_votes", counted)
 
     def delivering(self):
         target_on = TrainingState.target_on

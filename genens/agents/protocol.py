@@ -29,7 +29,10 @@ class Predictor(Protocol):
     """A trained agent, as plain data that can be saved."""
 
     def predict_raw(self, table: Table) -> Tensor:
-        """Return finite values ``(replicas, rows, labels, classes)``; for a number, its vote."""
+        """Return finite log probabilities ``(replicas, rows, labels, classes)``.
+
+        For a number, the last axis holds a mean and a variance. ``Task.from_raw`` gives votes.
+        """
         ...
 
     def select(self, replicas: Sequence[int]) -> "Predictor":
@@ -114,7 +117,7 @@ class BatchSource:
         self, problem: Problem, replicas: Replicas, size: int, rng: np.random.Generator
     ) -> None:
         self._problem, self._replicas, self._size, self._rng = problem, replicas, size, rng
-        # A held-out row is unlabelled in its replica, so then any row may carry the consensus.
+        # A fold's rows are unlabelled in its replica, so then any row may carry the consensus.
         self._pool = problem.unlabeled_rows if replicas.visible.all() else np.arange(len(problem))
         self._last: Batch | None = None
 

@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
-from sklearn.utils import InputTags, Tags, _safe_indexing, get_tags
+from sklearn.utils import InputTags, Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import Tensor
@@ -215,7 +215,7 @@ class ScikitLearner(ABC):
             repeats = weights + np.random.default_rng(seed).random(len(weights))
             rows = np.repeat(np.arange(len(y)), repeats.astype(int))
         x = inputs_of(self._problem.table, self._view)
-        return self._fit_rows(copy, _safe_indexing(x, rows), y[rows], options)
+        return self._fit_rows(copy, getattr(x, "iloc", x)[rows], y[rows], options)
 
 
 class ClassifierLearner(ScikitLearner):

@@ -52,7 +52,9 @@ def move(state: T, device: torch.device) -> T:
         if isinstance(node, dict):
             return {key: visit(value) for key, value in node.items()}
         if is_dataclass(node) and not isinstance(node, type | BaseEstimator):
-            return replace(node, **{f.name: visit(getattr(node, f.name)) for f in fields(node)})
+            return replace(
+                node, **{f.name: visit(getattr(node, f.name)) for f in fields(node) if f.init}
+            )
         return node
 
     return visit(state)

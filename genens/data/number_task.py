@@ -142,8 +142,8 @@ class Number(Task):
         return targets * (weights / weights.mean())
 
     @staticmethod
-    def from_raw(log_votes: Tensor) -> Tensor:
-        return log_votes
+    def from_raw(raw_votes: Tensor) -> Tensor:
+        return raw_votes
 
     @staticmethod
     def squared_error(votes: Tensor, targets: Tensor) -> Tensor:

@@ -225,7 +225,7 @@ class Folds:
         return cls(n_folds, tensor(replica), tensor(fair), splits_units)
 
     def replicas(self, problem: Problem, *, supervised: bool = False) -> Replicas:
-        """Return the replicas, in which a held-out row is unlabelled, or absent if supervised."""
+        """Return the replicas, in which a fold's rows are unlabelled, or absent if supervised."""
         device = problem.table.device
         visible = torch.ones((1 + self.n_folds, len(problem)), dtype=torch.bool, device=device)
         if self.n_folds:
@@ -233,9 +233,9 @@ class Folds:
         weight = visible if supervised else torch.ones_like(visible)
         return Replicas(weight.double(), visible, tuple(range(len(visible))))
 
-    def out_of_fold(self, log_proba: Tensor, targets: Tensor, rows: slice) -> Tensor:
+    def out_of_fold(self, raw: Tensor, targets: Tensor, rows: slice) -> Tensor:
         """From ``(replicas, these labelled rows, ...)``, take each row where it is held out."""
-        own = log_proba[self.replica[rows], torch.arange(len(targets), device=targets.device)]
+        own = raw[self.replica[rows], torch.arange(len(targets), device=targets.device)]
         if not self.n_folds or self.fair[rows].all():
             return own
         seen = (targets > 0) & ~self.fair[rows, None, None]

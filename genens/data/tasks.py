@@ -124,9 +124,9 @@ class Task(ABC):
         return weighted * (targets.sum() / weighted.sum())
 
     @staticmethod
-    def from_raw(log_votes: Tensor) -> Tensor:
+    def from_raw(raw_votes: Tensor) -> Tensor:
         """Turn what a predictor's ``predict_raw`` returns into votes."""
-        return log_votes.exp()
+        return raw_votes.exp()
 
     @staticmethod
     def squared_error(votes: Tensor, targets: Tensor) -> Tensor:

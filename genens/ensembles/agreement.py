@@ -139,7 +139,7 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
     agents : list or None
         As for ``AgreementEnsemble``, with genens or scikit-learn regressors.
     consensus : {"trainable-vote", "vote"}, TrainableVote or Vote
-        The agents' mean, with weights that minimise the held-out squared error, or equal ones.
+        The agents' mean, with weights that minimise the out-of-fold squared error, or equal ones.
     extra_agents, without, agreement_weight, schedule, preset, text_encoder, column_kinds
         As for ``AgreementEnsemble``. A schedule's ``sharpen`` and ``target`` change nothing.
     unlabeled_marker : value or None
@@ -182,7 +182,7 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Return the range that each row's number lies in. It is wider where the model is unsure.
 
-        With too few held-out labels for ``coverage``, the ends are infinite, and a warning says so.
+        With too few labels for ``coverage``, the ends are infinite, and a warning says so.
 
         Parameters
         ----------
@@ -312,5 +312,5 @@ def _sample_proba(predictor: EnsemblePredictor, problem: Problem, seed: int) -> 
     width = len(predictor.voters) * problem.n_classes + problem.table.n_columns
     tables = (problem.table.take(rows[part]) for part in chunks(len(rows), width))
     with torch.no_grad():
-        log_proba = torch.cat([predictor.predict_raw(table)[0] for table in tables])
-    return problem.task.probabilities(log_proba.exp())
+        raw = torch.cat([predictor.predict_raw(table)[0] for table in tables])
+    return problem.task.probabilities(raw.exp())

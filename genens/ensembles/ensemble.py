@@ -134,8 +134,8 @@ class Ensemble(Estimator):
         Returns
         -------
         DataFrame
-            Each agent's ``kind``, its held-out score ``before`` and ``after`` agreement (NaN where
-            there is none), its ``trust``, which is its share of the consensus over all of its
+            Each agent's ``kind``, its out-of-fold score ``before`` and ``after`` agreement (NaN
+            where there is none), its ``trust``, which is its share of the consensus over all of its
             votes, and the ``view`` of the table that it reads.
         """
         check_is_fitted(self)
@@ -251,9 +251,9 @@ class Ensemble(Estimator):
         -------
         DataFrame
             The ``row``'s position in ``fit``, the ``given`` and the ``suggested`` class, and as
-            ``score`` the held-out probability that the class is not the given one. A multi-label
+            ``score`` the out-of-fold probability that the class is not the given one. A multi-label
             target has an entry for each suspect cell, and a column ``label``. For a number,
-            ``score`` is its distance from the held-out prediction, in standard deviations.
+            ``score`` is its distance from the out-of-fold prediction, in standard deviations.
         """
         check_is_fitted(self)
         return suspect_labels(self.evaluation_)
@@ -316,7 +316,7 @@ class Ensemble(Estimator):
         -------
         DistilledClassifier or DistilledRegressor
             A fitted model, which saves like any other. Its ``agreement_`` says how often it gives
-            the ensemble's answer on the held-out rows.
+            the ensemble's answer on the out-of-fold predictions.
         """
         check_is_fitted(self)
         return distill(self, X)

@@ -91,7 +91,7 @@ def select(model: Any, members: list[Member], problem: Problem, seed: int) -> Pr
 @stored("SelectionEnsemble")
 @from_settings
 class SelectionEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
-    """The mean of the candidates that do best on held-out rows, each fitted on all labels.
+    """The mean of the candidates that do best out of fold, each fitted on all labels.
 
     In ``estimate_``, each fold is scored by a selection that did not see it.
 

@@ -32,7 +32,7 @@ _TREATMENTS = (
 @stored("StructureEnsemble")
 @from_settings
 class StructureEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
-    """The mean of a few Bayesian networks, chosen on held-out rows from many that are drawn.
+    """The mean of a few Bayesian networks, chosen out of fold from many that are drawn.
 
     A candidate puts the columns in a random order, and gives each as parents the earlier ones that
     tell most about it on all rows. Candidates also differ in how far their classes share slopes

@@ -35,8 +35,8 @@ def uncalibrated_proba(model: Ensemble, X: Any) -> np.ndarray:
     """Return what ``agent_proba`` does, as the agents give it before any calibration."""
 
     def own(predictor: Any, part: Table) -> np.ndarray:
-        log_votes = torch.cat([voter.predict_raw(part) for voter in predictor.voters])
-        return model.task_.probabilities(model.task_.from_raw(log_votes)).swapaxes(0, 1)
+        raw_votes = torch.cat([voter.predict_raw(part) for voter in predictor.voters])
+        return model.task_.probabilities(model.task_.from_raw(raw_votes)).swapaxes(0, 1)
 
     return model.in_chunks(own, model.encode(X)).swapaxes(0, 1)
 

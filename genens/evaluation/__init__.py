@@ -1,1 +1,1 @@
-"""What held-out predictions say about a fit: scores, intervals and notes."""
+"""What out-of-fold predictions say about a fit: scores, intervals and notes."""

@@ -21,7 +21,7 @@ _MORE_LABELS = 1.1 ** np.arange(1, 50)
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The held-out rows that were drawn at random; none if the fit has no estimate.
+    """The out-of-fold predictions of the rows drawn at random; none if the fit has no estimate.
 
     Attributes
     ----------
@@ -71,7 +71,7 @@ def check_share(name: str, value: float) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Acceptance:
-    """The held-out accuracy of the rows above each threshold of confidence.
+    """The out-of-fold accuracy of the rows above each threshold of confidence.
 
     Attributes
     ----------
@@ -144,7 +144,7 @@ class Acceptance:
                     f"keep doing as well, it takes about {needed:,.0f} labels drawn at random."
                 )
         return (
-            f"{opening}: even the surest held-out rows are not clearly right that often. Ask for "
+            f"{opening}: even the surest labelled rows are not clearly right that often. Ask for "
             f"less, or label more rows: it takes {fewest:,} of the surest without a mistake."
         )
 

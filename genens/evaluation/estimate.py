@@ -72,14 +72,14 @@ class Estimate:
     metric : {"accuracy", "macro average precision", "rmse"}
         The second is for multi-label targets. The third, for a number, is an error: less is better.
     value, low, high : float
-        The held-out score and its 90% interval: as fractions, or in the number's units.
+        The out-of-fold score and its 90% interval: as fractions, or in the number's units.
     baseline : float
         The score of always naming the commonest class, of a constant for every label, or of the
         labels' mean.
     n_rows : int
         The labelled rows that were scored.
     per_class : DataFrame
-        Each class's number of scored ``labels`` and held-out ``recall`` (NaN without any). For
+        Each class's number of scored ``labels`` and out-of-fold ``recall`` (NaN without any). For
         multi-label targets, each label's positives, recall and ``average_precision``. Empty for a
         number.
     """

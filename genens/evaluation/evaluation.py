@@ -1,4 +1,4 @@
-"""The result of a fit: its held-out predictions, and all that follows from them."""
+"""The result of a fit: its out-of-fold predictions, and all that follows from them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ from genens.stored import stored
 
 # A number is an outlier beyond this many times the range of the others.
 _FAR = 5
-# Bounds the held-out votes that a model keeps, and so the size of its file.
+# Bounds the out-of-fold votes that a model keeps, and so the size of its file.
 _RECORD_ELEMENTS = 2**23
 
 
@@ -44,9 +44,9 @@ class Trial:
         The votes ``(voters, labelled rows, labels, classes)`` and their consensus, each row by
         the fold that held it out. None without folds.
     supervised : callable or None
-        Fits again without the unlabelled rows, and returns that fit's held-out consensus.
+        Fits again without the unlabelled rows, and returns that fit's out-of-fold consensus.
     splits_units : bool
-        Whether the folds split groups or copies, which makes every held-out score too high.
+        Whether the folds split groups or copies, which makes every out-of-fold score too high.
     notes : tuple of Note
         What the user should know about the training.
     """
@@ -129,7 +129,7 @@ class Evaluation:
         return scorer
 
     def outcomes(self) -> Outcomes | None:
-        """Return the scored held-out predictions beside their labels, if there are any."""
+        """Return the scored out-of-fold predictions beside their labels, if there are any."""
         out_of_fold = self.out_of_fold
         if out_of_fold is None or not out_of_fold.scored.any():
             return None
@@ -139,7 +139,7 @@ class Evaluation:
         )
 
     def tested(self) -> np.ndarray:
-        """Mark the held-out rows whose probabilities are real, and may be measured.
+        """Mark the labelled rows whose out-of-fold probabilities are real, and may be measured.
 
         The only label of a class cannot be held out, and is recorded as a made-up miss.
         """

@@ -1,4 +1,4 @@
-"""Held-out predictions set against their labels: the mistakes, and the calibration."""
+"""Out-of-fold predictions set against their labels: the mistakes, and the calibration."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -222,7 +222,7 @@ def scorer_type(task: Task) -> type[Scorer]:
 def narrowed(estimate: Estimate, confidence: np.ndarray) -> Estimate:
     """Return an accuracy whose interval also heeds the model's ``confidence`` on unlabelled rows.
 
-    That errs differently from the held-out rows: it comes from all labels, and from more rows.
+    That errs differently from the folds: it comes from all labels, and from more rows.
     """
     n_rows, value = estimate.n_rows, estimate.value
     if len(confidence) < n_rows:

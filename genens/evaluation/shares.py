@@ -85,25 +85,18 @@ def _share(sample: Sample, at: int, proba: np.ndarray) -> tuple[float, float, fl
 
 
 def balanced_option(evaluation: Evaluation) -> dict[str, Any] | None:
-    """Return the rare classes that are hardly ever found, with held-out scores both ways."""
-    weights, out_of_fold, now = evaluation.weights, evaluation.out_of_fold, evaluation.outcomes()
-    if (
-        now is None
-        or out_of_fold is None
-        or evaluation.task.multilabel
-        or weights.means is not None
-    ):
+    """Return the rare classes that are hardly ever found, with out-of-fold scores both ways."""
+    weights, found, now = evaluation.weights, evaluation.out_of_fold, evaluation.outcomes()
+    if now is None or found is None or evaluation.task.multilabel or weights.means is not None:
         return None
     rows, n_classes = weights.row_weights(now.actual), len(now.names)
     labels = np.bincount(now.actual, minlength=n_classes)
     shares = np.bincount(now.actual, rows, n_classes) / rows.sum()
-    found = np.bincount(now.actual, now.actual == now.predicted, n_classes)
-    missed = (labels >= _FEWEST_LABELS) & (found <= _MISSED * labels) & (shares < _RARE / n_classes)
+    hits = np.bincount(now.actual, now.actual == now.predicted, n_classes)
+    missed = (labels >= _FEWEST_LABELS) & (hits <= _MISSED * labels) & (shares < _RARE / n_classes)
     if not missed.any():
         return None
-    means = np.average(out_of_fold.proba[out_of_fold.scored], 0, rows).clip(
-        np.finfo(np.float32).tiny
-    )
+    means = np.average(found.proba[found.scored], 0, rows).clip(np.finfo(np.float32).tiny)
     then = replace(evaluation, weights=replace(weights, means=means)).outcomes()
     assert then is not None
     option: dict[str, Any] = {"classes": [now.names[at] for at in np.flatnonzero(missed)]}

@@ -17,7 +17,7 @@ from genens.training.members import AgentSpec
 
 _AGREED = "+agreement"
 _VOTE_ELEMENTS = 2**23
-# Float32 copies of the held-out votes while trust is learned; two classes need half as many.
+# Float32 copies of the out-of-fold votes while trust is learned; two classes need half as many.
 _COPIES = 12
 
 
@@ -134,7 +134,7 @@ class TrainingAgent:
         self.n_moves += 1
         return self._stepper.step(self.spec.own(table), batch.weights(target), repels(target))
 
-    def log_votes(self, table: Table, rows: slice) -> list[Tensor]:
+    def raw_votes(self, table: Table, rows: slice) -> list[Tensor]:
         """Return each snapshot's vote on some ``rows`` of a batch."""
         live = [] if self._stepper is None else [self._stepper.preview(self.spec.own(table), rows)]
         settled = self.snapshots[: len(self.snapshots) - len(live)]
@@ -152,9 +152,9 @@ class FinishedAgent(TrainingAgent):
         pass
 
 
-def as_log_votes(log_proba: Tensor) -> Tensor:
+def as_raw_votes(raw: Tensor) -> Tensor:
     """Return float32, and finite even from an agent that works in huge units."""
-    return log_proba.float().clamp_min(-1e30)
+    return raw.float().clamp_min(-1e30)
 
 
 def require_vote_memory(specs: list[AgentSpec], problem: Problem) -> None:
@@ -182,7 +182,7 @@ class Votes:
 
     def each_on_rows(self, rows: Rows, positions: Iterable[int]) -> list[Tensor]:
         table = self.problem.table.take(rows)
-        return [as_log_votes(self.snapshots[at].predictor.predict_raw(table)) for at in positions]
+        return [as_raw_votes(self.snapshots[at].predictor.predict_raw(table)) for at in positions]
 
     def parts(self, n_rows: int, elements: int = _VOTE_ELEMENTS) -> list[slice]:
         """Split rows so that all snapshots' and replicas' votes on a part stay small."""
@@ -196,15 +196,15 @@ class Votes:
             for rows in self.parts(len(self._labeled), _VOTE_ELEMENTS * len(self.snapshots)):
                 part = self._labeled.take(rows)
                 if snapshot.spec.member.fitted_once:
-                    log_proba = self._each_by_its_fold(snapshot, part, self.folds.replica[rows])
+                    raw = self._each_by_its_fold(snapshot, part, self.folds.replica[rows])
                 else:
-                    log_proba = snapshot.predictor.predict_raw(part.table)
-                parts.append(as_log_votes(self.folds.out_of_fold(log_proba, part.targets, rows)))
+                    raw = snapshot.predictor.predict_raw(part.table)
+                parts.append(as_raw_votes(self.folds.out_of_fold(raw, part.targets, rows)))
             snapshot.out_of_fold = torch.cat(parts)
         return snapshot.out_of_fold
 
     def _each_by_its_fold(self, snapshot: AgentSnapshot, part: Problem, replicas: Tensor) -> Tensor:
-        """Spare the replicas the rows that they trained on: all repeat the held-out vote."""
+        """Spare the replicas the rows that they trained on: all repeat the out-of-fold vote."""
         own = torch.empty_like(part.targets, dtype=torch.float64)
         for replica in replicas.unique().tolist():
             rows = (replicas == replica).nonzero()[:, 0].cpu().numpy()

@@ -49,20 +49,20 @@ def fits_its_labels(state: TrainingState, agent: TrainingAgent, level: float) ->
     """Whether an agent's balanced accuracy, or R², on its labels is this far from chance to 1."""
     rows = state.problem.labeled_rows
     seen = state.problem.take(rows[:: -(-len(rows) // _MOST_CHECKED_ROWS)])
-    log_proba = agent.snapshots[-1].predictor.predict_raw(seen.table)[0]
+    raw = agent.snapshots[-1].predictor.predict_raw(seen.table)[0]
     if isinstance(seen.task, Number):
         numbers = seen.targets[:, 0, 0]
-        error = (log_proba[:, 0, 0] - numbers).square().mean()
+        error = (raw[:, 0, 0] - numbers).square().mean()
         return bool(error < (1 - level) * numbers.var(correction=0))
-    return above_chance(log_proba, seen.targets) > level
+    return above_chance(raw, seen.targets) > level
 
 
-def above_chance(log_proba: Tensor, targets: Tensor) -> float:
+def above_chance(raw: Tensor, targets: Tensor) -> float:
     """Return the mean recall of the classes, scaled so that a constant answer has 0 and truth 1.
 
     Plain accuracy would not do: on rare labels, "no" on every row is nearly always right.
     """
-    decided = log_proba.argmax(-1, keepdim=True)
+    decided = raw.argmax(-1, keepdim=True)
     counts = targets.sum(0)
     recalls = (targets * targets.gather(-1, decided)).sum(0).div(counts.clamp_min(1)).sum(-1)
     n_classes = (counts > 0).sum(-1)

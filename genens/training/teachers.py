@@ -16,7 +16,7 @@ from genens.consensus.trainable_vote import TrainableVote
 from genens.data.table import Table
 from genens.data.votes import labeled_rows
 from genens.errors import InputError
-from genens.training.agents import TrainingAgent, Votes, as_log_votes
+from genens.training.agents import TrainingAgent, Votes, as_raw_votes
 from genens.training.trust import CalibratedConsensus, TrackRecord
 
 Peers = int | Literal["all"]
@@ -49,7 +49,7 @@ def require_peers(peers: Peers | None, n_agents: int) -> None:
 
 
 def fit_personal_trust(
-    log_votes: Tensor,
+    raw_votes: Tensor,
     targets: Tensor,
     calibration: Calibration,
     method: Consensus,
@@ -65,8 +65,8 @@ def fit_personal_trust(
 
     Parameters
     ----------
-    log_votes : (votes, rows, labels, classes)
-        Held-out votes, and any on unlabelled rows, if ``method`` learns from those.
+    raw_votes : (votes, rows, labels, classes)
+        Out-of-fold votes, and any on unlabelled rows, if ``method`` learns from those.
     targets : (rows, labels, classes)
         Zeros where unknown.
     calibration
@@ -77,7 +77,7 @@ def fit_personal_trust(
     n_agents = max(owners) + 1
     own = max(at for at, owner in enumerate(owners) if owner == asker)
     asked = [at for at, owner in enumerate(owners) if owner != asker]
-    known_votes, known = labeled_rows(log_votes, targets)
+    known_votes, known = labeled_rows(raw_votes, targets)
     votes = calibration.apply(known_votes)
     emphasised = calibration.task.emphasised(known, votes[own], _LEAST_EMPHASIS)
 
@@ -88,7 +88,7 @@ def fit_personal_trust(
         if isinstance(method, TrainableVote):
             combiner = method.learn_combiner(votes[asked], emphasised)
         else:
-            combiner = method.learn_combiner(theirs.apply(log_votes[asked]), targets)
+            combiner = method.learn_combiner(theirs.apply(raw_votes[asked]), targets)
         return PersonalTrust(asked, CalibratedConsensus(theirs, combiner))
 
     if peers != "all" and peers < n_agents - 1:
@@ -106,12 +106,12 @@ class SharedBatch:
 
     rows: Batch
     table: Table
-    log_votes: dict[int, Tensor] = field(default_factory=dict)
+    raw_votes: dict[int, Tensor] = field(default_factory=dict)
     consensus: Tensor | None = None
 
     @property
     def has_votes(self) -> bool:
-        return self.consensus is not None or bool(self.log_votes)
+        return self.consensus is not None or bool(self.raw_votes)
 
 
 class SharedTeachers:
@@ -142,12 +142,12 @@ class SharedTeachers:
     def on_batch(self, agent: TrainingAgent, batch: SharedBatch) -> Tensor:
         """Return the same for a batch's unlabelled rows."""
         if batch.consensus is None:
-            votes = [vote for one in self._agents for vote in _log_votes(one, batch)]
+            votes = [vote for one in self._agents for vote in _raw_votes(one, batch)]
             batch.consensus = self._shape(self._combined(torch.stack(votes)))
         return batch.consensus
 
-    def _combined(self, log_votes: Tensor) -> Tensor:
-        return torch.stack([own.consensus(log_votes[:, at]) for at, own in enumerate(self._trust)])
+    def _combined(self, raw_votes: Tensor) -> Tensor:
+        return torch.stack([own.consensus(raw_votes[:, at]) for at, own in enumerate(self._trust)])
 
     def _in_parts(self, consensus_on: Callable[[slice], Tensor]) -> Tensor:
         targets = self._votes.problem.targets
@@ -202,15 +202,15 @@ class PersonalTeachers(SharedTeachers):
         if not agent.agreement_weight:
             return self._unheeded(len(batch.rows.unlabeled))
         askers = [agent]
-        if not batch.log_votes:
+        if not batch.raw_votes:
             # All votes of a step are taken before any network has moved.
             askers += [one for one in self._agents if one.can_step and one.learns_from_others]
         for at in self._asked_by(askers):
-            if at not in batch.log_votes:
+            if at not in batch.raw_votes:
                 owner = self._owners[at]
-                votes = _log_votes(self._agents[owner], batch)
-                batch.log_votes |= enumerate(votes, start=self._owners.index(owner))
-        return self._shape(self._personal_consensus(agent, batch.log_votes))
+                votes = _raw_votes(self._agents[owner], batch)
+                batch.raw_votes |= enumerate(votes, start=self._owners.index(owner))
+        return self._shape(self._personal_consensus(agent, batch.raw_votes))
 
     def _unheeded(self, n_rows: int) -> Tensor:
         """Return a stand-in for the target of an agent that gives it no weight, and asks nobody."""
@@ -237,15 +237,15 @@ class PersonalTeachers(SharedTeachers):
             self._shares[agent] = self._personal[agent][0].by_agent(self._owners)
         return self._personal[agent]
 
-    def _personal_consensus(self, agent: TrainingAgent, log_votes: dict[int, Tensor]) -> Tensor:
+    def _personal_consensus(self, agent: TrainingAgent, raw_votes: dict[int, Tensor]) -> Tensor:
         return torch.stack(
             [
-                own.trust.consensus(torch.stack([log_votes[at][replica] for at in own.asked]))
+                own.trust.consensus(torch.stack([raw_votes[at][replica] for at in own.asked]))
                 for replica, own in enumerate(self._trust_of(agent))
             ]
         )
 
 
-def _log_votes(agent: TrainingAgent, batch: SharedBatch) -> list[Tensor]:
+def _raw_votes(agent: TrainingAgent, batch: SharedBatch) -> list[Tensor]:
     rows = slice(len(batch.rows.labeled), None)
-    return [as_log_votes(vote) for vote in agent.log_votes(batch.table, rows)]
+    return [as_raw_votes(vote) for vote in agent.raw_votes(batch.table, rows)]

@@ -44,8 +44,8 @@ class CalibratedConsensus:
         proba = self.combiner.combine(votes)
         return proba if self.tempering is None else self.tempering.apply(proba)
 
-    def consensus(self, log_votes: Tensor) -> Tensor:
-        return self.combine(self.calibration.apply(log_votes))
+    def consensus(self, raw_votes: Tensor) -> Tensor:
+        return self.combine(self.calibration.apply(raw_votes))
 
 
 @stored("panel")
@@ -66,18 +66,18 @@ class EnsemblePredictor:
 
     def votes(self, table: Table) -> Tensor:
         """Return probabilities ``(voters, rows, labels, classes)`` as the consensus gets them."""
-        log_votes = torch.cat([voter.predict_raw(table) for voter in self.voters])
-        return self.trust.calibration.apply(log_votes)
+        raw_votes = torch.cat([voter.predict_raw(table) for voter in self.voters])
+        return self.trust.calibration.apply(raw_votes)
 
     def combine(self, votes: Tensor) -> Tensor:
         return self.trust.calibration.task.normalized(self.trust.combine(votes))
 
     def predict_raw(self, table: Table) -> Tensor:
-        log_votes = [voter.predict_raw(table) for voter in self.voters]
+        raw_votes = [voter.predict_raw(table) for voter in self.voters]
         calibration, parts = self.trust.calibration, []
         # All votes together are far larger than the processor's cache.
-        for rows in chunks(len(table), len(log_votes) * log_votes[0][0, 0].numel(), 2**17):
-            votes = calibration.apply(torch.cat([vote[:, rows] for vote in log_votes]))
+        for rows in chunks(len(table), len(raw_votes) * raw_votes[0][0, 0].numel(), 2**17):
+            votes = calibration.apply(torch.cat([vote[:, rows] for vote in raw_votes]))
             parts.append(self.combine(votes))
         return calibration.task.to_raw(torch.cat(parts))[None]
 
@@ -92,7 +92,7 @@ class TrackRecord:
     ``sampled`` marks the labelled rows to use. It marks none if they are too few to tell anything.
     """
 
-    log_votes: Tensor
+    raw_votes: Tensor
     targets: Tensor
     folds: Folds
     sampled: Tensor
@@ -102,39 +102,39 @@ class TrackRecord:
     def gather(
         cls, votes: Votes, method: Consensus, calibrate: bool, rng: np.random.Generator
     ) -> "TrackRecord":
-        log_votes, folds = votes.all_out_of_fold(), votes.folds
-        targets = votes.problem.targets[votes.problem.labeled_rows].to(log_votes)
+        raw_votes, folds = votes.all_out_of_fold(), votes.folds
+        targets = votes.problem.targets[votes.problem.labeled_rows].to(raw_votes)
         if folds.fair.sum() < FEWEST_ROWS:
             compares = method.discounts_duplicates and not votes.problem.task.multilabel
-            unlabeled = _unlabeled_log_votes(votes, rng) if compares else None
-            return cls(log_votes, targets, folds, torch.zeros_like(folds.fair), unlabeled)
-        unlabeled = _unlabeled_log_votes(votes, rng) if method.learns_from_unlabeled else None
-        return cls(log_votes, targets, folds, _sampled_rows(targets, calibrate, rng), unlabeled)
+            unlabeled = _unlabeled_raw_votes(votes, rng) if compares else None
+            return cls(raw_votes, targets, folds, torch.zeros_like(folds.fair), unlabeled)
+        unlabeled = _unlabeled_raw_votes(votes, rng) if method.learns_from_unlabeled else None
+        return cls(raw_votes, targets, folds, _sampled_rows(targets, calibrate, rng), unlabeled)
 
     def labeled(self, replica: int) -> tuple[Tensor, Tensor]:
-        """Return the log votes and the targets, without the labels of the replica's fold."""
+        """Return the raw votes and the targets, without the labels of the replica's fold."""
         rows, folds = self.sampled, self.folds
         if folds.n_folds:
             rows = rows & folds.fair & (folds.replica != replica)
         # A mask would copy the votes, which are large.
         chosen = slice(None) if rows.all() else rows
-        return self.log_votes[:, chosen], self.targets[chosen]
+        return self.raw_votes[:, chosen], self.targets[chosen]
 
     def with_unlabeled(self, replica: int) -> tuple[Tensor, Tensor]:
-        log_votes, targets = self.labeled(replica)
+        raw_votes, targets = self.labeled(replica)
         if self.unlabeled is None:
-            return log_votes, targets
+            return raw_votes, targets
         unknown = targets.new_zeros(self.unlabeled.shape[2:])
-        return torch.cat([log_votes, self.unlabeled[:, replica]], 1), torch.cat([targets, unknown])
+        return torch.cat([raw_votes, self.unlabeled[:, replica]], 1), torch.cat([targets, unknown])
 
 
 def fit_trust(
     record: TrackRecord, method: Consensus, calibrate: bool, warm: list[CalibratedConsensus]
 ) -> list[CalibratedConsensus]:
     """Fit a consensus for each replica, which never sees the labels of that replica's fold."""
-    identity = method.calibration_type.identity(len(record.log_votes), record.log_votes)
+    identity = method.calibration_type.identity(len(record.raw_votes), record.raw_votes)
     if not record.sampled.any():
-        mean = method.mean_type.uniform(record.log_votes.double())
+        mean = method.mean_type.uniform(record.raw_votes.double())
         if record.unlabeled is not None and record.unlabeled.shape[2] >= FEWEST_ROWS:
             mean = replace(mean, trust=shares_by_distinctness(record.unlabeled[:, 0]))
         return [CalibratedConsensus(identity, mean)]
@@ -143,20 +143,20 @@ def fit_trust(
         calibration = (
             method.calibration_type.fit(*record.labeled(replica)) if calibrate else identity
         )
-        log_votes, targets = record.with_unlabeled(replica)
+        raw_votes, targets = record.with_unlabeled(replica)
         start = warm[replica].combiner if warm else None
-        combiner = method.learn_combiner(calibration.apply(log_votes), targets, start)
+        combiner = method.learn_combiner(calibration.apply(raw_votes), targets, start)
         fitted.append(CalibratedConsensus(calibration, combiner))
     return fitted
 
 
-def shares_by_distinctness(log_votes: Tensor) -> Tensor:
+def shares_by_distinctness(raw_votes: Tensor) -> Tensor:
     """Return trust that needs no label: votes that pick the same classes share one weight.
 
     On a label or two a class, most agents pick the nearest labelled row. With equal trust they
     would outvote the few that follow the unlabelled rows, by their number alone.
     """
-    choices = log_votes.argmax(-1).flatten(1).double()
+    choices = raw_votes.argmax(-1).flatten(1).double()
     distance = torch.cdist(choices, choices, p=0)
     copies = (-_LIKENESS_DECAY * distance / distance.mean().clamp_min(1)).exp().sum(1)
     return copies.reciprocal() / copies.reciprocal().sum()
@@ -171,7 +171,7 @@ def _sampled_rows(targets: Tensor, calibrate: bool, rng: np.random.Generator) ->
     return torch.as_tensor(rng.permutation(n_rows) < size, device=targets.device)
 
 
-def _unlabeled_log_votes(votes: Votes, rng: np.random.Generator) -> Tensor | None:
+def _unlabeled_raw_votes(votes: Votes, rng: np.random.Generator) -> Tensor | None:
     problem = votes.problem
     rows = np.setdiff1d(problem.unlabeled_rows, problem.labeled_rows, assume_unique=True)
     if not len(rows):

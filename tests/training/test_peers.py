@@ -38,11 +38,11 @@ def fit(agents, schedule, X=X, y=Y, **settings):
 def personal(right, peers, asker=0):
     """Return an agent's trust, from each agent's probability for the truth on each row."""
     right = torch.tensor(np.array(right))
-    log_votes = torch.stack([right, 1 - right], -1)[:, :, None].log()
+    raw_votes = torch.stack([right, 1 - right], -1)[:, :, None].log()
     targets = torch.tensor([1.0, 0.0]).double().expand(right.shape[1], 1, 2)
     identity, owners = Calibration.identity(len(right), right), range(len(right))
     return fit_personal_trust(
-        log_votes, targets, identity, TrainableVote(), owners=owners, asker=asker, peers=peers
+        raw_votes, targets, identity, TrainableVote(), owners=owners, asker=asker, peers=peers
     ).by_agent(owners)
 
 
@@ -115,18 +115,18 @@ def test_a_step_trains_each_network_toward_its_peers_before_any_moved(monkeypatc
 def test_votes_that_nobody_asks_for_are_not_computed(monkeypatch):
     agents = [("a", MLP(max_iter=30)), ("b", MLP(max_iter=30)), ("guess", DummyClassifier())]
     in_steps, on_all_rows = Counter(), Counter()
-    log_votes, each_on_rows = TrainingAgent.log_votes, Votes.each_on_rows
+    raw_votes, each_on_rows = TrainingAgent.raw_votes, Votes.each_on_rows
 
     def in_step(agent, *rest):
         in_steps[agent.name] += 1
-        return log_votes(agent, *rest)
+        return raw_votes(agent, *rest)
 
     def on_rows(votes, rows, positions):
         if isinstance(rows, slice):
             on_all_rows.update(votes.snapshots[at].name for at in positions)
         return each_on_rows(votes, rows, positions)
 
-    monkeypatch.setattr(TrainingAgent, "log_votes", in_step)
+    monkeypatch.setattr(TrainingAgent, "raw_votes", in_step)
     monkeypatch.setattr(Votes, "each_on_rows", on_rows)
     fit(agents, Rounds(peers=1))
     assert on_all_rows == {"a": 1, "b": 1}

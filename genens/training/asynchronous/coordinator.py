@@ -28,13 +28,13 @@ _BATCHES_PER_STEP = 4
 class _PublishedVotes:
     """Stands in for a distant agent's predictor, on a table that holds row numbers."""
 
-    log_votes: Tensor
+    raw_votes: Tensor
 
     def predict_raw(self, table: Table) -> Tensor:
-        return self.log_votes[:, table.numeric]
+        return self.raw_votes[:, table.numeric]
 
     def select(self, replicas: Sequence[int]) -> "_PublishedVotes":
-        return _PublishedVotes(self.log_votes[list(replicas)])
+        return _PublishedVotes(self.raw_votes[list(replicas)])
 
 
 class _DistantAgent(TrainingAgent):
@@ -53,7 +53,7 @@ class _DistantAgent(TrainingAgent):
         self.was_taught = False
 
     def receive(self, report: Report) -> None:
-        votes = _PublishedVotes(report.log_votes)
+        votes = _PublishedVotes(report.raw_votes)
         self.snapshots = self.snapshots or [AgentSnapshot(self.name, self.spec, False, votes)]
         # The consensus holds on to the snapshot until trust is learned again.
         (snapshot,) = self.snapshots

@@ -48,9 +48,9 @@ class Turn:
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """An agent after its turn, with its ``log_votes`` of ``(replicas, rows, labels, classes)``."""
+    """An agent after its turn, with its ``raw_votes`` of ``(replicas, rows, labels, classes)``."""
 
-    log_votes: Tensor
+    raw_votes: Tensor
     n_moves: int
     loss: float
     agreed: bool
