@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from genens.agents.views import VectorView as VectorView
     from genens.agents.views import WordView as WordView
     from genens.analysis.analysis import analyze as analyze
+    from genens.data.wording import TableWarning as TableWarning
     from genens.ensembles.agreement import AgreementEnsemble as AgreementEnsemble
     from genens.ensembles.agreement import AgreementRegressor as AgreementRegressor
     from genens.ensembles.agreement import default_agents as default_agents
@@ -53,6 +54,8 @@ if TYPE_CHECKING:
     from genens.training.schedules import Rounds as Rounds
     from genens.training.schedules import Schedule as Schedule
     from genens.training.schedules import Steps as Steps
+    from genens.workflow.fitting import fit_table as fit_table
+    from genens.workflow.predicting import predict_table as predict_table
 
 # Names load on first use, so that the command line starts without importing torch.
 _HOMES = {
@@ -94,13 +97,16 @@ _HOMES = {
     "StructureEnsemble": "ensembles.structure",
     "TAN": "agents.generative.networks",
     "TopicView": "agents.views",
+    "TableWarning": "data.wording",
     "TorchAgent": "agents.neural.torch_agent",
     "VariationalAgent": "agents.generative.variational",
     "VectorView": "agents.views",
     "WordView": "agents.views",
     "analyze": "analysis.analysis",
     "default_agents": "ensembles.agreement",
+    "fit_table": "workflow.fitting",
     "load_model": "storage.models",
+    "predict_table": "workflow.predicting",
     "recipe": "recipes",
     "save_model": "storage.models",
 }

@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.protocol import Agent, Learner, Predictor
 from genens.data.containers import as_rows
-from genens.data.dates import DateEncoder
 from genens.data.devices import CPU, full_precision, move, resolve_device
 from genens.data.given import reads_given
 from genens.data.groups import fingerprints, match
@@ -30,7 +29,6 @@ from genens.data.tasks import Task, classification_task
 from genens.errors import InputError
 from genens.evaluation.checks import as_frame, check_new_rows
 from genens.evaluation.evaluation import Evaluation
-from genens.evaluation.profile import sample_of
 from genens.parallel.threads import in_threads
 from genens.progress import track
 
@@ -372,35 +370,10 @@ class Estimator(BaseEstimator, ABC):
         return tags
 
 
-def rows_to_check(model: Estimator, n_rows: int) -> np.ndarray:
-    """Return the rows that ``check`` would look at among so many."""
-    return sample_of(n_rows, model.schema_)
-
-
-def dates_without_order(model: Estimator) -> list[str]:
-    """Return the columns of dates whose order of day and month the fit did not settle."""
-    encoders = {column.name: column.encoder for column in model.schema_.columns}
-    dates = {name: own for name, own in encoders.items() if isinstance(own, DateEncoder)}
-    return [name for name, own in dates.items() if own.origin is not None and own.order is None]
-
-
-def categories_of(model: Estimator) -> dict[str, tuple[str, ...]]:
-    return {column.name: column.categories for column in model.schema_.columns}
-
-
 def kinds_given(estimator: Any) -> list[Any]:
     """Return the ``column_kinds`` of an estimator and of the genens estimators inside it."""
     parameters = estimator.get_params().items()
     return [value for name, value in parameters if name.rpartition("__")[2] == "column_kinds"]
-
-
-def reading_of(estimator: Any) -> dict[str, Any]:
-    """Return what a file's reader must know of a model: its ``kinds``, and if it is ``typed``."""
-    given = [kinds for kinds in kinds_given(estimator) if isinstance(kinds, dict)]
-    return {
-        "kinds": {key: kind for kinds in given for key, kind in kinds.items()},
-        "typed": not hasattr(estimator, "schema_") or estimator.schema_.typed,
-    }
 
 
 def match_labeled(model: Estimator, X: Any) -> np.ndarray:

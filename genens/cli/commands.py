@@ -1,12 +1,98 @@
 """The commands and their options. Their work is imported late, so that --help is instant."""
 
+import os
+import re
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter, validators
 
-from genens.cli.options import ONE_PER_USE, Accept, KeepColumns, Loading, Marker, Reading
+from genens.cli.terminal import emit, paragraph, show, showing_counts, showing_progress, tell
+from genens.errors import InputError
+from genens.files.paths import as_path, check_csv_name, is_parquet_name
+from genens.progress import listening
+
+# A class's name may itself hold commas and equals signs.
+_NAMED_SHARE = re.compile(r"(.+?)=\s*([0-9.eE+%-]+)\s*(?:,|$)")
+_MOST_FAILURES_SHOWN = 10
+# A column may be called "[a]", which is not to be read as JSON.
+ONE_PER_USE = Parameter(negative="", json_list=False)
+Marker = Annotated[
+    str,
+    Parameter(
+        allow_leading_hyphen=True,
+        help='A target value that means "no label", such as -1; or none. A saved model keeps that '
+        "of its fit.",
+    ),
+]
+Accept = Annotated[
+    float | None,
+    Parameter(
+        help="An accuracy, such as 0.95. Adds the column accepted, which marks the surest rows, "
+        "as many as are right that often.",
+    ),
+]
+KeepColumns = Annotated[
+    bool,
+    Parameter(negative="", help="Also copy every column of DATA, as written, to the predictions."),
+]
+
+
+@Parameter(name="*", group="How to read DATA (detected unless given)")
+@dataclass(frozen=True, kw_only=True)
+class FileFlags:
+    """How to read a table. For a saved model, the options of its fit hold where they suit the file.
+
+    Parameters
+    ----------
+    separator
+        The character between cells, or tab, or space.
+    decimal
+        The decimal mark: a point or a comma.
+    encoding
+        The text encoding, such as utf-8 or cp1252.
+    header
+        Whether the first row names the columns.
+    sheet
+        The name of a workbook's sheet. Needed only if several hold a table.
+    keep_case
+        Keep apart classes that differ only in case, such as hid and hId.
+    """
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    keep_case: Annotated[bool, Parameter(negative="", show_default=False)] = False
+
+
+@Parameter(name="*", group="How to open MODEL")
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """How to open a saved model.
+
+    Parameters
+    ----------
+    code
+        A Python file that defines your own functions and classes in the model. It is run.
+        Repeat the option for several files.
+    device
+        Where to compute: cpu, cuda or cuda:N. By default the device of the fit if this machine
+        has it, or else cpu.
+    """
+
+    code: Annotated[tuple[Path, ...], ONE_PER_USE, Parameter(show_default=False)] = ()
+    device: str | None = None
+
 
 app = App(
     name="genens",
@@ -14,7 +100,7 @@ app = App(
     version=lambda: version("genens-ssl"),
 )
 
-_DETECT, _AS_SAVED = Reading(), Loading()
+_DETECT, _AS_SAVED = FileFlags(), ModelFlags()
 
 
 @app.command
@@ -26,9 +112,20 @@ def demo(*, out: Path = Path("demo-output")) -> None:
     out
         The folder for the table and the results.
     """
-    from genens.cli.demo import run_demo
+    from genens.cli.summary_text import describe
+    from genens.workflow.fitting import DEMO_LABELS, fit_demo
 
-    run_demo(out)
+    opening = (
+        f"Each row is an image of a handwritten digit. All but {DEMO_LABELS} labels are hidden."
+    )
+    show([*paragraph(opening), ""])
+    with _fitting():
+        result, is_right = fit_demo(out)
+    closing = (
+        f"True accuracy on the {len(is_right):,} hidden labels, which the model never saw: "
+        f"{is_right.mean():.1%}."
+    )
+    show([*describe(result.save(out), out), "", *paragraph(closing)])
 
 
 @app.command
@@ -48,6 +145,7 @@ def fit(
     group: str | None = None,
     recipe: str = "default",
     preset: Literal["best", "fast"] | None = None,
+    without: Annotated[list[str] | None, ONE_PER_USE] = None,
     class_prior: Annotated[
         list[str] | None, ONE_PER_USE, Parameter(allow_leading_hyphen=True)
     ] = None,
@@ -56,7 +154,7 @@ def fit(
     unlabeled_marker: Marker = "auto",
     device: str | None = None,
     scheduler: str | None = None,
-    reading: Reading = _DETECT,
+    reading: FileFlags = _DETECT,
 ) -> None:
     """Label every row of a table, and estimate how well that went.
 
@@ -90,6 +188,9 @@ def fit(
         file that it names is run.
     preset
         Which agents to use: best (the default) or fast.
+    without
+        A member of the default pool to leave out, by its name or its kind in the summary. Repeat
+        the option for several.
     class_prior
         The true shares of the classes, such as healthy=0.9,ill=0.1, if the labelled rows are no
         random sample.
@@ -103,33 +204,73 @@ def fit(
         The address of a Dask scheduler, or local for processes on this machine. The agents then
         train on its workers, each at its own pace, so a seed no longer gives the same result.
     """
-    from genens.cli.fit import run_fit
+    from genens.cli.summary_text import describe
+    from genens.workflow.fitting import fit_table
 
-    settings: dict[str, object] = {
-        "class_prior": class_prior or [],
-        "decision": decision,
-        "preset": preset,
-    }
-    settings["text_encoder"] = text_encoder
-    run_fit(
-        data,
-        target or [],
-        out,
-        labels or [],
-        recipe,
-        settings,
-        seed,
-        unlabeled_marker,
-        device,
-        reading,
-        task=task,
-        kinds=column or [],
-        keep=keep_columns,
-        group=group,
-        distill=distill,
-        accept=accept,
-        scheduler=scheduler,
-    )
+    with _fitting():
+        result = fit_table(
+            data,
+            target or None,
+            task=task,
+            labels=labels or [],
+            column_kinds=_read_kinds(column or []),
+            text_encoder=text_encoder,
+            keep_columns=keep_columns,
+            accept=accept,
+            distill=distill,
+            group=group,
+            recipe=recipe,
+            preset=preset,
+            without=without,
+            class_prior=_read_prior(class_prior or []),
+            decision=decision,
+            seed=seed,
+            unlabeled_marker=unlabeled_marker,
+            device=device,
+            scheduler=scheduler,
+            check_folder=out,
+            **vars(reading),
+        )
+    show(describe(result.save(out), out))
+
+
+@contextmanager
+def _fitting() -> Iterator[None]:
+    """Show the progress of a fit, but not the warnings that its summary repeats."""
+    from genens.data.wording import TableWarning
+    from genens.notes import WARNING_BY_CODE
+
+    with showing_progress(), warnings.catch_warnings():
+        for category in [*WARNING_BY_CODE.values(), TableWarning]:
+            warnings.simplefilter("ignore", category)
+        yield
+
+
+def _read_kinds(options: list[str]) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for option in options:
+        name, _, kind = (part.strip() for part in option.rpartition("="))
+        if not name:
+            raise InputError(f"--column takes NAME=KIND, as in zip=categorical, not {option!r}.")
+        if kinds.setdefault(name, kind) != kind:
+            raise InputError(f"--column gives {name!r} two kinds.")
+    return kinds
+
+
+def _read_prior(options: list[str]) -> dict[str, float] | None:
+    from genens.data.cells import plain_number
+
+    shares: dict[str, float] = {}
+    for option in options:
+        pairs = [(name.strip(), plain_number(x, ".")) for name, x in _NAMED_SHARE.findall(option)]
+        for name, share in pairs or [("", None)]:
+            if share is None or name in shares or _NAMED_SHARE.sub("", option).strip():
+                raise InputError(
+                    "--class-prior takes each class once with its share, as in "
+                    f"healthy=0.9,ill=0.1, not {option!r}."
+                )
+            shares[name] = float(share)
+    return shares or None
 
 
 @app.command
@@ -143,8 +284,8 @@ def predict(
     accept: Accept = None,
     jobs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
     scheduler: str | None = None,
-    loading: Loading = _AS_SAVED,
-    reading: Reading = _DETECT,
+    loading: ModelFlags = _AS_SAVED,
+    reading: FileFlags = _DETECT,
 ) -> int:
     """Label the rows of a table with a saved model.
 
@@ -164,11 +305,35 @@ def predict(
         The address of a Dask scheduler, whose workers then share the tables. They must see the
         same files.
     """
-    from genens.cli.predict import run_predict
-    from genens.cli.predict_request import Request
+    from genens.storage.atomic import check_writable
+    from genens.workflow.folders import Request, names_many, predict_many
 
-    request = Request(model, loading, reading, keep_columns, accept)
-    return run_predict(request, data, out, jobs, scheduler)
+    request = Request(model, loading.code, loading.device, vars(reading), keep_columns, accept)
+    # A shell's pattern may happen to match one file.
+    if names_many(data) or (out and (out.endswith(("/", os.sep)) or as_path(out).is_dir())):
+        if out is None:
+            raise InputError("Many tables need a folder for their predictions. Pass --out.")
+        with showing_counts("files") as report:
+            return 1 if predict_many(request, data, Path(out), jobs, scheduler, tell, report) else 0
+    file = None if out is None else Path(out)
+    if file is not None:
+        check_writable([file], inputs=[model, *data, *loading.code])
+        if not is_parquet_name(file):
+            check_csv_name(file, "CSV or Parquet")
+        elif not find_spec("pyarrow"):
+            raise InputError(f"{file} takes pyarrow to write. Run: pip install pyarrow")
+    if jobs > 1 or scheduler is not None:
+        tell("Note: --jobs and --scheduler share out many tables. This one is predicted here.")
+    with showing_counts("rows") as report:
+        if file is not None:
+            notes = request.predictor.write(data[0], file, report)
+        else:
+            # A bar would overwrite the predictions on their terminal.
+            is_terminal = sys.stdout and sys.stdout.isatty()
+            notes = request.predictor.emit(data[0], emit, None if is_terminal else report)
+    for line in (*notes, *request.predictor.notes(), *([f"Wrote {file}."] if file else [])):
+        tell(line)
+    return 0
 
 
 @app.command
@@ -181,8 +346,8 @@ def suggest(
     n: Annotated[int, Parameter(name=["-n", "--n"], validator=validators.Number(gte=1))] = 20,
     labels: Annotated[list[Path] | None, ONE_PER_USE] = None,
     unlabeled_marker: Marker = "auto",
-    loading: Loading = _AS_SAVED,
-    reading: Reading = _DETECT,
+    loading: ModelFlags = _AS_SAVED,
+    reading: FileFlags = _DETECT,
 ) -> None:
     """Write the rows to label next, to fill in and pass to fit --labels.
 
@@ -199,9 +364,22 @@ def suggest(
     labels
         An earlier file of labels, whose labelled rows are skipped. Repeat the option for several.
     """
-    from genens.cli.suggest import run_suggest
+    from genens.workflow.labels import check_suggestions_file, write_suggestions
 
-    run_suggest(model, data, out, n, labels or [], unlabeled_marker, loading, reading)
+    check_suggestions_file(out)
+    saved, labels = _opened(model, loading), labels or []
+    with showing_progress():
+        notes = write_suggestions(saved, data, out, n, labels, unlabeled_marker, vars(reading))
+    column = repr(saved.targets[0]) if len(saved.targets) == 1 else "each label with 0 or 1"
+    files = " ".join(f"--labels {path}" for path in (*labels, out))
+    for line in (*notes, f"Wrote {out}. Fill in {column}, then run genens fit again with {files}"):
+        tell(line)
+
+
+def _opened(model: Path, loading: ModelFlags) -> Any:
+    from genens.workflow.saved import SavedModel, functions_in
+
+    return SavedModel.open(model, functions_in(loading.code), loading.device)
 
 
 @app.command
@@ -212,8 +390,8 @@ def diversity(
     *,
     out: Path,
     unlabeled_marker: Marker = "auto",
-    loading: Loading = _AS_SAVED,
-    reading: Reading = _DETECT,
+    loading: ModelFlags = _AS_SAVED,
+    reading: FileFlags = _DETECT,
 ) -> None:
     """Write a report on how the agents of a saved ensemble differ.
 
@@ -226,9 +404,15 @@ def diversity(
     out
         The HTML file to write.
     """
-    from genens.cli.diversity import run_diversity
+    from genens.storage.atomic import check_writable
+    from genens.workflow.saved import write_diversity
 
-    run_diversity(model, data, out, unlabeled_marker, loading, reading)
+    check_writable([out], inputs=[model, data, *loading.code])
+    saved = _opened(model, loading)
+    with showing_progress():
+        notes = write_diversity(saved, data, out, unlabeled_marker, vars(reading))
+    for line in (*notes, f"Wrote {out}."):
+        tell(line)
 
 
 @app.command
@@ -259,6 +443,21 @@ def study(
     data
         Run only this data set of the file. Repeat the option for several.
     """
-    from genens.cli.study import run_study
+    from genens.studies import Study
+    from genens.studies.folder import REPORT, RESULTS_CSV
 
-    return run_study(file, out, quick, jobs, scheduler, data or [])
+    planned = Study.from_file(file)
+    try:
+        with showing_counts() as report, listening(report):
+            results = planned.run(out, quick=quick, jobs=jobs, scheduler=scheduler, data=data or [])
+        failures = results.failures
+        causes = Counter(failures[["model", "data", "message"]].itertuples(index=False))
+        for (model, name, message), count in causes.most_common(_MOST_FAILURES_SHOWN):
+            tell(f"Failed: {model} on {name}, {count} of its cells: {message}")
+        results.report(out)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Finished cells are kept: the same command goes on.") from None
+    tell(f"Wrote {out / RESULTS_CSV} ({len(results.frame):,} rows) and {out / REPORT}.")
+    if len(failures):
+        tell(f"Cells that failed: {len(failures):,}. The same command tries only those again.")
+    return 1 if len(failures) else 0

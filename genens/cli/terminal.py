@@ -12,6 +12,7 @@ from datetime import timedelta
 from typing import Any
 
 from genens.errors import InputError
+from genens.notes import Note
 from genens.progress import Listener, listening
 
 _SECONDS_BETWEEN_LINES = 30
@@ -27,8 +28,11 @@ def printable(text: object) -> str:
     return _CONTROLS.sub(" ", str(text))
 
 
-def tell(message: str) -> None:
-    print(printable(message).strip(), file=sys.stderr)
+def tell(message: str, table: object = None) -> None:
+    """Print to standard error. A note is introduced as such, after the ``table`` that it is on."""
+    if isinstance(message, Note):
+        message = f"{'Warning' if message.severity == 'warning' else 'Note'}: {message}"
+    print(printable(f"{table}: {message}" if table else message).strip(), file=sys.stderr)
 
 
 def show(lines: Sequence[str]) -> None:

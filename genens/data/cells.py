@@ -3,21 +3,26 @@
 Files and frames share these rules. A column is given as the count of each distinct cell.
 """
 
+import random
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from numbers import Real
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime
+from io import BytesIO
+from itertools import chain
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from genens.errors import InputError
-
+# What stands between two cells of a TextColumn. No cell holds it.
+BREAK = "\0"
 BLANKS = frozenset({"", "?"})
 _WORDS = ("NA", "N/A", "NaN", "null", "#N/A")
 
-# In a file, which may also be an export from pandas or a database.
+# A table may also be an export from pandas or a database.
 MISSING_WORDS = frozenset(
     spelling
     for word in (*_WORDS, "<NA>", "\\N")
@@ -69,7 +74,80 @@ _LONGEST_QUANTITY = 60
 # Whole numbers of this many kinds beside a word ("2", "3", "5more") are categories.
 _FEW_NUMBERS = 12
 _FEW_WORDS = 5
+_SAMPLED = 400
 _STRAY_SHARE = 0.05
+_SPLIT_AT_ONCE = 2**14
+# pandas converts numbers five times as fast as Python does, but takes longer to start.
+_LONG_TEXT = 20_000
+# Before 3.1 its default rounds the last digit wrongly.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+
+
+class TextColumn:
+    """A column of one or more cells, joined into one string that is small and quick to search."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @staticmethod
+    def of(cells: Iterable[str]) -> "TextColumn":
+        return TextColumn(BREAK.join(cells))
+
+    def tolist(self) -> list[str]:
+        return self.text.split(BREAK)
+
+    def holds_only_digits(self, besides: str) -> bool:
+        """Whether there is nothing but digits, signs, exponents and the characters ``besides``."""
+        return not self.text.encode().translate(None, f"0123456789eE+-{BREAK}{besides}".encode())
+
+    def floats(self, blank: str = "") -> np.ndarray | None:
+        """Return the numbers ``(rows,)``, if each cell is a bare one or else ``blank``, for NaN."""
+        if not self.holds_only_digits("." + blank):
+            return None
+        try:
+            if len(self.text) < _LONG_TEXT:
+                return np.array(
+                    [np.nan if cell == blank else float(cell) for cell in self.tolist()]
+                )
+            lines = BytesIO((self.text + BREAK).replace(BREAK, "\n").encode())
+            frame = pd.read_csv(
+                lines,
+                names=[0],
+                dtype=float,
+                na_values=[blank],
+                keep_default_na=False,
+                skip_blank_lines=False,
+                **_EXACT,
+            )
+        except ValueError:
+            return None
+        return frame[0].to_numpy()
+
+    def last(self) -> str:
+        return self.text[self.text.rfind(BREAK) + 1 :]
+
+    def without_last(self) -> "TextColumn":
+        return TextColumn(self.text.rpartition(BREAK)[0])
+
+    def is_empty(self) -> bool:
+        return not self.text.strip(BREAK + " ")
+
+    def __len__(self) -> int:
+        return self.text.count(BREAK) + 1
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(split_in_parts(self.text, BREAK))
+
+
+def split_in_parts(text: str, separator: str) -> Iterator[list[str]]:
+    """Yield what ``text.split(separator)`` holds. Only the last item of a part can be long."""
+    start = 0
+    while start <= len(text):
+        end = text.find(separator, start + _SPLIT_AT_ONCE)
+        end = len(text) if end < 0 else end
+        yield text[start:end].split(separator)
+        start = end + 1
 
 
 def _digits_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
@@ -113,67 +191,62 @@ def readings(cell: str, marks: str = ".,") -> dict[str, str]:
 
 
 def is_number(cell: str) -> bool:
-    return bool(BARE_NUMBER.fullmatch(cell) or readings(cell))
+    return bool(BARE_NUMBER.fullmatch(cell) or plain_number(cell, ".") or plain_number(cell, ","))
 
 
-def parse_numbers(
-    cells: pd.Series, decimal: str | None = None, unit: str = ""
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cells as floats, and which of them hold something else.
-
-    With a ``decimal`` mark, numbers may be written as in files, and may carry the ``unit``.
-    """
-    if types.is_complex_dtype(cells):
-        raise InputError(f"Complex data not supported, as in column {cells.name!r}.")
-    if cells.dtype == object and types.infer_dtype(cells) == "timedelta":
-        cells = pd.to_timedelta(cells)
-    if cells.dtype.kind == "m":
-        cells = cells.dt.total_seconds()
-    if types.is_numeric_dtype(cells):
-        return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(cells), dtype=bool)
-    position, spellings = spellings_of(cells)
-    values = np.array([*(number_in(word, decimal, unit) for word in spellings), np.nan])
-    blank = np.array([*(word.casefold() in MISSING_NUMBERS for word in spellings), True])
-    values, is_word = values[position], (np.isnan(values) & ~blank)[position]
-    if decimal == "," and cells.dtype == object:
-        # The point of a float is a decimal one, whatever the text beside it uses.
-        floats = np.array([isinstance(cell, float) for cell in cells], dtype=bool)
-        values[floats] = cells[floats]
-    return values, is_word
+def is_no_number(cell: str) -> bool:
+    """Whether a cell among numbers says that it has no value."""
+    return cell in MISSING or cell in DASHES or cell.casefold() in MISSING_NUMBERS
 
 
-def number_in(word: str, decimal: str | None = None, unit: str = "") -> float:
-    """Return the value of ``word``, or NaN."""
-    if decimal and (decimal == "," or np.isnan(number_in(word))):
-        word = plain_number(without_unit(word, unit), decimal) or word
+def is_percentage(cell: str) -> bool:
+    return cell.rstrip(")").endswith(("%", "％"))
+
+
+def values_of(cell: str, unit: str = "") -> tuple[float, float]:
+    """Return a cell's value if the decimal mark is a point, and if it is a comma; or else NaN."""
+    if BARE_NUMBER.fullmatch(cell) and not _EITHER_MARK.fullmatch(cell):
+        return float(cell), np.nan if "." in cell else float(cell)
+    if found := readings(without_unit(cell, unit)):
+        return float(found.get(".", "nan")), float(found.get(",", "nan"))
+    return (_float(cell),) * 2  # Such as the digits of other scripts.
+
+
+def _float(cell: str) -> float:
     try:
-        return np.nan if "_" in word else float(word)
+        return np.nan if "_" in cell else float(cell)
     except ValueError:
         return np.nan
 
 
-def spellings_of(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+def spellings_of(cells: pd.Series | np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Return each cell's position among the distinct values (-1 if missing), and their text."""
     try:
         position, distinct = pd.factorize(cells)
     except TypeError as error:
+        name = getattr(cells, "name", None)
         raise TypeError(
-            f"Column {cells.name!r}: each argument must be a string or a number ({error})."
+            f"Column {name!r}: each argument must be a string or a number ({error})."
         ) from None
-    return position, [_spell(value) for value in distinct]
+    return position, list(map(spelt, distinct.tolist()))
 
 
-def _spell(value: object) -> str:
-    if isinstance(value, Real) and not isinstance(value, bool | int):
-        return repr(float(value)).removesuffix(".0")
-    return str(value).strip()
+def spelt(value: object) -> str:
+    """Return a value as an export would write it, trimmed, with one spelling for each accent."""
+    if not isinstance(value, str):
+        if isinstance(value, Real) and not isinstance(value, Integral):
+            return repr(float(value)).removesuffix(".0")
+        if isinstance(value, datetime):
+            return value.isoformat(" ").removesuffix(" 00:00:00")
+    return unicodedata.normalize("NFC", str(value).strip().replace(BREAK, "\ufffd"))
 
 
 def loosely(word: str) -> str:
     """Another file may give a category in another case, "07" as the number 7, or True as 1."""
-    number = {"false": 0.0, "true": 1.0}.get(word.casefold(), number_in(word))
+    word = spelt(word).casefold().removesuffix(" 00:00:00")
+    number = {"false": 0.0, "true": 1.0}.get(word, _float(word))
     # A float would take two long codes for the same.
-    return word.casefold() if not abs(number) < LARGEST_EXACT else repr(number)
+    return word if not abs(number) < LARGEST_EXACT else repr(number)
 
 
 def counts_of(cells: pd.Series) -> pd.Series:
@@ -184,6 +257,10 @@ def counts_of(cells: pd.Series) -> pd.Series:
 
 def may_be_numbers(counts: Mapping[str, int]) -> bool:
     """Rule out quickly a column in which most cells have no digit, or are long."""
+    if len(counts) > 5 * _SAMPLED:
+        # Numbers fill over half of such a column, so a sample without a quarter settles it.
+        sample = random.Random(0).choices(list(counts), list(counts.values()), k=_SAMPLED)
+        return 4 * sum(is_number(split_unit(cell)[0]) for cell in sample) > _SAMPLED
     short = (cell for cell in counts if len(cell) <= _LONGEST_QUANTITY and _DIGIT.search(cell))
     filled = sum(count for cell, count in counts.items() if cell not in DASHES)
     return 2 * sum(counts[cell] for cell in short) > filled
@@ -272,6 +349,12 @@ def are_all_words(words: Collection[str]) -> bool:
     return len(words) > _FEW_WORDS
 
 
+def are_codes(counts: Mapping[str, int]) -> bool:
+    """Whether the cells have leading zeros, or more digits than a float holds."""
+    long = sum(n for cell, n in counts.items() if len(cell) > 15 and cell.isdecimal())
+    return 2 * long >= sum(counts.values()) > 0 or are_padded_codes(counts)
+
+
 def are_padded_codes(counts: Mapping[str, int]) -> bool:
     """Whether the cells are codes with leading zeros, which a quantity does not have."""
     digits = {cell: count for cell, count in counts.items() if cell.isdecimal()}
@@ -286,15 +369,15 @@ def are_padded_codes(counts: Mapping[str, int]) -> bool:
     return as_wide > 0.9 * total or sum(map(digits.__getitem__, padded)) > _STRAY_SHARE * total
 
 
-def percent_mix(values: Mapping[str, float]) -> tuple[str, str] | None:
-    """Return a bare number that may be a percentage, and what to say, if others have the sign."""
-    signed = next((cell for cell in values if cell.rstrip(")").endswith(("%", "％"))), None)
-    if signed is None:
-        return None
-    for cell, value in values.items():
-        if abs(value) > 1 and not cell.rstrip(")").endswith(("%", "％")):
-            return cell, (
-                f"{cell!r} has no percent sign, but {signed!r} has, which is read as "
-                f"{values[signed]:g}. Write the sign in every cell of the column, or in none."
-            )
-    return None
+def codes_like_na(counts: Mapping[str, int]) -> tuple[str, ...]:
+    """Return NA if it stands among codes of its own form, as North America or sodium does."""
+    for na, form in (("NA", str.isupper), ("Na", str.istitle), ("na", str.islower)):
+        if na not in counts:
+            continue
+        others = counts.keys() - MISSING
+        codes = [cell for cell in others if len(cell) <= 5 and cell.isalpha() and form(cell)]
+        most = sum(map(counts.__getitem__, codes)) >= 0.9 * sum(map(counts.__getitem__, others))
+        answers = {cell.casefold() for cell in codes} <= {"yes", "no"}
+        if most and not answers and 2 in map(len, codes):
+            return (na,)
+    return ()

@@ -1,30 +1,56 @@
-"""A column of the input as a model knows it, and the encoding of its cells."""
+"""The column spec: what each column of the input holds, inferred once and stored with the model.
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Protocol
+``KINDS``, at the end, is the table of all that a column can hold.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
 
 from genens.data.cells import (
-    are_all_words,
+    MISSING,
     common_unit,
     counts_of,
+    has_unit,
     loosely,
-    number_in,
-    parse_numbers,
     spellings_of,
+    values_of,
 )
-from genens.data.dates import duration_seconds
-from genens.data.parts import judge, row_name
-from genens.errors import InputError
+from genens.data.dates import DATE_KINDS, duration_seconds, fit_dates, holds_durations
+from genens.data.notation import Cells, Notation, Reads
+from genens.data.parts import row_name
+from genens.data.wording import TableNote
+from genens.errors import InputError, check_choice
+from genens.limits import TEXT_LENGTH
+from genens.notes import Note
 from genens.stored import stored
-
-Kind = Literal["numeric", "categorical", "identifier", "text", "date", "empty", "ignore"]
 
 # Sums of squares overflow not far above this; such a value is a code for something else.
 LARGEST_NUMBER = 1e100
-AND_SPELLING = ", and the spelling of all as text"
+# Rarer values of a column with more categories than this count as missing.
+MAX_CATEGORIES = 100
+# Under this many rows, values that all differ may still be categories.
+_FEW_ROWS = 20
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
+)
+_CODE = re.compile(r"(?=.*[\d@])[!-~]+")
+# Such as "INV 2024 0001" and "+44 (20) 7946 0958".
+_SPACED_CODE = re.compile(r"(?=(?:\D*\d){3})(?:[^\W\d]+\d*\W* )?[\d ()+./#-]+")
+_TOKEN = re.compile(r"[A-Za-z\d_-]{6,}")
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|index|row)$|^id[\W_]"
+    r"|(account|acct|application|booking|card|case|claim|client|contract|cust|customer|emp"
+    r"|employee|invoice|loan|member|order|patient|phone|policy|record|ref|reference|serial|student"
+    r"|ticket|transaction|user)[\W_]*(id|no|nr|num|number|code|ref|#)\.?$)|[a-z](Id|ID)$"
+)
+_POSTCODE_NAME = re.compile(r"(?i)zip|post(al)?[\W_]*code|plz")
 
 
 class Encoder(Protocol):
@@ -61,88 +87,257 @@ class TextEncoder:
 @stored("column")
 @dataclass(frozen=True)
 class Column:
-    """One column of the input: its kind, a note on what is done with it, and how to encode it.
+    """One column of the input, as a model knows it.
 
-    ``words`` are those that stood among its numbers at the fit. With None, a word is an error.
-    ``decimal`` and ``unit`` say how numbers in text are written. With no mark, they must be bare.
+    Attributes
+    ----------
+    kind
+        A key of ``KINDS``, or "empty".
+    note
+        What is done with it.
+    notation
+        How its cells are written.
+    encoder
+        What makes a block of it, such as of texts, besides any numbers or ``categories``.
+    unread
+        During a fit, the column as it is for a model that does not read that block.
     """
 
     name: str
-    kind: Kind
-    note: str
+    kind: str
+    note: Note
+    notation: Notation
     categories: tuple[str, ...] = ()
     encoder: Encoder | None = None
-    words: tuple[str, ...] | None = None
     durations: bool = False
-    decimal: str | None = None
-    unit: str = ""
+    unread: "Column | None" = field(default=None, compare=False, metadata={"saved": False})
 
-    def unread(self) -> "Column":
-        """Return the column as it is for a model that does not read its text or its dates."""
-        if self.encoder is None:
-            return self
-        if self.kind == "categorical":
-            return replace(self, encoder=None, note=self.note.partition(AND_SPELLING)[0])
-        if self.categories:
-            note = f"used as {len(self.categories)} categories"
-            return replace(self, kind="categorical", encoder=None, note=note)
-        what = "free text" if self.kind == "text" else "dates"
-        return replace(self, encoder=None, note=f"left out: {what}, unless column_kinds names it")
+    @property
+    def is_used(self) -> bool:
+        return self.kind in ("numeric", "categorical") or self.encoder is not None
 
-    def numbers(self, cells: pd.Series) -> np.ndarray:
+    def numbers(self, cells: Cells) -> np.ndarray:
         """Return float64 values with NaN for missing cells and for words."""
         if self.durations:
-            return duration_seconds(cells)
-        values, is_word = parse_numbers(cells, self.decimal, self.unit)
-        if self.words is not None:
-            new = set(counts_of(cells[is_word]).index) if is_word.any() else set()
-            tallies = {"new": new.difference(self.words), "numbers": np.sum(~np.isnan(values))}
-            judge(self.name, "words", self._about_words, **tallies, **_words(cells, is_word))
-            is_word = np.zeros_like(is_word)
-        faulty = np.flatnonzero(is_word | (np.abs(values) > LARGEST_NUMBER))
-        if len(faulty):
+            return duration_seconds(self.notation.values(cells))
+        values = self.notation.floats(cells)
+        if len(faulty := np.flatnonzero(np.abs(values) > LARGEST_NUMBER)):
             row = faulty[0]
-            where = f"row {row_name(row)}, column {self.name!r}"
-            if not is_word[row]:
-                what = "an infinite value" if np.isinf(values[row]) else "a value too large to use"
-                raise InputError(f"X holds {what} in {where}. Correct or empty it.")
+            what = "an infinite value" if np.isinf(values[row]) else "a value too large to use"
             raise InputError(
-                f"X holds {cells.iloc[row]!r} in {where}, which is otherwise numeric. "
-                "Correct or empty that cell."
+                f"X holds {what} in row {row_name(row)}, column {self.name!r}. Correct or empty it."
             )
         return values
 
-    def _about_words(self, new: set[str], numbers: int, first: str, count: int) -> str | None:
-        what = f"numbers in {self.unit}" if self.unit else "numbers"
-        if not numbers and are_all_words(new):
-            raise InputError(
-                f"The column {self.name!r} held {what} at the fit, but X has only cells such as "
-                f"{min(new)[:60]!r} there. Check that it is the same column, written in the same "
-                "way."
-            )
-        return f"{self.name!r} holds {what}, so {_missing(first, count)}." if new else None
-
-    def codes(self, cells: pd.Series) -> np.ndarray:
+    def codes(self, cells: Cells) -> np.ndarray:
         """Number the categories from 1; a missing cell or an unseen category is 0."""
-        position, spellings = spellings_of(cells)
+        (position, spellings), missing = cells.distinct, MISSING.difference(self.notation.kept)
         exact = {category: code for code, category in enumerate(self.categories, start=1)}
         loose = {loosely(category): code for category, code in reversed(exact.items())}
-        if cells.dtype.kind in "if" and (unit := common_unit(dict.fromkeys(exact, 1))):
-            # The reader of files takes the unit off "6 kg".
-            loose = {repr(number_in(one, ".", unit)): code for one, code in exact.items()} | loose
-        codes = [exact.get(word) or loose.get(loosely(word), 0) for word in spellings]
-        return np.array([*codes, 0], dtype=np.int64)[position]
+        if cells.type in ("integer", "floating") and (unit := common_unit(dict.fromkeys(exact, 1))):
+            # datasets.read takes the unit off "6 kg".
+            loose = {repr(values_of(one, unit)[0]): code for one, code in exact.items()} | loose
+        codes = [
+            0 if word in missing else exact.get(word) or loose.get(loosely(word), 0)
+            for word in spellings
+        ]
+        return np.array(codes, dtype=np.int64)[position]
+
+    def block(self, cells: Cells) -> np.ndarray:
+        assert self.encoder is not None
+        return self.encoder.encode(self.notation.values(cells))
 
 
-def words_note(cells: pd.Series, is_word: np.ndarray) -> str:
-    return _missing(**_words(cells, is_word))
+class _Candidate:
+    """A column whose kind is to be settled."""
+
+    def __init__(self, cells: Cells, notation: Notation) -> None:
+        self.name, self.cells, self.notation = cells.name, cells, notation
+
+    @cached_property
+    def values(self) -> pd.Series:
+        own, cells = self.notation, self.cells
+        return pd.Series(own.parse(cells)[0]) if own.numbers else own.values(cells)
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.cells.type == "categorical"
+
+    @cached_property
+    def counts(self) -> pd.Series:
+        return counts_of(self.values)
+
+    @cached_property
+    def sample(self) -> list[str]:
+        return list(self.counts.index[:: len(self.counts) // 200 + 1])
+
+    @property
+    def looks_like_dates(self) -> bool:
+        return not self.is_categorical and _mostly(self.sample, _DATE.fullmatch)
+
+    @property
+    def mostly_differs(self) -> bool:
+        """Whether it has too many values for categories. Postcodes are those however many."""
+        n_cells = self.counts.sum()
+        is_varied = n_cells > _FEW_ROWS and len(self.counts) > n_cells / 2
+        return is_varied and not _POSTCODE_NAME.search(self.name)
+
+    def column(self, kind: str, note: Note, **fields: Any) -> Column:
+        return Column(self.name, kind, note, self.notation, **fields)
 
 
-def _words(cells: pd.Series, is_word: np.ndarray) -> dict[str, Any]:
-    row, count = is_word.argmax(), int(is_word.sum())
-    first = f"{str(cells.iloc[row])[:60]!r} in row {row_name(row)}" if count else ""
-    return {"first": first, "count": count}
+def infer_column(cells: Cells, notation: Notation, named: bool, kind: object = None) -> Column:
+    """Return the column that ``cells`` hold, or the ``kind`` that the user says they are.
+
+    Only a ``named`` column of numbers can be an identifier.
+    """
+    if kind is not None:
+        check_choice(f"The kind of the column {cells.name!r}", kind, KINDS)
+    found = _Candidate(cells, notation)
+    if kind in (None, "categorical", "text") and found.values.isna().all():
+        return found.column("empty", TableNote.EMPTY())
+    if kind is not None:
+        return KINDS[str(kind)].declared(found)
+    if notation.numbers:
+        is_key = named and not notation.unit and _numbers_identify_rows(found)
+        return _identifier(found) if is_key else _numeric(found)
+    return next(one for own in KINDS.values() if own.detect and (one := own.detect(found)))
 
 
-def _missing(first: str, count: int) -> str:
-    return f"{first} is missing" if count == 1 else f"{count:,} cells are missing, first {first}"
+def reads_of(kind: object) -> Reads | None:
+    """Return how the cells of a column that is declared as ``kind`` are read."""
+    return KINDS[kind].reads if isinstance(kind, str) and kind in KINDS else None
+
+
+def _numeric(found: _Candidate) -> Column:
+    if not found.notation.numbers:
+        return found.column("numeric", TableNote.DURATIONS(), durations=True)
+    return found.column("numeric", found.notation.note or TableNote.NUMBERS())
+
+
+def _if_durations(found: _Candidate) -> Column | None:
+    return _numeric(found) if holds_durations(found.values) else None
+
+
+def _dates(found: _Candidate, kind: str | None = None) -> Column | None:
+    """Return the column if it holds dates or times of day, as it does if ``kind`` declares it."""
+    if kind and (durations := _if_durations(found)):
+        return durations
+    if (fitted := fit_dates(found.values, kind)) is None:
+        reason = "dates in a spelling that is not known"
+        fitted = (TableNote.UNUSABLE_DATES(reason=reason), None) if found.looks_like_dates else None
+    if fitted is None:
+        return None
+    note, encoder = fitted
+    unread = found.column("date", TableNote.NOT_NAMED(what="dates") if encoder else note)
+    if not (kind or found.values.dtype.kind == "M" or found.looks_like_dates):
+        # To an agent that reads no dates, a few months or times of day are categories.
+        unread = unread if found.mostly_differs else _categorical(found)
+    if encoder is not None:
+        return replace(unread, kind="date", note=note, encoder=encoder, unread=unread)
+    if unread.categories:
+        return replace(unread, note=TableNote.DATES_AS_CATEGORIES(**note.values))
+    return unread
+
+
+def _identifier(found: _Candidate) -> Column:
+    return found.column("identifier", TableNote.IDENTIFIER())
+
+
+def _if_identifier(found: _Candidate) -> Column | None:
+    nearly_all_differ = found.mostly_differs and len(found.counts) > 0.9 * found.counts.sum()
+    is_key = nearly_all_differ and _look_like_identifiers(found.name, found.sample)
+    return _identifier(found) if is_key else None
+
+
+def _numbers_identify_rows(found: _Candidate) -> bool:
+    values = found.values.to_numpy()
+    known = values[~np.isnan(values)]
+    if len(known) <= _FEW_ROWS or not np.array_equal(known, known.round()):
+        return False
+    if _IDENTIFIER_NAME.search(found.name):
+        return len(np.unique(known)) > 0.9 * len(known)
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _look_like_identifiers(name: str, sample: list[str]) -> bool:
+    """Tell codes from names, sentences and amounts, among values that nearly all differ."""
+    if _IDENTIFIER_NAME.search(name):
+        return sum(word.count(" ") for word in sample) < 2 * len(sample)
+    if _mostly(sample, has_unit):
+        return False
+    if len(set(map(len, sample))) == 1 and _mostly(sample, _TOKEN.fullmatch):
+        return True
+    return _mostly(sample, lambda word: _CODE.fullmatch(word) or _SPACED_CODE.fullmatch(word))
+
+
+def _mostly(words: list[str], test: Callable[[str], object]) -> bool:
+    return sum(bool(test(word)) for word in words) > 0.9 * len(words)
+
+
+def _text(found: _Candidate) -> Column:
+    note = TableNote.TEXT()
+    if n_long := found.counts[found.counts.index.map(len) > TEXT_LENGTH].sum():
+        note = TableNote.TEXT_CUT(n=int(n_long), length=TEXT_LENGTH)
+    unread = found.column("text", TableNote.NOT_NAMED(what="free text"))
+    return found.column("text", note, encoder=TextEncoder(TEXT_LENGTH), unread=unread)
+
+
+def _if_text(found: _Candidate) -> Column | None:
+    # The digits of a code are no words, but the commonest codes are of use.
+    is_text = found.mostly_differs and not all(word.isdecimal() for word in found.sample)
+    return _text(found) if is_text else None
+
+
+def _categorical(found: _Candidate, merge_case: bool = False) -> Column:
+    counts, note = found.counts, TableNote.CATEGORIES(n=len(found.counts))
+    if merge_case and (folded := counts.index.map(str.casefold)).has_duplicates:
+        # Each keeps its commonest spelling, by which Column.codes finds the others.
+        alike = counts.groupby(folded.to_numpy())
+        counts = alike.sum().set_axis(alike.idxmax().to_list())
+        note = TableNote.CASES_MERGED(n=len(counts))
+    if len(counts) > MAX_CATEGORIES:
+        note = TableNote.COMMONEST(most=MAX_CATEGORIES, n=len(counts))
+        counts = counts.nlargest(MAX_CATEGORIES)
+    return found.column("categorical", note, categories=tuple(sorted(counts.index)))
+
+
+def _any_categories(found: _Candidate) -> Column:
+    """Return the categories; if there are too many, all are also read as text."""
+    plain = _categorical(found, merge_case=not found.is_categorical)
+    if plain.note.code != TableNote.COMMONEST.code:
+        return plain
+    note = TableNote.COMMONEST_AND_TEXT(**plain.note.values)
+    return replace(plain, note=note, encoder=TextEncoder(TEXT_LENGTH), unread=plain)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One thing that a column can hold.
+
+    Attributes
+    ----------
+    reads
+        How its cells are read when the user declares it.
+    declared
+        Makes the column of such cells.
+    detect
+        Makes the column of undeclared cells that are no numbers, or returns None if they are not
+        of this kind. The kinds are asked in the order of the table.
+    """
+
+    reads: Reads
+    declared: Callable[[_Candidate], Any]
+    detect: Callable[[_Candidate], Column | None] | None = None
+
+
+# A new kind is a row here. If it is neither numbers nor categories, its column has an Encoder.
+KINDS = {
+    "numeric": Kind("numbers", _numeric, _if_durations),
+    "date": Kind("text", partial(_dates, kind="date"), _dates),
+    **{kind: Kind("text", partial(_dates, kind=kind)) for kind in DATE_KINDS[1:]},
+    "identifier": Kind("text", _identifier, _if_identifier),
+    "text": Kind("text", _text, _if_text),
+    "categorical": Kind("text", _categorical, _any_categories),
+    "ignore": Kind("text", lambda found: found.column("ignore", TableNote.IGNORED())),
+}

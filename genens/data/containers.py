@@ -58,13 +58,8 @@ def _unmasked(data: Any) -> Any:
     return np.where(data.mask, np.nan, data.data if floats else data.data.astype(object))
 
 
-def as_rows(X: Any, typed: bool = True) -> Any:
-    """Return a DataFrame or a sparse matrix with at least one row and column.
-
-    Unless it is ``typed``, a polars frame passes through one array, as it did in version 0.1.
-    """
-    if not typed and hasattr(X, "to_numpy") and hasattr(X, "get_column"):
-        X = pd.DataFrame(X.to_numpy(), columns=list(X.columns))
+def as_rows(X: Any) -> Any:
+    """Return a DataFrame or a sparse matrix with at least one row and column."""
     X = as_pandas(X)
     if not sparse.issparse(X) and not isinstance(X, pd.DataFrame):
         X = _as_frame(X)

@@ -13,7 +13,9 @@ import pandas as pd
 from genens.data.cells import MISSING_NUMBERS
 from genens.data.date_spellings import DAY, ORDERS, Moments, duration
 from genens.data.parts import date_orders, judge, row_name
+from genens.data.wording import TableNote
 from genens.errors import InputError
+from genens.notes import Note
 from genens.stored import stored
 
 DATE_KINDS = ("date", *(f"date-{order}" for order in ORDERS))
@@ -93,7 +95,7 @@ class DateEncoder:
         return seconds + np.nan_to_num(self.offset - read.moments.offset)
 
 
-def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[str, DateEncoder | None] | None:
+def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[Note, DateEncoder | None] | None:
     """Return the note and the encoder of a column of dates, or None if it holds something else.
 
     ``kind`` is one of ``DATE_KINDS`` if the user declared it. Without an encoder it is left out.
@@ -108,7 +110,7 @@ def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[str, DateEncod
     except UnclearDatesError as error:
         if kind is not None:
             raise
-        return f"left out: {error}".removesuffix("."), None
+        return TableNote.UNUSABLE_DATES(reason=str(error).removesuffix(".")), None
     zones = pd.Series(read.spread(read.moments.offset)).mode()
     encoder = DateEncoder(
         (), None if times else 0.0, order, float(zones[0]) if len(zones) else None
@@ -122,13 +124,12 @@ def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[str, DateEncod
     origin = None if times or not len(known) else float(np.quantile(known, 0.5, method="lower"))
     varied = [name for name, values in _features(known, origin).items() if len(set(values)) > 1]
     if not varied:
-        return "left out: it holds one date or time at most", None
-    note = "used as times of day" if times else "used as dates"
-    note += f", {_ORDER_NAMES[order]}" if order else ""
+        return TableNote.UNUSABLE_DATES(reason="it holds one date or time at most"), None
+    what = ("times of day" if times else "dates") + (f", {_ORDER_NAMES[order]}" if order else "")
+    note = TableNote.DATES(what=what)
     if (unread := read.unread(seconds)).any():
-        note = note.replace("used as", "taken for")
-        note += f"; unreadable cells ({read.counts[unread].sum():,}) are missing, "
-        note += f"first {read.first(unread)}"
+        count = read.counts[unread].sum().item()
+        note = TableNote.DATES_BUT_SOME(what=what, n=count, first=read.first(unread))
     strays = tuple(compress(read.spellings, unread))
     return note, replace(encoder, features=tuple(varied), origin=origin, strays=strays)
 
@@ -289,20 +290,15 @@ def _about_order(name: str, order: str, other: str, first: str, odd: int, usual:
         )
 
 
-def _about_unread(name: str, what: str, first: str, odd: int, usual: int) -> str | None:
+def _about_unread(name: str, what: str, first: str, odd: int, usual: int) -> Note | None:
     found = f"Column {name!r} holds {first}, which is not {what}"
     if odd > usual:
         raise InputError(f"{found}. Write such cells as {_EXAMPLES[what]}, or empty them.")
-    return f"{found}. Such cells count as missing: {odd:,} in all." if odd else None
+    return TableNote.UNREADABLE_TIMES(fault=found, n=odd) if odd else None
 
 
-def _about_midnights(name: str, dates: int, times: int) -> str | None:
-    if times or dates < _MANY_MIDNIGHTS:
-        return None
-    return (
-        f"The dates in column {name!r} have no time of day, as they had in the fit. They count as "
-        "midnight."
-    )
+def _about_midnights(name: str, dates: int, times: int) -> Note | None:
+    return None if times or dates < _MANY_MIDNIGHTS else TableNote.MIDNIGHTS(name=name)
 
 
 _EXAMPLES = {"a date": "2024-12-31 18:15", "a time of day": "18:15", "a duration": "26:30:00"}

@@ -15,9 +15,9 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from genens.data import targets as cells
-from genens.data.cells import ERROR_VALUES, parse_numbers
+from genens.data.cells import ERROR_VALUES
 from genens.data.columns import LARGEST_NUMBER
-from genens.data.kinds import notation_of
+from genens.data.notation import numbers_in
 from genens.data.tasks import Task
 from genens.errors import InputError
 from genens.stored import stored
@@ -217,7 +217,7 @@ def read_numbers(y: Any, marker: Any) -> np.ndarray:
     column = pd.Series(values[:, 0]).mask(unknown[:, 0]).infer_objects()
     if not pd.api.types.is_numeric_dtype(column):
         column = column.mask(column.astype(str).str.strip().str.casefold().isin(ERROR_VALUES))
-    numbers, is_word = parse_numbers(column, *notation_of("y", column))
+    numbers, is_word = numbers_in("y", column)
     if len(faulty := np.flatnonzero(is_word | (np.abs(numbers) > LARGEST_NUMBER))):
         row = faulty[0]
         where = f"y holds {values[row].tolist()[0]!r} in row {row} (counting from 0)"

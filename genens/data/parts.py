@@ -11,8 +11,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from genens.notes import Note
+
 # Takes the tallies, and returns a warning or None. It may raise an InputError.
-Verdict = Callable[..., str | None]
+Verdict = Callable[..., Note | None]
 Cases = dict[tuple[Any, str], tuple[Verdict, dict[str, Any]]]
 
 _EXAMPLES_KEPT = 20
@@ -44,7 +46,7 @@ class Parts:
             self._totals[key] = verdict, tallies
         self._latest, self.n_rows = {}, self.n_rows + n_rows
 
-    def verdicts(self) -> list[str]:
+    def verdicts(self) -> list[Note]:
         """Return the warnings about all rows, or raise their error."""
         return [said for verdict, tallies in self._totals.values() if (said := verdict(**tallies))]
 

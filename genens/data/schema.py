@@ -1,7 +1,7 @@
 """The door: a user's array, DataFrame or sparse matrix becomes a ``Table``."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from genens.data.columns import Column, Encoder
+from genens.data.columns import Column, Encoder, infer_column, reads_of
 from genens.data.containers import (
     as_rows,
     find_columns,
@@ -19,7 +19,7 @@ from genens.data.containers import (
     sparse_block,
 )
 from genens.data.given import as_fitted
-from genens.data.kinds import declared_column, infer_column
+from genens.data.notation import Cells, Notation, ReadFrame, infer_notations, with_marks
 from genens.data.readings import Reading, fit_reading
 from genens.data.table import Layout, Table, TableView
 from genens.errors import InputError
@@ -45,9 +45,6 @@ class Schema:
         The positions of the sparse columns that are used, or None for all.
     view
         For a model whose agents all read alike: what joins the text and dates to the other columns.
-    typed
-        False for a model of version 0.1, which took the dates and durations of Parquet, ARFF and
-        polars as whatever was stored.
     keeps_given
         Whether its tables also hold the columns as they were given.
     """
@@ -57,7 +54,6 @@ class Schema:
     columns: tuple[Column, ...]
     sparse_used: np.ndarray | None = None
     view: TableView | None = None
-    typed: bool = False
     keeps_given: bool = False
 
     @classmethod
@@ -72,13 +68,17 @@ class Schema:
         names = names_of(X)
         shown = names or tuple(f"x{at}" for at in range(X.shape[1]))
         declared = read_kinds(kinds, Layout((), (), shown, len(shown)))
+        all_cells = [Cells(name, one) for name, (_, one) in zip(shown, X.items(), strict=True)]
+        if isinstance(X, ReadFrame):
+            notations = X.notations
+        else:
+            reads = {shown[at]: reads_of(kind) for at, kind in declared.items()}
+            notations = infer_notations(all_cells, reads)
         columns = [
-            declared_column(name, cells, declared[at])
-            if at in declared
-            else infer_column(name, cells, named=bool(names))
-            for at, (name, (_, cells)) in enumerate(zip(shown, X.items(), strict=True))
+            infer_column(cells, notations[cells.name], bool(names), declared.get(at))
+            for at, cells in enumerate(all_cells)
         ]
-        schema = cls(len(columns), names, tuple(columns), typed=True)
+        schema = cls(len(columns), names, tuple(columns))
         if not schema.layout.sources and not schema.layout.blocks:
             reasons = "; ".join(f"{column.name!r} is {column.note}" for column in columns[:5])
             raise InputError(f"X has no column to learn from: {reasons}.")
@@ -87,7 +87,9 @@ class Schema:
 
     def using(self, inputs: frozenset[int]) -> "Schema":
         """Return the schema that reads the text and the dates of these inputs only."""
-        columns = (one if at in inputs else one.unread() for at, one in enumerate(self.columns))
+        columns = (
+            one if at in inputs else one.unread or one for at, one in enumerate(self.columns)
+        )
         return replace(self, columns=tuple(columns))
 
     def flattened(self, table: Table, as_words: bool = False) -> "tuple[Schema, Table]":
@@ -106,7 +108,7 @@ class Schema:
             block = sparse_block(X)
             # A table needs a column, even if it holds no value at all.
             used = np.union1d(block.indices[block.data != 0], [0])
-        return cls(X.shape[1], names_of(X), (), used, typed=True)
+        return cls(X.shape[1], names_of(X), (), used)
 
     @property
     def is_sparse(self) -> bool:
@@ -143,7 +145,7 @@ class Schema:
         return {at: one.encoder for at, one in enumerate(self.columns) if one.encoder is not None}
 
     def encode(self, X: Any, device: torch.device, owner: str = "this model") -> Table:
-        X = as_rows(X, self.typed)
+        X = as_rows(X)
         table = self._encoded(X, device, owner)
         if self.keeps_given:
             table = replace(table, given=as_fitted(X, self.names))
@@ -154,7 +156,7 @@ class Schema:
 
     def with_given(self, table: Table, X: Any) -> "tuple[Schema, Table]":
         """Return the schema, and the ``table`` that it made of ``X``, with the columns as given."""
-        given = as_fitted(as_rows(X, self.typed), self.names)
+        given = as_fitted(as_rows(X), self.names)
         return replace(self, keeps_given=True), replace(table, given=given)
 
     def _encoded(self, X: Any, device: torch.device, owner: str) -> Table:
@@ -170,15 +172,20 @@ class Schema:
             raise InputError("This model was fitted on dense rows, not sparse: pass X.toarray().")
         numeric = np.empty((len(X), layout.n_numeric), order="F")
         codes = np.empty((len(X), len(layout.levels)), dtype=np.int64, order="F")
+        cells = {at: Cells(self.columns[at].name, X.iloc[:, own]) for at, own in positions.items()}
+        known = {at: self.columns[at].notation for at in cells}
+        notations = with_marks(known, {at: known[at].shown_mark(cells[at]) for at in cells})
         for at, source in enumerate(layout.sources):
-            column, cells = self.columns[source], X.iloc[:, positions[source]]
+            column = self.columns[source]
+            if notations[source] is not column.notation:
+                column = replace(column, notation=notations[source])
             if at < layout.n_numeric:
-                numeric[:, at] = column.numbers(cells)
+                numeric[:, at] = column.numbers(cells[source])
             else:
-                codes[:, at - layout.n_numeric] = column.codes(cells)
+                codes[:, at - layout.n_numeric] = column.codes(cells[source])
         parts: dict[str, list[np.ndarray]] = {block: [] for block in layout.blocks}
         for source, encoder in self._encoders.items():
-            parts[encoder.block].append(encoder.encode(X.iloc[:, positions[source]]))
+            parts[encoder.block].append(self.columns[source].block(cells[source]))
         blocks = {block: np.hstack(own) for block, own in parts.items()}
         return Table(numeric, codes, layout, device, blocks)
 
@@ -217,10 +224,39 @@ class Schema:
 
     def describe(self) -> pd.DataFrame:
         """Return what was done with each column."""
-        return pd.DataFrame(
-            [(column.name, column.kind, column.note) for column in self.columns],
-            columns=["column", "kind", "note"],
-        ).set_index("column")
+        rows = [(column.name, column.kind, str(column.note)) for column in self.columns]
+        return pd.DataFrame(rows, columns=["column", "kind", "note"]).set_index("column")
+
+
+@stored("origin")
+@dataclass(frozen=True)
+class Origin:
+    """A model's ``origin_``: what ``fit_table`` knew of the table, for reading later ones.
+
+    How each feature is written is in the model's own columns.
+
+    Attributes
+    ----------
+    unlabeled_marker : str
+        The value of that option.
+    sparse_columns : tuple of str or None
+        The names of the columns, if they became a sparse matrix, which has none.
+    group : str or None
+        The column that gave the groups.
+    keep_case : bool
+        The value of that option.
+    reading : dict
+        The other options for reading the file that were given, such as its ``encoding``.
+    target : Notation or None
+        How the target was written, if it is a number.
+    """
+
+    unlabeled_marker: str = "auto"
+    sparse_columns: tuple[str, ...] | None = None
+    group: str | None = None
+    keep_case: bool = False
+    reading: dict[str, Any] = field(default_factory=dict)
+    target: Notation | None = None
 
 
 def read_kinds(settings: Sequence[Any], layout: Layout) -> dict[int, Any]:

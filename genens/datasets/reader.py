@@ -6,17 +6,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genens.data.columns import reads_of
+from genens.data.notation import Notation, mixes_units
+from genens.data.wording import TableNote, listed
 from genens.datasets.task_choice import TaskChoice, choose_task
-from genens.errors import InputError, check_choice
+from genens.errors import InputError, check_choice, nearest
 from genens.files.arff.labels import declared_labels, unlisted
 from genens.files.arff.table import ArffTable
-from genens.files.notation import Notation
 from genens.files.parsed import ParsedFile
-from genens.files.table import FileOptions, listed
-from genens.files.target import Target, TaskName, find_columns
+from genens.files.paths import as_path
+from genens.files.table import FileOptions
+from genens.files.target import Target, TaskName, checked_numbers, find_columns
+from genens.notes import Note
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +38,14 @@ class Dataset:
         numbers, else strings. A number comes as floats, with NaN. Several targets come as columns
         of 0, 1 and NaN.
     notes : tuple of str
-        What the reader decided, a sentence each.
+        What the reader decided, a sentence each. Each also has a ``code`` and a ``severity``.
     feature_names : tuple of str
         The names of the columns of ``X``, even if it is sparse.
     """
 
     X: pd.DataFrame | sparse.csr_array
     y: pd.Series | pd.DataFrame | None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     feature_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -108,36 +113,13 @@ def read(
     options = FileOptions(separator, decimal, encoding, header, sheet, keep_case)
     if not isinstance(column_kinds, Mapping | None):
         raise InputError(f"column_kinds must be a dict or None, not {column_kinds!r}.")
-    file = replace(ParsedFile.parse(path, options), kinds=column_kinds or {})
+    file, kinds = ParsedFile.parse(as_path(path), options), column_kinds or {}
     if task is not None:
         check_choice("task", task, get_args(TaskName))
-    elif why := task_choice(file, target, unlabeled_marker).why_number:
-        file.notes.append(f"The target was read as a number, since {why}.")
+    elif why := task_choice(file, target, unlabeled_marker, kinds).why_number:
+        file.notes.append(TableNote.TARGET_IS_NUMBER(why=why))
         task = "regression"
-    return dataset_of(replace(file, task=task), target, unlabeled_marker)
-
-
-def task_choice(file: ParsedFile, target: Target | None, marker: object) -> TaskChoice:
-    """Return what the cells say about the kind of the target."""
-    file = replace(file, notes=[], notations={})
-    positions, labels = _target_columns(file, target)
-    if len(positions) != 1:
-        return TaskChoice()
-    kept = file.table.besides(positions + labels)
-    return choose_task(file, positions[0], marker, lambda: file.features(kept))
-
-
-def dataset_of(
-    file: ParsedFile,
-    target: Target | None,
-    marker: object,
-    known: Mapping[str, Notation] | None = None,
-) -> Dataset:
-    positions, labels = _target_columns(file, target)
-    y = file.targets(positions, marker, known) if positions else None
-    kept = file.table.besides(positions + labels)
-    X = file.features(kept, known)
-    return Dataset(X, y, tuple(file.notes), tuple(file.table.names[at] for at in kept))
+    return _plain(dataset_of(replace(file, task=task), target, unlabeled_marker, kinds)[0])
 
 
 def read_alike(
@@ -151,15 +133,104 @@ def read_alike(
     """Read the parts of one table, each column in the unit and notation of its first values."""
     parts, known = [], dict[str, Notation]()
     for path in paths:
-        file = ParsedFile.parse(path, FileOptions(**options))
-        file = replace(file, kinds=column_kinds or {}, task=task)
-        parts.append(part := dataset_of(file, target, unlabeled_marker, known))
+        file = replace(ParsedFile.parse(path, FileOptions(**options)), task=task)
+        part, found = dataset_of(file, target, unlabeled_marker, column_kinds or {}, known)
+        parts.append(_plain(part))
         known = {
             name: own
-            for name, own in file.notations.items()
-            if name not in part.X or part.X[name].notna().any()
+            for name, own in found.items()
+            if name not in part.feature_names or part.X[name].notna().any()
         }
     return parts
+
+
+def _plain(dataset: Dataset) -> Dataset:
+    """The user may change the columns, after which their notations would be wrong."""
+    return dataset if sparse.issparse(dataset.X) else replace(dataset, X=pd.DataFrame(dataset.X))
+
+
+def task_choice(
+    file: ParsedFile, target: Target | None, marker: object, kinds: Mapping[Any, str]
+) -> TaskChoice:
+    """Return what the cells say about the kind of the target."""
+    file = replace(file, notes=[])
+    positions, labels = _target_columns(file, target)
+    if len(positions) != 1:
+        return TaskChoice()
+    kept = file.table.besides(positions + labels)
+
+    def features() -> Any:
+        return file.features(kept, file.read(file.cells(kept), {}, _reads(file, kept, kinds)))
+
+    return choose_task(file, positions[0], marker, features)
+
+
+def dataset_of(
+    file: ParsedFile,
+    target: Target | None,
+    marker: object,
+    kinds: Mapping[Any, str],
+    known: Mapping[str, Notation] | None = None,
+) -> tuple[Dataset, Mapping[str, Notation]]:
+    """Return the features and the target, and how each column is written if not as ``known``."""
+    positions, labels = _target_columns(file, target)
+    is_number = file.task == "regression" and bool(positions)
+    y = file.classes(positions, marker) if positions and not is_number else None
+    kept = file.table.besides(positions + labels)
+    columns, reads = file.cells(kept), _reads(file, kept, kinds)
+    if is_number:
+        # It is read with the features, since any column may show the table's decimal mark.
+        columns.append(cells := file.number_cells(positions, marker))
+        reads[cells.name] = "numbers"
+        if not known and mixes_units(cells):
+            raise InputError(
+                f"{file.table.path}: {cells.name!r} mixes currencies or units. Write every label "
+                "in the same one."
+            )
+    known = {
+        file.table.names[at]: own
+        for name, own in (known or {}).items()
+        for at in file.named([name])
+    }
+    read = file.read(columns, known, reads)
+    if is_number:
+        y = checked_numbers(cells, read[cells.name], marker, file.notes)
+    X, names = file.features(kept, read), tuple(file.table.names[at] for at in kept)
+    return Dataset(X, y, tuple(file.notes), names), read.notations
+
+
+def _reads(file: ParsedFile, kept: list[int], kinds: Mapping[Any, str]) -> dict[str, Any]:
+    """Return how to read the columns that ``kinds`` names, or numbers among the ``kept``."""
+    by_number = dict(enumerate(kept))
+    return {
+        file.table.names[at]: reads_of(kind)
+        for key, kind in kinds.items()
+        for at in (file.named([key]) if isinstance(key, str) else [by_number.get(key)])
+        if at is not None
+    }
+
+
+def feature_columns(
+    file: ParsedFile, targets: Sequence[str], expected: Sequence[str] | None = None
+) -> list[int]:
+    """Return the positions of a later table's features: all but ``targets`` and declared labels.
+
+    A sparse matrix has no names for a model to check. With ``expected``, the features at fit,
+    an ARFF file gives just those, in that order, or is refused.
+    """
+    table = file.table
+    if not isinstance(table, ArffTable):
+        return table.besides(file.named(targets))
+    if expected is None:
+        labels = declared_labels(table.path, table.header, False, file.notes)
+        return table.besides(file.named(targets) + labels + unlisted(table.header, file.notes))
+    positions = {name: at for at, name in enumerate(table.names)}
+    if absent := [str(name) for name in expected if name not in positions]:
+        raise InputError(
+            f"{table.path} lacks attributes that the model was fitted on: {listed(absent)}. "
+            f"Give it the header of the training file."
+        )
+    return [positions[name] for name in expected]
 
 
 def _target_columns(file: ParsedFile, target: Target | None) -> tuple[list[int], list[int]]:
@@ -172,8 +243,22 @@ def _target_columns(file: ParsedFile, target: Target | None) -> tuple[list[int],
         positions = find_columns(table, target)
         # They would give the target away, and are unknown when it is to be predicted.
         if unused := [table.names[at] for at in sorted(set(labels) - set(positions))]:
-            notes.append(f"Labels that are not the target were left out: {listed(unused)}.")
+            notes.append(TableNote.OTHER_LABELS(names=listed(unused)))
     elif not (positions := labels):
         positions = [len(table.names) - 1]
-        notes.append(f"The last attribute, {table.names[-1]!r}, was taken as the target.")
+        notes.append(TableNote.LAST_IS_TARGET(name=table.names[-1]))
     return positions, labels + unlisted(table.header, notes)
+
+
+def take_groups(dataset: Dataset, name: str) -> tuple[Dataset, np.ndarray]:
+    """Return the data set without the column ``name``, and that column's values."""
+    names = dataset.feature_names
+    if name not in names:
+        raise InputError(
+            f"The group {name!r} must be a column besides the target.{nearest(name, names)}"
+        )
+    if isinstance(dataset.X, pd.DataFrame):
+        return replace(dataset, X=dataset.X.drop(columns=name)), dataset.X[name].to_numpy(object)
+    at = names.index(name)
+    X, groups = dataset.X[:, np.delete(np.arange(len(names)), at)], dataset.X[:, [at]].toarray()
+    return replace(dataset, X=X, feature_names=names[:at] + names[at + 1 :]), groups[:, 0]

@@ -28,7 +28,7 @@ def column_importance(
     About so many ``predictions`` are made, and ``text_swaps`` of them on changed text. If they do
     not suffice, the columns that go least with the probabilities are left as NaN.
     """
-    X, rng = as_rows(X, model.schema_.typed), np.random.default_rng(0)
+    X, rng = as_rows(X), np.random.default_rng(0)
     if X.shape[0] < 2:
         raise InputError("Column importance swaps cells between rows, so X needs at least two.")
     size = min(_MOST_ROWS, predictions // 4)

@@ -204,7 +204,7 @@ def _gives_label_away(values: np.ndarray, targets: np.ndarray) -> bool:
 
 def check_new_rows(X: object, schema: Schema, profile: Profile) -> list[Finding]:
     """Return at most one finding for each column: the first that explains its change."""
-    rows = as_rows(X, schema.typed)
+    rows = as_rows(X)
     new = Sample.of(schema, rows, sample(np.arange(rows.shape[0]), schema))
     all_values = new.values([column.measure for column in profile.columns])
     found: dict[int, Finding] = {}

@@ -11,9 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from genens.data.cells import TextColumn
 from genens.errors import InputError
-from genens.files.column import CELL_BYTES, CountedColumn, TextColumn, TypedColumn
-from genens.files.table import PART_CHARACTERS, TextTable, check_width, part_rows, tidy
+from genens.files.table import (
+    CELL_BYTES,
+    PART_CHARACTERS,
+    TextTable,
+    TypedColumn,
+    check_width,
+    part_rows,
+    tidy,
+)
 from genens.files.unpacking import Content, check_size
 
 # What pandas calls an index that has no name.
@@ -119,9 +127,6 @@ def _order(schema: Any) -> list[int]:
 
 def _column(path: Path, name: str, values: Any) -> TextColumn:
     kind = values.type
-    if pa.types.is_duration(kind) or "pandas.period" in str(kind):
-        counts = values.cast(pa.int64()).to_pandas(integer_object_nulls=True)
-        return CountedColumn(values.to_pandas(), counts)
     if pa.types.is_time64(kind):
         values = values.cast(pa.time64("us"), safe=False)  # Python's times have no nanoseconds.
     elif "binary" in str(kind):
@@ -132,7 +137,9 @@ def _column(path: Path, name: str, values: Any) -> TextColumn:
     values.validate(full=True)
     if str(kind) == "extension<arrow.uuid>":
         return TypedColumn(pd.Series(values.to_pylist()))
-    return TypedColumn(values.to_pandas(integer_object_nulls=True))
+    cells = values.to_pandas(integer_object_nulls=True)
+    # A dictionary is how the file saves space, and declares no categories.
+    return TypedColumn(cells.astype(object) if cells.dtype == "category" else cells)
 
 
 def _no_single_value(path: Path, name: str, kind: Any) -> InputError:

@@ -1,89 +1,144 @@
-"""A file, split into cells once, from which features and targets are then taken."""
+"""A table that is split into cells once, and the reading of its columns by their notations."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import pandas as pd
 from scipy import sparse
 
-from genens.data.cells import BLANKS
+from genens.data.columns import Column
+from genens.data.dates import holds_durations
+from genens.data.notation import Cells, Notation, ReadFrame, Reads, with_marks
+from genens.data.parts import Parts
+from genens.data.wording import TableNote, listed
 from genens.errors import InputError
 from genens.files.arff.table import ArffTable
-from genens.files.cells import CellReader
-from genens.files.column import CountedColumn, TextColumn, TypedColumn
-from genens.files.formats import open_table
-from genens.files.notation import Notation
-from genens.files.number_target import read_numbers
+from genens.files.formats import frame_table, open_table
 from genens.files.paths import as_path
-from genens.files.table import FileOptions, TextTable
-from genens.files.target import TaskName, read_classes, read_labels
+from genens.files.table import FileOptions, TextTable, TypedColumn
+from genens.files.target import (
+    Spellings,
+    TaskName,
+    checked_numbers,
+    read_classes,
+    read_labels,
+    without_marker,
+)
 from genens.limits import LABELS
+from genens.notes import Note
 
 _WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0$")
 
 
+class ColumnReader:
+    """Reads a table's columns, whole or a part at a time, and gathers the notes on them.
+
+    ``notations`` are those known already, by name. Every part is shown to ``scan`` before any is
+    read. ``usual`` is the decimal mark to assume where nothing shows one.
+    """
+
+    def __init__(self, notations: Mapping[str, Notation], usual: str | None) -> None:
+        self.notations, self._usual = dict(notations), usual
+        self._shown: dict[str, str | None] = {}
+        self._remarks: dict[tuple[TableNote, str], set[str]] = defaultdict(set)
+
+    def scan(self, columns: Iterable[Cells], reads: Mapping[str, Reads | None]) -> None:
+        """Look for decimal marks. Infer the notations that are not known, as ``reads`` declares."""
+        for cells in columns:
+            if (known := self.notations.get(name := cells.name)) is not None:
+                self._shown[name] = self._shown.get(name) or known.shown_mark(cells)
+                continue
+            found = self.notations[name] = Notation.of(cells, reads.get(name))
+            self._shown[name] = found.decimal
+            if len(found.kept) == 1:
+                self._remarks[TableNote.NA_IS_CODE, found.kept[0]].add(name)
+            elif not (found.numbers or found.kept) and "NA" in cells.distinct[1]:
+                self._remarks[TableNote.NA_IS_MISSING, ""].add(name)
+
+    def settled(self) -> dict[str, Notation]:
+        return with_marks(self.notations, self._shown, self._usual)
+
+    def read(self, columns: Iterable[Cells]) -> ReadFrame:
+        notations, values = self.settled(), {}
+        for cells in columns:
+            own = notations[cells.name]
+            values[cells.name] = own.read(cells)
+            for remark in own.remarks(cells):
+                # Thousands are a guess only in a column that shows no mark.
+                if remark is not TableNote.THOUSANDS or not self._shown[cells.name]:
+                    unit = own.unit if remark is TableNote.UNIT_REMOVED else ""
+                    self._remarks[remark, unit].add(cells.name)
+        frame = ReadFrame(values)
+        frame.notations = notations
+        return frame
+
+    def notes(self) -> list[Note]:
+        return [
+            remark(what=what, names=listed([name for name in self.notations if name in names]))
+            for (remark, what), names in sorted(self._remarks.items(), key=str)
+        ]
+
+
 @dataclass(frozen=True, eq=False)
 class ParsedFile:
-    """A file's table, with the user's ``decimal`` mark and ``notes`` on each decision.
+    """A file's or a frame's table, the user's ``options``, and ``notes`` on each decision.
 
-    ``kinds`` is the model's ``column_kinds``. Unless it is ``typed``, the model is one of version
-    0.1, and gets dates and durations as the file stores them.
-    ``notations`` says how each column that has been read was written. Without a ``task`` the
-    target is classes, but none of fractions.
+    Without a ``task`` the target is classes, but none of fractions.
     """
 
     table: TextTable | ArffTable
-    decimal: str | None
-    notes: list[str]
-    kinds: Mapping[Any, str] = field(default_factory=dict)
-    typed: bool = True
-    keep_case: bool = False
-    notations: dict[str, Notation] = field(default_factory=dict)
+    options: FileOptions
+    notes: list[Note] = field(default_factory=list)
     task: TaskName | None = None
 
     @classmethod
-    def parse(cls, path: str | os.PathLike[str], options: FileOptions) -> Self:
-        notes: list[str] = []
-        table = open_table(as_path(path), options, notes)
-        return cls(table, options.decimal, notes, keep_case=options.keep_case)
+    def parse(cls, data: Any, options: FileOptions) -> Self:
+        """Open a path, or take a frame."""
+        notes: list[Note] = []
+        if isinstance(data, str | os.PathLike):
+            return cls(open_table(as_path(data), options, notes), options, notes)
+        options.note_unused("a frame", notes, "separator", "encoding", "header", "sheet")
+        return cls(frame_table(data), options, notes)
 
-    def named(self, names: Sequence[str]) -> list[int]:
+    def named(self, names: Iterable[str]) -> list[int]:
         """Return the positions of those of ``names`` that the file has."""
         return [position for name in names for position in self.table.matches(name)]
 
-    def features(
-        self, positions: list[int], known: Mapping[str, Notation] | None = None
-    ) -> pd.DataFrame | sparse.csr_array:
-        """Return these columns, each read as ``known`` says or else as its cells suggest."""
-        table = self.table
-        if isinstance(table, ArffTable):
-            return (table.with_iso_dates() if self.typed else table).features(positions, self.notes)
-        if not self.typed:
-            table = replace(table, columns=[_as_stored(column) for column in table.columns])
-        written = self._declared(positions, numeric=False)
-        others = [at for at in positions if at not in written]
-        reader = CellReader(table, self.decimal, self.by_position(positions, known or {}))
-        frame = reader.frame(others, self.notes)
-        self.notations.update(reader.notations)
-        if not written:
-            return frame
-        cells = self.written(written).map(str.strip)
-        frame = pd.concat([frame, cells.mask(cells.isin(BLANKS))], axis=1)
-        return frame[[table.names[at] for at in positions]]
+    def reader(self, notations: Mapping[str, Notation]) -> ColumnReader:
+        usual = self.table.decimal if isinstance(self.table, TextTable) else "."
+        return ColumnReader(notations, self.options.decimal or usual)
 
-    def by_position(
-        self, positions: list[int], known: Mapping[str, Notation]
-    ) -> dict[int, Notation]:
-        """Return the notations that are ``known`` or declared, by the position of their column."""
-        notations = dict.fromkeys(self._declared(positions, numeric=True), Notation("numbers"))
-        # An exact name comes last, and wins.
-        exact = set(self.table.names)
-        for name, own in sorted(known.items(), key=lambda pair: pair[0] in exact):
-            notations |= dict.fromkeys(self.named([name]), own)
-        return notations
+    def cells(self, positions: Iterable[int]) -> list[Cells]:
+        """Return these columns, unless the file declares their types, as ARFF does."""
+        if isinstance(table := self.table, ArffTable):
+            return []
+        return [table.cells(at, self.options.decimal) for at in positions]
+
+    def read(
+        self, columns: list[Cells], known: Mapping[str, Notation], reads: Mapping[str, Reads | None]
+    ) -> ReadFrame:
+        """Read the columns of a whole table: as ``known`` says, or else as their cells suggest."""
+        reader, parts = self.reader(known), Parts()
+        reader.scan(columns, reads)
+        with parts.encoding(len(self.table.lines)):
+            frame = reader.read(columns)
+        self.notes.extend([*reader.notes(), *parts.verdicts()])
+        return frame
+
+    def features(
+        self, positions: list[int], read: ReadFrame, fitted: Iterable[Column] = ()
+    ) -> pd.DataFrame | sparse.csr_array:
+        """Return these of the columns that were ``read``; for ARFF, as the file declares them."""
+        if isinstance(self.table, ArffTable):
+            return self.table.with_iso_dates(fitted).features(positions, self.notes)
+        if len(positions) < read.shape[1]:
+            notations, read = read.notations, ReadFrame(read.iloc[:, : len(positions)])
+            read.notations = notations
+        return read
 
     def written(self, positions: Sequence[int]) -> pd.DataFrame:
         """Return these columns as the file's own text."""
@@ -97,44 +152,42 @@ class ParsedFile:
                 cells[table.names[at]] = [_WHOLE_FLOAT.sub(r"\1", one) for one in table.columns[at]]
         return pd.DataFrame(cells, dtype=object)
 
-    def _declared(self, positions: list[int], numeric: bool) -> list[int]:
-        """Return the ``positions`` that are declared ``numeric``, or else another kind."""
-        keys = [key for key, kind in self.kinds.items() if (kind == "numeric") == numeric]
-        named = self.named([key for key in keys if isinstance(key, str)])
-        return [at for index, at in enumerate(positions) if at in named or index in keys]
-
-    def targets(
-        self, positions: list[int], marker: object, known: Mapping[str, Notation] | None = None
+    def classes(
+        self, positions: list[int], marker: object, whole: Mapping[int, Spellings] | None = None
     ) -> pd.Series | pd.DataFrame:
+        """Return the classes or the labels. For a part, ``whole`` has the spellings of its file."""
         LABELS.check(len(positions), str(self.table.path), "Name fewer targets.")
-        if self.task == "regression":
-            return self._numbers(positions, marker, known or {})
-        spelling = {"keep_case": self.keep_case, "fractions": self.task is not None}
-        if isinstance(self.table, ArffTable):
-            return self.table.targets(positions, marker, self.notes, **spelling)
+        spelling = {"keep_case": self.options.keep_case, "fractions": self.task is not None}
+        if isinstance(table := self.table, ArffTable):
+            return table.targets(positions, marker, self.notes, **spelling)
         if len(positions) == 1:
-            return read_classes(self.table, positions[0], marker, self.notes, **spelling)
-        return read_labels(self.table, positions, marker, self.notes)
+            return read_classes(table, positions[0], marker, self.notes, whole=whole, **spelling)
+        return read_labels(table, positions, marker, self.notes, whole)
 
-    def _numbers(
-        self, positions: list[int], marker: object, known: Mapping[str, Notation]
-    ) -> pd.Series:
-        table, position = self.table, positions[0]
+    def number_cells(self, positions: list[int], marker: object) -> Cells:
+        """Return the cells of a target that is a number, with those of the ``marker`` emptied."""
+        table, position, decimal = self.table, positions[0], self.options.decimal
         if len(positions) > 1:
             raise InputError(
                 f"A regressor predicts one number, but the target is {len(positions):,} columns of "
                 f"{table.path}. Fit a model for each."
             )
         if isinstance(table, ArffTable):
-            return read_numbers(table.as_text(positions), 0, marker, self.notes, ".")[0]
-        notations = self.by_position([], known)
-        if position in notations:
-            notations[position] = replace(notations[position], kind="numbers")
-        numbers, self.notations[table.names[position]] = read_numbers(
-            table, position, marker, self.notes, self.decimal, notations
-        )
-        return numbers
+            table, position, decimal = table.as_text(positions), 0, "."
+        name = table.names[position]
+        if marker not in (None, "auto"):
+            if (unmarked := without_marker(table, position, marker)) is None:
+                self.notes.append(TableNote.ABSENT_MARKER(name=name, marker=marker))
+            table = unmarked or table
+        cells = table.cells(position, decimal)
+        if not cells.bare and holds_durations(cells.series):
+            raise InputError(
+                f"{table.path}: {name!r} holds durations. Give a number, such as of days."
+            )
+        return cells
 
-
-def _as_stored(column: TextColumn) -> TextColumn:
-    return TypedColumn(column.counts) if isinstance(column, CountedColumn) else column
+    def numbers(self, positions: list[int], marker: object, known: Notation | None) -> pd.Series:
+        """Return a target of numbers, written as ``known`` says or else as its cells suggest."""
+        cells = self.number_cells(positions, marker)
+        read = self.read([cells], {cells.name: known} if known else {}, {cells.name: "numbers"})
+        return checked_numbers(cells, read[cells.name], marker, self.notes)

@@ -2,25 +2,38 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from genens.errors import InputError
-from genens.files.column import TextColumn
+from genens.data.cells import BREAK, TextColumn
+from genens.data.notation import Cells
+from genens.data.wording import TableNote
+from genens.errors import InputError, nearest
 from genens.limits import COLUMNS
+from genens.notes import Note
 
-_MOST_LISTED = 6
+Row = TypeVar("Row")
+
+# What a cell counts for in the size of a table that is not text: the bytes of a float.
+CELL_BYTES = 8
 # A part of a file ends at about this many cells or characters.
 _PART_CELLS, PART_CHARACTERS = 2**21, 2**25
 
 
 @dataclass(frozen=True)
 class FileOptions:
-    """The user's options for reading a file. ``None`` leaves one to be detected."""
+    """The user's options for reading a file. ``None`` leaves one to be detected.
+
+    ``at_fit`` has those that a model's fit was given. Each holds unless the file rules it out.
+    """
 
     separator: str | None = None
     decimal: str | None = None
@@ -28,6 +41,7 @@ class FileOptions:
     header: bool | None = None
     sheet: str | None = None
     keep_case: bool = False
+    at_fit: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -40,10 +54,22 @@ class FileOptions:
             if not isinstance(value := getattr(self, name), str | None):
                 raise InputError(f"{name} must be a string or None, not {value!r}.")
 
-    def note_unused(self, kind: str, notes: list[str], *names: str) -> None:
+    @classmethod
+    def of(cls, given: Mapping[str, Any], at_fit: Mapping[str, Any] | None = None) -> "FileOptions":
+        """Return the options that are ``given`` as keywords."""
+        names = [one.name for one in fields(cls) if one.name != "at_fit"]
+        for name in given.keys() - names:
+            raise InputError(f"There is no option {name!r}.{nearest(name, names)}")
+        return cls(**given, at_fit=at_fit or {})
+
+    def remembered(self, name: str) -> Any:
+        """Return the user's option, or else that of the fit."""
+        return self.at_fit.get(name) if getattr(self, name) is None else getattr(self, name)
+
+    def note_unused(self, kind: str, notes: list[Note], *names: str) -> None:
         """Note which of the options ``names``, all meaningless for ``kind``, were given."""
         if given := [f"--{name}" for name in names if getattr(self, name) is not None]:
-            notes.append(f"Ignored, as the file is {kind}: {', '.join(given)}.")
+            notes.append(TableNote.UNUSED_OPTIONS(kind=kind, options=", ".join(given)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,34 +118,26 @@ class Columns:
         return _positions(map(_squeezed, self._labels))
 
 
-@dataclass
-class Totals:
-    """What was counted over a whole file, by the position of the column.
+class TypedColumn(TextColumn):
+    """A column whose values have types, as in Parquet and xlsx. Its text is made only on demand."""
 
-    Attributes
-    ----------
-    filled, words
-        How many cells are not missing, and how many of those are no numbers.
-    spellings
-        For a target: how often each cell occurs.
-    shown_marks
-        The decimal mark that the file's first rows show.
-    """
+    def __init__(self, values: pd.Series) -> None:
+        self.values = values
 
-    filled: Counter[int] = field(default_factory=Counter)
-    words: Counter[int] = field(default_factory=Counter)
-    spellings: dict[int, Counter[str]] = field(default_factory=dict)
-    shown_marks: dict[int, str] = field(default_factory=dict)
+    @cached_property
+    def text(self) -> str:  # type: ignore[override]
+        cells = zip(self.values.array, self.values.notna(), strict=True)
+        return BREAK.join(spelling(value) if known else "" for value, known in cells)
 
 
 @dataclass(frozen=True, eq=False)
 class TextTable(Columns):
-    """The cells of a delimited, xlsx or Parquet file, column by column.
+    """The cells of a delimited, xlsx or Parquet file or of a frame, column by column.
 
     ``lines`` holds the number of the ``unit``, a line or a row, on which each row starts.
     ``decimal`` is the mark to assume for a number such as 1.234 when no other number settles it,
     or ``None`` if neither is safe. ``empty_lines`` are those of the empty rows among the others.
-    A part of a file has ``rows_before`` it, and the ``totals`` of the whole.
+    A part of a file has ``rows_before`` it.
     """
 
     columns: list[TextColumn]
@@ -128,7 +146,6 @@ class TextTable(Columns):
     unit: str = "line"
     empty_lines: tuple[int, ...] = ()
     rows_before: int = 0
-    totals: Totals | None = None
 
     @property
     def row_numbers(self) -> np.ndarray:
@@ -136,13 +153,11 @@ class TextTable(Columns):
         skipped = self.rows_before + np.searchsorted(self.empty_lines, self.lines)
         return np.arange(1, len(self.lines) + 1) + skipped
 
-    def take(self, rows: Sequence[int]) -> "TextTable":
-        columns = [column.take(rows) for column in self.columns]
-        return replace(self, columns=columns, lines=self.lines[list(rows)])
-
-    def joined(self, below: "TextTable") -> "TextTable":
-        columns = [own.joined(more) for own, more in zip(self.columns, below.columns, strict=True)]
-        return replace(self, columns=columns, lines=np.concatenate([self.lines, below.lines]))
+    def cells(self, position: int, decimal: str | None = None) -> Cells:
+        """Return a column for the column spec to read. ``decimal`` is the user's mark."""
+        column = self.columns[position]
+        given = column.values if isinstance(column, TypedColumn) else column
+        return Cells(self.names[position], given, decimal, partial(self.place, column=position))
 
     def place(self, row: int, column: int) -> str:
         return f"{self.path}, {self.unit} {self.lines[row]}, column {self.names[column]!r}"
@@ -161,11 +176,20 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def listed(values: list[str]) -> str:
-    """Quote the first few of ``values`` for a message."""
-    shown = ", ".join(repr(value[:60]) for value in values[:_MOST_LISTED])
-    hidden = len(values) - _MOST_LISTED
-    return f"{shown} and {hidden} more" if hidden > 0 else shown
+def spelling(value: object) -> str:
+    """Return a typed value as a CSV export would write it."""
+    if isinstance(value, pd.Period):
+        value = value.start_time
+    if isinstance(value, datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return str(value).replace(BREAK, "\ufffd")
+
+
+def batches(rows: Iterator[Row], width: int, most: int) -> Iterator[list[Row]]:
+    """Group rows, so that only a few cells at a time are Python strings."""
+    size = min(max(1_000_000 // width, 20), most)
+    while batch := list(islice(rows, size)):
+        yield batch
 
 
 def _positions(labels: Iterable[str]) -> dict[str, list[int]]:

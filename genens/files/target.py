@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from numbers import Integral
 from pathlib import Path
@@ -11,10 +12,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from genens.data.cells import BLANKS, ERROR_VALUES, MISSING_WORDS, readings
+from genens.data.cells import BLANKS, ERROR_VALUES, MISSING_WORDS, TextColumn, readings, split_unit
+from genens.data.columns import LARGEST_NUMBER
+from genens.data.notation import Cells
+from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
-from genens.files.table import Columns, TextTable, listed, tidy
+from genens.files.table import Columns, TextTable, TypedColumn, tidy
 from genens.limits import CLASSES
+from genens.notes import Note
 
 # What the spellings of one class share: its value if it is a number, else its folded text.
 Key = int | float | str
@@ -27,6 +32,27 @@ _BINARY: dict[Key, int] = {
     **dict.fromkeys((1, "true", "yes", "t", "y"), 1),
 }
 _LARGEST_INTEGER = 2**63 - 1
+# A target with more spellings holds no classes, and so many are enough to show that.
+_MOST_SPELLINGS = 2 * CLASSES.most
+# Among amounts that are otherwise never negative, these may mean "no label".
+CODES = (-1, -9, -99, -999, -9999, -99999)
+
+
+@dataclass
+class Spellings:
+    """How often each cell occurs in a target column, and where first, over the parts of a file."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    places: dict[str, str] = field(default_factory=dict)
+
+    def add(self, table: TextTable, position: int) -> "Spellings":
+        if len(self.counts) <= _MOST_SPELLINGS:
+            cells = table.columns[position].tolist()
+            self.counts.update(cells)
+            first = dict(zip(reversed(cells), reversed(range(len(cells))), strict=True))
+            for cell in first.keys() - self.places.keys():
+                self.places[cell] = table.place(first[cell], position)
+        return self
 
 
 def find_columns(table: Columns, target: Target) -> list[int]:
@@ -71,25 +97,29 @@ def read_classes(
     table: TextTable,
     position: int,
     marker: object,
-    notes: list[str],
+    notes: list[Note],
     keep_case: bool = False,
     fractions: bool = False,
+    whole: Mapping[int, Spellings] | None = None,
 ) -> pd.Series:
-    """Return a column of classes, with unlabelled rows missing. ``fractions`` may name them."""
-    column = _TargetColumn(table, position, marker, keep_case)
+    """Return a column of classes, with unlabelled rows missing. ``fractions`` may name them.
+
+    If the table is a part of a file, the spellings of the ``whole`` decide what each cell means.
+    """
+    column = _TargetColumn(table, position, marker, whole, keep_case)
     classes = column.labelled(notes)
     name = column.name
     if marker is not None and (errors := [key for key in classes if key in ERROR_VALUES]):
         spelt = listed([column.spelling(key) for key in errors])
-        notes.append(f"In {name!r}, {spelt} was read as unlabelled.")
+        notes.append(TableNote.UNLABELLED_WORD(name=name, words=spelt))
         classes = [key for key in classes if key not in errors]
     if words := [key for key in classes if key in _MISSING_KEYS]:
         spelt = listed([column.spelling(key) for key in words])
         if marker is None or column.has_blanks:
             reason = "other cells are empty" if column.has_blanks else "no marker is in use"
-            notes.append(f"In {name!r}, {spelt} was read as a class, because {reason}.")
+            notes.append(TableNote.CLASS_WORD(name=name, words=spelt, reason=reason))
         else:
-            notes.append(f"In {name!r}, {spelt} was read as unlabelled.")
+            notes.append(TableNote.UNLABELLED_WORD(name=name, words=spelt))
             classes = [key for key in classes if key not in words]
     if -1 in classes:
         if marker == "auto" and not column.has_blanks and set(classes) != {-1, 1}:
@@ -97,7 +127,7 @@ def read_classes(
                 f"{column.place(-1)}: -1 may be a class or may mark unlabelled rows. "
                 f"Pass --unlabeled-marker -1 or --unlabeled-marker none."
             )
-        note_minus_one(name, notes)
+        notes.append(TableNote.MINUS_ONE_IS_CLASS(name=name))
     numeric = not any(isinstance(key, str) for key in classes)
     if (real := [key for key in classes if isinstance(key, float)]) and numeric and not fractions:
         raise InputError(
@@ -105,15 +135,16 @@ def read_classes(
             f"{column.spelling(real[0])}, so it is no class column. Use a regressor, or choose "
             "another target. To take each value as a class, pass --task classification."
         )
-    whole = numeric and not real and all(abs(int(key)) <= _LARGEST_INTEGER for key in classes)
-    labels = {key: key if whole else column.spelling(key) for key in classes}
+    are_integers = (
+        numeric and not real and all(abs(int(key)) <= _LARGEST_INTEGER for key in classes)
+    )
+    labels = {key: key if are_integers else column.spelling(key) for key in classes}
     for key, label in labels.items():
         if len(spellings := list(column.spellings[key])) > 1:
-            note = f"In {name!r}, {listed(spellings)} were read as one class, {label!r}."
-            if isinstance(key, str) and len(set(map(tidy, spellings))) > 1:
-                note += " To keep them apart, pass --keep-case, or keep_case=True."
-            notes.append(note)
-    return pd.Series(column.spread(labels), name=name, dtype="Int64" if whole else None)
+            by_case = isinstance(key, str) and len(set(map(tidy, spellings))) > 1
+            wording = TableNote.ONE_CLASS_IN_ANY_CASE if by_case else TableNote.ONE_CLASS
+            notes.append(wording(name=name, spellings=listed(spellings), label=label))
+    return pd.Series(column.spread(labels), name=name, dtype="Int64" if are_integers else None)
 
 
 def check_classes(path: Path, name: str, count: int) -> None:
@@ -121,28 +152,24 @@ def check_classes(path: Path, name: str, count: int) -> None:
     CLASSES.check(count, f"{path}: the target {name!r}", advice)
 
 
-def note_absent_marker(name: str, marker: object, notes: list[str]) -> None:
-    notes.append(f"No cell of {name!r} holds the marker {marker!r}.")
-
-
-def note_minus_one(name: str, notes: list[str]) -> None:
-    notes.append(f"In {name!r}, -1 was read as a class; in Python, fit with unlabeled_marker=None.")
-
-
 def read_labels(
-    table: TextTable, positions: list[int], marker: object, notes: list[str]
+    table: TextTable,
+    positions: list[int],
+    marker: object,
+    notes: list[Note],
+    whole: Mapping[int, Spellings] | None = None,
 ) -> pd.DataFrame:
     """Return several yes-or-no columns as 0, 1 and NaN."""
-    columns = [_TargetColumn(table, position, marker) for position in positions]
+    columns = [_TargetColumn(table, position, marker, whole) for position in positions]
     # A marker that some of the columns lack is no surprise, so their notes are dropped.
     labelled = [column.labelled([]) for column in columns]
     keys = {key for column_keys in labelled for key in column_keys}
     meanings: dict[Key, float] = {**_BINARY, **dict.fromkeys(_MISSING_KEYS, np.nan)}
     if keys & _MISSING_KEYS:
-        notes.append("In the targets, words such as NA were read as unknown labels.")
+        notes.append(TableNote.UNKNOWN_LABELS())
     if -1 in keys and 0 not in keys:
         meanings[-1] = 0
-        notes.append("In the targets, -1 was read as 0; --unlabeled-marker -1 makes it unknown.")
+        notes.append(TableNote.MINUS_ONE_IS_NO())
     frame = {}
     for column, column_keys in zip(columns, labelled, strict=True):
         for key in column_keys:
@@ -160,26 +187,31 @@ class _TargetColumn:
     """The cells of one column, grouped by the class that they spell."""
 
     def __init__(
-        self, table: TextTable, position: int, marker: object, keep_case: bool = False
+        self,
+        table: TextTable,
+        position: int,
+        marker: object,
+        whole: Mapping[int, Spellings] | None,
+        keep_case: bool = False,
     ) -> None:
-        self._table, self._position, self._marker = table, position, marker
-        self._column = table.columns[position]
+        self._column, self._marker = table.columns[position], marker
+        found = whole[position] if whole else Spellings().add(table, position)
+        self._places = found.places
         self._marked = set() if marker in (None, "auto") else {class_key(str(marker), keep_case)}
         self.name = table.names[position]
         self.spellings: dict[Key, dict[str, int]] = {}
         no_classes, n_classes = {*BLANKS, *_MISSING_KEYS, *self._marked}, 0
-        counts = table.totals.spellings[position] if table.totals else Counter(self._column)
-        for cell, count in counts.most_common():
+        for cell, count in found.counts.most_common():
             key = class_key(cell, keep_case)
             n_classes += key not in self.spellings and key not in no_classes
             check_classes(table.path, self.name, n_classes)
             self.spellings.setdefault(key, {})[cell] = count
         self.has_blanks = not BLANKS.isdisjoint(self.spellings)
 
-    def labelled(self, notes: list[str]) -> list[Key]:
+    def labelled(self, notes: list[Note]) -> list[Key]:
         """Return the keys that are neither blank nor the user's marker."""
         if self._marked.difference(self.spellings):
-            note_absent_marker(self.name, self._marker, notes)
+            notes.append(TableNote.ABSENT_MARKER(name=self.name, marker=self._marker))
         return [key for key in self.spellings if key not in BLANKS and key not in self._marked]
 
     def spelling(self, key: Key) -> str:
@@ -190,8 +222,7 @@ class _TargetColumn:
         return counts.most_common(1)[0][0]
 
     def place(self, key: Key) -> str:
-        row = next(row for row, cell in enumerate(self._column) if cell in self.spellings[key])
-        return self._table.place(row, self._position)
+        return self._places[next(iter(self.spellings[key]))]
 
     def spread(self, labels: dict[Key, Key]) -> list[Key | None]:
         """Return the label of every row, or ``None`` where its key has none."""
@@ -208,3 +239,41 @@ def class_key(cell: str, keep_case: bool = False) -> Key:
             return int(plain)
         return int(float(plain)) if float(plain).is_integer() else float(plain)
     return text if keep_case and text.casefold() not in _MISSING_KEYS else text.casefold()
+
+
+def without_marker(table: TextTable, position: int, marker: object) -> TextTable | None:
+    """Return the table with a number's marked cells emptied, or None if there are none."""
+    column, key = table.columns[position], class_key(str(marker))
+    # The marker 0 is also $0.00.
+    marked = {one for one in set(column) if key in (class_key(one), class_key(split_unit(one)[0]))}
+    if not marked:
+        return None
+    columns = list(table.columns)
+    if isinstance(column, TypedColumn):
+        columns[position] = TypedColumn(column.values.mask([cell in marked for cell in column]))
+    else:
+        columns[position] = TextColumn.of("" if cell in marked else cell for cell in column)
+    return replace(table, columns=columns)
+
+
+def checked_numbers(
+    cells: Cells, values: pd.Series, marker: object, notes: list[Note]
+) -> pd.Series:
+    """Return the ``values`` of a target's ``cells`` as floats, and look for a code among them."""
+    numbers = values.astype(float)
+    if len(huge := np.flatnonzero(numbers.abs() > LARGEST_NUMBER)):
+        place = cells.place(huge[0])
+        raise InputError(f"{place}: the number is infinite or too large. Correct or empty it.")
+    code = numbers.min()
+    others = numbers[numbers != code]
+    if marker != "auto" or code not in CODES or others.nunique() < 3 or (others < 0).any():
+        return numbers
+    if code == -1 and others.hasnans:
+        return numbers
+    if 2 * len(others) < len(numbers):
+        raise InputError(
+            f"{cells.place(int((numbers == code).argmax()))}: {code:g} may be a number or may mark "
+            f"unlabelled rows. Pass --unlabeled-marker {code:g} or --unlabeled-marker none."
+        )
+    notes.append(TableNote.CODE_IS_NUMBER(name=cells.name, code=code))
+    return numbers

@@ -7,9 +7,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Self
 
+from genens.data.cells import split_in_parts
+from genens.data.wording import TableNote
 from genens.errors import InputError
-from genens.files.column import split_in_parts
+from genens.files.table import FileOptions
 from genens.files.unpacking import ZIP, Content, check_line, unpack
+from genens.notes import Note
 
 _BINARY_FORMATS = {
     ZIP: "a workbook",
@@ -23,15 +26,17 @@ _ENCODINGS = [
 ]
 
 
-def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
+def read_text(path: Path, encoding: str | None, notes: list[Note]) -> str:
     """Return the text of a file, which may be compressed."""
     return decode(path, unpack(path)[0], encoding, notes)
 
 
-def decode(path: Path, content: bytes, encoding: str | None, notes: list[str]) -> str:
+def decode(
+    path: Path, content: bytes, encoding: str | None, notes: list[Note], at_fit: str | None = None
+) -> str:
     """Return the text of ``content``, with every line ending in ``\\n``."""
     _refuse_binary_format(path, content)
-    encoding, errors = (encoding, "strict") if encoding else _detect(content, notes)
+    encoding, errors = (encoding, "strict") if encoding else _detect(content, notes, at_fit)
     # DOS programs end a file with Ctrl-Z.
     return _cleaned(path, _decode(path, content, encoding, errors)).rstrip("\x1a")
 
@@ -45,13 +50,13 @@ class LongText:
     errors: str = "strict"
 
     @classmethod
-    def of(cls, content: Content, encoding: str | None, notes: list[str]) -> Self:
-        start = next(content.chunks())
+    def of(cls, content: Content, options: FileOptions, notes: list[Note]) -> Self:
+        start, at_fit = next(content.chunks()), options.at_fit.get("encoding")
         _refuse_binary_format(content.path, start)
-        if encoding:
+        if encoding := options.encoding:
             _decode(content.path, b"\0\0\0\0", encoding, "replace")  # Refuses an unknown name.
             return cls(content, encoding)
-        if (found := _detect(start, [])[0]).lower().startswith(("utf-16", "utf-32")):
+        if (found := _detect(start, [], at_fit)[0]).lower().startswith(("utf-16", "utf-32")):
             return cls(content, found)
         # A file may be ASCII for a million lines, and show its encoding only then.
         decoder = codecs.getincrementaldecoder("utf-8")()
@@ -59,7 +64,7 @@ class LongText:
             for chunk in content.chunks():
                 decoder.decode(chunk)
         except UnicodeDecodeError as error:
-            return cls(content, *_detect(b"\n\n" + error.object, notes))
+            return cls(content, *_detect(b"\n\n" + error.object, notes, at_fit))
         return cls(content, "utf-8")
 
     def blocks(self) -> Iterator[str]:
@@ -91,8 +96,11 @@ def _refuse_binary_format(path: Path, content: bytes) -> None:
             raise InputError(f"{path} is {kind}, not a text table. Save the table as CSV.")
 
 
-def _detect(content: bytes, notes: list[str]) -> tuple[str, str]:
-    """Return the encoding, and what to do with bytes that it lacks."""
+def _detect(content: bytes, notes: list[Note], at_fit: str | None) -> tuple[str, str]:
+    """Return the encoding, and what to do with bytes that it lacks.
+
+    ``at_fit`` is the encoding that a model's fit was given. It holds for all but Unicode.
+    """
     if content.isascii() and b"\0" not in content:
         return "utf-8", "strict"
     import chardet  # Most tables do without it, and start sooner.
@@ -101,9 +109,14 @@ def _detect(content: bytes, notes: list[str]) -> tuple[str, str]:
     sample = b"\n\n" + content if content[:2].isalpha() else content
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))
     encoding = found["encoding"] or "utf-8"
+    is_unicode = found["encoding"] is not None and encoding.lower().startswith("utf")
+    # A fit in some form of Unicode says nothing about a file that is in none.
+    if at_fit and not is_unicode and not codecs.lookup(at_fit).name.startswith("utf"):
+        notes.append(TableNote.NOT_UTF8(encoding=f"{at_fit}, like the training file"))
+        return at_fit, "strict"
     if encoding != "Windows-1252" or content.isascii():
         return encoding, "strict"
-    notes.append("The file is not UTF-8 and was read as cp1252; --encoding names another encoding.")
+    notes.append(TableNote.NOT_UTF8(encoding="cp1252"))
     return encoding, "replace"  # cp1252 leaves five bytes undefined.
 
 

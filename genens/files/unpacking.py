@@ -15,8 +15,8 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
+from genens.data.wording import listed
 from genens.errors import InputError, nearest
-from genens.files.table import listed
 from genens.limits import DECOMPRESSED_SIZE, LINE_LENGTH
 
 ZIP = b"PK\x03\x04"

@@ -12,11 +12,12 @@ import pandas as pd
 from openpyxl import load_workbook
 from openpyxl.cell.read_only import EMPTY_CELL
 
+from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
-from genens.files.column import CELL_BYTES, TypedColumn, spelling
 from genens.files.grid import table_of
-from genens.files.table import FileOptions, TextTable, listed, tidy
+from genens.files.table import CELL_BYTES, FileOptions, TextTable, TypedColumn, spelling, tidy
 from genens.files.unpacking import check_size
+from genens.notes import Note
 
 # The value of each filled cell, by the number of its row and then of its column.
 Rows = dict[int, dict[int, Any]]
@@ -24,12 +25,12 @@ Rows = dict[int, dict[int, Any]]
 _LAST_ROW = 1_048_576
 
 
-def read_xlsx(path: Path, content: bytes, options: FileOptions, notes: list[str]) -> TextTable:
+def read_xlsx(path: Path, content: bytes, options: FileOptions, notes: list[Note]) -> TextTable:
     try:
         # openpyxl warns of styles and extensions that it would lose on saving.
         with warnings.catch_warnings(action="ignore"):
             with _open(content, data_only=True) as book:
-                sheet = _chosen_sheet(path, book, options.sheet, notes)
+                sheet = _chosen_sheet(path, book, options, notes)
                 rows, valueless = _filled_cells(path, sheet)
             if valueless:
                 with _open(content, data_only=False) as book:
@@ -49,7 +50,7 @@ def read_xlsx(path: Path, content: bytes, options: FileOptions, notes: list[str]
         )
         for number in range(1, max(rows, default=0) + 1)
     )
-    table = table_of(path, grid, options.header, notes, "row")
+    table = table_of(path, grid, options.remembered("header"), notes, "row")
     return _with_values(table, [rows[number] for number in table.lines])
 
 
@@ -58,12 +59,13 @@ def _open(content: bytes, data_only: bool) -> Any:
     return closing(book)
 
 
-def _chosen_sheet(path: Path, book: Any, name: str | None, notes: list[str]) -> Any:
+def _chosen_sheet(path: Path, book: Any, options: FileOptions, notes: list[Note]) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
-    if name is not None:
+    if (name := options.remembered("sheet")) is not None:
         for title, sheet in sheets.items():
             if tidy(title).casefold() == tidy(name).casefold():
                 return sheet
+    if (name := options.sheet) is not None:
         hint = nearest(name, sheets) or f" Its sheets are {listed(list(sheets))}."
         raise InputError(f"{path} has no sheet {name!r}.{hint}")
     ranks = {title: _rank(path, sheet) for title, sheet in sheets.items()}
@@ -75,7 +77,7 @@ def _chosen_sheet(path: Path, book: Any, name: str | None, notes: list[str]) -> 
             f"of its own."
         )
     if others := [title for title in sheets if title != chosen[0] and any(ranks[title])]:
-        notes.append(f"The sheet {chosen[0]!r} was read, not {listed(others)}; --sheet names one.")
+        notes.append(TableNote.SHEET_CHOSEN(sheet=chosen[0], others=listed(others)))
     return sheets[chosen[0]]
 
 

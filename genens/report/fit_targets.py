@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
+from genens.data.wording import listed
 from genens.evaluation.estimate import wilson
 from genens.evaluation.outcomes import Outcomes
-from genens.files.table import listed
 from genens.report.amounts import Amounts
 from genens.report.fit_summary import Summary
 

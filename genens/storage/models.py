@@ -1,51 +1,22 @@
 """Save and load fitted models."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import TypeAdapter
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from genens.data.schema import Origin
 from genens.errors import InputError
-from genens.files.notation import Notation
 from genens.files.paths import as_path
 from genens.storage.atomic import write_files
 from genens.storage.container import pack, unpack
 from genens.storage.records import decode, encode
 
 _LONGEST_CAUSE = 200
-
-
-@dataclass(frozen=True)
-class Origin:
-    """How the command line read the training file, kept beside the model for reading others.
-
-    Attributes
-    ----------
-    unlabeled_marker : str
-        The value of that option.
-    sparse_columns : tuple of str or None
-        The names of the columns, if they became a sparse matrix, which has none.
-    group : str or None
-        The column that gave the groups.
-    keep_case : bool
-        The value of that option.
-    notations : dict of Notation, or None
-        How each column was written. Empty if the model was fitted in Python, and None if it was
-        saved without them.
-    """
-
-    unlabeled_marker: str = "auto"
-    sparse_columns: tuple[str, ...] | None = None
-    group: str | None = None
-    keep_case: bool = False
-    notations: dict[str, Notation] | None = None
 
 
 def save_model(model: BaseEstimator, path: str | PathLike[str]) -> None:
@@ -64,7 +35,7 @@ def save_model(model: BaseEstimator, path: str | PathLike[str]) -> None:
         If the model is not fitted or holds something that cannot be saved, or if ``path`` cannot
         be written.
     """
-    content = model_bytes(model, Origin(notations={}))
+    content = model_bytes(model)
     write_files({as_path(path): content})
 
 
@@ -95,28 +66,24 @@ def load_model(
     InputError
         If the file is missing, damaged or from a newer release, or needs code that is not given.
     """
-    return read_model(as_path(path), functions, device)[0]
-
-
-def read_model(
-    path: Path, functions: Iterable[Callable[..., Any]], device: str | torch.device | None
-) -> tuple[Any, Origin]:
+    file = as_path(path)
     try:
-        contents = unpack(path)
-        model = decode(contents, functions, device)
+        model = decode(unpack(file), functions, device)
         check_is_fitted(model)
-        return model, TypeAdapter(Origin).validate_python(contents.document["origin"])
+        if not isinstance(getattr(model, "origin_", None), Origin | None):
+            raise TypeError("its origin is out of place")
+        return model
     except InputError:
         raise
     except Exception as error:  # Any library that rebuilds a part may object in its own way.
         cause = str(error).partition("\n")[0][:_LONGEST_CAUSE]
         raise InputError(
-            f"Cannot load {path}: it is damaged, or needs other versions of genens or "
+            f"Cannot load {file}: it is damaged, or needs other versions of genens or "
             f"scikit-learn ({type(error).__name__}: {cause})."
         ) from error
 
 
-def model_bytes(model: BaseEstimator, origin: Origin) -> bytes:
+def model_bytes(model: BaseEstimator) -> bytes:
     """Return the file that ``save_model`` writes."""
     if not isinstance(model, BaseEstimator):
         raise InputError(
@@ -127,6 +94,4 @@ def model_bytes(model: BaseEstimator, origin: Origin) -> bytes:
         check_is_fitted(model)
     except NotFittedError:
         raise InputError(f"This {type(model).__name__} is not fitted. Call fit first.") from None
-    contents = encode(model)
-    contents.document["origin"] = asdict(origin)
-    return pack(contents)
+    return pack(encode(model))

@@ -8,6 +8,7 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -182,6 +183,8 @@ def _import_classes(names: set[str]) -> None:
         if names <= CLASS_BY_NAME.keys():
             return
         getattr(genens, exported)
+    # An old model that was saved again may hold a class of the migration's.
+    import_module("genens.storage.migrations")
 
 
 def _stored_class(name: str) -> Any:

@@ -1,10 +1,12 @@
-"""UTF-8 CSV whose text a spreadsheet shows as it is, and does not run as a formula."""
+"""The tables that genens writes: Parquet, and UTF-8 CSV that no spreadsheet runs as formulas."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -81,3 +83,27 @@ def _spelt(values: np.ndarray) -> bytes:
     cells[np.isnan(values), 1:] = 0
     breaks = np.full((len(values), 1), ord("\n"), dtype=np.uint8)
     return np.hstack([cells.reshape(len(values), -1), breaks]).tobytes().translate(None, b"\0")
+
+
+@contextmanager
+def parquet_writer(file: IO[bytes]) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """Yield a function that adds rows. Their columns must keep their types from part to part."""
+    import pyarrow as pa  # It is an extra.
+    import pyarrow.parquet as pq
+
+    def array(cells: pd.Series) -> Any:
+        if cells.dtype.kind in "biuf":
+            return pa.array(cells)
+        texts = cells.astype(object).map(str, na_action="ignore")
+        return pa.array(texts, pa.string(), from_pandas=True)
+
+    writer = None
+    with ExitStack() as stack:
+
+        def write(frame: pd.DataFrame) -> None:
+            nonlocal writer
+            table = pa.table({str(name): array(cells) for name, cells in frame.items()})
+            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
+            writer.write_table(table)
+
+        yield write

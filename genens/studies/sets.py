@@ -16,8 +16,7 @@ from genens.data.schema import Schema
 from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
 from genens.datasets import Dataset, load
-from genens.datasets.groups import take_groups
-from genens.datasets.reader import read_alike
+from genens.datasets.reader import read_alike, take_groups
 from genens.errors import InputError
 from genens.files.target import TaskName
 from genens.recipes.files import beside, explaining_options

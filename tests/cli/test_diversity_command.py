@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import genens
+from genens.analysis import analysis
 from genens.cli import main
 from genens.files import parsed
 
@@ -27,7 +28,7 @@ def given(monkeypatch):
     """The arguments that reach the real analyze."""
     calls, analyze = [], genens.analyze
     monkeypatch.setattr(
-        genens, "analyze", lambda *call, **named: calls.append(call) or analyze(*call, **named)
+        analysis, "analyze", lambda *call, **named: calls.append(call) or analyze(*call, **named)
     )
     return calls
 

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.cli.test_labelling_commands import fit, run, suggest, summary
 from tests.tables import subjects
+from tests.workflow.test_labels import fit, run, suggest, summary
 
 RECIPE = """
 type = "AgreementEnsemble"

@@ -168,15 +168,3 @@ def test_dates_and_durations_have_one_value_in_every_format(table, tmp_path):
         out = tmp_path / f"{name}.csv"
         assert not run("predict", tmp_path / "model.genens", tmp_path / name, "--out", out)
         assert out.read_bytes() == expected, name
-
-
-def test_a_model_of_the_first_version_gets_the_counts_that_parquet_stores(table, tmp_path):
-    counts = pd.DataFrame({"wait": np.arange(ROWS) % 2 * 5000 + np.arange(ROWS)})
-    model = genens.NaiveBayes().fit(counts, table["y"].mask(table["y"] == ""))
-    object.__setattr__(model.schema_, "typed", False)
-    genens.save_model(model, tmp_path / "m.genens")
-    counts.astype("m8[ms]").to_parquet(tmp_path / "t.parquet")
-    assert not run(
-        "predict", tmp_path / "m.genens", tmp_path / "t.parquet", "--out", tmp_path / "o"
-    )
-    assert cells_of(tmp_path / "o")["prediction"].tolist() == ["no", "yes"] * 30

@@ -8,9 +8,9 @@ import pytest
 from genens import NaiveBayes
 from genens.cli.summary_text import describe
 from genens.cli.terminal import showing_progress
-from genens.labelling.predictions import predict_rows
 from genens.progress import track
 from genens.storage.spreadsheets import as_csv
+from genens.workflow.predictions import predict_rows
 
 SUMMARY = {
     "target": "kind",

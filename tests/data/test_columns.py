@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 import torch
 
-from genens.data.kinds import MAX_CATEGORIES, infer_column
+from genens.data.columns import MAX_CATEGORIES
 from genens.data.schema import Schema
 from genens.data.views import Filled
+from tests.data.one_column import cells_of, column_of
 
 
 @pytest.mark.parametrize(
@@ -44,18 +45,18 @@ from genens.data.views import Filled
     ],
 )
 def test_kind(name, cells, kind):
-    assert infer_column(name, pd.Series(cells), named=True).kind == kind
+    assert column_of(cells, name=name).kind == kind
 
 
 def test_a_category_is_found_in_another_spelling():
-    column = infer_column("c", pd.Series(["07", "a", "A", "Big"] * 2, dtype="category"), named=True)
+    column = column_of(pd.Series(["07", "a", "A", "Big"] * 2, dtype="category"))
     assert column.categories == ("07", "A", "Big", "a")
-    assert column.codes(pd.Series([7.0, "a", " big", "new", None])).tolist() == [1, 4, 3, 0, 0]
+    assert column.codes(cells_of([7.0, "a", " big", "new", None])).tolist() == [1, 4, 3, 0, 0]
 
 
 def test_only_the_commonest_categories_are_kept():
     cells = pd.Series([f"town {at}" for at in [*range(150), *range(150), *range(50, 150)]])
-    column = infer_column("town", cells, named=True)
+    column = column_of(cells)
     assert set(column.categories) == {f"town {at}" for at in range(150 - MAX_CATEGORIES, 150)}
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import genens
-from genens.data.kinds import declared_column, infer_column
 from genens.errors import InputError
+from tests.data import one_column
 
 START = datetime(2015, 2, 22, 18, 15)
 TIMES = [START + timedelta(days=11 * at, minutes=397 * at) for at in range(40)]
@@ -15,8 +15,7 @@ LENGTHS = [timedelta(minutes=97 * at, seconds=at) for at in range(40)]
 
 
 def column_of(cells, kind=None):
-    cells = pd.Series(cells, name="when")
-    return declared_column("when", cells, kind) if kind else infer_column("when", cells, named=True)
+    return one_column.column_of(cells, kind, "when")
 
 
 def read(column, cells):
@@ -157,12 +156,14 @@ def test_times_of_day():
 )
 def test_durations_are_seconds(cells):
     for column in (column_of(cells), column_of(LENGTHS)):
-        assert column.numbers(pd.Series(cells)).tolist() == [5821 * at for at in range(40)]
+        assert column.numbers(one_column.cells_of(cells)).tolist() == [
+            5821 * at for at in range(40)
+        ]
 
 
 def test_a_negative_duration():
     cells = pd.Series(["-1 days +23:00:00", "-1 day, 23:00:00", "-1:00:00", "-PT1H"])
-    assert column_of(LENGTHS).numbers(cells).tolist() == [-3600] * 4
+    assert column_of(LENGTHS).numbers(one_column.cells_of(cells)).tolist() == [-3600] * 4
 
 
 @pytest.mark.parametrize(

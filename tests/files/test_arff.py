@@ -9,12 +9,10 @@ from scipy import sparse
 
 from genens import datasets
 from genens.datasets import read
-from genens.datasets.features import features_of
 from genens.errors import InputError
 from genens.files.arff import table as arff
-from genens.files.parsed import ParsedFile
-from genens.files.table import FileOptions
 from tests.files.liac import assert_same_cells, load_with_liac
+from tests.files.writers import features_of
 
 LABELLED = ["a {0,1}", "x numeric", "z numeric", "b {0,1}"]
 
@@ -97,9 +95,7 @@ def test_a_large_sparse_file_with_categories_is_refused(made, monkeypatch):
 def test_meka_labels_come_first_or_last(made, option, labels):
     path = made([f"{name} {{0,1}}" for name in "abcde"], ["1,0,0,1,0"], f"'r: -C {option}' %5")
     assert read(path).y.to_dict("list") == {labels[0]: [1], labels[1]: [0]}
-    assert list(features_of(ParsedFile.parse(path, FileOptions()), drop=["c"]).X) == sorted(
-        set("abde") - set(labels)
-    )
+    assert list(features_of(path, drop=["c"]).X) == sorted(set("abde") - set(labels))
 
 
 def test_the_xml_that_matches_by_name_wins(made, write):
@@ -130,12 +126,10 @@ def test_a_faulty_xml_is_explained(made, write, content, message):
 def test_features_follow_the_order_at_fit_and_need_no_labels(made, write):
     write(xml("a", "b"), "t.xml")
     path = made(["z real", "x real"], ["{0 6,1 5}"])
-    assert features_of(ParsedFile.parse(path, FileOptions()), drop=[]).feature_names == ("z", "x")
-    assert features_of(
-        ParsedFile.parse(path, FileOptions()), drop=[], expected=["x", "z"]
-    ).X.toarray().tolist() == [[5, 6]]
+    assert features_of(path, drop=[]).feature_names == ("z", "x")
+    assert features_of(path, drop=[], expected=["x", "z"]).X.toarray().tolist() == [[5, 6]]
     with pytest.raises(InputError, match=r"lacks.*'w'"):
-        features_of(ParsedFile.parse(path, FileOptions()), drop=[], expected=["x", "w"])
+        features_of(path, drop=[], expected=["x", "w"])
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,8 @@ import pandas as pd
 import pytest
 
 from genens.datasets import read
-from genens.datasets.features import features_of
 from genens.errors import InputError
-from genens.files.parsed import ParsedFile
-from genens.files.table import FileOptions
+from tests.files.writers import features_of
 
 CLEAN = "size,town,class\n1.5,Zürich,yes\n-2.25,Oslo,no\n,Oslo,\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -169,9 +167,7 @@ def test_empty_and_repeated_names(write):
 
 
 def test_features_leave_the_target_unread(write):
-    data = features_of(
-        ParsedFile.parse(write("x,Class\n1,-1\n2,0.5\n"), FileOptions()), drop=["class", "absent"]
-    )
+    data = features_of(write("x,Class\n1,-1\n2,0.5\n"), drop=["class", "absent"])
     assert data.X.to_dict("list") == {"x": [1, 2]}
     assert data.y is None
 
@@ -184,8 +180,7 @@ def test_reading_needs_no_torch():
 @pytest.mark.parametrize("name", ["car", "credit-a", "hypothyroid", "splice", "wdbc"])
 def test_real_tables_match_pandas(real_data, name):
     path = real_data / "tables" / f"{name}.csv.xz"
-    codes = {"A11": str, "A14": str}
-    expected = pd.read_csv(path, dtype=codes)
+    expected = pd.read_csv(path)
     data = read(path, "class")
     assert data.y.tolist() == expected.pop("class").tolist()
     pd.testing.assert_frame_equal(data.X, expected)

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from genens.data.cells import TextColumn
 from genens.datasets import read
 from genens.errors import InputError
-from genens.files import column, unpacking
+from genens.files import unpacking
 from genens.files.formats import read_table
 from genens.files.table import FileOptions
 from tests.files.writers import COMPRESSORS, WRITERS, as_csv, zipped
@@ -38,7 +39,7 @@ def test_every_format_can_be_read_as_text(write_table):
     table = read_table(write_table(NAMES, ROWS), FileOptions(header=True), [])
     assert table.names == NAMES
     assert table.columns[0].tolist() == ["1.5", "-2.25", ""]
-    assert table.columns[2][np.array([1, 0])].tolist() == ["no", "yes"]
+    assert table.columns[2].tolist()[:2] == ["yes", "no"]
 
 
 def test_the_content_decides_the_format(write_table, tmp_path):
@@ -124,9 +125,9 @@ def test_long_columns_are_converted_as_python_does(write):
 def test_both_converters_take_the_same_numbers(monkeypatch, blank):
     rng = np.random.default_rng(0)
     spellings = {"".join(rng.choice(list("019.e-+E?"), rng.integers(0, 5))) for _ in range(400)}
-    columns = [column.TextColumn.of([cell, "1"]) for cell in sorted(spellings)]
+    columns = [TextColumn.of([cell, "1"]) for cell in sorted(spellings)]
     by_python = [each.floats(blank) for each in columns]
-    monkeypatch.setattr(column, "_LONG_TEXT", 0)
+    monkeypatch.setattr("genens.data.cells._LONG_TEXT", 0)
     np.testing.assert_equal([each.floats(blank) for each in columns], by_python)
     assert 20 < sum(numbers is not None for numbers in by_python) < len(columns) - 20
 

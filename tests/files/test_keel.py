@@ -6,11 +6,9 @@ import pandas as pd
 import pytest
 
 from genens.datasets import read
-from genens.datasets.features import features_of
 from genens.errors import InputError
 from genens.files.arff import rows as arff_rows
-from genens.files.parsed import ParsedFile
-from genens.files.table import FileOptions
+from tests.files.writers import features_of
 
 KEEL = """@relation towns
 @attribute Size real[0.0,9.5]
@@ -75,7 +73,7 @@ def test_only_inputs_are_features_and_the_output_may_come_first(write):
     data = read(path)
     assert (list(data.X), data.y.tolist()) == (["Size"], [3, 1, pd.NA])
     assert "left out: 'Town', 'Class'" in data.notes[0]
-    assert list(features_of(ParsedFile.parse(path, FileOptions()), drop=[]).X) == ["Size"]
+    assert list(features_of(path, drop=[]).X) == ["Size"]
 
 
 def test_classes_written_with_a_point_are_whole_numbers(write):

@@ -1,25 +1,22 @@
 """Columns as people write them: the same from files and frames, in fit and in predict."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from genens import NaiveBayes, load_model, save_model
+from genens import NaiveBayes, save_model
 from genens.cli import main
-from genens.data.columns import Column
-from genens.data.kinds import declared_column, infer_column
+from genens.data.notation import Notation
 from genens.datasets import read
 from genens.datasets.reader import read_alike
 from genens.errors import InputError
-from genens.files.notation import Notation
 from genens.files.parsed import ParsedFile
 from genens.files.table import FileOptions
+from tests.data.one_column import cells_of, column_of
 
 NAN = np.nan
-RELEASED = Path(__file__).parents[1] / "released"
 NUMBERS = [
     (["3.5", "Unrated", "4", "41o00", "2.25"], [3.5, NAN, 4, NAN, 2.25]),
     ([*(f"<{at}" for at in range(7)), *["1.5"] * 8], [NAN] * 7 + [1.5] * 8),
@@ -38,9 +35,9 @@ NUMBERS = [
 def test_files_and_frames_give_the_same_numbers(write_table, cells, expected):
     path = write_table(["v", "y"], [[cell, "ab"[at % 2]] for at, cell in enumerate(cells)])
     for series in (read(path, "y").X["v"], pd.Series(cells)):
-        column = infer_column("v", series, named=True)
+        column = column_of(series)
         assert column.kind == "numeric"
-        np.testing.assert_allclose(column.numbers(series), expected)
+        np.testing.assert_allclose(column.numbers(cells_of(series)), expected)
 
 
 def test_a_word_is_noted_with_its_line_and_kept_on_request(write):
@@ -56,24 +53,22 @@ def test_a_column_declared_numeric_loses_any_number_of_words(write):
         read(path, column_kinds={"v": "numeric"}).X["v"].values, [NAN, NAN, 2, NAN]
     )
     series = pd.Series(["low", "low", "2.5"])
-    np.testing.assert_equal(
-        declared_column("v", series, "numeric").numbers(series), [NAN, NAN, 2.5]
-    )
+    np.testing.assert_equal(column_of(series, "numeric").numbers(cells_of(series)), [NAN, NAN, 2.5])
 
 
 def test_new_words_warn_and_a_column_of_them_is_refused():
-    column = infer_column("v", pd.Series(["1 kg", "2 kg", "3.5 kg"]), named=True)
-    with pytest.warns(UserWarning, match=r"'tall' in row 1"):
-        np.testing.assert_equal(column.numbers(pd.Series(["4", "tall"])), [4, NAN])
-    with pytest.raises(InputError, match="held numbers in kg"):
-        column.numbers(pd.Series([f"{at} lb" for at in range(9)]))
+    column = column_of(pd.Series(["1 kg", "2 kg", "3.5 kg"]))
+    with pytest.warns(UserWarning, match=r"row 1 .*'tall' is no number in kg"):
+        np.testing.assert_equal(column.numbers(cells_of(["4", "tall"])), [4, NAN])
+    with pytest.raises(InputError, match="no number in kg, nor is any other cell"):
+        column.numbers(cells_of([f"{at} lb" for at in range(9)]))
 
 
 def test_percentages_with_and_without_the_sign_are_refused(write):
     with pytest.raises(InputError, match=r"line 3.*'71' has no percent sign, but '57%'"):
         read(write("v,w\n57%,1\n71,2\n"))
     with pytest.raises(InputError, match="'71' has no percent sign"):
-        infer_column("v", pd.Series(["57%", 71]), named=True)
+        NaiveBayes().fit(pd.DataFrame({"v": ["57%", 71]}), [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -88,10 +83,10 @@ def test_na_among_codes_is_one_of_them(write, others, is_category):
 
 def test_letter_case_makes_no_category_unless_declared():
     cells = pd.Series(["Yes", "yes", "YES", "yes", "No", "NO", "No"])
-    column = infer_column("v", cells, named=True)
+    column = column_of(cells)
     assert column.categories == ("No", "yes")
-    assert column.codes(cells).tolist() == [2, 2, 2, 2, 1, 1, 1]
-    assert len(declared_column("v", cells, "categorical").categories) == 5
+    assert column.codes(cells_of(cells)).tolist() == [2, 2, 2, 2, 1, 1, 1]
+    assert len(column_of(cells, "categorical").categories) == 5
 
 
 @pytest.mark.parametrize("container", [list, np.array, pd.Series])
@@ -165,9 +160,9 @@ def test_a_word_in_predict_is_a_missing_cell(fitted, write, capsys):
 
 
 def test_a_file_that_shows_another_decimal_mark_is_believed(write):
-    known = dict.fromkeys("ab", Notation("numbers", "."))
+    known = dict.fromkeys("ab", Notation(True, "."))
     file = ParsedFile.parse(write("a;b\n56.436;0,5\n"), FileOptions())
-    assert file.features([0, 1], known).values.tolist() == [[56436, 0.5]]
+    assert file.read(file.cells([0, 1]), known, {}).values.tolist() == [[56436, 0.5]]
 
 
 def test_a_studys_test_file_is_read_like_its_training_file(write):
@@ -208,18 +203,7 @@ def test_empty_rows_count_in_predictions_and_in_labels_files(fitted, tmp_path, c
         assert (found["source"] == "given").sum() == 20 + len(asked)
 
 
-def test_a_released_model_reads_cells_as_it_did(write):
-    text = "a,b,c,d\n6 kg,NA,71,1.5\n7 kg,EU,57%,word\n8 kg,EU,3%,2\n"
-    file = ParsedFile.parse(write(text), FileOptions())
-    frame = file.features([0, 1, 2, 3], dict.fromkeys("abcd", Notation())).fillna("")
-    assert frame.values.T.tolist() == [
-        ["6 kg", "7 kg", "8 kg"],
-        ["", "EU", "EU"],
-        [71, 0.57, 0.03],
-        ["1.5", "word", "2"],
-    ]
-    columns = load_model(RELEASED / "fit-1-1" / "model.genens").schema_.columns
-    with pytest.raises(InputError, match="otherwise numeric"):
-        next(one for one in columns if one.kind == "numeric").numbers(frame["d"])
-    old = Column("a", "categorical", "", ("6 kg", "7 kg", "8 kg"))
-    assert old.codes(read(write(text.replace("71", "7%"))).X["a"]).tolist() == [1, 2, 3]
+def test_a_category_with_a_unit_is_found_by_its_number(write):
+    column = column_of(["6 kg", "7 kg", "8 kg"], "categorical")
+    numbers = read(write("a,b\n6 kg,x\n7 kg,y\n8 kg,z\n")).X["a"]
+    assert column.codes(cells_of(numbers)).tolist() == [1, 2, 3]

@@ -11,6 +11,18 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from genens.datasets.reader import Dataset, feature_columns
+from genens.files.parsed import ParsedFile
+from genens.files.table import FileOptions
+
+
+def features_of(path, drop, expected=None):
+    """Read a file back as a table to predict."""
+    file = ParsedFile.parse(path, FileOptions())
+    kept = feature_columns(file, drop, expected)
+    X = file.features(kept, file.read(file.cells(kept), {}, {}))
+    return Dataset(X, None, feature_names=tuple(file.table.names[at] for at in kept))
+
 
 def as_csv(names, rows, separator=",", quoting=csv.QUOTE_MINIMAL, newline="\n"):
     text = io.StringIO()

@@ -56,7 +56,7 @@ def last(contents, kind):
         lambda contents: contents.document.update(root=3),
         lambda contents: contents.document.update(root={"ref": 10**6}),
         lambda contents: contents.document.update(records=None),
-        lambda contents: contents.document.update(origin={"sparse_columns": 3}),
+        lambda contents: root(contents)["attributes"].update(origin_=3),
         lambda contents: root(contents).update(kind="pickle"),
         lambda contents: root(contents).update(attributes={}),
         lambda contents: root(contents)["attributes"].update(predict=0),

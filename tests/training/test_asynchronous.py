@@ -31,10 +31,10 @@ from genens import (
     save_model,
 )
 from genens.cli import main
-from genens.cli.settings import apply_scheduler
 from genens.parallel.cluster import connect, local_cluster
 from genens.parallel.residents import Residents
 from genens.training.asynchronous import coordinator
+from genens.workflow.settings import apply_scheduler
 from tests.tables import blobs, keep, tagged
 from tests.training.simulated_cluster import simulate
 

@@ -6,15 +6,15 @@ from xml.etree.ElementTree import ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from genens.data.wording import TableNote, listed
 from genens.errors import InputError
-from genens.files.arff.header import Header
-from genens.files.arff.tokens import unescape
-from genens.files.table import listed
+from genens.files.arff.header import Header, unescape
+from genens.notes import Note
 
 _MEKA_OPTION = re.compile(r"[:\s]-C\s+(-?[0-9]{1,18})(?![^\s])")
 
 
-def declared_labels(path: Path, header: Header, required: bool, notes: list[str]) -> list[int]:
+def declared_labels(path: Path, header: Header, required: bool, notes: list[Note]) -> list[int]:
     """Return the positions of the labels, in order; none for a plain Weka file.
 
     Unless they are ``required``, labels that the XML lists may be absent from the file.
@@ -29,16 +29,16 @@ def declared_labels(path: Path, header: Header, required: bool, notes: list[str]
         labels = _meka_labels(path, header)
         source = "-C in the relation's name"
     if labels:
-        notes.append(f"By {source}, {len(labels)} of the attributes are labels.")
+        notes.append(TableNote.DECLARED_LABELS(source=source, n=len(labels)))
     return labels
 
 
-def unlisted(header: Header, notes: list[str]) -> list[int]:
+def unlisted(header: Header, notes: list[Note]) -> list[int]:
     """Return the positions of the attributes that a KEEL file calls neither input nor output."""
     used = {*header.inputs, *header.outputs}
     positions = [at for at in range(len(header.attributes)) if header.inputs and at not in used]
     if names := [header.attributes[at].name for at in positions]:
-        notes.append(f"Attributes that are not among the @inputs were left out: {listed(names)}.")
+        notes.append(TableNote.NOT_INPUTS(names=listed(names)))
     return positions
 
 

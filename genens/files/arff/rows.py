@@ -13,9 +13,13 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
+from genens.data.cells import BREAK, TextColumn
+from genens.data.wording import TableNote
 from genens.errors import InputError
-from genens.files.arff.header import KEEL_NULL, Attribute, Header
-from genens.files.arff.tokens import (
+from genens.files.arff.header import (
+    KEEL_NULL,
+    Attribute,
+    Header,
     LineError,
     count_values,
     fields,
@@ -23,8 +27,8 @@ from genens.files.arff.tokens import (
     listed_values,
     tokenise,
 )
-from genens.files.column import BREAK, TextColumn, batches
-from genens.files.table import check_width
+from genens.files.table import batches, check_width
+from genens.notes import Note
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -32,11 +36,11 @@ _BATCH_ROWS = 500
 _PAIR = r" *+[0-9]{1,9}+ ++(?:[0-9eE+.-]++|\?) *+"
 _PLAIN_SPARSE_ROW = re.compile(rf"\{{(?:{_PAIR}(?:,{_PAIR})*+)?\}}")
 _INDEX = re.compile(r"[0-9]{1,18}")
-_WEIGHT_NOTE = "The weights of the rows were ignored."
+_WEIGHT_NOTE = TableNote.ROW_WEIGHTS()
 
 
 def read_rows(
-    path: Path, lines: Iterator[tuple[int, str]], header: Header, notes: list[str]
+    path: Path, lines: Iterator[tuple[int, str]], header: Header, notes: list[Note]
 ) -> tuple[Matrix, np.ndarray]:
     """Return the cells ``(rows, attributes)``, sparse if any row is, and each row's line."""
     rows = ((number, row) for number, line in lines if (row := line.strip()) and row[0] != "%")
@@ -56,7 +60,7 @@ def read_rows(
 
 
 class _BatchReader:
-    def __init__(self, path: Path, header: Header, notes: list[str]) -> None:
+    def __init__(self, path: Path, header: Header, notes: list[Note]) -> None:
         self._path, self._attributes, self._notes = path, header.attributes, notes
         self._width = len(header.attributes)
         self._numeric = np.array([each.kind == "numeric" for each in header.attributes])

@@ -1,35 +1,66 @@
 """Weka, Mulan, MEKA and KEEL files as features and targets."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genens.data.cells import TextColumn
+from genens.data.columns import Column
+from genens.data.wording import TableNote, listed
 from genens.errors import InputError
-from genens.files.arff.dates import in_iso
 from genens.files.arff.header import Attribute, Header, check_attribute_count, read_header
 from genens.files.arff.rows import Matrix, read_rows
-from genens.files.column import TextColumn
-from genens.files.table import Columns, TextTable, check_width, listed
+from genens.files.table import Columns, TextTable, check_width, spelling
 from genens.files.target import (
     check_classes,
-    note_absent_marker,
-    note_minus_one,
     read_classes,
     read_labels,
 )
 from genens.files.text import lines_of
+from genens.notes import Note
 
+_DIRECTIVES = {
+    "yy": "%y", "y": "%Y", "M": "%m", "MMM": "%b", "MMMM": "%B", "d": "%d", "D": "%j", "E": "%a",
+    "EEEE": "%A", "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S", "S": "%f", "X": "%z",
+    "Z": "%z", "z": "%Z",
+}  # fmt: skip
+_PART = re.compile(r"'([^']*)'|([A-Za-z])\2*")
 # A sparse file with categories or text becomes a DataFrame only up to this size.
 _MOST_DENSE_CELLS = 50_000_000
 _WHOLE_NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(?:\.0)?")
 
 
-def read_arff(path: Path, text: str, suffix: str, notes: list[str]) -> "ArffTable":
+def in_iso(cells: list[str], java_format: str) -> list[str]:
+    """Return the cells in ISO's spelling. One that does not have the format stays as it is."""
+    if java_format in ("yyyy-MM", "yyyy-MM-dd"):
+        return cells
+    form = _PART.sub(_directive, java_format)
+    has_day = re.search("%[yYmbBdj]", form)
+
+    def respelt(cell: str) -> str:
+        try:
+            moment = datetime.strptime(cell, form)
+        except (ValueError, re.error):
+            return cell
+        return spelling(moment if has_day else moment.timetz())
+
+    return [respelt(cell) for cell in cells]
+
+
+def _directive(part: re.Match[str]) -> str:
+    if part[2] is None:
+        return part[1]
+    return _DIRECTIVES.get(part[0]) or _DIRECTIVES.get(part[2], part[0])
+
+
+def read_arff(path: Path, text: str, suffix: str, notes: list[Note]) -> "ArffTable":
     check_attribute_count(path, text)
     lines = enumerate(lines_of(path, text), 1)
     header = read_header(path, lines, named_arff=suffix == ".arff")
@@ -49,7 +80,7 @@ class ArffTable(Columns):
     def row_numbers(self) -> np.ndarray:
         return np.arange(1, len(self.lines) + 1)
 
-    def features(self, positions: list[int], notes: list[str]) -> pd.DataFrame | sparse.csr_array:
+    def features(self, positions: list[int], notes: list[Note]) -> pd.DataFrame | sparse.csr_array:
         if isinstance(self.cells, np.ndarray):
             return self._frame(positions)
         others = [self.names[at] for at in positions if not self.header.attributes[at].is_number]
@@ -57,28 +88,32 @@ class ArffTable(Columns):
             X = self.cells[:, positions]
             X.sort_indices()
             if missing := np.isnan(X.data).sum():
-                notes.append(f"Missing values ({missing:,}) are NaN in the sparse features.")
+                notes.append(TableNote.SPARSE_MISSING(n=missing))
             return X
         if len(self.lines) * len(positions) > _MOST_DENSE_CELLS:
             raise InputError(
                 f"{self.path} is too large to make dense, and sparse features must be numeric or "
                 f"{{0,1}}. Remove or recode {listed(others)}."
             )
-        notes.append(f"The sparse rows were made dense, to hold the values of {listed(others)}.")
+        notes.append(TableNote.MADE_DENSE(names=listed(others)))
         return self._frame(positions)
 
-    def with_iso_dates(self) -> "ArffTable":
-        """Return the table with the dates of each declared format in one spelling."""
-        attributes = [
-            replace(one, values=in_iso(list(one.codes), one.date_format))
-            if one.date_format
-            else one
-            for one in self.header.attributes
-        ]
+    def with_iso_dates(self, fitted: Iterable[Column] = ()) -> "ArffTable":
+        """Return the table with the dates of each declared format in one spelling.
+
+        Those that a model's ``fitted`` columns know as they are written stay so.
+        """
+        known, attributes = {column.name: column for column in fitted}, []
+        for one in self.header.attributes:
+            own = known.get(one.name)
+            stays = own and (own.notation.numbers or one.codes.keys() & own.categories)
+            if one.date_format and not stays:
+                one = replace(one, values=in_iso(list(one.codes), one.date_format))
+            attributes.append(one)
         return replace(self, header=replace(self.header, attributes=attributes))
 
     def targets(
-        self, positions: list[int], marker: object, notes: list[str], **spelling: bool
+        self, positions: list[int], marker: object, notes: list[Note], **spelling: Any
     ) -> pd.Series | pd.DataFrame:
         if len(positions) == 1:
             if self.header.attributes[positions[0]].kind != "nominal":
@@ -92,11 +127,11 @@ class ArffTable(Columns):
         if marker in ("auto", None) and any(
             each.kind == "nominal" and len(each.codes) > 2 for each in attributes
         ):
-            notes.append("Some targets have more than two values; fit one target at a time.")
+            notes.append(TableNote.MULTICLASS_TARGETS())
             return pd.concat([self._classes(at, marker, notes) for at in positions], axis=1)
         return read_labels(self.as_text(positions), list(range(len(positions))), marker, notes)
 
-    def _classes(self, position: int, marker: object, notes: list[str]) -> pd.Series:
+    def _classes(self, position: int, marker: object, notes: list[Note]) -> pd.Series:
         attribute, name = self.header.attributes[position], self.names[position]
         if attribute.kind != "nominal":
             return read_classes(self.as_text([position]), 0, marker, notes)
@@ -107,11 +142,11 @@ class ArffTable(Columns):
                 value: code for value, code in attribute.codes.items() if not _spells(value, marker)
             }
             if len(kept) == len(attribute.codes):
-                note_absent_marker(name, marker, notes)
+                notes.append(TableNote.ABSENT_MARKER(name=name, marker=marker))
             classes = classes.cat.set_categories(classes.cat.categories[list(kept.values())])
         check_classes(self.path, name, classes.nunique())
         if (classes == -1).any():
-            note_minus_one(name, notes)
+            notes.append(TableNote.MINUS_ONE_IS_CLASS(name=name))
         known = classes.cat.categories
         return classes.astype("Int64" if known.dtype.kind == "i" else known.dtype)
 

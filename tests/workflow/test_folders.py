@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from genens.cli import main, predict_file
-from genens.labelling.predictions import predict_rows
+from genens.cli import main
+from genens.workflow import predicting
+from genens.workflow.predictions import predict_rows
 
 OUTPUTS = {"a.csv": "a.csv", "b.csv.gz": "b.csv", "2024/c.parquet": "2024/c.parquet"}
 
@@ -118,7 +119,7 @@ def test_a_table_that_changes_while_it_is_predicted_is_not_done(monkeypatch):
         return predict_rows(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(predict_file, "predict_rows", changing)
+        patch.setattr(predicting, "predict_rows", changing)
         assert run("predict model.genens in/a.* --out out") == 0
     assert run("predict model.genens in --out out") == 0
     assert written("out")["a.csv"] == written("alone")["b.csv"]
@@ -138,7 +139,7 @@ def test_a_terminated_run_leaves_only_finished_files(monkeypatch):
             signal.raise_signal(signal.SIGTERM)
         return predict_rows(*arguments)
 
-    monkeypatch.setattr(predict_file, "predict_rows", terminating)
+    monkeypatch.setattr(predicting, "predict_rows", terminating)
     assert run("predict model.genens in --out out") == 143
     assert len(written("out")) == 1
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

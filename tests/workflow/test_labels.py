@@ -6,9 +6,9 @@ import pytest
 
 import genens
 from genens.cli import main
-from genens.cli.inputs import open_data
-from genens.cli.options import Reading
-from genens.labelling.added_labels import add_labels
+from genens.files.parsed import ParsedFile
+from genens.files.table import FileOptions
+from genens.workflow.labels import add_labels
 
 RECIPE = """
 type = "AgreementEnsemble"
@@ -117,8 +117,8 @@ def test_a_labels_file_in_another_form_labels_the_same_rows(folder, sheet, tmp_p
     path = tmp_path / ("labels.xlsx" if form == "workbook" else "labels.csv")
     sheet = sheet.assign(kind=["cat", "dog", "dog", "", "cat", "cat"]).drop(index=4)
     SAVED_AS[form](sheet.sort_values("size"), path)
-    file = open_data(folder / "data.csv", Reading())
-    y, selected = add_labels(file.targets([3], "todo"), [path], file, "todo")
+    file = ParsedFile.parse(folder / "data.csv", FileOptions())
+    y, selected = add_labels(file.classes([3], "todo"), [path], file, "todo")
     expected = {
         row - 1: kind for row, kind in zip(sheet["row"], sheet["kind"], strict=True) if kind
     }
@@ -128,8 +128,8 @@ def test_a_labels_file_in_another_form_labels_the_same_rows(folder, sheet, tmp_p
 def test_a_row_number_with_three_decimals_is_no_thousand(tmp_path):
     (tmp_path / "data.csv").write_text("size,kind\n" + "0.5,\n" * 1500)
     (tmp_path / "labels.csv").write_text("row,kind\n1.000,cat\n25.000,dog\n")
-    file = open_data(tmp_path / "data.csv", Reading())
-    y, _ = add_labels(file.targets([1], None), [tmp_path / "labels.csv"], file, None)
+    file = ParsedFile.parse(tmp_path / "data.csv", FileOptions())
+    y, _ = add_labels(file.classes([1], None), [tmp_path / "labels.csv"], file, None)
     assert y.dropna().to_dict() == {0: "cat", 24: "dog"}
 
 

@@ -1,28 +1,140 @@
-"""The predictions for many files: one output each, shared among workers, and never made twice."""
+"""The predictions for many files: one output each, shared among workers, and never made twice.
 
+Only the processes that predict import torch.
+"""
+
+import gc
+import glob
+import hashlib
 import os
-from collections.abc import Iterator
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from joblib import cpu_count
-
-from genens.cli.outputs import is_parquet_name
-from genens.cli.predict_request import Request
-from genens.cli.terminal import showing_counts, tell
 from genens.errors import InputError
-from genens.files.listing import tables_among
-from genens.files.paths import as_path
-from genens.parallel.workers import Workers, start_workers
+from genens.files.paths import as_path, is_parquet_name
+from genens.notes import Note
+from genens.progress import Listener
 from genens.storage.atomic import check_writable, hidden_folder, write_files
 
+if TYPE_CHECKING:
+    from genens.parallel.workers import Workers
+    from genens.workflow.predicting import TablePredictor
+
+_TABLE_SUFFIX = re.compile(
+    r"(?i)\.(?:csv|tsv|tab|txt|dat|data|arff|xlsx|parquet|pq)(?:\.(?:gz|bz2|xz|zip))?$|\.zip$"
+)
+# Hidden files, those of Spark such as _SUCCESS, Excel's locks, and documentation.
+_NO_TABLE = re.compile(r"(?i)[._]|~\$|(?:readme|licen[cs]e)\b")
 # Its first line is the fingerprint of the request that the folder's predictions answer. Each other
 # line says of an output which state of its table it was made from.
 _STAMP = ".genens-predict"
 _GOES_ON = "Finished files are kept: the same command goes on."
+
+
+@dataclass(frozen=True)
+class Request:
+    """A model's file, and the options that shape its predictions. It travels to workers."""
+
+    model: Path
+    code: tuple[Path, ...]
+    device: str | None
+    reading: Mapping[str, Any]
+    keep: bool
+    accept: float | None
+
+    @cached_property
+    def predictor(self) -> "TablePredictor":
+        with _starting_up():
+            from genens.workflow.predicting import TablePredictor
+            from genens.workflow.saved import SavedModel, functions_in
+
+            saved = SavedModel.open(self.model, functions_in(self.code), self.device)
+            return TablePredictor(saved, self.reading, self.keep, self.accept)
+
+    def absolute(self) -> Self:
+        """Return the request for a process that works in another folder."""
+        code = tuple(as_path(file).absolute() for file in self.code)
+        return replace(self, model=as_path(self.model).absolute(), code=code)
+
+    def fingerprint(self) -> str:
+        """Return what changes with the model's content and with the options."""
+        try:
+            with as_path(self.model).open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256")
+        except OSError as error:
+            raise InputError(f"Cannot read the model {self.model}: {error.strerror}.") from error
+        options = {**self.reading, "keep": self.keep, "accept": self.accept}
+        # Options that a later release adds count only once they are given.
+        given = {name: value for name, value in options.items() if value is not None}
+        digest.update(repr(sorted(given.items())).encode())
+        return digest.hexdigest()
+
+
+@contextmanager
+def _starting_up() -> Iterator[None]:
+    """Spare a new process from searching its libraries for garbage, now and when it ends."""
+    if "torch" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def names_many(data: Sequence[Path]) -> bool:
+    return len(data) > 1 or as_path(data[0]).is_dir() or _is_pattern(as_path(data[0]))
+
+
+def _tables_among(data: Sequence[Path], besides: Path) -> dict[Path, Path]:
+    """Return each table, and its name below the folder that they share, without its suffix.
+
+    What lies in the folder ``besides`` is left out, unless it or a folder in there was named.
+    """
+    tables, roots = list[Path](), list[Path]()
+    for path in map(as_path, data):
+        root, found = _expand(path)
+        if not found:
+            raise InputError(f"{path} names no table. See `genens predict --help`.")
+        if found != [path] and besides.resolve() not in root.resolve().parents:
+            found = [one for one in found if not one.resolve().is_relative_to(besides.resolve())]
+        if not found:
+            raise InputError(f"{path} names no table outside {besides}. Choose another --out.")
+        tables += found
+        roots.append(root)
+    shared = os.path.commonpath([os.path.abspath(root) for root in roots])  # noqa: PTH100
+    return {one: Path(_TABLE_SUFFIX.sub("", os.path.relpath(one, shared))) for one in tables}
+
+
+def _expand(path: Path) -> tuple[Path, list[Path]]:
+    """Return the folder that ``path`` starts from, and its files in order."""
+    if path.is_dir():
+        inside = (one for one in path.rglob("*") if _TABLE_SUFFIX.search(one.name))
+        shown = (
+            one for one in inside if not any(map(_NO_TABLE.match, one.relative_to(path).parts))
+        )
+        return path, sorted(filter(Path.is_file, shown))
+    if _is_pattern(path):
+        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        root = next(parent for parent in path.parents if not _is_pattern(parent))
+        return root, sorted(filter(Path.is_file, matches))
+    if not path.exists():
+        raise InputError(f"The file {path} does not exist.")
+    return path.parent, [path]
+
+
+def _is_pattern(path: Path) -> bool:
+    return bool(re.search(r"[*?\[]", str(path))) and not os.path.lexists(path)
 
 
 @dataclass(frozen=True)
@@ -36,15 +148,21 @@ class _Job:
 
 @dataclass(frozen=True)
 class _Outcome:
-    about_file: list[str] = field(default_factory=list)
-    about_model: list[str] = field(default_factory=list)
+    about_file: list[Note] = field(default_factory=list)
+    about_model: list[Note] = field(default_factory=list)
     failure: str | None = None
 
 
 def predict_many(
-    request: Request, data: list[Path], out: Path, jobs: int, scheduler: str | None
+    request: Request,
+    data: list[Path],
+    out: Path,
+    jobs: int,
+    scheduler: str | None,
+    tell: Callable[..., None],
+    report: Listener,
 ) -> int:
-    """Return the exit status: 1 if any file failed."""
+    """Return how many files failed. ``tell`` takes a message, and any table that it is on."""
     out = as_path(out)
     outputs = _outputs(data, out)
     check_writable([out / _STAMP, *outputs.values()], inputs=[request.model, *outputs])
@@ -61,13 +179,15 @@ def predict_many(
     if missing:
         try:
             new_stamp = None if made_from else fingerprint
-            n_failed = _predict_missing(request, new_stamp, missing, out, jobs, scheduler)
+            n_failed = _predict_missing(
+                request, new_stamp, missing, out, jobs, scheduler, tell, report
+            )
         except KeyboardInterrupt:
             raise KeyboardInterrupt(_GOES_ON) from None
     tell(f"Files written to {out}: {len(missing) - n_failed:,}.")
     if n_failed:
         tell(f"Files that failed: {n_failed:,}. The same command tries only those again.")
-    return 1 if n_failed else 0
+    return n_failed
 
 
 def _outputs(data: list[Path], out: Path) -> dict[Path, Path]:
@@ -75,7 +195,7 @@ def _outputs(data: list[Path], out: Path) -> dict[Path, Path]:
     if (out.suffix.lower() == ".csv" or is_parquet_name(out)) and not out.is_dir():
         raise InputError(f"Each table gets a file of its own, so --out names a folder, not {out}.")
     tables: dict[Path, Path] = {}
-    for table, name in tables_among(data, besides=out).items():
+    for table, name in _tables_among(data, besides=out).items():
         path = out / f"{name}{'.parquet' if is_parquet_name(table) else '.csv'}"
         if not (first := tables.setdefault(path, table)).samefile(table):
             raise InputError(f"{first} and {table} would both be written to {path}. Rename one.")
@@ -123,12 +243,18 @@ def _predict_missing(
     out: Path,
     jobs: int,
     scheduler: str | None,
+    tell: Callable[..., None],
+    report: Listener,
 ) -> int:
-    """Return how many files failed."""
+    # Slow to import, and a single table does without.
+    from joblib import cpu_count
+
+    from genens.parallel.workers import start_workers
+
     jobs = min(jobs, len(missing))
     is_local = scheduler is None
     threads = max(1, cpu_count() // jobs) if is_local and jobs > 1 else None
-    n_failed, about_model = 0, list[str]()
+    n_failed, about_model = 0, list[Note]()
     # Taken first, so that a table which changes while it is predicted is not done.
     states = {table: _state(table) for table in missing}
     with ExitStack() as stack:
@@ -144,7 +270,6 @@ def _predict_missing(
         }
         shared = {"request": request if is_local else request.absolute()}
         workers = stack.enter_context(start_workers(_work, shared, jobs, scheduler, _GOES_ON))
-        report = stack.enter_context(showing_counts("files"))
         report("Predicting", 0, len(work))
         for n_ended, (job, outcome) in enumerate(_run(list(work), workers), 1):
             table = work[job]
@@ -157,13 +282,13 @@ def _predict_missing(
                 _record(out, missing[table], states[table])
             else:
                 n_failed += 1
-                tell(f"{table}: Failed: {outcome.failure}")
-            for line in outcome.about_file:
-                tell(f"{table}: {line}")
+                tell(f"Failed: {outcome.failure}", table)
+            for note in outcome.about_file:
+                tell(note, table)
             about_model = outcome.about_model or about_model
             report("Predicting", n_ended, len(work))
-    for line in about_model:
-        tell(line)
+    for note in about_model:
+        tell(note)
     return n_failed
 
 
@@ -176,7 +301,7 @@ def _move(staged: Path, output: Path) -> None:
     staged.replace(output)
 
 
-def _run(jobs: list[_Job], workers: Workers) -> Iterator[tuple[_Job, _Outcome]]:
+def _run(jobs: list[_Job], workers: "Workers") -> Iterator[tuple[_Job, _Outcome]]:
     waiting, suspects = jobs[::-1], []
     running: dict[Future[_Outcome], _Job] = {}
     while waiting or running:
@@ -207,6 +332,6 @@ def _work(request: Request, job: _Job) -> _Outcome:
         torch.set_num_threads(threads := min(job.threads, torch.get_num_threads()))
         threadpool_limits(threads)
     try:
-        return _Outcome(predictor.predict(job.data, job.staged), predictor.warnings())
+        return _Outcome(predictor.write(job.data, job.staged), predictor.notes())
     except InputError as error:
         return _Outcome(failure=str(error))

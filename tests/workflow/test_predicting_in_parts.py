@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from genens.cli import main, predict_file
-from genens.files import parts, unpacking
+from genens.cli import main
+from genens.files import formats, unpacking
+from genens.workflow import predicting
 
 N_ROWS, LATE = 60, 52
 RECIPE = """
@@ -49,8 +50,8 @@ def model(tmp_path_factory):
 @pytest.fixture
 def in_parts(monkeypatch):
     def start():
-        monkeypatch.setattr(predict_file, "PART_ROWS", 25)
-        monkeypatch.setattr(parts, "WHOLE_BYTES", 100)
+        monkeypatch.setattr(predicting, "PART_ROWS", 25)
+        monkeypatch.setattr(formats, "WHOLE_BYTES", 100)
         monkeypatch.setattr(unpacking, "_CHUNK", 509)
 
     return start
@@ -157,8 +158,8 @@ def test_a_stop_in_the_last_part_keeps_the_old_output(
             raise stop
         return real(model, X, y, numbers, accuracy)
 
-    real, sizes = predict_file.predict_rows, []
-    monkeypatch.setattr(predict_file, "predict_rows", predict_rows)
+    real, sizes = predicting.predict_rows, []
+    monkeypatch.setattr(predicting, "predict_rows", predict_rows)
     in_parts()
     (tmp_path / "new.csv").write_bytes(PLAIN)
     (tmp_path / name).write_text("old")

@@ -13,9 +13,11 @@ from genens.data.number_task import Number
 from genens.data.tasks import Task
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.votes import proba_and_disagreement
-from genens.evaluation.acceptance import Acceptance
+from genens.errors import InputError
+from genens.evaluation.acceptance import Acceptance, check_share
 from genens.evaluation.conformal import intervals
 from genens.evaluation.evaluation import Evaluation
+from genens.files.parsed import ParsedFile
 from genens.files.target import class_key
 from genens.storage.spreadsheets import DECIMALS, as_csv
 
@@ -41,10 +43,9 @@ class PredictionTable:
     result: pd.DataFrame
     proba: np.ndarray
 
-    def keeping(self, cells: pd.DataFrame | None) -> "PredictionTable":
-        """Return the table with the input's ``cells`` at its right, but no identifier twice."""
-        if cells is None:
-            return self
+    def keeping(self, file: ParsedFile) -> "PredictionTable":
+        """Return the table with the file's columns at its right, but no identifier twice."""
+        cells = file.written(range(len(file.table.names)))
         taken, kept = {*self.text, *self.figures, *self.result}, {}
         for name in cells.columns.difference(self.text.columns[:-1], sort=False):
             taken.add(free := _free(name, "input", taken))
@@ -79,7 +80,9 @@ def predict_rows(
     found = answer(evaluation, proba, disagreement, given)
 
     identifiers: dict[str, Any] = {}
-    for name in _identifier_names(model, X):
+    for name in (
+        name for name, kind in _kinds(model).items() if kind == "identifier" and name in X
+    ):
         taken = {"prediction", *found.figures, *found.amounts, *identifiers}
         identifiers[_free(name, "input", taken)] = X[name].array
     is_given = given.notna().all(axis=1).to_numpy() & (y is not None)
@@ -181,7 +184,35 @@ def last_input(model: Any, X: Any) -> Any:
     return model[:-1].transform(X) if len(getattr(model, "steps", ())) > 1 else X
 
 
-def _identifier_names(model: Any, X: Any) -> list[str]:
+def _kinds(model: Any) -> dict[str, str]:
     # A Pipeline has no columns_.
-    kinds = model.columns_["kind"] if hasattr(model, "columns_") else {}
-    return [name for name, kind in kinds.items() if kind == "identifier" and name in X]
+    return dict(model.columns_["kind"]) if hasattr(model, "columns_") else {}
+
+
+def with_identifiers(model: Any, X: Any, file: ParsedFile) -> Any:
+    """Return ``X`` with the model's identifiers as ``file`` writes them, under their own names."""
+    kinds = _kinds(model)
+    for name in (name for name, kind in kinds.items() if kind == "identifier"):
+        if found := [at for at in file.named([name]) if file.table.names[at] in X]:
+            own = file.table.names[found[0]]
+            if own == name or own not in kinds:
+                X = X.rename(columns={own: name})
+                X[name] = file.written(found[:1])[own].str.strip().to_numpy()
+    return X
+
+
+def check_accept(model: Any, accuracy: float | None) -> None:
+    if accuracy is None:
+        return
+    check_share("--accept", accuracy)
+    if is_regressor(model := last_step(model)):
+        raise InputError(
+            "--accept marks classes that are likely right, but the target is a number. Leave it "
+            "out: the columns low and high say how sure each prediction is."
+        )
+    if not getattr(model, "has_folds", False):
+        raise InputError(
+            f"--accept needs a model that tests itself on out-of-fold predictions, and "
+            f"{type(model).__name__} does not. Fit the default recipe, or list this model under "
+            '[[agents]] in a recipe with type = "AgreementEnsemble".'
+        )

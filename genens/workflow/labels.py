@@ -1,24 +1,36 @@
-"""The file of rows to label: writing it, and finding its rows in the table again."""
+"""The file of rows to label: writing it, finding its rows again, and merging its answers."""
 
 import codecs
+import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.data.cells import MISSING, readings
-from genens.errors import InputError
+from genens.data.cells import ERROR_VALUES, MISSING, TextColumn, readings
+from genens.data.notation import Notation
+from genens.data.wording import TableNote, listed
+from genens.ensembles.suggestions import suggest_rows
+from genens.errors import InputError, nearest
 from genens.files.arff.table import ArffTable
-from genens.files.column import TextColumn
 from genens.files.formats import read_table
-from genens.files.paths import as_path
-from genens.files.table import FileOptions, TextTable, listed, tidy
+from genens.files.parsed import ParsedFile
+from genens.files.paths import as_path, check_csv_name
+from genens.files.table import FileOptions, TextTable, tidy
+from genens.files.target import class_key, read_labels
+from genens.notes import Note
 from genens.recipes.files import explaining_options
+from genens.storage.atomic import check_writable, write_files
 from genens.storage.spreadsheets import as_csv, unescaped
+from genens.workflow.predictions import last_input
+from genens.workflow.saved import SavedModel
 
 Source = TextTable | ArffTable
 
@@ -27,9 +39,53 @@ _DATE_OR_TIME = re.compile(r"\d+[-/:]\d+|\d+\.\d+\.\d+|\d+[- ][^\W\d]{3,9}[- ]\d
 # Spreadsheets keep 15 digits, and pad a longer whole number with zeros.
 _RELATIVE_ERROR = Decimal("1e-14")
 _ADVICE = "Use the table that the rows were suggested from, with its rows in the same order."
+# An added number is remarked on beyond this many times the range of the table's labels.
+_FAR = 5
 
 
-def blank_labels_file(table: Source, rows: np.ndarray, targets: list[str]) -> bytes:
+def check_suggestions_file(out: Path) -> None:
+    # The second spelling finds "absent/../file", which writing would reach.
+    if os.path.lexists(path := as_path(out)) or os.path.lexists(os.path.realpath(path)):
+        raise InputError(
+            f"{out} exists, and may hold labels, so it is not overwritten. Choose another name."
+        )
+    check_writable([out])
+    check_csv_name(out)
+
+
+def write_suggestions(
+    saved: SavedModel,
+    data: Path,
+    out: Path,
+    n: int,
+    labels: list[Path],
+    marker_option: str,
+    reading: Mapping[str, Any],
+) -> list[Note]:
+    """Write the ``n`` rows to label next, and return the notes."""
+    (file, X), marker, targets = (
+        saved.whole(data, reading),
+        saved.marker(marker_option),
+        saved.targets,
+    )
+    if file.named(targets):
+        y = saved.labels(file, marker)
+    else:
+        file.notes.append(TableNote.NO_TARGET(path=str(file.table.path)))
+        y = pd.DataFrame(np.nan, range(X.shape[0]), targets).squeeze(axis=1)
+    y, _ = add_labels(y, labels, file, marker, saved.origin.target)
+    labeled = pd.DataFrame(y).notna().any(axis=1).to_numpy()
+    rows = suggest_rows(saved.last, last_input(saved.model, X), labeled, n, saved.groups(file))
+    if not len(rows):
+        raise InputError(f"Every row of {data} has a label, so there is nothing to suggest.")
+    if len(rows) < n:
+        file.notes.append(TableNote.FEW_ROWS_LEFT(n=len(rows)))
+    check_suggestions_file(out)
+    write_files({out: _blank_labels_file(file.table, rows, targets)})
+    return file.notes
+
+
+def _blank_labels_file(table: Source, rows: np.ndarray, targets: list[str]) -> bytes:
     """Return CSV with the numbers of ``rows`` from 1, empty targets, and the rows' other cells."""
     cells = _cells(table, rows, targets)
     if isinstance(table, ArffTable) and sparse.issparse(table.cells):
@@ -43,8 +99,8 @@ def blank_labels_file(table: Source, rows: np.ndarray, targets: list[str]) -> by
     return content if content.isascii() else codecs.BOM_UTF8 + content
 
 
-def read_labels_file(
-    path: Path, table: Source, targets: list[str], notes: list[str]
+def _read_labels_file(
+    path: Path, table: Source, targets: list[str], notes: list[Note]
 ) -> tuple[np.ndarray, TextTable]:
     """Return the positions in ``table`` of the file's rows, and the file's target columns."""
     with explaining_options("Those options apply only to DATA: save this file as CSV, in UTF-8."):
@@ -62,7 +118,7 @@ def read_labels_file(
                 f"{table.path} has empty rows, and {path} does not show whether its row numbers "
                 "count them. Keep in it one of the table's other columns, to check the rows by."
             )
-        notes.append(f"{path} holds only row numbers and labels, so its rows were not checked.")
+        notes.append(TableNote.LABELS_UNCHECKED(path=str(path)))
     return rows, replace(file, headings=targets, columns=[file.columns[at] for at in answers])
 
 
@@ -81,11 +137,15 @@ def _cells(table: Source, rows: np.ndarray, targets: list[str]) -> pd.DataFrame:
     """Return as text the cells of ``rows`` outside the target columns."""
     kept = table.besides([at for name in targets for at in table.matches(name)])
     if isinstance(table, TextTable):
-        return pd.DataFrame({table.names[at]: table.columns[at][rows].tolist() for at in kept})
+        return pd.DataFrame({table.names[at]: _taken(table.columns[at], rows) for at in kept})
     block = table.cells[rows]
     dense = block if isinstance(block, np.ndarray) else block.toarray()
     frame = replace(table, cells=dense, lines=table.lines[rows]).features(kept, [])
     return frame.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell))
+
+
+def _taken(column: TextColumn, rows: np.ndarray) -> list[str]:
+    return np.array(column.tolist(), dtype=object)[rows].tolist()
 
 
 def _position(file: TextTable, name: str) -> int:
@@ -103,7 +163,7 @@ def _without_remarks(file: TextTable, columns: list[int]) -> TextTable:
     used = np.array([bool(tidy("".join(cells))) for cells in lines], dtype=bool)
     if not used.any():
         return file
-    kept = [TextColumn.of(cells[used]) for cells in file.columns]
+    kept = [TextColumn.of(_taken(cells, used)) for cells in file.columns]
     return replace(file, columns=kept, lines=file.lines[used])
 
 
@@ -183,3 +243,93 @@ def _rounds_to(number: Decimal, shown: Decimal) -> bool:
         return number == shown
     half_a_digit = Decimal("0.5").scaleb(int(shown.as_tuple().exponent))
     return abs(number - shown) <= half_a_digit + _RELATIVE_ERROR * abs(number)
+
+
+def add_labels(
+    y: pd.Series | pd.DataFrame,
+    files: list[Path],
+    data: ParsedFile,
+    marker: str | None,
+    notation: Notation | None = None,
+) -> tuple[pd.Series | pd.DataFrame, np.ndarray]:
+    """Return the target of ``data`` with the files' labels, and a mask of the rows they label.
+
+    ``notation`` is how the table writes a target that is a number.
+    """
+    table, notes, is_number = data.table, data.notes, data.task == "regression"
+    names = [str(name) for name in pd.DataFrame(y)]
+    cells = pd.DataFrame(y).to_numpy(dtype=object, copy=True)
+    origins: dict[tuple[int, int], str] = {}
+    selected = np.zeros(len(y), dtype=bool)
+    for path in files:
+        rows, file = _read_labels_file(path, table, names, notes)
+        if y.ndim == 2:
+            answers = read_labels(file, list(range(len(names))), marker, notes).to_numpy()
+        elif is_number:
+            answers = _read_numbers(ParsedFile(file, FileOptions(), notes), y, marker, notation)
+        else:
+            classes = pd.Series(cells[:, 0]).dropna().unique()
+            answers = _read_classes(file, classes, marker, notes, data.options.keep_case)
+        filled = np.argwhere(pd.notna(answers)).tolist()
+        if not filled:
+            notes.append(TableNote.NO_LABELS_YET(path=str(path)))
+        for at, column in filled:
+            cell, answer = (rows[at], column), answers[at, column]
+            if pd.notna(cells[cell]) and cells[cell] != answer:
+                raise InputError(
+                    f"{file.place(at, column)}: row {table.row_numbers[rows[at]]} is labelled "
+                    f"{_shown(answer)} here, but {_shown(cells[cell])} in "
+                    f"{origins.get(cell, table.path)}. Correct one of the two."
+                )
+            cells[cell], selected[rows[at]] = answer, True
+            origins[cell] = f"{path}, {file.unit} {file.lines[at]}"
+    if y.ndim == 2:
+        return pd.DataFrame(cells, columns=names).astype(float), selected
+    merged = pd.Series(cells[:, 0], name=y.name, dtype=object)
+    return merged.astype(float) if is_number else _one_type(merged), selected
+
+
+def _read_numbers(
+    file: ParsedFile, given: pd.Series, marker: str | None, notation: Notation | None
+) -> np.ndarray:
+    """Return ``(rows, 1)``, in the unit of the ``given`` labels."""
+    numbers = file.numbers([0], None if marker == "auto" else marker, notation).to_numpy()
+    low, high = given.min(), given.max()
+    if len(far := np.flatnonzero(abs(numbers - given.median()) > _FAR * (high - low))):
+        place = file.cells([0])[0].place(far[0])
+        file.notes.append(
+            TableNote.FAR_LABEL(place=place, label=numbers[far[0]], low=low, high=high)
+        )
+    return numbers[:, None]
+
+
+def _read_classes(
+    file: TextTable, classes: np.ndarray, marker: str | None, notes: list[Note], keep_case: bool
+) -> np.ndarray:
+    """Return ``(rows, 1)``: each class as the table spells it, or None."""
+    # An ARFF file may declare classes that differ only in case.
+    by_text = {str(name): name for name in classes}
+    key_of = partial(class_key, keep_case=keep_case)
+    by_key: dict[Any, Any] = {key_of(text): name for text, name in by_text.items()}
+    blanks = {*MISSING, *ERROR_VALUES, *([] if marker in (None, "auto") else [str(marker)])}
+    by_key = dict.fromkeys(map(key_of, blanks)) | by_key
+    answers = np.empty((len(file.lines), 1), dtype=object)
+    for at, written in enumerate(map(tidy, file.columns[0])):
+        cell = written if written in by_text else tidy(unescaped(written))
+        if (key := key_of(cell)) not in by_key:
+            by_key[key] = key if isinstance(key, int) else cell
+            hint = nearest(cell, by_text)
+            notes.append(TableNote.NEW_CLASS(place=file.place(at, 0), cell=cell, hint=hint))
+        answers[at] = by_text.get(cell, by_key[key])
+    return answers
+
+
+def _one_type(classes: pd.Series) -> pd.Series:
+    """A new class may be a word among numbers, or a number among words."""
+    if any(isinstance(name, str) for name in classes):
+        return classes.map(str, na_action="ignore").astype(object)
+    return classes.astype("Int64")
+
+
+def _shown(label: object) -> str:
+    return f"{label:.15g}" if isinstance(label, float) else repr(str(label))

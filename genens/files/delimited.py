@@ -1,17 +1,23 @@
-"""How a delimited file separates and quotes its cells."""
+"""CSV files and other delimited text: how they separate and quote their cells, and their rows."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from genens.data.cells import is_number
 from genens.errors import InputError
-from genens.limits import LINE_LENGTH
+from genens.files.grid import NumberedRows, parts_of, table_of
+from genens.files.table import FileOptions, TextTable
+from genens.files.text import LongText, lines_of
+from genens.limits import COLUMNS, LINE_LENGTH
+from genens.notes import Note
 
 # Ties go to the earlier one: commas turn up inside cells far more often than the others.
 _SEPARATORS = "\t;|,"
@@ -65,11 +71,13 @@ class Dialect:
             yield line + "\n"
 
 
-def detect_dialect(lines: Iterable[str], separator: str | None) -> Dialect:
+def detect_dialect(lines: Iterable[str], options: FileOptions) -> Dialect:
     """Return the dialect that splits the first of ``lines`` most evenly."""
     sample = _sample(lines)
-    if separator is not None:
-        return _with_quoting(_named_separator(separator), sample)
+    if (separator := options.remembered("separator")) is not None:
+        named = _with_quoting(_named_separator(separator), sample)
+        if options.separator is not None or _even_rows(named, sample) > 0.8 * len(sample):
+            return named
     if sample and (hint := _EXCEL_HINT.match(sample[0])):
         return _with_quoting(_named_separator(hint[1]), sample)
     sample = [line for line in sample if not line.startswith("#")] or sample
@@ -138,3 +146,68 @@ def _even_rows(dialect: Dialect, sample: list[str]) -> int:
     # A few unsplit lines may be a title, unless they outnumber the table's own rows.
     even = max(widths.values(), default=0)
     return even if even >= unsplit or (even > 1 and dialect.separator in sample[-1]) else 0
+
+
+def read_delimited(path: Path, text: str, options: FileOptions, notes: list[Note]) -> TextTable:
+    dialect = detect_dialect(lines_of(path, text), options)
+    lines = lines_of(path, text)
+    if dialect.needs_only_splitting(text):
+        rows: NumberedRows = enumerate((line.split(dialect.separator) for line in lines), 1)
+    else:
+        rows = _quoted_rows(path, lines, dialect)
+    return _with_decimal(table_of(path, rows, options.remembered("header"), notes, "line"), dialect)
+
+
+@dataclass(frozen=True)
+class DelimitedParts:
+    """A long file, in parts of at most ``most_rows``."""
+
+    text: LongText
+    dialect: Dialect
+    header: bool | None
+    most_rows: int
+
+    @classmethod
+    def of(cls, text: LongText, options: FileOptions, most_rows: int) -> Self:
+        return cls(
+            text, detect_dialect(text.lines(), options), options.remembered("header"), most_rows
+        )
+
+    def read(self, notes: list[Note]) -> Iterator[TextTable]:
+        return (_with_decimal(part, self.dialect) for part in self._parts(notes, self._used))
+
+    def _parts(self, notes: list[Note], used: Container[int]) -> Iterator[TextTable]:
+        path = self.text.content.path
+        rows = _quoted_rows(path, self.text.lines(), self.dialect)
+        return parts_of(path, rows, self.header, notes, "line", self.most_rows, used)
+
+    @cached_property
+    def _used(self) -> set[int]:
+        """The columns that have a name or a cell. One part nearly always settles it."""
+        used: set[int] = set()
+        for part in self._parts([], range(COLUMNS.most)):
+            columns = enumerate(zip(part.headings, part.columns, strict=True))
+            used.update(at for at, (heading, cells) in columns if heading or not cells.is_empty())
+            if len(used) == len(part.columns):
+                break
+        return used
+
+
+def _with_decimal(table: TextTable, dialect: Dialect) -> TextTable:
+    # Semicolons are what spreadsheets write where 1.234 means more than a thousand.
+    doubtful = dialect.separator == ";" and len(table.columns) > 1
+    return replace(table, decimal=None) if doubtful else table
+
+
+def _quoted_rows(path: Path, lines: Iterator[str], dialect: Dialect) -> NumberedRows:
+    reader = dialect.reader(lines)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: a quoted cell is cut off or not closed ({error}). "
+            f"Close it, and write any quote inside a cell twice."
+        ) from None

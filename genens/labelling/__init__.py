@@ -1,1 +1,0 @@
-"""The files of the labelling loop: predictions out, and labels back in."""

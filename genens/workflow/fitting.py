@@ -1,0 +1,319 @@
+"""``fit_table``: from a table to a model, its predictions and its report. Also the demo."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import is_regressor
+
+from genens.agents.estimator import Estimator, kinds_given
+from genens.data.devices import resolve_device
+from genens.data.number_task import Number
+from genens.data.schema import Origin
+from genens.data.wording import TableNote, warn_of
+from genens.datasets.reader import Dataset, dataset_of, take_groups, task_choice
+from genens.datasets.task_choice import TaskChoice
+from genens.ensembles.distilled import TOLERANCE
+from genens.ensembles.ensemble import Ensemble
+from genens.errors import InputError, check_choice
+from genens.files.parsed import ParsedFile
+from genens.files.paths import as_path
+from genens.files.table import Columns, FileOptions
+from genens.files.target import Target, TaskName
+from genens.notes import Note
+from genens.recipes.files import noting_files
+from genens.report.amounts import Amounts
+from genens.report.fit_report import fit_report
+from genens.report.fit_summary import Summary, numbered_suspects, summarise, summarise_answers
+from genens.storage.atomic import check_writable, write_files
+from genens.storage.models import model_bytes
+from genens.storage.spreadsheets import DECIMALS, as_csv
+from genens.workflow.labels import add_labels
+from genens.workflow.predictions import (
+    PredictionTable,
+    check_accept,
+    predict_rows,
+    rounded,
+    with_identifiers,
+)
+from genens.workflow.saved import marker_from
+from genens.workflow.settings import (
+    apply_kinds,
+    apply_scheduler,
+    apply_settings,
+    declare_group,
+    seeded_model,
+    settle_task,
+)
+
+Folder = str | os.PathLike[str]
+
+RESULTS = ("model.genens", "predictions.csv", "summary.json", "report.html")
+SUSPECTS, SMALL = "suspect_labels.csv", "small.genens"
+DEMO_LABELS = 100
+_DEMO_TABLE = "digits.csv"
+# The options that hold for later files too. The decimal mark is in each column's notation.
+_REMEMBERED = ("separator", "encoding", "header", "sheet")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitResult:
+    """What ``fit_table`` made.
+
+    Attributes
+    ----------
+    model : estimator
+        The fitted model. It remembers how the table was read.
+    predictions : DataFrame
+        The columns of ``predictions.csv``, with a row for each row of the table.
+    summary : dict
+        The contents of ``summary.json``.
+    suspects : DataFrame
+        The columns of ``suspect_labels.csv``.
+    small : estimator or None
+        The distilled model, with ``distill=True``.
+    """
+
+    model: Any
+    summary: Summary
+    suspects: pd.DataFrame
+    small: Any
+    _table: PredictionTable
+    _inputs: list[Path]
+    _more_files: Mapping[str, bytes] = field(default_factory=dict)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return self._table.as_frame()
+
+    def save(self, folder: Folder) -> Summary:
+        """Write the files of ``genens fit``, all or none, and return the summary as written.
+
+        Parameters
+        ----------
+        folder : str or path
+            It is made if need be. The files of an earlier fit are replaced, but never an input.
+        """
+        out = as_path(folder)
+        names = [*_outputs(self.model, self.small is not None, out), *self._more_files]
+        check_writable([out / name for name in names], inputs=self._inputs)
+        summary = self.summary | {"files": names}
+        if self.small is None and (out / SMALL).exists():
+            summary["model_notes"] = [*summary["model_notes"], TableNote.SMALL_IS_STALE(file=SMALL)]
+        document = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        results = (
+            model_bytes(self.model),
+            self._table.as_csv(),
+            # A note may quote the name of a file, which need not be valid Unicode.
+            document.encode(errors="replace"),
+            fit_report(summary, self.model.evaluation_).encode(errors="replace"),
+        )
+        files = {**dict(zip(RESULTS, results, strict=True)), **self._more_files}
+        files[SUSPECTS] = as_csv(self.suspects)
+        if self.small is not None:
+            files[SMALL] = model_bytes(self.small)
+        write_files({out / name: files[name] for name in names})
+        return summary
+
+
+def fit_table(
+    data: Any,
+    target: Target | None = None,
+    *,
+    task: TaskName | None = None,
+    labels: Folder | Sequence[Folder] = (),
+    column_kinds: Mapping[Any, str] | None = None,
+    text_encoder: str | None = None,
+    keep_columns: bool = False,
+    accept: float | None = None,
+    distill: bool = False,
+    group: str | None = None,
+    recipe: Any = "default",
+    preset: str | None = None,
+    without: Sequence[str] | None = None,
+    class_prior: Mapping[Any, float] | None = None,
+    decision: str | None = None,
+    seed: int | None = None,
+    unlabeled_marker: str | float | None = "auto",
+    device: str | None = None,
+    scheduler: str | None = None,
+    check_folder: Folder | None = None,
+    **reading: Any,
+) -> FitResult:
+    """Label every row of a table, and estimate how well that went, as ``genens fit`` does.
+
+    What the reader decided comes as a ``TableWarning`` each, and is in the summary too.
+
+    Parameters
+    ----------
+    data : str, path or DataFrame
+        A file, or a frame of pandas, polars or Arrow. Rows whose target is empty are unlabelled.
+    target : str, int, list of them, or None
+        The column that holds the labels, or several yes-or-no columns. ARFF may declare its own.
+    labels : path or list of paths
+        Filled-in files from ``genens suggest``.
+    column_kinds : dict, optional
+        What columns hold, such as ``{"zip": "categorical"}``: the option ``--column``.
+    recipe : str, path or estimator
+        The model to fit: a named recipe, a TOML file, or an estimator, which is cloned.
+    without : list of str, optional
+        The members of the default pool to leave out, by name or by kind.
+    class_prior : dict, optional
+        The true share of each class.
+    unlabeled_marker : "auto", None or a value
+        What marks an unlabelled row, besides an empty cell and ``?``.
+    task, text_encoder, keep_columns, accept, distill, group, preset, decision, seed, device, \
+scheduler
+        As the options of ``genens fit``.
+    check_folder : str or path, optional
+        The folder that you will ``save`` to. If that would fail, the fit does not start.
+    **reading
+        ``separator``, ``decimal``, ``encoding``, ``header``, ``sheet`` and ``keep_case``, as for
+        ``datasets.read``. The model remembers them for later files.
+
+    Returns
+    -------
+    FitResult
+        The ``model``, its ``predictions`` and its ``summary``. ``save(folder)`` writes them.
+
+    Raises
+    ------
+    InputError
+        If the table cannot be read or learnt from, or an option does not suit the model.
+    """
+    options = FileOptions.of(reading)
+    with noting_files() as recipe_files:
+        model = seeded_model(recipe, seed)
+    label_files = list(map(as_path, [labels] if _is_path(labels) else labels))  # type: ignore[arg-type]
+    inputs = [*([as_path(data)] if _is_path(data) else []), *recipe_files, *label_files]
+    if distill and not isinstance(model, Ensemble):
+        raise InputError(
+            f"--distill makes one small model of an ensemble, and {type(model).__name__} is a "
+            "single model already. Leave the option out."
+        )
+    if check_folder is not None:
+        out = as_path(check_folder)
+        check_writable([out / name for name in _outputs(model, distill, out)], inputs=inputs)
+    check_accept(model, accept)
+    if task is not None:
+        check_choice("task", task, get_args(TaskName))
+    if not isinstance(column_kinds, Mapping | None):
+        raise InputError(f"column_kinds must be a dict or None, not {column_kinds!r}.")
+    settings: dict[str, Any] = {"class_prior": class_prior, "decision": decision, "preset": preset}
+    settings |= {"text_encoder": text_encoder, "without": without or None}
+    apply_settings(model, settings)
+    if scheduler is not None:
+        apply_scheduler(model, scheduler)
+    resolve_device(model.set_params(device=device or model.device).device)
+    if unlabeled_marker == "auto" and model.unlabeled_marker != (
+        None if is_regressor(model) else -1
+    ):
+        unlabeled_marker = model.unlabeled_marker
+    marker = marker_from(str(unlabeled_marker))
+
+    file = ParsedFile.parse(data, options)
+    target = _split_at_commas(file.table, target)
+    apply_kinds(model, column_kinds or {}, file.table, target)
+    group = None if group is None else declare_group(model, file.table, group)
+    given = [kinds for kinds in kinds_given(model) if isinstance(kinds, Mapping)]
+    kinds = {key: kind for one in given for key, kind in one.items()}
+    found = TaskChoice() if task else task_choice(file, target, marker, kinds)
+    model, task, about_task = settle_task(model, task, found, recipe == "default", settings)
+    check_accept(model, accept)
+    file = replace(file, task=task)
+    dataset, notations = dataset_of(file, target, marker, kinds)
+    if (y := dataset.y) is None:
+        raise InputError(
+            f"{file.table.path} does not say which column holds the labels. Pass --target."
+        )
+    notation, selected = notations[str(y.name)] if task == "regression" else None, None
+    if label_files:
+        y, selected = add_labels(y, label_files, file, marker, notation)
+    warn_of(file.notes)
+
+    dataset = _fit(model, replace(dataset, y=y, notes=tuple(file.notes)), selected, group)
+    model.origin_ = Origin(
+        str(unlabeled_marker),
+        dataset.feature_names if sparse.issparse(dataset.X) else None,
+        group,
+        options.keep_case,
+        {name: reading[name] for name in _REMEMBERED if reading.get(name) is not None},
+        notation,
+    )
+    numbers = file.table.row_numbers
+    table = predict_rows(model, with_identifiers(model, dataset.X, file), y, numbers, accept)
+    suspects = numbered_suspects(model.evaluation_, numbers)
+    small = model.distill(dataset.X) if distill else None
+    n_selected, unit = 0 if selected is None else int(selected.sum()), notation and notation.unit
+    summary = summarise(model, y, dataset.notes, _outputs(model, distill, None), n_selected)
+    summary |= summarise_answers(model, dataset, table.proba, suspects, accept)
+    summary |= {"task_note": about_task, "unit": unit or None}
+    if small is not None:
+        summary["model_notes"].append(_note_on_small(small, unit or ""))
+    if isinstance(model.evaluation_.task, Number):
+        suspects["suggested"] = rounded(model.evaluation_.task, suspects["suggested"])
+    table = table.keeping(file) if keep_columns else table
+    return FitResult(model, summary, suspects.round({"score": DECIMALS}), small, table, inputs)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _outputs(model: Estimator, distill: bool, out: Path | None) -> list[str]:
+    """Return the names of the files to write. An earlier fit's suspects must not stay."""
+    has_suspects = getattr(model, "has_folds", False) or (out and (out / SUSPECTS).exists())
+    return [*RESULTS, *([SUSPECTS] if has_suspects else []), *([SMALL] if distill else [])]
+
+
+def _split_at_commas(table: Columns, target: Any) -> Target | None:
+    """Split each name at its commas, unless the table has a column of that very name."""
+    if target is None:
+        return None
+    names: list[Any] = []
+    for one in target if pd.api.types.is_list_like(target) else [target]:
+        is_list = isinstance(one, str) and "," in one and not table.matches(one)
+        names += map(str.strip, one.split(",")) if is_list else [one]
+    return names
+
+
+def _fit(model: Estimator, dataset: Dataset, selected: Any, group: str | None) -> Dataset:
+    """Fit the model, and return the data set that it got: a sparse one loses its group."""
+    # Only a model that scores itself needs to know which labels were selected.
+    extras = {"selected": selected} if getattr(model, "has_folds", False) else {}
+    if group is not None:
+        others, extras["groups"] = take_groups(dataset, group)
+        dataset = others if sparse.issparse(dataset.X) else dataset
+    # The reader has already turned every marker into a missing value.
+    model.set_params(unlabeled_marker=None).fit(dataset.X, dataset.y, **extras)
+    return dataset
+
+
+def _note_on_small(small: Any, unit: str) -> Note:
+    task, does = small.evaluation_.task, "gives this model's prediction"
+    if isinstance(task, Number):
+        tolerance = TOLERANCE * task.scale
+        does = f"is within {Amounts(tolerance, unit)(tolerance)} of this model's prediction"
+    return TableNote.SMALL_AGREES(
+        file=SMALL, does=does, share=small.agreement_, n=small.n_held_out_
+    )
+
+
+def fit_demo(out: Path) -> tuple[FitResult, np.ndarray]:
+    """Fit scikit-learn's digits with most labels hidden, and return which of those are right."""
+    from sklearn.datasets import load_digits  # Slow to import.
+
+    check_writable([out / _DEMO_TABLE])
+    pixels, truth = load_digits(return_X_y=True, as_frame=True)
+    hidden = np.random.default_rng(0).permutation(len(truth)) >= DEMO_LABELS
+    table = pixels.astype(int).assign(digit=truth.astype("Int64").mask(hidden))
+    result = fit_table(table, "digit", check_folder=out)
+    is_right = (result.predictions["prediction"].astype(int) == truth)[hidden].to_numpy()
+    return replace(result, _more_files={_DEMO_TABLE: as_csv(table)}), is_right

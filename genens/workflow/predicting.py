@@ -1,0 +1,291 @@
+"""``predict_table``: the predictions for a table, made and written a part at a time.
+
+A file is read twice. The first pass finds what the model's column spec leaves to the whole table:
+its decimal marks, the order of its dates, and what its labels mean. The second predicts.
+"""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genens.data.dates import DateEncoder, days_in, order_shown
+from genens.data.notation import Notation
+from genens.data.parts import Parts
+from genens.data.wording import TableNote, warn_of
+from genens.errors import InputError
+from genens.evaluation.acceptance import Acceptance
+from genens.evaluation.conformal import why_no_intervals
+from genens.evaluation.profile import sample_of
+from genens.files.formats import open_parts
+from genens.files.parsed import ColumnReader, ParsedFile
+from genens.files.paths import as_path, is_parquet_name
+from genens.files.table import TextTable
+from genens.files.target import CODES, Spellings, checked_numbers, find_columns
+from genens.notes import Note
+from genens.progress import Listener, listening
+from genens.storage.atomic import writing
+from genens.storage.spreadsheets import parquet_writer
+from genens.workflow.predictions import PredictionTable, check_accept, last_input, predict_rows
+from genens.workflow.saved import SavedModel
+
+# A part has at most this many rows, and about this many predicted numbers.
+PART_ROWS, _PART_FIGURES = 2**15, 2**22
+_MOST_CHANGES_SHOWN = 8
+
+Write = Callable[[PredictionTable], object]
+# Yields the parts of a table, as often as it is called. It takes the list for notes.
+ReadParts = Callable[[list[Note]], Iterable[ParsedFile]]
+
+
+def predict_table(
+    model: Any,
+    data: Any,
+    *,
+    keep_columns: bool = False,
+    accept: float | None = None,
+    functions: Iterable[Callable[..., Any]] = (),
+    device: str | None = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """Label the rows of a table with a fitted model, as ``genens predict`` does.
+
+    Each note or warning that the command prints comes as a ``TableWarning``.
+
+    Parameters
+    ----------
+    model : estimator, str or path
+        A fitted model, or the file of a saved one.
+    data : str, path or DataFrame
+        A file, or a frame of pandas, polars or Arrow. Its columns are matched by name.
+    keep_columns : bool
+        Whether to copy every column of ``data``, as written.
+    accept : float, optional
+        An accuracy. The column ``accepted`` marks as many rows as are right that often.
+    functions, device
+        As for ``load_model``, if ``model`` is a file.
+    **reading
+        ``separator``, ``decimal``, ``encoding``, ``header``, ``sheet`` and ``keep_case``, as for
+        ``datasets.read``. By default those of the fit, where they suit the file.
+
+    Returns
+    -------
+    DataFrame
+        The columns of ``predictions.csv``, with a row for each row of ``data``.
+
+    Raises
+    ------
+    InputError
+        If the model or the table cannot be read, or the table lacks a column.
+    """
+    saved, parts = SavedModel.open(model, functions, device), list[pd.DataFrame]()
+    predictor = TablePredictor(saved, reading, keep_columns, accept)
+    notes = predictor.predict(data, lambda predictions: parts.append(predictions.as_frame()))
+    warn_of([*notes, *predictor.notes()])
+    return pd.concat(parts, ignore_index=True)
+
+
+@dataclass(frozen=True)
+class TablePredictor:
+    """A fitted model, with the options that shape its predictions."""
+
+    saved: SavedModel
+    reading: Mapping[str, Any]
+    keep_columns: bool
+    accept: float | None
+
+    def __post_init__(self) -> None:
+        check_accept(self.saved.model, self.accept)
+
+    def notes(self) -> list[Note]:
+        """Return what holds for every table."""
+        why, evaluation = None, self.saved.last.evaluation_
+        if self.accept is not None:
+            why = Acceptance.of(evaluation).shortfall(self.accept)
+        elif self.saved.task == "regression":
+            why = why_no_intervals(evaluation)
+        return [TableNote.NOT_ANSWERED(why=why)] if why else []
+
+    def write(self, data: Path, out: Path, report: Listener | None = None) -> list[Note]:
+        """Replace ``out`` by the predictions, as Parquet or else CSV, and return the notes."""
+        with writing(out) as file:
+            if not is_parquet_name(out):
+                return self.emit(data, file.write, report)
+            with parquet_writer(file) as write:
+                return self.predict(data, lambda part: write(part.as_frame()), report)
+
+    def emit(
+        self, data: Path, write: Callable[[bytes], object], report: Listener | None
+    ) -> list[Note]:
+        """Hand the predictions to ``write`` as CSV, and return the notes."""
+        headers = iter([True])
+        return self.predict(data, lambda part: write(part.as_csv(next(headers, False))), report)
+
+    def predict(self, data: Any, write: Write, report: Listener | None = None) -> list[Note]:
+        """Hand the predictions for each part to ``write``, and return the notes on the table."""
+        saved, notes, report = self.saved, list[Note](), report or (lambda *_: None)
+        with self._opened(data, notes) as parts:
+            found = _Scan.of(saved, parts(notes), report)
+            tallies, sample = Parts(found.date_orders), None
+            checked = sample_of(found.n_rows, saved.last.schema_)
+            for file in parts([]):
+                X, predictions = self._predict(file, found, tallies)
+                if X.shape[0] == found.n_rows:
+                    sample = X
+                else:
+                    rows = checked - (tallies.n_rows - len(X))
+                    # One frame: a small one kept for each part would fragment the heap.
+                    own = X.iloc[rows[(rows >= 0) & (rows < len(X))]]
+                    sample = pd.concat([sample, own], ignore_index=True)
+                # An error about the whole table comes before its last part is written.
+                if tallies.n_rows == found.n_rows:
+                    notes += [*found.notes, *file.notes, *found.reader.notes()]
+                    notes += [*found.labels.notes(), *tallies.verdicts()]
+                    notes += self._checks(sample, tallies)
+                write(predictions)
+                report("Predicting", tallies.n_rows, found.n_rows)
+        if tallies.n_rows != found.n_rows:
+            raise InputError(f"{data} changed while it was read. Run the command again.")
+        return notes
+
+    @contextmanager
+    def _opened(self, data: Any, notes: list[Note]) -> Iterator[ReadParts]:
+        options = self.saved.options(self.reading)
+        part = partial(ParsedFile, options=options, task=self.saved.task)
+        if not isinstance(data, str | os.PathLike):
+            frame = ParsedFile.parse(data, options)
+            notes += frame.notes
+            yield lambda _: [part(frame.table)]
+            return
+        most_rows = min(PART_ROWS, _PART_FIGURES // len(self.saved.last.evaluation_.task.columns))
+        with open_parts(as_path(data), options, notes, most_rows) as read:
+            yield lambda into: map(part, read(into))
+
+    def _predict(
+        self, file: ParsedFile, found: "_Scan", tallies: Parts
+    ) -> tuple[Any, PredictionTable]:
+        y, numbers = found.labels.read(file), file.table.row_numbers
+        with tallies.encoding(len(numbers)), listening(None):
+            X = self.saved.rows(file, found.kept, found.reader.read(file.cells(found.kept)))
+            predictions = predict_rows(self.saved.model, X, y, numbers, self.accept)
+        return X, predictions.keeping(file) if self.keep_columns else predictions
+
+    def _checks(self, X: Any, tallies: Parts) -> list[Note]:
+        """Return the warnings about rows that are unlike the training table."""
+        if not self.saved.last.evaluation_.profile:
+            return [TableNote.ROWS_UNCHECKED()]
+        # Predicting has already said what there is to say about single cells.
+        with Parts(tallies.date_orders).encoding(X.shape[0]):
+            found = self.saved.last.check(last_input(self.saved.model, X))
+        shown, rest = found["message"][:_MOST_CHANGES_SHOWN], found["column"][_MOST_CHANGES_SHOWN:]
+        notes = [TableNote.CHANGED_COLUMN(message=message) for message in shown]
+        if len(rest):
+            names = ", ".join(map(repr, rest[:_MOST_CHANGES_SHOWN]))
+            notes.append(TableNote.MORE_CHANGED(n=len(rest), names=names))
+        return [*notes, TableNote.ESTIMATE_IN_DOUBT()] if notes else []
+
+
+class _Scan:
+    """What the first pass finds: all that a part must know of the other parts."""
+
+    def __init__(self, saved: SavedModel, first: ParsedFile) -> None:
+        self.kept, self.notes = saved.feature_columns(first), first.notes
+        self.reader = first.reader({})
+        self.labels = _GivenLabels(saved, self.reader)
+        self.date_orders: dict[Any, str | None] = {}
+        self.n_rows = 0
+
+    @classmethod
+    def of(cls, saved: SavedModel, parts: Iterable[ParsedFile], report: Listener) -> "_Scan":
+        unordered = [
+            column.name
+            for column in saved.last.schema_.columns
+            if isinstance(own := column.encoder, DateEncoder)
+            and own.origin is not None
+            and own.order is None
+        ]
+        found, days, n_parts = None, defaultdict[str, Counter[str]](Counter), 0
+        for n_parts, file in enumerate(parts, 1):
+            found = found or cls(saved, file)
+            columns = file.cells(found.kept)
+            found.reader.notations |= saved.notations(columns, found.reader.notations)
+            found.reader.scan(columns, {})
+            found.labels.scan(file)
+            found.n_rows += len(file.table.lines)
+            for name in unordered:
+                for _, cells in file.written(file.named([name])[:1]).items():
+                    days[name] += days_in(cells)
+            if n_parts > 1:
+                report("Reading", found.n_rows, 0)
+        assert found is not None
+        if n_parts > 1:
+            report("Predicting", 0, found.n_rows)
+        found.date_orders = {name: order_shown(name, counts) for name, counts in days.items()}
+        found.labels.finish()
+        return found
+
+
+class _GivenLabels:
+    """The labels that a table to predict holds. No fault in them stands in a prediction's way."""
+
+    def __init__(self, saved: SavedModel, reader: ColumnReader) -> None:
+        self._saved, self._reader, self._marker = saved, reader, saved.marker("auto")
+        self._spellings: dict[int, Spellings] = defaultdict(Spellings)
+        self._tallies, self._fault = Parts(), ""
+
+    def scan(self, file: ParsedFile) -> None:
+        if file.task == "regression":
+            with self._tallies.encoding(len(file.table.lines)):
+                self._labels(file)
+        elif isinstance(file.table, TextTable):
+            for at in file.named(self._saved.targets):
+                self._spellings[at].add(file.table, at)
+
+    def finish(self) -> None:
+        with self._noting_faults():
+            self._tallies.verdicts()
+
+    def read(self, file: ParsedFile) -> pd.Series | pd.DataFrame | None:
+        with Parts().encoding(0):  # The scan has judged the cells.
+            return self._labels(file)
+
+    def notes(self) -> list[Note]:
+        return [TableNote.LABELS_UNREADABLE(error=self._fault)] if self._fault else []
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._fault = self._fault or str(error)
+
+    def _labels(self, file: ParsedFile) -> pd.Series | pd.DataFrame | None:
+        if self._fault or not file.named(self._saved.targets):
+            return None
+        file = replace(file, notes=[])
+        with self._noting_faults():
+            positions = find_columns(file.table, self._saved.targets)
+            if file.task != "regression":
+                return file.classes(positions, self._marker, self._spellings)
+            cells = file.number_cells(positions, self._marker)
+            if known := self._saved.origin.target:
+                self._reader.notations[cells.name] = known
+            self._reader.scan([cells], {cells.name: "numbers"})
+            own: Notation = self._reader.settled()[cells.name]
+            numbers = checked_numbers(cells, pd.Series(own.floats(cells)), None, [])
+            # The fit decides what -1 means, as a part of a long file cannot.
+            has_codes = self._marker == "auto" and not self._had_negative_labels()
+            return numbers.mask(numbers.isin(CODES)) if has_codes else numbers
+        return None
+
+    def _had_negative_labels(self) -> bool:
+        """Of a model that held no labels out, only their median is known."""
+        found = self._saved.last.evaluation_
+        return bool(np.min(found.out_of_fold.truth if found.out_of_fold else found.task.centre) < 0)

@@ -1,0 +1,181 @@
+"""A fitted model beside a later table: reading it as the fit did, and the diversity report."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from genens.agents.estimator import Estimator
+from genens.data.cells import CURRENCIES
+from genens.data.notation import Cells, Notation, ReadFrame
+from genens.data.schema import Origin
+from genens.data.wording import TableNote, listed
+from genens.datasets.reader import feature_columns
+from genens.errors import InputError
+from genens.files.parsed import ParsedFile
+from genens.files.paths import as_path
+from genens.files.table import FileOptions
+from genens.files.target import TaskName, class_key, find_columns
+from genens.notes import Note
+from genens.storage.models import load_model
+from genens.workflow.predictions import last_step, with_identifiers
+
+
+def marker_from(option: str) -> str | None:
+    return None if option.casefold() == "none" else option
+
+
+def functions_in(code: Sequence[Path]) -> list[Any]:
+    """Run these Python files, and return the functions and classes that they define."""
+    if not code:
+        return []
+    from genens.recipes.files import defined_in  # Recipes import every estimator.
+
+    return [each for file in code for each in defined_in(as_path(file)).values()]
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A fitted model, and the reading of a table as its training table was read."""
+
+    model: Any
+
+    @classmethod
+    def open(
+        cls, model: Any, functions: Iterable[Callable[..., Any]] = (), device: str | None = None
+    ) -> Self:
+        """Load the model at a path, or take one that is at hand."""
+        place = "The argument model"
+        if isinstance(model, str | os.PathLike):
+            place, model = str(model), load_model(model, functions=functions, device=device)
+        if not isinstance(last := last_step(model), Estimator):
+            raise InputError(
+                f"{place} holds a {type(last).__name__}, but the commands need a genens estimator. "
+                "Open it in Python, with load_model."
+            )
+        check_is_fitted(last)
+        return cls(model)
+
+    @property
+    def last(self) -> Any:
+        return last_step(self.model)
+
+    @property
+    def origin(self) -> Origin:
+        return self.last.origin_ or Origin()
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.last.target_names_)
+
+    @property
+    def task(self) -> TaskName | None:
+        """What to read the target for. Fractions are classes only if they were at the fit."""
+        if is_regressor(self.last):
+            return "regression"
+        has_fractions = any(isinstance(class_key(str(one)), float) for one in self.last.classes_)
+        return "classification" if has_fractions else None
+
+    def options(self, reading: Mapping[str, Any]) -> FileOptions:
+        """Return the user's options for ``reading`` a file, with those of the fit behind them."""
+        given = FileOptions.of(reading, self.origin.reading)
+        return replace(given, keep_case=given.keep_case or self.origin.keep_case)
+
+    def marker(self, option: str) -> str | None:
+        """Return the marker that the option names, or else the one of the fit."""
+        return marker_from(self.origin.unlabeled_marker if option == "auto" else option)
+
+    def feature_columns(self, file: ParsedFile) -> list[int]:
+        expected = self.origin.sparse_columns
+        kept = feature_columns(file, self.targets, expected)
+        if expected is not None and tuple(file.table.names[at] for at in kept) != expected:
+            raise InputError(
+                f"The model was fitted on a sparse file, so {file.table.path} must be an ARFF "
+                "file, or hold just the columns of that file, in their order."
+            )
+        return kept
+
+    def notations(
+        self, columns: list[Cells], earlier: Mapping[str, Notation]
+    ) -> dict[str, Notation]:
+        """Return how to read each of these columns, of a file whose ``earlier`` parts gave some."""
+        names = [cells.name for cells in columns]
+        if len(getattr(self.model, "steps", ())) > 1:
+            # A Pipeline has no spec of its input, so a column is numbers only if every cell is one.
+            plain = Notation(numbers=True)
+            return {
+                name: plain if earlier.get(name, plain).numbers and _is_plain(cells) else Notation()
+                for name, cells in zip(names, columns, strict=True)
+            }
+        schema = self.last.schema_
+        if schema.is_sparse or not columns:
+            return dict.fromkeys(names, Notation(numbers=True))
+        used = schema.positions(pd.DataFrame(columns=names), type(self.last).__name__)
+        # The columns that the model leaves out may hold anything.
+        known = {names[at]: schema.columns[source].notation for source, at in used.items()}
+        return dict.fromkeys(names, Notation()) | known
+
+    def rows(self, file: ParsedFile, kept: list[int], read: ReadFrame) -> Any:
+        """Return the ``kept`` columns for the model to predict."""
+        X = file.features(kept, read, self.last.schema_.columns)
+        return with_identifiers(self.model, X, file)
+
+    def whole(self, data: Any, reading: Mapping[str, Any]) -> tuple[ParsedFile, Any]:
+        """Return a table that is read at once, and its rows for the model."""
+        file = replace(ParsedFile.parse(data, self.options(reading)), task=self.task)
+        columns = file.cells(kept := self.feature_columns(file))
+        return file, self.rows(file, kept, file.read(columns, self.notations(columns, {}), {}))
+
+    def labels(self, file: ParsedFile, marker: str | None) -> pd.Series | pd.DataFrame:
+        """Return the file's targets, read as those of the fit were."""
+        positions = find_columns(file.table, self.targets)
+        if file.task == "regression":
+            return file.numbers(positions, marker, self.origin.target)
+        return file.classes(positions, marker)
+
+    def groups(self, file: ParsedFile) -> np.ndarray | None:
+        """Return each row's group, if the model was fitted with groups."""
+        if (name := self.origin.group) is None:
+            return None
+        if not (found := file.named([name])[:1]):
+            file.notes.append(TableNote.NO_GROUP(path=str(file.table.path), name=name))
+            return None
+        file = replace(file, notes=[])  # The features have been read, with their notes.
+        read = file.read(file.cells(found), {}, {file.table.names[found[0]]: "text"})
+        column = file.features(found, read)
+        return column.to_numpy(object) if isinstance(column, pd.DataFrame) else column.toarray()
+
+
+def _is_plain(cells: Cells) -> bool:
+    found = Notation.of(cells)
+    return found.numbers and not found.words and found.unit in CURRENCIES
+
+
+def write_diversity(
+    saved: SavedModel, data: Path, out: Path, marker_option: str, reading: Mapping[str, Any]
+) -> list[Note]:
+    """Write the report on how an ensemble's agents differ, and return the notes."""
+    from genens.analysis.analysis import (
+        analyze,  # It brings matplotlib, which predict does without.
+    )
+
+    (file, X), y = saved.whole(data, reading), None
+    if absent := [name for name in saved.targets if not file.table.matches(name)]:
+        reason = f"{file.table.path} lacks {listed(absent)}"
+    else:
+        y = saved.labels(file, saved.marker(marker_option))
+        y, reason = y if y.notna().any(axis=None) else None, f"No row of {data} has a label"
+    if y is None:
+        file.notes.append(TableNote.WITHOUT_LABELS(reason=reason))
+    analysis = analyze(saved.model, X, y, groups=saved.groups(file))
+    # The files of suggest count rows from 1, and both must mean the same row.
+    numbers = file.table.row_numbers[analysis.disputed.index]
+    analysis.disputed.index = pd.Index(numbers, name="row, from 1")
+    analysis.to_html(out)
+    return file.notes

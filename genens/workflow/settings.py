@@ -1,0 +1,143 @@
+"""From the options of a fit to the model that is fitted: its recipe, its settings and its task."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scipy import sparse
+from sklearn.base import clone, is_regressor
+
+from genens.agents.estimator import Estimator
+from genens.data.wording import TableNote
+from genens.datasets.task_choice import TaskChoice
+from genens.ensembles.agreement import AgreementRegressor
+from genens.errors import InputError
+from genens.files.table import Columns
+from genens.files.target import Target, TaskName, find_column, find_columns
+from genens.notes import Note
+from genens.recipes import recipe
+from genens.training.asynchronous.schedule import Asynchronous
+from genens.training.schedules import Rounds, Steps, as_schedule
+
+# In these, an agent that cannot take steps is refitted up to three times.
+_STEPS_FOR_A_ROUND = 400
+_OF_CLASSES = ("class_prior", "decision")
+
+
+def seeded_model(source: Any, seed: int | None) -> Estimator:
+    """Return a recipe's estimator, seeded by ``seed``, or else by the recipe, or else by 0."""
+    model = clone(source) if hasattr(source, "get_params") else recipe(source)
+    if not isinstance(model, Estimator):
+        raise InputError(
+            f"{source}: fit needs a genens estimator, and {type(model).__name__} is none. Start "
+            'the file with type = "AgreementEnsemble", and put this model under [[agents]].'
+        )
+    if seed is not None or model.random_state is None:
+        model.set_params(random_state=seed or 0)
+    return model
+
+
+def apply_settings(model: Estimator, given: Mapping[str, Any]) -> None:
+    parameters = model.get_params(deep=False)
+    for name, value in given.items():
+        if value is None:
+            continue
+        if name not in parameters:
+            raise InputError(
+                f"--{name.replace('_', '-')} needs an AgreementEnsemble, but the recipe gives "
+                f"{type(model).__name__}. Leave out the option or the recipe."
+            )
+        model.set_params(**{name: value})
+    if given["preset"] is not None and parameters["agents"] is not None:
+        raise InputError("--preset chooses the agents, but the recipe lists its own. Use one only.")
+
+
+def apply_scheduler(model: Estimator, scheduler: str) -> None:
+    """Make the recipe's schedule an ``Asynchronous`` one, with the settings that they share."""
+    if "schedule" not in (parameters := model.get_params(deep=False)):
+        raise InputError(
+            f"--scheduler needs an AgreementEnsemble, but the recipe gives {type(model).__name__}. "
+            "Leave out the option or the recipe."
+        )
+    own = as_schedule(parameters["schedule"])
+    if type(own) not in (Rounds, Steps, Asynchronous) or getattr(own, "n_rounds", 1) != 1:
+        raise InputError(
+            f"--scheduler trains by Asynchronous, which cannot follow the recipe's {own!r}. Leave "
+            "out the option, or the recipe's schedule."
+        )
+    settings = {name: value for name, value in vars(own).items() if name != "n_rounds"}
+    if own.max_unlabeled == type(own).max_unlabeled:
+        # The other schedules' samples are too large to vote on at every exchange.
+        del settings["max_unlabeled"]
+    if isinstance(own, Rounds):
+        settings["max_steps"] = _STEPS_FOR_A_ROUND
+    settings["scheduler"] = None if scheduler == "local" else scheduler
+    model.set_params(schedule=Asynchronous(**settings))
+
+
+def apply_kinds(
+    model: Estimator, declared: Mapping[Any, str], table: Columns, target: Target | None
+) -> None:
+    """Add the ``declared`` kinds to the recipe's ``column_kinds``, which they overrule."""
+    kinds: dict[str, str] = {}
+    for name, kind in declared.items():
+        for at in find_columns(table, name):
+            if target is not None and at in find_columns(table, target):
+                raise InputError(f"--column describes features, but {name!r} is the target.")
+            if kinds.setdefault(table.names[at], kind) != kind:
+                raise InputError(f"--column gives {table.names[at]!r} two kinds.")
+    if kinds:
+        model.set_params(column_kinds={**(model.column_kinds or {}), **kinds})
+
+
+def declare_group(model: Estimator, table: Columns, group: str) -> str:
+    """Return the group's heading. It becomes an identifier, unless the table is sparse."""
+    name = table.names[find_column(table, group)]
+    if not sparse.issparse(getattr(table, "cells", None)):
+        model.set_params(column_kinds={**(model.column_kinds or {}), name: "identifier"})
+    return name
+
+
+def settle_task(
+    model: Estimator,
+    asked: TaskName | None,
+    found: TaskChoice,
+    is_default: bool,
+    settings: Mapping[str, Any],
+) -> tuple[Estimator, TaskName | None, Note]:
+    """Return the model to fit, the task to read the file for, and what to tell the user.
+
+    It follows --task; else the recipe, or an option that only classes have; else the cells.
+    """
+    name = type(model).__name__
+    flags = [f"--{key.replace('_', '-')}" for key in _OF_CLASSES if settings[key] is not None]
+    if is_regressor(model):
+        if asked == "classification":
+            raise InputError(f"--task classification needs a classifier, and {name} is none.")
+        return model, "regression", TableNote.NUMBER_BY_RECIPE()
+    if asked == "regression":
+        if not is_default:
+            raise InputError(
+                f"--task regression needs a regressor, and {name} is none. Leave out the recipe, "
+                'or start it with type = "AgreementRegressor".'
+            )
+        if flags:
+            raise InputError(f"{flags[0]} is for classes. Leave out it, or --task regression.")
+        return _as_regressor(model), asked, TableNote.TASK_AS_ASKED(what="a number")
+    if asked is not None:
+        return model, asked, TableNote.TASK_AS_ASKED(what="classes")
+    if found.why_number and is_default and not flags:
+        return _as_regressor(model), "regression", TableNote.NUMBER_BY_CELLS(why=found.why_number)
+    hindrance = "--recipe" if not is_default else " and ".join(flags)
+    advice = f"{f'leave out {hindrance} and ' if hindrance else ''}pass --task regression."
+    if found.why_number:
+        return model, None, TableNote.CLASSES_LIKE_A_NUMBER(why=found.why_number, advice=advice)
+    if found.could_be_number:
+        return model, None, TableNote.CLASSES_OR_NUMBER(advice=advice)
+    note = TableNote.LONE_CLASSES(label=found.unread) if found.unread else TableNote.CLASSES()
+    return model, None, note
+
+
+def _as_regressor(default: Estimator) -> Estimator:
+    """Return the default regressor, with what the options have set on the default classifier."""
+    shared = AgreementRegressor().get_params(deep=False).keys() - {"unlabeled_marker"}
+    return AgreementRegressor(**{key: getattr(default, key) for key in shared})
