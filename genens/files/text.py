@@ -103,17 +103,17 @@ def _detect(content: bytes, notes: list[Note], at_fit: str | None) -> tuple[str,
     """
     if content.isascii() and b"\0" not in content:
         return "utf-8", "strict"
+    # UTF-16 and UTF-32 always have zero bytes. A fit in Unicode says nothing about other files.
+    is_older = at_fit and b"\0" not in content and not codecs.lookup(at_fit).name.startswith("utf")
+    if is_older and content.decode(errors="ignore").encode() != content:
+        notes.append(TableNote.NOT_UTF8(encoding=f"{at_fit}, like the training file"))
+        return str(at_fit), "strict"
     import chardet  # Most tables do without it, and start sooner.
 
     # chardet takes a first heading such as BMI or ID3 for the signature of a binary format.
     sample = b"\n\n" + content if content[:2].isalpha() else content
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))
     encoding = found["encoding"] or "utf-8"
-    is_unicode = found["encoding"] is not None and encoding.lower().startswith("utf")
-    # A fit in some form of Unicode says nothing about a file that is in none.
-    if at_fit and not is_unicode and not codecs.lookup(at_fit).name.startswith("utf"):
-        notes.append(TableNote.NOT_UTF8(encoding=f"{at_fit}, like the training file"))
-        return at_fit, "strict"
     if encoding != "Windows-1252" or content.isascii():
         return encoding, "strict"
     notes.append(TableNote.NOT_UTF8(encoding="cp1252"))
