@@ -1,22 +1,27 @@
 """``analyze``: whether an ensemble's agents differ, whether that helps, and what agreement did."""
 
-from collections.abc import Callable
-from functools import cached_property
-from html import escape
-from os import PathLike
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import Any
 
-from genens.analysis.findings import findings
-from genens.analysis.measured import MeasuredAgents, MeasuredDiversity
-from genens.analysis.number_page import number_findings, number_page
-from genens.analysis.numbers import MeasuredErrors
-from genens.analysis.page import diversity_page
-from genens.analysis.predictions import Sample
-from genens.analysis.sources import source_of
-from genens.data.number_task import Number
-from genens.errors import InputError
-from genens.files.paths import as_path
-from genens.storage.atomic import write_files
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from genens import diversity
+from genens.analysis import base, plots
+from genens.analysis.base import BaseAnalysis, needed
+from genens.analysis.numbers import NumberAnalysis
+from genens.analysis.predictions import AgentPredictions, Sample
+from genens.analysis.sources import GenensSource, Source, source_of, take_rows
+from genens.data.table import chunks
+from genens.ensembles.votes import is_calibrated, uncalibrated_proba
+from genens.errors import InputError, check_choice
+from genens.report.page import axes
+
+_CHUNK_NUMBERS = 2**21
+# Agents are "all but identical" below both: the share of decisions that differ, and nats of KL.
+# The KL is the strict one: near a tie, even close probabilities give unlike decisions.
+_SAME_DECISIONS, _SAME_KL = 0.05, 0.01
 
 
 def analyze(
@@ -25,7 +30,7 @@ def analyze(
     """Measure the diversity of a fitted ensemble. The model is left as it is.
 
     Measures that need labels never use an agent's prediction on a row whose label it trained on:
-    such rows get held-out predictions, from the fit or from clones fitted on five folds.
+    such rows get out-of-fold predictions, from the fit or from clones fitted on five folds.
 
     Parameters
     ----------
@@ -48,45 +53,10 @@ def analyze(
     if training not in (None, True, False):
         raise InputError(f"training must be True, False or None, not {training!r}.")
     sample = Sample.read(source_of(model), X, y, groups)
-    return (NumberAnalysis if isinstance(sample.source.task, Number) else Analysis)(
-        sample, training
-    )
+    return (NumberAnalysis if sample.source.is_number else Analysis)(sample, training)
 
 
-class _Reported(MeasuredAgents):
-    """An analysis that can be read, as sentences and as a page."""
-
-    _findings: ClassVar[Callable[[Any], list[str]]]
-    _page: ClassVar[Callable[[Any], str]]
-
-    @cached_property
-    def findings(self) -> list[str]:
-        """What the figures say, in plain sentences."""
-        return self._findings()
-
-    def to_html(self, path: str | PathLike[str]) -> None:
-        """Write the report as one file that works offline.
-
-        Parameters
-        ----------
-        path : str or path
-            The file to write. An earlier file is replaced only once the new one is complete.
-        """
-        write_files({as_path(path): self._page().encode()})
-
-    def _repr_html_(self) -> str:
-        # The frame keeps the page's style out of the notebook.
-        return (
-            f'<iframe title="Diversity report" srcdoc="{escape(self._page())}" '
-            'style="width: 100%; height: 48rem; border: 0"></iframe>'
-        )
-
-    def __repr__(self) -> str:
-        heading = f"{self._model_name}: {len(self.agents)} agents on {self.n_rows:,} rows"
-        return "\n- ".join([heading, *self.findings])
-
-
-class Analysis(_Reported, MeasuredDiversity):
+class Analysis(BaseAnalysis):
     """The diversity that `analyze` measured. Whatever needs labels is None or absent without them.
 
     Each ``plot_`` method draws on ``ax``, or on new axes, and returns them.
@@ -127,39 +97,203 @@ class Analysis(_Reported, MeasuredDiversity):
         The held-out score of the consensus.
     n_rows, n_scored : int
         The rows analysed, and those among them that the measures with labels use.
+    model_name : str
+        The class of the ensemble.
     notes : tuple of str
         How the held-out predictions were got, and which rows were left out.
     """
 
-    _findings, _page = findings, diversity_page
+    information: pd.Series | None = None
+    model_kl: pd.DataFrame | None = None
+    model_kl_error: pd.DataFrame | None = None
+
+    def __init__(self, sample: Sample, training: bool | None) -> None:
+        source, fitted = sample.source, sample.predict()
+        disagreement, kl, own_kl, per_row = _differences(sample, fitted)
+        self.multilabel, self.disputed = source.task.multilabel, _disputed(sample, fitted, per_row)
+        held_out = sample.hold_out(fitted, training)
+        super().__init__(sample, len(fitted.rows), held_out, disagreement=disagreement, kl=kl)
+        names, matrices = self.agents.index, {"kl": (kl + kl.T) / 2, "disagreement": disagreement}
+        self.kl = base.square(kl, names)
+        self.uncalibrated_kl = None if own_kl is None else base.square(own_kl, names)
+        for name, matrix in matrices.items():
+            self.agents[name] = base.mean_to_others(matrix)
+        if held_out and sample.truth is not None:
+            # The disagreement needs no labels, so that of all rows is the one to keep.
+            matrices |= self._score(source, held_out, sample.truth[held_out.rows]) | matrices
+        self.pairs = base.pair_table(matrices, names)
+        self.structures = getattr(source.model, "structures_", None)
+        if isinstance(source, GenensSource) and source.kinds.count("generative") > 1:
+            between = diversity.model_kl(source.model)
+            if (between.value.notna().sum() > 1).any():
+                self.model_kl, self.model_kl_error = between.value, between.standard_error
+
+    def _score(self, source: Source, held_out: AgentPredictions, truth: np.ndarray) -> Any:
+        """Fill in the tables that need labels, and return the matrices of pairs, by name."""
+        P, y, multilabel = held_out.votes, source.task.codes(truth), self.multilabel
+        scorer, weights = source.evaluation.scorer(truth), source.evaluation.weights
+        self.score = scorer.score(held_out.consensus)
+        self.agents["score"] = [scorer.score(weights.reweight(vote)) for vote in P]
+        self.losses = base.loss_table(
+            Brier=diversity.brier_decomposition(P, y, source.trust, multilabel=multilabel),
+            log=diversity.log_loss_decomposition(P, y, source.trust, multilabel=multilabel),
+        )
+
+        information = diversity.information(P, y, multilabel=multilabel)
+        terms = ("relevance", "redundancy", "conditional_redundancy", "joint", "baseline")
+        totals = {name: getattr(information, name) for name in (*terms, "target_entropy", "order")}
+        # By hand, since diversity.consensus_information_loss would compute the joint again.
+        consensus = held_out.consensus[None]
+        kept = diversity.information(consensus, y, n_permutations=0, multilabel=multilabel)
+        totals["consensus_loss"] = information.joint - kept.joint
+        self.information = pd.Series(totals, name="nats", dtype=float)
+        self.agents["relevance"] = information.agent_relevance
+
+        classic = vars(diversity.pairwise_measures(P, y, multilabel=multilabel))
+        paired = vars(diversity.pairwise_information(P, y, multilabel=multilabel))
+        return classic | {f"{name}_information": matrix for name, matrix in paired.items()}
+
+    def plot_kl(self, ax: Axes | None = None, *, calibrated: bool = True) -> Axes:
+        """Draw the KL between the agents' predictions, with similar agents side by side.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        calibrated : bool
+            Compare the votes as the consensus gets them, or else the agents' own probabilities.
+        """
+        if self.uncalibrated_kl is None:
+            return plots.heat_map(axes(ax), self.kl, "KL between predictions (nats)")
+        table, stage = (self.kl, "after") if calibrated else (self.uncalibrated_kl, "before")
+        return plots.heat_map(axes(ax), table, f"KL {stage} calibration (nats)")
+
+    def plot_model_kl(self, ax: Axes | None = None) -> Axes:
+        """Draw the KL between the joints of the generative agents that can be compared."""
+        table = needed(self.model_kl, "two generative agents that model the same columns")
+        comparable = table.notna().sum() > 1
+        return plots.heat_map(axes(ax), table.loc[comparable, comparable], "Model KL (nats)")
+
+    def plot_structures(self, ax: Axes | None = None) -> Axes:
+        """Draw the graph of each of the first twelve chosen networks, as arcs between columns."""
+        return plots.arc_diagrams(axes(ax), needed(self.structures, "a StructureEnsemble"))
+
+    def plot_map(self, ax: Axes | None = None) -> Axes:
+        """Draw the agents as points, the closer the more alike their predictions are."""
+        return plots.agent_map(axes(ax), plots.kl_distances(self.kl.to_numpy()), self.agents)
+
+    def plot_loss(self, ax: Axes | None = None, *, loss: str = "Brier") -> Axes:
+        """Draw how much of the agents' loss their diversity takes away.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        loss : {"Brier", "log"}
+        """
+        losses = needed(self.losses, "labels")
+        check_choice("loss", loss, list(losses.index))
+        return plots.loss_steps(axes(ax), losses.loc[loss])
+
+    def plot_information(self, ax: Axes | None = None) -> Axes:
+        """Draw relevance - redundancy + conditional redundancy, beside what chance would give."""
+        information = needed(self.information, "labels")
+        return plots.information_steps(axes(ax), information)
+
+    @property
+    def findings(self) -> list[str]:
+        """What the figures say, in plain sentences."""
+        return [*self._findings(), *base.closing_findings(self, "how often", _percent)]
+
+    def _findings(self) -> Iterator[str]:
+        decisions, label, score_form, scale = "rows", "the label", "{:.1%}", 1.0
+        if self.multilabel:
+            # Most labels are absent from most rows, so even unlike agents share most decisions.
+            decisions, label, score_form = "yes-or-no labels", "an average label", "{:.3f}"
+            scale = 0.01
+        differ, kl = self.pairs.disagreement.mean(), self.pairs.kl.mean()
+        is_alike, stage = differ <= _SAME_DECISIONS * scale and kl <= _SAME_KL * scale, ""
+        if (own := self.uncalibrated_kl) is not None:
+            before = base.mean_to_others(own.to_numpy()).mean()
+            stage = f" after calibration ({_nats(before)} before it)"
+        yield (
+            f"{base.opening(self, is_alike)} decide {_percent(differ)} of the {decisions} "
+            f"differently, and their probabilities are {_nats(kl)} nats apart{stage}."
+        )
+        if len(self.agents) > 2 and not is_alike:
+            extremes = base.extremes(self, "disagrees most with", _percent)
+            yield extremes if differ else "They differ only in how sure they are."
+        if self.losses is None or (terms := self.information) is None:
+            return
+        members, gain, ensemble = self.losses.loc["Brier"]
+        if gain <= 0.01 * members or members < 1e-4:
+            yield "Averaging gains next to nothing: it hardly changes the agents' Brier loss."
+        else:
+            yield (
+                f"Averaging the agents by their trust takes {gain / members:.0%} off their Brier "
+                f"loss, from {members:.3g} to {ensemble:.3g}."
+            )
+        yield from base.comparison(self, self.metric, score_form.format)
+        how = "Together" if terms["order"] >= len(self.agents) else "Counted in pairs,"
+        yield (
+            f"{how} their decisions hold {_nats(terms['joint'])} of {label}'s "
+            f"{_nats(terms['target_entropy'])} nats. The best one alone holds "
+            f"{_nats(self.agents.relevance.max())}, and chance would give "
+            f"{_nats(terms['baseline'])}."
+        )
 
 
-class NumberAnalysis(_Reported, MeasuredErrors):
-    """The diversity that `analyze` measured in a regressor, in the target's units.
+def _percent(share: float) -> str:
+    if 0 < share < 0.0001:
+        return "under 0.01%"
+    return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
 
-    Whatever needs labels is None or absent without them. Each ``plot_`` method draws on ``ax``, or
-    on new axes, and returns them.
 
-    Attributes
-    ----------
-    agents : DataFrame
-        Each agent's ``kind``, ``trust`` and mean ``disagreement`` with the others; its held-out
-        RMSE as ``score``, and the mean ``correlation`` of its errors with the others'.
-    pairs : DataFrame
-        ``disagreement`` and ``correlation``, by ``first`` and ``second`` agent, each pair once.
-    distance : DataFrame of shape (agents, agents)
-        The disagreement: the root mean squared difference between two agents' predictions.
-    error_correlation : DataFrame of shape (agents, agents), or None
-        Pearson's correlation between two agents' held-out errors.
-    losses : DataFrame or None
-        In the row "squared", the ambiguity decomposition of the mean squared error, as
-        ``members`` - ``diversity`` = ``ensemble``.
-    disputed : DataFrame
-        The hundred rows on which the agents' predictions have the largest standard deviation.
-    score : float or None
-        The held-out RMSE of the consensus; ``metric`` is "rmse".
-    agreement, history, peer_trust, n_rows, n_scored, notes
-        As for `Analysis`, without the KL.
-    """
+def _nats(value: float) -> str:
+    """Format nats, with a digit more for the small values that rare labels give."""
+    return f"{value:.4f}" if 0 < value < 0.01 else f"{value:.3f}"
 
-    _findings, _page = number_findings, number_page
+
+def _differences(sample: Sample, fitted: AgentPredictions) -> tuple[Any, ...]:
+    """Return the disagreement, the KL, any KL before calibration, and each row's divergence."""
+    source, votes, n_rows = sample.source, fitted.votes, len(fitted.rows)
+    multilabel, per_row = source.task.multilabel, np.empty(n_rows)
+    disagreement, kl, own_kl = np.zeros((3, len(votes), len(votes)))
+    calibrated = isinstance(source, GenensSource) and is_calibrated(source.model)
+    for rows in chunks(n_rows, len(votes) * votes.shape[2], _CHUNK_NUMBERS):
+        part = votes[:, rows]
+        share = part.shape[1] / n_rows
+        classic = diversity.pairwise_measures(part, multilabel=multilabel)
+        disagreement += share * classic.disagreement
+        kl += share * diversity.pairwise_kl(part, multilabel=multilabel)
+        if calibrated:
+            own = uncalibrated_proba(source.model, take_rows(sample.X, fitted.rows[rows]))
+            own_kl += share * diversity.pairwise_kl(own, multilabel=multilabel)
+        per_row[rows] = diversity.jensen_shannon(part, multilabel=multilabel)
+    return disagreement, kl, own_kl if calibrated else None, per_row
+
+
+def _disputed(sample: Sample, fitted: AgentPredictions, per_row: np.ndarray) -> pd.DataFrame:
+    source, most = sample.source, base.most_disputed(per_row)
+    rows, votes, consensus = fitted.rows[most], fitted.votes[:, most], fitted.consensus[most]
+    names, each = np.array(source.task.columns.tolist(), dtype=object), np.arange(len(most))
+    table = {"jensen_shannon": per_row[most]}
+    truth = np.full(consensus.shape, np.nan) if sample.truth is None else sample.truth[rows]
+    given = source.task.codes(truth)
+    if source.task.multilabel:
+        column = votes.var(axis=0).argmax(axis=1)
+        table["most_disputed_label"] = names[column]
+        names, given = np.array(["no", "yes"], dtype=object), given[each, column]
+        chosen = (votes[:, each, column] > 0.5).astype(int)
+    else:
+        column = source.evaluation.weights.decision_scores(consensus).argmax(axis=1)
+        table["consensus"], chosen = names[column], votes.argmax(axis=2)
+    said = [_tally(names[own]) for own in chosen.T]
+    table |= {"probability": consensus[each, column], "votes": np.array(said)}
+    if sample.truth is not None:
+        table["label"] = np.where(given >= 0, names[given], np.array(None))
+    return pd.DataFrame(table, index=sample.index(rows))
+
+
+def _tally(choices: np.ndarray, most: int = 3) -> str:
+    counts = pd.Series(choices).value_counts()
+    listed = ", ".join(f"{name} (×{count})" for name, count in counts.head(most).items())
+    return listed + (", …" if len(counts) > most else "")

@@ -1,26 +1,45 @@
 """The figures of a diversity analysis. Each draws on the axes that it is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from genens.analysis.point_labels import label_points
 from genens.data.number_task import Number
-from genens.report import style
+from genens.report import page
 from genens.report.amounts import tick
+from genens.report.page import shorten
 
 _MOST_WRITTEN_CELLS = 12
 _MOST_TICKS = 50
 _MOST_ARROWS = 25
 _OUTLYING = 5
-_OF_NUMBERS = Number.metric
+_SLANTED: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"}
+_MOST_LABELS = 16
+_BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+# Each place is an offset in points, and the side of the text that faces the marker.
+_PLACES = [
+    ((7, 0), "left", "center"),
+    ((-7, 0), "right", "center"),
+    ((0, 7), "center", "bottom"),
+    ((0, -7), "center", "top"),
+    ((5, 6), "left", "bottom"),
+    ((5, -6), "left", "top"),
+    ((-5, 6), "right", "bottom"),
+    ((-5, -6), "right", "top"),
+]
+_MOST_WRITTEN_PEERS = 10
+
+_MOST_STRUCTURES = 12
+_MOST_COLUMN_TICKS = 40
 
 
 class Scale(NamedTuple):
@@ -48,14 +67,13 @@ def heat_map(ax: Axes, table: pd.DataFrame, unit: str, scale: Scale | None = Non
     order = leaves_list(linkage(squareform(scale.distances, checks=False), "average"))
     values = table.to_numpy()[np.ix_(order, order)]
     norm = PowerNorm(scale.power, scale.bottom, scale.top)
-    mesh = ax.pcolormesh(values, cmap=style.HEAT, norm=norm)
+    mesh = ax.pcolormesh(values, cmap=page.HEAT, norm=norm)
     ax.figure.colorbar(mesh, ax=ax, label=unit, shrink=0.8).outline.set_visible(False)
-    shown = np.arange(0, len(order), -(-len(order) // _MOST_TICKS))
-    names = [style.shorten(name, 36) for name in table.index[order[shown]]]
-    size = 9 if len(order) <= 25 else 6.5
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    text: dict[str, Any] = {"size": size, "parse_math": False}
-    ax.set_xticks(shown + 0.5, names, **text, **(slant if size == 9 else {"rotation": 90}))
+    shown, names = _ticks(table.index[order], 36)
+    is_crowded = len(order) > 25
+    text: dict[str, Any] = {"size": 6.5 if is_crowded else 9, "parse_math": False}
+    slant = {"rotation": 90} if is_crowded else {"rotation": 40, **_SLANTED}
+    ax.set_xticks(shown + 0.5, names, **text, **slant)
     ax.set_yticks(shown + 0.5, names, **text)
     ax.set_ylim(len(order), 0)
     ax.tick_params(length=0)
@@ -63,7 +81,7 @@ def heat_map(ax: Axes, table: pd.DataFrame, unit: str, scale: Scale | None = Non
     if len(order) <= _MOST_WRITTEN_CELLS:
         for (row, column), value in np.ndenumerate(values):
             if row != column:
-                colour = "white" if norm(value) > 0.6 else style.INK
+                colour = "white" if norm(value) > 0.6 else page.INK
                 place = (column + 0.5, row + 0.5)
                 written = "–" if np.isnan(value) else scale.write(value)
                 ax.text(*place, written, ha="center", va="center", size=8, color=colour)
@@ -81,7 +99,7 @@ def agent_map(
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xlabel=f"Main direction of difference ({unit})", ylabel="Second direction")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    label_points(ax, points, agents.index, np.hypot(*points.T))
+    _label_points(ax, points, agents.index, np.hypot(*points.T))
     return ax
 
 
@@ -95,19 +113,19 @@ def classical_scaling(distances: np.ndarray) -> np.ndarray:
 def score_against_diversity(ax: Axes, agents: pd.DataFrame, score: float, metric: str) -> Axes:
     points = agents[["disagreement", "score"]].to_numpy()
     _scatter(ax, points, agents)
-    ax.axhline(score, color=style.GREEN, linestyle="--", zorder=0.9, label="the ensemble")
+    ax.axhline(score, color=page.GREEN, linestyle="--", zorder=0.9, label="the ensemble")
     low, high = points[:, 0].min(), points[:, 0].max()
-    whole = (points.max() or 1.0) if metric == _OF_NUMBERS else 1.0
+    whole = (points.max() or 1.0) if metric == Number.metric else 1.0
     room = max(0.35 * (high - low), min(0.02 * whole, 0.5 * high), 0.001 * whole)
     ax.set_xlim(max(low - room, -0.001 * whole), high + room)
     ax.margins(y=0.15)
     ax.xaxis.set_major_formatter(_disagreements(metric))
-    if metric in ("accuracy", _OF_NUMBERS):
+    if metric in ("accuracy", Number.metric):
         ax.yaxis.set_major_formatter(_disagreements(metric))
-    metric = metric.upper() if metric == _OF_NUMBERS else metric
+    metric = metric.upper() if metric == Number.metric else metric
     ax.set(xlabel="Disagreement with the other agents", ylabel=f"Held-out {metric}")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
-    label_points(ax, points, agents.index, np.abs(points - points.mean(axis=0)).sum(axis=1))
+    _label_points(ax, points, agents.index, np.abs(points - points.mean(axis=0)).sum(axis=1))
     return ax
 
 
@@ -125,8 +143,8 @@ def information_steps(ax: Axes, terms: pd.Series) -> Axes:
         "− redundancy": -terms["redundancy"],
     }
     _waterfall(ax, steps, "= joint information")
-    ax.axvline(terms["target_entropy"], color=style.INK, ls="--", lw=1, label="all of the label")
-    ax.axvline(terms["baseline"], color=style.VERMILION, ls=":", label="with shuffled labels")
+    ax.axvline(terms["target_entropy"], color=page.INK, ls="--", lw=1, label="all of the label")
+    ax.axvline(terms["baseline"], color=page.VERMILION, ls=":", label="with shuffled labels")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     ax.set_xlabel(f"Information (nats), counted to order {terms['order']:.0f}")
     return ax
@@ -135,10 +153,10 @@ def information_steps(ax: Axes, terms: pd.Series) -> Axes:
 def before_and_after(ax: Axes, agreement: pd.DataFrame, metric: str) -> Axes:
     shown = agreement.nlargest(_MOST_ARROWS, "disagreement_before")
     before, after, rows = shown.disagreement_before, shown.disagreement_after, range(len(shown))
-    ax.hlines(rows, before, after, color=style.GREY, zorder=1)
-    ax.scatter(before, rows, 45, "white", edgecolors=style.INK, label="before agreement")
-    ax.scatter(after, rows, 45, style.GREEN, marker="D", label="after")
-    ax.set_yticks(rows, [style.shorten(name) for name in shown.index], parse_math=False)
+    ax.hlines(rows, before, after, color=page.GREY, zorder=1)
+    ax.scatter(before, rows, 45, "white", edgecolors=page.INK, label="before agreement")
+    ax.scatter(after, rows, 45, page.GREEN, marker="D", label="after")
+    ax.set_yticks(rows, [shorten(name) for name in shown.index], parse_math=False)
     ax.set(xlim=(0, None), ylim=(len(shown) - 0.5, -0.5))
     ax.set_xlabel("Disagreement with the other agents")
     ax.xaxis.set_major_formatter(_disagreements(metric))
@@ -147,17 +165,17 @@ def before_and_after(ax: Axes, agreement: pd.DataFrame, metric: str) -> Axes:
 
 
 def agreement_history(ax: Axes, history: pd.DataFrame) -> Axes:
-    if few := history.shape[1] <= len(style.PALETTE):
-        for name, colour, marker in zip(history, style.PALETTE, "o^sDvP", strict=False):
+    if few := history.shape[1] <= len(page.PALETTE):
+        for name, colour, marker in zip(history, page.PALETTE, "o^sDvP", strict=False):
             ax.plot(history[name], color=colour, marker=marker, markevery=0.2)
     else:
-        ax.plot(history, color=style.GREY, linewidth=0.6)
-        ax.plot(history.mean(axis=1), color=style.BLUE, linewidth=2)
+        ax.plot(history, color=page.GREY, linewidth=0.6)
+        ax.plot(history.mean(axis=1), color=page.BLUE, linewidth=2)
     ax.set(xlabel="Step", ylabel="Overlap with the consensus")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(_percent)
     # Left to find the names itself, a legend would skip those that start with an underscore.
-    names = [style.shorten(name) for name in history] if few else ["mean of the agents"]
+    names = [shorten(name) for name in history] if few else ["mean of the agents"]
     lines = ax.lines[-len(names) :]
     for text in ax.legend(lines, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=3).texts:
         text.set_parse_math(False)
@@ -171,8 +189,8 @@ def kl_distances(kl: np.ndarray) -> np.ndarray:
 
 
 def _disagreements(metric: str) -> Callable[[float, object], str]:
-    """Agents differ by an amount of a number, and on a share of other decisions."""
-    return tick if metric == _OF_NUMBERS else _percent
+    """Return the tick format: the target's units for a number, and otherwise percentages."""
+    return tick if metric == Number.metric else _percent
 
 
 def _percent(share: float, _: object) -> str:
@@ -185,9 +203,12 @@ def _short(value: float) -> str:
 
 def _scatter(ax: Axes, points: np.ndarray, agents: pd.DataFrame) -> None:
     sizes = 25 + 75 * (agents.trust / agents.trust.max()).to_numpy()
-    for kind, colour in style.KIND_COLOURS.items():
+    for kind, colour, marker in (
+        ("generative", page.BLUE, "o"),
+        ("discriminative", page.ORANGE, "^"),
+    ):
         if (own := (agents.kind == kind).to_numpy()).any():
-            (x, y), marker = points[own].T, style.KIND_MARKERS[kind]
+            x, y = points[own].T
             ax.scatter(x, y, sizes[own], colour, marker=marker, ec="white", lw=0.5, label=kind)
 
 
@@ -196,11 +217,11 @@ def _waterfall(
 ) -> None:
     widths = np.array([*steps.values(), sum(steps.values())])
     starts = np.array([0, *np.cumsum(widths[:-2]), 0])
-    colours = [style.ORANGE if name.startswith("−") else style.SKY for name in steps]
-    names = [*steps, total]
-    ax.barh(names, widths, left=starts, height=0.65, color=[*colours, style.BLUE])
+    # The last step is the one that takes away.
+    names, colours = [*steps, total], [page.SKY] * (len(steps) - 1) + [page.ORANGE]
+    ax.barh(names, widths, left=starts, height=0.65, color=[*colours, page.BLUE])
     values = [*np.abs(widths[:-1]), widths[-1]]
-    # Beside the axes, no bar or line can run through the figures.
+    # The numbers stand beside the axes, where no bar or line runs through them.
     for row, value in enumerate(values):
         figure = write(value) if write else f"{value:.{3 if abs(value) < 10 else 1}f}"
         ax.text(1.01, row, figure, va="center", transform=ax.get_yaxis_transform())
@@ -209,3 +230,84 @@ def _waterfall(
         ax.xaxis.set_major_formatter(tick)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
+
+
+def _label_points(ax: Axes, points: np.ndarray, names: Sequence[str], priority: np.ndarray) -> None:
+    """Name the points of highest priority first, and skip a name that would cover something."""
+    # Positions on the page are known only once the figure has been laid out.
+    ax.figure.draw_without_rendering()  # type: ignore[union-attr]
+    radius = 4 * ax.figure.dpi / 72
+    taken = [Bbox([xy - radius, xy + radius]) for xy in ax.transData.transform(points)]
+    for at in np.argsort(-priority)[:_MOST_LABELS]:
+        for offset, across, up in _PLACES:
+            name, xy = shorten(names[at], 36), tuple(points[at])
+            text = ax.annotate(name, xy, offset, textcoords="offset points", ha=across, va=up)
+            text.set(parse_math=False, size=8, in_layout=False, zorder=0.95, bbox=_BACKING)
+            box = text.get_window_extent()
+            if ax.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
+                taken.append(box)
+                break
+            text.remove()
+
+
+def trust_grid(ax: Axes, trust: pd.DataFrame) -> Axes:
+    """Draw a dot, with an area by trust, for each learner (a row) and each peer that it asks."""
+    order = trust.sum().sort_values(ascending=False, kind="stable").index
+    table = trust.loc[order[trust.any(axis=1)[order]], order]
+    rows, columns = table.to_numpy().nonzero()
+    shares = table.to_numpy()[rows, columns]
+    is_written = len(order) <= _MOST_WRITTEN_PEERS
+    widest = min(20, 360 / len(order))
+    colour = page.SKY if is_written else page.BLUE
+    ax.scatter(columns, rows, widest**2 * shares / shares.max(), colour, linewidths=0, zorder=2)
+    for row, column, share in zip(rows, columns, shares, strict=True) if is_written else ():
+        ax.text(column, row, f"{share:.0%}", ha="center", va="center", size=7.5, color=page.INK)
+    is_crowded = len(order) > 25
+    text: dict[str, Any] = {"size": 6.5 if is_crowded else 9, "parse_math": False}
+    shown, names = _ticks(table.columns, 30)
+    ax.set_xticks(shown, names, rotation=90 if is_crowded else 40, **text, **_SLANTED)
+    ax.set_yticks(*_ticks(table.index, 30), **text)
+    ax.set(xlim=(-0.6, len(order) - 0.4), ylim=(len(table) - 0.4, -0.6))
+    ax.set(xlabel="Learns from", ylabel="Agent")
+    ax.grid(color=page.FAINT, linewidth=0.6)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def _ticks(names: pd.Index, longest: int) -> tuple[np.ndarray, list[str]]:
+    shown = np.arange(0, len(names), -(-len(names) // _MOST_TICKS))
+    return shown, [shorten(name, longest) for name in names[shown]]
+
+
+def arc_diagrams(ax: Axes, structures: dict[str, dict[str, list[str]]]) -> Axes:
+    """Draw each structure on a line of columns: edges run rightward above it, leftward below."""
+    names = list(structures)[:_MOST_STRUCTURES]
+    columns = list(structures[names[0]])
+    place = {column: at for at, column in enumerate(columns)}
+    crowding = min(1.0, 20 / max(1, len(columns)))
+    for line, name in enumerate(names):
+        edges = [(place[one], place[child]) for child in columns for one in structures[name][child]]
+        ax.add_collection(
+            LineCollection(
+                [_arc(*edge, len(columns)) + np.array([0, line]) for edge in edges],
+                colors=page.BLUE,
+                linewidths=0.3 + 0.7 * crowding,
+                alpha=0.2 + 0.5 * crowding,
+            )
+        )
+        ax.plot(range(len(columns)), [line] * len(columns), "o", ms=4 * crowding, color=page.INK)
+    shown = range(0, len(columns), 1 + max(0, len(columns) - 1) // _MOST_COLUMN_TICKS)
+    labels = [shorten(columns[at], 20) for at in shown]
+    ax.set_xticks(shown, labels, size=8, parse_math=False, rotation=50, **_SLANTED)
+    ax.set_yticks(range(len(names)), names, size=9, parse_math=False)
+    ax.set(xlim=(-0.5, max(1, len(columns)) - 0.5), ylim=(len(names) - 0.5, -0.5))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def _arc(parent: int, child: int, n_columns: int) -> np.ndarray:
+    angles, span = np.linspace(0, np.pi, 16), child - parent
+    height = -0.46 * np.sign(span) * (abs(span) / (n_columns - 1)) ** 0.5
+    return np.column_stack([parent + span * (1 - np.cos(angles)) / 2, height * np.sin(angles)])

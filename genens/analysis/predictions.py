@@ -1,4 +1,4 @@
-"""Gathers the agents' predictions, and keeps the labels away from those that trained on them."""
+"""The agents' predictions, in which no agent is scored on a label that it trained on."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from genens.agents.estimator import match_labeled
-from genens.analysis.sources import ScikitSource, Source
-from genens.data.containers import as_pandas
+from genens.analysis.sources import ScikitSource, Source, take_rows
+from genens.data.containers import as_pandas, as_rows
 from genens.data.groups import Units, fingerprints, read_groups
 from genens.data.problem import deal, deal_units
 from genens.data.table import chunks
@@ -33,9 +32,6 @@ class AgentPredictions:
     votes: np.ndarray
     consensus: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "AgentPredictions":
-        return AgentPredictions(self.rows[chosen], self.votes[:, chosen], self.consensus[chosen])
-
 
 @dataclass
 class Sample:
@@ -52,7 +48,9 @@ class Sample:
         X = as_pandas(X)
         if sparse.issparse(X):
             X = X.tocsr()
-        elif not isinstance(X, pd.DataFrame) and not hasattr(X, "columns"):
+        elif hasattr(X, "columns"):
+            X = X if isinstance(X, pd.DataFrame) else as_rows(X)
+        else:
             X = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
         if len(X.shape) != 2 or not X.shape[0]:
             raise InputError(f"X must be a table with at least one row, not of shape {X.shape}.")
@@ -68,6 +66,10 @@ class Sample:
         if self.truth is None:
             return np.zeros(self.X.shape[0], dtype=bool)
         return ~np.isnan(self.truth).all(axis=1)
+
+    def index(self, rows: np.ndarray) -> pd.Index:
+        index = self.X.index[rows] if isinstance(self.X, pd.DataFrame) else pd.Index(rows)
+        return index.to_flat_index().rename("row")
 
     def predict(self) -> AgentPredictions:
         """Return what the fitted agents say, on every row that memory allows."""
@@ -113,8 +115,8 @@ class Sample:
                 else "Give the whole training table, or new rows."
             )
             self.notes.append(
-                f"Labelled training rows without a fair held-out prediction ({left_out:,}) are "
-                f"left out of the measures that need labels. {remark}"
+                f"Labelled training rows without a fair out-of-fold prediction ({left_out:,}) "
+                f"are left out of the measures that need labels. {remark}"
             )
         if not usable.any():
             return None
@@ -123,7 +125,8 @@ class Sample:
                 "Accuracy is reweighted to the class prior, as in the model's estimate. The "
                 "losses and the information take the labels in the shares in which they come."
             )
-        return fitted if usable.all() else fitted.take(usable)
+        kept = slice(None) if usable.all() else usable
+        return AgentPredictions(fitted.rows[kept], fitted.votes[:, kept], fitted.consensus[kept])
 
     def _origins(self, training: bool | None) -> np.ndarray:
         """Return which labelled training row each row of X is, or -1."""
@@ -144,14 +147,14 @@ class Sample:
         return np.arange(n_rows) if training else np.full(n_rows, -1)
 
     def _units(self, origins: np.ndarray) -> Units:
-        """Return the groups and the copies that a fold of the training labels must keep whole."""
+        """Return the groups and the duplicate rows, which no fold may split."""
         seen, source = self.labeled & (origins >= 0), self.source
         is_ours = not isinstance(source, ScikitSource)
         prints = fingerprints(source.model.encode(self.X)) if is_ours else None
         return Units.find(self.groups, prints, seen, ~seen)
 
     def _can_refit(self) -> bool:
-        """A clone stands for the model only if it gets the same table."""
+        """Clones can score the model's agents only if X is the whole training table."""
         own = getattr(self.source.model, "transduction_", None)
         return own is None or len(own) == self.X.shape[0]
 
@@ -165,7 +168,7 @@ class Sample:
         fitted.votes[:, found] = stored.votes[:, at[found]]
         fitted.consensus[found] = stored.proba[at[found]]
         self.notes.append(
-            f"Labelled training rows ({found.sum():,}) are scored by the held-out predictions "
+            f"Labelled training rows ({found.sum():,}) are scored by the out-of-fold predictions "
             "that the model made while it was fitted."
         )
         return found
@@ -184,11 +187,9 @@ class Sample:
             return own >= 0
         for fold in track("Refitting without each fold's labels", used):
             refitted = self.source.refit(self.X, self.truth, seen & (folds != fold))
-            if (refitted.names, len(refitted.task.columns)) != (
-                self.source.names,
-                fitted.votes.shape[2],
-            ):
-                # With fewer labels it chose other agents or lost a class, so nothing lines up.
+            lost_a_class = len(refitted.task.columns) != fitted.votes.shape[2]
+            if refitted.names != self.source.names or lost_a_class:
+                # With fewer labels it became another ensemble, whose votes cannot be compared.
                 own[own == fold] = -1
                 continue
             part = self._predict(refitted, fitted.rows[own == fold])
@@ -203,10 +204,11 @@ class Sample:
 
     def _predict(self, source: Source, rows: np.ndarray) -> AgentPredictions:
         n_agents, width = len(source.names), len(source.task.columns)
-        votes: np.ndarray = np.empty((n_agents, len(rows), width), dtype=source.vote_type)
+        # A number may be far larger than the differences between agents.
+        votes = np.empty((n_agents, len(rows), width), float if source.is_number else np.float32)
         consensus = np.empty((len(rows), width))
         for part in track("Predicting", chunks(len(rows), n_agents * width, _CHUNK_NUMBERS)):
-            votes[:, part], consensus[part] = source.predict(_safe_indexing(self.X, rows[part]))
+            votes[:, part], consensus[part] = source.predict(take_rows(self.X, rows[part]))
         return AgentPredictions(rows, votes, consensus)
 
 

@@ -1,14 +1,15 @@
 """One view of the ensembles that can be analysed: genens' own, and scikit-learn's."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import ensemble
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from genens.agents.scikit import numbers_of
@@ -17,7 +18,7 @@ from genens.data.number_task import Number, read_numbers
 from genens.data.targets import known_cells
 from genens.data.tasks import ManyLabels, OneClass, Task
 from genens.ensembles.ensemble import Ensemble
-from genens.ensembles.votes import is_calibrated, uncalibrated_proba, voters_of
+from genens.ensembles.votes import voters_of
 from genens.errors import InputError
 from genens.evaluation.checks import quietly
 from genens.evaluation.evaluation import Evaluation
@@ -46,24 +47,21 @@ class Source(ABC):
     trust: np.ndarray
     evaluation: Evaluation
     marker: Any
-    vote_type: type = np.float32
 
     @abstractmethod
     def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the votes ``(agents, rows, columns)`` and the consensus ``(rows, columns)``."""
+        """Return the votes ``(agents, rows, columns)`` and the consensus ``(rows, columns)``.
+
+        For a number, the first column is the prediction.
+        """
 
     @abstractmethod
     def refit(self, X: Any, truth: np.ndarray, visible: np.ndarray) -> "Source":
         """Return a clone that has seen the labels of the ``visible`` rows alone."""
 
     @property
-    def is_calibrated(self) -> bool:
-        """Whether the votes differ from the agents' own probabilities."""
-        return False
-
-    def own_votes(self, X: Any) -> np.ndarray:
-        """Return the votes before their calibration."""
-        return self.predict(X)[0]
+    def is_number(self) -> bool:
+        return is_regressor(self.model)
 
     @property
     def task(self) -> Task:
@@ -71,16 +69,20 @@ class Source(ABC):
 
     def truth(self, y: Any, n_rows: int) -> tuple[np.ndarray, int]:
         """Return ``y`` as a truth, and how many of its rows hold a class that the model lacks."""
-        targets, known = self.task.encode(y, self.marker)
-        if len(targets) != n_rows:
-            raise InputError(f"X has {n_rows} rows, but y has {len(targets)}.")
-        foreign = int(known_cells(y, self.marker).sum() - known.sum())
-        if foreign and not known.any():
+        if self.is_number:
+            truth, foreign = read_numbers(y, self.marker)[:, None], 0
+        else:
+            targets, known = self.task.encode(y, self.marker)
+            truth = self.task.truth(targets, known)
+            foreign = int(known_cells(y, self.marker).sum() - known.sum())
+        if len(truth) != n_rows:
+            raise InputError(f"X has {n_rows} rows, but y has {len(truth)}.")
+        if foreign and np.isnan(truth).all():
             raise InputError(
                 "y holds none of the model's classes, which begin "
                 f"{self.task.columns[:5].tolist()}. Spell the labels as they were spelt for fit."
             )
-        return self.task.truth(targets, known), foreign
+        return truth, foreign
 
 
 class GenensSource(Source):
@@ -91,26 +93,21 @@ class GenensSource(Source):
         self.kinds, self.trust = voters["kind"].tolist(), voters["trust"].to_numpy()
 
     def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        if self.is_number:
+            return self.model.agent_outputs(X), self.model.predict_encoded(self.model.encode(X))
         return self.model.agent_proba(X), self.model.predict_proba(X)
 
-    @property
-    def is_calibrated(self) -> bool:
-        return is_calibrated(self.model)
-
-    def own_votes(self, X: Any) -> np.ndarray:
-        return uncalibrated_proba(self.model, X)
-
     def refit(self, X: Any, truth: np.ndarray, visible: np.ndarray) -> Source:
-        y = self._as_y(truth).astype(object)
+        if self.is_number:
+            y = truth[:, 0].astype(object)
+        else:
+            codes = self.task.codes(truth)
+            y = np.where(codes < 0, np.array(None), self.task.classes[codes].astype(object))
         y[~visible] = None
         # The same seed gives each member the columns that it has in the fitted model.
         model = clone(self.model).set_params(random_state=self.evaluation.seed)
         with quietly():
             return type(self)(model.fit(X, y))
-
-    def _as_y(self, truth: np.ndarray) -> np.ndarray:
-        codes = self.task.codes(truth)
-        return np.where(codes < 0, np.array(None), self.task.classes[codes].astype(object))
 
 
 class ScikitSource(Source):
@@ -123,11 +120,7 @@ class ScikitSource(Source):
             self.names = [model.estimators[at][0] for at in kept]
             weights = None if model.weights is None else [model.weights[at] for at in kept]
         else:
-            stem = (
-                type(model.estimators_[0])
-                .__name__.removesuffix("Classifier")
-                .removesuffix("Regressor")
-            )
+            stem = re.sub("(Classifier|Regressor)$", "", type(model.estimators_[0]).__name__)
             self.names = [f"{stem}-{at + 1}" for at in range(len(model.estimators_))]
         self.agents = self.names
         self.kinds = [_scikit_kind(member) for member in model.estimators_]
@@ -153,7 +146,9 @@ class ScikitSource(Source):
         return votes, np.tensordot(self.trust, votes, axes=1)
 
     def _vote(self, member: Any, X: Any) -> np.ndarray:
-        """Members are fitted on class positions, and may have met only some of them."""
+        if self.is_number:
+            return np.column_stack([numbers_of(member, X), np.full(np.shape(X)[0], np.nan)])
+        # Members are fitted on class positions, and may have met only some of them.
         if isinstance(self.model.classes_, list):
             pairs = zip(member.predict_proba(X), self.model.classes_, strict=True)
             return np.column_stack([proba @ classes for proba, classes in pairs])
@@ -171,7 +166,7 @@ class ScikitSource(Source):
             )
         y = self.task.decide(truth[rows])
         try:
-            return type(self)(clone(self.model).fit(_safe_indexing(X, rows), y))
+            return type(self)(clone(self.model).fit(take_rows(X, rows), y))
         except ValueError as error:
             raise InputError(
                 f"{type(self.model).__name__} could not be cross-validated on these rows. If it "
@@ -189,29 +184,8 @@ class ScikitSource(Source):
         return None
 
 
-class _OfNumbers(Source):
-    """What a source does differently for a number. A vote's first column is its prediction."""
-
-    # A number may be far larger than the differences between agents.
-    vote_type = np.float64
-
-    def truth(self, y: Any, n_rows: int) -> tuple[np.ndarray, int]:
-        if len(numbers := read_numbers(y, self.marker)) != n_rows:
-            raise InputError(f"X has {n_rows} rows, but y has {len(numbers)}.")
-        return numbers[:, None], 0
-
-
-class _GenensRegressor(_OfNumbers, GenensSource):
-    def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self.model.agent_outputs(X), self.model.predict_encoded(self.model.encode(X))
-
-    def _as_y(self, truth: np.ndarray) -> np.ndarray:
-        return truth[:, 0]
-
-
-class _ScikitRegressor(_OfNumbers, ScikitSource):
-    def _vote(self, member: Any, X: Any) -> np.ndarray:
-        return np.column_stack([numbers_of(member, X), np.full(np.shape(X)[0], np.nan)])
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
 def source_of(model: Any) -> Source:
@@ -228,11 +202,7 @@ def source_of(model: Any) -> Source:
         check_is_fitted(model)
     except NotFittedError:
         raise InputError(f"This {name} is not fitted. Call fit before analyze.") from None
-    source: Source
-    if isinstance(model, Ensemble):
-        source = (_GenensRegressor if is_regressor(model) else GenensSource)(model)
-    else:
-        source = (_ScikitRegressor if is_regressor(model) else ScikitSource)(model)
+    source = GenensSource(model) if isinstance(model, Ensemble) else ScikitSource(model)
     if len(source.names) < 2:
         raise InputError(f"This {name} has one agent, and diversity needs at least two.")
     return source

@@ -1,18 +1,202 @@
-"""What the sections of report.html are made from."""
+"""What the sections of report.html are made from: the fit, and its figures."""
 
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from genens.evaluation.conformal import COVERAGE, Residuals
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.outcomes import Outcomes
+from genens.report.amounts import Amounts, tick
 from genens.report.fit_summary import Summary
-from genens.report.fit_targets import TargetWords
+from genens.report.fit_targets import MOST_BARS, ClassWords, LabelWords, TargetWords, is_number
+from genens.report.page import BLUE, FAINT, GREY, HEAT, INK, SKY, VERMILION, shorten, svg
+
+_MOST_NAMED_CELLS = 40
+_MOST_COUNTED_CELLS = 20
+_WIDTH = 7.0
+_MANY_POINTS = 500
+_FEWEST_COUNTS_ON_A_LOG_SCALE = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What a section may show. ``outcomes`` is None if no labels were held out."""
+    """What a section may show. ``outcomes`` is None without out-of-fold predictions of classes."""
 
     summary: Summary
     words: TargetWords
     evaluation: Evaluation
     outcomes: Outcomes | None
+
+
+def estimate(summary: Summary, words: TargetWords) -> Markup:
+    found, effect = summary["estimate"], summary["unlabeled_effect"]
+    bars = [("This model", found["value"], SKY), (words.guess_bar, found["baseline"], GREY)]
+    if effect is not None:
+        bars.insert(1, ("Without unlabelled rows", effect["supervised"], GREY))
+    names, scores, colours = zip(*bars, strict=True)
+
+    def draw(ax: Axes) -> None:
+        top = 1.05 * max(*scores, found["high"]) if is_number(summary) else None
+        _bars(ax, list(names), np.array(scores), colours, list(map(words.score, scores)), top)
+        ax.plot([found["low"], found["high"]], [0, 0], "|-", color=INK, ms=9, clip_on=False)
+        metric = words.metric(found["metric"])
+        ax.set_xlabel(metric[0].upper() + metric[1:] + ("; shorter is better" if top else ""))
+
+    return svg(draw, _WIDTH, 0.6 + 0.35 * len(bars))
+
+
+def scores_by_class(scores: pd.Series, counts: pd.Series) -> Markup:
+    """Bars for a few classes; for many, each one's score against its number of labels."""
+
+    def draw_bars(ax: Axes) -> None:
+        texts = [
+            f"{'–' if np.isnan(score) else f'{score:.0%}'} ({count:,})"
+            for score, count in zip(scores, counts, strict=True)
+        ]
+        _bars(ax, list(scores.index), scores.fillna(0).to_numpy(), BLUE, texts)
+        ax.set_xlabel(str(scores.name).capitalize())
+
+    def draw_points(ax: Axes) -> None:
+        ax.scatter(counts, scores, s=20, color=BLUE, alpha=0.45, linewidths=0, clip_on=False)
+        if counts.max() >= _FEWEST_COUNTS_ON_A_LOG_SCALE * counts[counts > 0].min():
+            ax.set_xscale("log")
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.set(xlabel="Labelled rows", ylabel=str(scores.name).capitalize(), ylim=(0, 1))
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.grid()
+
+    if len(scores) > MOST_BARS:
+        return svg(draw_points, _WIDTH, 3.2)
+    return svg(draw_bars, _WIDTH, 0.7 + 0.23 * len(scores))
+
+
+def confusion(counts: pd.DataFrame, noun: str) -> Markup:
+    n = len(counts)
+    cells = counts.to_numpy()
+    shares = cells / cells.sum(1, keepdims=True).clip(1)
+    names = [shorten(name, 18) for name in counts.index]
+    longest = max(map(len, names)) if n <= _MOST_NAMED_CELLS else 0
+
+    def draw(ax: Axes) -> None:
+        image = ax.imshow(shares, cmap=HEAT, vmin=0, vmax=1, interpolation="nearest")
+        key = ax.inset_axes((1.04, 0, 0.04, 1))
+        ax.figure.colorbar(image, key, format=PercentFormatter(1), label="Share of the row")
+        ax.set(xlabel=f"Predicted {noun}", ylabel=f"True {noun}", xticks=[], yticks=[])
+        ax.spines[:].set(visible=True, color=FAINT)
+        ax.tick_params(length=0, labelsize=9 if n <= _MOST_COUNTED_CELLS else 7)
+        if n <= _MOST_NAMED_CELLS:
+            ax.set_xticks(range(n), names, rotation=90 if longest * n > 30 else 0)
+            ax.set_yticks(range(n), names)
+        if n <= _MOST_COUNTED_CELLS:
+            for row, column in np.argwhere(cells):
+                colour = "white" if shares[row, column] > 0.6 else INK
+                text = f"{cells[row, column]:,}"
+                size = min(9, 400 / (n * len(text)))
+                ax.text(column, row, text, color=colour, size=size, ha="center", va="center")
+
+    side = float(np.clip(2 + 0.2 * n, 2.6, 5.5)) + 0.07 * longest
+    return svg(draw, side + 1.1, side)
+
+
+def calibration(bands: pd.DataFrame, words: ClassWords | LabelWords) -> Markup:
+    def draw(ax: Axes) -> None:
+        ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
+        ax.vlines(bands["stated"], bands["low"], bands["high"], color=SKY, linewidth=2)
+        ax.plot(bands["stated"], bands["happened"], "o", color=BLUE, clip_on=False)
+        ax.set(xlim=(0, 1), ylim=(0, 1), xlabel=words.stated, ylabel=words.happened)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        top = ax.secondary_xaxis("top")
+        top.set_xticks(bands["stated"], [f"{count:,}" for count in bands["count"]], size=7)
+        top.set_xlabel(f"{words.case.capitalize()}s in the band")
+        top.tick_params(length=0, pad=6)
+        top.spines["top"].set_color(FAINT)
+        ax.grid()
+
+    return svg(draw, 5.2, 3.8)
+
+
+def predicted_against_true(found: Residuals, name: str, amounts: Amounts) -> Markup:
+    def draw(ax: Axes) -> None:
+        _points(ax, found, found.true, amounts.heading(f"Predicted {shorten(name, 30)}"))
+        ends = np.array([f(np.r_[found.true, found.predicted]) for f in (np.min, np.max)])
+        ax.plot(ends, ends, "--", color=GREY, linewidth=1, zorder=0.9)
+        ax.set_ylabel(amounts.heading(f"True {shorten(name, 30)}"))
+
+    return svg(draw, 5.6, 4.8)
+
+
+def errors(found: Residuals, name: str, amounts: Amounts) -> Markup:
+    def draw(ax: Axes) -> None:
+        _points(ax, found, -found.errors, amounts.heading(f"Predicted {shorten(name, 30)}"))
+        ax.axhline(0, linestyle="--", color=GREY, linewidth=1, zorder=0.9)
+        ax.set_ylabel(amounts.heading("True less predicted"))
+
+    return svg(draw, _WIDTH, 3.4)
+
+
+def coverage(groups: pd.DataFrame, amounts: Amounts) -> Markup:
+    def draw(ax: Axes) -> None:
+        rows = range(len(groups))
+        ax.axvline(COVERAGE, linestyle="--", color=GREY, linewidth=1)
+        ax.hlines(rows, groups["low"], groups["high"], color=SKY, linewidth=2)
+        ax.plot(groups["covered"], rows, "o", color=BLUE, clip_on=False)
+        ax.set_yticks(rows, [f"{name} ({count:,})" for name, count in groups["rows"].items()])
+        ax.set(xlim=(min(0.5, groups["low"].min()), 1), ylim=(len(groups) - 0.5, -0.5))
+        ax.set_xlabel("Share of the labels inside their interval")
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        _write_at_right(ax, [amounts(width) for width in groups["width"]], pad=9)
+        ax.grid(axis="x")
+
+    return svg(draw, _WIDTH, 0.8 + 0.3 * len(groups))
+
+
+def _points(ax: Axes, found: Residuals, heights: np.ndarray, xlabel: str) -> None:
+    """Draw ``heights`` over the predictions, and mark the labels that their interval missed."""
+    look = {"s": 9, "alpha": 0.4} if len(heights) > _MANY_POINTS else {"s": 22, "alpha": 0.7}
+    held = found.covered | (not found.is_bounded)
+    x, name = found.predicted, f"its {COVERAGE:.0%} interval"
+    ax.scatter(x[held], heights[held], color=BLUE, lw=0, label=f"Inside {name}", **look)  # type: ignore[arg-type]
+    if not held.all():
+        ax.scatter(x[~held], heights[~held], color=VERMILION, marker="x", label="Outside", **look)  # type: ignore[arg-type]
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(tick)
+    ax.set_xlabel(xlabel)
+    ax.grid()
+
+
+def _bars(
+    ax: Axes,
+    names: list[str],
+    shares: np.ndarray,
+    colours: str | tuple[str, ...],
+    texts: list[str],
+    top: float | None = None,
+) -> None:
+    """Draw shares of 100%, or else amounts up to ``top``."""
+    positions = range(len(names))
+    ax.barh(positions, top or 1, height=0.68, color=FAINT, alpha=0.55)
+    ax.barh(positions, shares, height=0.68, color=colours)
+    ax.set_yticks(positions, [shorten(name, 28) for name in names])
+    ax.set(xlim=(0, top or 1), ylim=(len(names) - 0.4, -0.6))
+    ax.xaxis.set_major_formatter(tick if top else PercentFormatter(1))
+    if top and top >= 1e6:  # Long numbers would run into each other.
+        ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    _write_at_right(ax, texts, pad=7)
+
+
+def _write_at_right(ax: Axes, texts: list[str], pad: int) -> None:
+    """Write a text at the end of each row, and leave the rows' names without an axis line."""
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(range(len(texts)), texts)
+    for side, owner in (("left", ax), ("right", right)):
+        owner.spines[side].set_visible(False)
+        owner.tick_params(axis="y", length=0, pad=pad)

@@ -1,8 +1,10 @@
-"""report.html: can these labels be trusted?"""
+"""report.html: can these labels be trusted? Its sections are in templates/fit.html."""
 
+from pathlib import Path
+
+from genens.evaluation.conformal import Residuals
 from genens.evaluation.evaluation import Evaluation
-from genens.report.fit_page import Fit
-from genens.report.fit_sections import NUMBER_SECTIONS, SECTIONS
+from genens.report import answer_sections, fit_page, fit_wording
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import is_number, words_for
 from genens.report.page import render
@@ -10,7 +12,12 @@ from genens.report.page import render
 
 def fit_report(summary: Summary, evaluation: Evaluation) -> str:
     """Return the page for a fit's summary and its evaluation."""
-    fit = Fit(summary, words_for(summary), evaluation, evaluation.outcomes())
-    sections = NUMBER_SECTIONS if is_number(summary) else SECTIONS
-    content = [part for section in sections for part in section(fit)]
-    return render(title=fit.words.title.format_map(summary), content=content)
+    return render(
+        Path(__file__).with_name("templates") / "fit.html",
+        fit=fit_page.Fit(summary, words_for(summary), evaluation, evaluation.outcomes()),
+        of_number=is_number(summary),
+        residuals=Residuals.of(evaluation) if is_number(summary) else None,
+        say=fit_wording,
+        draw=fit_page,
+        answers=answer_sections,
+    )

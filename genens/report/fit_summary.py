@@ -17,13 +17,14 @@ from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.scorers import scorer_type
 from genens.evaluation.shares import balanced_option, class_shares
 from genens.evaluation.suspects import suspect_labels
+from genens.notes import Note
 from genens.storage.versions import genens_version
 
 Summary = dict[str, Any]
 
 FORMAT_VERSION = 1
 _SUSPECTS_SHOWN = 10
-# What column importance may predict, and how much of it on new text, for each row of the table.
+# Column importance gets a budget of predictions, and of texts to encode, that grows with the table.
 _PREDICTIONS_PER_ROW = 0.1
 _TEXTS_PER_ROW = 0.04
 _FEWEST_PREDICTIONS = 1200
@@ -40,7 +41,7 @@ def summarise(
     task, estimate, effect = evaluation.task, evaluation.estimate, evaluation.unlabeled_effect
     labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
     is_number = isinstance(task, Number)
-    summary = {
+    summary: Summary = {
         "format_version": FORMAT_VERSION,
         "genens_version": genens_version(),
         "target": task.names if task.names[1:] else task.names[0],
@@ -62,12 +63,15 @@ def summarise(
         "numbers": _numbers(evaluation, y) if is_number else None,
         "agents": _records(model.leaderboard()) if hasattr(model, "leaderboard") else [],
         "n_columns": model.n_features_in_,
-        "columns": _records(model.columns_),
+        "columns": [
+            {"name": c.name, "kind": c.kind, "note": c.note} for c in model.schema_.columns
+        ],
         "model_notes": _notes(model, evaluation),
         "reader_notes": list(dict.fromkeys(reader_notes)),
         "files": files,
     }
-    return plain(summary)
+    notes = [*summary["model_notes"], *summary["reader_notes"]]
+    return _plain(summary | {"note_codes": [one.code for one in notes if isinstance(one, Note)]})
 
 
 def _prior(evaluation: Evaluation) -> dict[str, float] | None:
@@ -98,21 +102,16 @@ def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _classes(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> list[dict[str, Any]]:
-    """Return each class's or label's number of labelled rows, and its held-out scores."""
+    """Return each class's or label's number of labelled rows, and its out-of-fold scores."""
     task, estimate = evaluation.task, evaluation.estimate
     counts = (task.truth(*task.encode(y, None)) == 1).sum(0)
     names = list(scorer_type(task).per_class)
     scores = pd.DataFrame(np.nan, task.columns, names) if estimate is None else estimate.per_class
-    return [
-        {"name": name, "labels": int(count), **own}
-        for name, count, own in zip(
-            task.columns, counts, scores[names].to_dict("records"), strict=True
-        )
-    ]
+    return _records(scores.set_axis(task.columns).assign(labels=counts)[["labels", *names]])
 
 
 def _numbers(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> dict[str, Any]:
-    """Return the labels' range, and what the held-out rows show of errors and intervals."""
+    """Return the labels' range, and the errors and intervals of the out-of-fold predictions."""
     given, out_of_fold = pd.DataFrame(y).iloc[:, 0].astype(float), Residuals.of(evaluation)
     found = {"least": given.min(), "median": given.median(), "most": given.max()}
     found |= {"deviation": cast(Number, evaluation.task).scale, "coverage": COVERAGE}
@@ -123,11 +122,11 @@ def _numbers(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> dict[str, A
     return found | {"mae": np.abs(errors).mean(), "bias": errors.mean(), "intervals": groups}
 
 
-def plain(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: plain(part) for key, part in value.items()}
+        return {key: _plain(part) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(part) for part in value]
+        return [_plain(part) for part in value]
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -150,15 +149,13 @@ def summarise_answers(
 ) -> Summary:
     """Return more keys for the summary. ``proba`` is that of the dataset's rows."""
     evaluation, names = model.evaluation_, dataset.feature_names
-    found: Summary = dict.fromkeys(
-        ("class_shares", "accepted", "suspect_labels", "column_importance")
-    )
+    keys = ("class_shares", "accepted", "suspect_labels", "column_importance")
+    found: Summary = dict.fromkeys(keys)
     if not getattr(model, "has_folds", False):
         return found
     given = evaluation.task.truth(*evaluation.task.encode(dataset.y, None))
     if evaluation.estimate is not None and not is_regressor(model):
-        shares = class_shares(evaluation, proba, given)
-        found["class_shares"] = shares.reset_index(names="name").to_dict("records")
+        found["class_shares"] = _records(class_shares(evaluation, proba, given))
     if accuracy is not None:
         acceptance = Acceptance.of(evaluation)
         found["accepted"] = {
@@ -177,4 +174,4 @@ def summarise_answers(
         "unmeasured": importance.isna().sum(),
         "columns": [{"name": names[at], "importance": ranked[at]} for at in ranked.index],
     }
-    return plain(found)
+    return _plain(found)

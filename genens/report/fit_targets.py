@@ -2,31 +2,22 @@
 
 from typing import Any
 
-import pandas as pd
-
-from genens.data.wording import listed
 from genens.evaluation.estimate import wilson
 from genens.evaluation.outcomes import Outcomes
 from genens.report.amounts import Amounts
 from genens.report.fit_summary import Summary
 
+# With more classes than this, the page plots a point for each, and lists the weakest first.
 MOST_BARS = 30
 # A gap between confidence and accuracy that is too small to change anyone's decision.
 _HARMLESS_GAP = 0.02
 
 
 class _ShareWords:
-    """The wording that all targets share whose scores are fractions, and better high."""
+    """The wording for classes and for labels, whose scores are fractions, and better high."""
 
     success: str
-    # How the page's tables write a score, a suspect's score and a column's importance.
-    score_form, suspect_form, importance_form = ".0%", ".0%", ".1%"
-    about_suspects = (
-        "With the label held back, the model found another answer likelier; the score is how "
-        "sure it was that the label is wrong."
-    )
-    about_importance = "the probability that moves"
-    worse, unseen = "lower", "a class that has no label"
+    worse = "lower"
 
     def metric(self, name: str) -> str:
         return name
@@ -49,22 +40,13 @@ class ClassWords(_ShareWords):
     """The wording for a target that gives each row one of several classes."""
 
     noun, nouns, case, answer = "class", "classes", "row", "class"
-    class_score, agent_score = "recall", "accuracy"
-    title = "Can I trust these labels? {target}"
+    agent_score = "accuracy"
     success = "Expect about {percent:.0f} in 100 of these labels to be right."
     guess, guess_bar = "Always guessing the commonest class", "Always the commonest class"
-    about_scores = "Recall is the share of a class's rows that the model finds."
-    about_confusion = "Held-out rows. The diagonal holds the right answers; all else is a mistake."
     stated, happened = "Probability given to the predicted class", "Share that was right"
-    always_tabulated, lists_mistakes = False, True
 
     def predicted(self, target: Any) -> str:
         return repr(target)
-
-    def in_order(self, classes: pd.DataFrame) -> pd.DataFrame:
-        if "recall" in classes and len(classes) > MOST_BARS:
-            return classes.sort_values("recall", kind="stable")
-        return classes
 
     def calibration(self, outcomes: Outcomes) -> str:
         stated, happened = outcomes.stated.mean(), outcomes.happened
@@ -80,18 +62,12 @@ class ClassWords(_ShareWords):
             f"{happened.mean():.0%} of the time."
         )
 
-    def untested(self, classes: list[Summary]) -> list[str]:
-        names = [str(one["name"]) for one in classes if one["labels"] == 1 and one["recall"] == 0]
-        why = "A class with one label cannot be tested, so its row counts as a miss"
-        return [f"{why}: {listed(names)}."] if names else []
-
 
 class LabelWords(_ShareWords):
     """The wording for a target of several yes-or-no labels."""
 
     noun, nouns, case, answer = "label", "labels", "cell", "answer"
-    class_score, agent_score = "average precision", "ranking"
-    title = "Can I trust these labels?"
+    agent_score = "ranking"
     success = "The model ranks the rows clearly better than a guess."
     guess = (
         "This scores the ranking, averaged over the labels: it is 100% when, for every label, the "
@@ -99,52 +75,30 @@ class LabelWords(_ShareWords):
         "probability for every row"
     )
     guess_bar = "A constant guess"
-    about_scores = (
-        "Recall is the share of the rows with a label that the model finds. "
-        "Average precision says how well it ranks those rows above the others."
-    )
-    about_confusion = (
-        "Every known label of every held-out row, counted together. "
-        "A label is predicted when its probability is above 50%."
-    )
     stated, happened = "Probability given to the label", "Share that had the label"
-    always_tabulated, lists_mistakes = True, False
 
     def predicted(self, target: Any) -> str:
         return f"{len(target):,} yes-or-no labels"
 
-    def in_order(self, classes: pd.DataFrame) -> pd.DataFrame:
-        return classes.sort_values("labelled rows", ascending=False, kind="stable")
-
     def calibration(self, outcomes: Outcomes) -> str:
         return (
             f"The probabilities lead one to expect {outcomes.stated.sum():,.0f} labels on the "
-            f"held-out rows, and they have {outcomes.happened.sum():,}."
+            f"out-of-fold rows, and they have {outcomes.happened.sum():,}."
         )
-
-    def untested(self, classes: list[Summary]) -> list[str]:
-        return []
 
 
 class NumberWords:
     """The wording for a number, in its own units."""
 
-    agent_score, title, worse = "error", "Can I trust these labels? {target}", "higher"
+    agent_score, worse = "error", "higher"
     guess = (
         "This is the root mean squared error, in which large misses count most. Always guessing "
         "the labels' mean"
     )
-    guess_bar, unseen = "Always the mean", "extreme numbers that no label shows"
-    about_suspects = (
-        "With the label held back, the model suggested a number far from it; the score is how "
-        "far, in standard deviations of that prediction."
-    )
-    about_importance = "how far the prediction moves"
-    suspect_form = ".1f"
+    guess_bar = "Always the mean"
 
     def __init__(self, amounts: Amounts) -> None:
         self.score = amounts
-        self.score_form = self.importance_form = amounts.form
 
     def predicted(self, target: Any) -> str:
         return f"the number {target!r}"
@@ -161,9 +115,6 @@ class NumberWords:
 
     def promise(self, value: float) -> str:
         return f"Expect these labels to be off by about {self.score(value)}."
-
-    def untested(self, classes: list[Summary]) -> list[str]:
-        return []
 
 
 TargetWords = ClassWords | LabelWords | NumberWords

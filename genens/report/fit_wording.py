@@ -4,14 +4,18 @@ To add a statement to both, write a function and list it in `statements`.
 """
 
 from collections import Counter
+from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
+from genens.data.wording import TableNote, listed
 from genens.evaluation.checks import GROUPS, LEAK, UNLIKE
+from genens.evaluation.conformal import COVERAGE, Residuals
 from genens.evaluation.outcomes import SURE, Outcomes
 from genens.report.fit_summary import Summary
-from genens.report.fit_targets import amounts_of, class_words, is_number, words_for
-from genens.report.style import shorten
+from genens.report.fit_targets import MOST_BARS, amounts_of, class_words, is_number, words_for
+from genens.report.page import shorten
 
 _MOST_NAMED = 3
 _CAUSES = {
@@ -30,7 +34,11 @@ _REMEDIES_OF_NUMBERS = {UNLIKE: "Label rows drawn at random. If they come in gro
 _WEAK_RECALL = 0.5
 _FEW_LABELS = 5
 _MOST_SHARES = 10
-_ESTIMATE_KEYS = ("value", "low", "high", "baseline")
+# A coverage this far below the stated one, beyond chance, is not worth a mention.
+_HARMLESS_GAP = 0.02
+_USES = {"numeric": "numbers", "categorical": "categories", "text": "text", "date": "dates"}
+# The notes of columns that are left out although they are of a usable kind.
+_UNREAD = (TableNote.NOT_NAMED.code, TableNote.UNUSABLE_DATES.code)
 _VERDICTS = {"helped": "Yes.", "hurt": "No, they hurt.", "cannot tell": "Too close to tell."}
 
 
@@ -101,7 +109,7 @@ def balanced(summary: Summary) -> list[str]:
     )
     return [
         f"{found} With --decision balanced it would find {option['balanced_recall']:.0%}, and its "
-        f"accuracy on the held-out rows would go from {option['accuracy']:.0%} to "
+        f"out-of-fold accuracy would go from {option['accuracy']:.0%} to "
         f"{option['balanced_accuracy']:.0%}."
     ]
 
@@ -113,11 +121,8 @@ def _named(names: list[object]) -> str:
 
 def statements(summary: Summary) -> list[list[str]]:
     """Return the main findings, each as a list of paragraphs."""
-    return [
-        found
-        for state in (_estimate, _intervals, _effect, _prior, balanced)
-        if (found := state(summary))
-    ]
+    found = (state(summary) for state in (_estimate, _intervals, _effect, _prior, balanced))
+    return list(filter(None, found))
 
 
 def size(summary: Summary) -> str:
@@ -146,7 +151,7 @@ def _estimate(summary: Summary) -> list[str]:
     if found is None:
         return ["There is no estimate of how well that went; the notes below say why."]
     words = words_for(summary)
-    value, low, high, guess = (words.score(found[key]) for key in _ESTIMATE_KEYS)
+    value, low, high, guess = (words.score(found[k]) for k in ("value", "low", "high", "baseline"))
     metric = words.metric(found["metric"])
     worth = (
         f"{words.guess} would score {guess}. The estimate "
@@ -207,8 +212,11 @@ def class_table(summary: Summary) -> pd.DataFrame:
     """Return a row for each class or label, in the order in which the page shows them."""
     headings = {"labels": "labelled rows", "average_precision": "average precision"}
     frame = pd.DataFrame(summary["classes"]).set_index("name").rename(columns=headings)
-    words = class_words(summary)
-    return words.in_order(frame.dropna(axis="columns", how="all")).rename_axis(words.noun)
+    frame = frame.dropna(axis="columns", how="all").rename_axis(class_words(summary).noun)
+    if summary["multilabel"]:
+        return frame.sort_values("labelled rows", ascending=False, kind="stable")
+    weakest_first = "recall" in frame and len(frame) > MOST_BARS
+    return frame.sort_values("recall", kind="stable") if weakest_first else frame
 
 
 def cautions(summary: Summary) -> list[str]:
@@ -236,21 +244,38 @@ def cautions(summary: Summary) -> list[str]:
 
 def confidence(summary: Summary, outcomes: Outcomes | None) -> list[str]:
     """Return a sentence on whether the probabilities are honest, then one on the surest."""
-    # Labels in other shares than the prior's cannot test probabilities that follow the prior.
+    # With a class prior the labels are no random sample, so they cannot test the probabilities.
     if outcomes is None or summary["class_prior"] is not None:
         return []
     words, sure = class_words(summary), outcomes.stated >= SURE
-    surest = f"It gave no held-out {words.case}s a probability of {SURE:.0%} or more."
+    surest = f"It gave no out-of-fold {words.case}s a probability of {SURE:.0%} or more."
     if sure.any():
         surest = (
             f"It gave a probability of {SURE:.0%} or more to {sure.sum():,} of the {len(sure):,} "
-            f"held-out {words.case}s, and {outcomes.happened[sure].sum():,} of those were right."
+            f"out-of-fold {words.case}s, and {outcomes.happened[sure].sum():,} of those were right."
         )
     return [words.calibration(outcomes), surest]
 
 
+def error_sizes(found: Residuals, write: Callable[[float], str]) -> str:
+    half, most, worst = np.quantile(np.abs(found.errors), [0.5, 0.9, 1], method="inverted_cdf")
+    bias = found.errors.mean()
+    return (
+        f"Half of the out-of-fold predictions are within {write(half)} of the label, and nine in "
+        f"ten within {write(most)}. The worst is off by {write(worst)}. On average they are "
+        f"{write(abs(bias))} too {'high' if bias > 0 else 'low'}."
+    )
+
+
+def shortfalls(thirds: pd.DataFrame) -> str:
+    """Name the kinds of row whose intervals clearly hold too few labels."""
+    short = thirds.loc[thirds["high"] < COVERAGE - _HARMLESS_GAP, "covered"]
+    named = "; ".join(f"{name.lower()} ({share:.0%})" for name, share in short.items())
+    return f"They fall short here: {named}." if named else "No kind clearly falls short."
+
+
 def next_step(summary: Summary, model_file: str = "model.genens") -> list[str]:
-    # Suggested rows would not mend a failed check, which has advice of its own.
+    # After a failed check, more labels are not the remedy; the check gives its own advice.
     if not summary["unlabeled"] or summary.get("checks"):
         return []
     earlier = ", and the earlier --labels to both commands" if summary["selected"] else ""
@@ -262,21 +287,19 @@ def next_step(summary: Summary, model_file: str = "model.genens") -> list[str]:
 
 
 def unseen_labels(labels: list[Summary]) -> list[str]:
-    if unseen := sum(entry["labels"] == 0 for entry in labels):
-        return [
-            f"No labelled row has {unseen:,} of the labels, so those cannot be learned or scored."
-        ]
-    return []
+    unseen = sum(entry["labels"] == 0 for entry in labels)
+    text = f"No labelled row has {unseen:,} of the labels, so those cannot be learned or scored."
+    return [text] if unseen else []
 
 
 def columns_used(summary: Summary) -> str:
     if not summary["columns"]:
         return f"Columns used: {summary['n_columns']:,} as numbers, kept sparse."
-    kinds = Counter(one["kind"] for one in summary["columns"] if not one["note"].startswith("left"))
-    uses = {"numeric": "numbers", "categorical": "categories", "text": "text", "date": "dates"}
+    used = (one for one in summary["columns"] if getattr(one["note"], "code", "") not in _UNREAD)
+    kinds = Counter(one["kind"] for one in used)
     *first, last = (
         f"{kinds[kind]:,} as {use}"
-        for kind, use in uses.items()
+        for kind, use in _USES.items()
         if kinds[kind] or kind in ("numeric", "categorical")
     )
     return f"Columns used: {', '.join(first)} and {last}."
@@ -287,9 +310,18 @@ def several_views(agents: list[Summary]) -> bool:
 
 
 def is_remarkable(column: Summary) -> bool:
-    return not column["note"].startswith("used as")
+    return column["kind"] not in _USES or getattr(column["note"], "severity", "") == "caution"
+
+
+def column_table(summary: Summary) -> pd.DataFrame:
+    columns = sorted(summary["columns"], key=is_remarkable, reverse=True)
+    headings = {"name": "column", "kind": "kind", "note": "what was done"}
+    return pd.DataFrame(columns, columns=list(headings)).rename(columns=headings)
 
 
 def notes(summary: Summary) -> list[str]:
-    untested = words_for(summary).untested(summary["classes"])
+    classes = [] if summary["multilabel"] else summary["classes"]
+    names = [str(one["name"]) for one in classes if one["labels"] == 1 and one["recall"] == 0]
+    why = "A class with one label cannot be tested, so its row counts as a miss"
+    untested = [f"{why}: {listed(names)}."] if names else []
     return [*summary["model_notes"], *untested, *summary["reader_notes"]]

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages, with matplotlib figures as inline SVG."""
+"""Self-contained HTML pages, and the style of the matplotlib figures that they hold as SVG."""
 
 import io
 import itertools
@@ -19,8 +19,24 @@ from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from genens.report.style import FAINT, GREY, INK, PALETTE
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+VERMILION = "#d55e00"
+SKY = "#56b4e9"
+PURPLE = "#cc79a7"
+PALETTE = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE)
+INK = "#1f2933"
+GREY = "#7b8794"
+FAINT = "#e4e7eb"
+# One hue from light to dark, so that heat maps survive a black-and-white printer.
+HEAT = "Blues"
 
+_ABOUT_VIEWS = (
+    "An agent's view is what it reads: the columns of numbers, categories and dates; the words of "
+    "the text; topics found in those words; or sentence vectors"
+)
 _MOST_VECTOR_MARKS = 500
 _RASTER_DPI = 200
 _MISSING = "–"
@@ -48,23 +64,34 @@ _STYLE: dict[str, Any] = {
 _STYLE_IN_USE = threading.RLock()
 
 
-def render(template: Path | None = None, **context: Any) -> str:
-    """Return the page made by a template that extends base.html. All but ``Markup`` is escaped.
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
-    Without a template, the page has a ``title`` and a list of parts, its ``content``.
-    """
-    source = template.read_text("utf-8") if template else '{% extends "base.html" %}'
-    page = _TEMPLATES.from_string(source).render(context)
+
+def shorten(name: object, most: int = 24) -> str:
+    """Return ``name`` on one line of at most ``most`` characters, keeping both of its ends."""
+    if len(text := one_line(str(name))) <= most:
+        return text
+    tail = (most - 1) // 3
+    return f"{text[: most - 1 - tail]}…{text[len(text) - tail :]}"
+
+
+def axes(ax: Axes | None = None) -> Axes:
+    """Return ``ax``, or else the axes of a new figure that pyplot and notebooks will show."""
+    if ax is not None:
+        return ax
+    # Importing pyplot picks a window system, which a report has no need of.
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def render(template: Path, **context: Any) -> str:
+    """Return the page made by a template that extends base.html. All but ``Markup`` is escaped."""
+    page = _TEMPLATES.from_string(template.read_text("utf-8")).render(context)
     numbers = itertools.count(1)
     return re.sub(
         r"<svg\b.*?</svg>", lambda found: _own_ids(found[0], next(numbers)), page, flags=re.DOTALL
-    )
-
-
-def tag(name: str, text: str, style: str = "") -> Markup:
-    """Return an HTML element around the escaped ``text``. ``style`` is a class in base.css."""
-    return (
-        Markup(f'<{name} class="{style}">' if style else f"<{name}>") + text + Markup(f"</{name}>")
     )
 
 
@@ -131,7 +158,6 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals.update(svg=svg, DataFrame=pd.DataFrame, about_views=_ABOUT_VIEWS)
 _TEMPLATES.filters["cell"] = _cell
 _TEMPLATES.tests["numeric"] = pd.api.types.is_numeric_dtype
-# The macros, for pages that are put together in Python.
-parts: Any = _TEMPLATES.get_template("macros.html").module

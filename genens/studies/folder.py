@@ -46,5 +46,5 @@ def outputs(folder: Path) -> list[Path]:
     names = (CELLS, RESULTS_CSV, RESULTS_JSON, *summaries, REPORT, MANIFEST)
     found = (path for inner in ("tables", "figures") for path in folder.glob(f"{inner}/*"))
     drawn = (p for p in found if _TABLE_OR_FIGURE.fullmatch(p.relative_to(folder).as_posix()))
-    # Only a link can lead from a table or a figure to an input.
+    # A table or a figure can be one of the inputs only through a symbolic link.
     return [*(folder / name for name in names), *filter(Path.is_symlink, drawn)]

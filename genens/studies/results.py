@@ -11,17 +11,12 @@ from genens.errors import InputError, check_choice
 from genens.files.paths import as_path
 from genens.storage.atomic import write_files
 from genens.storage.spreadsheets import as_csv
-from genens.studies import ranking, statistics
+from genens.studies import statistics, tables
+from genens.studies.digest import Digest, check_names
+from genens.studies.figures import Chart, charts_of, plot
 from genens.studies.folder import RESULTS_CSV, RESULTS_JSON
-from genens.studies.names import check_names
-from genens.studies.report import curves, tables
-from genens.studies.report.charts import Chart
-from genens.studies.report.digest import Digest
-from genens.studies.report.figures import charts_of
-from genens.studies.report.latex import as_latex
-from genens.studies.report.writing import write_study_report
-from genens.studies.results_file import Failure, Outline, read_results, results_json
-from genens.studies.selection import selected
+from genens.studies.report import write_study_report
+from genens.studies.results_file import Failure, Outline, read_results, results_json, selected
 
 
 class Results:
@@ -121,7 +116,7 @@ class Results:
             For each amount ``labeled``, best first: the ``model`` with its settings, its
             ``mean_rank``, where 1 is best, and the number of ``data_sets``.
         """
-        return ranking.rank_table(self._rankings(metric))
+        return statistics.rank_table(self._rankings(metric))
 
     def rank_tests(self, metric: str | None = None) -> pd.DataFrame:
         """Test across data sets: all models by Friedman's test, and each pair by Wilcoxon's.
@@ -138,7 +133,7 @@ class Results:
             ``model`` and ``other`` that ranks below it: ``wins``, ``ties``, ``losses``, ``w``,
             ``p``, ``p_holm`` and a ``verdict``.
         """
-        return ranking.pair_table(self._rankings(metric))
+        return statistics.pair_table(self._rankings(metric))
 
     def select(
         self,
@@ -192,7 +187,7 @@ class Results:
             ``table`` environments, which need the packages booktabs and graphicx.
         """
         found = (tables.arrange(each, rows, columns) for each in self._digests(metric))
-        return "\n".join(as_latex(table) for each in found for table in each)
+        return "\n".join(tables.as_latex(table) for each in found for table in each)
 
     def figures(self) -> pd.DataFrame:
         """List the figures of the report.
@@ -253,7 +248,7 @@ class Results:
                 f"No finished cell has the metric {metric!r}, so nothing can be drawn."
             )
         frame = self.frame[self.frame["data"] == summary["data"].iloc[0]]
-        return curves.plot(Digest(frame, self._outline, metric), x, labeled, ax)
+        return plot(Digest(frame, self._outline, metric), x, labeled, ax)
 
     def report(self, out: str | os.PathLike[str]) -> None:
         """Write report.html, the CSV summaries, tables and figures: all, or none.
@@ -273,11 +268,8 @@ class Results:
         out : str or path
             The folder.
         """
-        files = {
-            RESULTS_CSV: as_csv(self.frame),
-            RESULTS_JSON: results_json(self.frame, self._outline),
-        }
-        write_files({as_path(out) / name: content for name, content in files.items()})
+        folder, document = as_path(out), results_json(self.frame, self._outline)
+        write_files({folder / RESULTS_CSV: as_csv(self.frame), folder / RESULTS_JSON: document})
 
     def _metric(self, metric: str | None) -> str:
         if metric is None:
@@ -292,7 +284,7 @@ class Results:
     def _charts(self) -> dict[str, Chart]:
         return {name: chart for each in self._digests() for name, chart in charts_of(each).items()}
 
-    def _rankings(self, metric: str | None) -> list[ranking.Ranking]:
+    def _rankings(self, metric: str | None) -> list[statistics.Ranking]:
         digest = Digest(self.frame, self._outline.with_names({}), self._metric(metric))
         if not digest.about.sign:
             raise InputError(f"{digest.metric} is neither better high nor low, so it has no ranks.")

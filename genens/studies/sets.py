@@ -1,7 +1,7 @@
-"""A study's data sets: read, capped and fingerprinted."""
+"""A study's data sets, and the rows of them that a cell trains on and is scored on."""
 
 import hashlib
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from scipy import sparse
 from genens.data.containers import as_pandas, as_rows
 from genens.data.groups import each_in_a_group, read_groups
 from genens.data.number_task import Number, read_numbers
+from genens.data.problem import deal
 from genens.data.schema import Schema
 from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
@@ -20,13 +21,145 @@ from genens.datasets.reader import read_alike, take_groups
 from genens.errors import InputError
 from genens.files.target import TaskName
 from genens.recipes.files import beside, explaining_options
-from genens.studies.sampling import priority
-from genens.studies.settings import DataSettings, Split
+from genens.studies.settings import Amount, DataSettings, Sampling, Settings, Split
 
 _QUICK_ROWS, _QUICK_LABELS = 400, 10
 _OPTIONS_ARE_KEYS = (
     'In a study, options are keys of the data set, as in decimal = "," or header = false.'
 )
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The settings that decide a cell's rows. The model is not one, so all see the same rows."""
+
+    split: Split
+    sampling: Sampling
+    labeled: Amount
+    unlabeled: Amount
+    seed: int
+    repeat: int
+    fold: int
+    # A quick study has fewer rows than its counts may ask for, and takes what there is.
+    quick: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Positions in a data set. ``pool`` holds every row that training could have taken."""
+
+    pool: np.ndarray
+    labeled: np.ndarray
+    unlabeled: np.ndarray
+    test: np.ndarray
+
+
+def draw_rows(y: np.ndarray, n_train: int, draw: Draw, groups: np.ndarray | None = None) -> Rows:
+    """Split the rows of ``y``, which is -1 where unknown; ``n_train`` come from a training file.
+
+    With ``groups``, each group is labelled, and falls in a half, as a whole.
+    """
+    order = np.random.default_rng(draw.seed + draw.repeat).permutation(len(y))
+    has_label = y.reshape(len(y), -1).max(axis=1) >= 0
+    if groups is not None:
+        # Large and small groups are as likely to come first.
+        places = np.random.default_rng(draw.seed + draw.repeat).permutation(groups.max() + 1)
+        groups = places[groups]
+        order = order[np.argsort(groups[order], kind="stable")]
+    if draw.split == "5x2":
+        in_test = _parts(y, order, groups, 2) != draw.fold
+    elif draw.split == "80/20":
+        in_test = _parts(y, order, groups, 5) == 4
+    else:
+        in_test = (np.arange(len(y)) >= n_train) & (draw.split == "given")
+    pool = order[~in_test[order]]
+    candidates = pool[has_label[pool]]
+    n_labeled = _n_labeled(y[candidates], draw)
+    if groups is None:
+        chosen = priority(y[candidates], draw.sampling)[:n_labeled]
+    else:
+        chosen = _whole_groups(y[candidates], groups[candidates], draw.sampling, n_labeled)
+    labeled = candidates[np.sort(chosen)]
+    rest = pool[~np.isin(pool, labeled)]
+    # From the far end, so that a larger labelled set leaves the unlabelled one as it was.
+    unlabeled = rest[len(rest) - _count("unlabeled", draw.unlabeled, len(rest), draw.quick) :]
+    test = rest if draw.split == "transductive" else np.flatnonzero(in_test)
+    if not has_label[test].any():
+        raise InputError(f"labeled = {draw.labeled!r} leaves no row with a label to score.")
+    return Rows(pool, labeled, unlabeled, test[has_label[test]])
+
+
+def priority(y: np.ndarray, sampling: Sampling) -> np.ndarray:
+    """Order shuffled rows so that the first n are a sample of that kind, whatever n is."""
+    if sampling == "random":
+        return np.arange(len(y))
+    _, classes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    rank = np.empty(len(y))
+    rank[np.argsort(classes, kind="stable")] = np.arange(len(y))
+    rank -= (sizes.cumsum() - sizes)[classes]
+    if sampling == "stratified":
+        # Each class gets one row; after that, rows come in proportion.
+        rank = np.where(rank == 0, 0, (rank + 0.5) / sizes[classes])
+    return np.argsort(rank, kind="stable")
+
+
+def _whole_groups(y: np.ndarray, groups: np.ndarray, sampling: Sampling, n: int) -> np.ndarray:
+    """Return the rows of the first groups, in a sample of that kind, that hold ``n`` rows."""
+    classes, groups = _by_group(y, groups)
+    ranked = priority(classes, sampling)
+    n_groups = 1 + int(np.searchsorted(np.bincount(groups)[ranked].cumsum(), n))
+    if sampling != "random":
+        n_groups = max(n_groups, len(np.unique(classes)))
+    return np.flatnonzero(np.isin(groups, ranked[:n_groups]))
+
+
+def _by_group(y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each group's commonest class, and each row's position among the groups."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    counts = pd.DataFrame({"group": groups, "y": y if y.ndim == 1 else 0}).groupby(["group", "y"])
+    ranked = counts.size().sort_values(ascending=False, kind="stable").reset_index()
+    return ranked.drop_duplicates("group").sort_values("group")["y"].to_numpy(), groups
+
+
+def _parts(y: np.ndarray, order: np.ndarray, groups: np.ndarray | None, n: int) -> np.ndarray:
+    """Deal the shuffled rows, or groups, into ``n`` parts, class by class."""
+    if groups is not None:
+        classes, groups = _by_group(y, groups)
+        if len(classes) < 2:
+            raise InputError("all rows are in one group, which cannot be split in two.")
+        if len(classes) < n:
+            raise InputError(f"{len(classes)} groups are too few to hold out one in {n}.")
+        return deal(classes, n, np.arange(len(classes)))[groups]
+    return deal(y if y.ndim == 1 else np.zeros(len(y)), n, np.argsort(order))
+
+
+def _n_labeled(y: np.ndarray, draw: Draw) -> int:
+    amount = draw.labeled
+    sizes = np.unique(y, return_counts=True)[1] if draw.sampling != "random" else np.array([0])
+    if draw.sampling == "per-class" and isinstance(amount, int):
+        if amount > sizes.min() and not draw.quick:
+            raise InputError(
+                f"labeled = {amount} per class, but a class has only {sizes.min()} training rows."
+            )
+        amount *= len(sizes)
+    if isinstance(amount, int) and amount < len(sizes):
+        raise InputError(f"labeled = {amount} cannot give each of {len(sizes)} classes a label.")
+    if draw.quick and isinstance(amount, int):
+        amount = min(amount, len(y) // 2)
+    return max(_count("labeled", amount, len(y), draw.quick), len(sizes))
+
+
+def _count(key: str, amount: Amount, available: int, clip: bool) -> int:
+    if isinstance(amount, str):
+        return available
+    if isinstance(amount, float):
+        # Rounded down, though not by the error in a product such as 0.29 * 100.
+        return int(amount * available + 1e-9)
+    if amount > available and not clip:
+        raise InputError(
+            f'{key} = {amount}, but only {available} training rows are left for it. Use "all".'
+        )
+    return min(amount, available)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +177,11 @@ class StudySet:
     y: np.ndarray
     n_train: int
     standardize: bool
-    _: KW_ONLY
-    column_kinds: dict[str, str] = field(default_factory=dict)
-    text_encoder: str | None = None
-    groups: np.ndarray | None = None
-    task: Task | None = None
-    numbers: np.ndarray | None = None
+    column_kinds: dict[str, str]
+    text_encoder: str | None
+    task: Task
+    groups: np.ndarray | None
+    numbers: np.ndarray | None
 
     @property
     def multilabel(self) -> bool:
@@ -77,7 +209,7 @@ class StudySet:
             parts = [pd.util.hash_pandas_object(self.X, index=False).to_numpy()]
         shape = (self.X.shape, self.y.shape, self.n_train, self.standardize, names)
         digest = hashlib.sha256(repr(shape).encode())
-        # Without them, the keys are those that stored cells have always had.
+        # Left out when unset, so that the keys of cells stored without these settings still match.
         if self.column_kinds or self.text_encoder:
             digest.update(repr((sorted(self.column_kinds.items()), self.text_encoder)).encode())
         for part in (*parts, self.y, self.groups, self.numbers):
@@ -104,16 +236,9 @@ class StudySet:
         return replace(small, y=small.y[:, np.sort(commonest)])
 
 
-def load_set(
-    name: str,
-    settings: DataSettings,
-    folder: Path,
-    split: Split,
-    seed: int,
-    table: Any = None,
-    of_numbers: bool = False,
-) -> StudySet:
-    """Read the set that ``settings`` describe, unless Python gave its ``table``."""
+def load_set(name: str, study: Settings, folder: Path, table: Any, of_numbers: bool) -> StudySet:
+    """Read the set that the study calls ``name``, unless Python gave its ``table``."""
+    settings, split = study.data[name], study.protocol.split
     if split == "given" and settings.test is None:
         raise InputError('split = "given" needs the two files train and test.')
     if table is None:
@@ -128,25 +253,18 @@ def load_set(
     X, y = _joined(parts)
     if sparse.issparse(X) and settings.scale == "standard":
         raise InputError('scale = "standard" would fill a sparse table. Use "none".')
-    # It refuses a table that no model could learn from.
+    # Fitting a schema refuses a table that no model could learn from.
     Schema.fit(X, [kinds])
-    task, codes, numbers = _numbers(y) if of_numbers else _classes(y)
-    whole = StudySet(X, codes, parts[0].X.shape[0], settings.scale == "standard")
-    whole = replace(whole, column_kinds=kinds, text_encoder=settings.text_encoder, groups=groups)
-    whole = replace(whole, task=task, numbers=numbers)
-    return whole if settings.rows is None else whole.capped(settings.rows, seed)
-
-
-def _classes(y: Any) -> tuple[Task, np.ndarray, np.ndarray | None]:
-    task = classification_task(y, None)
-    return task, task.codes(task.truth(*task.encode(y, None))), None
-
-
-def _numbers(y: Any) -> tuple[Task, np.ndarray, np.ndarray | None]:
-    task, numbers = Number.read(y, None), read_numbers(y, None)
-    bands, known = np.full(len(numbers), -1), ~np.isnan(numbers)
-    bands[known] = task.strata(numbers[known, None])[0]
-    return task, bands, numbers
+    task: Task = Number.read(y, None) if of_numbers else classification_task(y, None)
+    numbers = read_numbers(y, None) if of_numbers else None
+    if numbers is None:
+        codes = task.codes(task.truth(*task.encode(y, None)))
+    else:
+        codes, known = np.full(len(numbers), -1), ~np.isnan(numbers)
+        codes[known] = task.strata(numbers[known, None])[0]
+    n_train, scaled = parts[0].X.shape[0], settings.scale == "standard"
+    whole = StudySet(X, codes, n_train, scaled, kinds, settings.text_encoder, task, groups, numbers)
+    return whole if settings.rows is None else whole.capped(settings.rows, study.seed)
 
 
 def _given(table: Any, marker: int | None) -> tuple[list[Dataset], np.ndarray | None]:

@@ -17,8 +17,7 @@ from pydantic import (
 
 from genens.errors import InputError, nearest
 from genens.recipes.files import file_name
-from genens.studies.scores import METRICS
-from genens.studies.statistics import describe
+from genens.studies.metrics import METRICS, describe
 
 Amount = int | float | Literal["all"]
 Split = Literal["5x2", "80/20", "given", "transductive"]

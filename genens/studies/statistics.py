@@ -1,81 +1,31 @@
-"""Means over a study's runs, and paired tests against its baseline."""
+"""Means over a study's runs, paired tests against its baseline, and ranks across data sets."""
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from genens.report.amounts import Amounts
+from genens.studies.metrics import describe
 
 SETTING = ["data", "model", "params", "labeled", "unlabeled"]
 LEVEL = 0.05
-_COMPARISON = [*SETTING, "baseline", "baseline_params", "metric", "pairs", "difference"]
-_TEST = ["f", "p", "p_holm", "verdict", "note"]
+_COMPARISON = [*SETTING, "baseline", "baseline_params", "metric"]
+_TEST = ["pairs", "difference", "f", "p", "p_holm", "verdict", "note"]
 # Scores that are equal on paper can differ by this much after subtraction.
 ROUNDING = 1e-12
 
 Scores = dict[tuple[int, int], float]
-
-
-@dataclass(frozen=True)
-class Metric:
-    """How a metric is read. ``sign`` is 1 where higher is better, -1 where lower is, else 0.
-
-    One that is ``in_target_units`` has another scale on each data set.
-    """
-
-    words: str
-    sign: int = 0
-    unit: str = ""
-    decimals: int = 3
-    in_target_units: bool = False
-
-    @property
-    def scale(self) -> int:
-        return 100 if self.unit == "%" else 1
-
-    @property
-    def heading(self) -> str:
-        return self.words[:1].upper() + self.words[1:] + (f" ({self.unit})" if self.unit else "")
-
-    def number(self, value: float, like: float | None = None) -> str:
-        """Write a value, to the digits that the value ``like`` gets."""
-        if self.in_target_units:
-            # A tenth of the value gives it four digits.
-            return Amounts(abs(like or value) / 10)(value)
-        return f"{value * self.scale:.{self.decimals}f}"
-
-    def quantity(self, value: float) -> str:
-        return f"{self.number(value)} {self.unit}".replace(" %", "%").strip()
-
-
-_METRICS = {
-    "error": Metric("error", -1, "%", 2),
-    "balanced_error": Metric("balanced error", -1, "%", 2),
-    "log_loss": Metric("log loss", -1, "nats"),
-    "brier": Metric("Brier loss", -1),
-    "average_precision": Metric("average precision", 1, "%", 1),
-    "trapezoid_area": Metric("trapezoid area", 1, "%", 1),
-    "rmse": Metric("RMSE", -1, in_target_units=True),
-    "mae": Metric("mean absolute error", -1, in_target_units=True),
-    "r2": Metric("R²", 1),
-    "coverage": Metric("coverage of 90% intervals", 0, "%", 1),
-    "interval_width": Metric("width of 90% intervals", in_target_units=True),
-    "error_correlation": Metric("correlation of errors"),
-    "disagreement": Metric("disagreement", 0, "%", 1),
-    "kl": Metric("KL divergence", 0, "nats"),
-    "jensen_shannon": Metric("Jensen-Shannon divergence", 0, "nats"),
-    "relevance": Metric("relevance", 0, "nats"),
-    "redundancy": Metric("redundancy", 0, "nats"),
-    "conditional_redundancy": Metric("conditional redundancy", 0, "nats"),
-}
-
-
-def describe(metric: str) -> Metric:
-    return _METRICS.get(metric) or Metric(metric.replace("_", " "))
+_RANKS = ["labeled", "model", "mean_rank", "data_sets"]
+_PAIR = ["model", "other", "wins", "ties", "losses", "w", "p"]
+_TESTS = ["labeled", "data_sets", "friedman", "friedman_p", *_PAIR, "p_holm", "verdict"]
+# On this many data sets or fewer, with ties, `stats.wilcoxon` ranks every pattern of signs anew.
+# A permutation test on ranks that are computed once gives the same p, a second sooner a pair.
+_MOST_ENUMERATED = 13
 
 
 def summarise(frame: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -105,7 +55,7 @@ def combined_f_test(differences: np.ndarray) -> tuple[float, float]:
     gaps = differences[:, 0] - differences[:, 1]
     if np.abs(gaps).max() <= ROUNDING:
         return np.nan, 1.0 if np.abs(differences).max() <= ROUNDING else np.nan
-    # Twice a repeat's variance is the square of the gap between its folds.
+    # The denominator is twice the sum of the repeats' variances, each half its squared gap.
     f = float(np.square(differences).sum() / np.square(gaps).sum())
     return f, float(stats.f.sf(f, 10, 5))
 
@@ -135,8 +85,7 @@ def compare(frame: pd.DataFrame, metric: str, baseline: str | None, split: str) 
             continue
         for partner in _partners(grids[model, params], variants or {"": {}}):
             theirs = scores.get((data, baseline, partner, labeled, unlabeled), {})
-            names = dict(zip(_COMPARISON, (*key, baseline, partner, metric), strict=False))
-            rows.append(names | _paired_test(ours, theirs, split))
+            rows.append((*key, baseline, partner, metric, *_paired_test(ours, theirs, split)))
     table = pd.DataFrame(rows, columns=[*_COMPARISON, *_TEST])
     if rows:
         table["p_holm"] = table.groupby(["data", "labeled", "unlabeled"])["p"].transform(holm)
@@ -169,6 +118,7 @@ def _hashable(value: Any) -> Any:
 
 
 def _partners(grid: dict[str, Any], variants: dict[str, dict[str, Any]]) -> list[str]:
+    """Return the baseline's variants that agree with ``grid`` on common keys, or else all."""
     alike = [
         params
         for params, other in variants.items()
@@ -177,7 +127,8 @@ def _partners(grid: dict[str, Any], variants: dict[str, dict[str, Any]]) -> list
     return alike or list(variants)
 
 
-def _paired_test(ours: Scores, theirs: Scores, split: str) -> dict[str, Any]:
+def _paired_test(ours: Scores, theirs: Scores, split: str) -> tuple[Any, ...]:
+    """Return the columns of `_TEST`. Those that depend on the other tests are left empty."""
     runs = sorted(ours.keys() & theirs.keys())
     differences = np.array([ours[run] - theirs[run] for run in runs])
     f = p = np.nan
@@ -193,7 +144,7 @@ def _paired_test(ours: Scores, theirs: Scores, split: str) -> dict[str, Any]:
         f, p = combined_f_test(differences.reshape(5, 2))
         note = "the difference does not vary between folds" if np.isnan(p) else ""
     mean = sum(differences.tolist()) / len(runs) if runs else np.nan
-    return {"pairs": len(runs), "difference": mean, "f": f, "p": p, "note": note}
+    return len(runs), mean, f, p, np.nan, None, note
 
 
 def _verdict(row: Any, sign: int) -> str:
@@ -205,3 +156,139 @@ def _verdict(row: Any, sign: int) -> str:
     if sign == 0:
         return "higher" if row.difference > 0 else "lower"
     return "better" if row.difference * sign > 0 else "worse"
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The models that met on the same data sets, with one amount of labels.
+
+    ``losses`` has a row per data set and a column per model, and lower is better.
+    ``left_out`` names the models and data sets that are not in it for lack of results.
+    """
+
+    labeled: str
+    losses: pd.DataFrame
+    left_out: list[str]
+
+    @cached_property
+    def mean_ranks(self) -> pd.Series:
+        """By model, best first. The best on a set has rank 1, and ties share their mean rank."""
+        return self._ranks.mean().sort_values(kind="stable")
+
+    @property
+    def first(self) -> list[str]:
+        return list(self.mean_ranks.index[self.mean_ranks == self.mean_ranks.min()])
+
+    @cached_property
+    def friedman(self) -> tuple[float, float]:
+        """The statistic and its p value, which need three models."""
+        if self._ranks.shape[1] < 3:
+            return np.nan, np.nan
+        if (self._ranks.nunique(axis=1) == 1).all():
+            return 0.0, 1.0
+        statistic, p = stats.friedmanchisquare(*self._ranks.to_numpy().T)
+        return float(statistic), float(p)
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """A row per pair. ``model`` has the better mean rank, and the verdict is about it."""
+        rows, leads = [], []
+        for model, other in combinations(self.mean_ranks.index, 2):
+            tied = self._ranks[model] == self._ranks[other]
+            gains = _settled((self.losses[other] - self.losses[model]).mask(tied, 0)).to_numpy()
+            w, p, lead = signed_rank_test(gains)
+            rows.append((model, other, (gains > 0).sum(), tied.sum(), (gains < 0).sum(), w, p))
+            leads.append(lead)
+        pairs = pd.DataFrame(rows, columns=_PAIR)
+        pairs["p_holm"] = holm(pairs["p"].to_numpy())
+        differ = (pairs["p_holm"] < LEVEL) & (not self.friedman[1] >= LEVEL)
+        pairs["verdict"] = np.where(differ, np.where(leads, "better", "worse"), "not significant")
+        return pairs
+
+    @property
+    def sets_needed(self) -> int:
+        """The fewest data sets on which a model that always wins is significantly better."""
+        # On n sets, p is at least 2 / 2**n, and Holm multiplies it by the number of pairs.
+        return int(np.log2(2 * len(self.pairs) / LEVEL)) + 1
+
+    def groups(self) -> list[range]:
+        """Return the longest runs of `mean_ranks` in which no two models differ significantly."""
+        apart = self.pairs[self.pairs["verdict"] != "not significant"]
+        place = self.mean_ranks.index.get_indexer
+        firsts, seconds = place(apart["model"]), place(apart["other"])
+        by_end: dict[int, range] = {}
+        for start in range(len(self.mean_ranks)):
+            end = int(seconds[firsts >= start].min(initial=len(self.mean_ranks)))
+            by_end.setdefault(end, range(start, end))
+        return [group for group in by_end.values() if len(group) > 1]
+
+    @cached_property
+    def _ranks(self) -> pd.DataFrame:
+        return self.losses.apply(_settled, digits=12).rank(axis=1)
+
+
+def rankings(means: pd.DataFrame, sign: int) -> list[Ranking]:
+    """Rank the ``series`` of a summary, for each amount of labels at which two met on two sets.
+
+    ``sign`` is that of the `Metric`. A mean of fewer runs than its rivals' counts as no result.
+    """
+    found = []
+    for labeled, rows in means.groupby("labeled", sort=False) if sign else ():
+        whole = rows["runs"] == rows.groupby("data")["runs"].transform("max")
+        losses = rows.assign(loss=-sign * rows["mean"].where(whole))
+        table = losses.pivot(index="data", columns="series", values="loss")
+        table = table.loc[rows["data"].unique(), rows["series"].unique()]
+        full = _largest_full_part(table)
+        if not full.empty:
+            left_out = [*table.columns.drop(full.columns), *table.index.drop(full.index)]
+            found.append(Ranking(str(labeled), full, left_out))
+    return found
+
+
+def rank_table(found: list[Ranking]) -> pd.DataFrame:
+    rows = [
+        (each.labeled, model, rank, len(each.losses))
+        for each in found
+        for model, rank in each.mean_ranks.items()
+    ]
+    return pd.DataFrame(rows, columns=_RANKS)
+
+
+def pair_table(found: list[Ranking]) -> pd.DataFrame:
+    rows = [
+        (each.labeled, len(each.losses), *each.friedman, *pair)
+        for each in found
+        for pair in each.pairs.itertuples(index=False)
+    ]
+    return pd.DataFrame(rows, columns=_TESTS)
+
+
+def signed_rank_test(gains: np.ndarray) -> tuple[float, float, bool]:
+    """Return Wilcoxon's W, its two-sided p, and whether the gains outrank the losses."""
+    moved = gains[gains != 0]
+    signed = np.sign(moved) * stats.rankdata(np.abs(moved))
+    up, down = signed[moved > 0].sum(), np.abs(signed[moved < 0]).sum()
+    if len(moved) < 2:
+        p = 1.0
+    elif len(gains) > _MOST_ENUMERATED:
+        p = stats.wilcoxon(gains).pvalue
+    else:
+        p = stats.permutation_test((signed,), np.sum, permutation_type="samples").pvalue
+    return float(min(up, down)), float(p), bool(up > down)
+
+
+def _settled(values: pd.Series, digits: int = 9) -> pd.Series:
+    """Round to significant digits, so that what is equal on paper ties, in any unit."""
+    return values.map(lambda value: float(f"{value:.{digits}g}"))
+
+
+def _largest_full_part(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop the data sets that some model lacks, or else models: whichever keeps more results."""
+    has = table.notna()
+    choices = [has.all(axis=1), *(has[model] for model in has)]
+    parts = (table[sets].dropna(axis=1) for sets in choices)
+    return max(
+        (part for part in parts if min(part.shape) > 1),
+        key=lambda part: part.size,
+        default=pd.DataFrame(),
+    )

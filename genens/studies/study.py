@@ -16,18 +16,17 @@ from genens.parallel.workers import Workers, start_workers
 from genens.progress import track
 from genens.recipes.files import beside, noting_files, read_toml
 from genens.storage.atomic import check_writable
-from genens.studies.cells import run_batch
+from genens.studies.cells import SOURCE, library_versions, run_batch, run_cells
+from genens.studies.digest import check_names
 from genens.studies.folder import CELLS, outputs
-from genens.studies.gathering import gather, warn_of_other_versions
-from genens.studies.names import check_names
-from genens.studies.plan import Entry, check_size, plan
+from genens.studies.metrics import CLASS_METRICS, NUMBER_METRICS
+from genens.studies.plan import Cell, check_size, plan
 from genens.studies.results import Results
-from genens.studies.runner import run_cells
+from genens.studies.results_file import COUNTS, Failure, Outline, Published
 from genens.studies.sets import StudySet, load_set
-from genens.studies.settings import read_settings, require_name
+from genens.studies.settings import Settings, read_settings, require_name
 from genens.studies.store import Records, Store
-from genens.studies.tasks import sets_of_numbers, with_metrics
-from genens.studies.variants import variant_of, variants_of
+from genens.studies.variants import Variants, variant_of, variants_of
 
 
 class Study:
@@ -71,9 +70,8 @@ class Study:
             else variants_of(name, self._settings.models[name].grid, recipes, path)
             for name in self._settings.labels
         }
-        self._of_numbers = sets_of_numbers(self._settings, self._variants, path)
-        self._settings = with_metrics(self._settings, self._of_numbers, path)
-        self._check_labels()
+        self._of_numbers = _sets_of_numbers(self._settings, self._variants, path)
+        self._settings = _with_metrics(self._settings, self._of_numbers, path)
         self._check_names()
 
     @classmethod
@@ -135,95 +133,80 @@ class Study:
         for name in chosen:
             require_name(str(self._path), "data set", name, self._settings.data)
         folder = as_path(out)
-        check_writable(outputs(folder), inputs=self._inputs())
+        files = [beside(self._folder, f) for one in self._settings.data.values() for f in one.files]
+        check_writable(outputs(folder), inputs=[*self._recipe_files, *files])
         store = Store(folder / CELLS)
         done, failures = self._finished(store), {}
-        sets, entries = self._plan(chosen, quick)
-        warn_of_other_versions(entries, done)
+        sets, cells = self._plan(chosen, quick)
+        _warn_of_other_versions(cells, done)
 
-        missing = [each for each in entries if each.cell.data in sets and each.cell.key not in done]
+        missing = [each for each in cells if each.data in sets and each.key not in done]
         if missing:
             work = partial(run_batch, metrics=self._settings.metrics)
             kept = "Finished cells are kept: run the study again for the rest."
             with start_workers(work, sets, jobs, scheduler, kept) as workers:
                 failures = _run(missing, workers, store)
-        results = gather(self._settings, entries, self._finished(store), failures, quick)
+        results = _gather(self._settings, cells, self._finished(store), failures, quick)
         results.save(folder)
         return results
 
-    def _inputs(self) -> list[Path]:
-        names = (file for each in self._settings.data.values() for file in each.files)
-        return [*self._recipe_files, *(beside(self._folder, name) for name in names)]
-
-    def _check_labels(self) -> None:
-        """Refuse two models whose rows could not be told apart in the results."""
-        settings, owners = self._settings, dict[tuple[str, str, str], str]()
-        for name, label in settings.labels.items():
-            sets = filter(settings.models[name].runs_on, settings.data)
-            for data, variant in product(sets, self._variants[name]):
-                owner = owners.setdefault((label, data, variant.description), name)
-                if owner != name:
+    def _check_names(self) -> None:
+        """Refuse two models whose rows could not be told apart, and mistakes in ``[names]``."""
+        settings, owners, rows = self._settings, dict[tuple[str, str, str], str](), []
+        for (name, label), data in product(settings.labels.items(), settings.data):
+            for variant in self._variants[name]:
+                params = variant.description
+                rows.append({"data": data, "model": label, "params": params, **variant.columns})
+                runs = settings.models[name].runs_on(data)
+                if runs and (owner := owners.setdefault((label, data, params), name)) != name:
                     raise InputError(
                         f"{self._path}: models.{owner} and models.{name} would both appear as "
                         f"{label!r} on {data}. Change a label, or part them with only or skip."
                     )
-
-    def _check_names(self) -> None:
-        settings = self._settings
-        rows = [
-            {"data": data, "model": label, "params": variant.description, **variant.columns}
-            for name, label in settings.labels.items()
-            for data, variant in product(settings.data, self._variants[name])
-        ]
         try:
             check_names(settings.names, pd.DataFrame(rows), settings.metrics, {})
         except InputError as error:
             raise InputError(f"{self._path}, names: {error}") from None
 
-    def _plan(self, chosen: list[str], quick: bool) -> tuple[dict[str, StudySet], list[Entry]]:
-        settings, sets, entries = self._settings, {}, []
-        split, seed = settings.protocol.split, settings.seed
+    def _plan(self, chosen: list[str], quick: bool) -> tuple[dict[str, StudySet], list[Cell]]:
+        settings, sets, cells = self._settings, {}, []
         for name in track("Reading data", list(settings.data)):
             try:
-                given = self._tables.get(name), name in self._of_numbers
-                data = load_set(name, settings.data[name], self._folder, split, seed, *given)
-                data = data.shrunk(seed) if quick else data
-                entries += list(plan(name, data, settings, self._variants, quick))
+                table, of_numbers = self._tables.get(name), name in self._of_numbers
+                data = load_set(name, settings, self._folder, table, of_numbers)
+                data = data.shrunk(settings.seed) if quick else data
+                cells += list(plan(name, data, settings, self._variants, quick))
             except InputError as error:
                 if name in chosen:
                     raise InputError(f"{self._path}, data.{name}: {error}") from error
                 warnings.warn(f"The results leave out data.{name}: {error}", stacklevel=3)
             if name in chosen:
                 sets[name] = data
-        return sets, entries
+        return sets, cells
 
     def _finished(self, store: Store) -> Records:
+        """Return the stored cells that have every metric that is now asked for."""
         wanted = set(self._settings.metrics)
-        return {
-            key: each for key, each in store.records().items() if wanted <= set(each["metrics"])
-        }
+        return {key: one for key, one in store.records().items() if wanted <= set(one["metrics"])}
 
 
-def _keys_and_objects(key: str, entries: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Part what a file could hold from the objects, which leave an empty table behind."""
-    if not isinstance(entries, Mapping):
+def _keys_and_objects(key: str, given: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the tables that a file could hold, where an object's is empty, and the objects."""
+    if not isinstance(given, Mapping):
         raise InputError(
-            f"{key} must be a dict by name, not a {type(entries).__name__}. "
+            f"{key} must be a dict by name, not a {type(given).__name__}. "
             "To read a study file, use Study.from_file."
         )
-    objects = {name: one for name, one in entries.items() if not isinstance(one, Mapping)}
-    return {name: {} if name in objects else dict(one) for name, one in entries.items()}, objects
+    objects = {name: one for name, one in given.items() if not isinstance(one, Mapping)}
+    return {name: {} if name in objects else dict(one) for name, one in given.items()}, objects
 
 
-def _run(entries: list[Entry], workers: Workers, store: Store) -> dict[str, str]:
+def _run(cells: list[Cell], workers: Workers, store: Store) -> dict[str, str]:
     """Run and store the cells, and return why any of them failed."""
-    by_key = {entry.cell.key: entry for entry in entries}
-    sets = list(dict.fromkeys(entry.cell.data for entry in entries))
+    sets = list(dict.fromkeys(cell.data for cell in cells))
+    by_key = {cell.key: cell for cell in cells}
     # Fold by fold, so that the models can be compared early and the pace so far is typical.
-    cells = sorted(
-        (entry.cell for entry in by_key.values()),
-        key=lambda cell: (sets.index(cell.data), cell.draw.repeat, cell.draw.fold),
-    )
+    cells = sorted(by_key.values(), key=lambda c: (sets.index(c.data), c.draw.repeat, c.draw.fold))
     failures, have_warned = {}, set()
     ticks = track("Running cells", cells)
     next(ticks)
@@ -233,8 +216,101 @@ def _run(entries: list[Entry], workers: Workers, store: Store) -> dict[str, str]
             if outcome.record is None:
                 failures[outcome.key] = outcome.failure
             label = by_key[outcome.key].label
-            if outcome.warned and label not in have_warned:
+            if outcome.warning is not None and label not in have_warned:
                 have_warned.add(label)
-                warnings.warn(f"{label}: {outcome.warned[0]}", stacklevel=3)
+                warnings.warn(f"{label}: {outcome.warning}", stacklevel=3)
             next(ticks, None)
     return failures
+
+
+def _sets_of_numbers(settings: Settings, variants: Variants, path: Path) -> set[str]:
+    """Return the data sets whose target is a number: those that regressors run on."""
+    found = set()
+    for data in settings.data:
+        models = {
+            variant.predicts_number: name
+            for name, own in variants.items()
+            if settings.models[name].runs_on(data)
+            for variant in own
+        }
+        if len(models) > 1:
+            raise InputError(
+                f"{path}: models.{models[True]} predicts a number and models.{models[False]} "
+                f"classes, but both run on data.{data}. Part them with only or skip."
+            )
+        if True in models:
+            found.add(data)
+    return found
+
+
+def _with_metrics(settings: Settings, of_numbers: set[str], path: Path) -> Settings:
+    """Give each kind of data set its default metric, or require one among those that are listed."""
+    if "metrics" not in settings.model_fields_set:
+        defaults = ("rmse" if data in of_numbers else "error" for data in settings.data)
+        return settings.model_copy(update={"metrics": list(dict.fromkeys(defaults))})
+    for data in settings.data:
+        own = list(NUMBER_METRICS if data in of_numbers else CLASS_METRICS)
+        if set(own).isdisjoint(settings.metrics):
+            kind = "regressors" if data in of_numbers else "classifiers"
+            raise InputError(
+                f"{path}, metrics: none of them scores the {kind} on data.{data}. Add one of "
+                f"{', '.join(own)}."
+            )
+    return settings
+
+
+def _gather(
+    settings: Settings, cells: list[Cell], done: Records, failures: dict[str, str], quick: bool
+) -> Results:
+    metrics = tuple(dict.fromkeys(settings.metrics))
+    finished = [(cell, done[cell.key]) for cell in cells if cell.key in done]
+    rows = [cell.place | cell.variant.columns | one | one["metrics"] for cell, one in finished]
+    grid = dict.fromkeys(name for cell in cells for name in cell.variant.columns)
+    columns = ["data", "model", "params", *grid, "labeled", "unlabeled", *COUNTS, *metrics]
+    planned = {(cell.data, str(cell.draw.labeled)) for cell in cells}
+    published = [p for p in settings.published if not quick or (p.data, str(p.labeled)) in planned]
+    outline = Outline(
+        title=settings.title,
+        description=settings.description,
+        split=settings.protocol.split,
+        metrics=metrics,
+        baseline=settings.baseline,
+        data_notes={name: each.note for name, each in settings.data.items() if each.note},
+        published=[Published(**dict(each)) for each in published],
+        names=settings.names,
+        per_class=settings.protocol.sampling == "per-class",
+        seed=settings.seed,
+        quick=quick,
+        versions=_versions([record["versions"] for _, record in finished] or [library_versions()]),
+        failures=[Failure(**c.place, message=failures[c.key]) for c in cells if c.key in failures],
+    )
+    return Results(pd.DataFrame(rows, columns=[*columns, "seconds"]), outline)
+
+
+def _warn_of_other_versions(cells: list[Cell], done: Records) -> None:
+    """Warn if stored cells were made with other versions of the libraries.
+
+    They are kept, so that an upgrade does not throw days of work away.
+    """
+    now = library_versions()
+    kept = [done[cell.key]["versions"] for cell in cells if cell.key in done]
+    others = [
+        f"{name} {version} (now {now[name]})"
+        for name, versions in _versions(kept).items()
+        for version in versions
+        if now.get(name, version) != version
+    ]
+    if others:
+        warnings.warn(
+            f"Stored cells were made with {', '.join(others)}, and are kept. "
+            "To run them again, choose another folder.",
+            stacklevel=3,
+        )
+
+
+def _versions(of_cells: list[dict[str, str]]) -> dict[str, list[str]]:
+    seen: dict[str, dict[str, None]] = {}
+    for versions in of_cells:
+        for name, version in (versions | {SOURCE: versions.get(SOURCE, "unrecorded")}).items():
+            seen.setdefault(name, {})[version] = None
+    return {name: list(found) for name, found in seen.items()}

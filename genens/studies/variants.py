@@ -50,6 +50,9 @@ class Variant:
         return {f"param_{key}": value for key, value in self.params.items()}
 
 
+Variants = Mapping[str, list[Variant]]
+
+
 def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -> list[Variant]:
     where = f"{path}, models.{name}"
 

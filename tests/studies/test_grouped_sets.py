@@ -5,7 +5,7 @@ import pytest
 
 from genens import InputError
 from genens.studies import Study
-from genens.studies.sampling import Draw, draw_rows
+from genens.studies.sets import Draw, draw_rows
 from tests.tables import subjects
 
 X, Y, NAMES = subjects()

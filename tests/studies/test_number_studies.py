@@ -9,10 +9,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 from genens import AgreementRegressor, InputError
 from genens.cli import main
 from genens.studies import Results, Study
-from genens.studies.number_scores import CellNumbers
-from genens.studies.report.digest import Digest
-from genens.studies.scores import score
-from genens.studies.statistics import describe
+from genens.studies.digest import Digest
+from genens.studies.metrics import CellNumbers, describe, score
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 2))

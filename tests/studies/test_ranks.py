@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from genens import InputError
-from genens.studies.ranking import signed_rank_test
-from genens.studies.report.digest import Digest
-from genens.studies.report.findings import findings
+from genens.studies.digest import Digest
+from genens.studies.report import findings
+from genens.studies.statistics import signed_rank_test
 from tests.studies.made_up import across_sets, cells, ensembles, results_of
 
 # "spiky" wins most often, and "steady" ranks best.

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import entropy
 from sklearn import metrics
 
-from genens.studies.scores import METRICS, CellPredictions, score
+from genens.studies.metrics import METRICS, CellPredictions, score
 
 RNG = np.random.default_rng(0)
 

@@ -1,27 +1,30 @@
-"""Arrange a study's means as a paper's tables."""
+"""A study's means as a paper's tables, and those in LaTeX."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from genens.errors import InputError, check_choice
-from genens.studies.ranking import Ranking
-from genens.studies.report.digest import (
+from genens.report.page import one_line
+from genens.studies.digest import (
     Digest,
     amount,
     in_order,
     leaders,
+    left_out_note,
     lists_data_sets,
     size_note,
 )
-from genens.studies.report.ranks import left_out_note
-from genens.studies.statistics import LEVEL, SETTING
+from genens.studies.folder import plain_name
+from genens.studies.statistics import LEVEL, SETTING, Ranking
 
 _MARKS = {"better": "▲", "worse": "▽", "higher": "↑", "lower": "↓"}
 _SIDES = {"data": "data", "labeled": "labeled", "model": "series"}
 _CORNERS = {"data": "Data set", "labeled": "Labelled rows", "series": "Model"}
-_MEAN_RANK = "Mean rank"
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 
 
 @dataclass
@@ -44,7 +47,7 @@ class ResultTable:
     corner: str
     columns: list[str]
     rows: dict[str, list[TableCell]]
-    footer: dict[str, list[TableCell]] = field(default_factory=dict)
+    footer: dict[str, list[TableCell]]
 
 
 def arrange(
@@ -74,27 +77,19 @@ def arrange(
         notes += ["Label counts are per class."] * digest.per_class
         footer = {}
         if part == "labeled" and name in ranked:
-            footer[_MEAN_RANK] = [_rank_cell(ranked[name], key) for key in heads]
+            footer["Mean rank"] = [_rank_cell(ranked[name], key) for key in heads]
             notes += filter(None, [left_out_note(ranked[name])])
-        tables.append(
-            ResultTable(
-                name=digest.file_name(name),
-                caption=" ".join(
-                    [f"{digest.about.heading} {where.get(part, f'of {name}')}.", *notes]
-                ),
-                corner=_CORNERS["labeled" if across == "labeled" else down],
-                columns=[_heading(across, key) for key in heads],
-                rows=body,
-                footer=footer,
-            )
-        )
+        caption = " ".join([f"{digest.about.heading} {where.get(part, f'of {name}')}.", *notes])
+        corner = _CORNERS["labeled" if across == "labeled" else down]
+        headings = [_heading(across, key) for key in heads]
+        tables.append(ResultTable(digest.file_name(name), caption, corner, headings, body, footer))
     if digest.rankings and not any(table.footer for table in tables):
         tables.append(_rank_table(digest))
     return tables
 
 
 def _layout(digest: Digest, rows: str | None, columns: str | None) -> tuple[str, str, str]:
-    """Return what parts the tables, what runs down them, and what runs across."""
+    """Return the column that gets a table for each value, and those of the rows and columns."""
     for name, side in (("rows", rows), ("columns", columns)):
         if side is not None:
             check_choice(name, side, _SIDES)
@@ -118,7 +113,7 @@ def _rank_cell(ranking: Ranking, series: str) -> TableCell:
 
 
 def _rank_table(digest: Digest) -> ResultTable:
-    found = digest.rankings
+    found, models = digest.rankings, in_order(digest.headline, "series")
     notes = dict.fromkeys(filter(None, [size_note(digest.headline), *map(left_out_note, found)]))
     caption = f"Mean rank by {digest.about.words} across data sets. The best is lowest, and bold."
     return ResultTable(
@@ -126,10 +121,7 @@ def _rank_table(digest: Digest) -> ResultTable:
         caption=" ".join([caption, *notes]),
         corner=_CORNERS["labeled"],
         columns=[amount(each.labeled) for each in found],
-        rows={
-            series: [_rank_cell(each, series) for each in found]
-            for series in in_order(digest.headline, "series")
-        },
+        rows={series: [_rank_cell(each, series) for each in found] for series in models},
         footer={"Data sets": [TableCell(str(len(each.losses))) for each in found]},
     )
 
@@ -178,3 +170,81 @@ def _key(
     if any(cell.mean == TableCell.mean for cell in cells):
         notes.append("A dash marks no result.")
     return list(filter(None, notes))
+
+
+def _greek_name(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return name.lower() if letter.islower() else name.title()
+
+
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row, LaTeX would take these for options of the line break before it.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    # Fonts join these with their neighbours, and babel makes a command of the double quote.
+    "`": r"\textasciigrave{}",
+    "'": r"\textquotesingle{}",
+    '"': r"\texttt{\symbol{34}}",
+    # pdfLaTeX knows Latin letters only.
+    **{letter: rf"$\{_greek_name(letter)}$" for letter in _GREEK},
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "≠": r"$\neq$",
+    "≈": r"$\approx$",
+    "∞": r"$\infty$",
+    "−": "$-$",
+    "–": "--",
+    "±": r"$\pm$",
+    "▲": r"$\bullet$",
+    "▽": r"$\circ$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+}
+
+
+def as_latex(table: ResultTable) -> str:
+    """Return a ``table`` environment, which needs the booktabs and graphicx packages."""
+    lines = [
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{_escaped(table.caption)}}}\label{{tab:{plain_name(table.name)}}}\smallskip",
+        # A table that is too wide shrinks, and any other keeps its size.
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
+        r"\toprule",
+        " & ".join(map(_escaped, [table.corner, *table.columns])) + r" \\",
+        r"\midrule",
+        *_latex_rows(table.rows),
+        *([r"\midrule", *_latex_rows(table.footer)] if table.footer else []),
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _latex_rows(rows: dict[str, list[TableCell]]) -> list[str]:
+    return [
+        " & ".join([_escaped(name), *map(_latex_cell, cells)]) + r" \\"
+        for name, cells in rows.items()
+    ]
+
+
+def _latex_cell(cell: TableCell) -> str:
+    mean = rf"\textbf{{{cell.mean}}}" if cell.best else _escaped(cell.mean)
+    rest = [cell.spread, cell.mark, *(f"[{figure}]" for figure in cell.published)]
+    return " ".join([mean, *map(_escaped, filter(None, rest))])
+
+
+def _escaped(text: str) -> str:
+    # Empty groups keep hyphens from merging into a dash.
+    pieces = re.split("(?<=-)(?=-)", one_line(text))
+    return "{}".join(piece.translate(str.maketrans(_LATEX)) for piece in pieces)

@@ -1,6 +1,7 @@
-"""What the tables, figures and findings of a study show of one metric."""
+"""What the tables, figures and findings of a study show of one metric, and under which names."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,17 +9,81 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genens.studies.names import Names, joined, renamed, variant_name
-from genens.studies.ranking import Ranking, rankings
+from genens.errors import InputError, nearest
+from genens.studies.metrics import Metric, describe
 from genens.studies.results_file import Outline
-from genens.studies.statistics import ROUNDING, Metric, compare, describe, summarise
+from genens.studies.statistics import (
+    LEVEL,
+    ROUNDING,
+    Ranking,
+    compare,
+    grids_of,
+    rankings,
+    summarise,
+)
 
+Names = Mapping[str, str]
 SIZE = "n_estimators"
+RANK_TESTS_USED = f"Wilcoxon tests, Holm-corrected, at {LEVEL:.0%}"
 _MOST_MODEL_COLUMNS = 9
 
 
+def variant_name(names: Names, grid: dict[str, Any], hidden: Iterable[str] = ()) -> str:
+    shown = ((key, value) for key, value in grid.items() if key not in hidden)
+    return joined(*(names.get(f"{k}={value}", f"{names.get(k, k)}={value}") for k, value in shown))
+
+
+def joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def renamed(frame: pd.DataFrame, names: Names) -> pd.DataFrame:
+    """Return the rows with their data sets and models as they are shown."""
+    columns = frame.columns.intersection(["data", "model", "baseline"])
+    return frame.assign(**{key: frame[key].map(lambda old: names.get(old, old)) for key in columns})
+
+
+def check_names(names: Any, frame: pd.DataFrame, metrics: Iterable[str], earlier: Names) -> None:
+    """Refuse a name for what ``frame`` lacks, and names that make two things look like one."""
+    is_table = isinstance(names, Mapping)
+    if not is_table or not all(isinstance(text, str) for pair in names.items() for text in pair):
+        raise InputError(f"names must be a dict from each name to the text to show, not {names!r}.")
+    grids = grids_of(frame)
+    pairs = [pair for grid in grids.values() for pair in grid.items()]
+    settings = [f"{key}={value}" for key, value in pairs]
+    things = [*frame["model"].unique(), *frame["data"].unique(), *metrics, *dict(pairs)]
+    known = dict.fromkeys([*things, *settings])
+    for name, shown in names.items():
+        if name not in known:
+            hint = nearest(name, known) or f" It has {', '.join(map(repr, known))}."
+            raise InputError(f"The study has nothing called {name!r} to give a name to.{hint}")
+        if name in things and not shown.strip():
+            raise InputError(f"The name for {name!r} is empty. Only a setting can be hidden.")
+    names = {**earlier, **names}
+    for column in ("data", "model"):
+        _refuse_alike({name: names.get(name, name) for name in frame[column].unique()})
+
+    def series(by: Names) -> list[str]:
+        return [joined(by.get(m, m), variant_name(by, grid)) for (m, _), grid in grids.items()]
+
+    _refuse_alike(dict(zip(series({}), series(names), strict=True)))
+
+
+def _refuse_alike(shown: Names) -> None:
+    owners: dict[str, str] = {}
+    for name, text in shown.items():
+        if owners.setdefault(text, name) != name:
+            raise InputError(
+                f"{owners[text]!r} and {name!r} would both be shown as {text!r}. "
+                "Give them different names."
+            )
+
+
 class Digest:
-    """One metric of a study, by the names to show. ``headline`` is ``summary`` `at_full_size`."""
+    """One metric of a study, under the names to show.
+
+    ``summary`` has a row for each setting, and ``headline`` only each model's largest ensemble.
+    """
 
     def __init__(self, frame: pd.DataFrame, outline: Outline, metric: str) -> None:
         self._frame, self._outline = frame, outline
@@ -27,7 +92,7 @@ class Digest:
         self.about = replace(about, words=self.shown(metric, about.words))
         self.baseline = outline.baseline and self.shown(outline.baseline)
         self.summary = renamed(summarise(frame, metric), self.names)
-        self.headline = at_full_size(self.summary, self.names)
+        self.headline = _at_full_size(self.summary, self.names)
 
     def shown(self, name: str, otherwise: str | None = None) -> str:
         return self.names.get(name, otherwise or name)
@@ -65,7 +130,7 @@ class Digest:
         return table.assign(series=[only.get(model, model) for model in table["series"]])
 
 
-def at_full_size(summary: pd.DataFrame, names: Names) -> pd.DataFrame:
+def _at_full_size(summary: pd.DataFrame, names: Names) -> pd.DataFrame:
     """Keep each model's largest ensemble, and name every row's ``series``."""
     sizes = pd.to_numeric(summary["grid"].map(lambda grid: grid.get(SIZE)), errors="coerce")
     kept = summary[sizes.isna() | (sizes == sizes.groupby(summary["model"]).transform("max"))]
@@ -78,7 +143,7 @@ def at_full_size(summary: pd.DataFrame, names: Names) -> pd.DataFrame:
 
 
 def size_note(summary: pd.DataFrame) -> str:
-    """Say which ensemble sizes `at_full_size` kept."""
+    """Say which ensemble sizes `_at_full_size` kept."""
     sizes = dict.fromkeys(str(grid[SIZE]) for grid in summary["grid"] if SIZE in grid)
     return f"Ensembles are at their largest size ({' or '.join(sizes)})." if sizes else ""
 
@@ -101,7 +166,7 @@ def lists_data_sets(summary: pd.DataFrame) -> bool:
 
 
 def in_order(rows: pd.DataFrame, column: str) -> list[str]:
-    """Return a column's values in the order of the fullest setting, which gaps disturb least."""
+    """Return a column's values in the study's order, as the setting with most results has it."""
     others = [name for name in ("data", "labeled", "series") if name != column]
     fullness = rows.groupby(others)[column].transform("size").to_numpy()
     return list(rows[column].iloc[(-fullness).argsort(kind="stable")].unique())
@@ -113,3 +178,27 @@ def leaders(summary: pd.DataFrame, about: Metric) -> pd.Series:
     rivals = merit.groupby([summary["data"], summary["labeled"]])
     tied = rivals.transform("max") - merit <= ROUNDING
     return tied & (rivals.transform("size") > 1) & bool(about.sign)
+
+
+def left_out_note(ranking: Ranking) -> str:
+    if not ranking.left_out:
+        return ""
+    names = ", ".join(f"“{name}”" for name in ranking.left_out)
+    return f"The ranks with {amount(ranking.labeled)} labelled leave out {names}, for lack of runs."
+
+
+def friedman_note(ranking: Ranking) -> str:
+    if len(ranking.mean_ranks) < 3:
+        return ""
+    p = ranking.friedman[1]
+    found = "finds differences" if p < LEVEL else "finds no difference"
+    return f"The Friedman test {found} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})."
+
+
+def too_few_sets(ranking: Ranking) -> str:
+    if len(ranking.losses) >= ranking.sets_needed:
+        return ""
+    return (
+        f"On {len(ranking.losses)} data sets no two of {len(ranking.mean_ranks)} models can differ "
+        f"significantly in rank: that takes at least {ranking.sets_needed} sets."
+    )

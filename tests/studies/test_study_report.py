@@ -4,8 +4,8 @@ import pytest
 from defusedxml import ElementTree
 
 from genens.errors import InputError
-from genens.studies.report.digest import Digest
-from genens.studies.report.findings import findings
+from genens.studies.digest import Digest
+from genens.studies.report import findings
 from tests.studies.made_up import AWKWARD, benchmark, cells, ensembles, failure, results_of
 
 

@@ -1,0 +1,421 @@
+"""The figures of a study: curves, dots and critical-difference diagrams."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from genens.errors import InputError, check_choice
+from genens.report.page import FAINT, GREY, INK, axes, shorten, svg
+from genens.studies.digest import (
+    RANK_TESTS_USED,
+    SIZE,
+    Digest,
+    amount,
+    friedman_note,
+    in_order,
+    left_out_note,
+    line_name,
+    lists_data_sets,
+    size_note,
+    too_few_sets,
+)
+from genens.studies.folder import stems
+from genens.studies.statistics import Ranking
+
+_WIDTH = 8.5
+_LEGEND_CHARACTERS = 115
+_ROW_COUNTS = {"labeled": "Labelled rows", "unlabeled": "Unlabelled rows"}
+_MARKERS = "osD^vPX<>p*"
+_DASHES = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3))]
+_MOST_TICKS = 10
+# Beyond this many lines, bands hide each other and bars take their place.
+_MOST_BANDS = 4
+_FEWEST_CURVE_POINTS = 3
+# In a diagram, a name takes one unit of height and a bar this much.
+_BAR = 0.45
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One figure of the report.
+
+    Attributes
+    ----------
+    draw
+        Fills an array of axes of this ``shape``, and returns the keys of the legend.
+    height
+        In inches, at the width of a page.
+    title, ylabel
+        What all the panels share.
+    """
+
+    name: str
+    caption: str
+    draw: Callable[[np.ndarray], list[Line2D]]
+    height: float
+    shape: tuple[int, int] = (1, 1)
+    title: str = ""
+    ylabel: str = ""
+
+    def as_files(self) -> tuple[Markup, bytes]:
+        """Return the SVG and the PDF."""
+        pdf = io.BytesIO()
+
+        def draw_and_keep_pdf(ax: Axes) -> None:
+            figure = cast(Figure, ax.figure)
+            ax.remove()
+            self._fill(figure)
+            # Publishers refuse Type 3 fonts, and a date would make equal figures differ.
+            with matplotlib.rc_context({"pdf.fonttype": 42}):
+                figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            # The layout is settled, and working it out again would double the time.
+            figure.set_layout_engine("none")
+
+        return svg(draw_and_keep_pdf, _WIDTH, self.height), pdf.getvalue()
+
+    def on(self, ax: Any) -> Any:
+        """Draw on the user's axes, or on a new figure of pyplot, and return the axes."""
+        if ax is None:
+            # Importing pyplot picks a window system, which a report has no need of.
+            from matplotlib import pyplot
+
+            grid = self._fill(pyplot.figure(figsize=(_WIDTH, self.height), layout="constrained"))
+            return grid.item() if grid.size == 1 else grid
+        grid = np.asarray(ax, dtype=object)
+        if grid.size != np.prod(self.shape) or not all(isinstance(a, Axes) for a in grid.flat):
+            raise InputError(
+                f"This figure needs the axes of subplots{self.shape}, one for each panel. "
+                "For fewer panels, select fewer models or label counts first."
+            )
+        grid = grid.reshape(self.shape)
+        if keys := self.draw(grid):
+            grid[0, -1].legend(keys, _labels(keys), fontsize="small")
+        for first in grid[:, 0] if self.ylabel else ():
+            first.set_ylabel(f"{first.get_ylabel()}\n{self.ylabel}")
+        for each in grid.flat:
+            _keep_text_plain(each)
+        return ax
+
+    def _fill(self, figure: Figure) -> np.ndarray:
+        grid = figure.subplots(*self.shape, sharex=True, sharey="row", squeeze=False)
+        with matplotlib.rc_context({"text.parse_math": False}):
+            if keys := self.draw(grid):
+                labels = _labels(keys)
+                across = min(len(keys), _LEGEND_CHARACTERS // (8 + max(map(len, labels))))
+                figure.legend(
+                    keys, labels, loc="outside lower center", ncols=across, handlelength=2.6
+                )
+            if self.title:
+                figure.suptitle(self.title)
+            if self.ylabel:
+                figure.supylabel(self.ylabel, fontsize="medium")
+        for ax in grid.flat:
+            _keep_text_plain(ax)
+        return grid
+
+
+def _labels(keys: list[Line2D]) -> list[str]:
+    return [shorten(key.get_label(), 60) for key in keys]
+
+
+class Styles:
+    """A colour and marker for each name, and a line style for each variant."""
+
+    def __init__(self, names: Iterable[str], variants: Iterable[str] = ()) -> None:
+        colours = [*matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", []), "0.1", "0.55"]
+        self.marks: dict[str, dict[str, Any]] = {
+            name: {"color": colours[at % len(colours)], "marker": _MARKERS[at % len(_MARKERS)]}
+            for at, name in enumerate(dict.fromkeys(names))
+        }
+        # The last value of a grid tends to be the full method, so it gets the solid line.
+        named = [variant for variant in dict.fromkeys(variants) if variant]
+        # If a model has a variant without a name beside named ones, that one is solid.
+        lines = set(zip(names, variants, strict=False))
+        last = len(named) - 1 + any(variant and (name, "") in lines for name, variant in lines)
+        self.dashes: dict[str, Any] = {
+            variant: _DASHES[(last - at) % len(_DASHES)] for at, variant in enumerate(named)
+        }
+
+    def mark_keys(self) -> list[Line2D]:
+        return [Line2D([], [], ms=4, label=name, **mark) for name, mark in self.marks.items()]
+
+    def dash_keys(self) -> list[Line2D]:
+        return [Line2D([], [], color="0.3", ls=ls, label=name) for name, ls in self.dashes.items()]
+
+
+def _numeric_keys(summary: pd.DataFrame) -> dict[str, int]:
+    """Return how many values each grid key takes, for the keys that take only numbers."""
+    values: dict[str, set[Any]] = {}
+    for grid in summary["grid"]:
+        for name, value in grid.items():
+            values.setdefault(name, set()).add(value)
+    return {key: len(own) for key, own in values.items() if set(map(type, own)) <= {int, float}}
+
+
+def _along(digest: Digest, x: str) -> pd.DataFrame:
+    """Add the position ``x``, NaN for a model without that key, and the ``variant`` of a line."""
+    points = digest.summary if x == SIZE else digest.headline
+    several = x != "unlabeled" and points["unlabeled"].nunique() > 1
+    rows = list(points.itertuples())
+    hidden = [x, SIZE] if SIZE in _numeric_keys(points) else [x]
+    return points.assign(
+        x=points[f"n_{x}"] if x in _ROW_COUNTS else [row.grid.get(x, np.nan) for row in rows],
+        variant=[line_name(row, digest.names, hidden, several) for row in rows],
+    )
+
+
+def _draw_lines(ax: Axes, points: pd.DataFrame, scale: float, styles: Styles) -> None:
+    """Draw a line per model and variant. One with no position is a level across the axes."""
+    lines = points[np.isfinite(points["mean"])].groupby(["model", "variant"], sort=False)
+    for (model, variant), line in lines:
+        line = line.sort_values("x")
+        mark, dashes = styles.marks[model], styles.dashes.get(variant, "-")
+        mean, spread = line["mean"] * scale, line["std"] * scale
+        if line["x"].isna().all():
+            ax.axhline(mean.iloc[0], color=mark["color"], ls=dashes, lw=0.8)
+            continue
+        ax.plot(line["x"], mean, ls=dashes, lw=1.3, ms=3.5, **mark)
+        low, high = mean - spread, mean + spread
+        if len(lines) <= _MOST_BANDS and len(line) > 1:
+            ax.fill_between(line["x"], low, high, color=mark["color"], alpha=0.15, lw=0)
+        else:
+            ax.vlines(line["x"], low, high, color=mark["color"], alpha=0.4, lw=1)
+
+
+def _mark_positions(ax: Axes, points: pd.DataFrame) -> None:
+    """Tick the positions that were run, on a log scale where they span a wide range."""
+    positions = np.unique(points["x"].dropna().astype(float))
+    if positions[0] > 0 and positions[-1] > 10 * positions[0]:
+        ax.set_xscale("log")
+    ticks = positions[:: -(-len(positions) // _MOST_TICKS)]
+    ax.set_xticks(ticks, [f"{tick:,.0f}" if tick >= 100 else f"{tick:.3g}" for tick in ticks])
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def _axis_name(digest: Digest, x: str) -> str:
+    return digest.shown(x, {**_ROW_COUNTS, SIZE: "Ensemble size"}.get(x))
+
+
+def _keep_text_plain(ax: Axes) -> None:
+    """Keep dollar signs in names from being read as mathematics."""
+    legend = ax.get_legend()
+    keys = legend.get_texts() if legend else []
+    for text in (ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts, *keys):
+        text.set_parse_math(False)
+
+
+def plot(digest: Digest, x: str, labeled: str | float | None, ax: Axes | None) -> Axes:
+    """Draw the curves of a digest of one data set, with a title, axis names and a legend."""
+    summary = digest.summary
+    keys = [*_ROW_COUNTS, *_numeric_keys(summary)]
+    if isinstance(x, str) and x not in keys:
+        x = x.removeprefix("param_").rpartition(".")[2]
+    check_choice("x", x, keys)
+    title, points = summary["data"].iloc[0], _along(digest, x)
+    if labeled is None and x != "labeled":
+        labeled = summary.loc[summary["n_labeled"].idxmax(), "labeled"]
+    if labeled is not None:
+        check_choice("labeled", str(labeled), list(summary["labeled"].unique()))
+        points = points[points["labeled"] == str(labeled)]
+        title += f", {amount(str(labeled))} labelled"
+    ax = axes(ax)
+    styles = Styles(points["model"], points["variant"])
+    _draw_lines(ax, points, digest.about.scale, styles)
+    _mark_positions(ax, points)
+    ax.set(title=title, xlabel=_axis_name(digest, x), ylabel=digest.about.heading)
+    ax.legend(handles=styles.mark_keys() + styles.dash_keys())
+    _keep_text_plain(ax)
+    return ax
+
+
+def charts_of(digest: Digest) -> dict[str, Chart]:
+    """Return the figures of one metric, by the names of their files."""
+    found = list(_charts(digest))
+    return dict(zip(stems(chart.name for chart in found), found, strict=True))
+
+
+def _charts(digest: Digest) -> Iterator[Chart]:
+    """Yield the ranks, an overview of the metric, then its course along each numeric grid key."""
+    headline = digest.headline
+    if headline.empty:
+        return
+    yield from (_diagram(digest, ranking) for ranking in digest.rankings)
+    counts = headline["labeled"].nunique()
+    if counts == 1 or (counts < _FEWEST_CURVE_POINTS and lists_data_sets(headline)):
+        yield _dots(digest)
+    else:
+        yield from (_learning_curves(digest, data) for data in headline["data"].unique())
+    for data, summary in digest.summary.groupby("data", sort=False):
+        keys = _numeric_keys(summary).items()
+        swept = [key for key, n in keys if n >= (2 if key == SIZE else _FEWEST_CURVE_POINTS)]
+        if summary["unlabeled"].nunique() >= _FEWEST_CURVE_POINTS:
+            swept.append("unlabeled")
+        yield from (_panels(digest, data, key) for key in swept)
+
+
+def _diagram(digest: Digest, ranking: Ranking) -> Chart:
+    depth = _BAR * (len(ranking.groups()) + 1) + (len(ranking.mean_ranks) + 1) // 2
+    parts = [
+        f"Mean ranks by {digest.about.words} across {len(ranking.losses)} data sets, with "
+        f"{amount(ranking.labeled)} labelled. The best is on the left.",
+        friedman_note(ranking),
+        f"A bar joins models of which no two differ significantly ({RANK_TESTS_USED}).",
+    ]
+    parts += [too_few_sets(ranking), left_out_note(ranking), size_note(digest.headline)]
+    name, caption = f"{digest.metric}-ranks-{ranking.labeled}", " ".join(filter(None, parts))
+    return Chart(name, caption, partial(_draw_diagram, ranking, depth), 0.6 + 0.22 * depth)
+
+
+def _draw_diagram(ranking: Ranking, bottom: float, grid: np.ndarray) -> list[Line2D]:
+    """Draw the critical-difference diagram: a line from each mean rank to its model's name."""
+    ax, ranks, groups = grid.item(), ranking.mean_ranks, ranking.groups()
+    count = len(ranks)
+    margin = 0.04 * (count - 1)
+    for at, (name, rank) in enumerate(ranks.items()):
+        on_left = at < count / 2
+        depth = _BAR * (len(groups) + 1) + 0.5 + (at if on_left else count - 1 - at)
+        edge = 1 - margin if on_left else count + margin
+        ax.plot([rank, rank, edge], [0, depth, depth], color=GREY, lw=0.9)
+        offset, side = ((-3, 0), "right") if on_left else ((3, 0), "left")
+        place = {"textcoords": "offset points", "ha": side, "va": "center"}
+        text = f"{shorten(name, 40)} ({rank:.2f})"
+        ax.annotate(text, (edge, depth), offset, annotation_clip=False, **place)
+    for level, group in enumerate(groups, start=1):
+        ends = [ranks.iloc[group[0]] - margin / 4, ranks.iloc[group[-1]] + margin / 4]
+        ax.plot(ends, [_BAR * level] * 2, color=INK, lw=3, solid_capstyle="butt")
+    ax.set(xlim=(1 - margin, count + margin), ylim=(bottom, 0), yticks=[])
+    ax.set_xlabel(f"Mean rank, {amount(ranking.labeled)} labelled")
+    ax.xaxis.set(ticks_position="top", label_position="top")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    ax.spines[["left", "right", "bottom"]].set_visible(False)
+    ax.spines["top"].set(visible=True, bounds=(1, count))
+    ax.grid(False)
+    return []
+
+
+def _learning_curves(digest: Digest, data: str) -> Chart:
+    everywhere = _along(digest, "labeled")
+    points = everywhere[everywhere["data"] == data]
+
+    def draw(grid: np.ndarray) -> list[Line2D]:
+        ax = grid.item()
+        styles = Styles(everywhere["model"], everywhere["variant"])
+        _draw_lines(ax, points, digest.about.scale, styles)
+        _mark_positions(ax, points)
+        ax.set(title=shorten(data, 60), xlabel="Labelled rows", ylabel=digest.about.heading)
+        ax.grid(axis="y")
+        return styles.mark_keys() + styles.dash_keys()
+
+    caption = f"{digest.about.heading} on {data} as labels are added."
+    return Chart(digest.file_name(data), _explained(caption, points), draw, 4.4)
+
+
+def _panels(digest: Digest, data: str, key: str) -> Chart:
+    everywhere = _along(digest, key)
+    points = everywhere[everywhere["data"] == data]
+    placed = points.dropna(subset="x")
+    levels = points[points["x"].isna() & (points["model"] == digest.baseline)]
+    models, counts = placed["model"].unique(), placed["labeled"].unique()
+
+    def draw(grid: np.ndarray) -> list[Line2D]:
+        styles = Styles(everywhere["model"], everywhere["variant"])
+        for row, labeled in zip(grid, counts, strict=True):
+            for ax, model in zip(row, models, strict=True):
+                shown = pd.concat([levels, placed[placed["model"] == model]])
+                _draw_lines(ax, shown[shown["labeled"] == labeled], digest.about.scale, styles)
+                _mark_positions(ax, placed)
+                ax.tick_params(labelsize="small")
+            _same_range(row, "y")
+            row[0].set_ylabel(f"{amount(labeled)} labelled")
+        for ax, model in zip(grid[0], models, strict=True):
+            ax.set_title(shorten(model, 88 // len(models)), fontsize="medium")
+        for ax in grid[-1]:
+            ax.set_xlabel(shorten(_axis_name(digest, key), 88 // len(models)))
+        _same_range(grid.flat, "x")
+        thin = [
+            Line2D([], [], color=styles.marks[model]["color"], lw=0.8, label=model)
+            for model in levels["model"].unique()
+        ]
+        return styles.dash_keys() + thin
+
+    subject = _axis_name(digest, key)
+    subject = subject if subject == digest.shown(key) else subject.lower()
+    caption = f"{digest.about.heading} on {data} against {subject}."
+    if len(levels):
+        caption += f" The thin level lines are {digest.baseline}."
+    caption = _explained(caption, placed, sized=key != SIZE)
+    name, height = digest.file_name(data, key), 1.3 + 1.45 * len(counts)
+    shape = (len(counts), len(models))
+    return Chart(name, caption, draw, height, shape, shorten(data, 60), digest.about.heading)
+
+
+def _dots(digest: Digest) -> Chart:
+    points, scale = digest.headline, digest.about.scale
+    names, counts = list(points["data"].unique()), in_order(points, "labeled")
+    published = digest.published[digest.published["data"].isin(names)]
+    published = published[published["labeled"].isin(counts)]
+    series = list(dict.fromkeys([*in_order(points, "series"), *published["series"]]))
+    heading = digest.about.heading
+    if digest.about.in_target_units and len(names) > 1:
+        heading += ", relative to the lowest"
+        lowest = points[points["mean"] > 0].groupby("data")["mean"].min()
+        units = points["data"].map(lowest)
+        points = points.assign(mean=points["mean"] / units, std=points["std"] / units)
+        published = published.assign(value=published["value"] / published["data"].map(lowest))
+
+    def heights(rows: pd.DataFrame) -> np.ndarray:
+        within = (rows["series"].map(series.index).to_numpy(float) + 1) / (len(series) + 1)
+        return rows["data"].map(names.index).to_numpy(float) + within - 0.5
+
+    def draw(grid: np.ndarray) -> list[Line2D]:
+        styles = Styles(series)
+        for ax, labeled in zip(grid[0], counts, strict=True):
+            ours = points[(points["labeled"] == labeled) & np.isfinite(points["mean"])]
+            for name, rows in ours.groupby("series"):
+                mean, spread = rows["mean"] * scale, rows["std"].fillna(0) * scale
+                ax.errorbar(mean, heights(rows), xerr=spread, ls="", ms=4, **styles.marks[name])
+            for name, rows in published[published["labeled"] == labeled].groupby("series"):
+                mark = styles.marks[name]
+                ax.plot(rows["value"] * scale, heights(rows), ls="", ms=4, mfc="none", **mark)
+            for at in range(0, len(names), 2):
+                ax.axhspan(at - 0.5, at + 0.5, color=FAINT, alpha=0.5, lw=0, zorder=0)
+            ax.set(title=f"{amount(labeled)} labelled", xlabel=heading)
+            ax.set_yticks(range(len(names)), [shorten(name) for name in names], parse_math=False)
+            ax.set_ylim(len(names) - 0.5, -0.5)
+            ax.tick_params(labelleft=ax is grid[0, 0])
+        _same_range(grid.flat, "x")
+        keys = styles.mark_keys()
+        if len(published):
+            keys.append(Line2D([], [], color=GREY, marker="o", ms=4, mfc="none", label="published"))
+        for key in keys:
+            key.set_linestyle("")
+        return keys
+
+    caption = f"{heading} on each data set."
+    caption += " Hollow markers are published figures." if len(published) else ""
+    height, shape = 1.6 + len(names) * max(0.3, 0.07 * len(series)), (1, len(counts))
+    return Chart(digest.metric, _explained(caption, points), draw, max(height, 2.6), shape)
+
+
+def _explained(caption: str, points: pd.DataFrame, *, sized: bool = True) -> str:
+    spread = "Bands and bars are one standard deviation." if points["std"].notna().any() else ""
+    return " ".join(filter(None, [caption, spread, size_note(points) if sized else ""]))
+
+
+def _same_range(axes: Iterable[Axes], side: str) -> None:
+    """Give panels one scale, even if they are a user's axes that share none."""
+    limits = {ax: getattr(ax, f"get_{side}lim")() for ax in axes}
+    ends = np.array(list(limits.values()))
+    for ax in limits:
+        ax.set(**{f"{side}lim": (ends.min(), ends.max())})

@@ -1,1 +1,0 @@
-"""What a study shows of its results: the page, tables, figures and LaTeX."""
