@@ -40,7 +40,8 @@ def summarise(
     evaluation = model.evaluation_
     task, estimate, effect = evaluation.task, evaluation.estimate, evaluation.unlabeled_effect
     labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
-    is_number = isinstance(task, Number)
+    is_number, prior = isinstance(task, Number), evaluation.weights.prior
+    shares = None if prior is None else dict(zip(map(str, task.classes), prior, strict=True))
     summary: Summary = {
         "format_version": FORMAT_VERSION,
         "genens_version": genens_version(),
@@ -53,7 +54,7 @@ def summarise(
         "labeled": labeled,
         "unlabeled": len(y) - labeled,
         "selected": n_selected,
-        "class_prior": _prior(evaluation),
+        "class_prior": shares,
         "decision": None if is_number else getattr(model, "decision", "argmax"),
         "estimate": _fields(estimate, "metric value low high baseline n_rows"),
         "unlabeled_effect": _fields(effect, "verdict supervised difference low high"),
@@ -63,20 +64,13 @@ def summarise(
         "numbers": _numbers(evaluation, y) if is_number else None,
         "agents": _records(model.leaderboard()) if hasattr(model, "leaderboard") else [],
         "n_columns": model.n_features_in_,
-        "columns": [
-            {"name": c.name, "kind": c.kind, "note": c.note} for c in model.schema_.columns
-        ],
+        "columns": [_fields(column, "name kind note") for column in model.schema_.columns],
         "model_notes": _notes(model, evaluation),
         "reader_notes": list(dict.fromkeys(reader_notes)),
         "files": files,
     }
     notes = [*summary["model_notes"], *summary["reader_notes"]]
     return _plain(summary | {"note_codes": [one.code for one in notes if isinstance(one, Note)]})
-
-
-def _prior(evaluation: Evaluation) -> dict[str, float] | None:
-    prior, classes = evaluation.weights.prior, evaluation.task.classes
-    return None if prior is None else dict(zip(map(str, classes), prior, strict=True))
 
 
 def _notes(model: Any, evaluation: Evaluation) -> list[str]:

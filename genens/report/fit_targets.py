@@ -29,9 +29,6 @@ class _ShareWords:
         value, low, high = (round(100 * share) for share in (value, low, high))
         return f"{value:+d} percentage points, probably between {low:+d} and {high:+d}"
 
-    def beats_guessing(self, estimate: Summary) -> bool:
-        return bool(estimate["low"] > estimate["baseline"])
-
     def promise(self, value: float) -> str:
         return self.success.format(percent=100 * value)
 
@@ -109,9 +106,6 @@ class NumberWords:
     def change(self, value: float, low: float, high: float) -> str:
         by, least, most = (self.score(one, signed=True) for one in (value, low, high))
         return f"{by}, probably between {least} and {most}"
-
-    def beats_guessing(self, estimate: Summary) -> bool:
-        return bool(estimate["high"] < estimate["baseline"])
 
     def promise(self, value: float) -> str:
         return f"Expect these labels to be off by about {self.score(value)}."

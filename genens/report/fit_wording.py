@@ -165,15 +165,15 @@ def _estimate(summary: Summary) -> list[str]:
             f"it may be far {words.worse}."
         )
         return [stated, worth]
-    return [
-        f"Estimated {metric}: {value}, probably between {low} and {high} (90% interval).",
-        worth,
-    ]
+    stated = f"Estimated {metric}: {value}, probably between {low} and {high} (90% interval)."
+    return [stated, worth]
 
 
 def beats_guessing(summary: Summary) -> bool:
-    found = summary["estimate"]
-    return found is not None and words_for(summary).beats_guessing(found)
+    if (found := summary["estimate"]) is None:
+        return False
+    guess = found["baseline"]
+    return found["high"] < guess if is_number(summary) else found["low"] > guess
 
 
 def _intervals(summary: Summary) -> list[str]:

@@ -46,7 +46,7 @@ from genens.parallel.workers import Workers
 from genens.progress import listening
 from genens.studies.metrics import CellNumbers, CellPredictions, score
 from genens.studies.plan import Cell, shortened
-from genens.studies.sets import Rows, StudySet, draw_rows
+from genens.studies.sets import StudySet, draw_rows
 
 # A batch ends after this long, so that no result waits to be stored for long.
 _BATCH_SECONDS = 0.5
@@ -117,7 +117,13 @@ def _run(data: StudySet, cell: Cell, metrics: Sequence[str]) -> dict[str, Any]:
     if cell.draw.quick:
         model = shortened(model)
     start = time.perf_counter()
-    predictions = _fit_and_predict(model, data, rows, seed)
+    train = np.concatenate([rows.labeled, rows.unlabeled])
+    targets, unknown = (data.y, -1) if data.numbers is None else (data.numbers, np.nan)
+    y, groups = targets[train], None if data.groups is None else data.groups[train]
+    y[len(rows.labeled) :] = unknown
+    X, X_test = data.features(train, rows.pool), data.features(rows.test, rows.pool)
+    predict = _classes if data.numbers is None else _numbers
+    predictions = predict(model, _Inputs(X, y, groups, X_test, data, seed), targets[rows.test])
     seconds = time.perf_counter() - start
     return {
         "n_labeled": len(rows.labeled),
@@ -140,17 +146,6 @@ def _one_thread() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
-
-
-def _fit_and_predict(model: Any, data: StudySet, rows: Rows, seed: int) -> Any:
-    train = np.concatenate([rows.labeled, rows.unlabeled])
-    targets, unknown = (data.y, -1) if data.numbers is None else (data.numbers, np.nan)
-    y = targets[train]
-    y[len(rows.labeled) :] = unknown
-    X, X_test = data.features(train, rows.pool), data.features(rows.test, rows.pool)
-    cell = _Inputs(X, y, None if data.groups is None else data.groups[train], X_test, data, seed)
-    answer = _classes if data.numbers is None else _numbers
-    return answer(model, cell, targets[rows.test])
 
 
 @dataclass(frozen=True, eq=False)

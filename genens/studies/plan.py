@@ -103,11 +103,7 @@ def _draws(data: StudySet, settings: Settings, repeats: int, quick: bool) -> lis
 def _quick_variants(variants: list[Variant]) -> list[Variant]:
     """Keep every combination of each grid key's first and last value."""
     first, last = variants[0].params, variants[-1].params
-    return [
-        variant
-        for variant in variants
-        if all(value in (first[key], last[key]) for key, value in variant.params.items())
-    ]
+    return [v for v in variants if all(v.params[key] in (first[key], last[key]) for key in first)]
 
 
 def _quick_draws(draws: list[Draw], data: StudySet) -> list[Draw]:

@@ -79,7 +79,8 @@ class Results:
             The ``mean``, ``std`` and number of ``runs``, indexed by ``data``, ``model``,
             ``params``, ``labeled`` and ``unlabeled``.
         """
-        summary = self._summary(self._metric(metric), data)
+        metric = self._metric(metric)
+        summary = statistics.summarise(self._rows_on(data), metric)
         return summary.set_index(statistics.SETTING)[["mean", "std", "runs"]]
 
     def compare(self, metric: str | None = None) -> pd.DataFrame:
@@ -242,12 +243,12 @@ class Results:
         matplotlib Axes
         """
         metric = self._metric(metric)
-        summary = self._summary(metric, data)
-        if summary.empty:
+        scored = self._rows_on(data).dropna(subset=metric)
+        if scored.empty:
             raise InputError(
                 f"No finished cell has the metric {metric!r}, so nothing can be drawn."
             )
-        frame = self.frame[self.frame["data"] == summary["data"].iloc[0]]
+        frame = self._rows_on(scored["data"].iloc[0])
         return plot(Digest(frame, self._outline, metric), x, labeled, ax)
 
     def report(self, out: str | os.PathLike[str]) -> None:
@@ -295,8 +296,8 @@ class Results:
             )
         return digest.rankings
 
-    def _summary(self, metric: str, data: str | None) -> pd.DataFrame:
+    def _rows_on(self, data: str | None) -> pd.DataFrame:
         if data is None:
-            return statistics.summarise(self.frame, metric)
+            return self.frame
         check_choice("data", data, list(self.frame["data"].unique()))
-        return statistics.summarise(self.frame[self.frame["data"] == data], metric)
+        return self.frame[self.frame["data"] == data]

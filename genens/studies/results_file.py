@@ -145,11 +145,8 @@ def selected(
     """Keep the rows with these values in each column and of each grid key. None keeps all."""
     if not isinstance(params, Mapping | None):
         raise InputError(f"params must be a dict from a grid key to its values, not {params!r}.")
-    places = {
-        column: _places(column, frame[column], wanted)
-        for column, wanted in by_column.items()
-        if wanted is not None
-    }
+    by_column = {column: wanted for column, wanted in by_column.items() if wanted is not None}
+    places = {key: _places(key, frame[key], wanted) for key, wanted in by_column.items()}
     grids = grids_of(frame)
     keys = dict.fromkeys(key for grid in grids.values() for key in grid)
     variants = list(zip(frame["model"], frame["params"], strict=True))
@@ -167,7 +164,7 @@ def selected(
         raise InputError("No finished cell has all the chosen values. Choose fewer, or others.")
     names = outline.metrics if metrics is None else _listed("metric", metrics, outline.metrics)
     kept = kept.drop(columns=[name for name in outline.metrics if name not in names])
-    return kept, _outline_of(kept, outline, tuple(names), by_column)
+    return kept, _outline_of(kept, outline, tuple(names), list(by_column))
 
 
 def _listed(name: str, wanted: Any, known: Iterable[Any]) -> list[str]:
@@ -191,10 +188,9 @@ def _places(name: str, values: pd.Series, wanted: Any) -> pd.Series:
     return values.map(str).map({text: at for at, text in enumerate(texts)})
 
 
-def _outline_of(
-    kept: pd.DataFrame, outline: Outline, metrics: tuple[str, ...], by_column: Mapping[str, Any]
-) -> Outline:
-    allowed = {key: set(kept[key]) for key, wanted in by_column.items() if wanted is not None}
+def _outline_of(kept: pd.DataFrame, outline: Outline, metrics: Any, chosen: list[str]) -> Outline:
+    """Drop from the outline what the values kept in the ``chosen`` columns leave out."""
+    allowed = {key: set(kept[key]) for key in chosen}
 
     def stays(**place: Any) -> bool:
         return all(str(place[key]) in allowed[key] for key in allowed.keys() & place.keys())

@@ -287,8 +287,5 @@ def _largest_full_part(table: pd.DataFrame) -> pd.DataFrame:
     has = table.notna()
     choices = [has.all(axis=1), *(has[model] for model in has)]
     parts = (table[sets].dropna(axis=1) for sets in choices)
-    return max(
-        (part for part in parts if min(part.shape) > 1),
-        key=lambda part: part.size,
-        default=pd.DataFrame(),
-    )
+    large = (part for part in parts if min(part.shape) > 1)
+    return max(large, key=lambda part: part.size, default=pd.DataFrame())

@@ -66,10 +66,7 @@ def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -
         for key, value in params.items():
             table = written_out(_with(table, key.split("."), value, f"{where}, grid.{key}"))
         estimator = build(table, where, path.parent)
-        shown = {
-            key: json.dumps(value) if isinstance(value, list | dict) else value
-            for key, value in params.items()
-        }
+        shown = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in params.items()}
         content = json.dumps(_with_code(table, path.parent), sort_keys=True, default=str)
         fingerprint = hashlib.sha256(content.encode()).hexdigest()
         pickled = cloudpickle.dumps(estimator)

@@ -9,7 +9,16 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
-from genens import AgreementEnsemble, Bagging, NaiveBayes, RandomSubspace, Rounds, analyze
+from genens import (
+    AgreementEnsemble,
+    Bagging,
+    Member,
+    NaiveBayes,
+    RandomSubspace,
+    RankView,
+    Rounds,
+    analyze,
+)
 from tests.tables import blobs, keep, tagged
 
 X = np.random.default_rng(0).normal(size=(200, 4))
@@ -34,6 +43,21 @@ def test_genens_ensembles_are_not_scored_on_what_they_trained_on(model, method):
     assert analysis.n_scored == 150
     assert analysis.agents.score.max() < 0.65
     assert method in analysis.notes[0]
+
+
+@pytest.mark.parametrize("folds", ["auto", 0])
+def test_members_keep_their_views_and_those_left_out_stay_out(folds):
+    near = Member("near", NEAREST, view=RankView(), agrees=False)
+    agents = [("bayes", NaiveBayes()), ("linear", LogisticRegression())]
+    model = AgreementEnsemble(
+        agents, extra_agents=[near], without=["linear"], schedule=Rounds(folds=folds)
+    )
+    y = keep(NOISE, 150)
+    analysis = analyze(model.set_params(random_state=0).fit(X, y), X, y)
+    views = analysis.agents["view"].to_dict()
+    assert views == {"bayes": "columns", "bayes+agreement": "columns", "near": "ranks"}
+    assert analysis.n_scored == 150
+    assert analysis.agents.score.max() < 0.65
 
 
 def test_a_copy_of_a_labelled_row_is_held_out_with_it():

@@ -3,14 +3,17 @@ import re
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix
 
+from genens import AgreementEnsemble, NaiveBayes
 from genens.data.tasks import ManyLabels, OneClass
 from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.report.fit_report import fit_report
+from genens.report.fit_summary import summarise
 from genens.report.page import svg
 
 ESTIMATE = {"metric": "accuracy", "value": 0.7, "low": 0.62, "high": 0.77, "baseline": 0.5}
@@ -117,6 +120,19 @@ def test_without_an_estimate_nothing_is_promised():
     assert "<svg" not in page
     for expected in ("These labels are untested.", "Too few.", "a 12 b 12", "7 as numbers"):
         assert expected in words(page)
+
+
+def test_notes_go_by_their_codes():
+    rng = np.random.default_rng(0)
+    words_of = [" ".join(rng.choice(["red", "green", "blue", "grey"], 9)) for _ in range(41)]
+    X = pd.DataFrame({"size": rng.normal(size=41), "message": words_of})
+    y = pd.Series(np.arange(41) % 2, name="kind")
+    model = AgreementEnsemble([NaiveBayes()], random_state=0).fit(X, y)
+    found = summarise(model, y, [], [])
+    assert found["note_codes"] == ["supervised"]
+    text = words(fit_report(found, model.evaluation_))
+    assert "Columns used: 1 as numbers and 0 as categories." in text
+    assert text.index("message text left out") < text.index("size numeric used as numbers")
 
 
 def test_a_thousand_labels_make_a_small_page():
