@@ -112,10 +112,6 @@ class Column:
     durations: bool = False
     unread: "Column | None" = field(default=None, compare=False, metadata={"saved": False})
 
-    @property
-    def is_used(self) -> bool:
-        return self.kind in ("numeric", "categorical") or self.encoder is not None
-
     def numbers(self, cells: Cells) -> np.ndarray:
         """Return float64 values with NaN for missing cells and for words."""
         if self.durations:

@@ -219,7 +219,7 @@ class Notation:
         return None if any(map(rules.is_number, self.words)) else cells.bare
 
     def _readings(self, cells: Cells) -> np.ndarray:
-        """A word of the fit stays one, as 1.5 does where the user named the comma as the mark."""
+        """Return the readings, in which a word of the fit stays one: 1.5 under --decimal , does."""
         words, readings = set(self.words), cells.readings(self.unit)
         return np.where([one in words for one in cells.distinct[1]], np.nan, readings)
 

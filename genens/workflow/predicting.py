@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 
 from genens.data.dates import DateEncoder, days_in, order_shown
-from genens.data.notation import Notation
 from genens.data.parts import Parts
 from genens.data.wording import TableNote, warn_of
 from genens.errors import InputError
@@ -278,7 +277,7 @@ class _GivenLabels:
             if known := self._saved.origin.target:
                 self._reader.notations[cells.name] = known
             self._reader.scan([cells], {cells.name: "numbers"})
-            own: Notation = self._reader.settled()[cells.name]
+            own = self._reader.settled()[cells.name]
             numbers = checked_numbers(cells, pd.Series(own.floats(cells)), None, [])
             # The fit decides what -1 means, as a part of a long file cannot.
             has_codes = self._marker == "auto" and not self._had_negative_labels()

@@ -1,5 +1,7 @@
 """The same cells give the same model, and the same answers, from every container."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +9,7 @@ import pytest
 
 import genens
 from genens.data.columns import KINDS, Kind, TextEncoder
+from genens.data.devices import CPU
 from genens.data.wording import TableNote
 
 pytestmark = pytest.mark.filterwarnings("ignore::genens.TableWarning")
@@ -108,5 +111,5 @@ def test_a_new_kind_is_one_row_of_the_table(monkeypatch, tmp_path):
     options = {"recipe": "naive-bayes", "column_kinds": {"income": "initial"}}
     model = genens.fit_table(tmp_path / "t.csv", "y", **options).model
     assert model.columns_["kind"]["income"] == "initial"
-    assert model.schema_.layout.n_numeric > 0
-    assert model.schema_.columns[0].encoder == TextEncoder(1)
+    texts = replace(model.schema_, view=None).encode(WRITTEN, CPU).blocks["texts"]
+    assert texts[:, 0].tolist() == [str(one)[0] for one in INCOME]

@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import genens
 from genens.cli import main
@@ -138,6 +141,17 @@ def test_the_sheet_and_the_header_are_remembered():
     pd.testing.assert_frame_equal(genens.predict_table(result.model, "t.xlsx"), result.predictions)
     TABLE[:2][["город", "y"]].to_excel("new.xlsx", index=False, header=False)
     assert genens.predict_table(result.model, "new.xlsx")["label"].tolist() == ["no", "yes"]
+
+
+def test_a_pipeline_gets_text_in_every_part_if_a_late_cell_is_no_number(monkeypatch):
+    X = TABLE[["size"]].assign(doors=np.where(AT < 50, (AT % 2 + 2).astype(str), "more"))
+    encoder = make_column_transformer((OneHotEncoder(), ["doors"]), remainder="passthrough")
+    model = make_pipeline(encoder, genens.NaiveBayes()).fit(X, AT % 2)
+    X.to_csv("new.csv", index=False)
+    monkeypatch.setattr("genens.files.formats.WHOLE_BYTES", 100)
+    monkeypatch.setattr("genens.workflow.predicting.PART_ROWS", 25)
+    found = genens.predict_table(model, "new.csv")[["p_0", "p_1"]]
+    np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-6)
 
 
 def test_without_leaves_members_out(capsys):

@@ -81,8 +81,11 @@ def upgrade_model(model: Any, document: dict[str, Any]) -> Any:
         _as_written(one, written.get(one.name), bool(written)) for one in model.schema_.columns
     )
     is_untyped = any(isinstance(one.notation, OlderNotation) for one in model.schema_.columns)
-    given: dict[str, Any] = {field.name: getattr(model.schema_, field.name) for field in fields(Schema)}
-    model.schema_ = (OlderSchema if is_untyped else Schema)(**given | {"columns": tuple(columns)})
+    given: dict[str, Any] = {
+        field.name: getattr(model.schema_, field.name) for field in fields(Schema)
+    }
+    given["columns"] = tuple(columns)
+    model.schema_ = (OlderSchema if is_untyped else Schema)(**given)
     if options.get("sparse_columns") is not None:
         options["sparse_columns"] = tuple(options["sparse_columns"])
     if own := written.get(target):
