@@ -40,7 +40,7 @@ def feature_names(view: Any, layout: Layout, n_features: int) -> list[str]:
 
 
 def scaling(view: Any, layout: Layout) -> Tables:
-    """Return what leads from the user's units to a view's, for parameters that stay in those."""
+    """Return how a view scales the user's columns, for parameters in the view's units."""
     if isinstance(view, Principal):
         axes = [("feature", view.base.names(layout)), ("component", view.names(layout))]
         return {"components": labelled("", view.axes, axes)} | scaling(view.base, layout)
@@ -59,6 +59,8 @@ def scaling(view: Any, layout: Layout) -> Tables:
 class InspectableAgent(Estimator):
     """An agent that shows its parameters, and how its fit went."""
 
+    n_iter_: int
+    """The iterations, steps or draws that the fit took."""
     loss_curve_: np.ndarray
     """The loss per row at each iteration or step of the fit; lower is better.
 
@@ -73,7 +75,8 @@ class InspectableAgent(Estimator):
         self.loss_curve_ = np.array(getattr(learner, "loss_curve", list)(), dtype=np.float64)
 
     @abstractmethod
-    def _tables(self, predictor: Any, layout: Layout) -> Tables: ...
+    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
+        """Return ``parameters_``, given the agent's own predictor and the columns that it reads."""
 
     @property
     def parameters_(self) -> Tables:
@@ -92,4 +95,4 @@ class InspectableAgent(Estimator):
             else:
                 view: Any = predictor.view
                 predictor, layout = predictor.predictor, view.layout(layout)
-        return self._tables(predictor, layout)
+        return self.parameter_tables(predictor, layout)

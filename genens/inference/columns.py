@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import pyro.distributions as dist
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from genens.data.views import level_columns, one_hot
 from genens.errors import InputError
-from genens.inference.program import cell_log_density
+from genens.inference.program import RowDistribution, cell_log_density
 from genens.stored import stored
 
 
@@ -95,18 +95,15 @@ class ModelColumns:
                     + (" With counts=[], the agent takes them as numeric." * (name == "counts"))
                 )
             shapes += [shape[:-1]] if size else []
-        return MixedCells(self, numeric, counts, logits, torch.broadcast_shapes(*shapes))
+        return _MixedCells(self, numeric, counts, logits, torch.broadcast_shapes(*shapes))
 
 
 def _split(columns: ModelColumns, x: Tensor) -> tuple[Tensor, ...]:
     return x.split([len(columns.numeric), len(columns.counts), len(columns.categorical)], dim=-1)
 
 
-class MixedCells(dist.TorchDistribution):
+class _MixedCells(RowDistribution):
     """Independent numbers, counts and categories."""
-
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    support = dist.constraints.real_vector
 
     def __init__(
         self, columns: ModelColumns, numeric: Any, counts: Any, logits: Any, batch: torch.Size
@@ -114,7 +111,7 @@ class MixedCells(dist.TorchDistribution):
         self.columns, self.numeric, self.counts = columns, numeric, counts
         tables = logits.split(list(map(len, columns.categories)), -1) if columns.categories else ()
         self.tables = [table.log_softmax(-1) for table in tables]
-        super().__init__(batch, torch.Size([len(columns.names)]), validate_args=False)
+        super().__init__(batch, torch.Size([len(columns.names)]))
 
     def log_prob(self, value: Tensor) -> Tensor:
         numbers, counts, codes = _split(self.columns, value)

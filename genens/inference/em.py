@@ -1,19 +1,104 @@
-"""Batched MAP expectation-maximization for every built-in family."""
+"""Exponential families, which all built-in ones are, and batched MAP EM for them."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
-from genens.inference.family import CLASS_PRIOR, CLASS_PSEUDO_ROWS, ExponentialFamily, Params
+from genens.inference.program import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Params
 
 # Rows' features are kept between iterations up to this many numbers, and recomputed beyond.
 _CACHE_ELEMENTS = 2**26
 # exp() is many times slower near underflow, and a weight of e^-50 changes no sum.
 _NEGLIGIBLE = -50.0
+
+
+class ExponentialFamily(ABC):
+    """A family whose log density is linear in fixed features of a row.
+
+    An E-step and the statistics for an M-step are then one matrix product each. A batch of models
+    is fitted at once; ``states`` are the classes, or their components, class by class.
+    """
+
+    n_components: int = 1
+    # About how many arrays of the coefficients' size an iteration of EM holds at its peak.
+    peak_copies: ClassVar[int] = 10
+    # What to tell a user whose model would not fit in memory.
+    advice: ClassVar[str] = "Use fewer columns, classes, labels or members."
+
+    @abstractmethod
+    def __call__(self, n_classes: int, n_features: int) -> Any:
+        """Sample the parameters with Pyro, and return ``p(x | class)``."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """About how many numbers ``features`` holds per row."""
+
+    @abstractmethod
+    def features(self, x: Any) -> Any:
+        """Return the features ``(rows, statistics)``, fastest if stored column by column."""
+
+    @abstractmethod
+    def coefficients(self, params: Params) -> Tensor:
+        """Return the features' weights ``(batch, states, statistics)`` in the log density."""
+
+    @abstractmethod
+    def maximize(self, statistics: Tensor, shared: Tensor | None) -> Params:
+        """Return the posterior mode, given weighted sums of the features."""
+
+    @abstractmethod
+    def log_prior(self, params: Params) -> Tensor:
+        """Return the log prior density ``(batch,)``."""
+
+    def n_coefficients(self, n_classes: int, n_features: int) -> int:
+        """About how many numbers one model's coefficients and statistics each hold."""
+        return n_classes * self.n_components * self.width
+
+    @property
+    def tolerates_rounding(self) -> bool:
+        """Whether the prior is strong enough to absorb the rounding of float32 statistics."""
+        return False
+
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        """Name the axes of each sample site."""
+        return {}
+
+    def scores(self, coefficients: Tensor, features: Any) -> Tensor:
+        """Return log densities ``(batch, states, rows)``, less any term that all states share."""
+        return (coefficients.flatten(0, 1) @ features.T).unflatten(0, coefficients.shape[:2])
+
+    def statistics(self, weights: Tensor, features: Any) -> Tensor:
+        """Sum the features under ``weights`` of shape ``(batch, states, rows)``."""
+        return (weights.flatten(0, 1) @ features).unflatten(0, weights.shape[:2])
+
+    def shared_statistics(self, weights: Tensor, x: Any) -> Tensor | None:
+        """Sum what all states share, under ``(batch, rows)``. No iteration changes this sum."""
+        return None
+
+    def shared_score(self, params: Params, shared: Tensor) -> Tensor | float:
+        """Return the sum over rows of the term that ``scores`` leaves out."""
+        return 0.0
+
+    def shared_by_row(self, params: Params, x: Any) -> Tensor | float:
+        """Return the term that ``scores`` leaves out, as ``(batch, 1, rows)``."""
+        return 0.0
+
+    def separate(self, params: Params, generator: torch.Generator) -> Params:
+        """Move apart the components of a class, which start out equal."""
+        return params
+
+    def select(self, batch: list[int]) -> Self:
+        """Return the family of these models, where models differ in prior or columns."""
+        return self
+
+    def for_new_rows(self) -> Any:
+        """Return the family without shortcuts that hold for the training rows alone."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +118,8 @@ class Block:
     marginal: Tensor | None
 
     def to(self, dtype: torch.dtype) -> "Block":
-        parts = (self.given, self.marginal)
-        return Block(
-            self.x.to(dtype), *(None if part is None else part.to(dtype) for part in parts)
-        )
+        weights = (None if part is None else part.to(dtype) for part in (self.given, self.marginal))
+        return Block(self.x.to(dtype), *weights)
 
     @property
     def total(self) -> Tensor:
@@ -112,14 +195,13 @@ class EM:
             weights = block.given.repeat_interleave(n_components, dim=1) / n_components
             statistics += self.family.statistics(weights, features).double()
             counts += block.given.sum(2).double()
-        params = self._maximize(statistics, counts)
-        return self.family.separate(params, generator)
+        return self.family.separate(self._maximize(statistics, counts), generator)
 
     def expect(self, params: Params) -> Expectation:
         family = self.family
         coefficients = family.coefficients(params).to(self._dtype)
         log_shares = params[CLASS_PRIOR].log()
-        objective = family.log_prior(params) + _class_log_prior(log_shares)
+        objective = family.log_prior(params) + dirichlet_log_density(log_shares, CLASS_PSEUDO_ROWS)
         if self._shared is not None:
             objective += family.shared_score(params, self._shared)
         statistics: Any = 0.0
@@ -168,6 +250,13 @@ def log_joint(family: ExponentialFamily, params: Params, coefficients: Tensor, x
     return _sum_out(scores)[0] + params[CLASS_PRIOR].log()[:, :, None]
 
 
+def dirichlet_log_density(log_shares: Tensor, pseudo_count: float) -> Tensor:
+    """Return ``(batch,)``, for shares along the last axis whose prior adds ``pseudo_count``."""
+    size, concentration = log_shares.shape[-1], 1 + pseudo_count
+    constant = math.lgamma(size * concentration) - size * math.lgamma(concentration)
+    return (constant + pseudo_count * log_shares.sum(-1)).view(len(log_shares), -1).sum(1)
+
+
 def _sum_out(scores: Tensor) -> tuple[Tensor, Tensor | None]:
     """Sum out the components of ``(batch, classes, components, rows)``; give their posterior."""
     if scores.shape[2] == 1:
@@ -188,12 +277,6 @@ def _class_weights(log_joint: Tensor, block: Block) -> tuple[Tensor, Tensor]:
     weights *= block.marginal[:, None] / total
     value += (block.marginal * total.log_().add_(peak)[:, 0]).sum(1)
     return weights if block.given is None else weights.add_(block.given), value
-
-
-def _class_log_prior(log_shares: Tensor) -> Tensor:
-    n_classes, concentration = log_shares.shape[1], 1 + CLASS_PSEUDO_ROWS
-    constant = math.lgamma(n_classes * concentration) - n_classes * math.lgamma(concentration)
-    return constant + CLASS_PSEUDO_ROWS * log_shares.sum(1)
 
 
 def _where(chosen: Tensor, first: Params, second: Params) -> Params:

@@ -16,8 +16,15 @@ from torch.distributions import biject_to
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from genens.errors import InputError, check_integer, check_number
-from genens.inference.family import Params
-from genens.inference.program import Observations, Program, class_log_density, isolated
+from genens.inference.program import (
+    Observations,
+    Params,
+    Program,
+    Site,
+    class_log_density,
+    isolated,
+    join_params,
+)
 from genens.progress import track
 from genens.stored import stored
 
@@ -28,6 +35,86 @@ _MIN_CURVATURE = 0.25
 _STEP = 1e-5
 # Chains start this many posterior standard deviations apart, so that R-hat can tell them apart.
 _JITTER = 2.0
+
+
+@stored("NUTS")
+@dataclass(frozen=True, kw_only=True)
+class NUTS:
+    """Settings for ``inference="nuts"``.
+
+    Parameters
+    ----------
+    n_draws : int
+        Draws kept from each chain. Predictions average over all of them.
+    n_warmup : int
+        Draws that each chain spends on tuning, and then discards.
+    n_chains : int
+        Chains, run one after another. R-hat needs two or more.
+    target_accept : float
+        The acceptance rate that tuning aims for, between 0 and 1. Raise it if draws diverge.
+    max_tree_depth : int
+        A draw takes at most ``2 ** max_tree_depth`` gradients.
+    """
+
+    n_draws: int = 300
+    n_warmup: int = 100
+    n_chains: int = 2
+    target_accept: float = 0.8
+    max_tree_depth: int = 8
+
+    def __post_init__(self) -> None:
+        for name in ("n_draws", "n_warmup", "n_chains", "max_tree_depth"):
+            check_integer(name, getattr(self, name), 1)
+        check_number("target_accept", self.target_accept, positive=True)
+        if self.target_accept >= 1:
+            raise InputError(f"target_accept must be below 1, such as 0.9: {self.target_accept}.")
+
+
+def fit_nuts(
+    settings: NUTS, program: Program, rows: Observations, start: Params, seed: int
+) -> tuple[Params, Tensor]:
+    """Sample the posterior, starting near its mode ``start``.
+
+    Returns
+    -------
+    draws : dict of Tensor
+        Each parameter along a leading axis of ``chains * draws``, chain by chain.
+    diverging : Tensor of bool, shape (chains * draws,)
+    """
+    length = settings.n_warmup + settings.n_draws
+    with isolated(seed, rows.classes.device), pyro.validation_enabled(False):
+        potential = Potential(program, rows, start)
+        diverging = torch.zeros(settings.n_chains, settings.n_draws, dtype=torch.bool)
+        draws = []
+        for at in track("Sampling by NUTS", range(settings.n_chains * length)):
+            chain, step = divmod(at, length)
+            if step == 0:
+                kernel = _new_chain(settings, potential)
+                state = kernel.initial_params
+            state = kernel.sample(state)
+            if step >= settings.n_warmup:
+                draws.append(potential.params(state["position"]))
+            if step == length - 1:
+                diverging[chain, kernel.diagnostics()["divergences"]] = True
+    return join_params(draws), diverging.flatten()
+
+
+def _new_chain(settings: NUTS, potential: "Potential") -> Kernel:
+    kernel = Kernel(
+        potential_fn=lambda state: potential(state["position"]),
+        step_size=0.5,
+        # A short warm-up estimates scales worse than the curvature at the mode gives them.
+        adapt_mass_matrix=not potential.is_whitened or settings.n_warmup >= 200,
+        target_accept_prob=settings.target_accept,
+        max_tree_depth=settings.max_tree_depth,
+    )
+    position = _JITTER * torch.randn(potential.size)
+    # Where the posterior is far from normal, a wide start can land where the density underflows.
+    while not potential.is_finite(position):
+        position = position / 2
+    kernel.initial_params = {"position": position}
+    kernel.setup(settings.n_warmup)
+    return kernel
 
 
 def log_density(program: Program, rows: Observations, handler: Messenger) -> Tensor:
@@ -45,10 +132,6 @@ def log_density(program: Program, rows: Observations, handler: Messenger) -> Ten
     return total
 
 
-def _is_parameter(site: dict[str, Any]) -> bool:
-    return site["type"] == "sample" and not site["is_observed"] and not site_is_subsample(site)
-
-
 class _Constrain(Messenger):
     """Gives each site its value from unconstrained ones. A support may depend on earlier sites."""
 
@@ -58,8 +141,8 @@ class _Constrain(Messenger):
         self.params: Params = {}
         self.log_jacobian: Any = 0.0
 
-    def _pyro_sample(self, site: dict[str, Any]) -> None:
-        if _is_parameter(site):
+    def _pyro_sample(self, site: Site) -> None:
+        if not site["is_observed"] and not site_is_subsample(site):
             transform, free = biject_to(site["fn"].support), self._free[site["name"]]
             value = site["value"] = self.params[site["name"]] = transform(free)
             self.log_jacobian += transform.log_abs_det_jacobian(free, value).sum()
@@ -87,9 +170,8 @@ class Potential:
 
     def __init__(self, program: Program, rows: Observations, start: Params) -> None:
         self._program, self._rows = program, rows
-        prior = poutine.trace(program.parameters).get_trace()
-        names = [name for name, site in prior.nodes.items() if _is_parameter(site)]
-        sites = poutine.trace(poutine.condition(program.parameters, data=start)).get_trace().nodes
+        names = [name for name, site in program.sites({}).items() if not site["is_observed"]]
+        sites = program.sites(start)
         free = {name: _unconstrain(sites[name]) for name in names}
         self._shapes = {name: value.shape for name, value in free.items()}
         self._centre = torch.cat([value.flatten() for value in free.values()])
@@ -153,7 +235,7 @@ class Potential:
         return directions * curvature.abs().clamp_min(_MIN_CURVATURE).rsqrt() @ directions.T
 
 
-def _unconstrain(site: dict[str, Any]) -> Tensor:
+def _unconstrain(site: Site) -> Tensor:
     return biject_to(site["fn"].support).inv(site["value"].detach())
 
 
@@ -176,84 +258,3 @@ def _recorded(function: Callable[[Tensor], Any], example: Tensor) -> Callable[[T
             return script(flat)
 
     return replay
-
-
-@stored("NUTS")
-@dataclass(frozen=True, kw_only=True)
-class NUTS:
-    """Settings for ``inference="nuts"``.
-
-    Parameters
-    ----------
-    n_draws : int
-        Draws kept from each chain. Predictions average over all of them.
-    n_warmup : int
-        Draws that each chain spends on tuning, and then discards.
-    n_chains : int
-        Chains, run one after another. R-hat needs two or more.
-    target_accept : float
-        The acceptance rate that tuning aims for, between 0 and 1. Raise it if draws diverge.
-    max_tree_depth : int
-        A draw takes at most ``2 ** max_tree_depth`` gradients.
-    """
-
-    n_draws: int = 300
-    n_warmup: int = 100
-    n_chains: int = 2
-    target_accept: float = 0.8
-    max_tree_depth: int = 8
-
-    def __post_init__(self) -> None:
-        for name in ("n_draws", "n_warmup", "n_chains", "max_tree_depth"):
-            check_integer(name, getattr(self, name), 1)
-        check_number("target_accept", self.target_accept, positive=True)
-        if self.target_accept >= 1:
-            raise InputError(f"target_accept must be below 1, such as 0.9: {self.target_accept}.")
-
-
-def fit_nuts(
-    settings: NUTS, program: Program, rows: Observations, start: Params, seed: int
-) -> tuple[Params, Tensor]:
-    """Sample the posterior, starting near its mode ``start``.
-
-    Returns
-    -------
-    draws : dict of Tensor
-        Each parameter along a leading axis of ``chains * draws``, chain by chain.
-    diverging : Tensor of bool, shape (chains * draws,)
-    """
-    length = settings.n_warmup + settings.n_draws
-    with isolated(seed, rows.classes.device), pyro.validation_enabled(False):
-        potential = Potential(program, rows, start)
-        diverging = torch.zeros(settings.n_chains, settings.n_draws, dtype=torch.bool)
-        draws = []
-        for at in track("Sampling by NUTS", range(settings.n_chains * length)):
-            chain, step = divmod(at, length)
-            if step == 0:
-                kernel = _new_chain(settings, potential)
-                state = kernel.initial_params
-            state = kernel.sample(state)
-            if step >= settings.n_warmup:
-                draws.append(potential.params(state["position"]))
-            if step == length - 1:
-                diverging[chain, kernel.diagnostics()["divergences"]] = True
-        stacked = {name: torch.stack([draw[name] for draw in draws]) for name in draws[0]}
-    return stacked, diverging.flatten()
-
-
-def _new_chain(settings: NUTS, potential: Potential) -> Kernel:
-    kernel = Kernel(
-        potential_fn=lambda state: potential(state["position"]),
-        step_size=0.5,
-        # A short warm-up estimates scales worse than the curvature at the mode gives them.
-        adapt_mass_matrix=not potential.is_whitened or settings.n_warmup >= 200,
-        target_accept_prob=settings.target_accept,
-        max_tree_depth=settings.max_tree_depth,
-    )
-    position = _JITTER * torch.randn(potential.size)
-    # Where the posterior is far from normal, a wide start can land where the density underflows.
-    while not potential.is_finite(position):
-        position = position / 2
-    kernel.initial_params = {"position": position}
-    kernel.setup(settings.n_warmup)
-    return kernel

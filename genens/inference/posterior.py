@@ -3,64 +3,26 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from pyro import poutine
-from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
 from genens.inference.columns import WithColumns
-from genens.inference.family import CLASS_PRIOR, Params
-from genens.inference.program import Program, class_log_density, isolated
+from genens.inference.program import CLASS_PRIOR, Params, Program, class_log_density, isolated, take
 from genens.progress import track
 from genens.stored import stored
 
-_NOT_SAMPLED = "observed_data"
 Labels = dict[str, tuple[str, ...]]
+# An array with the names of its axes, as xarray takes it.
+_Variable = tuple[tuple[str, ...], np.ndarray]
 
 
-def inference_data(
-    groups: dict[str, dict[str, np.ndarray]],
-    dims: dict[str, dict[str, tuple[str, ...]]],
-    coords: dict[str, Any],
-) -> Any:
-    """Wrap arrays, given by group and name, in the container of the installed ArviZ.
-
-    Arrays lead with ``(chains, draws)``, except observed ones. ``dims`` names their other axes.
-    """
-    with warnings.catch_warnings():
-        # 0.23 announces 1.0 on import, and both are supported.
-        warnings.simplefilter("ignore", FutureWarning)
-        import arviz
-    import xarray
-
-    datasets: dict[str, Any] = {}
-    for group, arrays in groups.items():
-        leading = () if group == _NOT_SAMPLED else ("chain", "draw")
-        named = dims.get(group, {})
-        dataset = xarray.Dataset(
-            {name: ((*leading, *named.get(name, ())), array) for name, array in arrays.items()},
-            attrs={"inference_library": "genens"},
-        )
-        labels = {axis: list(coords.get(str(axis), range(n))) for axis, n in dataset.sizes.items()}
-        datasets[group] = dataset.assign_coords(labels)
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**datasets)
-    return xarray.DataTree.from_dict(datasets)
-
-
-def site_values(family: Any, n_classes: int, n_features: int, given: Params) -> Params:
-    """Run a family at ``given`` values, and return its latent and deterministic sites."""
-    parameters = Program(family, n_classes, n_features).parameters
-    sites = poutine.trace(poutine.condition(parameters, data=given)).get_trace().nodes
-    return {
-        name: site["value"]
-        for name, site in sites.items()
-        if site["type"] == "sample" and not site_is_subsample(site)
-    }
+def site_values(family: Any, n_classes: int, n_features: int, at: Params | None = None) -> Params:
+    """Run a family at any given values, and return its latent and deterministic sites."""
+    sites = Program(family, n_classes, n_features).sites(at or {})
+    return {name: site["value"] for name, site in sites.items()}
 
 
 def trace_axes(
@@ -97,12 +59,6 @@ def trace_axes(
         for site, shape in shapes(function, len(classes), len(features)).items()
     }
     return {**dims, CLASS_PRIOR: ("class",)}, labels
-
-
-def family_axes(
-    family: Any, classes: tuple[str, ...], features: tuple[str, ...]
-) -> tuple[Labels, Labels]:
-    return trace_axes(partial(site_values, given={}), family, classes, features)
 
 
 @stored("posterior")
@@ -146,48 +102,37 @@ class Posterior:
         """Return an ``InferenceData`` under ArviZ 0.x, and a ``DataTree`` under 1.x."""
         with isolated(seed, self.x.device), torch.no_grad():
             of_rows, of_classes, replicated = self._pointwise()
-            dims, labels = family_axes(self.family, self.class_names, self.feature_names)
+            dims, labels = trace_axes(
+                site_values, self.family, self.class_names, self.feature_names
+            )
         dims, labeled = {**dims, **self.dims}, self.targets.sum(1) > 0
-        log_likelihood = {"x": of_rows} if scored == "rows" else {}
+        log_likelihood = {"x": self._by_chain(of_rows, "row")} if scored == "rows" else {}
         if scored == "classes" or self.caveat:
-            log_likelihood["y"] = of_classes[:, labeled]
+            log_likelihood["y"] = self._by_chain(of_classes[:, labeled], "labeled_row")
         if len(log_likelihood) > 1:
             warnings.warn(
                 f"This model {self.caveat}, so the log-likelihood of its rows cannot be compared "
                 "with other models'. Call to_arviz('classes') on each model that you compare.",
                 stacklevel=3,
             )
-        sampled = {
-            "posterior": self.draws,
-            "sample_stats": {} if self.diverging is None else {"diverging": self.diverging},
-            "log_likelihood": log_likelihood,
-            "posterior_predictive": {} if replicated is None else {"x": replicated},
+        rows = {"row": self.rows.cpu().numpy(), "labeled_row": self.rows[labeled].cpu().numpy()}
+        coords, cells = {**rows, **labels, **self.coords}, ("row", "feature")
+        posterior = {
+            name: self._by_chain(value, *_distinct(dims.get(name, ()), coords))
+            for name, value in self.draws.items()
         }
-        groups = {
-            group: {name: self._by_chain(value) for name, value in values.items()}
-            for group, values in sampled.items()
-            if values
-        }
-        groups["observed_data"] = {"x": self.x.cpu().numpy()}
-        coords = {
-            "row": self.rows.cpu().numpy(),
-            "labeled_row": self.rows[labeled].cpu().numpy(),
-            **labels,
-            **self.coords,
-        }
-        dims = {name: _distinct(axes, coords) for name, axes in dims.items() if name in self.draws}
-        cells: dict[str, tuple[str, ...]] = {"x": ("row", "feature")}
-        group_dims: dict[str, dict[str, tuple[str, ...]]] = {
-            "posterior": dims,
-            "log_likelihood": {"x": ("row",), "y": ("labeled_row",)},
-            "posterior_predictive": cells,
-            "observed_data": cells,
-        }
-        return inference_data(groups, group_dims, coords)
+        groups = {"posterior": posterior, "log_likelihood": log_likelihood}
+        if self.diverging is not None:
+            groups["sample_stats"] = {"diverging": self._by_chain(self.diverging)}
+        if replicated is not None:
+            groups["posterior_predictive"] = {"x": self._by_chain(replicated, *cells)}
+        groups["observed_data"] = {"x": (cells, self.x.cpu().numpy())}
+        return _inference_data(groups, coords)
 
-    def _by_chain(self, values: Tensor) -> np.ndarray:
+    def _by_chain(self, values: Tensor, *axes: str) -> _Variable:
         # A copy, so that editing the result leaves the model as it is.
-        return values.unflatten(0, (self.n_chains, -1)).cpu().numpy().copy()
+        array = values.unflatten(0, (self.n_chains, -1)).cpu().numpy().copy()
+        return ("chain", "draw", *axes), array
 
     def _pointwise(self) -> tuple[Tensor, Tensor, Tensor | None]:
         """Return log likelihoods ``(draws, rows)`` of rows and of their classes, and new rows."""
@@ -197,7 +142,7 @@ class Posterior:
         log_likelihood, marginal = torch.empty(2, n_draws, n_rows)
         replicated: Tensor | None = torch.empty(n_draws, *self.x.shape, dtype=torch.float32)
         for at in track("Scoring the draws", range(n_draws)):
-            shares, likelihood = program.at({name: part[at] for name, part in self.draws.items()})
+            shares, likelihood = program.at(take(self.draws, at))
             joint = class_log_density(likelihood, self.x) + shares.log()
             marginal[at] = joint.logsumexp(1)
             log_likelihood[at] = joint.masked_fill(~possible, -torch.inf).logsumexp(1)
@@ -221,3 +166,21 @@ def _distinct(axes: tuple[str, ...], coords: dict[str, Any]) -> tuple[str, ...]:
         if axis in coords:
             coords[names[-1]] = coords[axis]
     return tuple(names)
+
+
+def _inference_data(groups: dict[str, dict[str, _Variable]], coords: dict[str, Any]) -> Any:
+    """Wrap arrays, given by group and name, in the container of the installed ArviZ."""
+    with warnings.catch_warnings():
+        # 0.23 announces 1.0 on import, and both are supported.
+        warnings.simplefilter("ignore", FutureWarning)
+        import arviz
+    import xarray
+
+    datasets: dict[str, Any] = {}
+    for group, variables in groups.items():
+        dataset = xarray.Dataset(variables, attrs={"inference_library": "genens"})
+        labels = {axis: list(coords.get(str(axis), range(n))) for axis, n in dataset.sizes.items()}
+        datasets[group] = dataset.assign_coords(labels)
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**datasets)
+    return xarray.DataTree.from_dict(datasets)

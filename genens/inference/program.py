@@ -1,26 +1,37 @@
 """The one Pyro program that wraps every family, its isolation, and checks on a user's family."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import pyro
 import pyro.distributions as dist
 import torch
 from pyro import poutine
 from pyro.ops.indexing import Vindex
-from pyro.poutine.util import prune_subsample_sites
+from pyro.poutine.util import prune_subsample_sites, site_is_subsample
 from torch import Tensor
 
 from genens.errors import InputError
-from genens.inference.family import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Family, Params
 
+# Samples its parameters with Pyro and returns p(x | class): batch (classes,), event (features,).
+Family = Callable[[int, int], Any]
+
+# Values of the Pyro program's sample sites, by name. In EM each has a leading batch axis.
+Params = dict[str, Tensor]
+
+# A sample site in a Pyro trace.
+Site = dict[str, Any]
+
+CLASS_PRIOR = "class_prior"
+# Pseudo-rows per class: enough to keep a class without rows possible, and no more.
+CLASS_PSEUDO_ROWS = 0.1
 # How deeply a family may nest plates of its own.
 MAX_PLATES = 3
 # The names that the program gives its own sites and plates.
-OWN_SITES = frozenset(
+_OWN_SITES = frozenset(
     {CLASS_PRIOR, "agreement"}
     | {prefix + rows for prefix in ("", "x_", "y_") for rows in ("labeled", "unlabeled")}
 )
@@ -50,6 +61,10 @@ class Observations:
         agreed = 0.0 if self.consensus is None else float(self.consensus.sum())
         unlabeled = self.unlabeled_weight * len(self.unlabeled)
         return max(1.0, self.labeled_weight * len(self.labeled) + unlabeled + agreed)
+
+    def labeled_only(self) -> "Observations":
+        """For a first fit: from a random start, unlabelled rows settle under the wrong classes."""
+        return replace(self, unlabeled=self.unlabeled[:0], consensus=None)
 
 
 @dataclass(frozen=True)
@@ -89,11 +104,42 @@ class Program:
         """Return the class shares and ``p(x | class)`` at given values of the parameters."""
         return poutine.condition(self.parameters, data=params)()
 
+    def sites(self, given: Params) -> dict[str, Site]:
+        """Run the family at ``given`` values, and return its latent and deterministic sites."""
+        return sample_sites(poutine.trace(self.at).get_trace(given))
+
     def simulate(self, params: Params, n_rows: int) -> tuple[Tensor, Tensor]:
         """Draw rows and their classes at given values of the parameters."""
         shares, likelihood = self.at(params)
         classes = dist.Categorical(shares).sample((n_rows,))
         return likelihood.sample((n_rows,))[torch.arange(n_rows), classes].double(), classes
+
+
+class RowDistribution(dist.TorchDistribution):
+    """The base of our own distributions of whole rows, which allow NaN and so check nothing."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = dist.constraints.real_vector
+
+    def __init__(self, batch_shape: torch.Size, event_shape: torch.Size) -> None:
+        super().__init__(batch_shape, event_shape, validate_args=False)
+
+
+def sample_sites(trace: Any) -> dict[str, Site]:
+    """Return a trace's sample sites by name, without those that its plates add."""
+    return {
+        name: site
+        for name, site in trace.nodes.items()
+        if site["type"] == "sample" and not site_is_subsample(site)
+    }
+
+
+def take(params: Params, models: int | list[int]) -> Params:
+    return {name: value[models] for name, value in params.items()}
+
+
+def join_params(parts: Sequence[Params], join: Callable[..., Tensor] = torch.stack) -> Params:
+    return {name: join([part[name] for part in parts]) for name in parts[0]}
 
 
 def class_log_density(likelihood: Any, x: Any) -> Tensor:
@@ -189,7 +235,7 @@ def _name(program: Program) -> str:
 
 
 def _check_site(where: str, site: Any) -> None:
-    if site["name"] in OWN_SITES:
+    if site["name"] in _OWN_SITES:
         raise InputError(f"{where} has a name that genens's own program uses. Rename it.")
     if site["type"] == "param":
         raise InputError(

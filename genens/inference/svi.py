@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -16,8 +16,14 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from genens.errors import InputError, check_choice, check_integer, check_number
-from genens.inference.family import Params
-from genens.inference.program import MAX_PLATES, Observations, Program, isolated
+from genens.inference.program import (
+    MAX_PLATES,
+    Observations,
+    Params,
+    Program,
+    isolated,
+    join_params,
+)
 from genens.progress import track
 from genens.stored import stored
 
@@ -73,14 +79,11 @@ def fit_svi(
             guide = AutoNormal(program.parameters, init_loc_fn=initial, init_scale=0.05)
         guide()
         if start is None:
-            # From a random start, unlabelled rows would settle clusters under the wrong classes.
-            labeled = replace(rows, unlabeled=rows.unlabeled[:0], consensus=None)
-            _ascend(settings, program, guide, labeled, settings.max_steps // 2)
+            _ascend(settings, program, guide, rows.labeled_only(), settings.max_steps // 2)
         losses = _ascend(settings, program, guide, rows, settings.max_steps)
         with torch.no_grad():
             draws = [guide() for _ in range(1 if settings.guide == "map" else settings.n_draws)]
-        stacked = {name: torch.stack([draw[name].detach() for draw in draws]) for name in draws[0]}
-    return stacked, losses
+    return {name: value.detach() for name, value in join_params(draws).items()}, losses
 
 
 def _ascend(

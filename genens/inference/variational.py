@@ -21,97 +21,15 @@ from torch.nn import functional
 
 from genens.errors import InputError
 from genens.inference.columns import WithColumns
-from genens.inference.family import Params
-from genens.inference.program import Observations, isolated
+from genens.inference.program import Observations, Params, Site, isolated, sample_sites
 from genens.stored import stored
 
-Site = dict[str, Any]
-
 _HIDDEN = 128
-CLASS_SITE = "y"
-
-
-def row_axis(site: Site, plate: str) -> int | None:
-    """Return the axis of rows in a site's value and log density, or None outside their plate."""
-    for frame in site["cond_indep_stack"]:
-        if frame.name == plate:
-            return len(site["fn"].batch_shape) + frame.dim
-    return None
-
-
-def by_row(values: Tensor, axis: int) -> Tensor:
-    return values.movedim(axis, 0).reshape(values.shape[axis], -1).sum(1)
-
-
-class RowGuide(nn.Module):
-    """A network from a row and its class to independent normals over the sites' free values."""
-
-    def __init__(self, sites: dict[str, Site], plate: str, n_inputs: int, n_classes: int) -> None:
-        super().__init__()
-        self._n_classes, self._shapes = n_classes, {}
-        for name, site in sites.items():
-            free = biject_to(site["fn"].support).inv(site["value"])
-            self._shapes[name] = free.movedim(row_axis(site, plate), 0).shape[1:]
-        self._sizes = [2 * shape.numel() for shape in self._shapes.values()]
-        self.network = nn.Sequential(
-            nn.Linear(n_inputs + n_classes, _HIDDEN),
-            nn.Softplus(),
-            nn.Linear(_HIDDEN, sum(self._sizes)),
-        )
-
-    def forward(self, inputs: Tensor, y: Tensor) -> dict[str, dist.Normal]:
-        outputs = self.network(torch.cat([inputs, functional.one_hot(y, self._n_classes)], dim=1))
-        normals = {}
-        parts = outputs.split(self._sizes, dim=1)
-        for (name, shape), part in zip(self._shapes.items(), parts, strict=True):
-            loc, scale = part.unflatten(1, (2, *shape)).unbind(1)
-            normals[name] = dist.Normal(loc, functional.softplus(scale - 1) + 1e-4)
-        return normals
-
-
-class DrawFromRowGuide(Messenger):
-    """Gives a model's sites values from a ``RowGuide``, and sums each row's ``log_density``."""
-
-    def __init__(self, normals: dict[str, dist.Normal], plate: str, same_noise: bool) -> None:
-        super().__init__()
-        self._normals, self._plate, self._same_noise = normals, plate, same_noise
-        self.log_density: Any = 0.0
-
-    def _pyro_sample(self, site: Site) -> None:
-        normal = self._normals.get(site["name"])
-        if normal is None or (axis := row_axis(site, self._plate)) is None:
-            return
-        drawn = _with_same_noise(normal, 0) if self._same_noise else normal.rsample()
-        transform, free = biject_to(site["fn"].support), drawn.movedim(0, axis)
-        site["value"] = transform(free)
-        stretch = by_row(transform.log_abs_det_jacobian(free, site["value"]), axis)
-        self.log_density += site["scale"] * (by_row(normal.log_prob(drawn), 0) - stretch)
-
-
-class SameNoise(Messenger):
-    """Draws a guide's normal sites with one noise for all rows and classes.
-
-    A row's prediction then does not depend on the rows beside it.
-    """
-
-    def __init__(self, plate: str) -> None:
-        super().__init__()
-        self._plate = plate
-
-    def _pyro_sample(self, site: Site) -> None:
-        if site["value"] is None and isinstance(site["fn"], torch.distributions.Distribution):
-            normal, axis = getattr(site["fn"], "base_dist", site["fn"]), row_axis(site, self._plate)
-            plain = isinstance(site["fn"], dist.Normal | dist.Independent)
-            if plain and isinstance(normal, dist.Normal) and axis is not None:
-                site["value"] = _with_same_noise(normal, axis)
-
-
-def _with_same_noise(normal: dist.Normal, axis: int) -> Tensor:
-    return normal.loc + normal.scale * torch.randn(normal.loc.narrow(axis, 0, 1).shape)
+_CLASS_SITE = "y"
 
 
 def _at_median(site: Site) -> Tensor:
-    """Pyro's 15 draws would scatter the classes further than a short fit on the labels moves."""
+    """Start at the median of many draws: that of Pyro's 15 is too noisy for a short fit to undo."""
     affordable = 2**18 // max(1, site["fn"].shape().numel())
     return init_to_median(site, num_samples=min(1000, max(15, affordable)))
 
@@ -164,10 +82,15 @@ class VariationalProgram:
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint, self._n_classes = blueprint, blueprint.n_classes
         built = blueprint.make_model(blueprint.n_classes, len(blueprint.example))
-        self._model = _model_of(built)
+        self._model = getattr(built, "model", built)
+        if not callable(self._model):
+            raise InputError(
+                "make_model must return a function model(x, y), or an object with that method and "
+                f"perhaps guide(x, y), not {built!r}."
+            )
         self._guides = [built.guide] if hasattr(built, "guide") else []
         self.modules = [built] if isinstance(built, nn.Module) else []
-        # As many rows as columns would hide a missing to_event.
+        # The rows must not be as many as the columns, or a missing to_event would go unseen.
         x = blueprint.example.repeat(7 + (len(blueprint.example) == 7), 1)
         y = torch.zeros(len(x), dtype=torch.int64)
         with _noting_modules(self.modules), pyro.validation_enabled(True):
@@ -178,9 +101,9 @@ class VariationalProgram:
 
     def _complete(self, x: Tensor, y: Tensor) -> None:
         """Check the model, and add guides for the latent sites that have none."""
-        guided = _samples(_first_run(self._guide, x, y))
-        sites = _samples(_first_run(self._model, x, y))
-        self._plate = _row_plate(sites.get(CLASS_SITE), len(x))
+        guided = sample_sites(_first_run(self._guide, x, y))
+        sites = sample_sites(_first_run(self._model, x, y))
+        self._plate = _row_plate(sites.get(_CLASS_SITE), len(x))
         for name, site in sites.items():
             _check_site(name, site, guided.get(name), self._plate)
         for name, site in guided.items():
@@ -197,10 +120,10 @@ class VariationalProgram:
         self._row_guide = None
         if local:
             width = self._inputs(x).shape[1]
-            self._row_guide = RowGuide(local, self._plate, width, self._n_classes)
+            self._row_guide = _RowGuide(local, self._plate, width, self._n_classes)
 
     def _axis(self, site: Site) -> int | None:
-        return row_axis(site, self._plate)
+        return _row_axis(site, self._plate)
 
     def _inputs(self, x: Tensor) -> Tensor:
         make_model = self._blueprint.make_model
@@ -214,7 +137,7 @@ class VariationalProgram:
         """Return the site ``q(y | x)``, if the user's guide runs without a class and draws one."""
         if not self._guides or not _runs_without_class(self._guides[0]):
             return None
-        site = poutine.trace(self._guides[0]).get_trace(x).nodes.get(CLASS_SITE)
+        site = poutine.trace(self._guides[0]).get_trace(x).nodes.get(_CLASS_SITE)
         if site is not None and (
             not isinstance(site["fn"], dist.Categorical)
             or site["fn"].logits.shape != (len(x), self._n_classes)
@@ -230,10 +153,10 @@ class VariationalProgram:
 
     def _run(self, x: Tensor, y: Tensor, same_noise: bool) -> tuple[Any, Any, Tensor | float]:
         """Return the traces of model and guide, and each row's log density under the row guide."""
-        with SameNoise(self._plate) if same_noise else nullcontext():
+        with _SameNoise(self._plate) if same_noise else nullcontext():
             guide = poutine.trace(self._guide).get_trace(x, y)
         normals = {} if self._row_guide is None else self._row_guide(self._inputs(x), y)
-        with DrawFromRowGuide(normals, self._plate, same_noise) as drawn:
+        with _DrawFromRowGuide(normals, self._plate, same_noise) as drawn:
             model = poutine.trace(poutine.replay(self._model, guide)).get_trace(x, y)
         return model, guide, drawn.log_density
 
@@ -243,22 +166,22 @@ class VariationalProgram:
         rows, shared = x.new_zeros(len(x)) - log_density, 0.0
         for trace, sign in ((model, 1), (guide, -1)):
             trace.compute_log_prob(lambda _, site: not site_is_subsample(site))
-            for site in _samples(trace).values():
+            for site in sample_sites(trace).values():
                 if (axis := self._axis(site)) is None:
                     shared = shared + sign * site["log_prob_sum"]
                 else:
-                    rows = rows + sign * by_row(site["log_prob"], axis)
+                    rows = rows + sign * _by_row(site["log_prob"], axis)
         return rows, shared
 
     def _every_class(self, x: Tensor) -> tuple[Tensor, Tensor]:
         classes = torch.arange(self._n_classes).repeat(len(x))
         return x.repeat_interleave(self._n_classes, dim=0), classes
 
-    def objective(self, rows: Observations, taught: float, agreed: float) -> Tensor:
+    def objective(self, rows: Observations, on_labels: float, on_consensus: float) -> Tensor:
         """Return one draw of the bound on all rows, with the consensus as a factor.
 
-        A classifier adds ``taught`` times its mean log probability of the labels, and ``agreed``
-        times the sum of that of the consensus.
+        A classifier adds ``on_labels`` times its mean log probability of the labels, and
+        ``on_consensus`` times its summed log probability of the consensus.
         """
         x, y = self._every_class(rows.unlabeled)
         bounds, total = self.bound(torch.cat([rows.labeled, x]), torch.cat([rows.classes, y]))
@@ -273,8 +196,8 @@ class VariationalProgram:
         known, unknown = logits.split([len(rows.labeled), len(rows.unlabeled)])
         total = total + rows.unlabeled_weight * (unknown.exp() * (unlabeled - unknown)).sum()
         if rows.consensus is not None:
-            total = total + agreed * (rows.consensus * unknown).sum()
-        return total + taught * known.gather(1, rows.classes[:, None]).sum() / max(1, len(known))
+            total = total + on_consensus * (rows.consensus * unknown).sum()
+        return total + on_labels * known.gather(1, rows.classes[:, None]).sum() / max(1, len(known))
 
     def log_joint(self, x: Tensor, n_draws: int) -> Tensor:
         """Estimate ``log p(x, class)`` as ``(rows, classes)``, by importance sampling."""
@@ -288,7 +211,7 @@ class VariationalProgram:
     def named_values(self) -> Params:
         """Return the model's parameters, and a draw of its sites outside the plate of rows."""
         model = self._run(*self._every_class(self._blueprint.example[None]), same_noise=False)[0]
-        sites = {n: site for n, site in _samples(model).items() if self._axis(site) is None}
+        sites = {n: site for n, site in sample_sites(model).items() if self._axis(site) is None}
         sites |= {n: site for n, site in model.nodes.items() if site["type"] == "param"}
         kept = {name: site for name, site in sites.items() if not _is_factor(site)}
         return {name.replace("$$$", "."): site["value"] for name, site in kept.items()}
@@ -297,7 +220,7 @@ class VariationalProgram:
         """Draw rows and their classes, with one draw of the global sites from the guide."""
         x = self._blueprint.example.repeat(n_rows, 1)
         y = torch.zeros(n_rows, dtype=torch.int64)
-        sites = _samples(self._run(x, y, same_noise=False)[0])
+        sites = sample_sites(self._run(x, y, same_noise=False)[0])
         observed = [name for name, site in sites.items() if site["value"] is x]
         if len(observed) != 1:
             raise InputError("To draw rows, the model must observe all of x at one site: obs=x.")
@@ -306,7 +229,7 @@ class VariationalProgram:
             for name, site in sites.items()
             if self._axis(site) is None and not site["is_observed"]
         }
-        y = sites[CLASS_SITE]["fn"].sample()
+        y = sites[_CLASS_SITE]["fn"].sample()
         trace = poutine.trace(poutine.condition(self._model, fixed)).get_trace(x, y)
         return trace.nodes[observed[0]]["fn"].sample().double(), y
 
@@ -327,26 +250,95 @@ class VariationalProgram:
 
     def load(self, state: Params) -> None:
         tensors = self.tensors()
-        if _shapes(tensors) != _shapes(state):
-            name = min(set(_shapes(tensors).items()) ^ set(_shapes(state).items()))[0]
+        now, then = ({(name, one[name].shape) for name in one} for one in (tensors, state))
+        if now != then:
+            name = min(now ^ then)[0]
             raise InputError(f"make_model has changed since the fit: {name!r} does not match.")
         with torch.no_grad():
             for name, value in tensors.items():
                 value.copy_(state[name])
 
 
-def _shapes(tensors: Params) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(value.shape) for name, value in tensors.items()}
+def _row_axis(site: Site, plate: str) -> int | None:
+    """Return the axis of rows in a site's value and log density, or None outside their plate."""
+    for frame in site["cond_indep_stack"]:
+        if frame.name == plate:
+            return len(site["fn"].batch_shape) + frame.dim
+    return None
 
 
-def _model_of(built: Any) -> Callable[..., Any]:
-    model = getattr(built, "model", built)
-    if not callable(model):
-        raise InputError(
-            "make_model must return a function model(x, y), or an object with that method and "
-            f"perhaps guide(x, y), not {built!r}."
+def _by_row(values: Tensor, axis: int) -> Tensor:
+    return values.movedim(axis, 0).reshape(values.shape[axis], -1).sum(1)
+
+
+class _RowGuide(nn.Module):
+    """A network from a row and its class to independent normals over the sites' free values."""
+
+    def __init__(self, sites: dict[str, Site], plate: str, n_inputs: int, n_classes: int) -> None:
+        super().__init__()
+        self._n_classes, self._shapes = n_classes, {}
+        for name, site in sites.items():
+            free = biject_to(site["fn"].support).inv(site["value"])
+            self._shapes[name] = free.movedim(_row_axis(site, plate), 0).shape[1:]
+        self._sizes = [2 * shape.numel() for shape in self._shapes.values()]
+        self.network = nn.Sequential(
+            nn.Linear(n_inputs + n_classes, _HIDDEN),
+            nn.Softplus(),
+            nn.Linear(_HIDDEN, sum(self._sizes)),
         )
-    return model
+
+    def forward(self, inputs: Tensor, y: Tensor) -> dict[str, dist.Normal]:
+        outputs = self.network(torch.cat([inputs, functional.one_hot(y, self._n_classes)], dim=1))
+        normals = {}
+        parts = outputs.split(self._sizes, dim=1)
+        for (name, shape), part in zip(self._shapes.items(), parts, strict=True):
+            loc, scale = part.unflatten(1, (2, *shape)).unbind(1)
+            normals[name] = dist.Normal(loc, functional.softplus(scale - 1) + 1e-4)
+        return normals
+
+
+class _DrawFromRowGuide(Messenger):
+    """Gives a model's sites values from a ``_RowGuide``, and sums each row's ``log_density``."""
+
+    def __init__(self, normals: dict[str, dist.Normal], plate: str, same_noise: bool) -> None:
+        super().__init__()
+        self._normals, self._plate, self._same_noise = normals, plate, same_noise
+        self.log_density: Any = 0.0
+
+    def _pyro_sample(self, site: Site) -> None:
+        normal = self._normals.get(site["name"])
+        if normal is None or (axis := _row_axis(site, self._plate)) is None:
+            return
+        drawn = _with_same_noise(normal, 0) if self._same_noise else normal.rsample()
+        transform, free = biject_to(site["fn"].support), drawn.movedim(0, axis)
+        site["value"] = transform(free)
+        stretch = _by_row(transform.log_abs_det_jacobian(free, site["value"]), axis)
+        self.log_density += site["scale"] * (_by_row(normal.log_prob(drawn), 0) - stretch)
+
+
+class _SameNoise(Messenger):
+    """Draws a guide's normal sites with one noise for all rows and classes.
+
+    A row's prediction then does not depend on the rows beside it.
+    """
+
+    def __init__(self, plate: str) -> None:
+        super().__init__()
+        self._plate = plate
+
+    def _pyro_sample(self, site: Site) -> None:
+        if site["value"] is None and isinstance(site["fn"], torch.distributions.Distribution):
+            normal, axis = (
+                getattr(site["fn"], "base_dist", site["fn"]),
+                _row_axis(site, self._plate),
+            )
+            plain = isinstance(site["fn"], dist.Normal | dist.Independent)
+            if plain and isinstance(normal, dist.Normal) and axis is not None:
+                site["value"] = _with_same_noise(normal, axis)
+
+
+def _with_same_noise(normal: dist.Normal, axis: int) -> Tensor:
+    return normal.loc + normal.scale * torch.randn(normal.loc.narrow(axis, 0, 1).shape)
 
 
 def _first_run(function: Callable[..., Any], x: Tensor, y: Tensor) -> Any:
@@ -374,14 +366,6 @@ def _runs_without_class(guide: Any) -> bool:
     return len(parameters) > 1 and parameters[1].default is None
 
 
-def _samples(trace: Any) -> dict[str, Site]:
-    return {
-        name: site
-        for name, site in trace.nodes.items()
-        if site["type"] == "sample" and not site_is_subsample(site)
-    }
-
-
 def _is_factor(site: Site) -> bool:
     return isinstance(site["fn"], dist.Unit)
 
@@ -401,7 +385,7 @@ def _row_plate(site: Site | None, n_rows: int) -> str:
 
 
 def _check_site(name: str, site: Site, guided: Site | None, plate: str) -> None:
-    per_row, drawn = row_axis(site, plate) is not None, (guided or site)["fn"]
+    per_row, drawn = _row_axis(site, plate) is not None, (guided or site)["fn"]
     if site["is_observed"]:
         if guided is not None:
             raise InputError(f"The guide samples {name!r}, which the model observes.")
@@ -414,7 +398,7 @@ def _check_site(name: str, site: Site, guided: Site | None, plate: str) -> None:
     elif guided is not None and not drawn.has_rsample:
         raise InputError(f"The guide's site {name!r} needs a distribution that has rsample.")
     elif guided is not None and (
-        per_row != (row_axis(guided, plate) is not None)
+        per_row != (_row_axis(guided, plate) is not None)
         or guided["value"].shape != site["value"].shape
     ):
         raise InputError(f"The site {name!r} needs the same plates and shape in model and guide.")
@@ -422,7 +406,7 @@ def _check_site(name: str, site: Site, guided: Site | None, plate: str) -> None:
 
 @contextmanager
 def _noting_modules(modules: list[nn.Module]) -> Iterator[None]:
-    """Add the modules that this thread calls. ``pyro.module`` tells neither buffers nor dropout."""
+    """Add the modules that this thread calls. ``pyro.module`` records only parameters."""
     thread = threading.get_ident()
 
     def note(module: nn.Module, _: object) -> None:

@@ -20,7 +20,7 @@ from genens import (
     load_model,
     save_model,
 )
-from genens.agents.generative.auto_weight import held_out_losses
+from genens.agents.generative.auto_weight import out_of_fold_losses
 from genens.agents.protocol import ConsensusTarget
 from genens.data.groups import Units
 from genens.data.problem import Replicas
@@ -82,7 +82,7 @@ def losses(problem, replica, starts=None):
         (starts if starts is not None else []).append(copies)
         return NaiveBayes(unlabeled_weight=weight).start_learner(problem, copies, 0)
 
-    return torch.stack(list(held_out_losses(start, problem, replica, 0)))
+    return torch.stack(list(out_of_fold_losses(start, problem, replica, 0)))
 
 
 def test_labels_hidden_from_a_replica_do_not_reach_its_choice():

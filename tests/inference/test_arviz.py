@@ -11,8 +11,8 @@ from matplotlib import pyplot
 from scipy import special, stats
 
 from genens import NUTS, SPODE, NaiveBayes, PyroAgent, load_model, save_model
-from genens.inference.family import CLASS_PRIOR
 from genens.inference.posterior import Posterior
+from genens.inference.program import CLASS_PRIOR
 from models.student_t import student_t
 from tests.tables import blobs, keep, mixed
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 from pyro import poutine
 from pyro.infer import TraceEnum_ELBO
+from sklearn.base import clone
 from torch.distributions import biject_to
 
 from genens import AODE, SPODE, SVI, TAN, GaussianDiscriminant, NaiveBayes
-from genens.agents.generative.evidence import Evidence
 from genens.agents.generative.learners import labeled_start
 from genens.agents.generative.networks import DrawnNetwork
 from genens.agents.protocol import ConsensusTarget
@@ -57,16 +57,11 @@ class Case:
         visible = torch.tensor(np.stack([np.ones(60, bool), rng.random(60) < 0.8]))
         replicas = Replicas(weight, visible, (0, 1))
         consensus = torch.tensor(rng.dirichlet(np.ones(3), (2, 60, 1)))
+        agent = clone(agent).set_params(unlabeled_weight=unlabeled_weight)
+        self.family, self.evidence = agent.build_family(problem, replicas)
+        # A one-dependence estimator repeats each replica for each of its parents.
+        consensus = consensus.repeat_interleave(len(self.evidence.replicas) // 2, dim=0)
         self.guide = ConsensusTarget(consensus, 0.7) if agreeing else None
-        if isinstance(agent, SPODE | AODE):
-            self.family, view, replicas = agent._parent_family(problem, replicas)
-            if agreeing:
-                self.guide = ConsensusTarget(
-                    consensus.repeat_interleave(len(replicas) // 2, dim=0), 0.7
-                )
-        else:
-            self.family, view = agent._family(problem, replicas)
-        self.evidence = Evidence(problem, replicas, view, unlabeled_weight)
         self.start = labeled_start(self.family, self.evidence, 0)
         self.em = EM(self.family, self.evidence.blocks(1, unlabeled_weight, self.guide))
 

@@ -29,11 +29,7 @@ def joint_of(predictor: Predictor, layout: Layout, task: Task) -> "Joint | None"
         return joint_of(predictor.predictor, layout.select(predictor.columns), task)
     if isinstance(predictor, OnView) and isinstance(predictor.view, Joined):
         return joint_of(predictor.predictor, predictor.view.layout(layout), task)
-    if (
-        not isinstance(predictor, GenerativePredictor)
-        or task.multilabel
-        or not predictor.mixture(0)
-    ):
+    if task.multilabel or not (isinstance(predictor, GenerativePredictor) and predictor.mixture(0)):
         return None
     if not isinstance(predictor.view, Cells | Filled) and not hasattr(predictor.view, "axes"):
         return None
@@ -41,7 +37,7 @@ def joint_of(predictor: Predictor, layout: Layout, task: Task) -> "Joint | None"
 
 
 class Joint:
-    """Points are the columns that the model uses, in the user's units."""
+    """``p(x, class)``, where ``x`` has the columns that the model uses, in the user's units."""
 
     def __init__(self, model: Any, layout: Layout, classes: tuple[Hashable, ...]) -> None:
         self._model, view = model, model.view
@@ -52,9 +48,8 @@ class Joint:
         if isinstance(view, Cells):
             self._used = getattr(model, "naive", model).family.used[0]
             self._shift[: layout.n_numeric], self._scale[: layout.n_numeric] = view.mean, view.scale
-            described = zip(
-                view.names(layout), [()] * layout.n_numeric + [*layout.categories], strict=True
-            )
+            categories = [()] * layout.n_numeric + [*layout.categories]
+            described = zip(view.names(layout), categories, strict=True)
             columns = tuple(one for one, used in zip(described, self._used, strict=True) if used)
         elif isinstance(view, Filled):
             self._shift, self._scale = view.shift, view.scale

@@ -1,35 +1,165 @@
-"""The generative agent for a number: a mixture of linear regressions, gated by the columns."""
+"""The generative agent for a number: a mixture of linear regressions, gated by the columns.
+
+In each component ``x`` is normal, and ``y`` lies on a line. A row is ``[x, y]``. Where ``y`` is NaN
+it is integrated out, which leaves the density of ``x``. To the Pyro program and to EM, this is a
+family with one class.
+"""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
+import pyro
+import pyro.distributions as dist
 import torch
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn import functional
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.auto_weight import auto_learner, check_weight, weight_and_learner
+from genens.agents.generative.auto_weight import LikelihoodAgent
+from genens.agents.generative.families import priors
 from genens.agents.generative.families.gaussian import GaussianFamily
-from genens.agents.generative.families.lines import LinesFamily, lines_of
-from genens.agents.generative.predictors import spread, take
-from genens.agents.inspectable import Axis, InspectableAgent, Tables, feature_names, labelled
+from genens.agents.generative.learners import Evidence, as_inference
+from genens.agents.generative.predictors import spread
+from genens.agents.inspectable import Axis, Tables, feature_names, labelled
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.memory import require_memory
 from genens.data.number_task import Number, as_vote
-from genens.data.problem import Problem, Replicas, derive_seed
+from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import dense_view
 from genens.data.table import Layout, Table, View, chunks
 from genens.data.views import Filled, Principal
-from genens.errors import check_choice, check_integer, check_number
-from genens.inference.em import EM, Block
-from genens.inference.family import Params
-from genens.inference.program import Observations, Program
-from genens.inference.svi import SVI, fit_svi, warn_unless_converged
+from genens.errors import check_integer, check_number
+from genens.inference.em import EM, Block, ExponentialFamily
+from genens.inference.program import (
+    Observations,
+    Params,
+    Program,
+    RowDistribution,
+    join_params,
+    take,
+)
+from genens.inference.svi import fit_svi, warn_unless_converged
 from genens.stored import stored
+
+# Pseudo-rows that pull the noise toward the labels' variance, and the intercepts together.
+_NOISE_ROWS = _INTERCEPT_ROWS = 0.1
+_NOISE_PRIOR = (1 + _NOISE_ROWS / 2, _NOISE_ROWS / 2)
+
+
+class _ColumnsAndNumber(RowDistribution):
+    def __init__(self, columns: Any, lines: Tensor, noise: Tensor) -> None:
+        self.columns, self.lines, self.noise = columns, lines, noise
+        super().__init__(torch.Size([1]), lines.shape[1:])
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        x, y, columns = value[..., :-1], value[..., -1:], self.columns
+        if isinstance(columns, torch.distributions.MixtureSameFamily):
+            joint = columns.component_distribution.log_prob(x[..., None, :])
+            joint = joint + columns.mixture_distribution.logits
+        else:
+            joint = columns.log_prob(x)[..., None]
+        on_lines = dist.Normal(x @ self.lines[:, 1:].T + self.lines[:, 0], self.noise)
+        return (joint + on_lines.log_prob(y.nan_to_num()) * ~y.isnan()).logsumexp(-1)
+
+
+@stored("lines-family")
+@dataclass(frozen=True, eq=False)
+class LinesFamily(ExponentialFamily):
+    """Features are those of ``columns``; the same where ``y`` is known; and ``y · [1, x, y]``.
+
+    A component's line is ``(line + offset) / sqrt(noise_precision)``. ``ridge`` pseudo-rows pull
+    the shared line toward 0, and ``offset_rows`` each component's slopes toward the shared ones.
+    """
+
+    columns: GaussianFamily
+    ridge: float
+    offset_rows: float
+
+    advice = "Give MixtureRegressor a small n_dimensions, such as 25."
+
+    @property
+    def n_components(self) -> int:  # type: ignore[override]
+        return self.columns.n_components
+
+    def _offset_precision(self, like: Tensor) -> Tensor:
+        return like.new_tensor([_INTERCEPT_ROWS] + [self.offset_rows] * self.columns.n_features)
+
+    def __call__(self, n_classes: int, n_features: int) -> Any:
+        columns = self.columns(1, n_features - 1)
+        precision = pyro.sample("noise_precision", dist.Gamma(*_NOISE_PRIOR))
+        prior = dist.Normal(0, self.ridge**-0.5).expand([n_features])
+        line = pyro.sample("line", prior.to_event(1))
+        prior = dist.Normal(0.0, self._offset_precision(line).rsqrt())
+        offset = pyro.sample("offset", prior.expand([self.n_components, n_features]).to_event(2))
+        return _ColumnsAndNumber(columns, (line + offset) * precision.rsqrt(), precision.rsqrt())
+
+    @property
+    def width(self) -> int:
+        return 2 * self.columns.width + self.columns.n_features + 2
+
+    def features(self, x: Tensor) -> Tensor:
+        of_columns, known = self.columns.features(x[:, :-1]).T, ~x[:, -1].isnan()
+        y = x[:, -1].nan_to_num()
+        parts = [of_columns, of_columns * known, of_columns[: x.shape[1]] * y, y.square()[None]]
+        return torch.cat(parts).T
+
+    def coefficients(self, params: Params) -> Tensor:
+        scaled = params["line"][:, None] + params["offset"]
+        precision = params["noise_precision"][:, None, None].expand(*scaled.shape[:2], 1)
+        # Minus half the square of a line, in the order of the columns' features.
+        square = -scaled[..., :, None] * scaled[..., None, :]
+        square.diagonal(dim1=2, dim2=3).mul_(0.5)
+        square[..., 0, 0] += 0.5 * (precision[..., 0].log() - priors.LOG_2PI)
+        squares = square[..., *self._places(square)]
+        parts = [self.columns.coefficients(params), squares, scaled * precision.sqrt()]
+        return torch.cat([*parts, -0.5 * precision], dim=2)
+
+    def _places(self, like: Tensor) -> Tensor:
+        """Return where each of the columns' features lies in the matrix of ``[1, x]`` by itself."""
+        n = self.columns.n_features
+        first = functional.pad(torch.arange(n + 1, device=like.device)[None], (0, 0, 0, 1))
+        return torch.cat([first, 1 + torch.tril_indices(n, n, device=like.device)], dim=1)
+
+    def maximize(self, statistics: Tensor, shared: Tensor | None) -> Params:
+        width, size = self.columns.width, self.columns.n_features + 1
+        of_columns, squares, products, total = statistics.split([width, width, size, 1], dim=2)
+        gram = squares.new_zeros((*squares.shape[:2], size, size))
+        row, column = self._places(gram)
+        gram[..., row, column] = gram[..., column, row] = squares
+        pull = self._offset_precision(gram)
+        # Given the shared line, an offset is ``alone - following @ line``.
+        known = torch.cat([gram, products[..., None]], dim=3)
+        following, alone = torch.linalg.solve(gram + pull.diag(), known).split([size, 1], dim=3)
+        system = pull[:, None] * following.sum(1) + self.ridge * torch.ones_like(pull).diag()
+        line = torch.linalg.solve(system, pull[:, None] * alone.sum(1))[:, None]
+        offset, line = (alone - following @ line)[..., 0], line[..., 0]
+        # At the mode, this is the squared error and the priors' penalties together.
+        error = (total.sum((1, 2)) - priors.per_model((line + offset) * products)).clamp_min(0)
+        precision = (squares[..., 0].sum(1) + _NOISE_ROWS) / (error + _NOISE_ROWS)
+        root = precision.sqrt()[:, None, None]
+        own = {"noise_precision": precision, "line": (line * root)[:, 0], "offset": offset * root}
+        return self.columns.maximize(of_columns, None) | own
+
+    def log_prior(self, params: Params) -> Tensor:
+        line = params["line"]
+        return (
+            self.columns.log_prior(params)
+            + priors.gamma_log_density(params["noise_precision"][:, None], *_NOISE_PRIOR)
+            + priors.normal_log_density(line, line.new_tensor(self.ridge))
+            + priors.normal_log_density(params["offset"], self._offset_precision(line))
+        )
+
+    def separate(self, params: Params, generator: torch.Generator) -> Params:
+        return self.columns.separate(params, generator)
+
+
+def _lines_of(params: Params) -> Tensor:
+    """Return ``(batch, components, 1 + columns)``: each intercept, and then the slopes."""
+    scaled = params["line"][:, None] + params["offset"]
+    return scaled * params["noise_precision"].rsqrt()[:, None, None]
 
 
 @stored("lines-predictor")
@@ -51,7 +181,7 @@ class LinesPredictor:
         return torch.cat([self._vote(x[rows]) for rows in chunks(len(x), width)], dim=1)
 
     def _vote(self, x: Tensor) -> Tensor:
-        columns, lines = self.family.columns, lines_of(self.params)
+        columns, lines = self.family.columns, _lines_of(self.params)
         shares = columns.scores(self._gates, columns.features(x)).softmax(1) / self.n_draws
         means = lines[..., 1:] @ x.T + lines[..., :1]
         noise = (1 / self.params["noise_precision"]).view(-1, self.n_draws).mean(1, keepdim=True)
@@ -63,22 +193,17 @@ class LinesPredictor:
         return replace(self, params=take(self.params, spread(replicas, self.n_draws)))
 
 
-class MixtureLearner:
+class _MixtureLearner:
     """Fits one replica after another, since each has a consensus of its own among its rows."""
 
-    def __init__(
-        self, agent: "MixtureRegressor", problem: Problem, replicas: Replicas, seed: int
-    ) -> None:
-        self._agent, self._problem, self._replicas = agent, problem, replicas
-        self._view = dense_view(problem.table, agent.n_dimensions)
-        self._x = problem.table.view(self._view)
-        columns = GaussianFamily(self._x.shape[1], False, agent.shrinkage, agent.n_components)
+    def __init__(self, agent: "MixtureRegressor", evidence: Evidence, seed: int) -> None:
+        self._agent, self._evidence, self._seeds = agent, evidence, evidence.seeds(seed)
+        columns = GaussianFamily(evidence.x.shape[1], False, agent.shrinkage, agent.n_components)
         self.family = family = LinesFamily(columns, agent.ridge, agent.slope_shrinkage)
-        self.program = Program(family, 1, self._x.shape[1] + 1)
-        size = len(replicas) * family.n_coefficients(1, 0)
+        self.program = Program(family, 1, columns.n_features + 1)
+        size = evidence.n_models * family.n_coefficients(1, 0)
         subject = f"A mixture with {size:,} coefficients"
         require_memory(8 * family.peak_copies * size, subject, family.advice)
-        self._seeds = [derive_seed(seed, stream) for stream in replicas.streams]
         self._draws = [
             self.em(self.observations(at, None)).from_given(torch.Generator().manual_seed(own))
             for at, own in enumerate(self._seeds)
@@ -87,17 +212,15 @@ class MixtureLearner:
         self._losses: list[float] = []
 
     def observations(self, replica: int, target: ConsensusTarget | None) -> Observations:
-        problem, weight = self._problem, float(self._agent.unlabeled_weight)
-        rows = torch.repeat_interleave(self._replicas.weight[replica].long())
-        visible = (self._replicas.visible[replica] & problem.known[:, 0])[rows]
-        known, others = rows[visible], rows[~visible & (weight > 0 or target is not None)]
-        labeled = torch.cat([self._x[known], problem.targets[known, :, 0]], dim=1)
-        unlabeled = functional.pad(self._x[others], (0, 1), value=torch.nan)
-        found = Observations(labeled, 0 * known, 1.0, unlabeled, weight)
+        evidence, x = self._evidence, self._evidence.x
+        known, others = evidence.rows(replica, target)
+        labeled = torch.cat([x[known], evidence.problem.targets[known, :, 0]], dim=1)
+        unlabeled = functional.pad(x[others], (0, 1), value=torch.nan)
+        found = Observations(labeled, 0 * known, 1.0, unlabeled, evidence.unlabeled_weight)
         if target is None:
             return found
         numbers = target.proba[replica, others, :, 0].double()
-        completed = torch.cat([self._x[others], numbers], dim=1)
+        completed = torch.cat([x[others], numbers], dim=1)
         return replace(found, consensus=torch.full_like(numbers, target.weight), agreed=completed)
 
     def em(self, rows: Observations) -> EM:
@@ -113,7 +236,7 @@ class MixtureLearner:
         return EM(self.family, blocks)
 
     def fit(self, target: ConsensusTarget | None) -> None:
-        agent, settings = self._agent, self._agent._svi()
+        agent, settings = self._agent, as_inference(self._agent.inference)
         for at, seed in enumerate(self._seeds):
             rows, start = self.observations(at, target), take(self._draws[at], [-1])
             em = self.em(rows)
@@ -129,13 +252,13 @@ class MixtureLearner:
         return self._losses
 
     def predictor(self) -> LinesPredictor:
-        params = {name: torch.cat([one[name] for one in self._draws]) for name in self._draws[0]}
-        return LinesPredictor(self._view, self.family, params, len(self._draws[0]["line"]))
+        params, n_draws = join_params(self._draws, torch.cat), len(self._draws[0]["line"])
+        return LinesPredictor(self._evidence.view, self.family, params, n_draws)
 
 
 @stored("MixtureRegressor")
 @from_settings
-class MixtureRegressor(InspectableAgent, RegressorMixin, BaseEstimator):
+class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
     """A mixture over the columns and the number, on standardized, mean-filled, one-hot columns.
 
     In each component the columns are normal, and the number lies on a line. Unlabelled rows enter
@@ -150,7 +273,7 @@ class MixtureRegressor(InspectableAgent, RegressorMixin, BaseEstimator):
         As for ``GaussianDiscriminant``.
     unlabeled_weight : float or "auto"
         The weight of an unlabelled row's marginal likelihood. 0 is the supervised model. "auto"
-        chooses it on held-out rows, and the choice is in ``unlabeled_weight_``.
+        chooses it by out-of-fold predictions, and the choice is in ``unlabeled_weight_``.
     slope_shrinkage : float
         Pseudo-rows that pull each component's slopes toward those of a line that all share.
     ridge : float
@@ -163,7 +286,7 @@ class MixtureRegressor(InspectableAgent, RegressorMixin, BaseEstimator):
         As for ``AgreementRegressor``.
     """
 
-    agent_kind, takes_sparse = "generative", True
+    takes_sparse = True
 
     n_components: int = 3
     _: KW_ONLY
@@ -177,40 +300,23 @@ class MixtureRegressor(InspectableAgent, RegressorMixin, BaseEstimator):
     max_iter: int = 100
     tol: float = 1e-4
 
-    def _svi(self) -> SVI | None:
-        if isinstance(self.inference, SVI):
-            return self.inference
-        check_choice("inference", self.inference, ("em", "svi"))
-        return SVI() if self.inference == "svi" else None
-
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         for name in ("n_components", "max_iter"):
             check_integer(name, getattr(self, name), 1)
         for name in ("shrinkage", "slope_shrinkage", "ridge"):
             check_number(name, getattr(self, name), positive=True)
         check_number("tol", self.tol)
-        check_weight(self.unlabeled_weight)
-        self._svi()
-        if self.unlabeled_weight == "auto":
-            return auto_learner(self, problem, replicas, seed, "em")
-        return self._weighted_learner(problem, replicas, seed)
+        as_inference(self.inference, ("em", "svi"))
+        return super().start_learner(problem, replicas, seed)
 
-    @cached_property
-    def unlabeled_weight_(self) -> float:
-        """The weight that the fit had. A file that does not hold it had the given one."""
-        check_is_fitted(self)
-        return float(self.unlabeled_weight)
+    def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        view = dense_view(problem.table, self.n_dimensions)
+        evidence = Evidence(problem, replicas, view, float(self.unlabeled_weight))
+        return _MixtureLearner(self, evidence, seed)
 
-    def _weighted_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        return MixtureLearner(self, problem, replicas, seed)
-
-    def keep_learned(self, learner: Any, problem: Problem) -> None:
-        self.unlabeled_weight_, learner = weight_and_learner(self.unlabeled_weight, learner)
-        super().keep_learned(learner, problem)
-
-    def _tables(self, predictor: Any, layout: Layout) -> Tables:
+    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
         task, view, params = cast(Number, self.task_), predictor.view, predictor.params
-        lines, means = lines_of(params).mean(0), params["loc"].mean(0)
+        lines, means = _lines_of(params).mean(0), params["loc"].mean(0)
         intercepts, slopes = task.in_units(lines[:, 0]), task.scale * lines[:, 1:]
         if isinstance(view, Principal):
             slopes, means = slopes @ view.axes.T, means @ view.axes.T

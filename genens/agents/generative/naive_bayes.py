@@ -7,23 +7,24 @@ import torch
 
 from genens.agents.estimator import from_settings
 from genens.agents.generative import parameters
-from genens.agents.generative.base import GenerativeAgent
+from genens.agents.generative.base import FamilyAgent
 from genens.agents.generative.families.naive import (
     CompleteNaiveFamily,
     MultinomialFamily,
     NaiveFamily,
 )
+from genens.agents.generative.learners import Evidence
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import Counts
 from genens.data.table import Table
-from genens.data.views import Cells, ModelledView
+from genens.data.views import Cells
 from genens.errors import InputError, check_choice, check_number
 from genens.stored import stored
 
 
 @stored("NaiveBayes")
 @from_settings
-class NaiveBayes(GenerativeAgent):
+class NaiveBayes(FamilyAgent):
     """Naive Bayes with normal numeric columns and categorical ones; missing cells are summed out.
 
     Sparse input is taken as counts, and gets the multinomial model.
@@ -34,7 +35,7 @@ class NaiveBayes(GenerativeAgent):
         A variance per class and column, one per column, or 1 in the columns' own units.
     unlabeled_weight : float or "auto"
         The weight of an unlabelled row's marginal likelihood. 0 is the supervised model. "auto"
-        chooses from 0, 0.01, 0.1 and 1 on held-out rows, and takes 0 in doubt.
+        chooses from 0, 0.01, 0.1 and 1 by out-of-fold predictions, and takes 0 in doubt.
     shrinkage : float
         Pseudo-rows that pull each variance toward its column's overall variance.
     smoothing : float
@@ -57,42 +58,40 @@ class NaiveBayes(GenerativeAgent):
         or if the table has nothing else.
     """
 
-    takes_sparse = _has_em = True
+    takes_sparse = True
     means_ = property(parameters.means)
     variances_ = property(parameters.variances)
 
     _: KW_ONLY
     variance: Literal["per-class", "shared", "identity"] = "per-class"
-    unlabeled_weight: float | str = 1.0
     shrinkage: float = 1.0
     smoothing: float = 1.0
-    inference: Any = "em"
-    max_iter: int = 100
-    tol: float = 1e-4
 
     def can_mask(self, table: Table) -> bool:
         return not table.is_sparse
 
-    def _family(self, problem: Problem, replicas: Replicas) -> tuple[Any, ModelledView]:
+    def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
         check_choice("variance", self.variance, ("per-class", "shared", "identity"))
         table = problem.table
-        if table.is_sparse:
-            check_number("smoothing", self.smoothing, positive=True)
-            if table.numeric.data.min(initial=0) < 0:
-                raise InputError(
-                    "NaiveBayes takes sparse input as counts, but X has negative values. "
-                    "Pass dense columns, or use GaussianDiscriminant."
-                )
-            family = MultinomialFamily(1 + table.numeric.nnz // len(table), self.smoothing)
-            return family, table.shared(Counts.fit)
-        return naive_family(problem, replicas, self.variance, self.shrinkage, self.smoothing)
+        if not table.is_sparse:
+            return naive_family(self, problem, replicas, self.variance)
+        check_number("smoothing", self.smoothing, positive=True)
+        if table.numeric.data.min(initial=0) < 0:
+            raise InputError(
+                "NaiveBayes takes sparse input as counts, but X has negative values. "
+                "Pass dense columns, or use GaussianDiscriminant."
+            )
+        family = MultinomialFamily(1 + table.numeric.nnz // len(table), self.smoothing)
+        view = table.shared(Counts.fit)
+        return family, Evidence(problem, replicas, view, float(self.unlabeled_weight))
 
 
 def naive_family(
-    problem: Problem, replicas: Replicas, variance: str, shrinkage: float, smoothing: float
-) -> tuple[NaiveFamily, Cells]:
-    check_number("shrinkage", shrinkage, positive=True)
-    check_number("smoothing", smoothing, positive=True)
+    agent: Any, problem: Problem, replicas: Replicas, variance: str = "per-class"
+) -> tuple[NaiveFamily, Evidence]:
+    """Return naive Bayes on dense columns, with the ``agent``'s priors and unlabelled weight."""
+    check_number("shrinkage", agent.shrinkage, positive=True)
+    check_number("smoothing", agent.smoothing, positive=True)
     table, levels = problem.table, problem.table.layout.levels
     view = table.shared(Cells.fit, variance != "identity")
     # A constant column would favour the largest class, whose variance there is the smallest.
@@ -102,4 +101,5 @@ def naive_family(
     numbers = table.view(view)[:, : table.layout.n_numeric]
     complete = numbers.numel() > 0 and not numbers.isnan().any()
     family = CompleteNaiveFamily if complete else NaiveFamily
-    return family(levels, variance, shrinkage, smoothing, used), view
+    evidence = Evidence(problem, replicas, view, float(agent.unlabeled_weight))
+    return family(levels, variance, agent.shrinkage, agent.smoothing, used), evidence

@@ -1,7 +1,7 @@
 """One-dependence estimators: a SPODE has one super-parent, and AODE averages over all of them."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -11,18 +11,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.base import GenerativeAgent
-from genens.agents.generative.evidence import Evidence
+from genens.agents.generative.base import FamilyAgent
 from genens.agents.generative.families import priors
-from genens.agents.generative.families.naive import NaiveFamily
 from genens.agents.generative.families.super_parent import SuperParentFamily, discretize
-from genens.agents.generative.learners import labeled_start
+from genens.agents.generative.learners import EMLearner, Evidence, labeled_start
 from genens.agents.generative.naive_bayes import naive_family
 from genens.agents.generative.predictors import (
     FamilyPredictor,
     GenerativePredictor,
     log_mean,
-    posterior,
     spread,
 )
 from genens.agents.protocol import ConsensusTarget, Learner
@@ -30,8 +27,7 @@ from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Table, chunks
 from genens.data.views import Cells, ModelledView
 from genens.errors import InputError, check_integer, check_number
-from genens.inference.family import Params
-from genens.inference.program import Program
+from genens.inference.program import Params, Program
 from genens.stored import stored
 
 
@@ -56,53 +52,39 @@ class OneDependencePredictor(GenerativePredictor):
     def n_draws(self) -> int:  # type: ignore[override]
         return self.dependent.n_draws
 
-    def _scores(self, x: Tensor) -> Tensor:
-        scores = self.dependent.scores(x).unflatten(0, self.parents.shape)
-        observed = ~x.T[self.parents].isnan() & self.usable[..., None]
-        if not observed.all():
-            scores = torch.where(
-                observed[:, :, None, None, None], scores, self.naive.scores(x)[:, None]
-            )
-        return log_mean(scores, dim=1)
-
-    def _parts(self, x: Tensor) -> list[Tensor]:
-        return [x[rows] for rows in chunks(len(x), self.dependent.width)]
-
-    def predict_raw(self, table: Table) -> Tensor:
-        parts = self._parts(table.view(self.view))
-        return torch.cat([posterior(self._scores(part)) for part in parts], dim=1)
-
-    def log_joint(self, x: Tensor) -> Tensor:
-        return torch.cat([log_mean(self._scores(part)[0, 0], dim=0).T for part in self._parts(x)])
+    def scores_in_parts(self, x: Tensor, to_classify: bool) -> Iterator[Tensor]:
+        for rows in chunks(len(x), self.dependent.width):
+            scores = self.dependent.scores(x[rows]).unflatten(0, self.parents.shape)
+            observed = ~x[rows].T[self.parents].isnan() & self.usable[..., None]
+            if not observed.all():
+                naive = self.naive.scores(x[rows])[:, None]
+                scores = torch.where(observed[:, :, None, None, None], scores, naive)
+            yield log_mean(scores, dim=1)
 
     def select(self, replicas: Sequence[int]) -> "OneDependencePredictor":
         index = list(replicas)
         dependent = self.dependent.select(spread(index, self.parents.shape[1]))
         naive = self.naive.select(index)
-        return replace(
-            self,
-            dependent=dependent,
-            naive=naive,
-            parents=self.parents[index],
-            usable=self.usable[index],
-        )
+        return OneDependencePredictor(dependent, naive, self.parents[index], self.usable[index])
 
     def mixture(self, draw: int) -> list[tuple[Program, Params]]:
         models = zip(self.dependent.mixture(draw), self.usable[0].tolist(), strict=True)
         return [model if usable else self.naive.mixture(0)[0] for model, usable in models]
 
 
-class OneDependenceLearner:
-    def __init__(self, dependent: Any, naive: Any, parents: Tensor, usable: Tensor) -> None:
-        self.dependent, self._naive, self._parents, self._usable = dependent, naive, parents, usable
-        self.n_iter = 1
+class _OneDependenceLearner:
+    """Trains a model for each replica and parent, and naive Bayes for rows without the parent."""
+
+    def __init__(self, dependent: Any, naive: EMLearner, n_replicas: int, n_labels: int) -> None:
+        self.dependent, self._naive, self.n_iter = dependent, naive, 1
+        parents = dependent.family.parents[::n_labels, None]
+        usable = dependent.family.naive.used[::n_labels].gather(1, parents)
+        self._parents, self._usable = parents.reshape(n_replicas, -1), usable.view(n_replicas, -1)
 
     def fit(self, target: ConsensusTarget | None) -> None:
         self._naive.fit(target)
-        if target is not None and self._parents.shape[1] > 1:
-            target = replace(
-                target, proba=target.proba.repeat_interleave(self._parents.shape[1], dim=0)
-            )
+        if target is not None and (n_parents := self._parents.shape[1]) > 1:
+            target = replace(target, proba=target.proba.repeat_interleave(n_parents, dim=0))
         self.dependent.fit(target)
         self.n_iter = self.dependent.n_iter
 
@@ -114,14 +96,15 @@ class OneDependenceLearner:
         return OneDependencePredictor(dependent, naive, self._parents, self._usable)
 
 
-class OneDependenceAgent(GenerativeAgent):
+@from_settings
+class OneDependenceAgent(FamilyAgent):
     """The base of ``SPODE`` and ``AODE``, which differ in their choice of parents."""
 
-    _has_em = True
-    shrinkage: float
-    smoothing: float
-    parent_shrinkage: float
-    n_bins: int
+    _: KW_ONLY
+    parent_shrinkage: float = 1.0
+    shrinkage: float = 1.0
+    smoothing: float = 1.0
+    n_bins: int = 3
 
     @abstractmethod
     def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
@@ -130,29 +113,18 @@ class OneDependenceAgent(GenerativeAgent):
     def can_mask(self, table: Table) -> bool:
         return True
 
-    def _family(self, problem: Problem, replicas: Replicas) -> tuple[NaiveFamily, Cells]:
-        return naive_family(problem, replicas, "per-class", self.shrinkage, self.smoothing)
+    def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        dependent = super().start_weighted(problem, replicas, seed)
+        naive = EMLearner(*naive_family(self, problem, replicas), self.max_iter, self.tol, seed)
+        return _OneDependenceLearner(dependent, naive, len(replicas), problem.n_labels)
 
-    def _weighted_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        settings = self._settings(problem)
-        family, view, per_parent = self._parent_family(problem, replicas)
-        dependent = self._learn(family, view, problem, per_parent, settings, seed)
-        naive = self._learn(*self._family(problem, replicas), problem, replicas, None, seed)
-        parents = family.parents[:: problem.n_labels, None]
-        usable = family.naive.used[:: problem.n_labels].gather(1, parents)
-        shape = (len(replicas), -1)
-        return OneDependenceLearner(dependent, naive, parents.reshape(shape), usable.view(shape))
-
-    def _parent_family(
-        self, problem: Problem, replicas: Replicas
-    ) -> tuple[SuperParentFamily, Cells, Replicas]:
-        """Return the family, its view, and a replica for each parent of each replica."""
+    def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
+        """The evidence has a replica for each parent of each replica."""
         check_number("parent_shrinkage", self.parent_shrinkage, positive=True)
         check_integer("n_bins", self.n_bins, 2)
-        naive, view = self._family(problem, replicas)
-        evidence, n_labels = Evidence(problem, replicas, view, 0.0), problem.n_labels
-        used = naive.used.expand(evidence.n_models, -1)
-        edges = problem.table.shared(bin_edges, view, self.n_bins)
+        naive, evidence = naive_family(self, problem, replicas)
+        used, n_labels = naive.used.expand(evidence.n_models, -1), problem.n_labels
+        edges = problem.table.shared(bin_edges, evidence.view, self.n_bins)
         parents = self._parents(evidence, edges, used[::n_labels])
         owners = [replica for replica in range(len(replicas)) for _ in range(parents.shape[1])]
         parents, models = parents.flatten(), spread(owners, n_labels)
@@ -160,8 +132,7 @@ class OneDependenceAgent(GenerativeAgent):
         tables = edges.new_empty(evidence.n_models, problem.n_classes, 0)
         n_gates = 0
         if naive.levels:
-            weights = labeled_start(naive, evidence, 0)["level_weight"]
-            tables = priors.level_log_probabilities(weights, naive.level_columns).exp()
+            tables = priors.log_levels(labeled_start(naive, evidence, 0), naive.level_columns).exp()
             states = [self.n_bins] * naive.n_numeric + list(naive.levels)
             n_gates = max(states[parent] for parent in parents.tolist())
         family = SuperParentFamily(
@@ -174,13 +145,13 @@ class OneDependenceAgent(GenerativeAgent):
         )
         repeated = replicas.select(owners)
         # A row without its parent is left out of that model's fit.
-        weight = repeated.weight * ~problem.table.view(view).T[parents].isnan()
+        weight = repeated.weight * ~evidence.x.T[parents].isnan()
         streams = tuple(map(derive_seed, repeated.streams, parents.tolist()))
-        return family, view, replace(repeated, weight=weight, streams=streams)
+        return family, replace(evidence, replicas=replace(repeated, weight=weight, streams=streams))
 
 
 def bin_edges(table: Table, view: Cells, n_bins: int) -> Tensor:
-    """Return the inner quantiles ``(numeric columns, bins - 1)`` of at most 10,000 even rows."""
+    """Return the inner quantiles ``(numeric columns, bins - 1)`` from at most 10,000 rows."""
     numbers = table.view(view)[:: 1 + len(table) // 10_000, : table.layout.n_numeric]
     shares = torch.arange(1, n_bins, dtype=numbers.dtype, device=numbers.device) / n_bins
     if not numbers.numel():
@@ -210,15 +181,6 @@ class SPODE(OneDependenceAgent):
     """
 
     parent: int | str = 0
-    _: KW_ONLY
-    unlabeled_weight: float | str = 1.0
-    parent_shrinkage: float = 1.0
-    shrinkage: float = 1.0
-    smoothing: float = 1.0
-    n_bins: int = 3
-    inference: Any = "em"
-    max_iter: int = 100
-    tol: float = 1e-4
 
     def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
         if isinstance(self.parent, bool) or not isinstance(self.parent, Integral | str):
@@ -251,14 +213,6 @@ class AODE(OneDependenceAgent):
 
     _: KW_ONLY
     max_parents: int | None = 40
-    unlabeled_weight: float | str = 1.0
-    parent_shrinkage: float = 1.0
-    shrinkage: float = 1.0
-    smoothing: float = 1.0
-    n_bins: int = 3
-    inference: Any = "em"
-    max_iter: int = 100
-    tol: float = 1e-4
 
     @property
     def parents_(self) -> list[str]:
@@ -272,16 +226,16 @@ class AODE(OneDependenceAgent):
         if self.max_parents is not None:
             check_integer("max_parents", self.max_parents, 1)
             if self.max_parents < n_parents:
-                n_parents, rank = self.max_parents, used * (1 + _information(evidence, edges))
+                n_parents, rank = self.max_parents, used * (1 + _label_information(evidence, edges))
         return rank.argsort(dim=1, descending=True, stable=True)[:, :n_parents].sort(1).values
 
 
-def _information(evidence: Evidence, edges: Tensor) -> Tensor:
+def _label_information(evidence: Evidence, edges: Tensor) -> Tensor:
     """Return the columns' information ``(replicas, columns)`` on each replica's labels."""
     problem, rows = evidence.problem, evidence.problem.labeled_rows
     weights = problem.cell_weights(evidence.replicas, rows)[0][..., None] * problem.targets[rows]
     information = []
-    for states in discretize(problem.table.view(evidence.view)[rows], edges).T:
+    for states in discretize(evidence.x[rows], edges).T:
         counts = weights.movedim(1, -1) @ functional.one_hot(states)[:, 1:].double()
         by_class, by_state = counts.sum(3, keepdim=True), counts.sum(2, keepdim=True)
         expected = by_class * by_state / by_class.sum(2, keepdim=True).clamp_min(1)

@@ -1,5 +1,6 @@
 """A fitted generative model's parameters as labelled tables, in the user's units."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -11,18 +12,17 @@ from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.families.naive import NaiveFamily
 from genens.agents.generative.families.network import NetworkFamily
 from genens.agents.generative.families.super_parent import SuperParentFamily
-from genens.agents.generative.predictors import FamilyPredictor, ProgramPredictor, take
+from genens.agents.generative.predictors import ProgramPredictor
 from genens.agents.inspectable import Axis, Tables, feature_names, labelled, scaling
 from genens.data.devices import CPU
 from genens.data.table import Layout
 from genens.data.tasks import Task
 from genens.data.views import Cells, Filled
-from genens.inference.family import CLASS_PRIOR, Params
-from genens.inference.posterior import Labels, family_axes, site_values
-from genens.inference.program import isolated
+from genens.inference.posterior import Labels, site_values, trace_axes
+from genens.inference.program import CLASS_PRIOR, Params, isolated, take
 
 # Values with a leading axis of models, and the names of their other axes.
-Named = dict[str, tuple[Tensor, tuple[str, ...]]]
+_Named = dict[str, tuple[Tensor, tuple[str, ...]]]
 
 
 def means(agent: Any) -> pd.DataFrame:
@@ -39,9 +39,9 @@ def variances(agent: Any) -> pd.DataFrame:
 
 
 def _moments(agent: Any) -> list[pd.DataFrame]:
-    if agent.task_.multilabel or not isinstance(view := agent._density().view, Cells | Filled):
+    model, layout = agent.predictor_, agent.schema_.layout
+    if agent.task_.multilabel or not isinstance(view := model.view, Cells | Filled):
         raise AttributeError("Only a fit on dense columns with one target has class moments.")
-    model, layout = agent._density(), agent.schema_.layout
     if isinstance(view, Cells):
         columns = positions = view.varies.nonzero()[:, 0]
         shift, scale = view.mean[columns], view.scale[columns]
@@ -68,16 +68,17 @@ def generative_tables(predictor: Any, layout: Layout, task: Task) -> Tables:
     if hasattr(predictor, "parents"):
         leading.insert(0, ("parent", [layout.name(at) for at in predictor.parents[0].tolist()]))
     model = getattr(predictor, "dependent", predictor)
-    labels: dict[str, Any] = {
-        "class": task.classes,
-        "feature": feature_names(model.view, layout, model.n_features),
-    }
-    if isinstance(model.view, Cells):
+    family, params, view = model.family, model.params, model.view
+    labels: Any = {"class": task.classes, "feature": feature_names(view, layout, model.n_features)}
+    if isinstance(view, Cells):
         labels["numeric_feature"] = labels["feature"][: layout.n_numeric]
         labels["level"] = layout.level_names()
         labels["term"] = [*labels["numeric_feature"], *labels["level"]]
-    named, converted = _in_units(model)
-    named = {CLASS_PRIOR: (model.params[CLASS_PRIOR], ("class",))} | named
+    if in_units := _IN_UNITS.get(type(family)):
+        named = in_units(family, params, view)
+    else:
+        named = {name: (params[name], dims) for name, dims in family.dims().items()}
+    named = {CLASS_PRIOR: (params[CLASS_PRIOR], ("class",))} | named
     tables = {}
     for name, (values, dims) in named.items():
         sizes = [len(names) for _, names in leading]
@@ -85,32 +86,17 @@ def generative_tables(predictor: Any, layout: Layout, task: Task) -> Tables:
         own = zip(dims, values.shape[1:], strict=True)
         axes = [*leading, *((axis, labels.get(axis, range(size))) for axis, size in own)]
         tables[name] = labelled(name, mean, axes)
-    return tables if converted else tables | scaling(model.view, layout)
+    # A projection of the columns, or words, cannot be put back in the user's units.
+    return tables if isinstance(view, Cells | Filled) else tables | scaling(view, layout)
 
 
-def _in_units(model: FamilyPredictor) -> tuple[Named, bool]:
-    """Return the parameters, and whether they are in the user's units."""
-    family, params = model.family, model.params
-    view: Any = model.view
-    if isinstance(family, GaussianFamily):
-        return _gaussian(family, params, view), isinstance(view, Filled)
-    if isinstance(family, NaiveFamily):
-        return _naive(family, params, view, ("class", "level")), True
-    if isinstance(family, SuperParentFamily):
-        return _super_parent(family, params, view), True
-    if isinstance(family, NetworkFamily):
-        return _network(family, params, view), True
-    dims = family.dims()
-    return {name: (params[name], dims[name]) for name in dims if name in params}, False
-
-
-def _gaussian(family: GaussianFamily, params: Params, view: Any) -> Named:
+def _gaussian(family: GaussianFamily, params: Params, view: Any) -> _Named:
     whitener, mean = family.whitener(params), params["loc"]
     covariance = torch.linalg.inv(whitener.mT @ whitener)
     if isinstance(view, Filled):
         mean = view.shift + view.scale * mean
         covariance = covariance * view.scale * view.scale[:, None]
-    named: Named = {}
+    named: _Named = {}
     state: tuple[str, ...] = ("class",)
     if family.n_components > 1:
         state, shape = ("class", "component"), (-1, family.n_components)
@@ -123,27 +109,28 @@ def _gaussian(family: GaussianFamily, params: Params, view: Any) -> Named:
     }
 
 
-def _naive(family: NaiveFamily, params: Params, view: Cells, table: tuple[str, ...]) -> Named:
+def _naive(family: NaiveFamily, params: Params, view: Cells) -> _Named:
     """A column that the model leaves out has NaN."""
-    named: Named = {}
+    named: _Named = {}
     numeric, levels = (mask / mask for mask in family.masks)
     if family.n_numeric:
         dims = ("class", "numeric_feature")
         named["mean"] = (numeric * (view.mean + view.scale * params["loc"]), dims)
         named["variance"] = (numeric * view.scale**2 / family.precision(params), dims)
     if family.levels:
-        shares = priors.level_log_probabilities(params["level_weight"], family.level_columns).exp()
-        named["probability"] = (shares * (levels if shares.ndim == 3 else levels[:, None]), table)
+        shares = priors.log_levels(params, family.level_columns).exp()
+        shares = shares * (levels if shares.ndim == 3 else levels[:, None])
+        named["probability"] = (shares, ("class", "level"))
     return named
 
 
-def _super_parent(family: SuperParentFamily, params: Params, view: Cells) -> Named:
+def _super_parent(family: SuperParentFamily, params: Params, view: Cells) -> _Named:
     """A child's mean is ``intercept + slope * parent``, or plus the slope of the parent's value."""
     naive = family.naive
-    named = _naive(naive, params, view, ("class", "parent_term", "level"))
+    named = _naive(naive, params, view)
     if naive.levels:
-        shares, dims = named["probability"]
-        named["probability"] = (shares.masked_fill(family.tables_used == 0, torch.nan), dims)
+        shares = named["probability"][0].masked_fill(family.tables_used == 0, torch.nan)
+        named["probability"] = (shares, ("class", "parent_term", "level"))
     if naive.n_numeric:
         slope = params["slope"] * params["precision"].rsqrt()[:, :, None] * view.scale
         slope = slope * family.slopes_used
@@ -155,10 +142,10 @@ def _super_parent(family: SuperParentFamily, params: Params, view: Cells) -> Nam
     return named
 
 
-def _network(family: NetworkFamily, params: Params, view: Cells) -> Named:
+def _network(family: NetworkFamily, params: Params, view: Cells) -> _Named:
     """A number's mean is its intercept plus its slopes times the terms: numbers and categories."""
     graphs = family.graphs
-    named: Named = {}
+    named: _Named = {}
     if graphs.n_numeric:
         dims, used = ("class", "numeric_feature"), torch.where(view.varies, 1.0, torch.nan)
         slope = graphs.by_term(family.slopes(params)) * view.scale[:, None]
@@ -168,17 +155,25 @@ def _network(family: NetworkFamily, params: Params, view: Cells) -> Named:
         named["slope"] = (slope, (*dims, "term"))
         named["variance"] = (used * view.scale**2 / params["precision"], dims)
     if graphs.levels:
-        shares = priors.level_log_probabilities(params["level_weight"], graphs.level_columns).exp()
+        shares = priors.log_levels(params, graphs.level_columns).exp()
         shares = shares.masked_fill(~graphs.has_state[:, None], torch.nan)
         named["probability"] = (shares, ("class", "parent_state", "level"))
     return named
+
+
+_IN_UNITS: dict[type, Callable[[Any, Params, Any], _Named]] = {
+    GaussianFamily: _gaussian,
+    NaiveFamily: _naive,
+    SuperParentFamily: _super_parent,
+    NetworkFamily: _network,
+}
 
 
 def _own_family(model: ProgramPredictor, layout: Layout, task: Task) -> Tables:
     view, classes = model.view, tuple(task.classes.tolist())
     names = tuple(feature_names(view, layout, model.n_features))
     with isolated(0, CPU), torch.no_grad():
-        dims, labels = family_axes(model.family, classes, names)
+        dims, labels = trace_axes(site_values, model.family, classes, names)
         values = [take(model.params, at) for at in range(model.n_draws)]
         draws = [site_values(model.family, len(classes), len(names), one) for one in values]
         try:

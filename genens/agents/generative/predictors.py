@@ -10,37 +10,54 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genens.agents.protocol import Predictor
 from genens.data.table import Table, chunks
 from genens.data.views import ModelledView
 from genens.errors import InputError
-from genens.inference.em import log_joint
-from genens.inference.family import CLASS_PRIOR, ExponentialFamily, Family, Params
-from genens.inference.program import Program, class_log_density, isolated
+from genens.inference.em import ExponentialFamily, log_joint
+from genens.inference.program import (
+    CLASS_PRIOR,
+    Family,
+    Params,
+    Program,
+    class_log_density,
+    isolated,
+    take,
+)
 from genens.stored import stored
 
 # Each part of the rows runs the Pyro programs anew, so the parts are large.
 _PROGRAM_ELEMENTS = 2**23
+# Stands for minus infinity, so that a row outside every class's support gets equal shares.
+LEAST_SCORE = -1e30
 
 
-class GenerativePredictor(ABC):
-    """But for ``predict_raw`` and ``select``, the methods need one replica and one label."""
+class GenerativePredictor(Predictor, ABC):
+    """A fitted ``p(x, class)``. Its densities and draws need one replica and one label."""
 
     view: ModelledView
     n_draws: int
-
-    @abstractmethod
-    def predict_raw(self, table: Table) -> Tensor: ...
-
-    @abstractmethod
-    def select(self, replicas: Sequence[int]) -> "GenerativePredictor": ...
 
     @abstractmethod
     def mixture(self, draw: int) -> list[tuple[Program, Params]]:
         """Return the models whose mean is the model of one draw: one, or one per parent."""
 
     @abstractmethod
+    def scores_in_parts(self, x: Tensor, to_classify: bool) -> Iterator[Tensor]:
+        """Yield ``log p(x, class)`` as ``(replicas, labels, draws, classes, rows)``, part by part.
+
+        Scores that are only ``to_classify`` are finite, and may lack a term that all classes share.
+        """
+
+    def predict_raw(self, table: Table) -> Tensor:
+        """Return the log of the class probabilities, averaged over the draws."""
+        parts = self.scores_in_parts(table.view(self.view), to_classify=True)
+        return torch.cat([log_mean(one.log_softmax(3), 2).permute(0, 3, 1, 2) for one in parts], 1)
+
     def log_joint(self, x: Tensor) -> Tensor:
         """Return ``log p(x, class)`` as ``(rows, classes)``, for rows in the model's view."""
+        parts = self.scores_in_parts(x, to_classify=False)
+        return torch.cat([log_mean(scores.flatten(0, 2), dim=0).T for scores in parts])
 
     def log_density(self, table: Table) -> Tensor:
         """Return ``log p(x)`` in the user's units."""
@@ -84,18 +101,10 @@ class FamilyPredictor(GenerativePredictor):
         scores = log_joint(self.family, self.params, self._coefficients, x)
         return scores.unflatten(0, (-1, self.n_labels, self.n_draws))
 
-    def predict_raw(self, table: Table) -> Tensor:
-        x = table.view(self.view)
-        parts = [posterior(self.scores(x[rows])) for rows in chunks(len(x), self.width)]
-        return torch.cat(parts, dim=1)
-
-    def log_joint(self, x: Tensor) -> Tensor:
-        parts = (x[rows] for rows in chunks(len(x), self.width))
-        joints = (
-            self.scores(part).flatten(0, 2) + self.family.shared_by_row(self.params, part)
-            for part in parts
-        )
-        return torch.cat([log_mean(joint, dim=0).T for joint in joints])
+    def scores_in_parts(self, x: Tensor, to_classify: bool) -> Iterator[Tensor]:
+        for rows in chunks(len(x), self.width):
+            scores = self.scores(part := x[rows])
+            yield scores if to_classify else scores + self.family.shared_by_row(self.params, part)
 
     def select(self, replicas: Sequence[int]) -> "FamilyPredictor":
         batch = spread(replicas, self.n_labels * self.n_draws)
@@ -120,23 +129,12 @@ class ProgramPredictor(GenerativePredictor):
     n_features: int
     n_draws: int
 
-    def _joints_in_parts(self, x: Tensor) -> Iterator[Tensor]:
-        """Yield ``log p(x, class)`` as ``(models, rows, classes)``, for parts of the rows."""
+    def scores_in_parts(self, x: Tensor, to_classify: bool) -> Iterator[Tensor]:
         models = [self.mixture(at)[0] for at in range(len(self.params[CLASS_PRIOR]))]
         width = max(len(models), self.n_features) * self.params[CLASS_PRIOR].shape[1]
         for rows in chunks(len(x), width, _PROGRAM_ELEMENTS):
-            yield _log_joints(models, x[rows])
-
-    def predict_raw(self, table: Table) -> Tensor:
-        # A row outside every class's support says nothing about its class.
-        parts = [
-            posterior(joints.clamp_min(-1e30).mT.unflatten(0, (-1, 1, self.n_draws)))
-            for joints in self._joints_in_parts(table.view(self.view))
-        ]
-        return torch.cat(parts, dim=1)
-
-    def log_joint(self, x: Tensor) -> Tensor:
-        return torch.cat([log_mean(joints, dim=0) for joints in self._joints_in_parts(x)])
+            scores = _log_joints(models, x[rows]).mT.unflatten(0, (-1, 1, self.n_draws))
+            yield scores.clamp_min(LEAST_SCORE) if to_classify else scores
 
     def select(self, replicas: Sequence[int]) -> "ProgramPredictor":
         return replace(self, params=take(self.params, spread(replicas, self.n_draws)))
@@ -156,15 +154,6 @@ def _log_joints(models: list[tuple[Program, Params]], x: Tensor) -> Tensor:
             except ValueError as error:
                 raise InputError(f"The family refuses X: {str(error).splitlines()[0]}") from error
     return torch.stack(joints)
-
-
-def posterior(log_joints: Tensor) -> Tensor:
-    """Average the draws' class probabilities, into ``(replicas, rows, labels, classes)``."""
-    return log_mean(log_joints.log_softmax(3), dim=2).permute(0, 3, 1, 2)
-
-
-def take(params: Params, models: int | list[int]) -> Params:
-    return {name: value[models] for name, value in params.items()}
 
 
 def spread(replicas: Sequence[int], size: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""A user's own Pyro family as an estimator, and the columns that such a function models."""
+"""A user's own Pyro family as an estimator, and what all agents from a user's model share."""
 
 import inspect
 import math
@@ -12,8 +12,7 @@ from torch import Tensor
 
 from genens.agents.estimator import from_settings
 from genens.agents.generative.base import GenerativeAgent
-from genens.agents.generative.evidence import Evidence
-from genens.agents.generative.learners import PyroLearner
+from genens.agents.generative.learners import Evidence, PyroLearner, as_inference
 from genens.agents.generative.naive_bayes import NaiveBayes
 from genens.agents.protocol import Learner
 from genens.data.problem import Problem, Replicas
@@ -21,6 +20,7 @@ from genens.data.table import Layout, Table
 from genens.data.views import Cells, Filled
 from genens.errors import InputError, check_choice
 from genens.inference.columns import ModelColumns, WithColumns
+from genens.inference.nuts import NUTS
 from genens.inference.program import Program, check_family, check_support, has_discrete_cells
 from genens.stored import stored
 
@@ -47,16 +47,9 @@ class ByKind:
         unchanged = cells.varies & (is_count | (not standardize))
         shift, scale = cells.mean.masked_fill(unchanged, 0), cells.scale.masked_fill(unchanged, 1)
         order = (numeric, counted, categorical)
-        names: Any = (tuple(map(layout.name, part.tolist())) for part in order)
-        columns = ModelColumns(
-            next(names),
-            next(names),
-            next(names),
-            layout.categories,
-            shift[numeric],
-            scale[numeric],
-            cells.mean[counted],
-        )
+        names = [tuple(map(layout.name, part.tolist())) for part in order]
+        moments = (shift[numeric], scale[numeric], cells.mean[counted])
+        columns = ModelColumns(names[0], names[1], names[2], layout.categories, *moments)
         return cls(Cells(shift, scale, cells.varies), torch.cat(order), columns)
 
     def transform(self, table: Table) -> Tensor:
@@ -85,26 +78,47 @@ def _not_counts(values: Tensor) -> Tensor:
     return (values < 0) | (values.frac() > 0)
 
 
-def own_columns(
-    function: Callable[..., Any], table: Table, standardize: bool, counts: Any
-) -> tuple[Callable[[int, int], Any], Filled | ByKind]:
-    """Return a user's function as one of ``(n_classes, n_features)``, and the view it models."""
-    if isinstance(counts, str):
-        check_choice("counts, unless a list of columns,", counts, ("auto",))
-    chosen = None if isinstance(counts, str) else table.layout.locate(counts)
+@from_settings
+class UserModelAgent(GenerativeAgent):
+    """The base of ``PyroAgent`` and ``VariationalAgent``, whose model is a user's function."""
+
+    _: KW_ONLY
+    unlabeled_weight: float | str = 1.0
+    standardize: bool = True
+    counts: Any = "auto"
+
+    def trial_inference(self) -> Any:
+        return "svi" if isinstance(as_inference(self.inference), NUTS) else self.inference
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = False
+        return tags
+
+
+def bind_columns(
+    agent: UserModelAgent, function: Callable[..., Any], problem: Problem, replicas: Replicas
+) -> tuple[Callable[[int, int], Any], Evidence]:
+    """Return a user's function as one of ``(n_classes, n_features)``, and the rows it models."""
+    table, standardize = problem.table, bool(agent.standardize)
+    if isinstance(agent.counts, str):
+        check_choice("counts, unless a list of columns,", agent.counts, ("auto",))
+    chosen = None if isinstance(agent.counts, str) else table.layout.locate(agent.counts)
     if not callable(function) or "columns" not in inspect.signature(function).parameters:
         if chosen:
             raise InputError("counts= is for a function that has an argument named columns.")
-        return function, table.shared(Filled.fit, bool(standardize))
-    if chosen and chosen[-1] >= table.layout.n_numeric:
+        view: Any = table.shared(Filled.fit, standardize)
+    elif chosen and chosen[-1] >= table.layout.n_numeric:
         raise InputError(f"counts names {table.layout.name(chosen[-1])!r}, which is categorical.")
-    view = table.shared(ByKind.fit, bool(standardize), chosen)
-    return WithColumns(function, view.columns), view
+    else:
+        view = table.shared(ByKind.fit, standardize, chosen)
+        function = WithColumns(function, view.columns)
+    return function, Evidence(problem, replicas, view, float(agent.unlabeled_weight))
 
 
 @stored("PyroAgent")
 @from_settings
-class PyroAgent(GenerativeAgent):
+class PyroAgent(UserModelAgent):
     """A generative agent from a Pyro function that says what a class looks like.
 
     Parameters
@@ -127,31 +141,22 @@ class PyroAgent(GenerativeAgent):
 
     family: Callable[..., Any]
     _: KW_ONLY
-    standardize: bool = True
-    unlabeled_weight: float | str = 1.0
     inference: Any = "svi"
-    counts: Any = "auto"
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = False
-        return tags
-
-    def _weighted_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        settings = self._settings(problem)
-        if settings is None:
+    def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        if (settings := as_inference(self.inference)) is None:
             raise InputError("EM needs a built-in family. Use inference='svi' or 'nuts'.")
         problem.task.require_one_class("PyroAgent takes a single target, not multi-label data.")
-        family, view = own_columns(self.family, problem.table, self.standardize, self.counts)
-        x = problem.table.view(view)
+        family, evidence = bind_columns(self, self.family, problem, replicas)
+        x, view = evidence.x, evidence.view
         if (x == x[0]).all():
             # No column varies, so only the class shares are left to learn.
             return NaiveBayes().start_learner(problem, replicas, seed)
         program = Program(family, problem.n_classes, x.shape[1])
         likelihood = check_family(program, x.device)
         if isinstance(view, Filled) and has_discrete_cells(likelihood):
-            # A mean is no count, so missing cells stay missing.
+            # A column's mean is not a whole number, so missing cells stay missing.
             view = replace(view, mean=view.mean.index_fill(0, view.kept, math.nan))
-        check_support(program, likelihood, problem.table.view(view))
-        evidence = Evidence(problem, replicas, view, float(self.unlabeled_weight))
+            evidence = replace(evidence, view=view)
+        check_support(program, likelihood, evidence.x)
         return PyroLearner(family, evidence, settings, None, seed)

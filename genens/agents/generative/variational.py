@@ -1,29 +1,26 @@
 """A whole Pyro model with per-row latent variables, such as a VAE, as an estimator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import torch
-from sklearn.utils import Tags
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.base import GenerativeAgent
-from genens.agents.generative.evidence import Evidence
+from genens.agents.generative.learners import Evidence
 from genens.agents.generative.naive_bayes import NaiveBayes
 from genens.agents.generative.parameters import site_tables
-from genens.agents.generative.predictors import GenerativePredictor
-from genens.agents.generative.pyro_agent import own_columns
+from genens.agents.generative.predictors import LEAST_SCORE, GenerativePredictor
+from genens.agents.generative.pyro_agent import UserModelAgent, bind_columns
 from genens.agents.inspectable import Tables, feature_names, scaling
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.problem import Problem, Replicas, derive_seed
-from genens.data.table import Layout, Table, chunks
+from genens.data.table import Layout, chunks
 from genens.data.views import ModelledView
 from genens.errors import InputError, check_choice, check_integer, check_number
-from genens.inference.family import Params
 from genens.inference.posterior import trace_axes
-from genens.inference.program import Observations, Program, seeded
+from genens.inference.program import Observations, Params, Program, seeded
 from genens.inference.svi import minibatch, minimize
 from genens.inference.variational import AUTOGUIDES, Blueprint, VariationalProgram
 from genens.stored import stored
@@ -34,7 +31,7 @@ _ROW_WIDTH = 256
 
 @stored("VariationalAgent")
 @from_settings
-class VariationalAgent(GenerativeAgent):
+class VariationalAgent(UserModelAgent):
     """A generative agent from a whole Pyro model, which may have networks and per-row latents.
 
     It maximizes the M2 bound of Kingma et al. (2014): an unlabelled row's class is summed out.
@@ -72,25 +69,17 @@ class VariationalAgent(GenerativeAgent):
     make_model: Callable[..., Any]
     _: KW_ONLY
     autoguide: Any = "map"
-    unlabeled_weight: float | str = 1.0
     classifier_weight: float = 0.1
     learning_rate: float = 0.01
     max_iter: int = 1000
     batch_size: int = 64
     n_draws: int = 20
-    standardize: bool = True
-    counts: Any = "auto"
 
     inference: ClassVar[str] = "svi"  # type: ignore[misc]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = False
-        return tags
-
-    def _tables(self, predictor: Any, layout: Layout) -> Tables:
+    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
         if not isinstance(predictor, VariationalPredictor):
-            return super()._tables(predictor, layout)
+            return super().parameter_tables(predictor, layout)
         blueprint, view = predictor.blueprint, predictor.view
 
         def values(make_model: Any, n_classes: int, n_features: int) -> Params:
@@ -105,8 +94,7 @@ class VariationalAgent(GenerativeAgent):
             draws = [program.named_values() for _ in range(predictor.n_draws)]
         return scaling(view, layout) | site_tables(draws, *axes)
 
-    def _check_settings(self, problem: Problem) -> None:
-        self._settings(problem)
+    def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         problem.task.require_one_class("VariationalAgent takes a single target, not multi-label.")
         if not callable(self.make_model) or isinstance(self.make_model, torch.nn.Module):
             raise InputError(
@@ -119,21 +107,15 @@ class VariationalAgent(GenerativeAgent):
         check_number("learning_rate", self.learning_rate, positive=True)
         for name in ("max_iter", "batch_size", "n_draws"):
             check_integer(name, getattr(self, name), 1)
-
-    def _weighted_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        self._check_settings(problem)
-        make_model, view = own_columns(
-            self.make_model, problem.table, self.standardize, self.counts
-        )
-        x = problem.table.view(view)
+        make_model, evidence = bind_columns(self, self.make_model, problem, replicas)
+        x = evidence.x
         if (x == x[0]).all():
             # No column varies, so only the class shares are left to learn.
             return NaiveBayes().start_learner(problem, replicas, seed)
         # Medians lie in the model's support, and give no training row away.
         example = x.nanmedian(0).values
         blueprint = Blueprint(make_model, self.autoguide, problem.n_classes, example)
-        evidence = Evidence(problem, replicas, view, float(self.unlabeled_weight))
-        return VariationalLearner(self, blueprint, evidence, seed)
+        return _VariationalLearner(self, blueprint, evidence, seed)
 
 
 @stored("variational-predictor")
@@ -165,13 +147,11 @@ class VariationalPredictor(GenerativePredictor):
                         raise InputError(f"The model refuses X: {cause}") from error
         return torch.cat(parts)
 
-    def predict_raw(self, table: Table) -> Tensor:
-        x = table.view(self.view)
-        scores = [self._by_class(x, at, classify=True) for at in range(len(self.states))]
-        return torch.stack(scores).clamp_min(-1e30).log_softmax(2)[:, :, None]
-
-    def log_joint(self, x: Tensor) -> Tensor:
-        return self._by_class(x, 0, classify=False)
+    def scores_in_parts(self, x: Tensor, to_classify: bool) -> Iterator[Tensor]:
+        # Opening a program is slow, so each replica goes through all parts before the next.
+        by_replica = [self._by_class(x, at, to_classify) for at in range(len(self.states))]
+        scores = torch.stack(by_replica).mT[:, None, None]
+        yield scores.clamp_min(LEAST_SCORE) if to_classify else scores
 
     def sample(self, n_rows: int, seed: int) -> tuple[Tensor, Tensor]:
         with self.opened() as program, seeded(seed, self.blueprint.example.device), torch.no_grad():
@@ -186,17 +166,17 @@ class VariationalPredictor(GenerativePredictor):
         return []
 
 
-class VariationalLearner:
+class _VariationalLearner:
     """Fits the replicas one after another. Each later fit goes on from the last."""
 
     def __init__(
-        self, settings: VariationalAgent, blueprint: Blueprint, evidence: Evidence, seed: int
+        self, agent: VariationalAgent, blueprint: Blueprint, evidence: Evidence, seed: int
     ) -> None:
-        self._settings, self._blueprint, self._evidence = settings, blueprint, evidence
-        self._seeds = [derive_seed(seed, stream) for stream in evidence.replicas.streams]
+        self._agent, self._blueprint, self._evidence = agent, blueprint, evidence
+        self._seeds = evidence.seeds(seed)
         self._states: list[Params] = [{} for _ in self._seeds]
         self._losses: list[float] = []
-        self._n_fits, self.n_iter = 0, settings.max_iter
+        self._n_fits, self.n_iter = 0, agent.max_iter
         blueprint.check_fresh()
 
     def fit(self, target: ConsensusTarget | None) -> None:
@@ -209,30 +189,29 @@ class VariationalLearner:
             ):
                 program.train(True)
                 if not self._n_fits:
-                    # From a random start, unlabelled rows would settle under the wrong classes.
-                    labeled = replace(rows, unlabeled=rows.unlabeled[:0], consensus=None)
-                    self._train(program, labeled, brief)
+                    self._train(program, rows.labeled_only(), brief)
                 self._losses = self._train(program, rows, brief if self._n_fits else self.n_iter)
                 self._states[at] = {k: v.detach().clone() for k, v in program.tensors().items()}
         self._n_fits += 1
 
     def _train(self, program: VariationalProgram, rows: Observations, steps: int) -> list[float]:
-        settings, total = self._settings, rows.total_weight
+        agent, total = self._agent, rows.total_weight
         parameters = [value for value in program.tensors().values() if value.requires_grad]
         if not parameters:
             raise InputError("The model has nothing to fit: no parameter and no latent site.")
         # As for a network: the labels' mean loss, plus λ times the mean against the consensus.
-        taught = settings.classifier_weight * total
-        agreed = settings.classifier_weight * total / max(1, len(rows.unlabeled))
+        on_labels = agent.classifier_weight * total
+        on_consensus = on_labels / max(1, len(rows.unlabeled))
 
         def loss() -> Tensor:
-            return -program.objective(minibatch(rows, settings.batch_size), taught, agreed) / total
+            batch = minibatch(rows, agent.batch_size)
+            return -program.objective(batch, on_labels, on_consensus) / total
 
-        return minimize(loss, parameters, steps, settings.learning_rate)
+        return minimize(loss, parameters, steps, agent.learning_rate)
 
     def loss_curve(self) -> list[float]:
         return self._losses
 
     def predictor(self) -> VariationalPredictor:
-        fitted = (list(self._states), self._seeds, self._settings.n_draws)
+        fitted = (list(self._states), self._seeds, self._agent.n_draws)
         return VariationalPredictor(self._evidence.view, self._blueprint, *fitted)

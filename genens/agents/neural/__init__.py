@@ -1,1 +1,1 @@
-"""Neural agents: batched layers, input corruption, and the descent that they share."""
+"""Neural agents: perceptrons, any torch module, and a small network that imitates a model."""

@@ -1,31 +1,157 @@
-"""What the neural agents share: their input, its corruption, and the settings of descent."""
+"""The neural agents' base: minibatch descent on the labels and the consensus, on noisy rows."""
 
 from abc import abstractmethod
-from typing import Any
+from dataclasses import KW_ONLY, replace
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from genens.agents.inspectable import (
-    Axis,
-    InspectableAgent,
-    Tables,
-    feature_names,
-    labelled,
-    scaling,
-)
-from genens.agents.neural.descent import NetworkLearner, Trainer
-from genens.agents.neural.layers import Perceptron
-from genens.agents.protocol import BatchSource, Learner
+from genens.agents.estimator import from_settings
+from genens.agents.inspectable import InspectableAgent
+from genens.agents.protocol import BatchSource, ConsensusTarget, Learner, Predictor, repels
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.sparse_rows import SparseRows
-from genens.data.table import Layout, Table
+from genens.data.table import Table
 from genens.data.views import Filled
-from genens.errors import check_integer, check_number
+from genens.errors import InputError, check_integer, check_number
+from genens.progress import track
 
 # Drawing fresh random numbers would cost more than a step, so batches read a pool at an offset.
 _POOL_SLACK = 2**16
+
+
+class Trainer(Protocol):
+    """A network with all of its replicas, and its optimizer."""
+
+    is_deterministic: bool
+
+    def forward(self, x: Any) -> Tensor:
+        """Return logits ``(replicas, rows, outputs)``."""
+        ...
+
+    def descend(self, gradient: Tensor) -> None: ...
+
+    def current(self) -> Any: ...
+
+    def snapshot(self) -> Predictor: ...
+
+
+@from_settings
+class NeuralAgent(InspectableAgent):
+    """The base of the neural agents."""
+
+    can_disagree = takes_sparse = True
+
+    _: KW_ONLY
+    learning_rate: float = 0.01
+    weight_decay: float = 0.01
+    max_iter: int = 150
+    batch_size: int = 128
+    noise: float = 0.0
+    swap: float = 0.0
+    standardize: bool = True
+
+    @abstractmethod
+    def start_trainer(self, problem: Problem, replicas: Replicas, seeds: list[int]) -> Trainer:
+        """Check the network's own settings, and return it untrained, with a seed per replica."""
+
+    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
+        check_number("learning_rate", self.learning_rate, positive=True)
+        check_number("weight_decay", self.weight_decay)
+        check_number("noise", self.noise)
+        check_number("swap", self.swap, high=1)
+        check_integer("max_iter", self.max_iter, 1)
+        check_integer("batch_size", self.batch_size, 1)
+        return _NetworkLearner(self, problem, replicas, seed)
+
+
+class _NetworkLearner:
+    """Minimizes the mean loss on labels plus ``λ`` times the mean loss against the consensus.
+
+    With ``λ < 0`` that would fall without end, so the second term is then ``-λ`` times the mean
+    probability that the network and the consensus name the same class, which lies in 0 to 1.
+    """
+
+    def __init__(self, agent: NeuralAgent, problem: Problem, replicas: Replicas, seed: int) -> None:
+        seeds = [derive_seed(seed, stream) for stream in replicas.streams]
+        self._trainer = agent.start_trainer(problem, replicas, seeds)
+        self._view, self._task = self._trainer.current().view, problem.task
+        self._x, self.n_iter = problem.table.view(self._view).to(torch.float32), agent.max_iter
+        rng = np.random.default_rng(seed)
+        self._corrupt = self._corruption(problem.table, agent.noise, agent.swap, rng)
+        self._batches = BatchSource(problem, replicas, agent.batch_size, rng)
+        self._previewed: tuple[Table, Tensor] | None = None
+        self._losses: list[Tensor] = []
+
+    def _corruption(self, table: Table, noise: float, swap: float, rng: np.random.Generator) -> Any:
+        if isinstance(x := self._x, SparseRows):
+            return partial(_drop_cells, swap, rng) if swap else None
+        components = torch.arange(x.shape[1], device=x.device)
+        cells = self._view.columns(table) if isinstance(self._view, Filled) else components
+        return Corruption(x, cells, noise, swap, rng) if noise or swap else None
+
+    def fit(self, target: ConsensusTarget | None) -> None:
+        for _ in track("Training a network", range(self.n_iter)):
+            batch = self._batches.draw(with_unlabeled=target is not None)
+            weights = batch.label_weights
+            if target is not None:
+                weights = batch.weights(replace(target, proba=target.proba[:, batch.unlabeled]))
+            logits = self._forward(self._x[batch.rows])
+            if len(logits) == 1:
+                # Only a single fit shows a loss curve, so an ensemble's folds skip the work.
+                self._losses.append(self._loss(logits, weights, repels(target)))
+            self._descend(logits, weights, repels(target))
+        _check_finite(logits)
+
+    def loss_curve(self) -> list[float]:
+        return [float(loss) for loss in self._losses]
+
+    def preview(self, table: Table, rows: slice) -> Tensor:
+        if self._corrupt is not None or not self._trainer.is_deterministic:
+            return self.current().predict_raw(table)[:, rows]
+        # The step that follows would repeat this pass, so it is kept.
+        self._previewed = (table, self._forward(table.view(self._view)))
+        return self._task.raw_of(self._previewed[1][:, rows])
+
+    def step(self, table: Table, weights: Tensor, repelled: bool = False) -> float:
+        previewed, self._previewed = self._previewed, None
+        reusable = previewed is not None and previewed[0] is table
+        logits = previewed[1] if previewed and reusable else self._forward(table.view(self._view))
+        loss = self._loss(logits, weights, repelled)
+        _check_finite(loss)
+        self._descend(logits, weights, repelled)
+        return float(loss) / len(logits)
+
+    def _loss(self, logits: Tensor, weights: Tensor, repelled: bool) -> Tensor:
+        if not repelled:
+            return self._task.loss(logits, weights)
+        return self._task.loss(logits, weights.clamp_min(0)) - self._overlap(logits, weights).sum()
+
+    def _descend(self, logits: Tensor, weights: Tensor, repelled: bool) -> None:
+        if repelled:
+            # The gradient of p is p times that of log p.
+            weights = weights.clamp_min(0) + self._overlap(logits, weights)
+        self._trainer.descend(self._task.loss_gradient(logits, weights))
+
+    def _overlap(self, logits: Tensor, weights: Tensor) -> Tensor:
+        return weights.clamp_max(0) * self._task.raw_of(logits).exp()
+
+    def _forward(self, x: Any) -> Tensor:
+        return self._trainer.forward(x if self._corrupt is None else self._corrupt(x))
+
+    def current(self) -> Predictor:
+        return self._trainer.current()
+
+    def predictor(self) -> Predictor:
+        return self._trainer.snapshot()
+
+
+def _check_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
+        raise InputError("The network's outputs are no longer finite. Lower learning_rate.")
 
 
 class Corruption:
@@ -62,85 +188,8 @@ class Corruption:
         self._swapped = torch.from_numpy(self._rng.random(size) < self._swap).to(self._x)
 
 
-class SparseCorruption:
-    """Drops cells: another row's cell would almost always be zero."""
-
-    def __init__(self, swap: float, rng: np.random.Generator) -> None:
-        self._swap, self._rng = swap, rng
-
-    def __call__(self, batch: SparseRows) -> SparseRows:
-        matrix = batch.matrix.copy()
-        matrix.data *= self._rng.random(matrix.nnz) >= self._swap
-        return SparseRows(matrix, batch.device)
-
-
-def network_tables(predictor: Any, layout: Layout, outputs: Axis) -> Tables:
-    view = predictor.view
-    if not isinstance(predictor, Perceptron):
-        state = predictor.states[0]
-        return {name: labelled(name, part) for name, part in state.items()} | scaling(view, layout)
-    weights = [weight[0].double() for weight in predictor.weights]
-    biases = [bias[0, 0].double() for bias in predictor.biases]
-    tables = {} if isinstance(view, Filled) else scaling(view, layout)
-    if isinstance(view, Filled):
-        weights[0] = weights[0] / view.scale[:, None]
-        biases[0] = biases[0] - view.shift @ weights[0]
-    axes: list[Axis] = [("feature", feature_names(view, layout, len(weights[0])))]
-    axes += [(f"unit_{at}", range(len(bias))) for at, bias in enumerate(biases[:-1], start=1)]
-    axes.append(outputs)
-    for at, (weight, bias) in enumerate(zip(weights, biases, strict=True), start=1):
-        tables[f"weight_{at}"] = labelled("weight", weight, axes[at - 1 : at + 1])
-        tables[f"bias_{at}"] = labelled("bias", bias, [axes[at]])
-    return tables
-
-
-class NetworkAgent(InspectableAgent):
-    """The base of the neural agents."""
-
-    learning_rate: float
-    weight_decay: float
-    max_iter: int
-    batch_size: int
-    noise: float
-    swap: float
-    n_iter_: int
-    """The steps that the fit took."""
-    can_disagree = takes_sparse = True
-
-    @abstractmethod
-    def _view(self, table: Table) -> Any: ...
-
-    @abstractmethod
-    def _trainer(
-        self, view: Any, problem: Problem, replicas: Replicas, seeds: list[int]
-    ) -> Trainer: ...
-
-    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        check_number("learning_rate", self.learning_rate, positive=True)
-        check_number("weight_decay", self.weight_decay)
-        check_number("noise", self.noise)
-        check_number("swap", self.swap, high=1)
-        check_integer("max_iter", self.max_iter, 1)
-        check_integer("batch_size", self.batch_size, 1)
-        view, rng = self._view(problem.table), np.random.default_rng(seed)
-        x = problem.table.view(view).to(torch.float32)
-        seeds = [derive_seed(seed, stream) for stream in replicas.streams]
-        return NetworkLearner(
-            self._trainer(view, problem, replicas, seeds),
-            view,
-            x,
-            self._corruption(view, problem.table, x, rng),
-            BatchSource(problem, replicas, self.batch_size, rng),
-            problem.task,
-            self.max_iter,
-        )
-
-    def _tables(self, predictor: Any, layout: Layout) -> Tables:
-        return network_tables(predictor, layout, self.task_.outputs)
-
-    def _corruption(self, view: Any, table: Table, x: Any, rng: np.random.Generator) -> Any:
-        if isinstance(x, SparseRows):
-            return SparseCorruption(self.swap, rng) if self.swap else None
-        components = torch.arange(x.shape[1], device=x.device)
-        cells = view.columns(table) if isinstance(view, Filled) else components
-        return Corruption(x, cells, self.noise, self.swap, rng) if self.noise or self.swap else None
+def _drop_cells(share: float, rng: np.random.Generator, batch: SparseRows) -> SparseRows:
+    """Corrupt sparse rows by dropping cells: another row's cell would almost always be zero."""
+    matrix = batch.matrix.copy()
+    matrix.data *= rng.random(matrix.nnz) >= share
+    return SparseRows(matrix, batch.device)

@@ -28,24 +28,13 @@ from genens.progress import track
 from genens.stored import stored
 
 _BATCH, _LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 256, 0.01, 0.01, 20
-# A step on sparse rows updates the weights of every word, and so is dearer.
+# A step on sparse rows updates the weights of every word, and so costs more.
 _DENSE_STEPS, _SPARSE_STEPS = 1500, 600
 # The first layer has about this many weights, within the bounds on its units.
 _FIRST_WEIGHTS, _FIRST_UNITS, _SECOND_UNITS = 2**20, (32, 128), 64
-# A short table is filled up with mixed rows, to this many rows or else numbers.
+# A short table is filled up with mixed rows, until it has this many rows or this many numbers.
 _ENOUGH_ROWS, _ENOUGH_NUMBERS = 16_000, 2**24
 _MOST_SWAPPED = 0.4
-
-
-def student_view(table: Table) -> View:
-    if table.is_sparse:
-        return TfIdf.fit(table)
-    if "texts" not in table.blocks:
-        return TwoScales.fit(table)
-    has_columns = table.n_columns or "dates" in table.blocks
-    words = fit_reading(table, Reading(words=True))
-    assert isinstance(words, Words)
-    return WordsBeside(words, TwoScales.fit(table) if has_columns else None)
 
 
 @stored("two-scales-view")
@@ -98,7 +87,7 @@ class WordsBeside:
 
 def imitate(votes_on: Callable[[Table], Tensor], table: Table, task: Task, seed: int) -> Perceptron:
     """Return a network whose votes on rows like those of ``table`` are near ``votes_on`` them."""
-    rng, view = np.random.default_rng(seed), student_view(table)
+    rng, view = np.random.default_rng(seed), _student_view(table)
     x, votes = view.transform(table).to(torch.float32), votes_on(table)
     is_sparse = isinstance(x, SparseRows)
     n_more = min(_ENOUGH_ROWS, _ENOUGH_NUMBERS // x.shape[1]) - len(table)
@@ -118,6 +107,17 @@ def imitate(votes_on: Callable[[Table], Tensor], table: Table, task: Task, seed:
         logits = trainer.forward(x[rows])
         trainer.descend(task.loss_gradient(logits, targets[rows][None] / _BATCH))
     return trainer.snapshot().select([0])
+
+
+def _student_view(table: Table) -> View:
+    if table.is_sparse:
+        return TfIdf.fit(table)
+    if "texts" not in table.blocks:
+        return TwoScales.fit(table)
+    has_columns = table.n_columns or "dates" in table.blocks
+    words = fit_reading(table, Reading(words=True))
+    assert isinstance(words, Words)
+    return WordsBeside(words, TwoScales.fit(table) if has_columns else None)
 
 
 def _network(view: Any, x: Any, targets: Tensor, task: Task, seed: int) -> Perceptron:

@@ -21,15 +21,14 @@ _BLOCK_ELEMENTS = 2**19
 
 
 class AdamW:
+    """Torch's fused AdamW, called on plain tensors with the gradients that it is given."""
+
     def __init__(self, parameters: list[Tensor], learning_rate: float, weight_decay: float) -> None:
         self._parameters = parameters
         self.learning_rate, self._weight_decay = learning_rate, weight_decay
         self._means = [torch.zeros_like(parameter) for parameter in parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self._steps = [
-            torch.zeros((), dtype=torch.float32, device=parameter.device)
-            for parameter in parameters
-        ]
+        self._steps = [parameter.new_zeros((), dtype=torch.float32) for parameter in parameters]
 
     def step(self, gradients: list[Tensor]) -> None:
         adam(
@@ -65,7 +64,7 @@ class Perceptron:
     n_labels: int
     leak: float = 0.01
 
-    # In float64, no row's result depends on the rows beside it.
+    # In float32, rounding would make a row's result depend on the other rows of its batch.
     dtype: ClassVar[torch.dtype] = torch.float64
 
     def activations(self, x: Any) -> list[Tensor]:
@@ -86,22 +85,16 @@ class Perceptron:
         x = table.view(self.view)
         width = max(bias.numel() for bias in self.biases)
         logits = [self.activations(x[rows])[-1] for rows in chunks(len(x), width, 2**21)]
-        return self._votes(torch.cat(logits, dim=1))
+        return self._raw_of(torch.cat(logits, dim=1))
 
-    def _votes(self, logits: Tensor) -> Tensor:
+    def _raw_of(self, logits: Tensor) -> Tensor:
         return task_type(self.n_labels).raw_of(logits)
-
-    def _finished_type(self) -> "type[Perceptron]":
-        return Perceptron
 
     def select(self, replicas: Sequence[int]) -> "Perceptron":
         index = list(replicas)
         weights, biases = ([one[index] for one in all_] for all_ in (self.weights, self.biases))
-        return self._finished_type()(self.view, weights, biases, self.n_labels, self.leak)
-
-
-class TrainingPerceptron(Perceptron):
-    dtype = torch.float32
+        finished = _FINISHED.get(type(self), type(self))
+        return finished(self.view, weights, biases, self.n_labels, self.leak)
 
 
 @stored("quick-perceptron")
@@ -110,26 +103,28 @@ class QuickPerceptron(Perceptron):
 
     dtype = torch.float32
 
-    def _votes(self, logits: Tensor) -> Tensor:
-        return super()._votes(logits.double())
-
-    def _finished_type(self) -> type[Perceptron]:
-        return QuickPerceptron
+    def _raw_of(self, logits: Tensor) -> Tensor:
+        return super()._raw_of(logits.double())
 
 
 @stored("number-perceptron")
 class NumberPerceptron(Perceptron):
     """A perceptron whose one output is a number."""
 
-    def _votes(self, logits: Tensor) -> Tensor:
+    def _raw_of(self, logits: Tensor) -> Tensor:
         return Number.raw_of(logits)
 
-    def _finished_type(self) -> type[Perceptron]:
-        return NumberPerceptron
+
+class TrainingPerceptron(Perceptron):
+    dtype = torch.float32
 
 
 class TrainingNumberPerceptron(NumberPerceptron):
     dtype = torch.float32
+
+
+# Training is in float32, and ``select`` returns to float64.
+_FINISHED = {TrainingPerceptron: Perceptron, TrainingNumberPerceptron: NumberPerceptron}
 
 
 def initial_layers(
@@ -170,13 +165,11 @@ class PerceptronTrainer:
             first.mul_(inputs_used)
         dense = [*([] if sparse else [first]), *others, *perceptron.biases]
         self._adam = AdamW(dense, learning_rate, weight_decay)
-        parts = chunks(
-            first.shape[1], first.shape[2], _BLOCK_ELEMENTS if first.is_cpu else first.numel()
-        )
+        room = _BLOCK_ELEMENTS if first.is_cpu else first.numel()
         self._blocks = [
             (replica, inputs, AdamW([first[replica, inputs]], learning_rate, weight_decay))
             for replica in range(len(first) * sparse)
-            for inputs in parts
+            for inputs in chunks(first.shape[1], first.shape[2], room)
         ]
 
     def set_learning_rate(self, rate: float) -> None:
@@ -198,9 +191,8 @@ class PerceptronTrainer:
             gradient = torch.ops.aten.leaky_relu_backward(gradient, inputs, leak, True)
             biases.append(gradient.sum(1, keepdim=True))
         for replica, block, optimizer in self._blocks:
-            optimizer.step(
-                [self._masked(self._x.T.times(gradient[replica], block), replica, block)]
-            )
+            of_block = self._x.T.times(gradient[replica], block)
+            optimizer.step([self._masked(of_block, replica, block)])
         if not self._blocks:
             copies = self._x.T.expand(len(gradient), -1, -1)
             weights.append(self._masked(torch.bmm(copies, gradient)))

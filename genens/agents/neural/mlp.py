@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, ClassVar, cast
+from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from genens.agents.estimator import from_settings
-from genens.agents.inspectable import Tables
-from genens.agents.neural.base import NetworkAgent
-from genens.agents.neural.descent import Trainer
+from genens.agents.inspectable import Axis, Tables, feature_names, labelled, scaling
+from genens.agents.neural.base import NeuralAgent, Trainer
 from genens.agents.neural.layers import (
-    Perceptron,
     PerceptronTrainer,
     TrainingNumberPerceptron,
     TrainingPerceptron,
@@ -25,6 +23,7 @@ from genens.data.problem import Problem, Replicas
 from genens.data.sparse_rows import SparseRows
 from genens.data.sparse_views import column_view, dense_view
 from genens.data.table import Layout, Table
+from genens.data.views import Filled
 from genens.errors import check_integer
 from genens.stored import stored
 
@@ -33,36 +32,24 @@ _BYTES_PER_WEIGHT = 20
 
 
 @from_settings
-class PerceptronAgent(NetworkAgent):
+class PerceptronAgent(NeuralAgent):
     """The base of the multi-layer perceptrons, whatever their task."""
-
-    _network: ClassVar[type[Perceptron]] = TrainingPerceptron
 
     hidden: Sequence[int] = (64,)
     _: KW_ONLY
-    learning_rate: float = 0.01
-    weight_decay: float = 0.01
-    max_iter: int = 150
-    batch_size: int = 128
     noise: float = 0.3
     swap: float = 0.15
-    standardize: bool = True
     n_dimensions: int | None = None
 
     def can_mask(self, table: Table) -> bool:
         return self.n_dimensions is None
 
-    def _view(self, table: Table) -> Any:
+    def start_trainer(self, problem: Problem, replicas: Replicas, seeds: list[int]) -> Trainer:
         if self.n_dimensions is None:
-            return column_view(table, self.standardize)
-        return dense_view(table, self.n_dimensions)
-
-    def _trainer(
-        self, view: Any, problem: Problem, replicas: Replicas, seeds: list[int]
-    ) -> Trainer:
-        hidden: list[Any] = (
-            [self.hidden] if isinstance(self.hidden, Integral) else list(self.hidden)
-        )
+            view: Any = column_view(problem.table, self.standardize)
+        else:
+            view = dense_view(problem.table, self.n_dimensions)
+        hidden: Any = [self.hidden] if isinstance(self.hidden, Integral) else list(self.hidden)
         for units in hidden:
             check_integer("Each entry of hidden", units, 1)
         x = problem.table.view(view)
@@ -73,12 +60,30 @@ class PerceptronAgent(NetworkAgent):
             f"An MLP with {n_weights:,} weights",
             "Set n_dimensions=300, or use smaller hidden layers.",
         )
-        layers = initial_layers(sizes, seeds, x.device)
-        perceptron = self._network(view, *layers, problem.n_labels)
+        kind = TrainingNumberPerceptron if isinstance(problem.task, Number) else TrainingPerceptron
+        perceptron = kind(view, *initial_layers(sizes, seeds, x.device), problem.n_labels)
         sparse, used = isinstance(x, SparseRows), replicas.columns
         if used is not None:
             used = (used if sparse else used[:, view.columns(problem.table)])[..., None]
         return PerceptronTrainer(perceptron, sparse, used, self.learning_rate, self.weight_decay)
+
+    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
+        view, task = predictor.view, self.task_
+        weights = [weight[0].double() for weight in predictor.weights]
+        biases = [bias[0, 0].double() for bias in predictor.biases]
+        tables = {} if isinstance(view, Filled) else scaling(view, layout)
+        if isinstance(view, Filled):
+            weights[0] = weights[0] / view.scale[:, None]
+            biases[0] = biases[0] - view.shift @ weights[0]
+        if isinstance(task, Number):
+            weights[-1], biases[-1] = weights[-1] * task.scale, task.in_units(biases[-1])
+        axes: list[Axis] = [("feature", feature_names(view, layout, len(weights[0])))]
+        axes += [(f"unit_{at}", range(len(bias))) for at, bias in enumerate(biases[:-1], start=1)]
+        axes.append(task.outputs)
+        for at, (weight, bias) in enumerate(zip(weights, biases, strict=True), start=1):
+            tables[f"weight_{at}"] = labelled("weight", weight, axes[at - 1 : at + 1])
+            tables[f"bias_{at}"] = labelled("bias", bias, [axes[at]])
+        return tables
 
 
 @stored("MLP")
@@ -131,18 +136,10 @@ class MLPRegressor(PerceptronAgent, RegressorMixin, BaseEstimator):
         As for ``AgreementRegressor``.
     """
 
-    _network = TrainingNumberPerceptron
-    # A squared error has no bound to move away to.
+    # A squared error has no upper bound, so moving away from the consensus would never end.
     can_disagree = False
 
     _: KW_ONLY
     noise: float = 0.2
     swap: float = 0.02
     unlabeled_marker: Any = None
-
-    def _tables(self, predictor: Any, layout: Layout) -> Tables:
-        tables, task = super()._tables(predictor, layout), cast(Number, self.task_)
-        last = len(predictor.weights)
-        tables[f"weight_{last}"] *= task.scale
-        tables[f"bias_{last}"] = task.in_units(tables[f"bias_{last}"])
-        return tables

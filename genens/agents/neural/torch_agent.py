@@ -1,8 +1,7 @@
 """Any torch module as an agent: one copy per replica, in training and as a fitted predictor."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -10,13 +9,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor, nn
 
 from genens.agents.estimator import from_settings
-from genens.agents.neural.base import NetworkAgent
-from genens.agents.neural.descent import Trainer
+from genens.agents.inspectable import Tables, labelled, scaling
+from genens.agents.neural.base import NeuralAgent, Trainer
 from genens.agents.neural.layers import AdamW
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.sparse_rows import SparseRows
 from genens.data.sparse_views import column_view
-from genens.data.table import Table, View, chunks
+from genens.data.table import Layout, Table, View, chunks
 from genens.data.tasks import task_type
 from genens.errors import InputError
 from genens.inference.program import seeded
@@ -76,34 +75,25 @@ def _precisely(module: nn.Module, x: Any) -> Tensor:
         return module.float()(_dense(x).float()).double()
 
 
-class ModuleTrainer:
+class _ModuleTrainer:
     # Dropout and batch normalization make a training pass differ from a prediction.
     is_deterministic = False
 
     def __init__(
-        self,
-        blueprint: ModulePredictor,
-        seeds: Sequence[int],
-        device: torch.device,
-        learning_rate: float,
-        weight_decay: float,
+        self, agent: "TorchAgent", blueprint: ModulePredictor, seeds: list[int], device: Any
     ) -> None:
         self._blueprint, self._seeds, self._device, self._steps = blueprint, seeds, device, 0
         self._modules = [blueprint.build(seed, device).train() for seed in seeds]
         self._parameters = [p for one in self._modules for p in one.parameters() if p.requires_grad]
         if not self._parameters:
             raise InputError("The module from make_module has no parameters to train.")
-        self._adam = AdamW([p.data for p in self._parameters], learning_rate, weight_decay)
-
-    @contextmanager
-    def _training(self, seed: int) -> Iterator[None]:
-        with seeded(derive_seed(seed, self._steps), self._device), torch.enable_grad():
-            yield
+        values = [parameter.data for parameter in self._parameters]
+        self._adam = AdamW(values, agent.learning_rate, agent.weight_decay)
 
     def forward(self, x: Any) -> Tensor:
         batch, self._logits = _dense(x).float(), []
         for module, seed in zip(self._modules, self._seeds, strict=True):
-            with self._training(seed):
+            with seeded(derive_seed(seed, self._steps), self._device), torch.enable_grad():
                 self._logits.append(module(batch))
         self._steps += 1
         return torch.stack([logits.detach() for logits in self._logits])
@@ -126,7 +116,7 @@ class ModuleTrainer:
 
 @stored("TorchAgent")
 @from_settings
-class TorchAgent(NetworkAgent, ClassifierMixin, BaseEstimator):
+class TorchAgent(NeuralAgent, ClassifierMixin, BaseEstimator):
     """A torch module, trained by AdamW toward the labels and, in an ensemble, the consensus.
 
     Parameters
@@ -141,26 +131,17 @@ class TorchAgent(NetworkAgent, ClassifierMixin, BaseEstimator):
     """
 
     make_module: Callable[[int, int], Any]
-    _: KW_ONLY
-    learning_rate: float = 0.01
-    weight_decay: float = 0.01
-    max_iter: int = 150
-    batch_size: int = 128
-    noise: float = 0.0
-    swap: float = 0.0
-    standardize: bool = True
 
-    def _view(self, table: Table) -> Any:
-        return column_view(table, self.standardize)
-
-    def _trainer(
-        self, view: Any, problem: Problem, replicas: Replicas, seeds: list[int]
-    ) -> Trainer:
-        if not callable(self.make_module) or hasattr(self.make_module, "_modules"):
+    def start_trainer(self, problem: Problem, replicas: Replicas, seeds: list[int]) -> Trainer:
+        if not callable(self.make_module) or isinstance(self.make_module, nn.Module):
             raise InputError(
                 "make_module must be a function (n_features, n_outputs) that returns a new module."
             )
+        view = column_view(problem.table, self.standardize)
         sizes = (problem.table.view(view).shape[1], len(problem.task.columns))
         blueprint = ModulePredictor(view, self.make_module, *sizes, problem.n_labels, [])
-        device = problem.table.device
-        return ModuleTrainer(blueprint, seeds, device, self.learning_rate, self.weight_decay)
+        return _ModuleTrainer(self, blueprint, seeds, problem.table.device)
+
+    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
+        tables = {name: labelled(name, part) for name, part in predictor.states[0].items()}
+        return tables | scaling(predictor.view, layout)

@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
-from genens.inference.family import ExponentialFamily, Params
+from genens.inference.em import ExponentialFamily, dirichlet_log_density
+from genens.inference.program import Params
 from genens.stored import stored
 
 
@@ -71,10 +72,10 @@ class GaussianFamily(ExponentialFamily):
         return self.pseudo_rows >= 1
 
     def _flat_triangle(self, like: Tensor, offset: int) -> Tensor:
-        row, column = torch.tril_indices(
-            self.n_features, self.n_features, offset, device=like.device
-        )
-        return row * self.n_features + column
+        """Return the positions of the lower triangle in a flattened matrix."""
+        n = self.n_features
+        row, column = torch.tril_indices(n, n, offset, device=like.device)
+        return row * n + column
 
     def whitener(self, params: Params) -> Tensor:
         whitener = torch.diag_embed(params["precision"].sqrt())
@@ -133,16 +134,15 @@ class GaussianFamily(ExponentialFamily):
         n = self.n_features
         counts, sums, pairs = statistics.tensor_split([1, 1 + n], dim=2)
         loc = sums / (counts + MEAN_PSEUDO_ROWS)
-        # Each state's mean adds a row to the denominator, and the prior counted one of them.
+        # Each mean's prior adds a row. ``precision_prior`` allows for one, hence the -1.
         rows = counts[..., 0] + 1
         if shared is not None:
             scatter, rows = shared - sums.mT @ loc, rows.sum(1)
         else:
             # Cholesky reads the lower triangle alone.
             scatter = (-sums[..., :, None] * loc[..., None, :]).flatten(2)
-            scatter = scatter.index_add_(2, self._flat_triangle(pairs, 0), pairs).unflatten(
-                2, (n, n)
-            )
+            scatter.index_add_(2, self._flat_triangle(pairs, 0), pairs)
+            scatter = scatter.unflatten(2, (n, n))
         scatter.diagonal(dim1=-2, dim2=-1).add_(self.pseudo_rows)
         covariance = scatter.div_((rows - 1 + self.pseudo_rows)[..., None, None])
         whitener = _invert(torch.linalg.cholesky(covariance))
@@ -164,8 +164,7 @@ class GaussianFamily(ExponentialFamily):
         scale = whitened.new_tensor(MEAN_PSEUDO_ROWS)
         means = 0.5 * (scale.log() - scale * whitened.square()).sum(2) + self._half_log_det(params)
         if self.n_components > 1:
-            mixture = params["mixture"]
-            total += dist.Dirichlet(torch.full_like(mixture, 2.0)).log_prob(mixture).sum(1)
+            total += dirichlet_log_density(params["mixture"].log(), 1.0)
         return total + means.sum(1)
 
     def separate(self, params: Params, generator: torch.Generator) -> Params:
@@ -173,9 +172,7 @@ class GaussianFamily(ExponentialFamily):
             return params
         loc = params["loc"]
         shape = (loc.shape[1], self.n_features, 1)
-        noise = torch.randn(shape, generator=generator, dtype=loc.dtype, device="cpu").to(
-            loc.device
-        )
+        noise = torch.randn(shape, generator=generator, dtype=loc.dtype, device="cpu").to(loc)
         root = _invert(self.whitener(params))
         shift = (root[:, None] if self.tied else root) @ noise
         return {**params, "loc": loc + shift[..., 0] / self.n_features**0.5}

@@ -1,6 +1,5 @@
 """Naive Bayes: given the class, independent normal and categorical columns, or words."""
 
-import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -14,25 +13,23 @@ from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
 from genens.data import views
 from genens.data.sparse_rows import SparseRows
-from genens.inference.family import ExponentialFamily, Params
+from genens.inference.em import ExponentialFamily, dirichlet_log_density
+from genens.inference.program import Params, RowDistribution
 from genens.stored import stored
 
 
-class IndependentCells(dist.TorchDistribution):
+class IndependentCells(RowDistribution):
     """Normal cells, then categorical cells. A NaN is marginalized, and so is an unused column."""
-
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    support = dist.constraints.real_vector
 
     def __init__(
         self, loc: Tensor, scale: Tensor, log_levels: Tensor, levels: tuple[int, ...], used: Tensor
     ) -> None:
         self.normal = dist.Normal(loc, scale, validate_args=False)
         self.log_levels, self.levels, self.used = log_levels, levels, used
-        super().__init__(loc.shape[:-1], used.shape, validate_args=False)
+        super().__init__(loc.shape[:-1], used.shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        numbers, indicators = split_cells(value.masked_fill(~self.used, torch.nan), self.levels)
+        numbers, indicators = _split_cells(value.masked_fill(~self.used, torch.nan), self.levels)
         normal = self.normal.log_prob(numbers.nan_to_num()) * ~numbers.isnan()
         return normal.sum(-1) + (indicators * self.log_levels).sum(-1)
 
@@ -43,7 +40,7 @@ class IndependentCells(dist.TorchDistribution):
         return cells.masked_fill(~self.used, torch.nan)
 
 
-def split_cells(cells: Tensor, levels: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+def _split_cells(cells: Tensor, levels: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     """Return the numbers, and the indicators of the categories."""
     numbers, codes = cells.tensor_split([cells.shape[-1] - len(levels)], dim=-1)
     rows = (codes + 1).nan_to_num().long().flatten(0, -2)
@@ -74,8 +71,7 @@ class NaiveFamily(ExponentialFamily):
         log_levels = torch.zeros(n_classes, 0)
         if self.levels:
             pseudo_counts = self._pseudo_counts.expand(n_classes, -1)
-            weights = pyro.sample("level_weight", priors.level_prior(pseudo_counts))
-            log_levels = priors.level_log_probabilities(weights, self.level_columns)
+            log_levels = priors.sample_levels(pseudo_counts, self.level_columns)
         return IndependentCells(loc, scale, log_levels, self.levels, self.used[0])
 
     def sample_normals(self, n_classes: int) -> tuple[Tensor, Tensor]:
@@ -99,9 +95,6 @@ class NaiveFamily(ExponentialFamily):
     @property
     def width(self) -> int:
         return sum(self.sizes)
-
-    def n_coefficients(self, n_classes: int, n_features: int) -> int:
-        return n_classes * self.width
 
     @property
     def tolerates_rounding(self) -> bool:
@@ -127,7 +120,7 @@ class NaiveFamily(ExponentialFamily):
         return numeric, categorical[..., self.level_columns]
 
     def features(self, x: Tensor) -> Tensor:
-        numbers, indicators = split_cells(x, self.levels)
+        numbers, indicators = _split_cells(x, self.levels)
         numbers = numbers.T.contiguous()
         if self.complete:
             observed = x.new_ones(1, len(x))
@@ -154,8 +147,7 @@ class NaiveFamily(ExponentialFamily):
     def coefficients(self, params: Params) -> Tensor:
         parts = self.normal_terms(params) if self.n_numeric else []
         if self.levels:
-            log_levels = priors.level_log_probabilities(params["level_weight"], self.level_columns)
-            parts.append(self.masks[1] * log_levels)
+            parts.append(self.masks[1] * priors.log_levels(params, self.level_columns))
         return torch.cat(parts, dim=2)
 
     def maximize(self, statistics: Tensor, shared: Tensor | None) -> Params:
@@ -164,7 +156,7 @@ class NaiveFamily(ExponentialFamily):
         if self.n_numeric:
             sums, squares, counts = (part * self.masks[0] for part in (sums, squares, counts))
             params["loc"] = sums / (counts + MEAN_PSEUDO_ROWS)
-            # Each class's mean adds a row to the denominator, and the prior counted one of them.
+            # Each mean's prior adds a row. ``precision_prior`` allows for one, hence the -1.
             scatter, rows = squares - sums * params["loc"], counts + 1
             if self.variance == "shared":
                 scatter, rows = scatter.sum(1), rows.sum(1)
@@ -172,9 +164,8 @@ class NaiveFamily(ExponentialFamily):
                 pseudo_rows = self.variance_pseudo_rows
                 params["precision"] = (rows - 1 + pseudo_rows) / (scatter + pseudo_rows)
         if self.levels:
-            params["level_weight"] = priors.level_mode(
-                level_counts * self.masks[1], self._pseudo_counts, self.level_columns
-            )
+            counts = level_counts * self.masks[1]
+            params |= priors.level_mode(counts, self._pseudo_counts, self.level_columns)
         return params
 
     def normals_log_prior(self, params: Params) -> Tensor:
@@ -208,14 +199,12 @@ class CompleteNaiveFamily(NaiveFamily):
         return NaiveFamily(**{field.name: getattr(self, field.name) for field in fields(self)})
 
 
-class Words(dist.TorchDistribution):
+class _WordSequence(RowDistribution):
     """The probability of a row's words in a given order, under each class."""
-
-    arg_constraints: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, shares: Tensor) -> None:
         self.shares = shares
-        super().__init__(shares.shape[:1], shares.shape[1:], validate_args=False)
+        super().__init__(shares.shape[:1], shares.shape[1:])
 
     def log_prob(self, value: SparseRows) -> Tensor:
         return value.times(self.shares.log().T)
@@ -229,12 +218,12 @@ class MultinomialFamily(ExponentialFamily):
     words_per_row: int
     pseudo_count: float
 
-    peak_copies = 6
+    peak_copies, tolerates_rounding = 6, True
     advice = "Use GaussianDiscriminant, which models the SVD of the columns."
 
-    def __call__(self, n_classes: int, n_features: int) -> Words:
+    def __call__(self, n_classes: int, n_features: int) -> _WordSequence:
         prior = dist.Dirichlet(torch.full((n_classes, n_features), 1 + self.pseudo_count))
-        return Words(pyro.sample("word_share", prior.to_event(1)))
+        return _WordSequence(pyro.sample("word_share", prior.to_event(1)))
 
     @property
     def width(self) -> int:
@@ -242,10 +231,6 @@ class MultinomialFamily(ExponentialFamily):
 
     def n_coefficients(self, n_classes: int, n_features: int) -> int:
         return n_classes * n_features
-
-    @property
-    def tolerates_rounding(self) -> bool:
-        return True
 
     def features(self, x: SparseRows) -> SparseRows:
         return x
@@ -267,10 +252,7 @@ class MultinomialFamily(ExponentialFamily):
         return {"word_share": smoothed.div_(smoothed.sum(2, keepdim=True))}
 
     def log_prior(self, params: Params) -> Tensor:
-        _, n_classes, n_words = params["word_share"].shape
-        concentration = 1 + self.pseudo_count
-        constant = math.lgamma(n_words * concentration) - n_words * math.lgamma(concentration)
-        return n_classes * constant + self.pseudo_count * params["word_share"].log().sum((1, 2))
+        return dirichlet_log_density(params["word_share"].log(), self.pseudo_count)
 
     def dims(self) -> dict[str, tuple[str, ...]]:
         return {"word_share": ("class", "feature")}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import pyro
 import pyro.distributions as dist
@@ -15,7 +15,8 @@ from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
 from genens.agents.generative.families.super_parent import discretize
 from genens.data.views import level_columns
-from genens.inference.family import ExponentialFamily, Params
+from genens.inference.em import ExponentialFamily
+from genens.inference.program import Params, RowDistribution
 from genens.stored import stored
 
 NO_PARENT = -1
@@ -104,7 +105,7 @@ class Graphs:
 
     @cached_property
     def regressions(self) -> tuple[Tensor, Tensor]:
-        """The batch's distinct ``[regressors, child]``, and which each model's numbers have."""
+        """The batch's distinct ``[regressors, child]``, and the one of each model's numbers."""
         return _distinct(self.regressors)
 
     @cached_property
@@ -186,14 +187,12 @@ class NetworkFamily(ExponentialFamily):
             concentration, rate = priors.precision_prior(self.variance_pseudo_rows)
             prior = dist.Gamma(concentration, rate * self._pooled_variance[0])
             precision = pyro.sample("precision", prior.expand(shape).to_event(2))
-            loc = pyro.sample(
-                "loc", dist.Normal(0.0, (MEAN_PSEUDO_ROWS * precision).rsqrt()).to_event(2)
-            )
+            prior = dist.Normal(0.0, (MEAN_PSEUDO_ROWS * precision).rsqrt())
+            loc = pyro.sample("loc", prior.to_event(2))
             slope = pyro.sample("slope", dist.Normal(0.0, 1.0).expand(slope.shape).to_event(3))
             slope = self.slopes({"slope": slope[None], "precision": precision[None]})[0]
         if graphs.levels:
-            weights = pyro.sample("level_weight", priors.level_prior(self._pseudo_counts[0]))
-            log_tables = priors.level_log_probabilities(weights, graphs.level_columns)
+            log_tables = priors.sample_levels(self._pseudo_counts[0], graphs.level_columns)
         return NetworkCells(self, loc, precision.rsqrt(), slope, log_tables)
 
     def slopes(self, params: Params) -> Tensor:
@@ -242,9 +241,6 @@ class NetworkFamily(ExponentialFamily):
     @property
     def width(self) -> int:
         return sum(self._sizes)
-
-    def n_coefficients(self, n_classes: int, n_features: int) -> int:
-        return n_classes * self.width
 
     @property
     def tolerates_rounding(self) -> bool:
@@ -299,8 +295,7 @@ class NetworkFamily(ExponentialFamily):
             naive = torch.stack([constant, precision * loc, -0.5 * precision], dim=3)
             parts.append(torch.cat([products, naive], dim=3) * self._numbers_used)
         if self.graphs.levels:
-            columns = self.graphs.level_columns
-            parts.append(priors.level_log_probabilities(params["level_weight"], columns))
+            parts.append(priors.log_levels(params, self.graphs.level_columns))
         own = torch.cat([part.flatten(2) for part in parts], dim=2)
         spread = own.new_zeros(*own.shape[:2], self.width)
         return spread.scatter_(2, self._positions(own.shape[1]), own)
@@ -317,11 +312,8 @@ class NetworkFamily(ExponentialFamily):
             products = products.unflatten(2, (graphs.n_numeric, -1))[..., :-3]
             params = self._regress(products * self._numbers_used)
         if graphs.levels:
-            params["level_weight"] = priors.level_mode(
-                counts.unflatten(2, (graphs.n_states, -1)),
-                self._pseudo_counts,
-                graphs.level_columns,
-            )
+            counts = counts.unflatten(2, (graphs.n_states, -1))
+            params |= priors.level_mode(counts, self._pseudo_counts, graphs.level_columns)
         return params
 
     def _regress(self, products: Tensor) -> Params:
@@ -335,7 +327,7 @@ class NetworkFamily(ExponentialFamily):
         gram[..., 1:, 1:] += self.parent_pseudo_rows * self.pooled[:, None]
         fitted = torch.linalg.solve(gram[..., :-1, :-1], gram[..., :-1, -1:])[..., 0]
         scatter = gram[..., -1, -1] - (fitted * gram[..., -1, :-1]).sum(-1)
-        # The slopes' pseudo-rows brought residuals of their own, which the variance's replace.
+        # Replace the residuals of the slopes' pseudo-rows with those of the variance's pseudo-rows.
         scatter += (self.variance_pseudo_rows - self.parent_pseudo_rows) * self._pooled_variance
         precision = rows / scatter
         steps = (fitted[..., 1:] - self._pooled_slope) * precision.sqrt()[..., None]
@@ -370,18 +362,15 @@ class NetworkFamily(ExponentialFamily):
         }
 
 
-class NetworkCells(dist.TorchDistribution):
+class NetworkCells(RowDistribution):
     """Cells that each depend on the class and on their parents' cells. A NaN is left out."""
-
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    support = dist.constraints.real_vector
 
     def __init__(
         self, family: NetworkFamily, loc: Tensor, scale: Tensor, slope: Tensor, tables: Tensor
     ) -> None:
         self.family, self.graphs, self.loc, self.scale = family, family.graphs, loc, scale
         self.slope, self.log_tables = slope, tables
-        super().__init__(loc.shape[:1], family.used.shape[1:], validate_args=False)
+        super().__init__(loc.shape[:1], family.used.shape[1:])
 
     def _normal(self, cells: Tensor, which: slice) -> dist.Normal:
         """Return the distribution of some numeric columns, given their parents."""

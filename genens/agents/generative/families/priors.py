@@ -2,12 +2,15 @@
 
 import math
 
+import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+from genens.inference.program import Params
+
 LOG_2PI = math.log(2 * math.pi)
-# A mean is pulled toward its column's mean by this many rows: all but free.
+# A mean is pulled toward its column's mean by this many rows, which is next to nothing.
 MEAN_PSEUDO_ROWS = 0.01
 
 
@@ -33,24 +36,28 @@ def normal_log_density(value: Tensor, precision: Tensor) -> Tensor:
     return 0.5 * per_model(precision.log() - LOG_2PI - precision * value.square())
 
 
-def column_sums(values: Tensor, columns: Tensor) -> Tensor:
+def sample_levels(pseudo_counts: Tensor, columns: Tensor) -> Tensor:
+    """Sample the site "level_weight", and return the levels' log probabilities.
+
+    The weights are positive and, normalized per column, Dirichlet distributed. Columns differ in
+    their number of levels, so one Dirichlet site could not hold them all.
+    """
+    prior = dist.Gamma(1 + pseudo_counts, 1.0).to_event(pseudo_counts.ndim)
+    return log_levels({"level_weight": pyro.sample("level_weight", prior)}, columns)
+
+
+def log_levels(params: Params, columns: Tensor) -> Tensor:
+    """Return each level's log probability within its column."""
+    return (params["level_weight"] / _column_sums(params["level_weight"], columns)).log()
+
+
+def level_mode(counts: Tensor, pseudo_counts: Tensor, columns: Tensor) -> Params:
+    """Return the weights at the mode of their prior times the likelihood of ``counts``."""
+    smoothed = counts + pseudo_counts
+    shares = smoothed / _column_sums(smoothed, columns)
+    return {"level_weight": shares * _column_sums(pseudo_counts, columns)}
+
+
+def _column_sums(values: Tensor, columns: Tensor) -> Tensor:
     """Give each level along the last axis the sum over the levels of its column."""
     return torch.zeros_like(values).index_add(-1, columns, values)[..., columns]
-
-
-def level_prior(pseudo_counts: Tensor) -> dist.Distribution:
-    """A prior on positive weights which, normalized per column, are Dirichlet distributed.
-
-    Columns differ in their number of levels, so one Dirichlet site could not hold them all.
-    """
-    return dist.Gamma(1 + pseudo_counts, 1.0).to_event(pseudo_counts.ndim)
-
-
-def level_log_probabilities(weights: Tensor, columns: Tensor) -> Tensor:
-    return (weights / column_sums(weights, columns)).log()
-
-
-def level_mode(counts: Tensor, pseudo_counts: Tensor, columns: Tensor) -> Tensor:
-    """Return the weights at the mode of ``level_prior`` times the likelihood of ``counts``."""
-    smoothed = counts + pseudo_counts
-    return smoothed / column_sums(smoothed, columns) * column_sums(pseudo_counts, columns)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import pyro
 import pyro.distributions as dist
@@ -13,7 +13,8 @@ from torch.nn import functional
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.naive import IndependentCells, NaiveFamily
 from genens.agents.generative.families.priors import MEAN_PSEUDO_ROWS
-from genens.inference.family import ExponentialFamily, Params
+from genens.inference.em import ExponentialFamily
+from genens.inference.program import Params, RowDistribution
 from genens.stored import stored
 
 
@@ -57,17 +58,14 @@ class SuperParentFamily(ExponentialFamily):
     def __call__(self, n_classes: int, n_features: int) -> "SuperParentCells":
         naive, terms = self.naive, 1 + self.n_gates
         loc, scale = naive.sample_normals(n_classes)
-        slope, log_tables = torch.zeros(n_classes, terms, 0), torch.zeros(n_classes, terms, 0)
+        slope = torch.zeros(n_classes, terms, naive.n_numeric)
+        log_tables = torch.zeros(n_classes, terms, 0)
         if naive.n_numeric:
             # In units of the child's deviation, a slope's prior leaves the variance's mode alone.
-            prior = dist.Normal(0.0, self.pseudo_rows**-0.5)
-            slope = pyro.sample(
-                "slope", prior.expand((n_classes, terms, naive.n_numeric)).to_event(3)
-            )
-            slope = slope * scale[:, None] * self.slopes_used[0]
+            prior = dist.Normal(0.0, self.pseudo_rows**-0.5).expand(slope.shape)
+            slope = pyro.sample("slope", prior.to_event(3)) * scale[:, None] * self.slopes_used[0]
         if naive.levels:
-            weights = pyro.sample("level_weight", priors.level_prior(self._pseudo_counts[0]))
-            log_tables = priors.level_log_probabilities(weights, naive.level_columns)
+            log_tables = priors.sample_levels(self._pseudo_counts[0], naive.level_columns)
             log_tables = log_tables * self.tables_used[0]
         return SuperParentCells(self, loc, scale, slope, log_tables)
 
@@ -136,10 +134,7 @@ class SuperParentFamily(ExponentialFamily):
         coefficients = self.naive_tables.new_zeros(shape)
         linear, square, constant, tables = coefficients.split(naive.sizes, dim=3)
         if naive.n_numeric:
-            for part, own in zip(
-                (linear, square, constant), naive.normal_terms(params), strict=True
-            ):
-                part[:, :, 0] = own
+            linear[:, :, 0], square[:, :, 0], constant[:, :, 0] = naive.normal_terms(params)
             loc, precision = params["loc"][:, :, None], params["precision"][:, :, None]
             slope = params["slope"] * precision.rsqrt() * self.slopes_used
             cross = naive.per_observed(-precision * slope * loc)
@@ -148,7 +143,7 @@ class SuperParentFamily(ExponentialFamily):
             constant[:, :, self._terms(1)] = cross
             constant[:, :, self._terms(2)] += curve
         if naive.levels:
-            log_tables = priors.level_log_probabilities(params["level_weight"], naive.level_columns)
+            log_tables = priors.log_levels(params, naive.level_columns)
             tables[:, :, self._terms(0)] = log_tables * self.tables_used
         return coefficients
 
@@ -161,12 +156,11 @@ class SuperParentFamily(ExponentialFamily):
         params = self._regress(sums, squares, counts) if self.naive.n_numeric else {}
         if self.naive.levels:
             counts = level_counts[:, :, self._terms(0)] * self.tables_used
-            columns = self.naive.level_columns
-            params["level_weight"] = priors.level_mode(counts, self._pseudo_counts, columns)
+            params |= priors.level_mode(counts, self._pseudo_counts, self.naive.level_columns)
         return params
 
     def _regress(self, sums: Tensor, squares: Tensor, counts: Tensor) -> Params:
-        """Ridge regression; at most one term is non-zero in a row, so each eliminates alone."""
+        """Ridge regression. A row has at most one non-zero term, so no matrix is inverted."""
         total, square, count = (p[:, :, 0] * self.naive.masks[0] for p in (sums, squares, counts))
         term_child = sums[:, :, self._terms(1)] * self.slopes_used
         term_sum = counts[:, :, self._terms(1)] * self.slopes_used
@@ -206,18 +200,15 @@ class SuperParentFamily(ExponentialFamily):
         }
 
 
-class SuperParentCells(dist.TorchDistribution):
+class SuperParentCells(RowDistribution):
     """Cells that are independent once the class and the parent's cell are known."""
-
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    support = dist.constraints.real_vector
 
     def __init__(
         self, family: SuperParentFamily, loc: Tensor, scale: Tensor, slope: Tensor, tables: Tensor
     ) -> None:
         self.family, self.loc, self.scale = family, loc, scale
         self.slope, self.log_tables = slope, tables
-        super().__init__(loc.shape[:1], family.naive.used.shape[1:], validate_args=False)
+        super().__init__(loc.shape[:1], family.naive.used.shape[1:])
 
     def _given(self, cells: Tensor) -> IndependentCells:
         parent, gates = self.family.parent_terms(cells)
