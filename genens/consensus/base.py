@@ -56,9 +56,9 @@ class Consensus(BaseEstimator, ABC):
     """Whether an ensemble gives ``fit`` the unlabelled rows too, with -1 in ``y``."""
     # Whether an ensemble that calibrates ends it with a ``Tempering``.
     is_tempered: ClassVar[bool] = False
-    # Its ``uniform`` stands in when labels are too few to learn from.
+    # The plain mean, which is used when labels are too few to learn from.
     mean_type: ClassVar[type[WeightedMean]] = WeightedMean
-    # Whether votes for classes that agree on the unlabelled rows then share their trust.
+    # Whether agents that vote alike on the unlabelled rows share the trust of one.
     discounts_duplicates: ClassVar[bool] = False
     calibration_type: ClassVar[type[Calibration]] = Calibration
 
@@ -98,6 +98,7 @@ class Consensus(BaseEstimator, ABC):
         return self.holding(self.learn_combiner(votes, encode_vote_targets(y, votes, task)), task)
 
     def holding(self, combiner: Combiner, task: Task) -> Self:
+        """Become the fitted form of ``combiner``."""
         self.combiner_, self.task_ = combiner, task
         self.classes_ = task.classes
         self.trust_ = self.combiner_.trust.numpy().copy()
@@ -117,7 +118,13 @@ class Consensus(BaseEstimator, ABC):
         -------
         ndarray of shape (rows, classes) or (rows, labels)
         """
-        votes = self.encode_as_fitted(P, multilabel)
+        check_is_fitted(self)
+        if multilabel is not None and bool(multilabel) != self.task_.multilabel:
+            raise InputError(
+                f"This consensus was fitted with multilabel={self.task_.multilabel}. "
+                f"Fit it again to use multilabel={multilabel}."
+            )
+        votes = encode_as_fitted(P, self.task_, len(self.trust_))
         return self.task_.probabilities(self.combiner_.combine(votes))
 
     def predict(self, P: Any, *, multilabel: bool | None = None) -> np.ndarray:
@@ -127,16 +134,6 @@ class Consensus(BaseEstimator, ABC):
         """
         scores = self.predict_proba(P, multilabel=multilabel)
         return self.task_.decide(scores)
-
-    def encode_as_fitted(self, P: Any, multilabel: bool | None) -> Tensor:
-        check_is_fitted(self)
-        task = self.task_
-        if multilabel is not None and bool(multilabel) != task.multilabel:
-            raise InputError(
-                f"This consensus was fitted with multilabel={task.multilabel}. "
-                f"Fit it again to use multilabel={multilabel}."
-            )
-        return encode_as_fitted(P, task, len(self.trust_))
 
 
 def encode_as_fitted(P: Any, task: Task, n_agents: int) -> Tensor:

@@ -1,11 +1,7 @@
-"""Temperature scaling: of all agents at once, so that they compare, and then of their consensus.
-
-A mean of calibrated votes is too cautious, and a temperature pulls a weak vote toward equal shares
-and not toward the shares of the classes. One slope and one pull, shared by all classes, undo both.
-"""
+"""Temperature scaling: of each agent, so that votes are comparable, and then of the consensus."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -27,7 +23,7 @@ _MAX_STEPS = 100
 _LONGEST_STEP = 2.0
 # Classes this far below the likeliest add nothing to a sum, and underflow is slow.
 _LEAST_LOGIT = -60.0
-# Penalties on the squares of the log slope and of the pull. Few labels hardly move either.
+# Tempering's penalties on the squares of its log slope and its pull: few labels move neither.
 _SLOPE_PRECISION = 10.0
 _PULL_PRECISION = 3.0
 
@@ -70,21 +66,6 @@ class Calibration:
             return torch.stack([(-odds).sigmoid_(), odds.sigmoid_()], dim=-1)
         logits = log_votes * self.slope.to(log_votes)[:, None, None, None]
         return logits.softmax(-1)
-
-
-class _Objective(Protocol):
-    """The penalised log loss at points ``(agents, 1 + labels)``: log slope, then offsets."""
-
-    start: Tensor
-    least_gain: float
-
-    def newton(self, point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each agent's loss, its Newton step, and the fall in loss that the step promises.
-
-        The loss is convex in the slope, so the curvature is taken there and stays positive; the
-        step is applied to its logarithm, so the slope stays positive too.
-        """
-        ...
 
 
 def _start(shortfall: Tensor, n_labels: int) -> Tensor:
@@ -168,8 +149,14 @@ class _ManyLabels:
         return loss, torch.cat([step[:, None], offset_step], dim=1), promised
 
 
-def _minimise(objective: _Objective) -> Tensor:
-    """Newton's method, in which an agent whose step gains too little retries with half of it."""
+def _minimise(objective: _OneLabel | _ManyLabels) -> Tensor:
+    """Newton's method, in which an agent whose step gains too little retries with half of it.
+
+    A point is ``(agents, 1 + labels)``: the log slope, then the offsets. ``objective.newton`` gives
+    each agent's penalised log loss there, its step, and the fall in loss that the step promises.
+    The loss is convex in the slope, so the curvature is taken there and stays positive; the step is
+    applied to its logarithm, so the slope stays positive too.
+    """
     point = objective.start
     loss, step, promised = objective.newton(point)
     damping = torch.ones_like(loss)
@@ -191,7 +178,11 @@ def _minimise(objective: _Objective) -> Tensor:
 @stored("tempering")
 @dataclass(frozen=True, eq=False)
 class Tempering:
-    """``softmax(slope · log p + offset)``, with an offset for each class."""
+    """``softmax(slope · log p + offset)``, with an offset for each class.
+
+    A mean of calibrated votes is too cautious, and a temperature pulls a weak vote toward equal
+    shares, not toward those of the classes. One slope and one pull, for all classes, undo both.
+    """
 
     slope: float
     offset: Tensor
@@ -200,7 +191,7 @@ class Tempering:
     def fit(cls, proba: Tensor, targets: Tensor, counts: Tensor) -> "Tempering":
         """Minimise the log loss of ``(rows, classes)`` that the consensus was not fitted on.
 
-        ``counts`` has the labels of each class, also those that cannot be held out.
+        ``counts`` has the labels of each class, also those without an out-of-fold prediction.
         """
         truth = targets.double().cpu().numpy()
         log_shares = np.log(_shares(counts.double().cpu().numpy()))

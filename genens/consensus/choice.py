@@ -26,6 +26,44 @@ _BY_NAME: dict[str, Callable[[], Consensus]] = {
 }
 
 
+def as_consensus(choice: str | object) -> Consensus:
+    """Accept a name, a built-in method, or any object with ``fit`` and ``predict_proba``."""
+    if isinstance(choice, str) and choice in _BY_NAME:
+        return _BY_NAME[choice]()
+    if isinstance(choice, Consensus):
+        choice.check_settings()
+        cls = type(choice)
+        # An ensemble calls ``learn_combiner``, and would skip a subclass's own methods.
+        is_plain = cls.fit is Consensus.fit and cls.predict_proba is Consensus.predict_proba
+        return choice if is_plain else _Adapter(choice)
+    if isinstance(choice, type):
+        raise InputError(f"consensus must be an object, not a class: write {choice.__name__}().")
+    if all(callable(getattr(choice, method, None)) for method in ("fit", "predict_proba")):
+        return _Adapter(choice)
+    raise InputError(
+        f"consensus must be {', '.join(map(repr, _BY_NAME))} or an object with fit(P, y) and "
+        f"predict_proba(P), not {choice!r}.{nearest(choice, _BY_NAME)}"
+    )
+
+
+def as_number_consensus(choice: str | object) -> Consensus:
+    """Accept the vote or the trainable vote, and return its form for a number."""
+    method = as_consensus(choice)
+    if type(method) is TrainableVote:
+        return TrainableNumberVote(method.concentration)
+    if type(method) is not Vote:
+        raise InputError(
+            f"The consensus on a number must be 'vote' or 'trainable-vote', not {choice!r}, which "
+            "combines the probabilities of classes."
+        )
+    return NumberVote()
+
+
+def trainable_vote_like(method: Consensus) -> TrainableVote:
+    """Return the default trainable vote, for the kind of votes that ``method`` combines."""
+    return TrainableNumberVote() if isinstance(method, NumberVote) else TrainableVote()
+
+
 @stored("adapted-combiner")
 @dataclass(frozen=True, eq=False)
 class AdaptedCombiner:
@@ -49,7 +87,7 @@ class AdaptedCombiner:
             raise InputError(f"{source} did not return probabilities. {error}") from None
 
 
-class Adapter(Consensus):
+class _Adapter(Consensus):
     """Fit a fresh copy of ``model`` with classes as column positions, and -1 where unknown."""
 
     def __init__(self, model: Any) -> None:
@@ -84,12 +122,11 @@ def _as_user_array(votes: Tensor) -> np.ndarray:
 
 def _keywords(method: Any, votes: Tensor) -> dict[str, bool]:
     """Return ``multilabel=True`` if the data are multi-label and ``method`` can be told so."""
-    if _is_multilabel(votes) and any(
+    takes_it = _is_multilabel(votes) and any(
         parameter.name == "multilabel" or parameter.kind is Parameter.VAR_KEYWORD
         for parameter in signature(method).parameters.values()
-    ):
-        return {"multilabel": True}
-    return {}
+    )
+    return {"multilabel": True} if takes_it else {}
 
 
 def _trust(model: Any, votes: Tensor) -> Tensor:
@@ -102,41 +139,3 @@ def _trust(model: Any, votes: Tensor) -> Tensor:
             f"{len(votes)} agents, not all zero, but it is {model.trust_!r}."
         )
     return votes.new_tensor(trust / trust.sum())
-
-
-def trainable_vote_like(method: Consensus) -> TrainableVote:
-    """Return the default trainable vote, for the kind of votes that ``method`` combines."""
-    return TrainableNumberVote() if isinstance(method, NumberVote) else TrainableVote()
-
-
-def as_number_consensus(choice: str | object) -> Consensus:
-    """Accept the vote or the trainable vote, and return its form for a number."""
-    method = as_consensus(choice)
-    if type(method) is TrainableVote:
-        return TrainableNumberVote(method.concentration)
-    if type(method) is not Vote:
-        raise InputError(
-            f"The consensus on a number must be 'vote' or 'trainable-vote', not {choice!r}, which "
-            "combines the probabilities of classes."
-        )
-    return NumberVote()
-
-
-def as_consensus(choice: str | object) -> Consensus:
-    """Accept a name, a built-in method, or any object with ``fit`` and ``predict_proba``."""
-    if isinstance(choice, str) and choice in _BY_NAME:
-        return _BY_NAME[choice]()
-    if isinstance(choice, Consensus):
-        choice.check_settings()
-        cls = type(choice)
-        # An ensemble calls ``learn_combiner``, and would skip a subclass's own methods.
-        is_plain = cls.fit is Consensus.fit and cls.predict_proba is Consensus.predict_proba
-        return choice if is_plain else Adapter(choice)
-    if isinstance(choice, type):
-        raise InputError(f"consensus must be an object, not a class: write {choice.__name__}().")
-    if all(callable(getattr(choice, method, None)) for method in ("fit", "predict_proba")):
-        return Adapter(choice)
-    raise InputError(
-        f"consensus must be {', '.join(map(repr, _BY_NAME))} or an object with fit(P, y) and "
-        f"predict_proba(P), not {choice!r}.{nearest(choice, _BY_NAME)}"
-    )

@@ -18,7 +18,7 @@ from genens.stored import stored
 
 # This share of a calibrated variance follows the agent's own; the rest is the same on every row.
 _OWN_SHARE = 0.7
-# Rounding on the way back to the user's units must not cross a bound.
+# Means stay this far inside a bound, so that rounding in the user's units cannot cross it.
 _INSIDE = 1e-6
 
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from genens.consensus.base import Combiner, Consensus, WeightedMean
+from genens.consensus.base import Combiner, Consensus, WeightedMean, encode_as_fitted
 from genens.data.votes import encode_vote_targets
 from genens.errors import check_choice, check_integer, check_number
 from genens.stored import stored
@@ -82,7 +82,7 @@ class RBM(Consensus):
     output : {"probability", "mode"}, default="probability"
         Whether ``predict_proba`` gives the hidden unit's distribution, or 1 for its mode.
     pseudo_count : float, default=1.0
-        Imagined rows per class, with evenly spread votes, which keep the weights finite.
+        Pseudo-rows per class, with evenly spread votes, which keep the weights finite.
     max_iter : int, default=200
         The most EM iterations.
     tol : float, default=1e-5
@@ -134,7 +134,8 @@ class RBM(Consensus):
         float
             In nats, summed over rows and labels.
         """
-        votes = self.encode_as_fitted(P, None)
+        check_is_fitted(self)
+        votes = encode_as_fitted(P, self.task_, len(self.trust_))
         targets = encode_vote_targets(y, votes, self.task_)
         return float(cast(Machine, self.combiner_).log_likelihood(votes, targets).sum())
 

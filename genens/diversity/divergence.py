@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from genens.data.problem import derive_seed, resolve_seed
-from genens.diversity.inputs import Votes, floored_log
+from genens.diversity.inputs import VoteChunks, floored_log
 from genens.errors import InputError, check_choice, check_integer
 
 
@@ -32,7 +32,7 @@ def pairwise_kl(P: Any, *, multilabel: bool = False) -> np.ndarray:
     -------
     ndarray of shape (agents, agents)
     """
-    votes = Votes.read(P, multilabel)
+    votes = VoteChunks.read(P, multilabel)
     agents, rows, labels, _ = votes.shape
     cross = torch.zeros(agents, agents, dtype=torch.float64)
     for _, chunk in votes.chunks():
@@ -56,7 +56,7 @@ def jensen_shannon(P: Any, weights: Any = None, *, multilabel: bool = False) -> 
     ndarray of shape (rows,)
         Averaged over labels.
     """
-    votes = Votes.read(P, multilabel)
+    votes = VoteChunks.read(P, multilabel)
     shares = votes.shares(weights)
     divergence = np.empty(votes.shape[1])
     for rows, chunk in votes.chunks():
@@ -66,7 +66,7 @@ def jensen_shannon(P: Any, weights: Any = None, *, multilabel: bool = False) -> 
     return divergence
 
 
-class JointDistribution(Protocol):
+class _JointDistribution(Protocol):
     """A model of ``p(x, class)``. Two can be compared if their ``space`` is equal."""
 
     space: Hashable
@@ -143,11 +143,11 @@ def model_kl(
     return ModelKL(*(pd.DataFrame(table, list(named), list(named)) for table in (value, error)))
 
 
-def _own_class(joint: JointDistribution, points: Tensor, classes: Tensor) -> Tensor:
+def _own_class(joint: _JointDistribution, points: Tensor, classes: Tensor) -> Tensor:
     return joint.log_joint(points)[torch.arange(len(points)), classes]
 
 
-def _joints(models: Any) -> dict[Any, JointDistribution | None]:
+def _joints(models: Any) -> dict[Any, _JointDistribution | None]:
     if hasattr(models, "agent_joints"):
         return models.agent_joints()
     named = dict(enumerate(models)) if isinstance(models, list | tuple) else models

@@ -11,19 +11,19 @@ from torch import Tensor
 from genens.data.votes import UNKNOWN, encode_vote_targets, encode_votes, vote_task
 from genens.errors import InputError
 
-FLOOR = 1e-12
+_FLOOR = 1e-12
 _CHUNK_ELEMENTS = 2**20
 
 
 @dataclass(frozen=True)
-class Votes:
+class VoteChunks:
     """``P`` as it was given. Its values are checked as the chunks are read."""
 
     values: np.ndarray
     multilabel: bool
 
     @classmethod
-    def read(cls, P: Any, multilabel: bool) -> "Votes":
+    def read(cls, P: Any, multilabel: bool) -> "VoteChunks":
         values = as_array(P, "P")
         if values.ndim != 3 or values.size == 0:
             encode_votes(values, multilabel)  # Raises, and says which shape is wanted.
@@ -91,7 +91,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 
 def floored_log(proba: Tensor) -> Tensor:
-    return proba.clamp_min(FLOOR).log()
+    return proba.clamp_min(_FLOOR).log()
 
 
 def decide(votes: Tensor) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.special import logsumexp
 
 from genens.data.votes import UNKNOWN
-from genens.diversity.inputs import Votes, as_array, known_by_label
+from genens.diversity.inputs import VoteChunks, as_array, known_by_label
 from genens.diversity.pairwise import (
     conditional_information,
     entropy,
@@ -27,49 +27,9 @@ _ROWS_PER_PATTERN = 10
 # The baseline steadies as the known cells grow, so large tables need few permutations.
 _PERMUTED_CELLS = 100_000
 _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 2, 20
-# It is also a mean over the labels, each of which is permuted on its own.
+# Each label is permuted on its own, so many labels need few permutations too.
 _PERMUTED_LABELS = 400
 _TIE = 1e-12
-
-
-def tree_bounds(decisions: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """Return lower bounds on the counted ``I(O; Y)`` and ``TC(O | Y)`` of one label.
-
-    The first is ``H(Y)`` less the log loss of the tree as a classifier. Unlike a sum over pairs,
-    it cannot exceed ``H(Y)``, and a copy of an agent leaves it as it is.
-    """
-    dependence = conditional_information(decisions, truth)
-    parents = _parents(dependence)
-    weight = dependence[np.arange(1, len(parents)), parents[1:]].sum()
-    return entropy(truth) - _log_loss(decisions, truth, parents), float(weight)
-
-
-def _parents(dependence: np.ndarray) -> np.ndarray:
-    """Return each agent's parent in the maximum spanning tree, negative for agent 0, the root."""
-    # SciPy takes a cost of 0 for a missing edge.
-    tree = minimum_spanning_tree(dependence.max() + 1 - dependence)
-    return breadth_first_order(tree, 0, directed=False)[1]
-
-
-def _log_loss(decisions: np.ndarray, truth: np.ndarray, parents: np.ndarray) -> float:
-    _, truth, totals = np.unique(truth, return_inverse=True, return_counts=True)
-    scores = np.tile(np.log(totals), (len(truth), 1))
-    for decided, parent in zip(decisions, parents, strict=True):
-        given = decisions[parent].astype(np.int64) if parent >= 0 else np.zeros_like(truth)
-        # Only pairs that occur get a row: all of them would take classes ** 3 cells.
-        pair = patterns(np.stack([given, decided]))
-        given_of_pair = np.empty(pair.max() + 1, np.int64)
-        given_of_pair[pair] = given
-        counts = _count_by_class(pair, truth, len(totals))
-        among = _count_by_class(given, truth, len(totals))[given_of_pair]
-        with np.errstate(divide="ignore"):
-            scores += np.log(counts / among.clip(1)).take(pair, axis=0)
-    return float((logsumexp(scores, axis=1) - scores[np.arange(len(truth)), truth]).mean())
-
-
-def _count_by_class(codes: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
-    cells = (codes.max() + 1) * n_classes
-    return np.bincount(codes * n_classes + truth, minlength=cells).reshape(-1, n_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +96,7 @@ def information(
     Information
         Averaged over the labels that have a known cell.
     """
-    votes = Votes.read(P, multilabel)
+    votes = VoteChunks.read(P, multilabel)
     truth = votes.truth(y)
     used_order = _choose_order(order, votes, truth)
     n_permutations = _choose_permutations(n_permutations, truth)
@@ -176,7 +136,7 @@ def consensus_information_loss(
         As for ``information``.
     consensus_proba : array-like of shape (rows, classes) or (rows, labels)
     """
-    votes, proba = Votes.read(P, multilabel), as_array(consensus_proba, "consensus_proba")
+    votes, proba = VoteChunks.read(P, multilabel), as_array(consensus_proba, "consensus_proba")
     if proba.shape != votes.values.shape[1:]:
         raise InputError(
             f"consensus_proba must have the shape of one agent's probabilities, "
@@ -190,6 +150,23 @@ def consensus_information_loss(
     return offered.joint - kept.joint
 
 
+def rank_by_information(decisions: np.ndarray, truth: np.ndarray, count: int) -> list[int]:
+    """Return up to ``count`` agents in the order chosen; a tie goes to the earlier agent.
+
+    Each has the highest relevance - redundancy + conditional redundancy, the last two averaged
+    over those before it. ``decisions`` is ``(labels, agents, rows)``, ``truth`` ``(labels, rows)``.
+    """
+    own = np.mean([relevance(*label) for label in known_by_label(decisions, truth)], axis=0)
+    interaction = information_of_pairs(decisions, truth).interaction
+    assert interaction is not None
+    chosen: list[int] = []
+    for _ in range(min(count, len(own))):
+        gain = own + interaction[:, chosen].sum(1) / max(1, len(chosen))
+        gain[chosen] = -np.inf
+        chosen.append(int(np.argmax(gain >= gain.max() - _TIE)))
+    return chosen
+
+
 def _terms(
     decisions: np.ndarray, whole: np.ndarray | None, truth: np.ndarray
 ) -> tuple[np.ndarray, float, float]:
@@ -199,7 +176,7 @@ def _terms(
     """
     own = relevance(decisions, truth)
     if whole is None:
-        joint, conditional = tree_bounds(decisions, truth)
+        joint, conditional = _tree_bounds(decisions, truth)
         # The joint is at least the best agent's share, and redundancy is not negative.
         return own, float(np.clip(joint, own.max(), own.sum() + conditional)), conditional
     joint = shared_information(whole, truth)
@@ -207,7 +184,7 @@ def _terms(
     return own, joint, max(0.0, joint - own.sum() + redundancy)
 
 
-def _choose_order(order: Order, votes: Votes, truth: np.ndarray) -> int:
+def _choose_order(order: Order, votes: VoteChunks, truth: np.ndarray) -> int:
     agents, _, _, classes = votes.shape
     if isinstance(order, Integral) and order in (2, agents):
         return min(int(order), agents)
@@ -229,18 +206,41 @@ def _choose_permutations(n_permutations: int | None, truth: np.ndarray) -> int:
     return n_permutations
 
 
-def rank_by_information(decisions: np.ndarray, truth: np.ndarray, count: int) -> list[int]:
-    """Return up to ``count`` agents in the order chosen; a tie goes to the earlier agent.
+def _tree_bounds(decisions: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Return lower bounds on the counted ``I(O; Y)`` and ``TC(O | Y)`` of one label.
 
-    Each has the highest relevance - redundancy + conditional redundancy, the last two averaged
-    over those before it. ``decisions`` is ``(labels, agents, rows)``, ``truth`` ``(labels, rows)``.
+    The first is ``H(Y)`` less the log loss of the tree as a classifier. Unlike a sum over pairs,
+    it cannot exceed ``H(Y)``, and a copy of an agent leaves it as it is.
     """
-    own = np.mean([relevance(*label) for label in known_by_label(decisions, truth)], axis=0)
-    interaction = information_of_pairs(decisions, truth).interaction
-    assert interaction is not None
-    chosen: list[int] = []
-    for _ in range(min(count, len(own))):
-        gain = own + interaction[:, chosen].sum(1) / max(1, len(chosen))
-        gain[chosen] = -np.inf
-        chosen.append(int(np.argmax(gain >= gain.max() - _TIE)))
-    return chosen
+    dependence = conditional_information(decisions, truth)
+    parents = _parents(dependence)
+    weight = dependence[np.arange(1, len(parents)), parents[1:]].sum()
+    return entropy(truth) - _log_loss(decisions, truth, parents), float(weight)
+
+
+def _parents(dependence: np.ndarray) -> np.ndarray:
+    """Return each agent's parent in the maximum spanning tree, negative for agent 0, the root."""
+    # SciPy takes a cost of 0 for a missing edge.
+    tree = minimum_spanning_tree(dependence.max() + 1 - dependence)
+    return breadth_first_order(tree, 0, directed=False)[1]
+
+
+def _log_loss(decisions: np.ndarray, truth: np.ndarray, parents: np.ndarray) -> float:
+    _, truth, totals = np.unique(truth, return_inverse=True, return_counts=True)
+    scores = np.tile(np.log(totals), (len(truth), 1))
+    for decided, parent in zip(decisions, parents, strict=True):
+        given = decisions[parent].astype(np.int64) if parent >= 0 else np.zeros_like(truth)
+        # Only pairs that occur get a row: all of them would take classes ** 3 cells.
+        pair = patterns(np.stack([given, decided]))
+        given_of_pair = np.empty(pair.max() + 1, np.int64)
+        given_of_pair[pair] = given
+        counts = _count_by_class(pair, truth, len(totals))
+        among = _count_by_class(given, truth, len(totals))[given_of_pair]
+        with np.errstate(divide="ignore"):
+            scores += np.log(counts / among.clip(1)).take(pair, axis=0)
+    return float((logsumexp(scores, axis=1) - scores[np.arange(len(truth)), truth]).mean())
+
+
+def _count_by_class(codes: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
+    cells = (codes.max() + 1) * n_classes
+    return np.bincount(codes * n_classes + truth, minlength=cells).reshape(-1, n_classes)

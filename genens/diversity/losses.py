@@ -11,7 +11,7 @@ from torch import Tensor
 
 from genens.data.number_task import read_numbers
 from genens.data.votes import UNKNOWN
-from genens.diversity.inputs import Votes, agent_shares, as_array, floored_log
+from genens.diversity.inputs import VoteChunks, agent_shares, as_array, floored_log
 from genens.errors import InputError, check_choice
 
 # From votes (agents, rows, labels, classes), one-hot targets and shares to each cell's three terms.
@@ -69,7 +69,7 @@ def log_loss_decomposition(
     weights : array-like of shape (agents,), optional
         Each agent's share. They are scaled to a sum of 1.
     """
-    votes = Votes.read(P, multilabel)
+    votes = VoteChunks.read(P, multilabel)
     return LossDecomposition(*_decompose(_log_terms, votes, votes.truth(y), weights))
 
 
@@ -81,7 +81,7 @@ def brier_decomposition(
     Squares are summed over classes, both of them for a yes-or-no label, so a loss lies from 0 to 2.
     The parameters are those of ``log_loss_decomposition``.
     """
-    votes = Votes.read(P, multilabel)
+    votes = VoteChunks.read(P, multilabel)
     return LossDecomposition(*_decompose(_brier_terms, votes, votes.truth(y), weights))
 
 
@@ -107,10 +107,10 @@ def bias_variance_diversity(
             f"{fits.shape}."
         )
     terms = _log_terms if loss == "log" else _brier_terms
-    truth = Votes.read(fits[0], multilabel).truth(y)
+    truth = VoteChunks.read(fits[0], multilabel).truth(y)
 
     def averaged(groups: np.ndarray) -> list[float]:
-        each = [_decompose(terms, Votes.read(group, multilabel), truth) for group in groups]
+        each = [_decompose(terms, VoteChunks.read(one, multilabel), truth) for one in groups]
         return np.mean(each, axis=0).tolist()
 
     ensemble, _, diversity = averaged(fits)
@@ -119,7 +119,9 @@ def bias_variance_diversity(
     return BiasVarianceDiversity(ensemble, bias, variance, diversity)
 
 
-def _decompose(terms: _Terms, votes: Votes, truth: np.ndarray, weights: Any = None) -> list[float]:
+def _decompose(
+    terms: _Terms, votes: VoteChunks, truth: np.ndarray, weights: Any = None
+) -> list[float]:
     """Average the terms over each label's known cells, and then over those labels."""
     shares, true = votes.shares(weights), torch.from_numpy(truth.T)
     totals = torch.zeros(3, len(truth), dtype=torch.float64)

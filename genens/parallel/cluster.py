@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
 from types import ModuleType
@@ -51,7 +51,7 @@ def connect(scheduler: Any, if_lost: str = "") -> Iterator[Any]:
         try:
             yield client
         except Exception as error:
-            # Dask reports it in many ways, depending on what was under way.
+            # Dask reports a lost scheduler in many ways, depending on what was under way.
             cut = isinstance(error, CancelledError | distributed.comm.CommClosedError)
             if not cut and client.status == "running":
                 raise
@@ -60,12 +60,17 @@ def connect(scheduler: Any, if_lost: str = "") -> Iterator[Any]:
             ) from error
 
 
+def submit(client: Any, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Start a task that is not merged with an equal one, and whose arguments may be large."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(function, *arguments, pure=False, **options)
+
+
 def send(client: Any, value: Any) -> Any:
     """Return a future that stands for ``value`` among the arguments of a task."""
     # A task, unlike scattered data, is made again when the worker that held it is lost.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(pickle.loads, cloudpickle.dumps(value), pure=False)
+    return submit(client, pickle.loads, cloudpickle.dumps(value))
 
 
 @contextmanager
@@ -111,7 +116,7 @@ def _workers(address: str, n_workers: int, folder: str) -> Iterator[None]:
         "DASK_LOGGING__DISTRIBUTED": "critical",
         "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     }
-    # Dask depends on it.
+    # It is installed with Dask, which is optional.
     import psutil
 
     # In a session of their own they miss Ctrl-C, and so print no tracebacks.
@@ -122,7 +127,7 @@ def _workers(address: str, n_workers: int, folder: str) -> Iterator[None]:
         yield
     finally:
         with suppress(psutil.NoSuchProcess):
-            # It would replace a worker that ends before it does.
+            # The parent is stopped first, or it would restart each worker that is killed.
             parent.suspend()
             for child in parent.children(recursive=True):
                 with suppress(psutil.NoSuchProcess):

@@ -4,7 +4,6 @@ import asyncio
 import io
 import pickle
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -15,14 +14,14 @@ from typing import Any, NoReturn
 import cloudpickle
 
 from genens.errors import InputError
-from genens.parallel.cluster import dask_distributed, send
+from genens.parallel.cluster import dask_distributed, send, submit
 
 # How often to ask which workers are left, and how long to wait when none is.
 _CHECK_SECONDS, _WAIT_SECONDS = 1.0, 60.0
 
 
 @dataclass(frozen=True, eq=False)
-class Parcel:
+class _Parcel:
     """A ``value``, and the ``constants`` in it: its functions, classes and frozen dataclasses.
 
     Both ends list the constants alike. So a view that many agents share is still one object when
@@ -33,16 +32,16 @@ class Parcel:
     constants: list[Any]
 
     @classmethod
-    def pack(cls, value: Any) -> tuple["Parcel", bytes]:
+    def pack(cls, value: Any) -> tuple["_Parcel", bytes]:
         """Return the sender's parcel, and the content from which ``open`` makes the receiver's."""
         pickler = _Lister(file := io.BytesIO())
         pickler.dump(value)
-        # The pickler remembers them, and writes references.
+        # The pickler has written the constants already, so this list holds only references.
         pickler.dump(constants := list(pickler.constants))
         return cls(value, constants), file.getvalue()
 
     @classmethod
-    def open(cls, content: bytes) -> "Parcel":
+    def open(cls, content: bytes) -> "_Parcel":
         unpickler = pickle.Unpickler(io.BytesIO(content))
         return cls(unpickler.load(), unpickler.load())
 
@@ -90,6 +89,8 @@ class Lost(Exception):
 
 @dataclass
 class _Home:
+    """Where a resident lives, and its call that is under way."""
+
     worker: str
     box: Any
     n_calls: int = 0
@@ -105,7 +106,7 @@ class Residents:
 
     def __init__(self, client: Any, shared: Any) -> None:
         self._client = client
-        self._parcel, content = Parcel.pack(shared)
+        self._parcel, content = _Parcel.pack(shared)
         self._content = send(client, content)
         self._opened: dict[str, Any] = {}
         self._homes: dict[Hashable, _Home] = {}
@@ -123,9 +124,10 @@ class Residents:
         taken = Counter(home.worker for home in self._homes.values())
         worker = min(workers, key=lambda one: taken[one])
         if worker not in self._opened:
-            self._opened[worker] = self._submit(worker, _open, self._content)
+            self._opened[worker] = submit(self._client, _open, self._content, workers=[worker])
         recipe = self._parcel.dumps((make, arguments))
-        self._homes[key] = _Home(worker, self._submit(worker, _Box, self._opened[worker], recipe))
+        box = submit(self._client, _Box, self._opened[worker], recipe, workers=[worker])
+        self._homes[key] = _Home(worker, box)
         self.call(key, _nothing)
         return True
 
@@ -133,8 +135,9 @@ class Residents:
         """Begin ``method(resident, *arguments)``. Its last call must have been answered."""
         home, message = self._homes[key], self._parcel.dumps((method, arguments))
         home.n_calls += 1
-        home.task = self._submit(home.worker, _Box.answer, home.box, home.n_calls, message)
-        # Fetching blocks for good if the worker has just gone, so the client's own loop does it.
+        call = (_Box.answer, home.box, home.n_calls, message)
+        home.task = submit(self._client, *call, workers=[home.worker])
+        # Fetching blocks for ever if the worker has just gone, so the client's event loop does it.
         loop = self._client.loop.asyncio_loop
         home.answer = asyncio.run_coroutine_threadsafe(_fetch(home.task), loop)
 
@@ -162,7 +165,7 @@ class Residents:
         home = self._homes.pop(key)
         if home.answer:
             home.answer.cancel()
-        # An error's traceback may hold on to them, and so to the worker's memory.
+        # An error's traceback could otherwise keep these futures, and the worker's memory.
         home.task.release()
         home.box.release()
 
@@ -178,16 +181,11 @@ class Residents:
             self._last_seen = self._checked
         return workers
 
-    def _submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(function, *arguments, workers=[worker], pure=False)
-
 
 class _Box:
     """A resident on its worker."""
 
-    def __init__(self, parcel: Parcel, recipe: bytes) -> None:
+    def __init__(self, parcel: _Parcel, recipe: bytes) -> None:
         make, arguments = parcel.loads(recipe)
         self._parcel, self._resident, self._n_calls = parcel, make(parcel.value, *arguments), 0
 
@@ -208,9 +206,9 @@ async def _fetch(task: Any) -> bytes:
     return await task
 
 
-def _open(content: bytes) -> Parcel:
+def _open(content: bytes) -> _Parcel:
     try:
-        return Parcel.open(content)
+        return _Parcel.open(content)
     except (ImportError, AttributeError) as error:
         raise InputError(
             f"A Dask worker lacks code that this fit needs: {error}. Install the same genens, and "

@@ -1,4 +1,4 @@
-"""Work on parts of a table in threads, each of which has torch to itself."""
+"""Work on parts of a table in threads, in each of which torch uses one core."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +30,6 @@ def in_threads(
 
 
 def _use_one_thread() -> None:
-    # Torch sets up a thread at its first use, which must not come after the limit.
+    # Torch initializes a thread at its first use, which would undo the limit if it came later.
     torch.get_num_threads()
     torch.set_num_threads(1)

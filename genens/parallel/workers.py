@@ -25,40 +25,6 @@ Work = Callable[[Any, Any], Any]
 Shared = Mapping[str, Any]
 
 
-@contextmanager
-def deaf_to_ctrl_c() -> Iterator[None]:
-    """Hide Ctrl-C from processes started in the block, so that they print no tracebacks."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    # Starting this helper would let the signal through again.
-    resource_tracker.ensure_running()
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@cache
-def lifeline() -> tuple[Connection, Connection]:
-    """Return the reading and the writing end of a pipe that closes when this process ends."""
-    return Pipe(duplex=False)
-
-
-def end_with_parent(reading_end: Connection) -> None:
-    """Stop working once the parent is killed, as nobody is left to take the result.
-
-    Its `lifeline` tells, where `os.getppid` would not: on Windows, an orphan keeps that number.
-    """
-
-    def watch() -> None:
-        wait([reading_end])
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 @dataclass(frozen=True)
 class Workers:
     """The processes that run ``work(shared[name], part)`` for many parts.
@@ -81,11 +47,11 @@ class Workers:
 def start_workers(
     work: Work, shared: Shared, jobs: int, scheduler: Any, if_lost: str = ""
 ) -> AbstractContextManager[Workers]:
-    """``if_lost`` ends the error about a scheduler that went away."""
+    """Use the ``scheduler``, or else ``jobs`` processes. ``if_lost`` is as for ``connect``."""
     if scheduler is not None:
         return _cluster(work, shared, scheduler, if_lost)
     if jobs > 1:
-        # Two stay two on any machine: a part that crashes must not take its caller with it.
+        # Processes are used even on one core, so that a crash does not end the caller.
         return _processes(work, shared, min(jobs, max(2, cpu_count())))
 
     def run_here(name: str, part: Any) -> Future[Any]:
@@ -101,7 +67,7 @@ def _processes(work: Work, shared: Shared, jobs: int) -> Iterator[Workers]:
     def pool() -> Any:
         # It gives the same pool each time, or a new one after a crash.
         return get_reusable_executor(
-            jobs, timeout=300, initializer=end_with_parent, initargs=lifeline()[:1]
+            jobs, timeout=300, initializer=_end_with_parent, initargs=_lifeline()[:1]
         )
 
     with tempfile.TemporaryDirectory(prefix="genens-") as folder:
@@ -114,7 +80,7 @@ def _processes(work: Work, shared: Shared, jobs: int) -> Iterator[Workers]:
 
         def submit(name: str, part: Any) -> Any:
             file, executor = file_of(name), pool()
-            with deaf_to_ctrl_c():
+            with _deaf_to_ctrl_c():
                 return executor.submit(_run_from_file, work, file, part)
 
         try:
@@ -142,3 +108,37 @@ def _cluster(work: Work, shared: Shared, scheduler: Any, if_lost: str) -> Iterat
             lambda: 2 * max(1, len(client.nthreads())),
             (dask_distributed().KilledWorker,),
         )
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Hide Ctrl-C from processes started in the block, so that they print no tracebacks."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    # The tracker is started first, since starting it unblocks the signal.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@cache
+def _lifeline() -> tuple[Connection, Connection]:
+    """Return the reading and the writing end of a pipe that closes when this process ends."""
+    return Pipe(duplex=False)
+
+
+def _end_with_parent(reading_end: Connection) -> None:
+    """Stop working once the parent is killed, as nobody is left to take the result.
+
+    The parent's ``_lifeline`` closes then. ``os.getppid`` would not change on Windows.
+    """
+
+    def watch() -> None:
+        wait([reading_end])
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

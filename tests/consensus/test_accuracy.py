@@ -11,8 +11,8 @@ from scipy import stats
 
 from genens import InputError
 from genens.consensus import estimate_accuracy
+from genens.consensus.accuracy import Patterns, sample_voters, voters_model
 from genens.inference.program import isolated
-from genens.inference.voters import Patterns, sample_voters, voters_model
 
 pytestmark = pytest.mark.filterwarnings("error")
 
