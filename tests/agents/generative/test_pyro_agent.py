@@ -91,4 +91,4 @@ def test_errors_say_what_to_change(family, message):
 
 @pytest.mark.parametrize("name", ["student_t", "factor_analyser"])
 def test_the_examples_are_short(name):
-    assert len((Path(__file__).parents[2] / "models" / f"{name}.py").read_text().splitlines()) < 30
+    assert len((Path(__file__).parents[3] / "models" / f"{name}.py").read_text().splitlines()) < 30

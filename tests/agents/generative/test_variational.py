@@ -76,7 +76,7 @@ def test_habits_from_pyros_tutorials_get_advice(size, advice):
 
 
 def test_the_vae_comes_from_a_recipe_learns_and_is_saved(tmp_path):
-    model = genens.recipe(Path(__file__).parents[2] / "models/vae.toml")
+    model = genens.recipe(Path(__file__).parents[3] / "models/vae.toml")
     model.set_params(max_iter=30, random_state=0).fit(X, keep(Y, 30))
     assert model.score(X, Y) > 0.8
     assert model.loss_curve_[-5:].mean() < model.loss_curve_[:5].mean()
