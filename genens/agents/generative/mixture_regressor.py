@@ -14,6 +14,7 @@ import pyro
 import pyro.distributions as dist
 import torch
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn import functional
 
@@ -308,6 +309,12 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
         check_number("tol", self.tol)
         as_inference(self.inference, ("em", "svi"))
         return super().start_learner(problem, replicas, seed)
+
+    @cached_property
+    def unlabeled_weight_(self) -> float:  # type: ignore[override]
+        """The weight that the fit had. A file that does not hold it had the given one."""
+        check_is_fitted(self)
+        return float(self.unlabeled_weight)
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         view = dense_view(problem.table, self.n_dimensions)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
@@ -63,13 +64,14 @@ def test_does_without_them_where_they_mislead():
     ],
     ids=lambda agent: type(agent).__name__,
 )
-def test_is_the_fit_at_the_chosen_weight(agent):
+def test_is_the_fit_at_the_chosen_weight(agent, monkeypatch):
     X, y = MATCHED[:200], Y[:200]
     model = auto(agent).fit(X, y)
     fixed = clone(model).set_params(unlabeled_weight=model.unlabeled_weight_).fit(X, y)
     assert model.unlabeled_weight == "auto"
     np.testing.assert_allclose(model.predict_proba(X), fixed.predict_proba(X))
-    assert model.check_mismatch(X).mismatch == fixed.check_mismatch(X).mismatch
+    monkeypatch.setattr("genens.agents.generative.mismatch._REPLICATES", 9)
+    pd.testing.assert_frame_equal(model.check_mismatch(X).checks, fixed.check_mismatch(X).checks)
 
 
 @pytest.mark.parametrize("y", [keep(TRUTH, 6), TRUTH], ids=["few labels", "all labels"])

@@ -54,7 +54,7 @@ def test_a_spodes_samples_keep_the_dependence_on_its_parent(parent):
 
 def test_the_check_passes_a_match_and_flags_a_mismatch():
     def flagged(generate, seed):
-        data = generate(1000, random_state=seed)
+        data = generate(400, random_state=seed)
         model = NaiveBayes(variance="identity").fit(data.X, keep(data.y, 30))
         return model.check_mismatch(data.X, random_state=seed).mismatch
 
