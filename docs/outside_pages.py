@@ -1,4 +1,4 @@
-"""A MkDocs hook that adds the README, the changelog and the benchmarks' tables, which live outside docs/."""
+"""A MkDocs hook that adds the pages outside docs/: the README, the changelog and the results."""
 
 from pathlib import Path
 

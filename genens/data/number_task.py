@@ -66,9 +66,6 @@ class Number(Task):
         scale = float(((known - centre) / reach).std() * reach)
         return cls(names=cells.names_of(y, 1), centre=centre, scale=scale, labels=labels)
 
-    @property
-    def columns(self) -> np.ndarray:
-        return self.classes
 
     @property
     def outputs(self) -> tuple[str, list[Any]]:
@@ -85,13 +82,7 @@ class Number(Task):
         known = ~numbers.isnan()
         return torch.stack([numbers.nan_to_num(), known.double()], dim=-1), known
 
-    @staticmethod
-    def to_columns(proba: Tensor) -> Tensor:
-        return proba[..., 0, :]
 
-    @staticmethod
-    def from_columns(proba: Tensor) -> Tensor:
-        return proba[..., None, :]
 
     def probabilities(self, proba: Tensor) -> np.ndarray:
         mean, variance = self.to_columns(proba).double().unbind(-1)
@@ -109,8 +100,6 @@ class Number(Task):
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return scores[..., 0].copy()
 
-    def spell(self, decided: np.ndarray) -> Any:
-        return decided
 
     def confidence(self, proba: np.ndarray, decided: np.ndarray) -> np.ndarray:
         raise InputError("A number has no confidence, but an interval: use predict_interval.")

@@ -36,9 +36,9 @@ class Task(ABC):
     """The power to which a consensus is raised, by default, before agents train toward it."""
 
     @property
-    @abstractmethod
     def columns(self) -> np.ndarray:
         """What each column of the probabilities stands for."""
+        return self.classes
 
     @property
     def classes_(self) -> np.ndarray:
@@ -55,14 +55,14 @@ class Task(ABC):
         """Return one-hot float32 targets, and which of their cells ``(rows, labels)`` are known."""
 
     @staticmethod
-    @abstractmethod
     def to_columns(proba: Tensor) -> Tensor:
         """Turn ``(..., labels, classes)`` into ``(..., columns)``."""
+        return proba[..., 0, :]
 
     @staticmethod
-    @abstractmethod
     def from_columns(proba: Tensor) -> Tensor:
         """The inverse of ``to_columns``."""
+        return proba[..., None, :]
 
     def probabilities(self, proba: Tensor) -> np.ndarray:
         return self.to_columns(proba).cpu().numpy()
@@ -83,9 +83,9 @@ class Task(ABC):
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """Return the likeliest targets, from ``(..., columns)``."""
 
-    @abstractmethod
     def spell(self, decided: np.ndarray) -> Any:
         """Return each row's decision as one cell of a file."""
+        return decided
 
     @abstractmethod
     def confidence(self, proba: np.ndarray, decided: np.ndarray) -> np.ndarray:
@@ -174,21 +174,12 @@ class OneClass(Task):
 
     metric, noun, sharpening = "accuracy", "classes", 2
 
-    @property
-    def columns(self) -> np.ndarray:
-        return self.classes
 
     def encode(self, y: Any, marker: Any) -> tuple[Tensor, Tensor]:
         targets = cells.encode_classes(y, marker, self.classes)
         return targets, targets.any(-1)
 
-    @staticmethod
-    def to_columns(proba: Tensor) -> Tensor:
-        return proba[..., 0, :]
 
-    @staticmethod
-    def from_columns(proba: Tensor) -> Tensor:
-        return proba[..., None, :]
 
     def codes(self, truth: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(truth[:, 0]), -1, truth.argmax(1))
@@ -196,8 +187,6 @@ class OneClass(Task):
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return self.classes[scores.argmax(axis=-1)]
 
-    def spell(self, decided: np.ndarray) -> Any:
-        return decided
 
     def confidence(self, proba: np.ndarray, decided: np.ndarray) -> np.ndarray:
         return proba[np.arange(len(proba)), np.searchsorted(self.classes, decided)]

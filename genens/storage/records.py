@@ -179,7 +179,7 @@ def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: 
 def _import_classes(names: set[str]) -> None:
     """Import no more than it takes to register these stored classes."""
     # An estimator is stored under its public name, and its module nearly always brings the rest.
-    for exported in sorted(genens.__all__, key=lambda name: name not in names):
+    for exported in sorted(dir(genens), key=lambda name: name not in names):
         if names <= CLASS_BY_NAME.keys():
             return
         getattr(genens, exported)
