@@ -21,4 +21,6 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
-    return markdown.replace("](../experiments/", "](experiments/").replace("](../CHANGELOG", "](CHANGELOG")
+    return markdown.replace("](../experiments/", "](experiments/").replace(
+        "](../CHANGELOG", "](CHANGELOG"
+    )

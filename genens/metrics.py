@@ -26,12 +26,8 @@ def macro_average_precision(Y: Any, P: Any) -> float:
     P : array-like of shape (rows, labels)
         Probabilities, or any scores that grow with them. Tied rows share one threshold, as in
         scikit-learn's ``average_precision_score``.
-
-    Returns
-    -------
-    float
     """
-    return float(np.nanmean(Ranking(*_checked(Y, P)).average_precision()))
+    return float(np.nanmean(RankedRows(*_checked(Y, P)).average_precision()))
 
 
 def platanios_trapezoid_area(Y: Any, P: Any) -> float:
@@ -47,10 +43,6 @@ def platanios_trapezoid_area(Y: Any, P: Any) -> float:
         As for ``macro_average_precision``. Labels without a positive are left out of the mean.
     P : array-like of shape (rows, labels)
         Probabilities, from 0 to 1.
-
-    Returns
-    -------
-    float
     """
     present, known, scores = _checked(Y, P)
     if scores[known].min() < 0 or scores[known].max() > 1:
@@ -63,7 +55,7 @@ def platanios_trapezoid_area(Y: Any, P: Any) -> float:
     return float((recall_steps * (precision[:, :-1] + precision[:, 1:]) / 2).sum(axis=1).mean())
 
 
-class Ranking:
+class RankedRows:
     """The rows sorted once for each label, to be scored under many weightings.
 
     ``present``, ``known`` and ``scores`` are ``(rows, labels)``.

@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score
 
 from genens.errors import InputError
-from genens.metrics import Ranking, macro_average_precision, platanios_trapezoid_area
+from genens.metrics import RankedRows, macro_average_precision, platanios_trapezoid_area
 
 METRICS = [macro_average_precision, platanios_trapezoid_area]
 
@@ -44,7 +44,7 @@ def test_average_precision_is_scikit_learns_on_the_known_cells(case, spell):
 
 
 def test_a_ranking_takes_the_weights_of_a_bootstrap(case):
-    ranking = Ranking(*case)
+    ranking = RankedRows(*case)
     for weights in np.random.default_rng(1).poisson(1, (3, 80)):
         expected = [*scikit(*case, weights), np.nan]
         np.testing.assert_allclose(ranking.average_precision(weights), expected)

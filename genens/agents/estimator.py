@@ -107,10 +107,6 @@ class Estimator(BaseEstimator, ABC):
         groups : array of shape (rows,) or None
             Each row's group. It matters to whatever holds rows out: an ensemble inside this one,
             or ``unlabeled_weight="auto"``.
-
-        Returns
-        -------
-        self
         """
         return self.fit_sample(X, y, groups=groups)
 
@@ -173,11 +169,6 @@ class Estimator(BaseEstimator, ABC):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class, or of each label.
 
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Named columns are matched by name, and others by position.
-
         Returns
         -------
         ndarray of shape (rows, classes) or (rows, labels)
@@ -187,11 +178,6 @@ class Estimator(BaseEstimator, ABC):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class, its labels, or its expected number.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Named columns are matched by name, and others by position.
 
         Returns
         -------
@@ -236,11 +222,6 @@ class Estimator(BaseEstimator, ABC):
 
     def check(self, X: Any) -> pd.DataFrame:
         """Compare new rows with the training table.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Named columns are matched by name, and others by position.
 
         Returns
         -------

@@ -87,10 +87,6 @@ class Consensus(BaseEstimator, ABC):
             sorted order. Multi-label cells are 0 or 1. None, NaN and -1 mean unknown.
         multilabel : bool, default=False
             Whether the columns of ``P`` are separate yes-or-no labels.
-
-        Returns
-        -------
-        self
         """
         self.check_settings()
         votes = encode_votes(P, multilabel)

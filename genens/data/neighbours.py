@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from genens.data.problem import draw_rows
-from genens.data.sparse_rows import SparseRows
+from genens.data.sparse_views import SparseRows
 from genens.data.table import Table, View, chunks
 from genens.stored import stored
 

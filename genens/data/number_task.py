@@ -66,7 +66,6 @@ class Number(Task):
         scale = float(((known - centre) / reach).std() * reach)
         return cls(names=cells.names_of(y, 1), centre=centre, scale=scale, labels=labels)
 
-
     @property
     def outputs(self) -> tuple[str, list[Any]]:
         return "target", list(self.names)
@@ -81,8 +80,6 @@ class Number(Task):
         numbers = torch.from_numpy(self.standard(read_numbers(y, marker)))[:, None]
         known = ~numbers.isnan()
         return torch.stack([numbers.nan_to_num(), known.double()], dim=-1), known
-
-
 
     def probabilities(self, proba: Tensor) -> np.ndarray:
         mean, variance = self.to_columns(proba).double().unbind(-1)
@@ -99,7 +96,6 @@ class Number(Task):
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return scores[..., 0].copy()
-
 
     def confidence(self, proba: np.ndarray, decided: np.ndarray) -> np.ndarray:
         raise InputError("A number has no confidence, but an interval: use predict_interval.")

@@ -11,9 +11,8 @@ from torch import Tensor
 
 from genens.data.cells import ERROR_VALUES
 from genens.data.containers import as_pandas
-from genens.data.memory import require_memory
 from genens.errors import InputError
-from genens.limits import CLASSES, LABELS
+from genens.limits import CLASSES, LABELS, require_memory
 
 # Up to this many labelled rows may all differ and still be classes with one label each.
 _MOST_ALL_DISTINCT = 20

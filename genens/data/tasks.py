@@ -174,19 +174,15 @@ class OneClass(Task):
 
     metric, noun, sharpening = "accuracy", "classes", 2
 
-
     def encode(self, y: Any, marker: Any) -> tuple[Tensor, Tensor]:
         targets = cells.encode_classes(y, marker, self.classes)
         return targets, targets.any(-1)
-
-
 
     def codes(self, truth: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(truth[:, 0]), -1, truth.argmax(1))
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return self.classes[scores.argmax(axis=-1)]
-
 
     def confidence(self, proba: np.ndarray, decided: np.ndarray) -> np.ndarray:
         return proba[np.arange(len(proba)), np.searchsorted(self.classes, decided)]

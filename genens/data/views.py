@@ -11,8 +11,8 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 from torch import Tensor
 
-from genens.data.memory import require_memory
 from genens.data.table import Layout, Table, View
+from genens.limits import require_memory
 from genens.stored import stored
 
 # Filling holds about three float64 copies at once.

@@ -28,8 +28,7 @@ from genens.evaluation.evaluation import Trial, evaluate
 from genens.notes import FitNote
 from genens.stored import stored
 from genens.training.members import AgentSpec, Member, agreement_weights, as_members, leave_out
-from genens.training.run import train
-from genens.training.schedules import Rounds, as_schedule
+from genens.training.schedules import Rounds, as_schedule, train
 from genens.training.trust import EnsemblePredictor
 
 # This many rows fix the mean probabilities of a balanced decision.
@@ -204,11 +203,6 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
     def agent_predictions(self, X: Any) -> np.ndarray:
         """Return each agent's predictions, whose weighted mean is that of the ensemble.
 
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Named columns are matched by name, and others by position.
-
         Returns
         -------
         ndarray of shape (agents, rows)
@@ -246,10 +240,6 @@ def default_agents(
     **settings
         Those of the ensemble that matter here: ``text_encoder``, ``column_kinds``,
         ``unlabeled_marker`` and ``without``. Give the ensemble the middle two as well.
-
-    Returns
-    -------
-    list of Member
     """
     check_choice("task", task, ("classification", "regression"))
     kind = AgreementRegressor if task == "regression" else AgreementEnsemble

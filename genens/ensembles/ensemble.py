@@ -72,10 +72,6 @@ class Ensemble(Estimator):
         groups : array of shape (rows,) or None
             Each row's group, such as its customer; a missing value is a group of one row. Whole
             groups are held out, unless the labels are scattered over them. ``notes_`` says which.
-
-        Returns
-        -------
-        self
         """
         self.fit_sample(X, y, selected=selected, groups=groups)
         notes = list(self.evaluation_.notes)
@@ -146,11 +142,6 @@ class Ensemble(Estimator):
     def agent_proba(self, X: Any) -> np.ndarray:
         """Return each agent's probabilities, as the consensus receives them.
 
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Named columns are matched by name, and others by position.
-
         Returns
         -------
         ndarray of shape (agents, rows, classes) or (agents, rows, labels)
@@ -160,11 +151,6 @@ class Ensemble(Estimator):
 
     def disagreement(self, X: Any) -> np.ndarray:
         """Return how much the agents differ on each row.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Named columns are matched by name, and others by position.
 
         Returns
         -------
@@ -328,10 +314,6 @@ class Ensemble(Estimator):
         ----------
         deep : bool
             Include each listed agent as ``name``, and its settings as ``name__setting``.
-
-        Returns
-        -------
-        dict
         """
         params = super().get_params(deep=deep)
         for name, agent in self._reachable_agents().items() if deep else ():
@@ -347,10 +329,6 @@ class Ensemble(Estimator):
         **params
             The ensemble's own settings, ``name=agent`` to replace a listed agent, and
             ``name__setting`` for one of an agent's.
-
-        Returns
-        -------
-        self
         """
         for setting in self.member_settings:
             if setting in params:

@@ -23,8 +23,7 @@ from genens.evaluation.evaluation import evaluate
 from genens.evaluation.scorers import scorer_type
 from genens.stored import stored
 from genens.training.members import Member, as_members
-from genens.training.run import train
-from genens.training.schedules import Rounds
+from genens.training.schedules import Rounds, train
 from genens.training.trust import CalibratedConsensus, EnsemblePredictor
 
 

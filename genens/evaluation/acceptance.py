@@ -20,7 +20,7 @@ _MORE_LABELS = 1.1 ** np.arange(1, 50)
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ScoredRows:
     """The out-of-fold predictions of the rows drawn at random; none if the fit has no estimate.
 
     Attributes
@@ -89,7 +89,7 @@ class Acceptance:
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self:
-        sample, task = Sample.of(evaluation), evaluation.task
+        sample, task = ScoredRows.of(evaluation), evaluation.task
         # A row with several labels is right if all are, which takes knowing them all.
         sample = sample.take(~np.isnan(sample.truth).any(1))
         tested = sample.take(sample.tested)

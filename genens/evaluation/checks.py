@@ -19,8 +19,8 @@ from genens.evaluation.profile import (
     Contrast,
     Difference,
     Measure,
+    MeasuredRows,
     Profile,
-    Sample,
     Tally,
     as_draws,
     percent,
@@ -117,8 +117,8 @@ def check_labelled_rows(
     if not len(labeled) or not len(others):
         return []
     found = _by_column(
-        Sample.of(schema, X, labeled, problem.table),
-        Sample.of(schema, X, others, problem.table),
+        MeasuredRows.of(schema, X, labeled, problem.table),
+        MeasuredRows.of(schema, X, others, problem.table),
         problem.task.as_classes(problem.targets[labeled].cpu().numpy()),
         prior,
     )
@@ -137,7 +137,7 @@ def _one_of_each_unit(rows: np.ndarray, units: np.ndarray | None) -> np.ndarray:
 
 
 def _by_column(
-    labeled: Sample, others: Sample, targets: np.ndarray, prior: np.ndarray | None
+    labeled: MeasuredRows, others: MeasuredRows, targets: np.ndarray, prior: np.ndarray | None
 ) -> list[Finding]:
     schema, weights = labeled.schema, np.ones(len(targets))
     if prior is not None:
@@ -205,7 +205,7 @@ def _gives_label_away(values: np.ndarray, targets: np.ndarray) -> bool:
 def check_new_rows(X: object, schema: Schema, profile: Profile) -> list[Finding]:
     """Return at most one finding for each column: the first that explains its change."""
     rows = as_rows(X)
-    new = Sample.of(schema, rows, sample(np.arange(rows.shape[0]), schema))
+    new = MeasuredRows.of(schema, rows, sample(np.arange(rows.shape[0]), schema))
     all_values = new.values([column.measure for column in profile.columns])
     found: dict[int, Finding] = {}
     for column, values in zip(profile.columns, all_values, strict=True):
@@ -222,7 +222,7 @@ class _Comparison:
 
     profile: Profile
     column: ColumnProfile
-    new: Sample
+    new: MeasuredRows
     values: np.ndarray
 
     @property

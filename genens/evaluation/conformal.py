@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from genens.data.number_task import piled_bounds
-from genens.evaluation.acceptance import Sample, check_share
+from genens.evaluation.acceptance import ScoredRows, check_share
 from genens.evaluation.estimate import design_effect, wilson
 from genens.evaluation.evaluation import Evaluation
 from genens.limits import FEWEST_ROWS
@@ -26,7 +26,7 @@ def set_threshold(evaluation: Evaluation, coverage: float) -> float:
         "Use accept, or your own threshold on each label's probability."
     )
     check_share("coverage", coverage)
-    sample = Sample.of(evaluation)
+    sample = ScoredRows.of(evaluation)
     if not len(sample):
         return 0.0
     # An untested row stands for the classes without a label, which no set holds.
@@ -34,7 +34,7 @@ def set_threshold(evaluation: Evaluation, coverage: float) -> float:
     return max(0.0, -conformal_quantile(-of_truth, sample, coverage))
 
 
-def conformal_quantile(errors: np.ndarray, sample: Sample, coverage: float) -> float:
+def conformal_quantile(errors: np.ndarray, sample: ScoredRows, coverage: float) -> float:
     """Return the error that this share of new rows stays within; infinite if none is shown to."""
     order = np.argsort(errors, kind="stable")
     shares = sample.weights[order].cumsum() / sample.weights.sum()
@@ -66,7 +66,7 @@ def why_every_class(coverage: float) -> str:
 def interval_factor(evaluation: Evaluation, coverage: float) -> float:
     """Return how many deviations an interval reaches; infinitely many if labels are too few."""
     check_share("coverage", coverage)
-    sample = Sample.of(evaluation)
+    sample = ScoredRows.of(evaluation)
     if not len(sample):
         return math.inf
     errors = np.abs(sample.truth[:, 0] - sample.proba[:, 0]) / sample.proba[:, 1]
@@ -77,7 +77,7 @@ def prediction_intervals(
     evaluation: Evaluation, predicted: np.ndarray, factor: float
 ) -> np.ndarray:
     """Turn predictions and deviations ``(rows, 2)`` into lower and upper ends."""
-    centre, (low, high) = predicted[:, :1], piled_bounds(Sample.of(evaluation).truth[:, 0])
+    centre, (low, high) = predicted[:, :1], piled_bounds(ScoredRows.of(evaluation).truth[:, 0])
     ends = centre + factor * predicted[:, 1:] * [-1, 1]
     if math.isinf(factor):
         return ends
@@ -103,7 +103,7 @@ class Residuals:
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self | None:
-        if not len(sample := Sample.of(evaluation)):
+        if not len(sample := ScoredRows.of(evaluation)):
             return None
         low, high = intervals(evaluation, sample.proba).T
         return cls(sample.truth[:, 0], sample.proba[:, 0], low, high)

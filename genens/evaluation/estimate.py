@@ -1,7 +1,7 @@
-"""How well an ensemble does and whether unlabelled rows helped, with their 90% intervals."""
+"""How well an ensemble does, with 90% intervals, its mistakes, and its calibration."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ _SHARED_TRAINING = 1.25
 _LEAST_INFLATION = 1.65
 # Among this few groups, each is predicted mostly by the one that it predicts: they err in pairs.
 _FEW_UNITS = 20
+SURE = 0.9
+_ROWS_FOR_TEN_BINS = 300
 
 
 def quantile(units: np.ndarray | None) -> float:
@@ -150,3 +152,57 @@ class OutOfFold:
     scored: np.ndarray
     units: np.ndarray | None = None
     fair: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Predictions beside their labels: an entry for each scored row, or each known label.
+
+    Attributes
+    ----------
+    names : list
+        The classes; or "no" and "yes".
+    actual, predicted : ndarray of shape (entries,)
+        Positions in ``names``.
+    stated, happened : ndarray of shape (tested entries,)
+        The probability of the predicted class, or of the label; and whether it came true.
+    """
+
+    names: list[Any]
+    actual: np.ndarray
+    predicted: np.ndarray
+    stated: np.ndarray
+    happened: np.ndarray
+
+    def confusion(self) -> pd.DataFrame:
+        """Return counts, with a row for each true class and a column for each predicted one."""
+        n = len(self.names)
+        counts = np.bincount(self.actual * n + self.predicted, minlength=n * n)
+        return pd.DataFrame(counts.reshape(n, n), self.names, self.names)
+
+    def mistakes(self) -> pd.DataFrame:
+        """Return the pairs of classes that were confused, commonest first."""
+        counts = self.confusion().to_numpy()
+        actual, predicted = np.nonzero(counts * ~np.eye(len(counts), dtype=bool))
+        names, rows = np.array([str(name) for name in self.names]), counts[actual, predicted]
+        pairs = {
+            "true class": names[actual],
+            "predicted": names[predicted],
+            "rows": rows,
+            "share of the true class": rows / counts.sum(1)[actual],
+        }
+        return pd.DataFrame(pairs).sort_values(list(pairs)[2:], ascending=False)
+
+    def calibration(self) -> pd.DataFrame:
+        """Return for each band of probability its ``count``, the mean ``stated`` probability, the
+        share that ``happened``, and that share's 90% interval from ``low`` to ``high``.
+        """
+        n_bins = 10 if len(self.stated) >= _ROWS_FOR_TEN_BINS else 5
+        bins = np.minimum((self.stated * n_bins).astype(int), n_bins - 1)
+        counts = np.bincount(bins)
+        used = counts > 0
+        stated, hits = (np.bincount(bins, each)[used] for each in (self.stated, self.happened))
+        counts = counts[used]
+        low, high = np.transpose(list(map(wilson, hits / counts, counts)))
+        shares = {"stated": stated / counts, "happened": hits / counts}
+        return pd.DataFrame({"count": counts, **shares, "low": low, "high": high})

@@ -15,8 +15,7 @@ from genens.data.schema import Schema
 from genens.data.tasks import Task
 from genens.evaluation.checks import Finding, check_labelled_rows
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.estimate import Estimate, OutOfFold, UnlabeledEffect
-from genens.evaluation.outcomes import Outcomes
+from genens.evaluation.estimate import Estimate, Outcomes, OutOfFold, UnlabeledEffect
 from genens.evaluation.profile import Profile
 from genens.evaluation.scorers import PrecisionScorer, Scorer, narrowed, scorer_type
 from genens.limits import FEWEST_GROUPS, FEWEST_ROWS

@@ -71,7 +71,7 @@ def sample_of(n_rows: int, schema: Schema) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class MeasuredRows:
     """Some ``rows`` of ``X``, encoded column by column in the ``table``."""
 
     schema: Schema
@@ -80,7 +80,9 @@ class Sample:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, schema: Schema, X: Any, rows: np.ndarray, table: Table | None = None) -> "Sample":
+    def of(
+        cls, schema: Schema, X: Any, rows: np.ndarray, table: Table | None = None
+    ) -> "MeasuredRows":
         """Take ``rows`` of ``X``. ``table`` is what the schema made of all of it, if at hand."""
         plain = schema if schema.view is None else replace(schema, view=None)
         if table is None:
@@ -340,7 +342,7 @@ class Profile:
     @classmethod
     def of(cls, X: Any, schema: Schema, problem: Problem) -> "Profile":
         rows = sample(np.arange(len(problem)), schema)
-        seen = Sample.of(schema, X, rows, problem.table)
+        seen = MeasuredRows.of(schema, X, rows, problem.table)
         measures = seen.measures()
         columns = (
             ColumnProfile(

@@ -14,6 +14,7 @@ from genens.data.tasks import ManyLabels, OneClass, Task
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.estimate import (
     Estimate,
+    Outcomes,
     UnlabeledEffect,
     Z,
     design_effect,
@@ -22,8 +23,7 @@ from genens.evaluation.estimate import (
     score_inflation,
     wilson,
 )
-from genens.evaluation.outcomes import Outcomes
-from genens.metrics import Ranking
+from genens.metrics import RankedRows
 
 # A sample's squared errors seldom show how heavy their tail is, and then they are also too small.
 _UPWARD = 1.4
@@ -160,8 +160,8 @@ class PrecisionScorer:
         self._units = units
         self._task, self._present, self._known = task, truth == 1, ~np.isnan(truth)
 
-    def _ranking(self, proba: np.ndarray) -> Ranking:
-        return Ranking(self._present, self._known, proba)
+    def _ranking(self, proba: np.ndarray) -> RankedRows:
+        return RankedRows(self._present, self._known, proba)
 
     def outcomes(self, proba: np.ndarray, tested: np.ndarray) -> Outcomes:
         present, stated = self._present[self._known], proba[self._known]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from genens.data.tasks import Task
 from genens.errors import InputError
-from genens.evaluation.acceptance import Sample
+from genens.evaluation.acceptance import ScoredRows
 from genens.evaluation.estimate import Z, mean_variance, quantile, wilson
 from genens.evaluation.evaluation import Evaluation
 
@@ -30,7 +30,7 @@ def class_shares(
 
     ``given`` has the shape of ``proba``, and is NaN where unknown. Its labels count as they are.
     """
-    sample, task = Sample.of(evaluation), evaluation.task
+    sample, task = ScoredRows.of(evaluation), evaluation.task
     if not len(sample):
         raise InputError(
             "The shares are corrected on labelled rows drawn at random, and this fit could score "
@@ -55,7 +55,7 @@ def _adding_up(task: Task, shares: np.ndarray) -> np.ndarray:
     return shares if task.multilabel else shares / shares.sum()
 
 
-def _share(sample: Sample, at: int, proba: np.ndarray) -> tuple[float, float, float]:
+def _share(sample: ScoredRows, at: int, proba: np.ndarray) -> tuple[float, float, float]:
     """Return one column's share among rows with these probabilities, and its interval."""
     known = ~np.isnan(sample.truth[:, at])
     if not known.any():

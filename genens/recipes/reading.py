@@ -24,11 +24,6 @@ def recipe(source: str | os.PathLike[str]) -> Any:
     source : str or path
         The name of a recipe that comes with genens, such as "aode", or a TOML file.
 
-    Returns
-    -------
-    estimator
-        A new, unfitted estimator.
-
     Raises
     ------
     InputError

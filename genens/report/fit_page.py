@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from genens.evaluation.conformal import COVERAGE, Residuals
+from genens.evaluation.estimate import Outcomes
 from genens.evaluation.evaluation import Evaluation
-from genens.evaluation.outcomes import Outcomes
 from genens.report.amounts import Amounts, tick
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import MOST_BARS, ClassWords, LabelWords, TargetWords, is_number

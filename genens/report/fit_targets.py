@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from genens.evaluation.estimate import wilson
-from genens.evaluation.outcomes import Outcomes
+from genens.evaluation.estimate import Outcomes, wilson
 from genens.report.amounts import Amounts
 from genens.report.fit_summary import Summary
 

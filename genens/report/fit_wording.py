@@ -12,7 +12,7 @@ import pandas as pd
 from genens.data.wording import TableNote, listed
 from genens.evaluation.checks import GROUPS, LEAK, UNLIKE
 from genens.evaluation.conformal import COVERAGE, Residuals
-from genens.evaluation.outcomes import SURE, Outcomes
+from genens.evaluation.estimate import SURE, Outcomes
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import MOST_BARS, amounts_of, class_words, is_number, words_for
 from genens.report.page import shorten

@@ -56,11 +56,6 @@ def load_model(
     device : str or torch.device, optional
         The model's ``device``. By default the saved one if this machine has it, else the CPU.
 
-    Returns
-    -------
-    estimator
-        The fitted model.
-
     Raises
     ------
     InputError

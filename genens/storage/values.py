@@ -17,7 +17,7 @@ from genens.storage.container import as_bytes, as_tensor
 
 
 @dataclass(frozen=True)
-class Kind:
+class ValueKind:
     """``build(*split(value))`` equals ``value``. The name and the parts are in the file format."""
 
     name: str
@@ -35,8 +35,8 @@ def any_kind_of(cls: type) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, cls)
 
 
-def as_text(name: str, cls: type, parse: Callable[[str], Any]) -> Kind:
-    return Kind(name, exactly(cls), lambda value: [str(value)], parse)
+def as_text(name: str, cls: type, parse: Callable[[str], Any]) -> ValueKind:
+    return ValueKind(name, exactly(cls), lambda value: [str(value)], parse)
 
 
 def required(cls: type, part: Any) -> Any:
@@ -68,52 +68,52 @@ def _build_frame(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFram
 
 # The first kind that accepts a value is used, so special cases come before general ones.
 PANDAS_KINDS = (
-    Kind("frame", exactly(pd.DataFrame), _split_frame, _build_frame),
-    Kind(
+    ValueKind("frame", exactly(pd.DataFrame), _split_frame, _build_frame),
+    ValueKind(
         "series",
         exactly(pd.Series),
         lambda series: [_cells(series), series.index, series.name],
         _build_series,
     ),
-    Kind(
+    ValueKind(
         "range-index",
         exactly(pd.RangeIndex),
         attrgetter("start", "stop", "step", "name"),
         lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
     ),
-    Kind(
+    ValueKind(
         "multi-index",
         exactly(pd.MultiIndex),
         lambda index: [index.get_level_values(level) for level in range(index.nlevels)],
         lambda *levels: pd.MultiIndex.from_arrays(levels),
     ),
-    Kind(
+    ValueKind(
         "index",
         any_kind_of(pd.Index),
         lambda index: [_cells(index), index.name],
         lambda cells, name: pd.Index(cells, dtype=cells.dtype, name=name, tupleize_cols=False),
     ),
-    Kind(
+    ValueKind(
         "categorical",
         exactly(pd.Categorical),
         attrgetter("codes", "categories", "ordered"),
         pd.Categorical.from_codes,
     ),
-    Kind(
+    ValueKind(
         "pandas-array",
         any_kind_of(pd.api.extensions.ExtensionArray),
         lambda array: [array.to_numpy(dtype=object), str(array.dtype)],
         lambda cells, dtype: pd.array(required(np.ndarray, cells), dtype),
     ),
-    Kind("interval", exactly(pd.Interval), attrgetter("left", "right", "closed"), pd.Interval),
+    ValueKind("interval", exactly(pd.Interval), attrgetter("left", "right", "closed"), pd.Interval),
     as_text("timestamp", pd.Timestamp, pd.Timestamp),
-    Kind("na", lambda value: value is pd.NA, lambda _: [], lambda: pd.NA),
-    Kind("nat", lambda value: value is pd.NaT, lambda _: [], lambda: pd.NaT),
+    ValueKind("na", lambda value: value is pd.NA, lambda _: [], lambda: pd.NA),
+    ValueKind("nat", lambda value: value is pd.NaT, lambda _: [], lambda: pd.NaT),
 )
 
 
-def _collection(cls: type) -> Kind:
-    return Kind(cls.__name__, exactly(cls), list, lambda *items: cls(items))
+def _collection(cls: type) -> ValueKind:
+    return ValueKind(cls.__name__, exactly(cls), list, lambda *items: cls(items))
 
 
 def _is_array(value: Any, dtype_kinds: str) -> bool:
@@ -150,7 +150,7 @@ def _split_permuted(value: Any) -> list[Any]:
     return [_permuted(value, axes), *np.argsort(axes).tolist()]
 
 
-def _csr(cls: type) -> Kind:
+def _csr(cls: type) -> ValueKind:
     def build(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
         arrays = tuple(required(np.ndarray, part) for part in (data, indices, indptr))
         matrix = cls(arrays, shape=required(tuple, shape))
@@ -158,7 +158,9 @@ def _csr(cls: type) -> Kind:
         matrix.check_format(full_check=True)
         return matrix
 
-    return Kind(cls.__name__, exactly(cls), attrgetter("data", "indices", "indptr", "shape"), build)
+    return ValueKind(
+        cls.__name__, exactly(cls), attrgetter("data", "indices", "indptr", "shape"), build
+    )
 
 
 def _build_random_state(*state: Any) -> np.random.RandomState:
@@ -169,16 +171,16 @@ def _build_random_state(*state: Any) -> np.random.RandomState:
 
 _PYTHON = (
     *map(_collection, (list, tuple, set, frozenset)),
-    Kind(
+    ValueKind(
         "dict",
         exactly(dict),
         lambda mapping: [part for item in mapping.items() for part in item],
         lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
     ),
-    Kind("note", exactly(Note), Note.__getnewargs__, Note),
-    Kind("range", exactly(range), attrgetter("start", "stop", "step"), range),
-    Kind("slice", exactly(slice), attrgetter("start", "stop", "step"), slice),
-    Kind("bytes", exactly(bytes), lambda content: [as_tensor(content)], as_bytes),
+    ValueKind("note", exactly(Note), Note.__getnewargs__, Note),
+    ValueKind("range", exactly(range), attrgetter("start", "stop", "step"), range),
+    ValueKind("slice", exactly(slice), attrgetter("start", "stop", "step"), slice),
+    ValueKind("bytes", exactly(bytes), lambda content: [as_tensor(content)], as_bytes),
     # JSON has no NaN and no infinity.
     as_text("float", float, float),
     as_text("decimal", Decimal, Decimal),
@@ -188,20 +190,22 @@ _PYTHON = (
 
 _ARRAYS = (
     # Sums follow the order in memory, and would round differently in another.
-    Kind("permuted", _is_permuted, _split_permuted, lambda value, *axes: _permuted(value, axes)),
-    Kind(
+    ValueKind(
+        "permuted", _is_permuted, _split_permuted, lambda value, *axes: _permuted(value, axes)
+    ),
+    ValueKind(
         "array",
         lambda value: _is_array(value, "biufcmMSU"),
         lambda array: [array.dtype.str, array.tobytes(), *array.shape],
         _build_array,
     ),
-    Kind(
+    ValueKind(
         "object-array",
         lambda value: _is_array(value, "O"),
         lambda array: [array.shape, *array.flat],
         _build_object_array,
     ),
-    Kind(
+    ValueKind(
         "scalar",
         any_kind_of(np.generic),
         lambda value: [np.asarray(value)],
@@ -209,7 +213,7 @@ _ARRAYS = (
     ),
     _csr(sparse.csr_matrix),
     _csr(sparse.csr_array),
-    Kind(
+    ValueKind(
         "random-state",
         exactly(np.random.RandomState),
         lambda generator: generator.get_state(),

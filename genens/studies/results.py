@@ -51,10 +51,6 @@ class Results:
         out : str or path
             The folder that a study wrote, or its results.json.
 
-        Returns
-        -------
-        Results
-
         Raises
         ------
         InputError

@@ -83,10 +83,6 @@ class Study:
         path : str or path
             The study's TOML file.
 
-        Returns
-        -------
-        Study
-
         Raises
         ------
         InputError

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from genens.agents.protocol import Batch, ConsensusTarget, Learner, Predictor, Stepper, repels
 from genens.agents.scikit import AgentError
-from genens.data.memory import require_memory
 from genens.data.problem import Folds, Problem
 from genens.data.table import Rows, Table, chunks
 from genens.errors import InputError
+from genens.limits import require_memory
 from genens.training.members import AgentSpec
 
 _AGREED = "+agreement"

@@ -24,8 +24,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
+from genens import load_model, save_model
 from genens.errors import InputError
-from genens.storage import container, load_model, save_model
+from genens.storage import container
 from genens.stored import stored
 
 X = np.random.default_rng(0).normal(size=(60, 3))

@@ -25,7 +25,7 @@ from genens.training.agents import TrainingAgent
 from genens.training.pacing import above_chance
 from genens.training.state import TrainingState
 from genens.training.targets import label_shares, matched
-from tests.agents.test_mlp import as_module
+from tests.agents.neural.test_mlp import as_module
 from tests.tables import blobs, keep, problem_of, tagged
 
 X, TRUTH = blobs(200, gap=2.0)

@@ -12,9 +12,9 @@ from genens import MLP, AgreementEnsemble, NaiveBayes, Steps, TorchAgent
 from genens.agents.protocol import BatchSource
 from genens.consensus import RBM, TrainableVote
 from genens.data.problem import Folds
-from genens.training.members import AgentSpec
+from genens.training.members import AgentSpec, Member
 from genens.training.state import TrainingState
-from tests.agents.test_mlp import as_module
+from tests.agents.neural.test_mlp import as_module
 from tests.estimators import small_network
 from tests.tables import blobs, keep, problem_of, tagged
 
@@ -36,9 +36,9 @@ def test_the_tuned_path_is_algorithm_1(as_given, consensus, target, monkeypatch)
     monkeypatch.setattr("genens.agents.neural.layers._BLOCK_ELEMENTS", 64)
     problem, rng = problem_of(as_given(X), Y), np.random.default_rng(0)
     shapes = [(1,), (8,), (16, 8)]
-    members = [AgentSpec(str(h), MLP(h, **PAPER), agreement_weight=0.7) for h in shapes]
+    members = [AgentSpec(Member(str(h), MLP(h, **PAPER)), 0.7) for h in shapes]
     folds = Folds.draw(problem, 0, rng)
-    shape = partial(schedule._target, problem.task)
+    shape = partial(schedule.shaped_target, problem.task)
     state = TrainingState(
         members, problem, folds, consensus, calibrate=False, shape_target=shape, seed=0, rng=rng
     )

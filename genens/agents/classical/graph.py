@@ -13,8 +13,7 @@ from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
 from genens.data.neighbours import Neighbours
 from genens.data.problem import Problem, Replicas, draw_rows
-from genens.data.sparse_rows import SparseRows
-from genens.data.sparse_views import column_view, dense_view
+from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import Table
 from genens.errors import check_integer, check_number
 from genens.stored import stored

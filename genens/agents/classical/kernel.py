@@ -14,8 +14,7 @@ from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
 from genens.data.neighbours import Smoothed
 from genens.data.problem import Problem, Replicas, draw_rows
-from genens.data.sparse_rows import SparseRows
-from genens.data.sparse_views import column_view, dense_view
+from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import CHUNK_ELEMENTS, Table, View, chunks
 from genens.errors import check_choice, check_integer, check_number
 from genens.stored import stored

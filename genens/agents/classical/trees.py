@@ -239,7 +239,7 @@ class ForestClassifier(ForestAgent, ClassifierMixin, BaseEstimator):
 
 @stored("moments")
 @dataclass(frozen=True)
-class Moments(Shares):
+class NumberOutputs(Shares):
     """Reads two outputs as the mean of a number, and of its square."""
 
     def predict_raw(self, outputs: Tensor) -> Tensor:
@@ -268,7 +268,7 @@ class ForestRegressor(ForestAgent, RegressorMixin, BaseEstimator):
 
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
         trees = cast(TreesPredictor, super().solve(problem, replicas, rng))
-        return replace(trees, floor=0.0, shares=Moments(1))
+        return replace(trees, floor=0.0, shares=NumberOutputs(1))
 
     def _grow(self, x: np.ndarray, targets: np.ndarray, *others: Any) -> list[Any]:
         return super()._grow(x, np.ascontiguousarray(targets[:, :1]), *others)

@@ -80,11 +80,6 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log density of each row.
 
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (rows, columns)
-            Named columns are matched by name, and others by position.
-
         Returns
         -------
         ndarray of shape (rows,)

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from genens.agents.generative.predictors import FamilyPredictor, ProgramPredictor
 from genens.agents.protocol import ConsensusTarget
-from genens.data.memory import require_memory
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import chunks
 from genens.errors import check_choice
@@ -19,6 +18,7 @@ from genens.inference.em import EM, Block, ExponentialFamily
 from genens.inference.nuts import NUTS, fit_nuts
 from genens.inference.program import CLASS_PRIOR, Observations, Params, Program, join_params, take
 from genens.inference.svi import SVI, fit_svi, warn_unless_converged
+from genens.limits import require_memory
 
 # Smaller blocks leave the threads of a matrix product too little to share.
 _BLOCK_ELEMENTS = 2**22

@@ -14,7 +14,6 @@ import pyro
 import pyro.distributions as dist
 import torch
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn import functional
 
@@ -26,7 +25,6 @@ from genens.agents.generative.learners import Evidence, as_inference
 from genens.agents.generative.predictors import spread
 from genens.agents.inspectable import Axis, Tables, feature_names, labelled
 from genens.agents.protocol import ConsensusTarget, Learner
-from genens.data.memory import require_memory
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import dense_view
@@ -43,6 +41,7 @@ from genens.inference.program import (
     take,
 )
 from genens.inference.svi import fit_svi, warn_unless_converged
+from genens.limits import require_memory
 from genens.stored import stored
 
 # Pseudo-rows that pull the noise toward the labels' variance, and the intercepts together.
@@ -309,12 +308,6 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
         check_number("tol", self.tol)
         as_inference(self.inference, ("em", "svi"))
         return super().start_learner(problem, replicas, seed)
-
-    @cached_property
-    def unlabeled_weight_(self) -> float:  # type: ignore[override]
-        """The weight that the fit had. A file that does not hold it had the given one."""
-        check_is_fitted(self)
-        return float(self.unlabeled_weight)
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         view = dense_view(problem.table, self.n_dimensions)

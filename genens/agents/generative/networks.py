@@ -17,11 +17,11 @@ from genens.agents.generative.learners import Evidence, labeled_start
 from genens.agents.generative.naive_bayes import naive_family
 from genens.agents.generative.one_dependence import bin_edges
 from genens.data import views
-from genens.data.memory import require_memory
 from genens.data.problem import Problem, Replicas
 from genens.data.table import Layout, Table
 from genens.data.views import Cells
 from genens.errors import check_integer, check_number
+from genens.limits import require_memory
 from genens.stored import stored
 
 # A column with more categories is no parent, and further parents may not multiply past this.

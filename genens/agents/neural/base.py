@@ -13,7 +13,7 @@ from genens.agents.estimator import from_settings
 from genens.agents.inspectable import InspectableAgent
 from genens.agents.protocol import BatchSource, ConsensusTarget, Learner, Predictor, repels
 from genens.data.problem import Problem, Replicas, derive_seed
-from genens.data.sparse_rows import SparseRows
+from genens.data.sparse_views import SparseRows
 from genens.data.table import Table
 from genens.data.views import Filled
 from genens.errors import InputError, check_integer, check_number

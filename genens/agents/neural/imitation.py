@@ -18,8 +18,7 @@ from genens.agents.neural.layers import (
 )
 from genens.data.number_task import Number
 from genens.data.readings import Joined, Reading, fit_reading
-from genens.data.sparse_rows import SparseRows
-from genens.data.sparse_views import TfIdf
+from genens.data.sparse_views import SparseRows, TfIdf
 from genens.data.table import Table, View
 from genens.data.tasks import Task
 from genens.data.text import Words

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from genens.data.number_task import Number
-from genens.data.sparse_rows import SparseRows
+from genens.data.sparse_views import SparseRows
 from genens.data.table import Table, View, chunks
 from genens.data.tasks import task_type
 from genens.stored import stored

@@ -17,14 +17,13 @@ from genens.agents.neural.layers import (
     TrainingPerceptron,
     initial_layers,
 )
-from genens.data.memory import require_memory
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
-from genens.data.sparse_rows import SparseRows
-from genens.data.sparse_views import column_view, dense_view
+from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import Layout, Table
 from genens.data.views import Filled
 from genens.errors import check_integer
+from genens.limits import require_memory
 from genens.stored import stored
 
 # Each weight comes with two moments, a gradient and a finished copy.

@@ -13,8 +13,7 @@ from genens.agents.inspectable import Tables, labelled, scaling
 from genens.agents.neural.base import NeuralAgent, Trainer
 from genens.agents.neural.layers import AdamW
 from genens.data.problem import Problem, Replicas, derive_seed
-from genens.data.sparse_rows import SparseRows
-from genens.data.sparse_views import column_view
+from genens.data.sparse_views import SparseRows, column_view
 from genens.data.table import Layout, Table, View, chunks
 from genens.data.tasks import task_type
 from genens.errors import InputError

@@ -78,8 +78,8 @@ def upgrade_fields(name: str, arguments: Fields, attributes: Fields, version: in
     attributes["evaluation_"] = Evaluation(**found)
     if issubclass(CLASS_BY_NAME[name], InspectableAgent):  # type: ignore[arg-type]
         attributes.setdefault("loss_curve_", np.empty(0))
-    if version == 1 and "posterior_record_" in attributes:
-        attributes["unlabeled_weight_"] = arguments["unlabeled_weight"]
+    if arguments.get("unlabeled_weight", "auto") != "auto" and "agent_names_" not in attributes:
+        attributes.setdefault("unlabeled_weight_", arguments["unlabeled_weight"])
     if name == "AgreementEnsemble":
         attributes.setdefault("peer_trust_", None)
     if "agent_names_" in attributes:

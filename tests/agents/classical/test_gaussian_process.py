@@ -58,7 +58,7 @@ def test_the_gradient_is_that_of_the_likelihood():
 
 def test_a_fold_does_not_see_the_labels_that_it_holds_out():
     agent = GaussianProcess(warped=True)
-    problem = agent._read(X, np.exp(Y), {})
+    problem = agent.read_problem(X, np.exp(Y))
     replicas = Replicas(torch.ones(1, 60).double(), (torch.arange(60) >= 8)[None], (0,))
     changed = problem.targets.clone()
     changed[:8, 0, 0] = torch.arange(-40, 40, 10)

@@ -12,7 +12,7 @@ from torch import Tensor
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
 from genens.data import views
-from genens.data.sparse_rows import SparseRows
+from genens.data.sparse_views import SparseRows
 from genens.inference.em import ExponentialFamily, dirichlet_log_density
 from genens.inference.program import Params, RowDistribution
 from genens.stored import stored
