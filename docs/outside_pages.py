@@ -1,5 +1,6 @@
 """A MkDocs hook that adds the pages outside docs/: the README, the changelog and the results."""
 
+import re
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
@@ -21,6 +22,4 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
-    return markdown.replace("](../experiments/", "](experiments/").replace(
-        "](../CHANGELOG", "](CHANGELOG"
-    )
+    return re.sub(r"\]\(\.\./(experiments/|CHANGELOG)", r"](\1", markdown)

@@ -3,9 +3,9 @@ from . import datasets as datasets
 from . import diversity as diversity
 from . import metrics as metrics
 from . import studies as studies
+from .agents.classical.distances import GraphClassifier as GraphClassifier
+from .agents.classical.distances import KernelClassifier as KernelClassifier
 from .agents.classical.gaussian_process import GaussianProcess as GaussianProcess
-from .agents.classical.graph import GraphClassifier as GraphClassifier
-from .agents.classical.kernel import KernelClassifier as KernelClassifier
 from .agents.classical.linear import LogisticClassifier as LogisticClassifier
 from .agents.classical.linear import RidgeRegressor as RidgeRegressor
 from .agents.classical.trees import ForestClassifier as ForestClassifier
@@ -36,7 +36,7 @@ from .ensembles.agreement import default_agents as default_agents
 from .ensembles.averaging import Bagging as Bagging
 from .ensembles.averaging import RandomSubspace as RandomSubspace
 from .ensembles.selection import SelectionEnsemble as SelectionEnsemble
-from .ensembles.structure import StructureEnsemble as StructureEnsemble
+from .ensembles.selection import StructureEnsemble as StructureEnsemble
 from .errors import InputError as InputError
 from .inference.nuts import NUTS as NUTS
 from .inference.svi import SVI as SVI

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from genens.agents.classical.distances import GraphClassifier, KernelClassifier
 from genens.agents.classical.gaussian_process import GaussianProcess
-from genens.agents.classical.graph import GraphClassifier
-from genens.agents.classical.kernel import KernelClassifier
 from genens.agents.classical.linear import LogisticClassifier, RidgeRegressor
 from genens.agents.classical.trees import ForestClassifier, ForestRegressor
 from genens.agents.generative.gaussian_discriminant import GaussianDiscriminant

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 
 from genens.parallel.residents import Lost
-from genens.training.asynchronous import schedule, worker
+from genens.training.asynchronous import coordinator, schedule
 
 
 class SimulatedResidents:
@@ -49,7 +49,7 @@ class SimulatedResidents:
 
 
 def simulate(monkeypatch, costs=None, losses=()):
-    monkeypatch.setattr(worker, "_TURN_SECONDS", 1e9)
+    monkeypatch.setattr(coordinator, "_TURN_SECONDS", 1e9)
     monkeypatch.setattr(schedule, "local_cluster", nullcontext)
     monkeypatch.setattr(schedule, "connect", lambda *_: nullcontext())
     monkeypatch.setattr(

@@ -10,8 +10,7 @@ from genens.errors import InputError
 from genens.parallel.cluster import connect, local_cluster
 from genens.parallel.residents import Residents
 from genens.stored import stored
-from genens.training.asynchronous.coordinator import Coordinator
-from genens.training.asynchronous.worker import Plan
+from genens.training.asynchronous.coordinator import Coordinator, Plan
 from genens.training.pacing import strength_by_step
 from genens.training.schedules import Steps
 from genens.training.state import TrainingState

@@ -15,8 +15,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
 
 from genens import ForestClassifier, InputError
-from genens.agents.classical.graph import GraphClassifier
-from genens.agents.classical.kernel import KernelClassifier
+from genens.agents.classical.distances import GraphClassifier, KernelClassifier
 from genens.agents.classical.linear import LogisticClassifier
 from genens.agents.classical.trees import Forest
 from genens.data.neighbours import nearest_nodes
