@@ -23,7 +23,7 @@ from experiments.benchmarks.protocol import LABELS, ROWS, data_file, encode
 from experiments.benchmarks.results_page import markdown, write_page
 from genens import AgreementEnsemble
 from genens.datasets import Dataset
-from genens.report import answer_sections
+from genens.report import fit_report
 from genens.report.fit_page import Fit
 from genens.report.fit_summary import numbered_suspects, summarise_answers
 from genens.report.fit_targets import ClassWords
@@ -113,7 +113,7 @@ def seconds_of_answers(model: Timed, X: pd.DataFrame, y: pd.Series) -> float:
     summary |= {"unlabeled": int(y.isna().sum()), "multilabel": False}
     fit = Fit(summary, ClassWords(), evaluation, None)
     for name in ("accepting", "shares", "suspects", "importance"):
-        list(getattr(answer_sections, name)(fit))
+        list(getattr(fit_report, name)(fit))
     return time.process_time() - start
 
 

@@ -444,7 +444,7 @@ def study(
         Run only this data set of the file. Repeat the option for several.
     """
     from genens.studies import Study
-    from genens.studies.folder import REPORT, RESULTS_CSV
+    from genens.studies.store import REPORT, RESULTS_CSV
 
     planned = Study.from_file(file)
     try:

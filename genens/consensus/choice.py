@@ -11,9 +11,8 @@ import torch
 from torch import Tensor
 
 from genens.consensus.base import Combiner, Consensus, Vote, WeightedMean
-from genens.consensus.numbers import NumberVote, TrainableNumberVote
 from genens.consensus.rbm import RBM
-from genens.consensus.trainable_vote import TrainableVote
+from genens.consensus.trainable_vote import NumberVote, TrainableNumberVote, TrainableVote
 from genens.data.tasks import task_type
 from genens.data.votes import UNKNOWN, encode_votes, labeled_rows
 from genens.errors import InputError, nearest

@@ -1,7 +1,15 @@
 """Measures of how the members of any ensemble differ, on plain arrays."""
 
+from genens.diversity.decisions import (
+    Information,
+    PairwiseInformation,
+    PairwiseMeasures,
+    consensus_information_loss,
+    information,
+    pairwise_information,
+    pairwise_measures,
+)
 from genens.diversity.divergence import ModelKL, jensen_shannon, model_kl, pairwise_kl
-from genens.diversity.joint import Information, consensus_information_loss, information
 from genens.diversity.losses import (
     BiasVarianceDiversity,
     LossDecomposition,
@@ -11,12 +19,6 @@ from genens.diversity.losses import (
     error_correlation,
     log_loss_decomposition,
     pairwise_distance,
-)
-from genens.diversity.pairwise import (
-    PairwiseInformation,
-    PairwiseMeasures,
-    pairwise_information,
-    pairwise_measures,
 )
 
 __all__ = [

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.naive_bayes import NaiveBayes
+from genens.agents.generative.bayes import NaiveBayes
 from genens.agents.generative.predictors import log_mean, spread
 from genens.agents.protocol import ConsensusTarget, Learner, Predictor
 from genens.agents.scikit import unmarked

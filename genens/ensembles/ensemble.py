@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.estimator import Estimator
-from genens.agents.generative.joint import Joint, joint_of
+from genens.agents.generative.predictors import Joint, joint_of
 from genens.agents.start import check_agent, is_fixed, takes_sparse
 from genens.consensus.base import Consensus, Vote
 from genens.data.given import reads_given

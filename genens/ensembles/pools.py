@@ -18,8 +18,7 @@ from genens.agents.classical.distances import GraphClassifier, KernelClassifier
 from genens.agents.classical.gaussian_process import GaussianProcess
 from genens.agents.classical.linear import LogisticClassifier, RidgeRegressor
 from genens.agents.classical.trees import ForestClassifier, ForestRegressor
-from genens.agents.generative.gaussian_discriminant import GaussianDiscriminant
-from genens.agents.generative.naive_bayes import NaiveBayes
+from genens.agents.generative.bayes import GaussianDiscriminant, NaiveBayes
 from genens.agents.neural.mlp import MLP, MLPRegressor
 from genens.agents.views import ChosenView, ColumnView, RankView, TopicView, VectorView, WordView
 from genens.data.number_task import Number

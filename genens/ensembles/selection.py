@@ -17,8 +17,8 @@ from genens.consensus.base import Combiner, Consensus, WeightedMean
 from genens.consensus.calibration import Calibration
 from genens.data.problem import Problem, derive_seed
 from genens.data.tasks import Task
+from genens.diversity.decisions import rank_by_information
 from genens.diversity.inputs import decide, true_classes
-from genens.diversity.joint import rank_by_information
 from genens.ensembles.ensemble import Ensemble
 from genens.errors import InputError, check_choice, check_integer
 from genens.evaluation.class_weights import ClassWeights

@@ -1,17 +1,22 @@
-"""Dask clusters: reaching one, or starting one on loopback. Dask is optional, and imported here."""
+"""Dask clusters, and objects that stay on their workers. Dask is optional, and imported here."""
 
+import asyncio
+import io
 import logging
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager, nullcontext, suppress
-from types import ModuleType
-from typing import Any
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
 
 import cloudpickle
 
@@ -19,6 +24,8 @@ from genens.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 300
+# How often to ask which workers are left, and how long to wait when none is.
+_CHECK_SECONDS, _WAIT_SECONDS = 1.0, 60.0
 
 
 def dask_distributed(purpose: str = "A scheduler") -> ModuleType:
@@ -134,3 +141,203 @@ def _workers(address: str, n_workers: int, folder: str) -> Iterator[None]:
                     child.kill()
             parent.kill()
         parent.wait()
+
+
+@dataclass(frozen=True, eq=False)
+class _Parcel:
+    """A ``value``, and the ``constants`` in it: its functions, classes and frozen dataclasses.
+
+    Both ends list the constants alike. So a view that many agents share is still one object when
+    they come back, and a user's function is the user's own, which a saved model relies on.
+    """
+
+    value: Any
+    constants: list[Any]
+
+    @classmethod
+    def pack(cls, value: Any) -> tuple["_Parcel", bytes]:
+        """Return the sender's parcel, and the content from which ``open`` makes the receiver's."""
+        pickler = _Lister(file := io.BytesIO())
+        pickler.dump(value)
+        # The pickler has written the constants already, so this list holds only references.
+        pickler.dump(constants := list(pickler.constants))
+        return cls(value, constants), file.getvalue()
+
+    @classmethod
+    def open(cls, content: bytes) -> "_Parcel":
+        unpickler = pickle.Unpickler(io.BytesIO(content))
+        return cls(unpickler.load(), unpickler.load())
+
+    def dumps(self, message: Any) -> bytes:
+        _Writer(file := io.BytesIO(), self.constants).dump(message)
+        return file.getvalue()
+
+    def loads(self, content: bytes) -> Any:
+        return _Reader(io.BytesIO(content), self.constants).load()
+
+
+class _Lister(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.constants: list[Any] = []
+
+    def reducer_override(self, part: Any) -> Any:
+        settings = getattr(type(part), "__dataclass_params__", None)
+        if isinstance(part, type | FunctionType) or (settings and settings.frozen):
+            self.constants.append(part)
+        return super().reducer_override(part)
+
+
+class _Writer(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, constants: list[Any]) -> None:
+        super().__init__(file)
+        self._positions = {id(part): at for at, part in enumerate(constants)}
+
+    def persistent_id(self, part: Any) -> int | None:
+        return self._positions.get(id(part))
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, constants: list[Any]) -> None:
+        super().__init__(file)
+        self._constants = constants
+
+    def persistent_load(self, at: int) -> Any:
+        return self._constants[at]
+
+
+class Lost(Exception):
+    """The answer of a resident whose worker has gone."""
+
+
+@dataclass
+class _Home:
+    """Where a resident lives, and its call that is under way."""
+
+    worker: str
+    box: Any
+    n_calls: int = 0
+    task: Any = None
+    answer: Future[bytes] | None = None
+
+
+class Residents:
+    """Objects by key, each on one worker, where the ``shared`` value travels once.
+
+    A call is a short task, so residents of one worker take turns, and nothing outlives the client.
+    """
+
+    def __init__(self, client: Any, shared: Any) -> None:
+        self._client = client
+        self._parcel, content = _Parcel.pack(shared)
+        self._content = send(client, content)
+        self._opened: dict[str, Any] = {}
+        self._homes: dict[Hashable, _Home] = {}
+        self._checked = self._last_seen = time.monotonic()
+
+    def start(self, key: Hashable, make: Callable[..., Any], *arguments: Any) -> bool:
+        """Run ``make(shared, *arguments)`` on the least busy worker, and say if there was one.
+
+        The resident answers None once it is ready.
+        """
+        while not (workers := self._workers()):
+            if time.monotonic() > self._last_seen + _WAIT_SECONDS:
+                return False
+            time.sleep(_CHECK_SECONDS)
+        taken = Counter(home.worker for home in self._homes.values())
+        worker = min(workers, key=lambda one: taken[one])
+        if worker not in self._opened:
+            self._opened[worker] = submit(self._client, _open, self._content, workers=[worker])
+        recipe = self._parcel.dumps((make, arguments))
+        box = submit(self._client, _Box, self._opened[worker], recipe, workers=[worker])
+        self._homes[key] = _Home(worker, box)
+        self.call(key, _nothing)
+        return True
+
+    def call(self, key: Hashable, method: Callable[..., Any], *arguments: Any) -> None:
+        """Begin ``method(resident, *arguments)``. Its last call must have been answered."""
+        home, message = self._homes[key], self._parcel.dumps((method, arguments))
+        home.n_calls += 1
+        call = (_Box.answer, home.box, home.n_calls, message)
+        home.task = submit(self._client, *call, workers=[home.worker])
+        # Fetching blocks for ever if the worker has just gone, so the client's event loop does it.
+        loop = self._client.loop.asyncio_loop
+        home.answer = asyncio.run_coroutine_threadsafe(_fetch(home.task), loop)
+
+    def answers(self) -> dict[Any, Any]:
+        """Wait briefly, and return the answers that have come. ``Lost`` ends its resident."""
+        awaited = {home.answer: key for key, home in self._homes.items() if home.answer}
+        found: dict[Any, Any] = {}
+        for answer in wait(awaited, _CHECK_SECONDS, FIRST_COMPLETED).done:
+            key = awaited[answer]
+            self._homes[key].answer = None
+            try:
+                found[key] = self._parcel.loads(answer.result())
+            except (Lost, dask_distributed().KilledWorker):
+                found[key] = Lost
+                self.end(key)
+        if time.monotonic() > self._checked + _CHECK_SECONDS:
+            workers = self._workers()
+            for key, home in list(self._homes.items()):
+                if home.worker not in workers and key not in found:
+                    found[key] = Lost
+                    self.end(key)
+        return found
+
+    def end(self, key: Hashable) -> None:
+        home = self._homes.pop(key)
+        if home.answer:
+            home.answer.cancel()
+        # An error's traceback could otherwise keep these futures, and the worker's memory.
+        home.task.release()
+        home.box.release()
+
+    def close(self) -> None:
+        for key in list(self._homes):
+            self.end(key)
+        for future in [*self._opened.values(), self._content]:
+            future.release()
+
+    def _workers(self) -> list[str]:
+        workers, self._checked = list(self._client.nthreads()), time.monotonic()
+        if workers:
+            self._last_seen = self._checked
+        return workers
+
+
+class _Box:
+    """A resident on its worker."""
+
+    def __init__(self, parcel: _Parcel, recipe: bytes) -> None:
+        make, arguments = parcel.loads(recipe)
+        self._parcel, self._resident, self._n_calls = parcel, make(parcel.value, *arguments), 0
+
+    def answer(self, number: int, message: bytes) -> bytes:
+        self._n_calls += 1
+        if number != self._n_calls:
+            # A new worker has taken a lost one's address, and Dask has made the resident anew.
+            raise Lost
+        method, arguments = self._parcel.loads(message)
+        return self._parcel.dumps(method(self._resident, *arguments))
+
+    def __reduce__(self) -> NoReturn:
+        """Keep Dask from spilling it to disk: a copy's optimizer would lose its parameters."""
+        raise TypeError("A resident stays in the memory of its worker.")
+
+
+async def _fetch(task: Any) -> bytes:
+    return await task
+
+
+def _open(content: bytes) -> _Parcel:
+    try:
+        return _Parcel.open(content)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"A Dask worker lacks code that this fit needs: {error}. Install the same genens, and "
+            "the modules that your agents come from, on every worker."
+        ) from error
+
+
+def _nothing(resident: Any) -> None:
+    return None

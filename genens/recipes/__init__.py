@@ -1,5 +1,5 @@
 """Estimators described in TOML: named recipes, and a user's own files."""
 
-from genens.recipes.reading import recipe
+from genens.recipes.building import recipe
 
 __all__ = ["recipe"]

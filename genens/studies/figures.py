@@ -30,8 +30,8 @@ from genens.studies.digest import (
     size_note,
     too_few_sets,
 )
-from genens.studies.folder import stems
 from genens.studies.statistics import Ranking
+from genens.studies.store import stems
 
 _WIDTH = 8.5
 _LEGEND_CHARACTERS = 115

@@ -23,7 +23,9 @@ from genens.studies.digest import (
     too_few_sets,
 )
 from genens.studies.figures import charts_of
-from genens.studies.folder import (
+from genens.studies.results_file import Outline
+from genens.studies.statistics import LEVEL, ROUNDING, SETTING, Ranking, pair_table, rank_table
+from genens.studies.store import (
     COMPARISONS,
     MANIFEST,
     RANK_TESTS,
@@ -33,8 +35,6 @@ from genens.studies.folder import (
     stems,
     tables_and_figures,
 )
-from genens.studies.results_file import Outline
-from genens.studies.statistics import LEVEL, ROUNDING, SETTING, Ranking, pair_table, rank_table
 from genens.studies.tables import arrange, as_latex
 
 _MOST_DATA_SETS = 3

@@ -14,9 +14,9 @@ from genens.storage.spreadsheets import as_csv
 from genens.studies import statistics, tables
 from genens.studies.digest import Digest, check_names
 from genens.studies.figures import Chart, charts_of, plot
-from genens.studies.folder import RESULTS_CSV, RESULTS_JSON
 from genens.studies.report import write_study_report
 from genens.studies.results_file import Failure, Outline, read_results, results_json, selected
+from genens.studies.store import RESULTS_CSV, RESULTS_JSON
 
 
 class Results:

@@ -18,15 +18,13 @@ from genens.recipes.files import beside, noting_files, read_toml
 from genens.storage.atomic import check_writable
 from genens.studies.cells import SOURCE, library_versions, run_batch, run_cells
 from genens.studies.digest import check_names
-from genens.studies.folder import CELLS, outputs
 from genens.studies.metrics import CLASS_METRICS, NUMBER_METRICS
-from genens.studies.plan import Cell, check_size, plan
+from genens.studies.plan import Cell, Variants, check_size, plan, variant_of, variants_of
 from genens.studies.results import Results
 from genens.studies.results_file import COUNTS, Failure, Outline, Published
 from genens.studies.sets import StudySet, load_set
 from genens.studies.settings import Settings, read_settings, require_name
-from genens.studies.store import Records, Store
-from genens.studies.variants import Variants, variant_of, variants_of
+from genens.studies.store import CELLS, Records, Store, outputs
 
 
 class Study:

@@ -18,8 +18,8 @@ from genens.studies.digest import (
     lists_data_sets,
     size_note,
 )
-from genens.studies.folder import plain_name
 from genens.studies.statistics import LEVEL, SETTING, Ranking
+from genens.studies.store import plain_name
 
 _MARKS = {"better": "▲", "worse": "▽", "higher": "↑", "lower": "↓"}
 _SIDES = {"data": "data", "labeled": "labeled", "model": "series"}

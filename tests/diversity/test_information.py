@@ -7,7 +7,7 @@ from sklearn.metrics import mutual_info_score
 
 from genens import InputError
 from genens.diversity import consensus_information_loss, information, pairwise_information
-from genens.diversity.joint import rank_by_information
+from genens.diversity.decisions import rank_by_information
 from tests.capped import run_capped
 
 LN2 = np.log(2)

@@ -6,8 +6,7 @@ from contextlib import closing
 import pytest
 
 from genens import InputError
-from genens.parallel.cluster import connect
-from genens.parallel.residents import Residents
+from genens.parallel.cluster import Residents, connect
 
 distributed = pytest.importorskip("distributed")
 

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 
-from genens.parallel.residents import Lost
+from genens.parallel.cluster import Lost
 from genens.training.asynchronous import coordinator, schedule
 
 

@@ -31,8 +31,7 @@ from genens import (
     save_model,
 )
 from genens.cli import main
-from genens.parallel.cluster import connect, local_cluster
-from genens.parallel.residents import Residents
+from genens.parallel.cluster import Residents, connect, local_cluster
 from genens.training.asynchronous import coordinator
 from genens.workflow.settings import apply_scheduler
 from tests.tables import blobs, keep, tagged

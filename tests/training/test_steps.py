@@ -33,7 +33,7 @@ def test_the_tuned_path_is_algorithm_1(as_given, consensus, target, monkeypatch)
     monkeypatch.setattr(
         BatchSource, "draw", lambda *a, **k: drawn.append(draw(*a, **k)) or drawn[-1]
     )
-    monkeypatch.setattr("genens.agents.neural.layers._BLOCK_ELEMENTS", 64)
+    monkeypatch.setattr("genens.agents.neural.mlp._BLOCK_ELEMENTS", 64)
     problem, rng = problem_of(as_given(X), Y), np.random.default_rng(0)
     shapes = [(1,), (8,), (16, 8)]
     members = [AgentSpec(Member(str(h), MLP(h, **PAPER)), 0.7) for h in shapes]

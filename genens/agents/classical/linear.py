@@ -11,7 +11,7 @@ from sklearn.utils.extmath import row_norms
 
 from genens.agents.classical.base import ClassicalAgent, visible_targets
 from genens.agents.estimator import from_settings
-from genens.agents.neural.layers import NumberPerceptron, Perceptron
+from genens.agents.neural.mlp import NumberPerceptron, Perceptron
 from genens.agents.protocol import Predictor
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import column_view, dense_view

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from genens.agents.estimator import from_settings
 from genens.agents.generative.base import FamilyAgent
+from genens.agents.generative.bayes import naive_family
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.network import NO_PARENT, Graphs, NetworkFamily, with_child
 from genens.agents.generative.families.super_parent import discretize
 from genens.agents.generative.learners import Evidence, labeled_start
-from genens.agents.generative.naive_bayes import naive_family
 from genens.agents.generative.one_dependence import bin_edges
 from genens.data import views
 from genens.data.problem import Problem, Replicas

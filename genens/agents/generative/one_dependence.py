@@ -12,10 +12,10 @@ from torch.nn import functional
 
 from genens.agents.estimator import from_settings
 from genens.agents.generative.base import FamilyAgent
+from genens.agents.generative.bayes import naive_family
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.super_parent import SuperParentFamily, discretize
 from genens.agents.generative.learners import EMLearner, Evidence, labeled_start
-from genens.agents.generative.naive_bayes import naive_family
 from genens.agents.generative.predictors import (
     FamilyPredictor,
     GenerativePredictor,

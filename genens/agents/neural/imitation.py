@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from genens.agents.neural.layers import (
+from genens.agents.neural.mlp import (
     Perceptron,
     PerceptronTrainer,
     QuickPerceptron,

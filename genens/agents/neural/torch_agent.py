@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from genens.agents.estimator import from_settings
 from genens.agents.inspectable import Tables, labelled, scaling
 from genens.agents.neural.base import NeuralAgent, Trainer
-from genens.agents.neural.layers import AdamW
+from genens.agents.neural.mlp import AdamW
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.sparse_views import SparseRows, column_view
 from genens.data.table import Layout, Table, View, chunks

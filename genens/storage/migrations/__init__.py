@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from genens.agents.generative.bayes import GaussianDiscriminant, NaiveBayes
 from genens.agents.generative.families.gaussian import GaussianFamily
-from genens.agents.generative.gaussian_discriminant import GaussianDiscriminant
-from genens.agents.generative.naive_bayes import NaiveBayes
 from genens.agents.generative.predictors import FamilyPredictor
 from genens.agents.inspectable import InspectableAgent
-from genens.agents.neural.layers import Perceptron
-from genens.agents.neural.mlp import MLP
+from genens.agents.neural.mlp import MLP, Perceptron
 from genens.evaluation.evaluation import Evaluation
 from genens.notes import Note
 from genens.storage.migrations.columns import upgrade_columns

@@ -15,7 +15,7 @@ from genens.data.problem import Folds, Problem, derive_seed
 from genens.data.table import Table
 from genens.errors import InputError
 from genens.notes import FitNote
-from genens.parallel.residents import Lost, Residents
+from genens.parallel.cluster import Lost, Residents
 from genens.progress import track
 from genens.training.agents import AgentSnapshot, TrainingAgent, Votes
 from genens.training.members import AgentSpec

@@ -7,8 +7,7 @@ from typing import Any, Self
 from joblib import cpu_count
 
 from genens.errors import InputError
-from genens.parallel.cluster import connect, local_cluster
-from genens.parallel.residents import Residents
+from genens.parallel.cluster import Residents, connect, local_cluster
 from genens.stored import stored
 from genens.training.asynchronous.coordinator import Coordinator, Plan
 from genens.training.pacing import strength_by_step

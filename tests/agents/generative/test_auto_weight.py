@@ -70,7 +70,7 @@ def test_is_the_fit_at_the_chosen_weight(agent, monkeypatch):
     fixed = clone(model).set_params(unlabeled_weight=model.unlabeled_weight_).fit(X, y)
     assert model.unlabeled_weight == "auto"
     np.testing.assert_allclose(model.predict_proba(X), fixed.predict_proba(X))
-    monkeypatch.setattr("genens.agents.generative.mismatch._REPLICATES", 9)
+    monkeypatch.setattr("genens.agents.generative.base._REPLICATES", 9)
     pd.testing.assert_frame_equal(model.check_mismatch(X).checks, fixed.check_mismatch(X).checks)
 
 
