@@ -140,8 +140,10 @@ class TablePredictor:
                     sample = X
                 else:
                     rows = checked - (tallies.n_rows - len(X))
-                    # One frame: a small one kept for each part would fragment the heap.
                     own = X.iloc[rows[(rows >= 0) & (rows < len(X))]]
+                    # Small pieces kept from each part would fragment the heap, so they join one
+                    # frame. Arrow's strings would stay in pieces even there.
+                    own = own.astype(dict.fromkeys(own.select_dtypes(exclude="number"), object))
                     sample = pd.concat([sample, own], ignore_index=True)
                 # An error about the whole table comes before its last part is written.
                 if tallies.n_rows == found.n_rows:
