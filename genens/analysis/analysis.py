@@ -10,14 +10,7 @@ from matplotlib.axes import Axes
 from genens import diversity
 from genens.analysis import base, plots
 from genens.analysis.base import BaseAnalysis, needed
-from genens.analysis.predictions import (
-    AgentPredictions,
-    GenensSource,
-    Sample,
-    Source,
-    source_of,
-    take_rows,
-)
+from genens.analysis.predictions import AgentPredictions, GenensSource, Sample, Source, take_rows
 from genens.data.table import chunks
 from genens.ensembles.votes import is_calibrated, uncalibrated_proba
 from genens.errors import InputError, check_choice
@@ -37,6 +30,7 @@ def analyze(
 
     Measures that need labels never use an agent's prediction on a row whose label it trained on:
     such rows get out-of-fold predictions, from the fit or from clones fitted on five folds.
+    A regressor gives a `NumberAnalysis`, and any other model an `Analysis`.
 
     Parameters
     ----------
@@ -51,14 +45,10 @@ def analyze(
     groups : array of shape (rows,) or None
         Each row's group, as for ``fit``, for the folds of the clones. A model that was fitted with
         groups and holds rows out itself has no need of them.
-
-    Returns
-    -------
-    Analysis, or NumberAnalysis for a regressor
     """
     if training not in (None, True, False):
         raise InputError(f"training must be True, False or None, not {training!r}.")
-    sample = Sample.read(source_of(model), X, y, groups)
+    sample = Sample.read(model, X, y, groups)
     return (NumberAnalysis if sample.source.is_number else Analysis)(sample, training)
 
 
@@ -165,11 +155,8 @@ class Analysis(BaseAnalysis):
     def plot_kl(self, ax: Axes | None = None, *, calibrated: bool = True) -> Axes:
         """Draw the KL between the agents' predictions, with similar agents side by side.
 
-        Parameters
-        ----------
-        ax : matplotlib Axes, optional
-        calibrated : bool
-            Compare the votes as the consensus gets them, or else the agents' own probabilities.
+        It compares the votes as the consensus gets them or, with ``calibrated=False``, the agents'
+        own probabilities.
         """
         if self.uncalibrated_kl is None:
             return plots.heat_map(axes(ax), self.kl, "KL between predictions (nats)")
@@ -191,13 +178,7 @@ class Analysis(BaseAnalysis):
         return plots.agent_map(axes(ax), plots.kl_distances(self.kl.to_numpy()), self.agents)
 
     def plot_loss(self, ax: Axes | None = None, *, loss: str = "Brier") -> Axes:
-        """Draw how much of the agents' loss their diversity takes away.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, optional
-        loss : {"Brier", "log"}
-        """
+        """Draw how much of the agents' ``loss``, "Brier" or "log", their diversity takes away."""
         losses = needed(self.losses, "labels")
         check_choice("loss", loss, list(losses.index))
         return plots.loss_steps(axes(ax), losses.loc[loss])

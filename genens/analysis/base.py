@@ -78,10 +78,7 @@ class BaseAnalysis(ABC):
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write the report as one file that works offline.
 
-        Parameters
-        ----------
-        path : str or path
-            The file to write. An earlier file is replaced only once the new one is complete.
+        An earlier file at ``path`` is replaced only once the new one is complete.
         """
         write_files({as_path(path): self._page().encode()})
 

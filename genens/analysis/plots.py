@@ -36,8 +36,8 @@ _PLACES = [
     ((-5, 6), "right", "bottom"),
     ((-5, -6), "right", "top"),
 ]
+_MARKS_OF_KINDS = {"generative": (page.BLUE, "o"), "discriminative": (page.ORANGE, "^")}
 _MOST_WRITTEN_PEERS = 10
-
 _MOST_STRUCTURES = 12
 _MOST_COLUMN_TICKS = 40
 
@@ -203,10 +203,7 @@ def _short(value: float) -> str:
 
 def _scatter(ax: Axes, points: np.ndarray, agents: pd.DataFrame) -> None:
     sizes = 25 + 75 * (agents.trust / agents.trust.max()).to_numpy()
-    for kind, colour, marker in (
-        ("generative", page.BLUE, "o"),
-        ("discriminative", page.ORANGE, "^"),
-    ):
+    for kind, (colour, marker) in _MARKS_OF_KINDS.items():
         if (own := (agents.kind == kind).to_numpy()).any():
             x, y = points[own].T
             ax.scatter(x, y, sizes[own], colour, marker=marker, ec="white", lw=0.5, label=kind)
@@ -286,16 +283,11 @@ def arc_diagrams(ax: Axes, structures: dict[str, dict[str, list[str]]]) -> Axes:
     columns = list(structures[names[0]])
     place = {column: at for at, column in enumerate(columns)}
     crowding = min(1.0, 20 / max(1, len(columns)))
+    width, alpha = 0.3 + 0.7 * crowding, 0.2 + 0.5 * crowding
     for line, name in enumerate(names):
         edges = [(place[one], place[child]) for child in columns for one in structures[name][child]]
-        ax.add_collection(
-            LineCollection(
-                [_arc(*edge, len(columns)) + np.array([0, line]) for edge in edges],
-                colors=page.BLUE,
-                linewidths=0.3 + 0.7 * crowding,
-                alpha=0.2 + 0.5 * crowding,
-            )
-        )
+        arcs = [_arc(*edge, len(columns)) + np.array([0, line]) for edge in edges]
+        ax.add_collection(LineCollection(arcs, colors=page.BLUE, linewidths=width, alpha=alpha))
         ax.plot(range(len(columns)), [line] * len(columns), "o", ms=4 * crowding, color=page.INK)
     shown = range(0, len(columns), 1 + max(0, len(columns) - 1) // _MOST_COLUMN_TICKS)
     labels = [shorten(columns[at], 20) for at in shown]

@@ -148,12 +148,8 @@ class ScikitSource(Source):
                 # These members were fitted on the checked array, not on the user's table.
                 options = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": False}
                 X = validate_data(self.model, X, reset=False, **options)
-            votes = np.stack(
-                [
-                    self._vote(member, X if subset is None else X[:, subset])
-                    for member, subset in zip(members, subsets, strict=True)
-                ]
-            )
+            inputs = (X if subset is None else X[:, subset] for subset in subsets)
+            votes = np.stack(list(map(self._vote, members, inputs)))
         except ValueError as error:
             raise InputError(f"{type(self.model).__name__} cannot read X: {error}") from error
         return votes, np.tensordot(self.trust, votes, axes=1)
@@ -201,7 +197,7 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def source_of(model: Any) -> Source:
+def _source_of(model: Any) -> Source:
     name = type(model).__name__
     if not isinstance(model, (Ensemble, *_SCIKIT)):
         raise InputError(
@@ -259,8 +255,8 @@ class Sample:
     groups: np.ndarray | None = None
 
     @classmethod
-    def read(cls, source: Source, X: Any, y: Any, groups: Any = None) -> "Sample":
-        X = as_pandas(X)
+    def read(cls, model: Any, X: Any, y: Any, groups: Any) -> "Sample":
+        source, X = _source_of(model), as_pandas(X)
         if sparse.issparse(X):
             X = X.tocsr()
         elif hasattr(X, "columns"):

@@ -23,14 +23,12 @@ class Combiner(Protocol):
     @property
     def trust(self) -> Tensor:
         """Each agent's weight, ``(agents,)``: non-negative, with a sum of 1."""
-        ...
 
     def combine(self, votes: Tensor) -> Tensor:
         """Turn probabilities ``(agents, rows, labels, classes)`` into ``(rows, labels, classes)``.
 
         The result has the dtype and device of ``votes``.
         """
-        ...
 
 
 @stored("weighted-mean")
@@ -101,7 +99,7 @@ class Consensus(BaseEstimator, ABC):
         return self
 
     def predict_proba(self, P: Any, *, multilabel: bool | None = None) -> np.ndarray:
-        """Return the consensus's probabilities.
+        """Return the consensus's probabilities, as ``(rows, classes)`` or ``(rows, labels)``.
 
         Parameters
         ----------
@@ -109,10 +107,6 @@ class Consensus(BaseEstimator, ABC):
             From the agents that ``fit`` saw, in the same order.
         multilabel : bool, optional
             As in ``fit``, whose value is the default.
-
-        Returns
-        -------
-        ndarray of shape (rows, classes) or (rows, labels)
         """
         check_is_fitted(self)
         if multilabel is not None and bool(multilabel) != self.task_.multilabel:

@@ -121,18 +121,10 @@ class RBM(Consensus):
         return self._binary_machine().weights[:, 1, :, 1].numpy()
 
     def log_likelihood(self, P: Any, y: Any = None) -> float:
-        """Return the exact log probability of the votes and of the known labels.
+        """Return the exact log probability of the votes and of the known labels, in nats.
 
-        Parameters
-        ----------
-        P : array-like of shape (agents, rows, classes) or (agents, rows, labels)
-        y : array-like of shape (rows,) or (rows, labels), optional
-            As in ``fit``. The hidden unit is summed out where the label is unknown.
-
-        Returns
-        -------
-        float
-            In nats, summed over rows and labels.
+        It is summed over rows and labels. ``P`` and ``y`` are as in ``fit``, and the hidden unit
+        is summed out where the label is unknown.
         """
         check_is_fitted(self)
         votes = encode_as_fitted(P, self.task_, len(self.trust_))

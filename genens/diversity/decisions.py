@@ -10,16 +10,17 @@ import pandas as pd
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.special import entr, logsumexp
 
+from genens.data.table import chunks
 from genens.data.votes import UNKNOWN
 from genens.diversity.inputs import VoteChunks, as_array, known_by_label
 from genens.errors import InputError, check_integer
+
+Order = int | Literal["auto", "exact"]
 
 _CHUNK_ELEMENTS = 2**22
 # One table for all pairs grows with the square of this. With many classes, pairs go one by one.
 _MOST_INDICATORS = 2048
 _MANY_CLASSES = 32
-Order = int | Literal["auto", "exact"]
-
 _FEW_PATTERNS = 32
 _ROWS_PER_PATTERN = 10
 # The baseline steadies as the known cells grow, so large tables need few permutations.
@@ -77,34 +78,20 @@ class PairwiseMeasures:
 def pairwise_information(P: Any, y: Any = None, *, multilabel: bool = False) -> PairwiseInformation:
     """Return the mutual, conditional and interaction information of each pair of agents.
 
-    Parameters
-    ----------
-    P, y, multilabel
-        As for ``information``. With ``y``, all three cover only the known cells.
-
-    Returns
-    -------
-    PairwiseInformation
-        Averaged over labels.
+    They are averaged over labels. The parameters are as for ``information``; with ``y``, all three
+    cover only the known cells.
     """
     votes = VoteChunks.read(P, multilabel)
     if y is None:
         return PairwiseInformation(_mean_of_defined(map(_mutual_information, votes.decisions())))
-    return information_of_pairs(votes.decisions(), votes.truth(y))
+    return _information_of_pairs(votes.decisions(), votes.truth(y))
 
 
 def pairwise_measures(P: Any, y: Any = None, *, multilabel: bool = False) -> PairwiseMeasures:
     """Return the classic measures of diversity for each pair of agents.
 
-    Parameters
-    ----------
-    P, y, multilabel
-        As for ``information``. With ``y``, all five cover only the known cells.
-
-    Returns
-    -------
-    PairwiseMeasures
-        Each entry is averaged over the labels for which it is defined.
+    Each entry is averaged over the labels for which it is defined. The parameters are as for
+    ``information``; with ``y``, all five cover only the known cells.
     """
     votes = VoteChunks.read(P, multilabel)
     if y is None:
@@ -116,10 +103,10 @@ def pairwise_measures(P: Any, y: Any = None, *, multilabel: bool = False) -> Pai
     return PairwiseMeasures(*_mean_of_defined(by_label))
 
 
-def information_of_pairs(decisions: np.ndarray, truth: np.ndarray) -> PairwiseInformation:
+def _information_of_pairs(decisions: np.ndarray, truth: np.ndarray) -> PairwiseInformation:
     """Measure each pair from class positions ``(labels, agents, rows)``, ``(labels, rows)``."""
     mutual, conditional = _mean_of_defined(
-        np.stack([_mutual_information(decided), conditional_information(decided, true)])
+        np.stack([_mutual_information(decided), _conditional_information(decided, true)])
         for decided, true in known_by_label(decisions, truth)
     )
     return PairwiseInformation(mutual, conditional, conditional - mutual)
@@ -129,7 +116,7 @@ def entropy(codes: np.ndarray) -> float:
     return float(entr(np.bincount(codes) / len(codes)).sum())
 
 
-def patterns(decisions: np.ndarray) -> np.ndarray:
+def _patterns(decisions: np.ndarray) -> np.ndarray:
     """Number the distinct columns of ``decisions``, so that they act as one variable."""
     codes = np.zeros(decisions.shape[1], dtype=np.int64)
     for decided in decisions:
@@ -137,7 +124,7 @@ def patterns(decisions: np.ndarray) -> np.ndarray:
     return codes
 
 
-def shared_information(codes: np.ndarray, truth: np.ndarray) -> float:
+def _shared_information(codes: np.ndarray, truth: np.ndarray) -> float:
     """Return the mutual information of two variables ``(rows,)``."""
     both = codes.astype(np.int64) * (int(truth.max()) + 1) + truth
     return max(0.0, entropy(codes) + entropy(truth) - entropy(both))
@@ -145,7 +132,7 @@ def shared_information(codes: np.ndarray, truth: np.ndarray) -> float:
 
 def relevance(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Return ``I(O_i; Y)``, ``(agents,)``."""
-    return np.array([shared_information(decided, truth) for decided in decisions])
+    return np.array([_shared_information(decided, truth) for decided in decisions])
 
 
 def _mutual_information(decisions: np.ndarray) -> np.ndarray:
@@ -159,16 +146,15 @@ def _mutual_information(decisions: np.ndarray) -> np.ndarray:
     owner = np.repeat(np.arange(len(decisions)), sizes)
     value = np.concatenate(seen).astype(decisions.dtype)[:, None]
     counts = np.zeros((len(owner), len(owner)))
-    step = max(1, _CHUNK_ELEMENTS // len(owner))
-    for start in range(0, n_rows, step):
-        indicators = (decisions[owner, start : start + step] == value).astype(np.float32)
+    for rows in chunks(n_rows, len(owner), _CHUNK_ELEMENTS):
+        indicators = (decisions[owner, rows] == value).astype(np.float32)
         counts += indicators @ indicators.T
     firsts = sizes.cumsum() - sizes
     joint = np.add.reduceat(np.add.reduceat(entr(counts / n_rows), firsts, 0), firsts, 1)
     return (joint.diagonal()[:, None] + joint.diagonal() - joint).clip(0)
 
 
-def conditional_information(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _conditional_information(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Return ``I(O_i; O_j | Y)``, ``(agents, agents)``."""
     total = np.zeros((len(decisions), len(decisions)))
     for true_class in np.unique(truth):
@@ -261,6 +247,8 @@ def information(
 ) -> Information:
     """Split the information in the agents' hard predictions into its three terms.
 
+    They are averaged over the labels that have a known cell.
+
     Parameters
     ----------
     P, multilabel
@@ -275,11 +263,6 @@ def information(
         For the baseline; 0 leaves it NaN. By default from 20 on small tables to 2 on large ones,
         and 1 with hundreds of labels.
     random_state : int, Generator or None
-
-    Returns
-    -------
-    Information
-        Averaged over the labels that have a known cell.
     """
     votes = VoteChunks.read(P, multilabel)
     truth = votes.truth(y)
@@ -288,7 +271,7 @@ def information(
     rng = np.random.default_rng(random_state)
     terms, relevances = [], []
     for decided, true in known_by_label(votes.decisions(), truth):
-        whole = patterns(decided) if used_order == len(decided) else None
+        whole = _patterns(decided) if used_order == len(decided) else None
         own, joint, conditional = _terms(decided, whole, true)
         chance = [_terms(decided, whole, rng.permutation(true))[1] for _ in range(n_permutations)]
         terms.append((joint, conditional, np.mean(chance or np.nan), entropy(true)))
@@ -342,7 +325,7 @@ def rank_by_information(decisions: np.ndarray, truth: np.ndarray, count: int) ->
     over those before it. ``decisions`` is ``(labels, agents, rows)``, ``truth`` ``(labels, rows)``.
     """
     own = np.mean([relevance(*label) for label in known_by_label(decisions, truth)], axis=0)
-    interaction = information_of_pairs(decisions, truth).interaction
+    interaction = _information_of_pairs(decisions, truth).interaction
     assert interaction is not None
     chosen: list[int] = []
     for _ in range(min(count, len(own))):
@@ -364,7 +347,7 @@ def _terms(
         joint, conditional = _tree_bounds(decisions, truth)
         # The joint is at least the best agent's share, and redundancy is not negative.
         return own, float(np.clip(joint, own.max(), own.sum() + conditional)), conditional
-    joint = shared_information(whole, truth)
+    joint = _shared_information(whole, truth)
     redundancy = sum(map(entropy, decisions)) - entropy(whole)
     return own, joint, max(0.0, joint - own.sum() + redundancy)
 
@@ -397,7 +380,7 @@ def _tree_bounds(decisions: np.ndarray, truth: np.ndarray) -> tuple[float, float
     The first is ``H(Y)`` less the log loss of the tree as a classifier. Unlike a sum over pairs,
     it cannot exceed ``H(Y)``, and a copy of an agent leaves it as it is.
     """
-    dependence = conditional_information(decisions, truth)
+    dependence = _conditional_information(decisions, truth)
     parents = _parents(dependence)
     weight = dependence[np.arange(1, len(parents)), parents[1:]].sum()
     return entropy(truth) - _log_loss(decisions, truth, parents), float(weight)
@@ -416,7 +399,7 @@ def _log_loss(decisions: np.ndarray, truth: np.ndarray, parents: np.ndarray) -> 
     for decided, parent in zip(decisions, parents, strict=True):
         given = decisions[parent].astype(np.int64) if parent >= 0 else np.zeros_like(truth)
         # Only pairs that occur get a row: all of them would take classes ** 3 cells.
-        pair = patterns(np.stack([given, decided]))
+        pair = _patterns(np.stack([given, decided]))
         given_of_pair = np.empty(pair.max() + 1, np.int64)
         given_of_pair[pair] = given
         counts = _count_by_class(pair, truth, len(totals))

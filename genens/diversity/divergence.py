@@ -19,7 +19,8 @@ from genens.errors import InputError, check_choice, check_integer
 def pairwise_kl(P: Any, *, multilabel: bool = False) -> np.ndarray:
     """Return the mean of KL(row agent ‖ column agent) over rows and labels, in nats.
 
-    Probabilities are floored at 1e-12 inside logarithms, so a row adds at most 27.6.
+    The array is ``(agents, agents)``. Probabilities are floored at 1e-12 inside logarithms, so a
+    row adds at most 27.6.
 
     Parameters
     ----------
@@ -27,10 +28,6 @@ def pairwise_kl(P: Any, *, multilabel: bool = False) -> np.ndarray:
         Each agent's probabilities, or its 0/1 votes.
     multilabel : bool, default=False
         Whether the columns of ``P`` are separate yes-or-no labels.
-
-    Returns
-    -------
-    ndarray of shape (agents, agents)
     """
     votes = VoteChunks.read(P, multilabel)
     agents, rows, labels, _ = votes.shape
@@ -44,17 +41,14 @@ def pairwise_kl(P: Any, *, multilabel: bool = False) -> np.ndarray:
 def jensen_shannon(P: Any, weights: Any = None, *, multilabel: bool = False) -> np.ndarray:
     """Return each row's disagreement: the entropy of the mean less the mean entropy, in nats.
 
+    The array is ``(rows,)``, averaged over labels.
+
     Parameters
     ----------
     P, multilabel
         As for ``pairwise_kl``.
     weights : array-like of shape (agents,), optional
         Each agent's share of both means. They are scaled to a sum of 1.
-
-    Returns
-    -------
-    ndarray of shape (rows,)
-        Averaged over labels.
     """
     votes = VoteChunks.read(P, multilabel)
     shares = votes.shares(weights)
@@ -77,7 +71,6 @@ class _JointDistribution(Protocol):
 
     def gaussian(self) -> tuple[Tensor, MultivariateNormal] | None:
         """Return the class shares and a normal per class, if that is what the model is."""
-        ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -148,17 +148,9 @@ def _brier_terms(votes: Tensor, targets: Tensor, shares: Tensor) -> list[Tensor]
 
 
 def pairwise_distance(P: Any) -> np.ndarray:
-    """Return the root mean squared difference between each two agents' numbers.
+    """Return the root mean squared difference between each two agents' numbers, in their units.
 
-    Parameters
-    ----------
-    P : array-like of shape (agents, rows)
-        Each agent's predictions.
-
-    Returns
-    -------
-    ndarray of shape (agents, agents)
-        In the units of ``P``.
+    ``P`` holds their predictions, as ``(agents, rows)``. The result is ``(agents, agents)``.
     """
     predictions = _predictions(P)
     return squareform(pdist(predictions)) / predictions.shape[1] ** 0.5
@@ -186,17 +178,10 @@ def ambiguity_decomposition(P: Any, y: Any, weights: Any = None) -> LossDecompos
 
 
 def error_correlation(P: Any, y: Any) -> np.ndarray:
-    """Return Pearson's correlation between each two agents' errors.
+    """Return Pearson's correlation between each two agents' errors, as ``(agents, agents)``.
 
-    Parameters
-    ----------
-    P, y
-        As for ``ambiguity_decomposition``.
-
-    Returns
-    -------
-    ndarray of shape (agents, agents)
-        NaN for an agent whose error is the same on every row.
+    It is NaN for an agent whose error is the same on every row. The parameters are as for
+    ``ambiguity_decomposition``.
     """
     errors = _errors(P, y)
     centred = (errors - errors.mean(1, keepdims=True)) * (np.ptp(errors, axis=1) > 0)[:, None]

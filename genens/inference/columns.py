@@ -84,9 +84,8 @@ class ModelColumns:
         """
         parts = {"numeric": numeric, "counts": counts, "logits": logits}
         shapes = []
-        for (name, part), size, columns in zip(
-            parts.items(), self.sizes, (self.numeric, self.counts, self.categorical), strict=True
-        ):
+        kinds = (self.numeric, self.counts, self.categorical)
+        for (name, part), size, columns in zip(parts.items(), self.sizes, kinds, strict=True):
             shape = getattr(part, "shape" if name == "logits" else "batch_shape", ())
             if size and (shape[-1:] != (size,) or getattr(part, "event_shape", ())):
                 raise InputError(
@@ -131,9 +130,8 @@ class _MixedCells(RowDistribution):
         parts = [(cells, size) for cells, size in kinds if size]
         parts += [(dist.Categorical(logits=table[..., None, :]), 1) for table in self.tables]
         shape = (*sample_shape, *self.batch_shape)
-        return torch.cat(
-            [part.expand((*shape, size)).sample().double() for part, size in parts], -1
-        )
+        drawn = [part.expand((*shape, size)).sample().double() for part, size in parts]
+        return torch.cat(drawn, -1)
 
 
 @stored("with-columns")

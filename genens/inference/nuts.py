@@ -75,11 +75,7 @@ def fit_nuts(
 ) -> tuple[Params, Tensor]:
     """Sample the posterior, starting near its mode ``start``.
 
-    Returns
-    -------
-    draws : dict of Tensor
-        Each parameter along a leading axis of ``chains * draws``, chain by chain.
-    diverging : Tensor of bool, shape (chains * draws,)
+    Return each parameter's draws along a leading axis, chain by chain, and which of them diverged.
     """
     length = settings.n_warmup + settings.n_draws
     with isolated(seed, rows.classes.device), pyro.validation_enabled(False):
@@ -172,7 +168,7 @@ class Potential:
         self._program, self._rows = program, rows
         names = [name for name, site in program.sites({}).items() if not site["is_observed"]]
         sites = program.sites(start)
-        free = {name: _unconstrain(sites[name]) for name in names}
+        free = {n: biject_to(sites[n]["fn"].support).inv(sites[n]["value"].detach()) for n in names}
         self._shapes = {name: value.shape for name, value in free.items()}
         self._centre = torch.cat([value.flatten() for value in free.values()])
         self.size = len(self._centre)
@@ -233,10 +229,6 @@ class Potential:
         hessian = ((torch.stack(moved) - self._slope(self._centre)[1]) / _STEP).nan_to_num(0, 0, 0)
         curvature, directions = torch.linalg.eigh((hessian + hessian.T) / 2)
         return directions * curvature.abs().clamp_min(_MIN_CURVATURE).rsqrt() @ directions.T
-
-
-def _unconstrain(site: Site) -> Tensor:
-    return biject_to(site["fn"].support).inv(site["value"].detach())
 
 
 def _recorded(function: Callable[[Tensor], Any], example: Tensor) -> Callable[[Tensor], Any]:

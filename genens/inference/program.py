@@ -28,8 +28,6 @@ Site = dict[str, Any]
 CLASS_PRIOR = "class_prior"
 # Pseudo-rows per class: enough to keep a class without rows possible, and no more.
 CLASS_PSEUDO_ROWS = 0.1
-# How deeply a family may nest plates of its own.
-MAX_PLATES = 3
 # The names that the program gives its own sites and plates.
 _OWN_SITES = frozenset(
     {CLASS_PRIOR, "agreement"}

@@ -16,14 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from genens.errors import InputError, check_choice, check_integer, check_number
-from genens.inference.program import (
-    MAX_PLATES,
-    Observations,
-    Params,
-    Program,
-    isolated,
-    join_params,
-)
+from genens.inference.program import Observations, Params, Program, isolated, join_params
 from genens.progress import track
 from genens.stored import stored
 
@@ -31,6 +24,8 @@ from genens.stored import stored
 _FINAL_RATE = 0.02
 # A fit has not converged if its loss per row falls faster than this, per unit of step size.
 _STEEP = 0.03
+# How deeply a family may nest plates of its own.
+_MAX_PLATES = 3
 
 
 @stored("SVI")
@@ -89,7 +84,7 @@ def fit_svi(
 def _ascend(
     settings: SVI, program: Program, guide: Any, rows: Observations, steps: int
 ) -> list[float]:
-    elbo = TraceEnum_ELBO(max_plate_nesting=MAX_PLATES, strict_enumeration_warning=False)
+    elbo = TraceEnum_ELBO(max_plate_nesting=_MAX_PLATES, strict_enumeration_warning=False)
     losses = minimize(
         lambda: elbo.differentiable_loss(program, guide, minibatch(rows, settings.batch_size)),
         guide.parameters(),

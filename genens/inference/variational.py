@@ -328,10 +328,8 @@ class _SameNoise(Messenger):
 
     def _pyro_sample(self, site: Site) -> None:
         if site["value"] is None and isinstance(site["fn"], torch.distributions.Distribution):
-            normal, axis = (
-                getattr(site["fn"], "base_dist", site["fn"]),
-                _row_axis(site, self._plate),
-            )
+            normal = getattr(site["fn"], "base_dist", site["fn"])
+            axis = _row_axis(site, self._plate)
             plain = isinstance(site["fn"], dist.Normal | dist.Independent)
             if plain and isinstance(normal, dist.Normal) and axis is not None:
                 site["value"] = _with_same_noise(normal, axis)

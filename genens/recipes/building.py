@@ -151,16 +151,10 @@ def _scikit_hint(class_name: str) -> str:
 
 
 def build(table: Table, where: str, base_dir: Path) -> Any:
-    """Return the unfitted estimator that ``table`` describes.
+    """Return the unfitted estimator that ``table`` describes: a ``type``, and its arguments.
 
-    Parameters
-    ----------
-    table : mapping
-        ``type``, and the arguments of that class. It is left unchanged.
-    where : str
-        How errors name the table, such as "study.toml, models.rsm".
-    base_dir : Path
-        The folder that the file in "file.py:function" is relative to.
+    Errors name the table as ``where``, such as "study.toml, models.rsm". The file in
+    "file.py:function" is relative to ``base_dir``. The table is left unchanged.
     """
     # Each file runs once: a saved model cannot hold two functions of one name.
     return _Reader(where, base_dir, cache(defined_in)).estimator(table)
@@ -172,7 +166,8 @@ def _estimator_type(maker: Any) -> str | None:
     return "regressor" if issubclass(maker, RegressorMixin) else "classifier"
 
 
-def _is_choice(value: Any) -> bool:
+def is_name(value: Any) -> bool:
+    """Whether ``value`` is a text other than "file.py:function"."""
     return isinstance(value, str) and not FUNCTION.fullmatch(value)
 
 
@@ -247,7 +242,7 @@ class _Reader:
             return self._members(value)
         elif name in ESTIMATOR_KEYS and isinstance(value, list):
             value = self._value(value)
-        elif name in ESTIMATOR_KEYS or (name in _SETTINGS_KEYS and not _is_choice(value)):
+        elif name in ESTIMATOR_KEYS or (name in _SETTINGS_KEYS and not is_name(value)):
             value = self._object(value)
         else:
             value = self._value(value)

@@ -113,14 +113,11 @@ def read_toml(path: Path) -> dict[str, Any]:
         lines = text.rstrip().split("\n")
         problem = str(error).replace("end of document", f"line {len(lines)}, the last")
         number = re.search(r"at line (\d+)", problem)
-        advice = _advice(lines[min(int(number[1]), len(lines)) - 1]) if number else ""
+        line = lines[min(int(number[1]), len(lines)) - 1] if number else ""
+        advice = next((advice for sign, advice in _SLIPS.items() if re.search(sign, line)), "")
         raise InputError(f"{path} is not valid TOML: {problem}. {advice}".strip()) from None
     _check_depth(content, path)
     return content
-
-
-def _advice(line: str) -> str:
-    return next((advice for sign, advice in _SLIPS.items() if re.search(sign, line)), "")
 
 
 def _check_depth(value: Any, path: Path, depth: int = 0) -> None:

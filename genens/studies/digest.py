@@ -1,6 +1,5 @@
 """What the tables, figures and findings of a study show of one metric, and under which names."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -10,21 +9,13 @@ import numpy as np
 import pandas as pd
 
 from genens.errors import InputError, nearest
-from genens.studies.metrics import Metric, describe
+from genens.studies import statistics
+from genens.studies.metrics import describe
 from genens.studies.results_file import Outline
-from genens.studies.statistics import (
-    LEVEL,
-    ROUNDING,
-    Ranking,
-    compare,
-    grids_of,
-    rankings,
-    summarise,
-)
+from genens.studies.statistics import ROUNDING, Ranking, amount, grids_of
 
 Names = Mapping[str, str]
 SIZE = "n_estimators"
-RANK_TESTS_USED = f"Wilcoxon tests, Holm-corrected, at {LEVEL:.0%}"
 _MOST_MODEL_COLUMNS = 9
 
 
@@ -91,7 +82,7 @@ class Digest:
         about = describe(metric)
         self.about = replace(about, words=self.shown(metric, about.words))
         self.baseline = outline.baseline and self.shown(outline.baseline)
-        self.summary = renamed(summarise(frame, metric), self.names)
+        self.summary = renamed(statistics.summarise(frame, metric), self.names)
         self.headline = _at_full_size(self.summary, self.names)
 
     def shown(self, name: str, otherwise: str | None = None) -> str:
@@ -102,9 +93,24 @@ class Digest:
         own = {self.shown(name): name for name in self._frame["data"].unique()}
         return "-".join([self.metric, own.get(part, part), *rest])
 
+    @property
+    def lists_data_sets(self) -> bool:
+        """Whether data sets make better rows than models do."""
+        counts = self.headline[["data", "labeled", "series"]].nunique()
+        return bool(counts["data"] > counts["labeled"] and counts["series"] <= _MOST_MODEL_COLUMNS)
+
+    @cached_property
+    def leaders(self) -> pd.Series:
+        """Marks the best of ``headline`` among rivals with the same data set and label count."""
+        merit = self.headline["mean"] * self.about.sign
+        rivals = merit.groupby([self.headline["data"], self.headline["labeled"]])
+        tied = rivals.transform("max") - merit <= ROUNDING
+        return tied & (rivals.transform("size") > 1) & bool(self.about.sign)
+
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        tests = compare(self._frame, self.metric, self._outline.baseline, self._outline.split)
+        outline = self._outline
+        tests = statistics.compare(self._frame, self.metric, outline.baseline, outline.split)
         return renamed(tests, self.names)
 
     @cached_property
@@ -113,7 +119,7 @@ class Digest:
         if self.about.in_target_units:
             # The tests weigh differences across data sets, and a ratio is free of their units.
             rows = rows.assign(mean=np.log(rows["mean"].clip(lower=np.finfo(float).tiny)))
-        return rankings(rows, self.about.sign)
+        return statistics.rankings(rows, self.about.sign)
 
     @cached_property
     def published(self) -> pd.DataFrame:
@@ -154,51 +160,8 @@ def line_name(row: Any, names: Names, hidden: list[str], with_unlabeled: bool) -
     return joined(variant_name(names, row.grid, hidden), unlabeled)
 
 
-def amount(rows: str) -> str:
-    """Write a share of rows as a percentage, and leave a count or "all" as it is."""
-    return f"{float(rows) * 100:g}%" if re.fullmatch(r"\d*\.\d+", rows) else rows
-
-
-def lists_data_sets(summary: pd.DataFrame) -> bool:
-    """Whether data sets make better rows than models do."""
-    counts = summary[["data", "labeled", "series"]].nunique()
-    return bool(counts["data"] > counts["labeled"] and counts["series"] <= _MOST_MODEL_COLUMNS)
-
-
 def in_order(rows: pd.DataFrame, column: str) -> list[str]:
     """Return a column's values in the study's order, as the setting with most results has it."""
     others = [name for name in ("data", "labeled", "series") if name != column]
     fullness = rows.groupby(others)[column].transform("size").to_numpy()
     return list(rows[column].iloc[(-fullness).argsort(kind="stable")].unique())
-
-
-def leaders(summary: pd.DataFrame, about: Metric) -> pd.Series:
-    """Mark the best means among rivals with the same data set and label count."""
-    merit = summary["mean"] * about.sign
-    rivals = merit.groupby([summary["data"], summary["labeled"]])
-    tied = rivals.transform("max") - merit <= ROUNDING
-    return tied & (rivals.transform("size") > 1) & bool(about.sign)
-
-
-def left_out_note(ranking: Ranking) -> str:
-    if not ranking.left_out:
-        return ""
-    names = ", ".join(f"“{name}”" for name in ranking.left_out)
-    return f"The ranks with {amount(ranking.labeled)} labelled leave out {names}, for lack of runs."
-
-
-def friedman_note(ranking: Ranking) -> str:
-    if len(ranking.mean_ranks) < 3:
-        return ""
-    p = ranking.friedman[1]
-    found = "finds differences" if p < LEVEL else "finds no difference"
-    return f"The Friedman test {found} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})."
-
-
-def too_few_sets(ranking: Ranking) -> str:
-    if len(ranking.losses) >= ranking.sets_needed:
-        return ""
-    return (
-        f"On {len(ranking.losses)} data sets no two of {len(ranking.mean_ranks)} models can differ "
-        f"significantly in rank: that takes at least {ranking.sets_needed} sets."
-    )

@@ -17,20 +17,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from genens.errors import InputError, check_choice
 from genens.report.page import FAINT, GREY, INK, axes, shorten, svg
-from genens.studies.digest import (
-    RANK_TESTS_USED,
-    SIZE,
-    Digest,
-    amount,
-    friedman_note,
-    in_order,
-    left_out_note,
-    line_name,
-    lists_data_sets,
-    size_note,
-    too_few_sets,
-)
-from genens.studies.statistics import Ranking
+from genens.studies.digest import SIZE, Digest, in_order, line_name, size_note
+from genens.studies.statistics import RANK_TESTS_USED, Ranking, amount
 from genens.studies.store import stems
 
 _WIDTH = 8.5
@@ -252,7 +240,7 @@ def _charts(digest: Digest) -> Iterator[Chart]:
         return
     yield from (_diagram(digest, ranking) for ranking in digest.rankings)
     counts = headline["labeled"].nunique()
-    if counts == 1 or (counts < _FEWEST_CURVE_POINTS and lists_data_sets(headline)):
+    if counts == 1 or (counts < _FEWEST_CURVE_POINTS and digest.lists_data_sets):
         yield _dots(digest)
     else:
         yield from (_learning_curves(digest, data) for data in headline["data"].unique())
@@ -269,10 +257,10 @@ def _diagram(digest: Digest, ranking: Ranking) -> Chart:
     parts = [
         f"Mean ranks by {digest.about.words} across {len(ranking.losses)} data sets, with "
         f"{amount(ranking.labeled)} labelled. The best is on the left.",
-        friedman_note(ranking),
+        ranking.friedman_note(),
         f"A bar joins models of which no two differ significantly ({RANK_TESTS_USED}).",
     ]
-    parts += [too_few_sets(ranking), left_out_note(ranking), size_note(digest.headline)]
+    parts += [ranking.too_few_sets_note(), ranking.left_out_note(), size_note(digest.headline)]
     name, caption = f"{digest.metric}-ranks-{ranking.labeled}", " ".join(filter(None, parts))
     return Chart(name, caption, partial(_draw_diagram, ranking, depth), 0.6 + 0.22 * depth)
 

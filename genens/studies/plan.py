@@ -23,16 +23,8 @@ from genens.agents.scikit import unmarked
 from genens.agents.start import check_agent
 from genens.errors import InputError, nearest
 from genens.limits import STUDY_CELLS
-from genens.recipes.building import (
-    ESTIMATOR_KEYS,
-    FUNCTION,
-    MEMBER_KEYS,
-    NONE,
-    Budget,
-    build,
-    expanded,
-    merged,
-)
+from genens.recipes import building
+from genens.recipes.building import ESTIMATOR_KEYS, FUNCTION, MEMBER_KEYS, NONE, Budget, is_name
 from genens.recipes.files import beside, recipe_names
 from genens.studies.sets import Draw, StudySet, draw_rows
 from genens.studies.settings import Settings
@@ -74,7 +66,8 @@ def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -
     where = f"{path}, models.{name}"
 
     def written_out(table: dict[str, Any]) -> dict[str, Any]:
-        return expanded(_Linker(recipes, where, Budget(where), (name,)).value("", table), path)
+        linker = _Linker(recipes, where, Budget(where), (name,))
+        return building.expanded(linker.value("", table), path)
 
     base, axes = written_out(recipes[name]), axes_of(grid, where)
     variants = []
@@ -82,7 +75,7 @@ def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -
         table, params = base, dict(zip(axes, point, strict=True))
         for key, value in params.items():
             table = written_out(_with(table, key.split("."), value, f"{where}, grid.{key}"))
-        estimator = build(table, where, path.parent)
+        estimator = building.build(table, where, path.parent)
         shown = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in params.items()}
         content = json.dumps(_with_code(table, path.parent), sort_keys=True, default=str)
         fingerprint = hashlib.sha256(content.encode()).hexdigest()
@@ -165,16 +158,16 @@ class _Linker:
             parent = table.get("extends")
             if isinstance(parent, str) and parent in self.recipes and parent not in recipe_names():
                 del table["extends"]
-                return merged(self._model(parent), table)
+                return building.merged(self._model(parent), table)
             return table
         if isinstance(value, list):
             return [
                 self._model(item) | {"name": item}
-                if key in MEMBER_KEYS and _is_name(item)
+                if key in MEMBER_KEYS and is_name(item)
                 else self.value(key, item)
                 for item in value
             ]
-        if key in ESTIMATOR_KEYS and _is_name(value) and value != NONE:
+        if key in ESTIMATOR_KEYS and is_name(value) and value != NONE:
             return self._model(value)
         return value
 
@@ -185,10 +178,6 @@ class _Linker:
         if name in self.trail:
             raise InputError(f"{self.where}: the model {name!r} contains itself.")
         return replace(self, trail=(*self.trail, name)).value("", self.recipes[name])
-
-
-def _is_name(value: Any) -> bool:
-    return isinstance(value, str) and not FUNCTION.fullmatch(value)
 
 
 def _with_code(value: Any, folder: Path) -> Any:

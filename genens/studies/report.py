@@ -10,31 +10,11 @@ import pandas as pd
 from genens.report.page import render
 from genens.storage.atomic import write_files
 from genens.storage.spreadsheets import as_csv
-from genens.studies.digest import (
-    RANK_TESTS_USED,
-    SIZE,
-    Digest,
-    amount,
-    friedman_note,
-    leaders,
-    left_out_note,
-    renamed,
-    size_note,
-    too_few_sets,
-)
+from genens.studies import statistics, store
+from genens.studies.digest import SIZE, Digest, renamed, size_note
 from genens.studies.figures import charts_of
 from genens.studies.results_file import Outline
-from genens.studies.statistics import LEVEL, ROUNDING, SETTING, Ranking, pair_table, rank_table
-from genens.studies.store import (
-    COMPARISONS,
-    MANIFEST,
-    RANK_TESTS,
-    RANKS,
-    REPORT,
-    SUMMARY,
-    stems,
-    tables_and_figures,
-)
+from genens.studies.statistics import F_TEST_USED, RANK_TESTS_USED, ROUNDING, SETTING, amount
 from genens.studies.tables import arrange, as_latex
 
 _MOST_DATA_SETS = 3
@@ -50,17 +30,17 @@ def write_study_report(
     sections = []
     for each in digests:
         tables, figures = arrange(each), []
-        for stem, table in zip(stems(table.name for table in tables), tables, strict=True):
+        for stem, table in zip(store.stems(table.name for table in tables), tables, strict=True):
             files[f"tables/{stem}.tex"] = as_latex(table).encode()
         for stem, chart in charts_of(each).items():
             svg, pdf = chart.as_files()
             files |= {f"figures/{stem}.svg": svg.encode(), f"figures/{stem}.pdf": pdf}
             figures.append((svg, chart.caption))
         sections.append((each, tables, figures))
-    stale = tables_and_figures(folder) - files.keys()
-    files[MANIFEST] = "\n".join(files).encode()
+    stale = store.tables_and_figures(folder) - files.keys()
+    files[store.MANIFEST] = "\n".join(files).encode()
     files |= _summaries(frame, outline)
-    files[REPORT] = render(
+    files[store.REPORT] = render(
         Path(__file__).with_name("page.html"),
         outline=outline,
         frame=frame,
@@ -82,10 +62,10 @@ def _summaries(frame: pd.DataFrame, outline: Outline) -> dict[str, bytes]:
 
     columns = [*SETTING, "n_labeled", "n_unlabeled", "metric", "mean", "std", "runs"]
     return {
-        SUMMARY: as_csv(stacked(lambda each: each.summary)[columns]),
-        COMPARISONS: as_csv(stacked(lambda each: each.comparisons)),
-        RANKS: as_csv(stacked(lambda each: rank_table(each.rankings))),
-        RANK_TESTS: as_csv(stacked(lambda each: pair_table(each.rankings))),
+        store.SUMMARY: as_csv(stacked(lambda each: each.summary)[columns]),
+        store.COMPARISONS: as_csv(stacked(lambda each: each.comparisons)),
+        store.RANKS: as_csv(stacked(lambda each: statistics.rank_table(each.rankings))),
+        store.RANK_TESTS: as_csv(stacked(lambda each: statistics.pair_table(each.rankings))),
     }
 
 
@@ -111,7 +91,7 @@ def _overall(digest: Digest) -> str:
     if digest.rankings:
         return _rank_headline(digest)
     rows, about = digest.headline, digest.about
-    best = rows[leaders(rows, about)]
+    best = rows[digest.leaders]
     if best.empty:
         low, high = (about.quantity(value) for value in (rows["mean"].min(), rows["mean"].max()))
         span = f"is {low}" if low == high else f"runs from {low} to {high}"
@@ -132,7 +112,7 @@ def _overall(digest: Digest) -> str:
 
 
 def _by_data_set(digest: Digest) -> Iterator[str]:
-    best = digest.headline[leaders(digest.headline, digest.about)]
+    best = digest.headline[digest.leaders]
     if best["data"].nunique() > _MOST_DATA_SETS or len(best.groupby(["data", "labeled"])) == 1:
         return
     for data, rows in best.groupby("data", sort=False):
@@ -140,9 +120,8 @@ def _by_data_set(digest: Digest) -> Iterator[str]:
         for labeled in rows.sort_values("n_labeled")["labeled"].iloc[[0, -1]].unique():
             top = rows[rows["labeled"] == labeled]
             value = digest.about.quantity(top["mean"].iloc[0])
-            parts.append(
-                f"{value} with {amount(labeled)} labelled ({_quoted(list(top['series']))})"
-            )
+            who = _quoted(list(top["series"]))
+            parts.append(f"{value} with {amount(labeled)} labelled ({who})")
         yield f"On {data} the {_superlative(digest)} is {', and '.join(parts)}."
 
 
@@ -158,7 +137,7 @@ def _tests(digest: Digest) -> Iterator[str]:
         yield (
             f"Against “{baseline}”, the {digest.about.words} is significantly {up} in "
             f"{verdicts[up]} and {down} in {verdicts[down]} of {(~untested).sum()} comparisons"
-            f"{sizes} (combined 5x2cv F test, Holm-corrected, at {LEVEL:.0%})."
+            f"{sizes} ({F_TEST_USED})."
         )
     for note, count in Counter(pairs.loc[untested, "note"]).items():
         yield f"No test against “{baseline}” in {count} of {len(pairs)} comparisons: {note}."
@@ -229,7 +208,7 @@ def _rank_headline(digest: Digest) -> str:
     else:
         counts = ", ".join(amount(each.labeled) for each in found)
         subject += f", at each ranked label count ({counts})"
-    beaten = [len(_beaten(each, first[0])) for each in found]
+    beaten = [len(each.beaten_by(first[0])) for each in found]
     if all(count == len(each.mean_ranks) - 1 for count, each in zip(beaten, found, strict=True)):
         return f"{who} {subject}. It is significantly better than every other."
     lead = "significant over only some of the others" if any(beaten) else "not significant"
@@ -245,13 +224,9 @@ def _rank_findings(digest: Digest) -> Iterator[str]:
             f"{ranks.iloc[0]:.2f} and “{ranks.index[1]}” of {ranks.iloc[1]:.2f}."
         )
         outcome = ""
-        if (beaten := _beaten(each, leader)) or len(each.losses) >= each.sets_needed:
+        if (beaten := each.beaten_by(leader)) or len(each.losses) >= each.sets_needed:
             others = _quoted(beaten, "models") or "no other model"
             outcome = f"“{leader}” is significantly better than {others} ({RANK_TESTS_USED})."
-        yield " ".join(filter(None, [opening, friedman_note(each), outcome, left_out_note(each)]))
-    yield from dict.fromkeys(filter(None, map(too_few_sets, digest.rankings)))
-
-
-def _beaten(ranking: Ranking, model: str) -> list[str]:
-    pairs = ranking.pairs
-    return list(pairs.loc[(pairs["model"] == model) & (pairs["verdict"] == "better"), "other"])
+        sentences = [opening, each.friedman_note(), outcome, each.left_out_note()]
+        yield " ".join(filter(None, sentences))
+    yield from dict.fromkeys(filter(None, (each.too_few_sets_note() for each in digest.rankings)))

@@ -22,6 +22,8 @@ from genens.studies.store import RESULTS_CSV, RESULTS_JSON
 class Results:
     """The scores of a study. They come from `Study.run` or `Results.load`.
 
+    A method's ``metric`` is the study's first by default, except in `latex`.
+
     Attributes
     ----------
     frame : DataFrame
@@ -60,14 +62,7 @@ class Results:
         return cls(*read_results(path if path.is_file() else path / RESULTS_JSON))
 
     def table(self, metric: str | None = None, data: str | None = None) -> pd.DataFrame:
-        """Summarise one metric.
-
-        Parameters
-        ----------
-        metric : str, optional
-            The study's first by default.
-        data : str, optional
-            The only data set to keep.
+        """Summarise one metric, on every data set or only on the one that ``data`` names.
 
         Returns
         -------
@@ -81,11 +76,6 @@ class Results:
 
     def compare(self, metric: str | None = None) -> pd.DataFrame:
         """Test every other model against the baseline, by the combined 5x2cv F test.
-
-        Parameters
-        ----------
-        metric : str, optional
-            The study's first by default.
 
         Returns
         -------
@@ -102,11 +92,6 @@ class Results:
     def ranks(self, metric: str | None = None) -> pd.DataFrame:
         """Rank the models on each data set by their means, and average over the sets.
 
-        Parameters
-        ----------
-        metric : str, optional
-            The study's first by default.
-
         Returns
         -------
         DataFrame
@@ -117,11 +102,6 @@ class Results:
 
     def rank_tests(self, metric: str | None = None) -> pd.DataFrame:
         """Test across data sets: all models by Friedman's test, and each pair by Wilcoxon's.
-
-        Parameters
-        ----------
-        metric : str, optional
-            The study's first by default.
 
         Returns
         -------
@@ -220,7 +200,7 @@ class Results:
         *,
         labeled: str | float | None = None,
     ) -> Axes:
-        """Draw a metric's mean and standard deviation.
+        """Draw a metric's mean and standard deviation, and return the axes.
 
         Parameters
         ----------
@@ -233,10 +213,6 @@ class Results:
             Where to draw. New axes by default.
         labeled : str or number, optional
             The label count to draw where ``x`` is something else. The largest by default.
-
-        Returns
-        -------
-        matplotlib Axes
         """
         metric = self._metric(metric)
         scored = self._rows_on(data).dropna(subset=metric)
@@ -248,23 +224,11 @@ class Results:
         return plot(Digest(frame, self._outline, metric), x, labeled, ax)
 
     def report(self, out: str | os.PathLike[str]) -> None:
-        """Write report.html, the CSV summaries, tables and figures: all, or none.
-
-        Parameters
-        ----------
-        out : str or path
-            The folder.
-        """
+        """Write report.html, CSV summaries, tables and figures in a folder: all, or none."""
         write_study_report(self.frame, self._outline, self.failures, as_path(out))
 
     def save(self, out: str | os.PathLike[str]) -> None:
-        """Write results.csv, and results.json for `load`: both, or neither.
-
-        Parameters
-        ----------
-        out : str or path
-            The folder.
-        """
+        """Write results.csv, and results.json for `load`, in a folder: both, or neither."""
         folder, document = as_path(out), results_json(self.frame, self._outline)
         write_files({folder / RESULTS_CSV: as_csv(self.frame), folder / RESULTS_JSON: document})
 

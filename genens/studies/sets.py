@@ -94,9 +94,7 @@ def priority(y: np.ndarray, sampling: Sampling) -> np.ndarray:
     if sampling == "random":
         return np.arange(len(y))
     _, classes, sizes = np.unique(y, return_inverse=True, return_counts=True)
-    rank = np.empty(len(y))
-    rank[np.argsort(classes, kind="stable")] = np.arange(len(y))
-    rank -= (sizes.cumsum() - sizes)[classes]
+    rank = pd.Series(classes).groupby(classes).cumcount().to_numpy()
     if sampling == "stratified":
         # Each class gets one row; after that, rows come in proportion.
         rank = np.where(rank == 0, 0, (rank + 0.5) / sizes[classes])

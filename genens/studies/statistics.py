@@ -1,5 +1,6 @@
 """Means over a study's runs, paired tests against its baseline, and ranks across data sets."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,8 @@ from genens.studies.metrics import describe
 
 SETTING = ["data", "model", "params", "labeled", "unlabeled"]
 LEVEL = 0.05
+F_TEST_USED = f"combined 5x2cv F test, Holm-corrected, at {LEVEL:.0%}"
+RANK_TESTS_USED = f"Wilcoxon tests, Holm-corrected, at {LEVEL:.0%}"
 _COMPARISON = [*SETTING, "baseline", "baseline_params", "metric"]
 _TEST = ["pairs", "difference", "f", "p", "p_holm", "verdict", "note"]
 # Scores that are equal on paper can differ by this much after subtraction.
@@ -26,6 +29,11 @@ _TESTS = ["labeled", "data_sets", "friedman", "friedman_p", *_PAIR, "p_holm", "v
 # On this many data sets or fewer, with ties, `stats.wilcoxon` ranks every pattern of signs anew.
 # A permutation test on ranks that are computed once gives the same p, a second sooner a pair.
 _MOST_ENUMERATED = 13
+
+
+def amount(rows: str) -> str:
+    """Write a share of rows as a percentage, and leave a count or "all" as it is."""
+    return f"{float(rows) * 100:g}%" if re.fullmatch(r"\d*\.\d+", rows) else rows
 
 
 def summarise(frame: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -221,6 +229,29 @@ class Ranking:
             end = int(seconds[firsts >= start].min(initial=len(self.mean_ranks)))
             by_end.setdefault(end, range(start, end))
         return [group for group in by_end.values() if len(group) > 1]
+
+    def left_out_note(self) -> str:
+        names, labeled = ", ".join(f"“{name}”" for name in self.left_out), amount(self.labeled)
+        return names and f"The ranks with {labeled} labelled leave out {names}, for lack of runs."
+
+    def friedman_note(self) -> str:
+        if len(self.mean_ranks) < 3:
+            return ""
+        p = self.friedman[1]
+        found = "finds differences" if p < LEVEL else "finds no difference"
+        return f"The Friedman test {found} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})."
+
+    def too_few_sets_note(self) -> str:
+        if len(self.losses) >= self.sets_needed:
+            return ""
+        return (
+            f"On {len(self.losses)} data sets no two of {len(self.mean_ranks)} models can differ "
+            f"significantly in rank: that takes at least {self.sets_needed} sets."
+        )
+
+    def beaten_by(self, model: str) -> list[str]:
+        pairs = self.pairs
+        return list(pairs.loc[(pairs["model"] == model) & (pairs["verdict"] == "better"), "other"])
 
     @cached_property
     def _ranks(self) -> pd.DataFrame:

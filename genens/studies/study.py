@@ -74,12 +74,7 @@ class Study:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> "Study":
-        """Read a study. A model that names "file.py:function" runs that file.
-
-        Parameters
-        ----------
-        path : str or path
-            The study's TOML file.
+        """Read a study's TOML file. A model that names "file.py:function" runs that file.
 
         Raises
         ------

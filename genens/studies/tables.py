@@ -9,16 +9,8 @@ import pandas as pd
 
 from genens.errors import InputError, check_choice
 from genens.report.page import one_line
-from genens.studies.digest import (
-    Digest,
-    amount,
-    in_order,
-    leaders,
-    left_out_note,
-    lists_data_sets,
-    size_note,
-)
-from genens.studies.statistics import LEVEL, SETTING, Ranking
+from genens.studies.digest import Digest, in_order, size_note
+from genens.studies.statistics import F_TEST_USED, SETTING, Ranking, amount
 from genens.studies.store import plain_name
 
 _MARKS = {"better": "▲", "worse": "▽", "higher": "↑", "lower": "↓"}
@@ -78,7 +70,7 @@ def arrange(
         footer = {}
         if part == "labeled" and name in ranked:
             footer["Mean rank"] = [_rank_cell(ranked[name], key) for key in heads]
-            notes += filter(None, [left_out_note(ranked[name])])
+            notes += filter(None, [ranked[name].left_out_note()])
         caption = " ".join([f"{digest.about.heading} {where.get(part, f'of {name}')}.", *notes])
         corner = _CORNERS["labeled" if across == "labeled" else down]
         headings = [_heading(across, key) for key in heads]
@@ -95,7 +87,7 @@ def _layout(digest: Digest, rows: str | None, columns: str | None) -> tuple[str,
             check_choice(name, side, _SIDES)
     if rows is not None and rows == columns:
         raise InputError(f"rows and columns are both {rows!r}. Choose two different ones.")
-    usual = ["data", "model"] if lists_data_sets(digest.headline) else ["model", "labeled"]
+    usual = ["data", "model"] if digest.lists_data_sets else ["model", "labeled"]
     rows = rows or next(side for side in usual if side != columns)
     columns = columns or next(side for side in reversed(usual) if side != rows)
     (part,) = _SIDES.keys() - {rows, columns}
@@ -114,11 +106,11 @@ def _rank_cell(ranking: Ranking, series: str) -> TableCell:
 
 def _rank_table(digest: Digest) -> ResultTable:
     found, models = digest.rankings, in_order(digest.headline, "series")
-    notes = dict.fromkeys(filter(None, [size_note(digest.headline), *map(left_out_note, found)]))
+    notes = [size_note(digest.headline), *map(Ranking.left_out_note, found)]
     caption = f"Mean rank by {digest.about.words} across data sets. The best is lowest, and bold."
     return ResultTable(
         name=f"{digest.metric}-ranks",
-        caption=" ".join([caption, *notes]),
+        caption=" ".join([caption, *dict.fromkeys(filter(None, notes))]),
         corner=_CORNERS["labeled"],
         columns=[amount(each.labeled) for each in found],
         rows={series: [_rank_cell(each, series) for each in found] for series in models},
@@ -129,7 +121,6 @@ def _rank_table(digest: Digest) -> ResultTable:
 def _cells(digest: Digest) -> dict[tuple[str, ...], TableCell]:
     summary, about = digest.headline, digest.about
     verdicts = digest.comparisons.groupby(SETTING)["verdict"].agg(set).to_dict()
-    best = leaders(summary, about)
     most_runs = summary.groupby("data")["runs"].max()
     cells: defaultdict[tuple[str, ...], TableCell] = defaultdict(TableCell)
     for row in summary.itertuples():
@@ -140,7 +131,7 @@ def _cells(digest: Digest) -> dict[tuple[str, ...], TableCell]:
             spread=f"{spread} (n={row.runs})".strip() if row.runs < most_runs[row.data] else spread,
             # Against several variants of the baseline, a mark must hold for all of them.
             mark=_MARKS.get(next(iter(found)), "") if len(found) == 1 else "",
-            best=bool(best[row.Index]),
+            best=bool(digest.leaders[row.Index]),
         )
     for row in digest.published.itertuples():
         cells[row.data, row.labeled, row.series].published.append(about.number(row.value))
@@ -161,10 +152,7 @@ def _key(
         notes.append("The best is bold.")
     used = {cell.mark for cell in cells}
     if marks := [f"{mark} {word}" for word, mark in _MARKS.items() if mark in used]:
-        notes.append(
-            f"{' or '.join(marks)} than {tests['baseline'].iloc[0]} "
-            f"(combined 5x2cv F test, Holm-corrected, at {LEVEL:.0%})."
-        )
+        notes.append(f"{' or '.join(marks)} than {tests['baseline'].iloc[0]} ({F_TEST_USED}).")
     if sources:
         notes.append(f"In square brackets: as published by {'; '.join(sources).rstrip('.')}.")
     if any(cell.mean == TableCell.mean for cell in cells):

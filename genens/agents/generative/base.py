@@ -118,12 +118,9 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
         return model
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Return the log density of each row.
+        """Return the log density of each row, as ``(rows,)``.
 
-        Returns
-        -------
-        ndarray of shape (rows,)
-            ``log p(x)`` in the units of ``X``; with ``n_dimensions``, that of the projection.
+        It is ``log p(x)`` in the units of ``X``; with ``n_dimensions``, that of the projection.
         """
         self._density()
         return self.in_chunks(
@@ -303,14 +300,12 @@ def _mismatch(
     names = [repr(name) for name in view.names(table.layout)]
     paired = names[:_MOST_PAIRED_COLUMNS]
     pairs = [f"{first} with {second}" for at, first in enumerate(paired) for second in paired[:at]]
-    checks = pd.DataFrame.from_dict(
-        {
-            check: _compare(torch.stack(values), pairs if check == "dependence" else names)
-            for check, *values in zip(_FINDINGS, *summaries, strict=True)
-            if len(values[0])
-        },
-        orient="index",
-    )
+    found = {
+        check: _compare(torch.stack(values), pairs if check == "dependence" else names)
+        for check, *values in zip(_FINDINGS, *summaries, strict=True)
+        if len(values[0])
+    }
+    checks = pd.DataFrame.from_dict(found, orient="index")
     return MismatchCheck(bool(checks.flagged.any()), checks, fitted_to_all_rows)
 
 

@@ -120,12 +120,9 @@ class GaussianDiscriminant(FamilyAgent):
     n_dimensions : int or None
         Model this many principal components of the columns in their place. Sparse input is always
         reduced, to the SVD of its tf-idf: 100 dimensions by default.
-    unlabeled_weight : float or "auto"
-        The weight of an unlabelled row's marginal likelihood. 0 is the supervised model. "auto"
-        chooses from 0, 0.01, 0.1 and 1 by out-of-fold predictions, and takes 0 in doubt.
     shrinkage : float
         Pseudo-rows that pull a covariance toward the identity, which is each column's variance.
-    inference, max_iter, tol, random_state, device, unlabeled_marker, column_kinds
+    unlabeled_weight, inference, max_iter, tol, random_state, device, unlabeled_marker, column_kinds
         As for ``NaiveBayes``.
     """
 

@@ -30,7 +30,6 @@ class Trainer(Protocol):
 
     def forward(self, x: Any) -> Tensor:
         """Return logits ``(replicas, rows, outputs)``."""
-        ...
 
     def descend(self, gradient: Tensor) -> None: ...
 
