@@ -27,7 +27,22 @@ plugins:
             docstring_style: numpy
             docstring_options: { warnings: false }
             docstring_section_style: list
-            filters: ["!^_"]
+            # The second hides what only the package's own files ask of each other.
+            filters:
+              - "!^_"
+              - "!(?x)^(
+                fit_problem | fit_sample | read_problem | narrow_schema | keep_learned |
+                keep_evaluation | as_member | can_mask | check_nesting | encode | in_chunks |
+                predicts_in_threads | predict_encoded | numbers_per_row | start_learner | solve |
+                resolve | consensus_method | agent_outputs | agent_joints | joint |
+                parameter_tables | start_weighted | trial_inference | build_family | start_trainer
+                | agent_kind | can_agree | can_disagree | takes_sparse | has_folds |
+                member_settings | unfitted_agents_ | origin_ | task_ | learn_combiner | holding |
+                check_settings | mean_type | calibration_type | is_tempered | discounts_duplicates
+                | encode_as_fitted | reading | fit_ranks | column_masks | label | fold_count |
+                training_rows | shaped_target | most_consensus_elements | step_networks |
+                refit_others | are_ready | note_if_too_short
+                )$"
             heading_level: 3
             inherited_members: true
             merge_init_into_class: true

@@ -1,6 +1,7 @@
 """The rules that keep the package readable."""
 
 import ast
+import re
 from pathlib import Path
 
 import genens
@@ -50,6 +51,16 @@ def test_no_class_overrides_a_private_method_of_another_file():
             for member, value in vars(base).items() if "genens" in base.__module__ else ():
                 if is_private(member) and callable(value):
                     assert homes.setdefault(member, base.__module__) == base.__module__, member
+
+
+def test_the_code_map_names_files_and_functions_that_exist():
+    page = (ROOT.parent / "docs/code-map.md").read_text("utf-8")
+    found = re.findall(r"`([\w/]+\.py)`((?:[:,] `\w+`)*)", page)
+    assert len(found) > 25
+    for file, names in found:
+        for name in re.findall(r"\w+", names):
+            assert re.search(rf"(def|class) {name}\b", SOURCES[Path(file)]), (file, name)
+        assert Path(file) in SOURCES
 
 
 def test_an_ensemble_has_two_bases_of_ours():

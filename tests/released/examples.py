@@ -165,6 +165,12 @@ def unfitted():
     own.agents.append(("part", FrozenEstimator(part)))
     models["AgreementRegressor-own"] = own, "prices"
     models["MixtureRegressor"] = genens.MixtureRegressor(2), "prices"
+    models["RidgeRegressor"] = genens.RidgeRegressor(), "prices"
+    trees = genens.ForestClassifier(3)
+    views = [genens.ColumnView(), genens.RankView(), genens.ChosenView(1), genens.WordView()]
+    views += [genens.TopicView(2), *([genens.VectorView(ENCODER, 2)] if has_encoder() else [])]
+    members = [genens.Member(f"trees-{at}", trees, view=view) for at, view in enumerate(views)]
+    models["AgreementEnsemble-views-vectors"] = genens.AgreementEnsemble(members), "texts"
     models["MLPRegressor"] = genens.MLPRegressor((3,), max_iter=20), "prices"
     reader = genens.AgreementEnsemble(
         [bayes], decision="balanced", column_kinds={"message": "text"}
