@@ -70,11 +70,13 @@ def test_the_files_hold_every_class_that_can_be_stored():
         getattr(genens, name)
     held = {
         record["name"]
-        for path in HERE.glob("models-*/*.genens")
+        for path in HERE.glob("*/*.genens")
         for record in container.unpack(path).document["records"]
         if record["kind"] == "stored"
     }
-    ours = {name for name, cls in CLASS_BY_NAME.items() if cls.__module__.startswith("genens.")}
+    modules = {name: cls.__module__ for name, cls in CLASS_BY_NAME.items()}
+    # The migration's own classes are made whenever an old file is opened.
+    ours = {name for name, at in modules.items() if at.startswith("genens.") and "migr" not in at}
     assert ours - held == set()
 
 
