@@ -22,7 +22,7 @@ from genens.data.cells import (
     values_of,
 )
 from genens.data.dates import DATE_KINDS, duration_seconds, fit_dates, holds_durations
-from genens.data.notation import Cells, Notation, Reads
+from genens.data.notation import Notation, RawCells, Reads
 from genens.data.parts import row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError, check_choice
@@ -112,7 +112,7 @@ class Column:
     durations: bool = False
     unread: "Column | None" = field(default=None, compare=False, metadata={"saved": False})
 
-    def numbers(self, cells: Cells) -> np.ndarray:
+    def numbers(self, cells: RawCells) -> np.ndarray:
         """Return float64 values with NaN for missing cells and for words."""
         if self.durations:
             return duration_seconds(self.notation.values(cells))
@@ -125,7 +125,7 @@ class Column:
             )
         return values
 
-    def codes(self, cells: Cells) -> np.ndarray:
+    def codes(self, cells: RawCells) -> np.ndarray:
         """Number the categories from 1; a missing cell or an unseen category is 0."""
         (position, spellings), missing = cells.distinct, MISSING.difference(self.notation.kept)
         exact = {category: code for code, category in enumerate(self.categories, start=1)}
@@ -139,7 +139,7 @@ class Column:
         ]
         return np.array(codes, dtype=np.int64)[position]
 
-    def block(self, cells: Cells) -> np.ndarray:
+    def block(self, cells: RawCells) -> np.ndarray:
         assert self.encoder is not None
         return self.encoder.encode(self.notation.values(cells))
 
@@ -147,7 +147,7 @@ class Column:
 class _Candidate:
     """A column whose kind is to be settled."""
 
-    def __init__(self, cells: Cells, notation: Notation) -> None:
+    def __init__(self, cells: RawCells, notation: Notation) -> None:
         self.name, self.cells, self.notation = cells.name, cells, notation
 
     @cached_property
@@ -182,7 +182,7 @@ class _Candidate:
         return Column(self.name, kind, note, self.notation, **fields)
 
 
-def infer_column(cells: Cells, notation: Notation, named: bool, kind: object = None) -> Column:
+def infer_column(cells: RawCells, notation: Notation, named: bool, kind: object = None) -> Column:
     """Return the column that ``cells`` hold, or the ``kind`` that the user says they are.
 
     Only a ``named`` column of numbers can be an identifier.

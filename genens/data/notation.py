@@ -1,6 +1,6 @@
 """The cells of a column, from a file or a frame, and the notation by which they are read.
 
-Every container gives ``Cells``. A ``Notation`` is inferred from them once, is stored in the
+Every container gives ``RawCells``. A ``Notation`` is inferred from them once, is stored in the
 model's ``Column``, and reads the cells of every later table.
 """
 
@@ -47,7 +47,7 @@ class _Bare:
 
 
 @dataclass(eq=False)
-class Cells:
+class RawCells:
     """One column as its container holds it: text as written, or stored values.
 
     ``decimal`` is the mark that the user named. ``locate`` gives a row's place in its file.
@@ -176,7 +176,7 @@ class Notation:
     note: Note | None = field(default=None, compare=False, metadata={"saved": False})
 
     @classmethod
-    def of(cls, cells: Cells, reads: Reads | None = None) -> "Notation":
+    def of(cls, cells: RawCells, reads: Reads | None = None) -> "Notation":
         """Infer the notation of one column. Its mark is None unless its own cells show one."""
         if reads != "numbers" and cells.type == "categorical":
             return cls(kept=("?", *_MISSING_WORDS))
@@ -203,7 +203,7 @@ class Notation:
         words = tuple(sorted(_spellings_in(cells, rows)))
         return replace(found, words=words, note=wording(first=first, n=len(rows)))
 
-    def shown_mark(self, cells: Cells) -> str | None:
+    def shown_mark(self, cells: RawCells) -> str | None:
         """Return the user's mark, or that of the first number which can be read in one way only."""
         if not self.numbers or cells.stored_numbers is not None:
             return None
@@ -215,15 +215,15 @@ class Notation:
         telling = np.flatnonzero(fits[0] != fits[1])
         return _MARKS[int(fits[1, telling[0]])] if len(telling) else None
 
-    def _bare(self, cells: Cells) -> _Bare | None:
+    def _bare(self, cells: RawCells) -> _Bare | None:
         return None if any(map(rules.is_number, self.words)) else cells.bare
 
-    def _readings(self, cells: Cells) -> np.ndarray:
+    def _readings(self, cells: RawCells) -> np.ndarray:
         """Return the readings, in which a word of the fit stays one: 1.5 under --decimal , does."""
         words, readings = set(self.words), cells.readings(self.unit)
         return np.where([one in words for one in cells.distinct[1]], np.nan, readings)
 
-    def parse(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    def parse(self, cells: RawCells) -> tuple[np.ndarray, np.ndarray]:
         """Return the cells as floats, and which of them hold a word."""
         bare = self._bare(cells)
         fitting = bare.values if bare and bare.mark in ("", self.decimal) else cells.stored_numbers
@@ -242,7 +242,7 @@ class Notation:
         is_word[is_word] = [not rules.is_no_number(spellings[at]) for at in np.flatnonzero(is_word)]
         return values[position], is_word[position]
 
-    def floats(self, cells: Cells) -> np.ndarray:
+    def floats(self, cells: RawCells) -> np.ndarray:
         """Return the numbers, with NaN for words. Report those, and refuse what cannot be right."""
         values, is_word = self.parse(cells)
         if cells.stored_numbers is not None:
@@ -259,25 +259,25 @@ class Notation:
         judge(cells.name, "words", _about_words, fault=fault, words=words, **counts)
         return values
 
-    def text(self, cells: Cells) -> pd.Series:
+    def text(self, cells: RawCells) -> pd.Series:
         """Return text without its surrounding blanks, and NaN where it is missing."""
         (position, spellings), missing = cells.distinct, MISSING.difference(self.kept)
         texts = np.array([np.nan if one in missing else one for one in spellings], dtype=object)
         return pd.Series(texts[position], dtype=object, name=cells.name)
 
-    def values(self, cells: Cells) -> pd.Series:
+    def values(self, cells: RawCells) -> pd.Series:
         """Return the ``text``, unless the container stored values of another type."""
         is_text = cells.type in ("string", "mixed", "mixed-integer")
         return self.text(cells) if is_text else cells.series.rename(cells.name)
 
-    def read(self, cells: Cells) -> Any:
+    def read(self, cells: RawCells) -> Any:
         """Return a file's column as a DataFrame holds it: as numbers, or else as text."""
         if not self.numbers:
             has_lists = cells.type == "mixed" and not all(map(types.is_hashable, cells.series))
             if has_lists or cells.type in ("categorical", "timedelta"):
                 return cells.series.array
             if cells.type == "period":
-                cells = Cells(cells.name, cells.series.dt.start_time)
+                cells = RawCells(cells.name, cells.series.dt.start_time)
             return self.text(cells).to_numpy()
         values = self.floats(cells)
         if cells.stored_numbers is not None:
@@ -291,7 +291,7 @@ class Notation:
             return self.text(cells).to_numpy()  # A float would lose their last digits.
         return values.astype(np.int64) if is_whole and not np.isnan(values).any() else values
 
-    def remarks(self, cells: Cells) -> list[TableNote]:
+    def remarks(self, cells: RawCells) -> list[TableNote]:
         """Return what reading these numbers decides, which the user may want to know."""
         if not self.numbers or cells.stored_numbers is not None:
             return []
@@ -320,7 +320,7 @@ class ReadFrame(pd.DataFrame):
 
 
 def infer_notations(
-    columns: list[Cells], reads: Mapping[str, Reads | None], usual: str | None = "."
+    columns: list[RawCells], reads: Mapping[str, Reads | None], usual: str | None = "."
 ) -> dict[str, Notation]:
     """Return the notation of each column of a table, by name."""
     found = {cells.name: Notation.of(cells, reads.get(cells.name)) for cells in columns}
@@ -348,18 +348,18 @@ def with_marks(
 
 def numbers_in(name: str, values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return a column that must hold numbers as floats, and which of its cells hold a word."""
-    cells = Cells(name, values)
+    cells = RawCells(name, values)
     numbers, is_word = infer_notations([cells], {name: "numbers"})[name].parse(cells)
     _check_percentages(cells, numbers)
     return numbers, is_word
 
 
-def mixes_units(cells: Cells) -> bool:
+def mixes_units(cells: RawCells) -> bool:
     is_plain = cells.stored_numbers is not None or cells.bare is not None
     return not is_plain and rules.common_unit(_filled_counts(cells)) is None
 
 
-def _unit_if_numbers(cells: Cells) -> str | None:
+def _unit_if_numbers(cells: RawCells) -> str | None:
     """Return the unit of a column of quantities, which may be ""; None for any other column."""
     if isinstance(given := cells.given, pd.Series) and (
         given.dtype.kind in "bmM" or cells.type == "timedelta"
@@ -387,16 +387,16 @@ def _unit_if_numbers(cells: Cells) -> str | None:
     return unit if is_all or rules.words_are_strays(numbers, counts) else None
 
 
-def _filled_counts(cells: Cells) -> dict[str, int]:
+def _filled_counts(cells: RawCells) -> dict[str, int]:
     return {cell: count for cell, count in cells.counts().items() if not rules.is_no_number(cell)}
 
 
-def _spellings_in(cells: Cells, rows: np.ndarray) -> set[str]:
+def _spellings_in(cells: RawCells, rows: np.ndarray) -> set[str]:
     position, spellings = cells.distinct
     return {spellings[at] for at in np.unique(position[rows])}
 
 
-def _check_percentages(cells: Cells, values: np.ndarray) -> None:
+def _check_percentages(cells: RawCells, values: np.ndarray) -> None:
     """Refuse 71 beside 57%, which may mean 71% or 7,100%."""
     if cells.stored_numbers is not None:
         return

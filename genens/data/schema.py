@@ -19,7 +19,7 @@ from genens.data.containers import (
     sparse_block,
 )
 from genens.data.given import as_fitted
-from genens.data.notation import Cells, Notation, ReadFrame, infer_notations, with_marks
+from genens.data.notation import Notation, RawCells, ReadFrame, infer_notations, with_marks
 from genens.data.readings import Reading, fit_reading
 from genens.data.table import Layout, Table, TableView
 from genens.errors import InputError
@@ -68,7 +68,7 @@ class Schema:
         names = names_of(X)
         shown = names or tuple(f"x{at}" for at in range(X.shape[1]))
         declared = read_kinds(kinds, Layout((), (), shown, len(shown)))
-        all_cells = [Cells(name, one) for name, (_, one) in zip(shown, X.items(), strict=True)]
+        all_cells = [RawCells(name, one) for name, (_, one) in zip(shown, X.items(), strict=True)]
         if isinstance(X, ReadFrame):
             notations = X.notations
         else:
@@ -172,7 +172,9 @@ class Schema:
             raise InputError("This model was fitted on dense rows, not sparse: pass X.toarray().")
         numeric = np.empty((len(X), layout.n_numeric), order="F")
         codes = np.empty((len(X), len(layout.levels)), dtype=np.int64, order="F")
-        cells = {at: Cells(self.columns[at].name, X.iloc[:, own]) for at, own in positions.items()}
+        cells = {
+            at: RawCells(self.columns[at].name, X.iloc[:, own]) for at, own in positions.items()
+        }
         known = {at: self.columns[at].notation for at in cells}
         notations = with_marks(known, {at: known[at].shown_mark(cells[at]) for at in cells})
         for at, source in enumerate(layout.sources):

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from genens.data.columns import Column
 from genens.data.dates import holds_durations
-from genens.data.notation import Cells, Notation, ReadFrame, Reads, with_marks
+from genens.data.notation import Notation, RawCells, ReadFrame, Reads, with_marks
 from genens.data.parts import Parts
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
@@ -46,7 +46,7 @@ class ColumnReader:
         self._shown: dict[str, str | None] = {}
         self._remarks: dict[tuple[TableNote, str], set[str]] = defaultdict(set)
 
-    def scan(self, columns: Iterable[Cells], reads: Mapping[str, Reads | None]) -> None:
+    def scan(self, columns: Iterable[RawCells], reads: Mapping[str, Reads | None]) -> None:
         """Look for decimal marks. Infer the notations that are not known, as ``reads`` declares."""
         for cells in columns:
             if (known := self.notations.get(name := cells.name)) is not None:
@@ -62,7 +62,7 @@ class ColumnReader:
     def settled(self) -> dict[str, Notation]:
         return with_marks(self.notations, self._shown, self._usual)
 
-    def read(self, columns: Iterable[Cells]) -> ReadFrame:
+    def read(self, columns: Iterable[RawCells]) -> ReadFrame:
         notations, values = self.settled(), {}
         for cells in columns:
             own = notations[cells.name]
@@ -112,14 +112,17 @@ class ParsedFile:
         usual = self.table.decimal if isinstance(self.table, TextTable) else "."
         return ColumnReader(notations, self.options.decimal or usual)
 
-    def cells(self, positions: Iterable[int]) -> list[Cells]:
+    def cells(self, positions: Iterable[int]) -> list[RawCells]:
         """Return these columns, unless the file declares their types, as ARFF does."""
         if isinstance(table := self.table, ArffTable):
             return []
         return [table.cells(at, self.options.decimal) for at in positions]
 
     def read(
-        self, columns: list[Cells], known: Mapping[str, Notation], reads: Mapping[str, Reads | None]
+        self,
+        columns: list[RawCells],
+        known: Mapping[str, Notation],
+        reads: Mapping[str, Reads | None],
     ) -> ReadFrame:
         """Read the columns of a whole table: as ``known`` says, or else as their cells suggest."""
         reader, parts = self.reader(known), Parts()
@@ -164,7 +167,7 @@ class ParsedFile:
             return read_classes(table, positions[0], marker, self.notes, whole=whole, **spelling)
         return read_labels(table, positions, marker, self.notes, whole)
 
-    def number_cells(self, positions: list[int], marker: object) -> Cells:
+    def number_cells(self, positions: list[int], marker: object) -> RawCells:
         """Return the cells of a target that is a number, with those of the ``marker`` emptied."""
         table, position, decimal = self.table, positions[0], self.options.decimal
         if len(positions) > 1:

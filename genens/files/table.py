@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from genens.data.cells import BREAK, TextColumn
-from genens.data.notation import Cells
+from genens.data.notation import RawCells
 from genens.data.wording import TableNote
 from genens.errors import InputError, nearest
 from genens.limits import COLUMNS
@@ -153,11 +153,11 @@ class TextTable(Columns):
         skipped = self.rows_before + np.searchsorted(self.empty_lines, self.lines)
         return np.arange(1, len(self.lines) + 1) + skipped
 
-    def cells(self, position: int, decimal: str | None = None) -> Cells:
+    def cells(self, position: int, decimal: str | None = None) -> RawCells:
         """Return a column for the column spec to read. ``decimal`` is the user's mark."""
         column = self.columns[position]
         given = column.values if isinstance(column, TypedColumn) else column
-        return Cells(self.names[position], given, decimal, partial(self.place, column=position))
+        return RawCells(self.names[position], given, decimal, partial(self.place, column=position))
 
     def place(self, row: int, column: int) -> str:
         return f"{self.path}, {self.unit} {self.lines[row]}, column {self.names[column]!r}"

@@ -14,7 +14,7 @@ import pandas as pd
 
 from genens.data.cells import BLANKS, ERROR_VALUES, MISSING_WORDS, TextColumn, readings, split_unit
 from genens.data.columns import LARGEST_NUMBER
-from genens.data.notation import Cells
+from genens.data.notation import RawCells
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
 from genens.files.table import Columns, TextTable, TypedColumn, tidy
@@ -257,7 +257,7 @@ def without_marker(table: TextTable, position: int, marker: object) -> TextTable
 
 
 def checked_numbers(
-    cells: Cells, values: pd.Series, marker: object, notes: list[Note]
+    cells: RawCells, values: pd.Series, marker: object, notes: list[Note]
 ) -> pd.Series:
     """Return the ``values`` of a target's ``cells`` as floats, and look for a code among them."""
     numbers = values.astype(float)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.estimator import Estimator
 from genens.data.cells import CURRENCIES
-from genens.data.notation import Cells, Notation, ReadFrame
+from genens.data.notation import Notation, RawCells, ReadFrame
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, listed
 from genens.datasets.reader import feature_columns
@@ -102,7 +102,7 @@ class SavedModel:
         return kept
 
     def notations(
-        self, columns: list[Cells], earlier: Mapping[str, Notation]
+        self, columns: list[RawCells], earlier: Mapping[str, Notation]
     ) -> dict[str, Notation]:
         """Return how to read each of these columns, of a file whose ``earlier`` parts gave some."""
         names = [cells.name for cells in columns]
@@ -152,7 +152,7 @@ class SavedModel:
         return column.to_numpy(object) if isinstance(column, pd.DataFrame) else column.toarray()
 
 
-def _is_plain(cells: Cells) -> bool:
+def _is_plain(cells: RawCells) -> bool:
     found = Notation.of(cells)
     return found.numbers and not found.words and found.unit in CURRENCIES
 

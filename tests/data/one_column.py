@@ -3,11 +3,11 @@
 import pandas as pd
 
 from genens.data.columns import infer_column, reads_of
-from genens.data.notation import Cells, infer_notations
+from genens.data.notation import RawCells, infer_notations
 
 
 def cells_of(values, name="v"):
-    return Cells(name, pd.Series(values))
+    return RawCells(name, pd.Series(values))
 
 
 def column_of(values, kind=None, name="v"):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import genens
-from genens.data.notation import Cells
+from genens.data.notation import RawCells
 from genens.storage.container import unpack
 from genens.storage.records import decode
 
@@ -69,8 +69,8 @@ def test_the_notations_of_a_file_join_the_columns():
     origin["notations"][word] |= {"kind": "mixed", "decimal": ",", "kept": ["NA"]}
     model = decode(contents, (), None)
     assert model.origin_.unlabeled_marker == "todo"
-    numbers = first_of(model, "numeric").numbers(Cells("x", pd.Series(["1.234 kg", "5"])))
+    numbers = first_of(model, "numeric").numbers(RawCells("x", pd.Series(["1.234 kg", "5"])))
     assert numbers.tolist() == [1234, 5]
-    cells = Cells("x", pd.Series(["1,5", "NA", "null", "-", "more"]))
+    cells = RawCells("x", pd.Series(["1,5", "NA", "null", "-", "more"]))
     read = first_of(model, "categorical").notation.read(cells)
     assert read.fillna("").tolist() == ["1.5", "NA", "", "", "more"]

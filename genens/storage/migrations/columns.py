@@ -10,7 +10,7 @@ import pandas as pd
 
 from genens.data.cells import DASHES, MISSING_WORDS, readings
 from genens.data.columns import Column
-from genens.data.notation import Cells, Notation
+from genens.data.notation import Notation, RawCells
 from genens.data.schema import Origin, Schema
 from genens.notes import Note
 from genens.stored import stored
@@ -27,7 +27,7 @@ class OlderNotation(Notation):
     numbers respelt, so that 1,5 finds the category 1.5.
     """
 
-    def read(self, cells: Cells) -> Any:
+    def read(self, cells: RawCells) -> Any:
         if self.numbers and cells.type in ("timedelta64", "period"):
             return pd.Series(cells.series.array.view("i8")).mask(cells.series.isna())
         if self.numbers:
