@@ -33,6 +33,7 @@ Reads = Literal["numbers", "text"]
 _MARKS = ".,"
 _STORED_NUMBERS = ("integer", "integer-na", "floating", "mixed-integer-float", "decimal")
 _LEADING_ZERO = re.compile(f"{BREAK}0[0-9]+{BREAK}")
+_COMMA_IN_NUMBER = re.compile(",[0-9]")
 _LEAST_CODE = 10**15
 _MISSING_WORDS = tuple(sorted(rules.MISSING_WORDS))
 
@@ -116,6 +117,9 @@ class RawCells:
         if not cells.holds_only_digits(_MARKS):
             cells = TextColumn.of(["" if one in MISSING else one for one in map(str.strip, cells)])
         marks = [mark for mark in _MARKS if mark in cells.text]
+        # Commas that only end their cells, as in "1,", are no decimal marks.
+        if marks == [","] and self.decimal != "," and not _COMMA_IN_NUMBER.search(cells.text):
+            return None
         values = TextColumn(cells.text.replace(",", ".")).floats() if len(marks) < 2 else None
         if values is None:
             return None

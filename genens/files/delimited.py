@@ -155,7 +155,7 @@ def read_delimited(path: Path, text: str, options: FileOptions, notes: list[Note
         rows: NumberedRows = enumerate((line.split(dialect.separator) for line in lines), 1)
     else:
         rows = _quoted_rows(path, lines, dialect)
-    return _with_decimal(table_of(path, rows, options.remembered("header"), notes, "line"), dialect)
+    return _with_doubts(table_of(path, rows, options.remembered("header"), notes, "line"), dialect)
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,7 @@ class DelimitedParts:
         )
 
     def read(self, notes: list[Note]) -> Iterator[TextTable]:
-        return (_with_decimal(part, self.dialect) for part in self._parts(notes, self._used))
+        return (_with_doubts(part, self.dialect) for part in self._parts(notes, self._used))
 
     def _parts(self, notes: list[Note], used: Container[int]) -> Iterator[TextTable]:
         path = self.text.content.path
@@ -193,10 +193,14 @@ class DelimitedParts:
         return used
 
 
-def _with_decimal(table: TextTable, dialect: Dialect) -> TextTable:
+def _with_doubts(table: TextTable, dialect: Dialect) -> TextTable:
+    """Return the table with the marks that its separator leaves in doubt."""
+    is_alone = len(table.columns) == 1
+    # Commas separate cells, and force quotes around a number, where the point is the decimal mark.
+    if dialect.separator == "," or (is_alone and dialect.separator != ";"):
+        return table
     # Semicolons are what spreadsheets write where 1.234 means more than a thousand.
-    doubtful = dialect.separator == ";" and len(table.columns) > 1
-    return replace(table, decimal=None) if doubtful else table
+    return replace(table, doubtful=",." if dialect.separator == ";" and not is_alone else ",")
 
 
 def _quoted_rows(path: Path, lines: Iterator[str], dialect: Dialect) -> NumberedRows:

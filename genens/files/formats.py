@@ -51,7 +51,7 @@ def frame_table(frame: Any) -> TextTable:
         TypedColumn(one.reset_index(drop=True)) for _, one in frame.items()
     ]
     headings, rows = [tidy(str(name)) for name in frame], np.arange(1, len(frame) + 1)
-    return TextTable(Path("The frame"), headings, columns, rows, ".", "row")
+    return TextTable(Path("The frame"), headings, columns, rows, "row")
 
 
 def table_in(content: Content, options: FileOptions, notes: list[Note]) -> TextTable | ArffTable:

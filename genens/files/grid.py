@@ -196,7 +196,7 @@ def parts_of(
         gaps = tuple(at for at, width in empty if first < at < numbers[-1] and width >= least)
         empty[:] = [gap for gap in empty if gap[0] > numbers[-1]]
         named, cells = [headings[at] for at in kept], [columns[at] for at in kept]
-        yield TextTable(path, named, cells, np.array(numbers), ".", unit, gaps, n_rows + n_gaps)
+        yield TextTable(path, named, cells, np.array(numbers), unit, gaps, n_rows + n_gaps)
         first_gap = first_gap or (gaps[0] if gaps else 0)
         n_rows, n_gaps = n_rows + len(numbers), n_gaps + len(gaps)
     if not n_rows:

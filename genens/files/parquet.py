@@ -73,7 +73,7 @@ def _as_text_table(path: Path, table: Any, rows_before: int) -> TextTable:
     order, names = _order(table.schema), table.column_names
     columns = [_column(path, names[at], table.column(at)) for at in order]
     headings, rows = [tidy(names[at]) for at in order], np.arange(1, table.num_rows + 1)
-    return TextTable(path, headings, columns, rows_before + rows, ".", "row", (), rows_before)
+    return TextTable(path, headings, columns, rows_before + rows, "row", (), rows_before)
 
 
 def _metadata(path: Path, source: Any) -> Any:

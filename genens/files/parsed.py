@@ -38,11 +38,13 @@ class ColumnReader:
     """Reads a table's columns, whole or a part at a time, and gathers the notes on them.
 
     ``notations`` are those known already, by name. Every part is shown to ``scan`` before any is
-    read. ``usual`` is the decimal mark to assume where nothing shows one.
+    read. ``decimal`` is the user's mark, and ``doubtful`` is that of the table.
     """
 
-    def __init__(self, notations: Mapping[str, Notation], usual: str | None) -> None:
-        self.notations, self._usual = dict(notations), usual
+    def __init__(
+        self, notations: Mapping[str, Notation], decimal: str | None, doubtful: str
+    ) -> None:
+        self.notations, self._decimal, self._doubtful = dict(notations), decimal, doubtful
         self._shown: dict[str, str | None] = {}
         self._remarks: dict[tuple[TableNote, str], set[str]] = defaultdict(set)
 
@@ -60,14 +62,18 @@ class ColumnReader:
                 self._remarks[TableNote.NA_IS_MISSING, ""].add(name)
 
     def settled(self) -> dict[str, Notation]:
-        return with_marks(self.notations, self._shown, self._usual)
+        usual = self._decimal or (None if "." in self._doubtful else ".")
+        return with_marks(self.notations, self._shown, usual)
 
     def read(self, columns: Iterable[RawCells]) -> ReadFrame:
         notations, values = self.settled(), {}
+        proven = with_marks(self.notations, self._shown, self._decimal)
         for cells in columns:
             own = notations[cells.name]
             values[cells.name] = own.read(cells)
             for remark in own.remarks(cells):
+                if remark is TableNote.THOUSANDS and "," in self._doubtful:
+                    proven[cells.name].parse(cells)  # It refuses them if it has no mark.
                 # Thousands are a guess only in a column that shows no mark.
                 if remark is not TableNote.THOUSANDS or not self._shown[cells.name]:
                     unit = own.unit if remark is TableNote.UNIT_REMOVED else ""
@@ -109,8 +115,8 @@ class ParsedFile:
         return [position for name in names for position in self.table.matches(name)]
 
     def reader(self, notations: Mapping[str, Notation]) -> ColumnReader:
-        usual = self.table.decimal if isinstance(self.table, TextTable) else "."
-        return ColumnReader(notations, self.options.decimal or usual)
+        doubtful = self.table.doubtful if isinstance(self.table, TextTable) else ""
+        return ColumnReader(notations, self.options.decimal, doubtful)
 
     def cells(self, positions: Iterable[int]) -> list[RawCells]:
         """Return these columns, unless the file declares their types, as ARFF does."""

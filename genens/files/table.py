@@ -135,17 +135,17 @@ class TextTable(Columns):
     """The cells of a delimited, xlsx or Parquet file or of a frame, column by column.
 
     ``lines`` holds the number of the ``unit``, a line or a row, on which each row starts.
-    ``decimal`` is the mark to assume for a number such as 1.234 when no other number settles it,
-    or ``None`` if neither is safe. ``empty_lines`` are those of the empty rows among the others.
-    A part of a file has ``rows_before`` it.
+    ``empty_lines`` are those of the empty rows among the others. A part of a file has
+    ``rows_before`` it. A number such as 1,234 or 1.234 that no other number settles is refused if
+    its mark is among the ``doubtful``; otherwise the point is the decimal mark.
     """
 
     columns: list[TextColumn]
     lines: np.ndarray
-    decimal: str | None
     unit: str = "line"
     empty_lines: tuple[int, ...] = ()
     rows_before: int = 0
+    doubtful: str = ""
 
     @property
     def row_numbers(self) -> np.ndarray:

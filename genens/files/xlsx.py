@@ -138,7 +138,8 @@ def _with_values(table: TextTable, body: list[dict[int, Any]]) -> TextTable:
     columns = list(table.columns)
     for position, at in zip(positions, filled, strict=True):
         columns[position] = TypedColumn(pd.Series([row.get(at) for row in body], dtype=object))
-    return replace(table, columns=columns)
+    # A workbook does not say in which country's way its text writes numbers.
+    return replace(table, columns=columns, doubtful=",")
 
 
 def _is_filled(value: object) -> bool:

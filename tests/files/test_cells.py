@@ -55,5 +55,30 @@ def test_a_point_is_decimal_between_commas(write):
     assert read(write(table(["1.234"], separator=","))).X["x"][0] == 1.234
 
 
+@pytest.mark.parametrize(
+    "text", ["x\tz\n7\t1\n{}\t1", "x|z\n7|1\n{}|1", "x z\n7 1\n{} 1", "x\n7\n{}"]
+)
+def test_other_separators_leave_a_comma_in_doubt(write, text):
+    path = write(text.format("1,234"))
+    with pytest.raises(InputError, match=r"line 3, column 'x'.*--decimal"):
+        read(path)
+    assert read(path, decimal=".").X["x"][1] == 1234
+    assert read(path, decimal=",").X["x"][1] == 1.234
+    assert read(write(text.format("1.234"))).X["x"][1] == 1.234
+
+
+@pytest.mark.parametrize(
+    "text", ['x,z\n7,1\n"84,672",1', 'x\n7\n"84,672"', "x\tz\n7\t.5\n84,672\t1"]
+)
+def test_quotes_or_a_point_elsewhere_make_a_comma_thousands(write, text):
+    data = read(write(text))
+    assert data.X["x"].tolist() == [7, 84672]
+    assert [note.code for note in data.notes] == ["thousands"]
+
+
+def test_cells_that_end_in_a_comma_stay_text(write):
+    assert read(write(table(["1,", "2,", "3"]))).X["x"].tolist() == ["1,", "2,", "3"]
+
+
 def test_late_rows_count(write):
     assert read(write(table(["1"] * 2500 + ["2,5"]))).X["x"].sum() == 2502.5

@@ -58,9 +58,8 @@ def test_stored_numbers_are_never_taken_for_thousands(sheet, decimal):
 
 
 def test_stored_numbers_settle_no_doubt_about_text(sheet):
-    data = read(sheet([["x", "z"], [0.5, 1], [], ["1,234", 2.5]]))
-    assert data.X["x"].tolist() == [0.5, 1234]
-    assert "thousands" in [note.code for note in data.notes]
+    with pytest.raises(InputError, match=r"row 4, column 'x'.*--decimal"):
+        read(sheet([["x", "z"], [0.5, 1], [], ["1,234", 2.5]]))
 
 
 def test_formulas_need_their_values(sheet, write):

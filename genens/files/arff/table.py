@@ -164,7 +164,7 @@ class ArffTable(Columns):
     def as_text(self, positions: Sequence[int]) -> TextTable:
         frame = self._frame(list(positions)).astype(object).fillna("")
         columns = [TextColumn.of(map(_spelt, cells)) for _, cells in frame.items()]
-        return TextTable(self.path, list(frame), columns, self.lines, ".")
+        return TextTable(self.path, list(frame), columns, self.lines)
 
 
 def _spelt(cell: object) -> str:
