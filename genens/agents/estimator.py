@@ -17,11 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from genens.agents.protocol import Agent, Learner, Predictor
 from genens.data.containers import as_rows
 from genens.data.devices import CPU, full_precision, move, resolve_device
-from genens.data.given import reads_given
 from genens.data.groups import fingerprints, match
 from genens.data.number_task import Number, read_numbers
 from genens.data.parts import row_name
 from genens.data.problem import Problem, Replicas, resolve_seed
+from genens.data.readings import reads_given
 from genens.data.schema import Schema, named_inputs
 from genens.data.table import Table, chunks
 from genens.data.targets import known_cells

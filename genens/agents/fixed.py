@@ -15,9 +15,9 @@ from genens.agents.estimator import Estimator
 from genens.agents.protocol import ConsensusTarget
 from genens.agents.scikit import FLOOR, AgentError, numbers_of, probabilities_of
 from genens.data.containers import find_columns, names_of
-from genens.data.given import GivenColumns, given_input
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas
+from genens.data.readings import GivenColumns, given_input
 from genens.data.table import Table
 from genens.data.tasks import Task
 from genens.errors import InputError

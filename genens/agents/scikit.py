@@ -18,9 +18,9 @@ from torch import Tensor
 
 from genens.agents.estimator import Estimator
 from genens.agents.protocol import ConsensusTarget
-from genens.data.given import GivenColumns, given_input, holds, reads_given
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas, derive_seed
+from genens.data.readings import GivenColumns, given_input, holds, reads_given
 from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import Table, View
 from genens.errors import InputError

@@ -18,9 +18,8 @@ from genens.data.containers import (
     names_of,
     sparse_block,
 )
-from genens.data.given import as_fitted
 from genens.data.notation import Notation, RawCells, ReadFrame, infer_notations, with_marks
-from genens.data.readings import Reading, fit_reading
+from genens.data.readings import Reading, as_fitted, fit_reading
 from genens.data.table import Layout, Table, TableView
 from genens.errors import InputError
 from genens.limits import CATEGORIES, COLUMNS, SPARSE_COLUMNS

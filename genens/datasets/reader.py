@@ -15,7 +15,7 @@ from genens.data.notation import Notation, mixes_units
 from genens.data.wording import TableNote, listed
 from genens.datasets.task_choice import TaskChoice, choose_task
 from genens.errors import InputError, check_choice, nearest
-from genens.files.arff.labels import declared_labels, unlisted
+from genens.files.arff.header import declared_labels, unlisted
 from genens.files.arff.table import ArffTable
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path

@@ -15,7 +15,7 @@ from genens.agents.estimator import Estimator
 from genens.agents.generative.predictors import Joint, joint_of
 from genens.agents.start import check_agent, is_fixed, takes_sparse
 from genens.consensus.base import Consensus, Vote
-from genens.data.given import reads_given
+from genens.data.readings import reads_given
 from genens.data.schema import Schema
 from genens.data.table import Layout, Table
 from genens.data.targets import known_cells

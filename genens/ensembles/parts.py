@@ -13,9 +13,8 @@ from genens.agents.scikit import ClassifierPredictor, RegressorPredictor
 from genens.agents.start import OnColumns, OnView, SeparateReplicas, is_ours
 from genens.consensus.base import Consensus, Vote, WeightedMean, encode_as_fitted
 from genens.consensus.choice import AdaptedCombiner
-from genens.data.given import GivenColumns
 from genens.data.problem import Problem
-from genens.data.readings import Joined
+from genens.data.readings import GivenColumns, Joined
 from genens.data.schema import Schema
 from genens.data.views import Ranks
 from genens.errors import InputError

@@ -34,9 +34,9 @@ from genens.agents.scikit import (
     view_for,
 )
 from genens.agents.start import is_fixed, start
-from genens.data.given import holds, reads_given
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas, derive_seed
+from genens.data.readings import holds, reads_given
 from genens.data.schema import Schema, named_inputs
 from genens.data.table import Table
 from genens.ensembles.agreement import AgreementRegressor

@@ -21,9 +21,8 @@ from genens.agents.start import (
     start,
 )
 from genens.agents.views import ColumnView
-from genens.data.given import GivenColumns, reads_given
 from genens.data.problem import Problem, Replicas
-from genens.data.readings import Reading, fit_reading
+from genens.data.readings import GivenColumns, Reading, fit_reading, reads_given
 from genens.data.schema import named_inputs
 from genens.data.table import Layout, Table, View
 from genens.errors import InputError, check_integer, check_number, nearest

@@ -10,7 +10,7 @@ import pytest
 import genens
 from genens.data.notation import RawCells
 from genens.storage.container import unpack
-from genens.storage.records import decode
+from genens.storage.models import decode
 
 pytestmark = pytest.mark.filterwarnings("ignore::genens.TableWarning")
 RELEASED = Path(__file__).parents[1] / "released"

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from genens import InputError, NaiveBayes, load_model, save_model
 from genens.storage import container
-from genens.storage.records import decode, encode
+from genens.storage.models import decode, encode
 from models.student_t import student_t
 from tests.estimators import every_estimator, name_of, small_network
 from tests.tables import BASE_X, BASE_Y
