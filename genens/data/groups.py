@@ -179,10 +179,10 @@ def repeats_among_labeled(labeled: pd.Series, unlabeled: pd.Series, ratio: float
 
     The others' rate must be under ``ratio`` times theirs, by more than chance explains.
     """
-    n_twinned = int(labeled.duplicated(keep=False).sum())
-    if not n_twinned:
+    n_duplicates = int(labeled.duplicated(keep=False).sum())
+    if not n_duplicates:
         return False
     expected = (unlabeled.isin(labeled).sum() + 1) / (len(unlabeled) + 1)
     # Duplicates come in pairs, so there are half as many independent trials as rows.
-    chance = bdtrc(n_twinned // 2 - 1, len(labeled) // 2, expected)
-    return bool(expected < ratio * n_twinned / len(labeled) and chance < _CHANCE)
+    chance = bdtrc(n_duplicates // 2 - 1, len(labeled) // 2, expected)
+    return bool(expected < ratio * n_duplicates / len(labeled) and chance < _CHANCE)

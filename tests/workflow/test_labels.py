@@ -202,4 +202,4 @@ def test_a_class_with_one_label_is_explained_and_tests_no_probability(folder, tm
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "its row counts as a miss: &#39;owl&#39;" in page
     assert summary(tmp_path)["estimate"]["n_rows"] == 21
-    assert "of the 20 held-out rows" in page
+    assert "of the 20 out-of-fold rows" in page
