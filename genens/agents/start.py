@@ -47,7 +47,7 @@ def is_fixed(agent: Any) -> bool:
 
 def is_ours(agent: Any) -> bool:
     """Whether it trains as replicas. A frozen estimator only passes on its model's attributes."""
-    return not is_fixed(agent) and isinstance(agent, Agent)
+    return not is_fixed(agent) and not isinstance(agent, type) and isinstance(agent, Agent)
 
 
 def kind_of(agent: Any) -> str:

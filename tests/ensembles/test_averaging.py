@@ -24,6 +24,7 @@ from genens import (
 from genens.agents.protocol import ConsensusTarget
 from genens.agents.start import start
 from genens.data.problem import Replicas
+from genens.ensembles.averaging import _draw_members
 from tests.estimators import name_of
 from tests.tables import blobs, keep, mixed, problem_of
 
@@ -38,7 +39,8 @@ NESTED = [
 
 def sample_counts(model, X, y):
     problem = problem_of(X, y)
-    members = model._members(problem, Replicas.single(problem.table), model.random_state)
+    single = Replicas.single(problem.table)
+    members = _draw_members(model, model._vary, problem, single, model.random_state)
     return members.weight.long().numpy()
 
 

@@ -11,7 +11,8 @@ from genens.ensembles.votes import proba_and_disagreement
 
 def small(**settings):
     agents = [("a", NaiveBayes(max_iter=3)), ("b", NaiveBayes(variance="shared", max_iter=3))]
-    return AgreementEnsemble(agents, schedule=Rounds(n_rounds=0), random_state=0, **settings)
+    schedule = Rounds(n_rounds=0, folds=5)
+    return AgreementEnsemble(agents, schedule=schedule, random_state=0, **settings)
 
 
 def overlapping(labels=(30, 20), rows=(320, 80)):

@@ -35,13 +35,13 @@ def test_only_default_agents_predict_in_threads_with_the_same_answers(
     X, y = blobs(4500)
     model = AgreementEnsemble(agents, preset="fast", random_state=0).fit(X[:60], keep(y[:60], 30))
     expected = np.vstack([model.predict_proba(part) for part in np.split(X, 3)])
-    seen, log_proba = set(), EnsemblePredictor.log_proba
+    seen, predict_raw = set(), EnsemblePredictor.predict_raw
 
     def watched(predictor, table):
         seen.add((threading.current_thread() is threading.main_thread(), torch.get_num_threads()))
-        return log_proba(predictor, table)
+        return predict_raw(predictor, table)
 
-    monkeypatch.setattr(EnsemblePredictor, "log_proba", watched)
+    monkeypatch.setattr(EnsemblePredictor, "predict_raw", watched)
     two_threads()
     np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-12)
     assert seen == ({(False, 1)} if agents is None else {(True, 2)})

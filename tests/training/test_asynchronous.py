@@ -171,7 +171,7 @@ def test_the_option_keeps_the_recipes_settings():
 
     assert applied("steps") == Asynchronous()
     assert applied(Steps(peers=2, max_steps=9), "a:1") == Asynchronous("a:1", peers=2, max_steps=9)
-    assert (applied("rounds").folds, applied("rounds").calibrate) == (5, True)
+    assert (applied("rounds").folds, applied("rounds").calibrate) == ("auto", True)
     with pytest.raises(InputError, match="cannot follow"):
         applied(Rounds(n_rounds=0))
     with pytest.raises(InputError, match="needs an AgreementEnsemble"):

@@ -206,7 +206,7 @@ def test_a_negative_weight_descends_on_the_overlap_as_autograd_does(many_labels)
     batch = Batch(np.arange(10), labels[None] / 10, np.arange(10, 30), torch.tensor(1 / n_cells))
     weights = batch.weights(ConsensusTarget(consensus[None], -2.0))
     for _ in range(5):
-        log_proba = problem.task.predict_raw(network(inputs))
+        log_proba = problem.task.raw_of(network(inputs))
         overlap = (consensus * log_proba[10:].exp()).sum(-1).mean()
         loss = -(labels * log_proba[:10]).sum() / 10 + 2 * overlap
         assert learner.step(problem.table, weights, True) == pytest.approx(loss.item(), rel=1e-4)

@@ -63,7 +63,7 @@ def test_a_fold_does_not_see_the_labels_that_it_holds_out():
     changed = problem.targets.clone()
     changed[:8, 0, 0] = torch.arange(-40, 40, 10)
     votes = [
-        agent._solve(one, replicas, np.random.default_rng(0)).predict_raw(problem.table)
+        agent.solve(one, replicas, np.random.default_rng(0)).predict_raw(problem.table)
         for one in (problem, replace(problem, targets=changed))
     ]
     torch.testing.assert_close(*votes)
