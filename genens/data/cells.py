@@ -7,7 +7,7 @@ import random
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from io import BytesIO
 from itertools import chain
@@ -73,7 +73,7 @@ _DIGIT = re.compile(r"\d|^[+-]?inf(?:inity)?$", re.IGNORECASE)
 _LONGEST_QUANTITY = 60
 # Whole numbers of this many kinds beside a word ("2", "3", "5more") are categories.
 _FEW_NUMBERS = 12
-_FEW_WORDS = 5
+FEW_WORDS = 5
 _SAMPLED = 400
 _STRAY_SHARE = 0.05
 _SPLIT_AT_ONCE = 2**14
@@ -249,12 +249,6 @@ def loosely(word: str) -> str:
     return word if not abs(number) < LARGEST_EXACT else repr(number)
 
 
-def counts_of(cells: pd.Series) -> pd.Series:
-    position, spellings = spellings_of(cells)
-    counts = np.bincount(position[position >= 0], minlength=len(spellings))
-    return pd.Series(counts, index=spellings).groupby(level=0).sum().drop("", errors="ignore")
-
-
 def may_be_numbers(counts: Mapping[str, int]) -> bool:
     """Rule out quickly a column in which most cells have no digit, or are long."""
     if len(counts) > 5 * _SAMPLED:
@@ -288,10 +282,6 @@ def common_unit(counts: Mapping[str, int]) -> str | None:
         currencies = sum(bool(_IS_CURRENCY.fullmatch(one)) for one in units)
         return unit if currencies == 1 and is_currency else None
     return unit
-
-
-def has_unit(cell: str) -> bool:
-    return bool(split_unit(cell)[1])
 
 
 def without_unit(cell: str, unit: str) -> str:
@@ -338,15 +328,10 @@ def words_are_strays(values: Mapping[str, float], counts: Mapping[str, int]) -> 
     if n_numbers <= n_words:
         return False
     others = [count for cell, count in words.items() if not _BOUND.match(cell)]
-    if len(others) > _FEW_WORDS and sum(others) > _STRAY_SHARE * n_numbers:
+    if len(others) > FEW_WORDS and sum(others) > _STRAY_SHARE * n_numbers:
         return False
     distinct = set(values.values())
     return n_words <= 1 or len(distinct) > _FEW_NUMBERS or any(value % 1 for value in distinct)
-
-
-def are_all_words(words: Collection[str]) -> bool:
-    """Whether a column without a single number is plainly not the one of the fit."""
-    return len(words) > _FEW_WORDS
 
 
 def are_codes(counts: Mapping[str, int]) -> bool:

@@ -12,15 +12,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 import pandas as pd
 
-from genens.data.cells import (
-    MISSING,
-    common_unit,
-    counts_of,
-    has_unit,
-    loosely,
-    spellings_of,
-    values_of,
-)
+from genens.data.cells import MISSING, common_unit, loosely, spellings_of, split_unit, values_of
 from genens.data.dates import DATE_KINDS, duration_seconds, fit_dates, holds_durations
 from genens.data.notation import Notation, RawCells, Reads
 from genens.data.parts import row_name
@@ -161,7 +153,9 @@ class _Candidate:
 
     @cached_property
     def counts(self) -> pd.Series:
-        return counts_of(self.values)
+        position, spellings = spellings_of(self.values)
+        counts = np.bincount(position[position >= 0], minlength=len(spellings))
+        return pd.Series(counts, index=spellings).groupby(level=0).sum().drop("", errors="ignore")
 
     @cached_property
     def sample(self) -> list[str]:
@@ -220,10 +214,9 @@ def _dates(found: _Candidate, kind: str | None = None) -> Column | None:
     if kind and (durations := _if_durations(found)):
         return durations
     if (fitted := fit_dates(found.values, kind)) is None:
-        reason = "dates in a spelling that is not known"
-        fitted = (TableNote.UNUSABLE_DATES(reason=reason), None) if found.looks_like_dates else None
-    if fitted is None:
-        return None
+        if not found.looks_like_dates:
+            return None
+        fitted = TableNote.UNUSABLE_DATES(reason="dates in a spelling that is not known"), None
     note, encoder = fitted
     unread = found.column("date", TableNote.NOT_NAMED(what="dates") if encoder else note)
     if not (kind or found.values.dtype.kind == "M" or found.looks_like_dates):
@@ -260,7 +253,7 @@ def _look_like_identifiers(name: str, sample: list[str]) -> bool:
     """Tell codes from names, sentences and amounts, among values that nearly all differ."""
     if _IDENTIFIER_NAME.search(name):
         return sum(word.count(" ") for word in sample) < 2 * len(sample)
-    if _mostly(sample, has_unit):
+    if _mostly(sample, lambda word: split_unit(word)[1]):
         return False
     if len(set(map(len, sample))) == 1 and _mostly(sample, _TOKEN.fullmatch):
         return True

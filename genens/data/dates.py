@@ -75,10 +75,8 @@ class DateEncoder:
         read.report_unread(seconds, "a time of day" if self.origin is None else "a date")
         known = seconds[~np.isnan(seconds)]
         if "hour" in self.features:
-            verdict = partial(_about_midnights, read.name)
-            judge(
-                read.name, "times", verdict, dates=len(known), times=np.count_nonzero(known % DAY)
-            )
+            tallies = {"dates": len(known), "times": np.count_nonzero(known % DAY)}
+            judge(read.name, "times", partial(_about_midnights, read.name), **tallies)
         features = _features(seconds, self.origin)
         return read.spread(np.column_stack([features[name] for name in self.features]))
 
@@ -112,9 +110,8 @@ def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[Note, DateEnco
             raise
         return TableNote.UNUSABLE_DATES(reason=str(error).removesuffix(".")), None
     zones = pd.Series(read.spread(read.moments.offset)).mode()
-    encoder = DateEncoder(
-        (), None if times else 0.0, order, float(zones[0]) if len(zones) else None
-    )
+    offset = float(zones[0]) if len(zones) else None
+    encoder = DateEncoder((), None if times else 0.0, order, offset)
     seconds = encoder._seconds(read)
     if kind is None and read.share(seconds) < _MOST:
         return None

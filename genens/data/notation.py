@@ -365,9 +365,7 @@ def mixes_units(cells: RawCells) -> bool:
 
 def _unit_if_numbers(cells: RawCells) -> str | None:
     """Return the unit of a column of quantities, which may be ""; None for any other column."""
-    if isinstance(given := cells.given, pd.Series) and (
-        given.dtype.kind in "bmM" or cells.type == "timedelta"
-    ):
+    if cells.type == "timedelta" or (cells.type != "string" and cells.series.dtype.kind in "bmM"):
         return None
     if (values := cells.stored_numbers) is not None:
         are_long = np.abs(values[~np.isnan(values)]) >= _LEAST_CODE
@@ -382,10 +380,8 @@ def _unit_if_numbers(cells: RawCells) -> str | None:
     if (unit := rules.common_unit(counts)) is None:
         return None
     point, comma = cells.readings(unit)
-    found = {None: np.where(np.isnan(point), comma, point), ".": point, ",": comma}[
-        cells.named_mark
-    ]
-    pairs = zip(cells.distinct[1], found.tolist(), strict=True)
+    by_mark = {None: np.where(np.isnan(point), comma, point), ".": point, ",": comma}
+    pairs = zip(cells.distinct[1], by_mark[cells.named_mark].tolist(), strict=True)
     numbers = {cell: value for cell, value in pairs if not np.isnan(value)}
     is_all = numbers.keys() >= counts.keys()
     return unit if is_all or rules.words_are_strays(numbers, counts) else None
@@ -426,7 +422,7 @@ def _about_percentages(signed: str, bare: str) -> None:
 
 
 def _about_words(fault: str, words: set[str], news: int, count: int, numbers: int) -> Note | None:
-    if not numbers and rules.are_all_words(words):
+    if not numbers and len(words) > rules.FEW_WORDS:
         raise InputError(
             f"{fault}, nor is any other cell. Check that it is the right column, written as the "
             "model expects."

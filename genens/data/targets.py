@@ -95,13 +95,10 @@ def read_cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
         # pandas' NA would refuse the comparison with the marker.
         cells = np.where(missing, np.array(None), cells)
     if cells.dtype.kind in "OUT":
-        missing |= _is_blank(cells, {""} if marker is None else {"", *ERROR_VALUES})
+        blanks = {""} if marker is None else {"", *ERROR_VALUES}
+        found = (isinstance(cell, str) and cell.strip().casefold() in blanks for cell in cells.flat)
+        missing |= np.fromiter(found, bool, cells.size).reshape(cells.shape)
     return cells, missing | _is_marker(cells, marker)
-
-
-def _is_blank(cells: np.ndarray, blanks: set[str]) -> np.ndarray:
-    found = (isinstance(cell, str) and cell.strip().casefold() in blanks for cell in cells.flat)
-    return np.fromiter(found, bool, cells.size).reshape(cells.shape)
 
 
 def _require_memory(n_rows: int, n_columns: int, what: str) -> None:

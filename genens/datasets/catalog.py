@@ -75,20 +75,7 @@ def ringnorm(n_rows: int = 7400, *, random_state: Any = None) -> Dataset:
 
 
 def uniringnorm(n_rows: int = 1000, *, random_state: Any = None) -> Dataset:
-    """Draw ``N(0, I)`` against ``N(2/√20 · 1, I)``: ringnorm with equal variances.
-
-    Parameters
-    ----------
-    n_rows : int
-        The number of rows, at least 2.
-    random_state : int, generator or None
-        An integer gives the same rows every time.
-
-    Returns
-    -------
-    Dataset
-        ``X`` is ``(n_rows, 20)``. Half of ``y`` is 0 and half is 1.
-    """
+    """Draw ``N(0, I)`` against ``N(2/√20 · 1, I)``: as ``ringnorm``, but with equal variances."""
     return _TRUTHS["uniringnorm"]._draw(n_rows, random_state)
 
 
@@ -144,11 +131,6 @@ def load(name: str, *, random_state: Any = 0) -> Dataset:
         names. A name with its subfolder, such as ``"tables/ringnorm"``, always means that file.
     random_state : int, generator or None
         The draw of a generated set. The default gives the same rows every time.
-
-    Returns
-    -------
-    Dataset
-        The features ``X`` and the target ``y``.
 
     Raises
     ------

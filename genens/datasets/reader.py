@@ -67,7 +67,7 @@ def read(
     column_kinds: Mapping[Any, str] | None = None,
     task: TaskName | None = None,
 ) -> Dataset:
-    """Read a table from a CSV, ARFF, KEEL, Parquet or xlsx file.
+    """Read a CSV, ARFF, KEEL, Parquet or xlsx file as ``X``, ``y`` and ``notes`` on each decision.
 
     Parameters
     ----------
@@ -99,11 +99,6 @@ def read(
     task : {"classification", "regression"}, optional
         Whether the target is classes or a number. By default it is a number if it holds fractions
         or too many different values for classes, and a note then says so.
-
-    Returns
-    -------
-    Dataset
-        The features ``X``, the target ``y``, and ``notes`` on what the reader decided.
 
     Raises
     ------

@@ -3,17 +3,16 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from genens.data.cells import is_number
 from genens.errors import InputError
-from genens.files.grid import NumberedRows, parts_of, table_of
+from genens.files.grid import NumberedRows, parts_of
 from genens.files.table import FileOptions, TextTable
 from genens.files.text import LongText, lines_of
 from genens.limits import COLUMNS, LINE_LENGTH
@@ -155,42 +154,28 @@ def read_delimited(path: Path, text: str, options: FileOptions, notes: list[Note
         rows: NumberedRows = enumerate((line.split(dialect.separator) for line in lines), 1)
     else:
         rows = _quoted_rows(path, lines, dialect)
-    return _with_doubts(table_of(path, rows, options.remembered("header"), notes, "line"), dialect)
+    (table,) = parts_of(path, rows, options.remembered("header"), notes, "line")
+    return _with_doubts(table, dialect)
 
 
-@dataclass(frozen=True)
-class DelimitedParts:
-    """A long file, in parts of at most ``most_rows``."""
+def delimited_parts(
+    text: LongText, options: FileOptions, most_rows: int
+) -> Callable[[list[Note]], Iterator[TextTable]]:
+    """Return a function that reads a long file in parts of at most ``most_rows``."""
+    path, dialect = text.content.path, detect_dialect(text.lines(), options)
 
-    text: LongText
-    dialect: Dialect
-    header: bool | None
-    most_rows: int
+    def parts(notes: list[Note], used: Container[int]) -> Iterator[TextTable]:
+        rows = _quoted_rows(path, text.lines(), dialect)
+        return parts_of(path, rows, options.remembered("header"), notes, "line", most_rows, used)
 
-    @classmethod
-    def of(cls, text: LongText, options: FileOptions, most_rows: int) -> Self:
-        return cls(
-            text, detect_dialect(text.lines(), options), options.remembered("header"), most_rows
-        )
-
-    def read(self, notes: list[Note]) -> Iterator[TextTable]:
-        return (_with_doubts(part, self.dialect) for part in self._parts(notes, self._used))
-
-    def _parts(self, notes: list[Note], used: Container[int]) -> Iterator[TextTable]:
-        path = self.text.content.path
-        rows = _quoted_rows(path, self.text.lines(), self.dialect)
-        return parts_of(path, rows, self.header, notes, "line", self.most_rows, used)
-
-    @cached_property
-    def _used(self) -> set[int]:
-        """The columns that have a name or a cell. One part nearly always settles it."""
-        used: set[int] = set()
-        for part in self._parts([], range(COLUMNS.most)):
-            columns = enumerate(zip(part.headings, part.columns, strict=True))
-            used.update(at for at, (heading, cells) in columns if heading or not cells.is_empty())
-            if len(used) == len(part.columns):
-                break
-        return used
+    # The columns that have a name or a cell. One part nearly always settles it.
+    used: set[int] = set()
+    for part in parts([], range(COLUMNS.most)):
+        columns = enumerate(zip(part.headings, part.columns, strict=True))
+        used.update(at for at, (heading, cells) in columns if heading or not cells.is_empty())
+        if len(used) == len(part.columns):
+            break
+    return lambda notes: (_with_doubts(part, dialect) for part in parts(notes, used))
 
 
 def _with_doubts(table: TextTable, dialect: Dialect) -> TextTable:

@@ -17,7 +17,7 @@ from genens.data.wording import TableNote, listed
 from genens.errors import InputError
 from genens.files.arff.header import starts_with_declarations
 from genens.files.arff.table import ArffTable, read_arff
-from genens.files.delimited import DelimitedParts, read_delimited
+from genens.files.delimited import delimited_parts, read_delimited
 from genens.files.table import Columns, FileOptions, TextTable, TypedColumn, check_width, tidy
 from genens.files.text import LongText, decode
 from genens.files.unpacking import ZIP, Content, opened
@@ -69,10 +69,6 @@ def note_renamed(table: Columns, notes: list[Note]) -> None:
 def is_parquet(start: bytes) -> bool:
     # A CSV file may well start with a column called PAR1.
     return start.startswith(_PARQUET) or start[:4] == start[-4:] == _PARQUET[:4]
-
-
-def may_be_delimited(start: bytes, suffix: str) -> bool:
-    return not start.startswith(ZIP) and suffix not in (".arff", *_REFUSED_SUFFIXES)
 
 
 def parquet_reader(path: Path, options: FileOptions, notes: list[Note]) -> ModuleType:
@@ -140,14 +136,15 @@ def _reader(
             return None
         notes += found
         return lambda _: parquet.read_parts(content, most_rows)
-    if len(start) <= WHOLE_BYTES or not may_be_delimited(start, content.suffix):
+    is_other = start.startswith(ZIP) or content.suffix in (".arff", *_REFUSED_SUFFIXES)
+    if is_other or len(start) <= WHOLE_BYTES:
         return None
     text = LongText.of(content, options, found)
     if starts_with_declarations(next(text.blocks())):
         return None
     notes += found
     options.note_unused("a text file", notes, "sheet")
-    return DelimitedParts.of(text, options, most_rows).read
+    return delimited_parts(text, options, most_rows)
 
 
 def _noting_names(

@@ -157,14 +157,6 @@ def _recurs(first: list[str], below: Rows) -> bool:
     return 2 * sum(bool(cell) and cell in column for cell, column in columns) > len(first)
 
 
-def table_of(
-    path: Path, rows: NumberedRows, header: bool | None, notes: list[Note], unit: str
-) -> TextTable:
-    """Return the table among ``rows``, whose numbers count a ``unit``: line or row."""
-    (table,) = parts_of(path, rows, header, notes, unit)
-    return table
-
-
 def parts_of(
     path: Path,
     rows: NumberedRows,
@@ -174,9 +166,10 @@ def parts_of(
     most_rows: int | None = None,
     used: Container[int] | None = None,
 ) -> Iterator[TextTable]:
-    """Yield the table among ``rows`` in parts.
+    """Yield the table among ``rows``, whose numbers count a ``unit``: line or row.
 
-    Of the columns without a name, only the ``used`` are kept: by default, those that hold a cell.
+    Without ``most_rows`` it is one part. Of the columns without a name, only the ``used`` are kept:
+    by default, those that hold a cell.
     """
     grid = _Grid(path, unit, notes)
     empty: list[tuple[int, int]] = []

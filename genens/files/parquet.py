@@ -1,7 +1,7 @@
 """Parquet files, read by pyarrow into typed columns."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,13 @@ from genens.files.table import (
     part_rows,
     tidy,
 )
-from genens.files.unpacking import Content, check_size
+from genens.files.unpacking import Content, check_size, explaining_damage
 
 # What pandas calls an index that has no name.
 _UNNAMED_INDEX = "__index_level_"
 _BUFFER = 2**16
+_DAMAGE = (pa.ArrowException, OSError, ValueError)
+_explaining_damage = partial(explaining_damage, state="a Parquet file, but damaged", errors=_DAMAGE)
 
 
 def read_parquet(path: Path, content: bytes) -> TextTable:
@@ -55,18 +57,6 @@ def _part_rows(metadata: Any, most_rows: int) -> int:
     size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
     fitting = PART_CHARACTERS * metadata.num_rows // max(size, 1)
     return part_rows(min(most_rows, fitting), metadata.num_columns)
-
-
-@contextmanager
-def _explaining_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (pa.ArrowException, OSError, ValueError):
-        raise InputError(
-            f"{path} is a Parquet file, but damaged or cut off. Copy it again."
-        ) from None
 
 
 def _as_text_table(path: Path, table: Any, rows_before: int) -> TextTable:

@@ -11,7 +11,7 @@ from genens.data.cells import split_in_parts
 from genens.data.wording import TableNote
 from genens.errors import InputError
 from genens.files.table import FileOptions
-from genens.files.unpacking import ZIP, Content, check_line, unpack
+from genens.files.unpacking import ZIP, Content, check_line, opened
 from genens.notes import Note
 
 _BINARY_FORMATS = {
@@ -28,7 +28,8 @@ _ENCODINGS = [
 
 def read_text(path: Path, encoding: str | None, notes: list[Note]) -> str:
     """Return the text of a file, which may be compressed."""
-    return decode(path, unpack(path)[0], encoding, notes)
+    with opened(path) as content:
+        return decode(path, content.whole(), encoding, notes)
 
 
 def decode(

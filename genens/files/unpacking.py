@@ -49,17 +49,17 @@ class Content:
     is_packed: bool
 
     def whole(self) -> bytes:
-        with _explaining_damage(self.path):
+        with explaining_damage(self.path):
             return _content(self.path, self.stream)
 
     def start(self, size: int) -> bytes:
-        with _explaining_damage(self.path):
+        with explaining_damage(self.path):
             self.stream.seek(0)
             return self.stream.read(size)
 
     def chunks(self) -> Iterator[bytes]:
         """Yield all from the start. Nothing is kept, so there is no limit on the size."""
-        with _explaining_damage(self.path):
+        with explaining_damage(self.path):
             self.stream.seek(0)
             yield from _chunks(self.path, self.stream, limited=False)
 
@@ -68,27 +68,23 @@ class Content:
 def opened(path: Path) -> Iterator[Content]:
     with ExitStack() as stack:
         file = _open(path, stack)
-        with _explaining_damage(path):
+        with explaining_damage(path):
             stream, name = _innermost(path, file, stack)
         inner = PurePath(name.lower())
         suffix = (PurePath(inner.stem) if inner.suffix in COMPRESSED_SUFFIXES else inner).suffix
         yield Content(path, stream, suffix, stream is not file)
 
 
-def unpack(path: Path) -> tuple[bytes, str]:
-    """Return a file's content, and its suffix."""
-    with opened(path) as content:
-        return content.whole(), content.suffix
-
-
 @contextmanager
-def _explaining_damage(path: Path) -> Iterator[None]:
+def explaining_damage(
+    path: Path, state: str = "damaged", errors: tuple[type[Exception], ...] = _DAMAGE
+) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
-    except _DAMAGE:
-        raise InputError(f"{path} is damaged or cut off. Copy it again.") from None
+    except errors:
+        raise InputError(f"{path} is {state} or cut off. Copy it again.") from None
 
 
 def check_size(path: Path, size: int) -> None:

@@ -14,7 +14,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
-from genens.files.grid import table_of
+from genens.files.grid import parts_of
 from genens.files.table import CELL_BYTES, FileOptions, TextTable, TypedColumn, spelling, tidy
 from genens.files.unpacking import check_size
 from genens.notes import Note
@@ -43,14 +43,12 @@ def read_xlsx(path: Path, content: bytes, options: FileOptions, notes: list[Note
         ) from error
     used = sorted({column for row in rows.values() for column in row})
     check_size(path, CELL_BYTES * len(rows) * len(used))
-    grid = (
-        (
-            number,
-            [spelling(rows[number].get(at, "")) for at in used] if number in rows else ["", ""],
-        )
-        for number in range(1, max(rows, default=0) + 1)
-    )
-    table = table_of(path, grid, options.remembered("header"), notes, "row")
+
+    def cells(number: int) -> list[str]:
+        return [spelling(rows[number].get(at, "")) for at in used] if number in rows else ["", ""]
+
+    grid = ((number, cells(number)) for number in range(1, max(rows, default=0) + 1))
+    (table,) = parts_of(path, grid, options.remembered("header"), notes, "row")
     return _with_values(table, [rows[number] for number in table.lines])
 
 

@@ -33,6 +33,9 @@ from genens.storage.values import KINDS
 from genens.stored import CLASS_BY_NAME, NAME_BY_CLASS, is_saved, saved_state, stored
 
 _LONGEST_CAUSE = 200
+
+# A pipeline's state is all in its steps, and these may be genens estimators, which skops refuses.
+stored("pipeline")(Pipeline)
 Device = str | torch.device | None
 
 
@@ -109,10 +112,6 @@ def model_bytes(model: BaseEstimator) -> bytes:
     return pack(encode(model))
 
 
-# A pipeline's state is all in its steps, and these may be genens estimators, which skops refuses.
-stored("pipeline")(Pipeline)
-
-
 def encode(root: Any) -> Contents:
     encoder = _Encoder()
     reference = encoder.value(root, type(root).__name__)
@@ -146,7 +145,8 @@ class _Encoder:
         if type(value) in NAME_BY_CLASS:
             return self._stored(value, where)
         if isinstance(value, OWN_PARTS):
-            return self._own_part(value, where)
+            cls, state = self.value(type(value), where), self._fields(part_state(value), where)
+            return {"kind": "own-part", "class": cls, "attributes": state}
         for kind in KINDS.values():
             if kind.accepts(value):
                 parts = [self.value(part, where) for part in kind.split(value)]
@@ -175,13 +175,6 @@ class _Encoder:
             "name": NAME_BY_CLASS[type(value)],
             "arguments": self._fields(arguments, where),
             "attributes": self._fields(attributes, where),
-        }
-
-    def _own_part(self, part: Any, where: str) -> dict[str, Any]:
-        return {
-            "kind": "own-part",
-            "class": self.value(type(part), where),
-            "attributes": self._fields(part_state(part), where),
         }
 
     def _fields(self, fields: dict[str, Any], where: str) -> dict[str, Any]:
@@ -241,7 +234,7 @@ def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: 
                     migrations.upgrade_fields(
                         record["name"], arguments, attributes, contents.version
                     )
-                built.append(_build(_stored_class(record["name"]), arguments, attributes, device))
+                built.append(_build(record["name"], arguments, attributes, device))
             case "own-part":
                 built.append(rebuild_part(value(record["class"]), fields(record["attributes"])))
             case "tensor":
@@ -267,13 +260,9 @@ def _import_classes(names: set[str]) -> None:
     import_module("genens.storage.migrations")
 
 
-def _stored_class(name: str) -> Any:
-    if name not in CLASS_BY_NAME:
-        raise InputError(f"This model holds a {name!r}, which this release lacks. Upgrade genens.")
-    return CLASS_BY_NAME[name]
-
-
-def _build(cls: Any, arguments: dict[str, Any], attributes: dict[str, Any], device: Device) -> Any:
+def _build(kind: str, arguments: dict[str, Any], attributes: dict[str, Any], device: Device) -> Any:
+    if (cls := CLASS_BY_NAME.get(kind)) is None:
+        raise InputError(f"This model holds a {kind!r}, which this release lacks. Upgrade genens.")
     built = cls(**arguments)
     if isinstance(built, BaseEstimator):
         for name in attributes:

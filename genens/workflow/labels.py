@@ -63,11 +63,8 @@ def write_suggestions(
     reading: Mapping[str, Any],
 ) -> list[Note]:
     """Write the ``n`` rows to label next, and return the notes."""
-    (file, X), marker, targets = (
-        saved.whole(data, reading),
-        saved.marker(marker_option),
-        saved.targets,
-    )
+    file, X = saved.whole(data, reading)
+    marker, targets = saved.marker(marker_option), saved.targets
     if file.named(targets):
         y = saved.labels(file, marker)
     else:
@@ -105,7 +102,8 @@ def _read_labels_file(
     """Return the positions in ``table`` of the file's rows, and the file's target columns."""
     with explaining_options("Those options apply only to DATA: save this file as CSV, in UTF-8."):
         file = read_table(as_path(path), FileOptions(header=True), [])
-    file = replace(file, headings=[_heading(name, table) for name in file.headings])
+    headings = [name if name in table.names else unescaped(name) for name in file.headings]
+    file = replace(file, headings=headings)
     numbers, *answers = (_position(file, name) for name in (_number_heading(table), *targets))
     file = _without_remarks(file, [numbers, *answers])
     counted = _row_numbers(file, numbers, table)
@@ -120,10 +118,6 @@ def _read_labels_file(
             )
         notes.append(TableNote.LABELS_UNCHECKED(path=str(path)))
     return rows, replace(file, headings=targets, columns=[file.columns[at] for at in answers])
-
-
-def _heading(written: str, table: Source) -> str:
-    return written if written in table.names else unescaped(written)
 
 
 def _number_heading(table: Source) -> str:
@@ -173,14 +167,14 @@ def _checked_rows(
     """Return the positions of the rows numbered ``counted``, whose cells the file must repeat."""
     rows = np.searchsorted(table.row_numbers, counted)
     try:
-        _check_cells(file, rows, _cells(table, rows, targets), table)
+        _check_cells(file, rows, targets, table)
     except InputError as error:
         # The files of the first release do not count empty rows.
         if (rows == counted - 1).all() or counted.max() > len(table.lines):
             raise
         rows = counted - 1
         try:
-            _check_cells(file, rows, _cells(table, rows, targets), table)
+            _check_cells(file, rows, targets, table)
         except InputError:
             raise error from None
     return rows
@@ -204,8 +198,9 @@ def _row_numbers(file: TextTable, column: int, table: Source) -> np.ndarray:
     return numbers[valid.all(axis=1)].max(axis=0).astype(int)
 
 
-def _check_cells(file: TextTable, rows: np.ndarray, cells: pd.DataFrame, table: Source) -> None:
-    source, own = table.path, {*table.names, _number_heading(table)}
+def _check_cells(file: TextTable, rows: np.ndarray, targets: list[str], table: Source) -> None:
+    cells, source = _cells(table, rows, targets), table.path
+    own = {*table.names, _number_heading(table)}
     # A heading in another case counts, unless it is the exact name of another column.
     found = ((file.matches(name), name) for name in cells)
     shared = [

@@ -161,9 +161,8 @@ def write_diversity(
     saved: SavedModel, data: Path, out: Path, marker_option: str, reading: Mapping[str, Any]
 ) -> list[Note]:
     """Write the report on how an ensemble's agents differ, and return the notes."""
-    from genens.analysis.analysis import (
-        analyze,  # It brings matplotlib, which predict does without.
-    )
+    # It brings matplotlib, which predict does without.
+    from genens.analysis.analysis import analyze
 
     (file, X), y = saved.whole(data, reading), None
     if absent := [name for name in saved.targets if not file.table.matches(name)]:

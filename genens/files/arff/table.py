@@ -18,11 +18,7 @@ from genens.errors import InputError
 from genens.files.arff.header import Attribute, Header, check_attribute_count, read_header
 from genens.files.arff.rows import Matrix, read_rows
 from genens.files.table import Columns, TextTable, check_width, spelling
-from genens.files.target import (
-    check_classes,
-    read_classes,
-    read_labels,
-)
+from genens.files.target import check_classes, read_classes, read_labels
 from genens.files.text import lines_of
 from genens.notes import Note
 
@@ -116,25 +112,24 @@ class ArffTable(Columns):
         self, positions: list[int], marker: object, notes: list[Note], **spelling: Any
     ) -> pd.Series | pd.DataFrame:
         if len(positions) == 1:
-            if self.header.attributes[positions[0]].kind != "nominal":
-                return read_classes(self.as_text(positions), 0, marker, notes, **spelling)
-            return self._classes(positions[0], marker, notes)
+            return self._classes(positions[0], marker, notes, **spelling)
         attributes = [self.header.attributes[at] for at in positions]
         block = self._dense(positions)
         binary = ((block == 0) | (block == 1) | np.isnan(block)).all()
-        if marker in ("auto", None) and binary and all(each.is_number for each in attributes):
+        is_unmarked = marker in ("auto", None)
+        if is_unmarked and binary and all(each.is_number for each in attributes):
             return pd.DataFrame(block, columns=[self.names[at] for at in positions], copy=False)
-        if marker in ("auto", None) and any(
-            each.kind == "nominal" and len(each.codes) > 2 for each in attributes
-        ):
+        if is_unmarked and any(one.kind == "nominal" and len(one.codes) > 2 for one in attributes):
             notes.append(TableNote.MULTICLASS_TARGETS())
             return pd.concat([self._classes(at, marker, notes) for at in positions], axis=1)
         return read_labels(self.as_text(positions), list(range(len(positions))), marker, notes)
 
-    def _classes(self, position: int, marker: object, notes: list[Note]) -> pd.Series:
+    def _classes(
+        self, position: int, marker: object, notes: list[Note], **spelling: Any
+    ) -> pd.Series:
         attribute, name = self.header.attributes[position], self.names[position]
         if attribute.kind != "nominal":
-            return read_classes(self.as_text([position]), 0, marker, notes)
+            return read_classes(self.as_text([position]), 0, marker, notes, **spelling)
         # Declared values are classes as written, so NA, -1 and case need no guessing.
         classes = pd.Series(_decode(attribute, self._dense([position])[:, 0]), name=name)
         if marker not in ("auto", None):
