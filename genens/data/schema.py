@@ -174,8 +174,7 @@ class Schema:
         cells = {
             at: RawCells(self.columns[at].name, X.iloc[:, own]) for at, own in positions.items()
         }
-        known = {at: self.columns[at].notation for at in cells}
-        notations = with_marks(known, {at: known[at].shown_mark(cells[at]) for at in cells})
+        notations = self.notations_of(cells)
         for at, source in enumerate(layout.sources):
             column = self.columns[source]
             if notations[source] is not column.notation:
@@ -189,6 +188,11 @@ class Schema:
             parts[encoder.block].append(self.columns[source].block(cells[source]))
         blocks = {block: np.hstack(own) for block, own in parts.items()}
         return Table(numeric, codes, layout, device, blocks)
+
+    def notations_of(self, cells: Mapping[int, RawCells]) -> dict[int, Notation]:
+        """Return how to read each of these inputs, given the decimal marks that they show."""
+        known = {at: self.columns[at].notation for at in cells}
+        return with_marks(known, {at: known[at].shown_mark(cells[at]) for at in cells})
 
     def positions(self, X: Any, owner: str = "this model") -> dict[int, int]:
         """Return where each input that the model reads is in ``X``."""

@@ -74,3 +74,10 @@ def test_the_notations_of_a_file_join_the_columns():
     cells = RawCells("x", pd.Series(["1,5", "NA", "null", "-", "more"]))
     read = first_of(model, "categorical").notation.read(cells)
     assert read.fillna("").tolist() == ["1.5", "NA", "", "", "more"]
+
+
+@pytest.mark.parametrize("folder", ["fit-1-1", "fit-2-1"])
+def test_in_python_one_columns_decimal_mark_does_not_settle_anothers(folder):
+    model = genens.load_model(RELEASED / folder / "model.genens")
+    written, meant = TABLE.assign(length="1,234", heat="0,5"), TABLE.assign(length=1234, heat=0.5)
+    assert np.array_equal(model.predict_proba(written), model.predict_proba(meant))

@@ -3,6 +3,7 @@
 Formats 1 and 2 described a column twice: in the model, and beside it as the file had written it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -43,10 +44,18 @@ class OlderNotation(Notation):
 @stored("older-schema")
 @dataclass(frozen=True, eq=False)
 class OlderSchema(Schema):
-    """Takes a polars frame as one array, as version 0.1 did, in which its dates are numbers."""
+    """Settles each column's decimal mark alone, as earlier releases did in Python.
+
+    If ``is_untyped``, a polars frame is one array, as in version 0.1, and its dates are numbers.
+    """
+
+    is_untyped: bool = False
+
+    def notations_of(self, cells: Mapping[int, RawCells]) -> dict[int, Notation]:
+        return {at: Schema.notations_of(self, {at: own})[at] for at, own in cells.items()}
 
     def encode(self, X: Any, *others: Any, **named: Any) -> Any:
-        if hasattr(X, "to_numpy") and hasattr(X, "get_column"):
+        if self.is_untyped and hasattr(X, "to_numpy") and hasattr(X, "get_column"):
             X = pd.DataFrame(X.to_numpy(), columns=list(X.columns))
         return super().encode(X, *others, **named)
 
@@ -85,7 +94,7 @@ def upgrade_model(model: Any, document: dict[str, Any]) -> Any:
         field.name: getattr(model.schema_, field.name) for field in fields(Schema)
     }
     given["columns"] = tuple(columns)
-    model.schema_ = (OlderSchema if is_untyped else Schema)(**given)
+    model.schema_ = OlderSchema(**given, is_untyped=is_untyped)
     if options.get("sparse_columns") is not None:
         options["sparse_columns"] = tuple(options["sparse_columns"])
     if own := written.get(target):
