@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -142,15 +143,7 @@ class TopicView(ColumnView):
         check_integer("size", self.size, 1)
 
     def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
-        extra = _text_inputs(self, layout, inputs, self.with_columns)
-        return Reading(
-            inputs,
-            extra,
-            self.with_columns,
-            topics=True,
-            neighbours=self.neighbours,
-            size=self.size,
-        )
+        return _components(self, layout, inputs, topics=True)
 
 
 @stored("VectorView")
@@ -180,15 +173,12 @@ class VectorView(ColumnView):
         object.__setattr__(self, "encoder", encoder_name(self.encoder, "encoder"))
 
     def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
-        return Reading(
-            inputs,
-            _text_inputs(self, layout, inputs, self.with_columns),
-            self.with_columns,
-            topics=self.with_topics,
-            encoder=self.encoder,
-            neighbours=self.neighbours,
-            size=self.size,
-        )
+        return _components(self, layout, inputs, topics=self.with_topics, encoder=self.encoder)
+
+
+def _components(view: Any, layout: Layout, inputs: frozenset[int], **kinds: Any) -> Reading:
+    extra, columns = _text_inputs(view, layout, inputs, view.with_columns), view.with_columns
+    return Reading(inputs, extra, columns, neighbours=view.neighbours, size=view.size, **kinds)
 
 
 def encoder_name(name: object, setting: str) -> str:

@@ -1,6 +1,6 @@
 """Bagging and random subspaces: copies of one agent that train as replicas, and their mean."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -26,8 +26,7 @@ from genens.stored import stored
 _VOTE_ELEMENTS = 2**22
 _DRAWING, _TRAINING = range(2)
 
-# Checks an ensemble's settings, and redraws each copy's rows or columns with its own generator.
-Vary = Callable[[Problem, Replicas, list[np.random.Generator]], Replicas]
+Generators = list[np.random.Generator]
 
 
 @stored("mean-of-members")
@@ -71,9 +70,9 @@ class MeanOfMembers:
 class MembersLearner:
     """Trains all members of all replicas in one learner; a replica's members share its target."""
 
-    def __init__(self, model: Any, vary: Vary, problem: Problem, replicas: Replicas, seed: int):
+    def __init__(self, model: Any, problem: Problem, replicas: Replicas, seed: int) -> None:
         check_agent(agent := _agent(model))
-        members = _draw_members(model, vary, problem, replicas, seed)
+        members = _draw_members(model, problem, replicas, seed)
         self._inner = start(agent, problem, members, derive_seed(seed, _TRAINING))
         self._n_members, self._vote_size = int(model.n_estimators), problem.targets[0].numel()
         self.n_iter = self._inner.n_iter
@@ -92,17 +91,19 @@ def _agent(model: Any) -> Any:
     return NaiveBayes() if model.estimator is None else model.estimator
 
 
-def _draw_members(
-    model: Any, vary: Vary, problem: Problem, replicas: Replicas, seed: int
-) -> Replicas:
-    """Return ``n_estimators`` consecutive members for each replica."""
+def _draw_members(model: Any, problem: Problem, replicas: Replicas, seed: int) -> Replicas:
+    """Return ``n_estimators`` consecutive members for each replica.
+
+    The model's ``_vary`` checks its settings, and redraws each copy's rows or columns with that
+    copy's own generator.
+    """
     check_integer("n_estimators", model.n_estimators, 1)
     size = int(model.n_estimators)
     MEMBERS.check(size, type(model).__name__, "Lower n_estimators.")
     copies = replicas.select([at for at in range(len(replicas)) for _ in range(size)])
     streams = tuple(spread(replicas.streams, size))
     rngs = [np.random.default_rng(derive_seed(seed, _DRAWING, stream)) for stream in streams]
-    return vary(problem, replace(copies, streams=streams), rngs)
+    return model._vary(problem, replace(copies, streams=streams), rngs)
 
 
 def _name_members(model: Any, predictor: MeanOfMembers) -> None:
@@ -138,19 +139,15 @@ class Bagging(Ensemble, ClassifierMixin, BaseEstimator):
 
     agent_kind = property(lambda self: kind_of(_agent(self)))
     takes_sparse = property(lambda self: takes_sparse(_agent(self)))
+    as_member = _name_members
 
     def can_mask(self, table: Table) -> bool:
         return True
 
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        return MembersLearner(self, self._vary, problem, replicas, seed)
+        return MembersLearner(self, problem, replicas, seed)
 
-    def as_member(self, predictor: Any) -> None:
-        _name_members(self, predictor)
-
-    def _vary(
-        self, problem: Problem, copies: Replicas, rngs: list[np.random.Generator]
-    ) -> Replicas:
+    def _vary(self, problem: Problem, copies: Replicas, rngs: Generators) -> Replicas:
         check_choice("resample", self.resample, ("labeled", "all"))
         weights, labeled = copies.weight.cpu().numpy().copy(), problem.labeled_rows
         classes = (problem.targets[labeled] > 0).flatten(1).cpu().numpy()
@@ -189,10 +186,8 @@ class RandomSubspace(Ensemble, ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : agent or None
-        A genens estimator or a scikit-learn classifier. None means ``NaiveBayes()``.
-    n_estimators : int
-        The number of members.
+    estimator, n_estimators
+        As for ``Bagging``.
     max_features : float or int
         Each member's share of the usable columns, rounded down to no fewer than one, or their
         number. A categorical column counts once.
@@ -212,19 +207,15 @@ class RandomSubspace(Ensemble, ClassifierMixin, BaseEstimator):
 
     agent_kind = property(lambda self: kind_of(_agent(self)))
     takes_sparse = property(lambda self: takes_sparse(_agent(self)))
+    as_member = _name_members
 
     def can_mask(self, table: Table) -> bool:
         return True
 
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        return MembersLearner(self, self._vary, problem, replicas, seed)
+        return MembersLearner(self, problem, replicas, seed)
 
-    def as_member(self, predictor: Any) -> None:
-        _name_members(self, predictor)
-
-    def _vary(
-        self, problem: Problem, copies: Replicas, rngs: list[np.random.Generator]
-    ) -> Replicas:
+    def _vary(self, problem: Problem, copies: Replicas, rngs: Generators) -> Replicas:
         self._check_max_features(problem.table.layout.n_inputs)
         chosen = np.zeros((len(copies), problem.table.n_columns), dtype=bool)
         allowed = ~chosen if copies.columns is None else copies.columns.cpu().numpy()
@@ -249,9 +240,7 @@ class RandomSubspace(Ensemble, ClassifierMixin, BaseEstimator):
         return max(1, int(round(self.max_features * n_columns, 6)))
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
-        masks = _draw_members(
-            self, self._vary, problem, Replicas.single(problem.table), seed
-        ).columns
+        masks = _draw_members(self, problem, Replicas.single(problem.table), seed).columns
         assert masks is not None
         sources = np.array(problem.table.layout.sources)
         self.agent_columns_ = np.sort([sources[mask] for mask in masks.cpu().numpy()], axis=1)

@@ -40,7 +40,7 @@ NESTED = [
 def sample_counts(model, X, y):
     problem = problem_of(X, y)
     single = Replicas.single(problem.table)
-    members = _draw_members(model, model._vary, problem, single, model.random_state)
+    members = _draw_members(model, problem, single, model.random_state)
     return members.weight.long().numpy()
 
 

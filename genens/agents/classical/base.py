@@ -1,7 +1,9 @@
 """What the classical agents share: they are fitted once, on the labels."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -24,20 +26,17 @@ class ClassicalAgent(Estimator):
         """Check the settings, and fit every replica."""
 
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        return _Once(self, problem, replicas, seed)
+        return _Once(partial(self.solve, problem, replicas), seed)
 
 
+@dataclass(eq=False)
 class _Once:
-    n_iter = 1
-
-    def __init__(
-        self, agent: ClassicalAgent, problem: Problem, replicas: Replicas, seed: int
-    ) -> None:
-        self._agent, self._problem, self._replicas, self._seed = agent, problem, replicas, seed
+    solve: Callable[[np.random.Generator], Predictor]
+    seed: int
+    n_iter: int = 1
 
     def fit(self, target: ConsensusTarget | None) -> None:
-        rng = np.random.default_rng(self._seed)
-        self._predictor = self._agent.solve(self._problem, self._replicas, rng)
+        self._predictor = self.solve(np.random.default_rng(self.seed))
 
     def predictor(self) -> Predictor:
         return self._predictor
@@ -64,10 +63,8 @@ def visible_targets(
         moments = torch.stack([numbers, numbers.square()], dim=1)
         mean = (cells * moments).sum(1, keepdim=True) / cells.sum(1, keepdim=True)
         return cells[..., 0], torch.where(cells > 0, moments, mean), mean
-    n_classes = problem.n_classes
-    mean = ((cells * targets).sum(1, keepdim=True) + 0.5 / n_classes) / (
-        cells.sum(1, keepdim=True) + 0.5
-    )
+    total = (cells * targets).sum(1, keepdim=True) + 0.5 / problem.n_classes
+    mean = total / (cells.sum(1, keepdim=True) + 0.5)
     return cells.amax(2), torch.where(cells > 0, targets, mean), mean
 
 

@@ -60,12 +60,10 @@ class KernelPredictor:
 
     def select(self, replicas: Sequence[int]) -> "KernelPredictor":
         index = list(replicas)
-        own: dict[str, Any] = (
-            {}
-            if self.stretch is None
-            else {"stretch": self.stretch[index], "rate": self.rate[index]}
-        )
-        return replace(self, coefficients=self.coefficients[index], mean=self.mean[index], **own)
+        own = replace(self, coefficients=self.coefficients[index], mean=self.mean[index])
+        if self.stretch is None:
+            return own
+        return replace(own, stretch=self.stretch[index], rate=self.rate[index])
 
 
 def _distances(x: Any, anchors: Any, stretch: Tensor | None, kernel: str) -> Tensor:
@@ -135,9 +133,9 @@ class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
         anchors = x.matrix if isinstance(x, SparseRows) else x
         weight, targets, mean = visible_targets(problem, replicas, rows)
         residual = targets - mean
-        stretch = (
-            _relevance(x, table.view(view).var(0), weight, residual) if self.by_relevance else None
-        )
+        stretch = None
+        if self.by_relevance:
+            stretch = _relevance(x, table.view(view).var(0), weight, residual)
         distances = _distances(x, anchors, stretch, self.kernel)
         rate = self.narrowness / distances.mean((1, 2), keepdim=True).clamp_min(1e-9)
         grams = distances.mul_(-rate).exp_().expand(len(weight), -1, -1)
@@ -149,17 +147,8 @@ class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
             system.diagonal().add_(self.ridge)
             factor = torch.linalg.cholesky(system)
             coefficients[at, seen] = root * torch.cholesky_solve(root * residual[at, seen], factor)
-        return KernelPredictor(
-            view,
-            self.kernel,
-            anchors,
-            stretch,
-            rate,
-            coefficients,
-            mean,
-            _KERNEL_FLOOR,
-            Shares(problem.n_labels),
-        )
+        fitted = (anchors, stretch, rate, coefficients, mean)
+        return KernelPredictor(view, self.kernel, *fitted, _KERNEL_FLOOR, Shares(problem.n_labels))
 
 
 def _relevance(x: Tensor, variance: Tensor, weight: Tensor, residual: Tensor) -> Tensor:

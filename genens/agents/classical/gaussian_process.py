@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -90,9 +90,6 @@ class Warp:
         bounded = mean.clamp(self.low, self.high)
         return bounded, (masses * (numbers - bounded).square()).sum(0)
 
-    def select(self, index: list[int]) -> Self:
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
-
 
 def _moments(values: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return the mean, the standard deviation and the skewness along the last axis."""
@@ -151,9 +148,6 @@ class ProcessKernel:
         found = torch.stack([stretch, slope, *evenly], dim=1)
         # Where rounding beats the noise, the prior alone moves the kernel, and so raises the noise.
         return found.masked_fill_(failed[:, None, None] > 0, 0.0)
-
-    def select(self, index: list[int]) -> Self:
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
 def tune(
@@ -229,10 +223,12 @@ class ProcessPredictor:
 
     def select(self, replicas: Sequence[int]) -> "ProcessPredictor":
         index = list(replicas)
-        parts = (self.anchors[index], self.coefficients[index], self.whitener[index])
-        return ProcessPredictor(
-            self.view, self.kernel.select(index), self.warp.select(index), *parts
+        kernel, warp = (
+            type(own)(*(getattr(own, field.name)[index] for field in fields(own)))
+            for own in cast(Any, (self.kernel, self.warp))
         )
+        parts = (self.anchors[index], self.coefficients[index], self.whitener[index])
+        return ProcessPredictor(self.view, kernel, warp, *parts)
 
 
 def _own_columns(x: Tensor, columns: Tensor) -> Tensor:

@@ -103,9 +103,8 @@ class RidgeRegressor(ClassicalAgent, RegressorMixin, BaseEstimator):
         view = column_view(table, self.standardize)
         x = table.view(view)[rows]
         x = x.matrix.astype(np.float64) if table.is_sparse else x.cpu().numpy()
-        weights, targets, _ = (
-            part.cpu().numpy() for part in visible_targets(problem, replicas, rows)
-        )
+        known = visible_targets(problem, replicas, rows)
+        weights, targets, _ = (part.cpu().numpy() for part in known)
         penalties = _PENALTIES * (row_norms(x, squared=True).mean() or 1.0)
         fitted = []
         for weight, numbers in zip(weights, targets[..., 0], strict=True):

@@ -171,10 +171,8 @@ class ForestAgent(ClassicalAgent):
             check_choice("max_features, unless it is a share,", self.max_features, ("sqrt", "log2"))
         else:
             check_number("max_features", self.max_features, high=1, positive=True)
-        rows, view = (
-            draw_rows(problem.labeled_rows, _MOST_ROWS, rng),
-            dense_view(problem.table, self.n_dimensions),
-        )
+        rows = draw_rows(problem.labeled_rows, _MOST_ROWS, rng)
+        view = dense_view(problem.table, self.n_dimensions)
         x = problem.table.view(view)[rows].float().cpu().numpy()
         weight, targets, mean = visible_targets(problem, replicas, rows)
         # An unknown cell holds the mean, which is all that a leaf of that row alone could say.
@@ -208,9 +206,7 @@ class ForestAgent(ClassicalAgent):
                 if y.shape[1] > _MOST_OUTPUTS:
                     y = y @ rng.normal(size=(y.shape[1], _MOST_OUTPUTS))
                 tree = ExtraTreeRegressor(
-                    max_features=candidates,
-                    min_samples_leaf=leaf_size,
-                    random_state=state,
+                    max_features=candidates, min_samples_leaf=leaf_size, random_state=state
                 )
                 trees.append(tree.fit(x, y, check_input=False).tree_)
         return trees
