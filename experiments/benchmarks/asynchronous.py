@@ -17,7 +17,7 @@ from torch import nn
 
 from experiments.benchmarks.protocol import SEEDS, TARGET, error, load_table, split
 from genens import MLP, AgreementEnsemble, Asynchronous, NaiveBayes, Steps, TorchAgent
-from genens.parallel.cluster import local_cluster
+from genens.parallel import local_cluster
 
 SLOWDOWN = 10
 TABLES = ("optdigits", "landsat", "kr-vs-kp", "digit1", "credit-a", "magic")

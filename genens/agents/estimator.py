@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.protocol import Agent, Learner, Predictor
 from genens.data.containers import as_rows
-from genens.data.devices import CPU, full_precision, move, resolve_device
+from genens.data.devices import CPU, full_precision, in_threads, move, resolve_device
 from genens.data.groups import fingerprints, match
 from genens.data.number_task import Number, read_numbers
 from genens.data.parts import row_name
@@ -29,7 +29,6 @@ from genens.data.tasks import Task, classification_task
 from genens.errors import InputError
 from genens.evaluation.checks import as_frame, check_new_rows
 from genens.evaluation.evaluation import Evaluation
-from genens.parallel.threads import in_threads
 from genens.progress import track
 
 T = TypeVar("T", bound=type)

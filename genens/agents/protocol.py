@@ -33,11 +33,9 @@ class Predictor(Protocol):
 
         For a number, the last axis holds a mean and a variance. ``Task.from_raw`` gives votes.
         """
-        ...
 
     def select(self, replicas: Sequence[int]) -> "Predictor":
         """Return these replicas as a finished model, which predicts in float64."""
-        ...
 
 
 class Learner(Protocol):
@@ -47,11 +45,9 @@ class Learner(Protocol):
 
     def fit(self, target: ConsensusTarget | None) -> None:
         """Train toward the labels and, on unlabelled cells, toward ``target``."""
-        ...
 
     def predictor(self) -> Predictor:
         """Return the agent as it is now; later training does not change the result."""
-        ...
 
 
 @runtime_checkable
@@ -60,18 +56,15 @@ class Stepper(Learner, Protocol):
 
     def preview(self, table: Table, rows: slice) -> Tensor:
         """Return ``predict_raw`` for ``rows`` of the batch that the next step may train on."""
-        ...
 
     def step(self, table: Table, weights: Tensor, repelled: bool = False) -> float:
         """Descend once on ``-Σ weights · predict_raw(table)``, and return that loss per replica.
 
         If ``repelled``, the negative weights multiply probabilities, and not their logarithms.
         """
-        ...
 
     def current(self) -> Predictor:
         """Return the agent without a copy; it changes with each step."""
-        ...
 
 
 @runtime_checkable
@@ -80,7 +73,6 @@ class Agent(Protocol):
 
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         """Check the settings, and return an untrained learner."""
-        ...
 
 
 @dataclass(frozen=True, eq=False)

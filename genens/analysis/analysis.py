@@ -14,7 +14,7 @@ from genens.analysis.predictions import AgentPredictions, GenensSource, Sample, 
 from genens.data.table import chunks
 from genens.ensembles.votes import is_calibrated, uncalibrated_proba
 from genens.errors import InputError, check_choice
-from genens.report.amounts import Amounts
+from genens.report.fit_targets import Amounts
 from genens.report.page import axes
 
 _CHUNK_NUMBERS = 2**21
@@ -106,10 +106,8 @@ class Analysis(BaseAnalysis):
     def __init__(self, sample: Sample, training: bool | None) -> None:
         source, fitted = sample.source, sample.predict()
         disagreement, kl, own_kl, per_row = _differences(sample, fitted)
-        self.multilabel, self.disputed = (
-            source.task.multilabel,
-            _disputed_classes(sample, fitted, per_row),
-        )
+        self.multilabel = source.task.multilabel
+        self.disputed = _disputed_classes(sample, fitted, per_row)
         held_out = sample.hold_out(fitted, training)
         super().__init__(sample, len(fitted.rows), held_out, disagreement=disagreement, kl=kl)
         names, matrices = self.agents.index, {"kl": (kl + kl.T) / 2, "disagreement": disagreement}

@@ -15,7 +15,7 @@ from scipy.spatial.distance import squareform
 
 from genens.data.number_task import Number
 from genens.report import page
-from genens.report.amounts import tick
+from genens.report.fit_targets import tick
 from genens.report.page import shorten
 
 _MOST_WRITTEN_CELLS = 12

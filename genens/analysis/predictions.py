@@ -347,9 +347,7 @@ class Sample:
         if training is None:
             size = self.source.n_training_rows()
             training = size in (None, n_rows, self.labeled.sum())
-            reason = (
-                "nothing shows otherwise" if size is None else f"it was fitted on {size:,} rows"
-            )
+            reason = f"it was fitted on {size:,} rows" if size else "nothing shows otherwise"
             guess = "the training table" if training else "new rows"
             self.notes.append(
                 f"A scikit-learn model cannot recognise its rows. X was taken to be {guess}, "

@@ -1,5 +1,74 @@
-"""The ``genens`` command: parse, call the library, print."""
+"""The ``genens`` command: run it, and turn whatever stops it into a message and an exit status."""
 
-from genens.cli.entry import main
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from signal import SIGTERM
 
-__all__ = ["main"]
+from cyclopts import CycloptsError
+
+from genens.cli.commands import app
+from genens.cli.terminal import tell
+from genens.errors import InputError
+
+_FAILED = 2
+# What a shell reports for a process that Ctrl-C, a closed pipe or kill ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+_TERMINATED = 143
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in ``argv`` (by default, the process's own) and return its exit status."""
+    stopped = _INTERRUPTED
+
+    def terminate(*_: object) -> None:
+        nonlocal stopped
+        stopped = _TERMINATED
+        raise KeyboardInterrupt
+
+    try:
+        with ExitStack() as stack:
+            # As on Ctrl-C, half-written files are removed. Only the main thread may ask for that.
+            with suppress(ValueError):
+                stack.callback(signal.signal, SIGTERM, signal.signal(SIGTERM, terminate))
+            return _run(sys.argv[1:] if argv is None else argv)
+    except KeyboardInterrupt as stop:
+        _last_words(f"Stopped. {stop}")
+        return stopped
+    except BrokenPipeError:
+        return _PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("GENENS_TRACEBACK"):
+            raise
+        _last_words(f"Error: {_explain(error)}")
+        return _FAILED
+
+
+def _run(argv: Sequence[str]) -> int:
+    command, bound, _ = app.parse_args(list(argv), print_error=False, exit_on_error=False)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+        status = command(*bound.args, **bound.kwargs)
+    return status or 0
+
+
+def _last_words(message: str) -> None:
+    # Standard error may be on the full disk too, and the exit status must still tell.
+    with suppress(OSError):
+        tell(message)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, InputError | OSError):
+        return str(error)
+    if isinstance(error, CycloptsError):
+        return f"{error} See --help."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this table. Try fewer rows or columns."
+    return f"Unexpected {type(error).__name__}: {error} (set GENENS_TRACEBACK=1 to see where)"

@@ -226,12 +226,8 @@ def sample_voters(patterns: Patterns, seed: int) -> _VoterPosterior:
                 break
             length *= 2
         shares, confusion = 1 + mean[:, 0].sum(-1), _confusion_prior(n_classes) + mean
-    return _VoterPosterior(
-        torch.cat(hits).numpy(),
-        (shares / shares.sum()).numpy(),
-        (confusion / confusion.sum(-1, keepdim=True)).numpy(),
-        settled,
-    )
+    shares, confusion = (one / one.sum(-1, keepdim=True) for one in (shares, confusion))
+    return _VoterPosterior(torch.cat(hits).numpy(), shares.numpy(), confusion.numpy(), settled)
 
 
 def _majority(patterns: Patterns) -> Tensor:

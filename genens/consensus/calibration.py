@@ -59,9 +59,8 @@ class Calibration:
         """Return calibrated probabilities in the shape, dtype and device of ``log_votes``."""
         if log_votes.shape[-1] == 2:
             # A softmax over so short an axis is several times slower.
-            odds = (log_votes[..., 1] - log_votes[..., 0]).mul_(
-                self.slope.to(log_votes)[:, None, None]
-            )
+            odds = log_votes[..., 1] - log_votes[..., 0]
+            odds *= self.slope.to(log_votes)[:, None, None]
             odds += self.offset.to(log_votes)[:, None]
             return torch.stack([(-odds).sigmoid_(), odds.sigmoid_()], dim=-1)
         logits = log_votes * self.slope.to(log_votes)[:, None, None, None]
@@ -120,15 +119,9 @@ class _ManyLabels:
         spread = (1 - miss).mul_(miss)
         weighted = spread * scaled
         loss = functional.logsigmoid(margin).mul_(self._known).neg_()
-        terms = (
-            loss,
-            miss * scaled,
-            weighted * scaled,
-            miss * self._sign,
-            spread,
-            weighted * self._sign,
-        )
-        return torch.stack([term.sum(0) for term in terms])
+        of_slope = (miss * scaled, weighted * scaled)
+        of_offset = (miss * self._sign, spread, weighted * self._sign)
+        return torch.stack([term.sum(0) for term in (loss, *of_slope, *of_offset)])
 
     def newton(self, point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         log_slope, offset = point[:, 0], point[:, 1:]
@@ -204,9 +197,8 @@ class Tempering:
             gradient = [slope * (residual * evidence).sum(), (residual * log_shares).sum()]
             return penalty @ point - (fitted * truth).sum(), 2 * penalty + gradient
 
-        log_slope, pull = minimize(
-            loss, np.zeros(2), jac=True, method="L-BFGS-B", bounds=[(-3, 3)] * 2
-        ).x
+        found = minimize(loss, np.zeros(2), jac=True, method="L-BFGS-B", bounds=[(-3, 3)] * 2)
+        log_slope, pull = found.x
         slope = float(np.exp(log_slope))
         return cls(slope, torch.from_numpy((1 + pull - slope) * log_shares).to(proba.device))
 

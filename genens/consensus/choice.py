@@ -10,9 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genens.consensus.base import Combiner, Consensus, Vote, WeightedMean
+from genens.consensus.base import (
+    Combiner,
+    Consensus,
+    NumberVote,
+    TrainableNumberVote,
+    TrainableVote,
+    Vote,
+    WeightedMean,
+)
 from genens.consensus.rbm import RBM
-from genens.consensus.trainable_vote import NumberVote, TrainableNumberVote, TrainableVote
 from genens.data.tasks import task_type
 from genens.data.votes import UNKNOWN, encode_votes, labeled_rows
 from genens.errors import InputError, nearest

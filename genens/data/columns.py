@@ -52,11 +52,9 @@ class Encoder(Protocol):
 
     def names(self, column: str) -> list[str]:
         """Return a name for each column of the result."""
-        ...
 
     def encode(self, cells: pd.Series) -> np.ndarray:
         """Return ``(rows, len(names))``."""
-        ...
 
 
 @stored("text-encoder")

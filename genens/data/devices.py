@@ -1,6 +1,7 @@
-"""Choosing a device, and moving fitted state between devices."""
+"""Where torch computes: choosing a device, moving state to it, and work in threads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
@@ -14,6 +15,8 @@ from genens.errors import InputError
 T = TypeVar("T")
 
 CPU = torch.device("cpu")
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 def resolve_device(device: Any) -> torch.device:
@@ -52,9 +55,32 @@ def move(state: T, device: torch.device) -> T:
         if isinstance(node, dict):
             return {key: visit(value) for key, value in node.items()}
         if is_dataclass(node) and not isinstance(node, type | BaseEstimator):
-            return replace(
-                node, **{f.name: visit(getattr(node, f.name)) for f in fields(node) if f.init}
-            )
+            own = {one.name: visit(getattr(node, one.name)) for one in fields(node) if one.init}
+            return replace(node, **own)
         return node
 
     return visit(state)
+
+
+@contextmanager
+def in_threads(
+    work: Callable[[Part], Result], parts: Sequence[Part], n_threads: int
+) -> Iterator[Iterator[Result]]:
+    """Give the results in order. Leaving the block drops the parts that have not begun."""
+    if min(n_threads, len(parts)) <= 1:
+        yield map(work, parts)
+        return
+    before = torch.get_num_threads()
+    pool = ThreadPoolExecutor(n_threads, initializer=_use_one_thread)
+    try:
+        yield pool.map(work, parts)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        # Threads that start later take the number that was set last, in any thread.
+        torch.set_num_threads(before)
+
+
+def _use_one_thread() -> None:
+    # Torch initializes a thread at its first use, which would undo the limit if it came later.
+    torch.get_num_threads()
+    torch.set_num_threads(1)

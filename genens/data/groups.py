@@ -153,10 +153,8 @@ class Units:
             return self
         labeled = ~unlabeled
         duplicates = units.max() + 1 + pd.factorize(prints[labeled])[0]
-        size = (duplicates.max() + 1,) * 2
-        links = sparse.coo_array(
-            (np.ones(len(duplicates)), (units[labeled], duplicates)), shape=size
-        )
+        size, ends = (duplicates.max() + 1,) * 2, (units[labeled], duplicates)
+        links = sparse.coo_array((np.ones(len(duplicates)), ends), shape=size)
         note = FitNote.DUPLICATE_ROWS(n=apart["print"].duplicated().sum())
         joined = connected_components(links, directed=False)[1][units]
         return replace(self, of_row=joined, notes=(*self.notes, note))

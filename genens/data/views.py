@@ -30,7 +30,6 @@ class ModelledView(View, Protocol):
 
     def log_jacobian(self, x: Tensor) -> Tensor:
         """Return what turns each row's log density into one in the user's units."""
-        ...
 
 
 class InvertibleView(ModelledView, Protocol):
@@ -38,7 +37,6 @@ class InvertibleView(ModelledView, Protocol):
 
     def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         """Return the numeric block and the codes of rows in this view."""
-        ...
 
     def names(self, layout: Layout) -> list[str]: ...
 
@@ -137,11 +135,8 @@ class Filled:
             values = torch.cat([values, _indicators(table)], dim=1)
         if len(self.kept) < values.shape[1]:
             values = values[:, self.kept]
-        return (
-            torch.where(values.isnan(), self.mean[self.kept], values)
-            .sub_(self.shift)
-            .div_(self.scale)
-        )
+        filled = torch.where(values.isnan(), self.mean[self.kept], values)
+        return filled.sub_(self.shift).div_(self.scale)
 
     def as_operator(self, table: Table) -> LinearOperator:
         """Return the standardized view as a matrix to multiply by, whose indicators stay sparse.
@@ -153,9 +148,8 @@ class Filled:
         dense = np.hstack([table.numeric - mean[:n_numeric], table.codes > 0])
         dense[np.isnan(dense)] = 0
         factors = np.where(kept < n_numeric, 1 / scale, -mean[kept])
-        spread = sparse.csr_array(
-            (factors, (columns, np.arange(len(kept)))), (table.n_columns, len(kept))
-        )
+        places = (columns, np.arange(len(kept)))
+        spread = sparse.csr_array((factors, places), (table.n_columns, len(kept)))
         blocks = [sparse.csr_array((len(table), n_numeric)), _sparse_one_hot(table)]
         indicators = sparse.hstack(blocks, format="csr")[:, kept]
         return aslinearoperator(dense) @ aslinearoperator(spread) + aslinearoperator(indicators)

@@ -9,16 +9,19 @@ from genens.diversity.decisions import (
     pairwise_information,
     pairwise_measures,
 )
-from genens.diversity.divergence import ModelKL, jensen_shannon, model_kl, pairwise_kl
-from genens.diversity.losses import (
+from genens.diversity.probabilities import (
     BiasVarianceDiversity,
     LossDecomposition,
+    ModelKL,
     ambiguity_decomposition,
     bias_variance_diversity,
     brier_decomposition,
     error_correlation,
+    jensen_shannon,
     log_loss_decomposition,
+    model_kl,
     pairwise_distance,
+    pairwise_kl,
 )
 
 __all__ = [

@@ -242,21 +242,19 @@ def default_pool(problem: Problem, facts: Facts) -> tuple[list[Member], set[str]
     """Return the members that take part, and the names of all that do on some table."""
     table, is_number = problem.table, isinstance(problem.task, Number)
     is_dense, has_text = facts.has_columns and not table.is_sparse, "texts" in table.blocks
-    if is_number:
-        pools = {
-            numbers_on_columns: is_dense,
-            numbers_on_sparse_rows: table.is_sparse,
-            numbers_on_text: has_text,
-        }
-    else:
-        pools = {
-            classes_on_columns: is_dense and problem.n_labels == 1,
-            labels_on_columns: is_dense and problem.n_labels > 1,
-            classes_on_sparse_rows: table.is_sparse,
-            classes_on_text: has_text,
-        }
+    of_numbers = {
+        numbers_on_columns: is_dense,
+        numbers_on_sparse_rows: table.is_sparse,
+        numbers_on_text: has_text,
+    }
+    of_classes = {
+        classes_on_columns: is_dense and problem.n_labels == 1,
+        labels_on_columns: is_dense and problem.n_labels > 1,
+        classes_on_sparse_rows: table.is_sparse,
+        classes_on_text: has_text,
+    }
     members, names = [], set()
-    for pool, applies in pools.items():
+    for pool, applies in (of_numbers if is_number else of_classes).items():
         for condition, name, view, role, agent in pool(facts):
             names.add(name)
             if applies and condition:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.auto_weight import check_weight
+from genens.agents.generative.learners import check_weight
 from genens.agents.generative.networks import DrawnNetwork, structure_of
 from genens.agents.protocol import Predictor
 from genens.consensus.base import Combiner, Consensus, WeightedMean

@@ -51,13 +51,10 @@ class Dialect:
 
     def needs_only_splitting(self, text: str) -> bool:
         """Whether ``str.split``, which is faster, finds the same cells as ``reader``."""
-        return (
-            self.separator != " "
-            and self.quote not in text
-            and not (
-                " " in text and (text[0] == " " or "\n " in text or self.separator + " " in text)
-            )
-        )
+        if self.separator == " " or self.quote in text:
+            return False
+        starts = ("\n ", self.separator + " ")
+        return " " not in text or not (text[0] == " " or any(one in text for one in starts))
 
     def _prepared(self, lines: Iterable[str]) -> Iterator[str]:
         # The csv module allows blanks before a quoted cell, but none after it.
@@ -127,9 +124,8 @@ def _with_quoting(separator: str, sample: list[str]) -> Dialect:
         return len(re.findall(rf"(?m)(?:^|{edge}) ?{quote}[^{quote}\n]*{quote}(?={edge}|$)", text))
 
     # Text such as 'tis or '90s opens a cell with an apostrophe that nothing closes.
-    apostrophes_close = quoted_cells("'") == len(
-        re.findall(rf"(?m)(?:^|{edge}) ?'(?!{edge})", text)
-    )
+    opened = re.findall(rf"(?m)(?:^|{edge}) ?'(?!{edge})", text)
+    apostrophes_close = quoted_cells("'") == len(opened)
     quote = "'" if quoted_cells("'") > quoted_cells('"') and apostrophes_close else '"'
     escaped = re.search(rf"(?m)\\{quote}(?!{edge}|$|{quote}(?!{edge}|$))", text)
     return Dialect(separator, quote, "\\" if escaped else None)

@@ -77,9 +77,7 @@ def has_header(path: Path, rows: Rows) -> bool:
         return True
     if not numeric:
         return not _recurs(first, below)
-    if any(cell in known for cell, known in wordy):
-        return False
-    if not wordy:
+    if not wordy or any(cell in known for cell, known in wordy):
         return False
     raise InputError(
         f"{path}: the first row holds numbers such as {numeric[0]!r}, and may be names or data. "
@@ -272,9 +270,8 @@ class _Grid:
             else:
                 yield number, row
         if skipped:
-            self.notes.append(
-                TableNote.COMMENTS_SKIPPED(n=len(skipped), place=f"{self.unit} {skipped[0]}")
-            )
+            place = f"{self.unit} {skipped[0]}"
+            self.notes.append(TableNote.COMMENTS_SKIPPED(n=len(skipped), place=place))
 
     def packed(
         self, rows: NumberedRows, width: int, most_rows: int | None

@@ -22,7 +22,7 @@ from genens.files.table import (
     part_rows,
     tidy,
 )
-from genens.files.unpacking import Content, check_size, explaining_damage
+from genens.files.text import Content, check_size, explaining_damage
 
 # What pandas calls an index that has no name.
 _UNNAMED_INDEX = "__index_level_"

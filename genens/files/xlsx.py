@@ -16,7 +16,7 @@ from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
 from genens.files.grid import parts_of
 from genens.files.table import CELL_BYTES, FileOptions, TextTable, TypedColumn, spelling, tidy
-from genens.files.unpacking import check_size
+from genens.files.text import check_size
 from genens.notes import Note
 
 # The value of each filled cell, by the number of its row and then of its column.

@@ -9,8 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genens.inference.columns import WithColumns
-from genens.inference.program import CLASS_PRIOR, Params, Program, class_log_density, isolated, take
+from genens.inference.program import (
+    CLASS_PRIOR,
+    Params,
+    Program,
+    WithColumns,
+    class_log_density,
+    isolated,
+    take,
+)
 from genens.progress import track
 from genens.stored import stored
 
@@ -102,9 +109,8 @@ class Posterior:
         """Return an ``InferenceData`` under ArviZ 0.x, and a ``DataTree`` under 1.x."""
         with isolated(seed, self.x.device), torch.no_grad():
             of_rows, of_classes, replicated = self._pointwise()
-            dims, labels = trace_axes(
-                site_values, self.family, self.class_names, self.feature_names
-            )
+            names = (self.class_names, self.feature_names)
+            dims, labels = trace_axes(site_values, self.family, *names)
         dims, labeled = {**dims, **self.dims}, self.targets.sum(1) > 0
         log_likelihood = {"x": self._by_chain(of_rows, "row")} if scored == "rows" else {}
         if scored == "classes" or self.caveat:

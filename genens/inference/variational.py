@@ -20,8 +20,7 @@ from torch.distributions import biject_to
 from torch.nn import functional
 
 from genens.errors import InputError
-from genens.inference.columns import WithColumns
-from genens.inference.program import Observations, Params, Site, isolated, sample_sites
+from genens.inference.program import Observations, Params, Site, WithColumns, isolated, sample_sites
 from genens.stored import stored
 
 _HIDDEN = 128

@@ -11,9 +11,16 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from genens.evaluation.conformal import COVERAGE, Residuals
 from genens.evaluation.estimate import Outcomes
 from genens.evaluation.evaluation import Evaluation
-from genens.report.amounts import Amounts, tick
 from genens.report.fit_summary import Summary
-from genens.report.fit_targets import MOST_BARS, ClassWords, LabelWords, TargetWords, is_number
+from genens.report.fit_targets import (
+    MOST_BARS,
+    Amounts,
+    ClassWords,
+    LabelWords,
+    TargetWords,
+    is_number,
+    tick,
+)
 from genens.report.page import BLUE, FAINT, GREY, HEAT, INK, SKY, VERMILION, shorten, svg
 
 _MOST_NAMED_CELLS = 40

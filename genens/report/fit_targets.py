@@ -1,15 +1,50 @@
-"""How the summary and the page of a fit speak of each kind of target."""
+"""How summaries and pages speak of each kind of target, and write a number in its units."""
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
+from genens.data.cells import CURRENCIES
 from genens.evaluation.estimate import Outcomes, wilson
-from genens.report.amounts import Amounts
 from genens.report.fit_summary import Summary
 
+_MOST_DECIMALS, _LARGEST_PLAIN = 8, 1e15
 # With more classes than this, the page plots a point for each, and lists the weakest first.
 MOST_BARS = 30
 # A gap between confidence and accuracy that is too small to change anyone's decision.
 _HARMLESS_GAP = 0.02
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """Writes numbers to the third digit of ``size``, such as a typical error, with a ``unit``."""
+
+    size: float
+    unit: str = ""
+
+    @property
+    def form(self) -> str:
+        """The format of a bare number."""
+        if not 0 < self.size < math.inf:
+            return ",.4g"
+        decimals = max(0, 2 - math.floor(math.log10(self.size)))
+        is_plain = decimals <= _MOST_DECIMALS and self.size < _LARGEST_PLAIN
+        return f"z,.{decimals}f" if is_plain else ".3e"
+
+    def __call__(self, value: float, signed: bool = False) -> str:
+        text = format(value, self.form)
+        sign = "-" if text.startswith("-") else "+" * signed
+        if self.unit and self.unit[-1] in CURRENCIES:
+            return f"{sign}{self.unit}{text.removeprefix('-')}"
+        return f"{sign}{text.removeprefix('-')} {self.unit}".rstrip()
+
+    def heading(self, words: str) -> str:
+        return f"{words} ({self.unit})" if self.unit else words
+
+
+def tick(value: float, _: object = None) -> str:
+    """Write an axis's number in full, where matplotlib would set a power of ten apart."""
+    return f"{value:z,.12g}"
 
 
 class _ShareWords:

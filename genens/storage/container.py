@@ -1,17 +1,25 @@
-"""The file itself: safetensors that hold a JSON document, a format version and a checksum."""
+"""A model's file: safetensors with a JSON document and a checksum, and the values it may hold."""
 
+import datetime
 import hashlib
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
+from scipy import sparse
 from torch import Tensor
 
 from genens.errors import InputError
+from genens.notes import Note
 from genens.storage.versions import genens_version, refuse_newer
 
 FORMAT_VERSION = 3
@@ -78,3 +86,208 @@ def _checksum(tensors: dict[str, Tensor]) -> str:
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         digest.update(as_bytes(tensor))
     return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class ValueKind:
+    """``build(*split(value))`` equals ``value``. The name and the parts are in the file format."""
+
+    name: str
+    accepts: Callable[[Any], bool]
+    split: Callable[[Any], Sequence[Any]]
+    build: Callable[..., Any]
+
+
+def exactly(cls: type) -> Callable[[Any], bool]:
+    # A subclass, such as a named tuple, would come back as something else.
+    return lambda value: type(value) is cls
+
+
+def any_kind_of(cls: type) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, cls)
+
+
+def as_text(name: str, cls: type, parse: Callable[[str], Any]) -> ValueKind:
+    return ValueKind(name, exactly(cls), lambda value: [str(value)], parse)
+
+
+def required(cls: type, part: Any) -> Any:
+    """Refuse a part of another kind. A range in its place could unfold to any size."""
+    if not isinstance(part, cls):
+        raise TypeError(f"a {type(part).__name__} is out of place")
+    return part
+
+
+def _cells(column: pd.Series | pd.Index) -> Any:
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _build_series(cells: Any, index: pd.Index | None = None, name: Any = None) -> pd.Series:
+    # Without the dtype, pandas would infer another one for an array of objects.
+    return pd.Series(cells, index=index, name=name, dtype=cells.dtype)
+
+
+def _split_frame(frame: pd.DataFrame) -> list[Any]:
+    return [frame.index, frame.columns, *(_cells(column) for _, column in frame.items())]
+
+
+def _build_frame(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFrame:
+    if any(len(cells) != len(index) for cells in columns):
+        raise ValueError("a table's columns differ in length")
+    frame = pd.DataFrame(dict(enumerate(map(_build_series, columns))), index=range(len(index)))
+    return frame.set_axis(index).set_axis(names, axis="columns")
+
+
+# The first kind that accepts a value is used, so special cases come before general ones.
+PANDAS_KINDS = (
+    ValueKind("frame", exactly(pd.DataFrame), _split_frame, _build_frame),
+    ValueKind(
+        "series",
+        exactly(pd.Series),
+        lambda series: [_cells(series), series.index, series.name],
+        _build_series,
+    ),
+    ValueKind(
+        "range-index",
+        exactly(pd.RangeIndex),
+        attrgetter("start", "stop", "step", "name"),
+        lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
+    ),
+    ValueKind(
+        "multi-index",
+        exactly(pd.MultiIndex),
+        lambda index: [index.get_level_values(level) for level in range(index.nlevels)],
+        lambda *levels: pd.MultiIndex.from_arrays(levels),
+    ),
+    ValueKind(
+        "index",
+        any_kind_of(pd.Index),
+        lambda index: [_cells(index), index.name],
+        lambda cells, name: pd.Index(cells, dtype=cells.dtype, name=name, tupleize_cols=False),
+    ),
+    ValueKind(
+        "categorical",
+        exactly(pd.Categorical),
+        attrgetter("codes", "categories", "ordered"),
+        pd.Categorical.from_codes,
+    ),
+    ValueKind(
+        "pandas-array",
+        any_kind_of(pd.api.extensions.ExtensionArray),
+        lambda array: [array.to_numpy(dtype=object), str(array.dtype)],
+        lambda cells, dtype: pd.array(required(np.ndarray, cells), dtype),
+    ),
+    ValueKind("interval", exactly(pd.Interval), attrgetter("left", "right", "closed"), pd.Interval),
+    as_text("timestamp", pd.Timestamp, pd.Timestamp),
+    ValueKind("na", lambda value: value is pd.NA, lambda _: [], lambda: pd.NA),
+    ValueKind("nat", lambda value: value is pd.NaT, lambda _: [], lambda: pd.NaT),
+)
+
+
+def _collection(cls: type) -> ValueKind:
+    return ValueKind(cls.__name__, exactly(cls), list, lambda *items: cls(items))
+
+
+def _is_array(value: Any, dtype_kinds: str) -> bool:
+    return type(value) in (np.ndarray, np.memmap) and value.dtype.kind in dtype_kinds
+
+
+def _build_object_array(shape: tuple[int, ...], *cells: Any) -> np.ndarray:
+    return np.fromiter(cells, dtype=object, count=len(cells)).reshape(required(tuple, shape))
+
+
+def _axes_in_memory(value: Any) -> list[int]:
+    """Return the axes of an array or a tensor, from the one with the longest steps down."""
+    strides = value.strides if isinstance(value, np.ndarray) else value.stride()
+    return sorted(range(value.ndim), key=lambda axis: -abs(strides[axis]))
+
+
+def _is_permuted(value: Any) -> bool:
+    is_tensor = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    if not (is_tensor or _is_array(value, "biufc")):
+        return False
+    return _axes_in_memory(value) != list(range(value.ndim))
+
+
+def _permuted(value: Any, axes: Sequence[int]) -> Any:
+    return value.transpose(axes) if isinstance(value, np.ndarray) else value.permute(*axes)
+
+
+def _split_permuted(value: Any) -> list[Any]:
+    axes = _axes_in_memory(value)
+    return [_permuted(value, axes), *np.argsort(axes).tolist()]
+
+
+def _csr(cls: type) -> ValueKind:
+    def build(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
+        arrays = tuple(required(np.ndarray, part) for part in (data, indices, indptr))
+        matrix = cls(arrays, shape=required(tuple, shape))
+        # SciPy's compiled code follows the indices wherever they point.
+        matrix.check_format(full_check=True)
+        return matrix
+
+    return ValueKind(
+        cls.__name__, exactly(cls), attrgetter("data", "indices", "indptr", "shape"), build
+    )
+
+
+def _build_random_state(*state: Any) -> np.random.RandomState:
+    generator = np.random.RandomState(0)
+    generator.set_state(state)
+    return generator
+
+
+_PYTHON = (
+    *map(_collection, (list, tuple, set, frozenset)),
+    ValueKind(
+        "dict",
+        exactly(dict),
+        lambda mapping: [part for item in mapping.items() for part in item],
+        lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
+    ),
+    ValueKind("note", exactly(Note), Note.__getnewargs__, Note),
+    ValueKind("range", exactly(range), attrgetter("start", "stop", "step"), range),
+    ValueKind("slice", exactly(slice), attrgetter("start", "stop", "step"), slice),
+    ValueKind("bytes", exactly(bytes), lambda content: [as_tensor(content)], as_bytes),
+    # JSON has no NaN and no infinity.
+    as_text("float", float, float),
+    as_text("decimal", Decimal, Decimal),
+    as_text("date", datetime.date, datetime.date.fromisoformat),
+    as_text("datetime", datetime.datetime, datetime.datetime.fromisoformat),
+)
+
+_ARRAYS = (
+    # Sums follow the order in memory, and would round differently in another.
+    ValueKind(
+        "permuted", _is_permuted, _split_permuted, lambda value, *axes: _permuted(value, axes)
+    ),
+    ValueKind(
+        "array",
+        lambda value: _is_array(value, "biufcmMSU"),
+        lambda array: [array.dtype.str, array.tobytes(), *array.shape],
+        lambda dtype, content, *shape: np.frombuffer(content, dtype=dtype).reshape(shape).copy(),
+    ),
+    ValueKind(
+        "object-array",
+        lambda value: _is_array(value, "O"),
+        lambda array: [array.shape, *array.flat],
+        _build_object_array,
+    ),
+    ValueKind(
+        "scalar",
+        any_kind_of(np.generic),
+        lambda value: [np.asarray(value)],
+        lambda array: array[()],
+    ),
+    _csr(sparse.csr_matrix),
+    _csr(sparse.csr_array),
+    ValueKind(
+        "random-state",
+        exactly(np.random.RandomState),
+        lambda generator: generator.get_state(),
+        _build_random_state,
+    ),
+    as_text("device", torch.device, torch.device),
+)
+
+KINDS = {kind.name: kind for kind in (*_PYTHON, *_ARRAYS, *PANDAS_KINDS)}

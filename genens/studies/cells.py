@@ -24,7 +24,6 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from genens.agents.estimator import Estimator
-from genens.agents.fixed import fixed_proba
 from genens.agents.scikit import (
     inputs_of,
     is_semi_supervised,
@@ -33,7 +32,7 @@ from genens.agents.scikit import (
     unmarked,
     view_for,
 )
-from genens.agents.start import is_fixed, start
+from genens.agents.start import fixed_proba, is_fixed, start
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.readings import holds, reads_given
@@ -42,7 +41,7 @@ from genens.data.table import Table
 from genens.ensembles.agreement import AgreementRegressor
 from genens.ensembles.ensemble import Ensemble
 from genens.evaluation.checks import quietly
-from genens.parallel.workers import Workers
+from genens.parallel import Workers
 from genens.progress import listening
 from genens.studies.metrics import CellNumbers, CellPredictions, score
 from genens.studies.plan import Cell, shortened
@@ -276,7 +275,10 @@ def run_cells(cells: Sequence[Cell], workers: Workers) -> Iterator[list[Outcome]
     while waiting or running:
         capacity = workers.capacity()
         while waiting and len(running) < capacity:
-            batch = _take(waiting, min(_LARGEST_BATCH, len(waiting) // (2 * capacity)))
+            most = min(_LARGEST_BATCH, len(waiting) // (2 * capacity))
+            batch = [waiting.popleft()]
+            while waiting and len(batch) < most and waiting[0].data == batch[0].data:
+                batch.append(waiting.popleft())
             running[workers.submit(batch[0].data, batch)] = batch
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             batch = running.pop(future)
@@ -295,10 +297,3 @@ def run_cells(cells: Sequence[Cell], workers: Workers) -> Iterator[list[Outcome]
             yield workers.submit(cell.data, [cell]).result()
         except workers.crashes:
             yield [Outcome(cell.key, failure="Its process died, perhaps for lack of memory.")]
-
-
-def _take(waiting: deque[Cell], most: int) -> list[Cell]:
-    batch = [waiting.popleft()]
-    while waiting and len(batch) < most and waiting[0].data == batch[0].data:
-        batch.append(waiting.popleft())
-    return batch

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 
 from genens import diversity
 from genens.metrics import macro_average_precision, platanios_trapezoid_area
-from genens.report.amounts import Amounts
+from genens.report.fit_targets import Amounts
 
 _FLOOR = 1e-12
 

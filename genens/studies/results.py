@@ -11,10 +11,10 @@ from genens.errors import InputError, check_choice
 from genens.files.paths import as_path
 from genens.storage.atomic import write_files
 from genens.storage.spreadsheets import as_csv
-from genens.studies import statistics, tables
+from genens.studies import statistics
 from genens.studies.digest import Digest, check_names
 from genens.studies.figures import Chart, charts_of, plot
-from genens.studies.report import write_study_report
+from genens.studies.report import arrange, as_latex, write_study_report
 from genens.studies.results_file import Failure, Outline, read_results, results_json, selected
 from genens.studies.store import RESULTS_CSV, RESULTS_JSON
 
@@ -163,8 +163,8 @@ class Results:
         str
             ``table`` environments, which need the packages booktabs and graphicx.
         """
-        found = (tables.arrange(each, rows, columns) for each in self._digests(metric))
-        return "\n".join(tables.as_latex(table) for each in found for table in each)
+        found = (arrange(each, rows, columns) for each in self._digests(metric))
+        return "\n".join(as_latex(table) for each in found for table in each)
 
     def figures(self) -> pd.DataFrame:
         """List the figures of the report.

@@ -12,7 +12,7 @@ import pandas as pd
 
 from genens.errors import InputError, check_integer
 from genens.files.paths import as_path
-from genens.parallel.workers import Workers, start_workers
+from genens.parallel import Workers, start_workers
 from genens.progress import track
 from genens.recipes.files import beside, noting_files, read_toml
 from genens.storage.atomic import check_writable

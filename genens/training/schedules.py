@@ -31,7 +31,7 @@ from genens.training.pacing import (
     strength_by_step,
 )
 from genens.training.state import TrainingState
-from genens.training.targets import label_shares, likeliest, matched
+from genens.training.teachers import label_shares, likeliest, matched
 
 _FEWEST_UNLABELED = 2000
 # Under burn_in="auto", the steps between two looks at the training accuracy.

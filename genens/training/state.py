@@ -23,8 +23,8 @@ from genens.training.agents import (
     require_vote_memory,
 )
 from genens.training.members import AgentSpec
-from genens.training.targets import CollapseWatch
 from genens.training.teachers import (
+    CollapseWatch,
     Peers,
     PersonalTeachers,
     SharedBatch,

@@ -132,7 +132,8 @@ def fit_trust(
     record: TrackRecord, method: Consensus, calibrate: bool, warm: list[CalibratedConsensus]
 ) -> list[CalibratedConsensus]:
     """Fit a consensus for each replica, which never sees the labels of that replica's fold."""
-    identity = method.calibration_type.identity(len(record.raw_votes), record.raw_votes)
+    kind = method.calibration_type
+    identity = kind.identity(len(record.raw_votes), record.raw_votes)
     if not record.sampled.any():
         mean = method.mean_type.uniform(record.raw_votes.double())
         if record.unlabeled is not None and record.unlabeled.shape[2] >= FEWEST_ROWS:
@@ -140,9 +141,7 @@ def fit_trust(
         return [CalibratedConsensus(identity, mean)]
     fitted = []
     for replica in range(1 + record.folds.n_folds):
-        calibration = (
-            method.calibration_type.fit(*record.labeled(replica)) if calibrate else identity
-        )
+        calibration = kind.fit(*record.labeled(replica)) if calibrate else identity
         raw_votes, targets = record.with_unlabeled(replica)
         start = warm[replica].combiner if warm else None
         combiner = method.learn_combiner(calibration.apply(raw_votes), targets, start)

@@ -29,9 +29,9 @@ from genens.files.table import Columns, FileOptions
 from genens.files.target import Target, TaskName
 from genens.notes import Note
 from genens.recipes.files import noting_files
-from genens.report.amounts import Amounts
 from genens.report.fit_report import fit_report
 from genens.report.fit_summary import Summary, numbered_suspects, summarise, summarise_answers
+from genens.report.fit_targets import Amounts
 from genens.storage.atomic import check_writable, write_files
 from genens.storage.models import model_bytes
 from genens.storage.spreadsheets import DECIMALS, as_csv

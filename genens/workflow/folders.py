@@ -25,7 +25,7 @@ from genens.progress import Listener
 from genens.storage.atomic import check_writable, hidden_folder, write_files
 
 if TYPE_CHECKING:
-    from genens.parallel.workers import Workers
+    from genens.parallel import Workers
     from genens.workflow.predicting import TablePredictor
 
 _TABLE_SUFFIX = re.compile(
@@ -249,7 +249,7 @@ def _predict_missing(
     # Slow to import, and a single table does without.
     from joblib import cpu_count
 
-    from genens.parallel.workers import start_workers
+    from genens.parallel import start_workers
 
     jobs = min(jobs, len(missing))
     is_local = scheduler is None

@@ -20,8 +20,7 @@ from genens.data.wording import TableNote, listed
 from genens.ensembles.suggestions import suggest_rows
 from genens.errors import InputError, nearest
 from genens.files.arff.table import ArffTable
-from genens.files.formats import read_table
-from genens.files.parsed import ParsedFile
+from genens.files.parsed import ParsedFile, read_table
 from genens.files.paths import as_path, check_csv_name
 from genens.files.table import FileOptions, TextTable, tidy
 from genens.files.target import class_key, read_labels

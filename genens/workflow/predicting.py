@@ -23,8 +23,7 @@ from genens.errors import InputError
 from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.conformal import why_no_intervals
 from genens.evaluation.profile import sample_of
-from genens.files.formats import open_parts
-from genens.files.parsed import ColumnReader, ParsedFile
+from genens.files.parsed import ColumnReader, ParsedFile, open_parts
 from genens.files.paths import as_path, is_parquet_name
 from genens.files.table import TextTable
 from genens.files.target import CODES, Spellings, checked_numbers, find_columns

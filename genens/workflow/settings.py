@@ -15,7 +15,7 @@ from genens.files.table import Columns
 from genens.files.target import Target, TaskName, find_column, find_columns
 from genens.notes import Note
 from genens.recipes import recipe
-from genens.training.asynchronous.schedule import Asynchronous
+from genens.training.asynchronous import Asynchronous
 from genens.training.schedules import Rounds, Steps, as_schedule
 
 # In these, an agent that cannot take steps is refitted up to three times.

@@ -11,7 +11,7 @@ from genens import (
     NaiveBayes,
     RandomSubspace,
 )
-from genens.diversity.divergence import model_kl
+from genens.diversity.probabilities import model_kl
 from tests.tables import blobs, keep, mixed
 
 

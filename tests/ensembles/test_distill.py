@@ -11,17 +11,17 @@ from sklearn.pipeline import make_pipeline
 
 import genens
 from genens import AgreementEnsemble, AgreementRegressor, InputError, NaiveBayes
-from genens.agents.neural import imitation
 from genens.cli import main
 from genens.ensembles import distilled
+from genens.ensembles.distilled import imitate as real_imitate
 from tests.tables import keep, messages, mixed, tagged
 
 
 @pytest.fixture(autouse=True)
 def _short_training(monkeypatch):
-    monkeypatch.setattr(imitation, "_DENSE_STEPS", 250)
-    monkeypatch.setattr(imitation, "_SPARSE_STEPS", 120)
-    monkeypatch.setattr(imitation, "_ENOUGH_ROWS", 3000)
+    monkeypatch.setattr(distilled, "_DENSE_STEPS", 250)
+    monkeypatch.setattr(distilled, "_SPARSE_STEPS", 120)
+    monkeypatch.setattr(distilled, "_ENOUGH_ROWS", 3000)
 
 
 def bayes(**settings):
@@ -78,11 +78,11 @@ def test_it_agrees_on_new_rows_as_often_as_it_says(case, tmp_path):
 def test_the_agreement_is_that_of_the_rows_left_out(monkeypatch):
     def imitate(votes_on, table, task, seed):
         trained.extend(table.numeric[:, 0])
-        return imitation.imitate(votes_on, table, task, seed)
+        return real_imitate(votes_on, table, task, seed)
 
     trained = []
     monkeypatch.setattr(distilled, "imitate", imitate)
-    monkeypatch.setattr(imitation, "_DENSE_STEPS", 3)
+    monkeypatch.setattr(distilled, "_DENSE_STEPS", 3)
     X = np.random.default_rng(0).normal(size=(300, 4))
     model = bayes().fit(X, keep(X.argmax(1), 60))
     small = model.distill(X)

@@ -24,7 +24,7 @@ from genens import (
     load_model,
     save_model,
 )
-from genens.consensus.trainable_vote import TrainableNumberVote
+from genens.consensus.base import TrainableNumberVote
 from genens.data.number_task import as_vote
 from tests.tables import messages, tagged
 

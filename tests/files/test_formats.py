@@ -11,8 +11,7 @@ import pytest
 from genens.data.cells import TextColumn
 from genens.datasets import read
 from genens.errors import InputError
-from genens.files import unpacking
-from genens.files.formats import read_table
+from genens.files.parsed import read_table
 from genens.files.table import FileOptions
 from tests.files.writers import COMPRESSORS, WRITERS, as_csv, zipped
 
@@ -158,8 +157,8 @@ def test_other_archives_are_explained(write, content, message):
 
 
 def test_content_that_is_measured_first_is_kept_whole(write, monkeypatch):
-    monkeypatch.setattr(unpacking, "_CHUNK", 7)
-    monkeypatch.setattr(unpacking, "_KEPT_UNMEASURED", 10)
+    monkeypatch.setattr("genens.files.text._CHUNK", 7)
+    monkeypatch.setattr("genens.files.text._KEPT_UNMEASURED", 10)
     for content in (CSV, COMPRESSORS["xz"](CSV.encode()), zipped({"t.csv": CSV})):
         assert cells(read(write(content), "class")) == (NAMES, ROWS)
 

@@ -7,7 +7,7 @@ import pytest
 
 from genens.datasets import read
 from genens.errors import InputError
-from genens.files.arff import rows as arff_rows
+from genens.files.arff import table as arff_table
 from tests.files.writers import features_of
 
 KEEL = """@relation towns
@@ -134,7 +134,7 @@ def outcome(path):
 def line_by_line():
     with pytest.MonkeyPatch.context() as patch:
         for method in ("_plain_dense", "_plain_sparse"):
-            patch.setattr(arff_rows._BatchReader, method, lambda self, lines: None)
+            patch.setattr(arff_table._BatchReader, method, lambda self, lines: None)
         yield
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from genens.datasets import read
 from genens.errors import InputError
-from genens.files.formats import read_table
+from genens.files.parsed import read_table
 from genens.files.table import FileOptions
 from tests.files.writers import parquet
 

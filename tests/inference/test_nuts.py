@@ -9,8 +9,8 @@ from scipy import stats
 from genens import NUTS, InputError, PyroAgent
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.families.naive import NaiveFamily
-from genens.inference.nuts import Potential, fit_nuts, log_density
 from genens.inference.program import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Observations, Program, isolated
+from genens.inference.pyro_fits import Potential, fit_nuts, log_density
 from genens.progress import listening
 
 CPU = torch.device("cpu")

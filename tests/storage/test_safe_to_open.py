@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer
 
 from genens import InputError, NaiveBayes, load_model, save_model
-from genens.storage import container, user_code
+from genens.storage import container, models
 from tests.tables import BASE_X, BASE_Y
 
 CALLS = []
@@ -105,7 +105,7 @@ def test_a_pickle_is_not_opened(tmp_path):
 
 def archive(module, name, loader):
     """A skops file of a list or a tuple, whose name and loader are replaced."""
-    content, _ = user_code.dump_estimator(["text"])
+    content, _ = models.dump_estimator(["text"])
     schema = json.loads(ZipFile(io.BytesIO(content)).read("schema.json"))
     if loader != "ListNode":
         schema["content"] = {**schema, "__id__": 1}
@@ -120,24 +120,24 @@ def archive(module, name, loader):
 def test_the_code_that_a_user_hands_over_is_not_called(code, loader):
     CALLS.clear()
     with pytest.raises(ValueError, match=f"would run mine.{code.__name__}"):
-        user_code.load_estimator(archive("mine", code.__name__, loader), {code.__name__: code})
+        models.load_estimator(archive("mine", code.__name__, loader), {code.__name__: code})
     assert CALLS == []
 
 
 @pytest.mark.parametrize("name", ["sklearn.metrics.get_scorer", "scipy.interpolate.Rbf"])
 def test_nor_is_a_function_of_a_library(name):
     with pytest.raises(ValueError, match="would run"):
-        user_code.load_estimator(archive(*name.rsplit(".", 1), "ConstructorFromReduceNode"), {})
+        models.load_estimator(archive(*name.rsplit(".", 1), "ConstructorFromReduceNode"), {})
 
 
 def test_a_script_that_ships_with_a_library_is_not_imported():
     module = "numpy.random._examples.cffi.extending"
     with pytest.raises(KeyError):
-        user_code.load_estimator(archive(module, "ffi", "FunctionNode"), {})
+        models.load_estimator(archive(module, "ffi", "FunctionNode"), {})
     assert "numpy.random._examples" not in sys.modules
 
 
 def test_a_container_of_the_users_still_opens():
-    content, names = user_code.dump_estimator(FunctionTransformer(kw_args=Counter("aab")))
+    content, names = models.dump_estimator(FunctionTransformer(kw_args=Counter("aab")))
     assert names == ["Counter"]
-    assert user_code.load_estimator(content, {"Counter": Counter}).kw_args == Counter(a=2, b=1)
+    assert models.load_estimator(content, {"Counter": Counter}).kw_args == Counter(a=2, b=1)

@@ -96,7 +96,7 @@ def test_two_jobs_of_which_one_dies(trapped, calm):
 def test_workers_end_with_a_killed_parent():
     code = (
         "import os, signal\n"
-        "from genens.parallel.workers import start_workers\n"
+        "from genens.parallel import start_workers\n"
         "with start_workers(max, {'x': 1}, 2, None) as workers:\n"
         "    print(workers.submit('x', 2).result(), flush=True)\n"
         "    os.kill(os.getpid(), signal.SIGKILL)\n"

@@ -2,8 +2,8 @@
 
 from contextlib import nullcontext
 
-from genens.parallel.cluster import Lost
-from genens.training.asynchronous import coordinator, schedule
+from genens.parallel import Lost
+from genens.training import asynchronous
 
 
 class SimulatedResidents:
@@ -49,9 +49,9 @@ class SimulatedResidents:
 
 
 def simulate(monkeypatch, costs=None, losses=()):
-    monkeypatch.setattr(coordinator, "_TURN_SECONDS", 1e9)
-    monkeypatch.setattr(schedule, "local_cluster", nullcontext)
-    monkeypatch.setattr(schedule, "connect", lambda *_: nullcontext())
+    monkeypatch.setattr(asynchronous, "_TURN_SECONDS", 1e9)
+    monkeypatch.setattr(asynchronous, "local_cluster", nullcontext)
+    monkeypatch.setattr(asynchronous, "connect", lambda *_: nullcontext())
     monkeypatch.setattr(
-        schedule, "Residents", lambda _, plan: SimulatedResidents(plan, costs or {}, losses)
+        asynchronous, "Residents", lambda _, plan: SimulatedResidents(plan, costs or {}, losses)
     )

@@ -31,8 +31,8 @@ from genens import (
     save_model,
 )
 from genens.cli import main
-from genens.parallel.cluster import Residents, connect, local_cluster
-from genens.training.asynchronous import coordinator
+from genens.parallel import Residents, connect, local_cluster
+from genens.training import asynchronous
 from genens.workflow.settings import apply_scheduler
 from tests.tables import blobs, keep, tagged
 from tests.training.simulated_cluster import simulate
@@ -64,7 +64,7 @@ def notes_on(model, words):
 def test_in_lockstep_it_is_steps(monkeypatch, peers, target):
     """With full batches, and an exchange after every step, the two compute the same."""
     simulate(monkeypatch)
-    monkeypatch.setattr(coordinator, "_SHORTEST_TURN", 1)
+    monkeypatch.setattr(asynchronous, "_SHORTEST_TURN", 1)
     plain = [(name, clone(agent).set_params(noise=0, swap=0)) for name, agent in NETWORKS]
     settings = {"max_steps": 20, "burn_in": 3, "batch_size": 150, "peers": peers, "folds": 2}
     expected = fit(plain, Steps(target=target, keep_earlier=False, **settings))

@@ -24,7 +24,7 @@ from genens.data.problem import Folds, Problem, Replicas
 from genens.training.agents import TrainingAgent
 from genens.training.pacing import above_chance
 from genens.training.state import TrainingState
-from genens.training.targets import label_shares, matched
+from genens.training.teachers import label_shares, matched
 from tests.agents.neural.test_mlp import as_module
 from tests.tables import blobs, keep, problem_of, tagged
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from genens.cli import main
-from genens.files import formats, unpacking
 from genens.workflow import predicting
 
 N_ROWS, LATE = 60, 52
@@ -51,8 +50,8 @@ def model(tmp_path_factory):
 def in_parts(monkeypatch):
     def start():
         monkeypatch.setattr(predicting, "PART_ROWS", 25)
-        monkeypatch.setattr(formats, "WHOLE_BYTES", 100)
-        monkeypatch.setattr(unpacking, "_CHUNK", 509)
+        monkeypatch.setattr("genens.files.parsed.WHOLE_BYTES", 100)
+        monkeypatch.setattr("genens.files.text._CHUNK", 509)
 
     return start
 

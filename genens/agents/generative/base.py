@@ -1,7 +1,6 @@
 """What the generative classifiers share: the choice of inference, draws, and a check by draws."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, cast
 
@@ -13,10 +12,20 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.auto_weight import LikelihoodAgent, single_learner
-from genens.agents.generative.learners import EMLearner, Evidence, PyroLearner, as_inference
-from genens.agents.generative.parameters import generative_tables
-from genens.agents.generative.predictors import GenerativePredictor, Joint, joint_of
+from genens.agents.generative.learners import (
+    EMLearner,
+    Evidence,
+    LikelihoodAgent,
+    PyroLearner,
+    as_inference,
+    single_learner,
+)
+from genens.agents.generative.predictors import (
+    GenerativePredictor,
+    Joint,
+    generative_tables,
+    joint_of,
+)
 from genens.agents.inspectable import Tables
 from genens.agents.protocol import Learner
 from genens.data.devices import CPU
@@ -25,9 +34,8 @@ from genens.data.table import Layout, Table
 from genens.data.views import Filled, InvertibleView, Principal
 from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.inference.em import ExponentialFamily
-from genens.inference.nuts import NUTS
 from genens.inference.posterior import Posterior
-from genens.inference.svi import SVI
+from genens.inference.pyro_fits import NUTS, SVI
 
 _REPLICATES = 199
 # Four checks at this level wrongly flag a matching model at most 4% of the time.
@@ -167,13 +175,9 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
             ``mismatch`` is the verdict and ``checks`` the figures; printing it gives plain words.
         """
         model, table = self._simulator(), replace(self.encode(X), device=CPU)
-        return _mismatch(
-            table,
-            lambda n_rows, seed: _simulate(model, table.layout, n_rows, seed)[0],
-            self._draw_seed(random_state),
-            # An ensemble's member does not know which weight "auto" chose.
-            fitted_to_all_rows=getattr(self, "unlabeled_weight_", 0) >= 1,
-        )
+        # An ensemble's member does not know which weight "auto" chose.
+        fitted_to_all_rows = getattr(self, "unlabeled_weight_", 0) >= 1
+        return _mismatch(table, model, self._draw_seed(random_state), fitted_to_all_rows)
 
     def to_arviz(self, log_likelihood: str = "rows") -> Any:
         """Return the posterior of a fit by NUTS or by mean-field SVI, for ArviZ.
@@ -286,17 +290,17 @@ def _caveat(view: Any, problem: Problem, weight: torch.Tensor) -> str:
 
 
 def _mismatch(
-    table: Table, simulate: Callable[[int, int], Table], seed: int, fitted_to_all_rows: bool
+    table: Table, model: GenerativePredictor, seed: int, fitted_to_all_rows: bool
 ) -> MismatchCheck:
-    """Compare summaries of ``table`` with those of tables from ``simulate(n_rows, seed)``."""
+    """Compare summaries of ``table`` with those of tables that the ``model`` draws."""
     if len(table) < _FEWEST_ROWS:
         raise InputError(f"The check needs at least {_FEWEST_ROWS} rows, not {len(table)}.")
     table = table.take(draw_rows(np.arange(len(table)), _MOST_ROWS, np.random.default_rng(seed)))
     view = Filled.fit(table, True)
     summaries = [_summaries(view.transform(table))]
     for replicate in range(_REPLICATES):
-        drawn = _with_gaps_of(table, simulate(len(table), derive_seed(seed, replicate)))
-        summaries.append(_summaries(view.transform(drawn)))
+        drawn = _simulate(model, table.layout, len(table), derive_seed(seed, replicate))[0]
+        summaries.append(_summaries(view.transform(_with_gaps_of(table, drawn))))
     names = [repr(name) for name in view.names(table.layout)]
     paired = names[:_MOST_PAIRED_COLUMNS]
     pairs = [f"{first} with {second}" for at, first in enumerate(paired) for second in paired[:at]]

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import torch
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative import parameters
 from genens.agents.generative.base import FamilyAgent
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.families.naive import (
@@ -15,6 +14,7 @@ from genens.agents.generative.families.naive import (
     NaiveFamily,
 )
 from genens.agents.generative.learners import Evidence
+from genens.agents.generative.predictors import means, variances
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import Counts, dense_view
 from genens.data.table import Table
@@ -60,8 +60,8 @@ class NaiveBayes(FamilyAgent):
     """
 
     takes_sparse = True
-    means_ = property(parameters.means)
-    variances_ = property(parameters.variances)
+    means_ = property(means)
+    variances_ = property(variances)
 
     _: KW_ONLY
     variance: Literal["per-class", "shared", "identity"] = "per-class"
@@ -127,8 +127,8 @@ class GaussianDiscriminant(FamilyAgent):
     """
 
     takes_sparse = True
-    means_ = property(parameters.means)
-    variances_ = property(parameters.variances)
+    means_ = property(means)
+    variances_ = property(variances)
 
     _: KW_ONLY
     covariance: Literal["tied", "full"] = "tied"

@@ -18,10 +18,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.auto_weight import LikelihoodAgent
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.gaussian import GaussianFamily
-from genens.agents.generative.learners import Evidence, as_inference
+from genens.agents.generative.learners import Evidence, LikelihoodAgent, as_inference
 from genens.agents.generative.predictors import spread
 from genens.agents.inspectable import Axis, Tables, feature_names, labelled
 from genens.agents.protocol import ConsensusTarget, Learner
@@ -40,7 +39,7 @@ from genens.inference.program import (
     join_params,
     take,
 )
-from genens.inference.svi import fit_svi, warn_unless_converged
+from genens.inference.pyro_fits import fit_svi, warn_unless_converged
 from genens.limits import require_memory
 from genens.stored import stored
 

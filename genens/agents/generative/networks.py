@@ -132,18 +132,11 @@ class BayesianNetworkAgent(FamilyAgent):
         pooled = [columns.pooled(cells, own)[at[:, :, None], at[:, None]] for own, at in models]
         nothing = cells.new_empty(len(terms), problem.n_classes, 0)
         start = dict.fromkeys(naive.dims(), nothing) | labeled_start(naive, evidence, 0)
-        family = NetworkFamily(
-            graphs,
-            naive.used,
-            torch.stack(pooled) + cells.new_full(terms.shape[2:], _RIDGE).diag(),
-            start["loc"],
-            start["precision"],
-            priors.log_levels(start, naive.level_columns).exp(),
-            self.parent_shrinkage,
-            self.shrinkage,
-            self.smoothing,
-        )
-        return family, evidence
+        covariance = torch.stack(pooled) + cells.new_full(terms.shape[2:], _RIDGE).diag()
+        tables = priors.log_levels(start, naive.level_columns).exp()
+        of_naive = (start["loc"], start["precision"], tables)
+        pseudo_rows = (self.parent_shrinkage, self.shrinkage, self.smoothing)
+        return NetworkFamily(graphs, naive.used, covariance, *of_naive, *pseudo_rows), evidence
 
     @property
     def structure_(self) -> dict[str, list[str]]:

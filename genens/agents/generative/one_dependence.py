@@ -135,14 +135,9 @@ class OneDependenceAgent(FamilyAgent):
             tables = priors.log_levels(labeled_start(naive, evidence, 0), naive.level_columns).exp()
             states = [self.n_bins] * naive.n_numeric + list(naive.levels)
             n_gates = max(states[parent] for parent in parents.tolist())
-        family = SuperParentFamily(
-            replace(naive, used=used[models]),
-            parents.repeat_interleave(n_labels),
-            n_gates,
-            edges,
-            tables[models],
-            self.parent_shrinkage,
-        )
+        own, of_models = replace(naive, used=used[models]), parents.repeat_interleave(n_labels)
+        shrinkage = self.parent_shrinkage
+        family = SuperParentFamily(own, of_models, n_gates, edges, tables[models], shrinkage)
         repeated = replicas.select(owners)
         # A row without its parent is left out of that model's fit.
         weight = repeated.weight * ~evidence.x.T[parents].isnan()

@@ -14,27 +14,26 @@ from genens.agents.estimator import from_settings
 from genens.agents.generative.base import GenerativeAgent
 from genens.agents.generative.bayes import NaiveBayes
 from genens.agents.generative.learners import Evidence, PyroLearner, as_inference
-from genens.agents.generative.parameters import site_tables
-from genens.agents.generative.predictors import LEAST_SCORE, GenerativePredictor
+from genens.agents.generative.predictors import LEAST_SCORE, GenerativePredictor, site_tables
 from genens.agents.inspectable import Tables, feature_names, scaling
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Layout, Table, chunks
 from genens.data.views import Cells, Filled, ModelledView
 from genens.errors import InputError, check_choice, check_integer, check_number
-from genens.inference.columns import ModelColumns, WithColumns
-from genens.inference.nuts import NUTS
 from genens.inference.posterior import trace_axes
 from genens.inference.program import (
+    ModelColumns,
     Observations,
     Params,
     Program,
+    WithColumns,
     check_family,
     check_support,
     has_discrete_cells,
     seeded,
 )
-from genens.inference.svi import minibatch, minimize
+from genens.inference.pyro_fits import NUTS, minibatch, minimize
 from genens.inference.variational import AUTOGUIDES, Blueprint, VariationalProgram
 from genens.stored import stored
 

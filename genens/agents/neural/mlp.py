@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar
@@ -10,7 +11,7 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.adam import adam
+from torch.optim.adamw import adamw
 
 from genens.agents.estimator import from_settings
 from genens.agents.inspectable import Axis, Tables, feature_names, labelled, scaling
@@ -29,6 +30,9 @@ from genens.stored import stored
 _BLOCK_ELEMENTS = 2**19
 # Each weight comes with two moments, a gradient and a finished copy.
 _BYTES_PER_WEIGHT = 20
+_FUSED_ADAMW = partial(
+    adamw, fused=True, amsgrad=False, beta1=0.9, beta2=0.999, eps=1e-8, maximize=False
+)
 
 
 class AdamW:
@@ -42,23 +46,9 @@ class AdamW:
         self._steps = [parameter.new_zeros((), dtype=torch.float32) for parameter in parameters]
 
     def step(self, gradients: list[Tensor]) -> None:
-        adam(
-            self._parameters,
-            gradients,
-            self._means,
-            self._squares,
-            [],
-            self._steps,
-            fused=True,
-            decoupled_weight_decay=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self.learning_rate,
-            weight_decay=self._weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+        moments: Any = (self._means, self._squares, [], self._steps)
+        rate, decay = self.learning_rate, self._weight_decay
+        _FUSED_ADAMW(self._parameters, gradients, *moments, lr=rate, weight_decay=decay)
 
 
 @stored("perceptron")

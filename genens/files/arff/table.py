@@ -1,27 +1,50 @@
-"""Weka, Mulan, MEKA and KEEL files as features and targets."""
+"""Weka, Mulan, MEKA and KEEL files: their rows as one matrix, and as features and targets.
+
+Batches of plain rows are converted at once. Any other batch, and any with a fault, is read
+line by line, so that every error has one source and knows its line.
+"""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import chain, compress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.data.cells import TextColumn
+from genens.data.cells import BREAK, TextColumn
 from genens.data.columns import Column
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
-from genens.files.arff.header import Attribute, Header, check_attribute_count, read_header
-from genens.files.arff.rows import Matrix, read_rows
-from genens.files.table import Columns, TextTable, check_width, spelling
+from genens.files.arff.header import (
+    KEEL_NULL,
+    Attribute,
+    Header,
+    LineError,
+    check_attribute_count,
+    count_values,
+    fields,
+    joined,
+    listed_values,
+    read_header,
+    tokenise,
+)
+from genens.files.table import Columns, TextTable, batches, check_width, spelling
 from genens.files.target import check_classes, read_classes, read_labels
 from genens.files.text import lines_of
 from genens.notes import Note
 
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+
+_BATCH_ROWS = 500
+_PAIR = r" *+[0-9]{1,9}+ ++(?:[0-9eE+.-]++|\?) *+"
+_PLAIN_SPARSE_ROW = re.compile(rf"\{{(?:{_PAIR}(?:,{_PAIR})*+)?\}}")
+_INDEX = re.compile(r"[0-9]{1,18}")
+_WEIGHT_NOTE = TableNote.ROW_WEIGHTS()
 _DIRECTIVES = {
     "yy": "%y", "y": "%Y", "M": "%m", "MMM": "%b", "MMMM": "%B", "d": "%d", "D": "%j", "E": "%a",
     "EEEE": "%A", "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S", "S": "%f", "X": "%z",
@@ -31,6 +54,164 @@ _PART = re.compile(r"'([^']*)'|([A-Za-z])\2*")
 # A sparse file with categories or text becomes a DataFrame only up to this size.
 _MOST_DENSE_CELLS = 50_000_000
 _WHOLE_NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(?:\.0)?")
+
+
+def read_rows(
+    path: Path, lines: Iterator[tuple[int, str]], header: Header, notes: list[Note]
+) -> tuple[Matrix, np.ndarray]:
+    """Return the cells ``(rows, attributes)``, sparse if any row is, and each row's line."""
+    rows = ((number, row) for number, line in lines if (row := line.strip()) and row[0] != "%")
+    reader = _BatchReader(path, header, notes)
+    blocks, counted = [], []
+    for batch in batches(rows, len(header.attributes), _BATCH_ROWS):
+        blocks.append(reader.read(batch))
+        counted.append([number for number, _ in batch])
+    if not blocks:
+        raise InputError(f"{path}, line {header.data_line}: there are no rows after @data.")
+    numbers = np.concatenate(counted)
+    if not any(map(sparse.issparse, blocks)):
+        return np.concatenate(blocks), numbers
+    cells = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    cells.eliminate_zeros()
+    return cells, numbers
+
+
+class _BatchReader:
+    def __init__(self, path: Path, header: Header, notes: list[Note]) -> None:
+        self._path, self._attributes, self._notes = path, header.attributes, notes
+        self._width = len(header.attributes)
+        self._numeric = np.array([each.kind == "numeric" for each in header.attributes])
+        self._other_blank = KEEL_NULL if KEEL_NULL in header.attributes[0].blanks else "?"
+        # How many values are their own code; with none, no bare number is taken on trust.
+        self._levels = np.array(
+            [len(each.codes) if each.counts_from_zero else 0 for each in header.attributes]
+        )
+
+    def read(self, rows: list[tuple[int, str]]) -> Matrix:
+        lines = [line for _, line in rows]
+        if dense := next((number for number, line in rows if line[0] != "{"), None):
+            check_width(f"{self._path}, line {dense}", self._width)
+        at_once = self._plain_sparse if lines[0][0] == "{" else self._plain_dense
+        try:
+            block = at_once(lines)
+        except (ValueError, LineError):
+            block = None
+        return self._line_by_line(rows) if block is None else block
+
+    def _plain_dense(self, lines: list[str]) -> np.ndarray | None:
+        text = ",".join(lines)
+        uneven = any(line.count(",") != self._width - 1 for line in lines)
+        if uneven or any(mark in text for mark in "%{}") or self._width == 1:
+            return None
+        cells = text.replace(", ", ",").split(",")
+        columns = [cells[at :: self._width] for at in range(self._width)]
+        block = np.empty((len(lines), self._width))
+        # One conversion for all numeric columns is much faster than one for each.
+        numeric = TextColumn.of(map(BREAK.join, compress(columns, self._numeric)))
+        numbers = TextColumn(numeric.text.replace(self._other_blank, "?")).floats("?")
+        if numbers is not None:
+            block[:, self._numeric] = numbers.reshape(-1, len(lines)).T
+        for at, attribute in enumerate(self._attributes):
+            if numbers is None or attribute.kind != "numeric":
+                block[:, at] = _encode_column(attribute, columns[at])
+        return block
+
+    def _plain_sparse(self, lines: list[str]) -> sparse.csr_array | None:
+        if not all(map(_PLAIN_SPARSE_ROW.fullmatch, lines)):
+            return None
+        text = " ".join(line[1:-1] for line in lines).replace(",", " ").replace("?", "nan")
+        numbers = np.array(text.split(), dtype=float)
+        columns, values = numbers[::2].astype(np.int32), numbers[1::2].copy()
+        if (columns >= self._width).any() or not self._declared(values, columns):
+            return None
+        sizes = [0 if line == "{}" else line.count(",") + 1 for line in lines]
+        block = self._assemble(values, columns, sizes)
+        return block if block.nnz == len(values) else None
+
+    def _declared(self, values: np.ndarray, columns: np.ndarray) -> bool:
+        is_code = (values >= 0) & (values < self._levels[columns]) & (values == np.floor(values))
+        return bool((self._numeric[columns] | is_code | np.isnan(values)).all())
+
+    def _assemble(
+        self, values: np.ndarray, columns: np.ndarray, sizes: list[int]
+    ) -> sparse.csr_array:
+        starts = np.cumsum([0, *sizes], dtype=np.int32)
+        block = sparse.csr_array((values, columns, starts), shape=(len(sizes), self._width))
+        block.sum_duplicates()
+        return block
+
+    def _line_by_line(self, rows: list[tuple[int, str]]) -> Matrix:
+        values: list[float] = []
+        columns: list[int] = []
+        sizes = []
+        for number, line in rows:
+            try:
+                cells = self._sparse_row(line) if line[0] == "{" else self._dense_row(line)
+                values += [self._attributes[at].encode(token) for at, token in cells.items()]
+            except LineError as error:
+                raise InputError(f"{self._path}, line {number}: {error}") from None
+            columns += cells
+            sizes.append(len(cells))
+        if any(line[0] == "{" for _, line in rows):
+            return self._assemble(np.array(values, float), np.array(columns, np.int32), sizes)
+        return np.array(values, float).reshape(len(rows), self._width)
+
+    def _dense_row(self, line: str) -> dict[int, str]:
+        tokens = self._unweighted(tokenise(line))
+        found = count_values(tokens)
+        if found < self._width == len(tokens) - tokens.count(",") and "," in tokens:
+            # To Weka, blanks and tabs separate values as commas do.
+            return dict(enumerate(chain.from_iterable(fields(tokens))))
+        if found != self._width:
+            fix = "It may be cut off." if found < self._width else "Quote values with commas."
+            raise LineError(
+                f"the row has {found} values, but {self._width} attributes are declared. {fix}"
+            )
+        return dict(enumerate(listed_values(tokens)))
+
+    def _sparse_row(self, line: str) -> dict[int, str]:
+        tokens = self._unweighted(tokenise(line))
+        if tokens[-1] != "}":
+            raise LineError("the sparse row does not end with }. It may be cut off.")
+        cells: dict[int, str] = {}
+        for index, *words in chain.from_iterable(map(_entries, fields(tokens[1:-1]))):
+            if not words or not _INDEX.fullmatch(index):
+                entry = " ".join([index, *words])[:60]
+                raise LineError(f"a sparse entry is an index and a value, not {entry!r}.")
+            if int(index) >= self._width:
+                raise LineError(
+                    f"the index {index} is past the header, whose attributes are numbered 0 to "
+                    f"{self._width - 1}."
+                )
+            if int(index) in cells:
+                raise LineError(f"the index {index} comes twice. Keep one of its values.")
+            cells[int(index)] = joined(words)
+        return cells
+
+    def _unweighted(self, tokens: list[str]) -> list[str]:
+        """Remove the weight, such as ``, {2}``, with which a row may end."""
+        if len(tokens) < 4 or tokens[-3] != "{" or tokens[-1] != "}":
+            return tokens
+        if _WEIGHT_NOTE not in self._notes:
+            self._notes.append(_WEIGHT_NOTE)
+        return tokens[: -4 if tokens[-4] == "," else -3]
+
+
+def _entries(words: list[str]) -> list[list[str]]:
+    """Split the words between two commas of a sparse row, if they are several entries."""
+    if len(words) % 2 or not all(map(_INDEX.fullmatch, words[::2])):
+        return [words]
+    return [words[at : at + 2] for at in range(0, len(words), 2)]
+
+
+def _encode_column(attribute: Attribute, cells: list[str]) -> np.ndarray:
+    """Return the codes of ``cells``. Half of a quoted value, or none, raises LineError."""
+    codes = {}
+    for cell in dict.fromkeys(cells):
+        if not (words := tokenise(cell)):
+            raise LineError
+        codes[cell] = attribute.encode(joined(words))
+    return np.fromiter(map(codes.__getitem__, cells), float, len(cells))
 
 
 def in_iso(cells: list[str], java_format: str) -> list[str]:

@@ -21,7 +21,7 @@ from genens import (
     load_model,
     save_model,
 )
-from genens.agents.generative.auto_weight import out_of_fold_losses
+from genens.agents.generative.learners import out_of_fold_losses
 from genens.agents.protocol import ConsensusTarget
 from genens.data.groups import Units
 from genens.data.problem import Replicas

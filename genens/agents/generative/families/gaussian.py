@@ -42,17 +42,15 @@ class GaussianFamily(ExponentialFamily):
             prior = dist.Normal(0.0, self.pseudo_rows**-0.5).expand((*own, self._n_pairs))
             sites["coupling"] = pyro.sample("coupling", prior.to_event(len(own) + 1))
         root = _invert(self.whitener(sites)).expand(n_states, n_features, n_features)
-        prior = dist.MultivariateNormal(
-            torch.zeros(n_features), scale_tril=root / MEAN_PSEUDO_ROWS**0.5
-        )
+        of_means = root / MEAN_PSEUDO_ROWS**0.5
+        prior = dist.MultivariateNormal(torch.zeros(n_features), scale_tril=of_means)
         loc = pyro.sample("loc", prior.to_event(1))
         if self.n_components == 1:
             return dist.MultivariateNormal(loc, scale_tril=root)
         shape = (n_classes, self.n_components)
         mixture = pyro.sample("mixture", dist.Dirichlet(torch.full(shape, 2.0)).to_event(1))
-        normal = dist.MultivariateNormal(
-            loc.unflatten(0, shape), scale_tril=root.unflatten(0, shape)
-        )
+        loc, root = loc.unflatten(0, shape), root.unflatten(0, shape)
+        normal = dist.MultivariateNormal(loc, scale_tril=root)
         return dist.MixtureSameFamily(dist.Categorical(mixture), normal)
 
     @property

@@ -166,9 +166,8 @@ class SuperParentFamily(ExponentialFamily):
         term_sum = counts[:, :, self._terms(1)] * self.slopes_used
         term_square = counts[:, :, self._terms(2)] + self.pseudo_rows
         share = term_sum / term_square
-        loc = (total - (share * term_child).sum(2)) / (
-            count + MEAN_PSEUDO_ROWS - (share * term_sum).sum(2)
-        )
+        n_rows = count + MEAN_PSEUDO_ROWS - (share * term_sum).sum(2)
+        loc = (total - (share * term_child).sum(2)) / n_rows
         slope = (term_child - loc[:, :, None] * term_sum) / term_square
         scatter = square - loc * total - (slope * term_child).sum(2)
         prior_rows = self.naive.variance_pseudo_rows

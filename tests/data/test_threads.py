@@ -2,7 +2,7 @@ import threading
 
 import torch
 
-from genens.parallel.threads import in_threads
+from genens.data.devices import in_threads
 
 
 def test_results_come_in_order_though_the_first_part_ends_last():

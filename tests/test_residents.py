@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from genens import InputError
-from genens.parallel.cluster import Residents, connect
+from genens.parallel import Residents, connect
 
 distributed = pytest.importorskip("distributed")
 

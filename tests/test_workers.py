@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from genens.parallel.workers import start_workers
+from genens.parallel import start_workers
 
 
 def test_one_job_runs_in_this_process():

@@ -1,1 +1,0 @@
-"""Agents that train on Dask workers, and the coordinator that passes on their votes."""
