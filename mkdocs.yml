@@ -32,7 +32,8 @@ plugins:
               - "!^_"
               - "!(?x)^(
                 fit_problem | fit_sample | read_problem | narrow_schema | keep_learned |
-                keep_evaluation | as_member | can_mask | check_nesting | encode | in_chunks |
+                keep_trial | judge | named_columns | encode_first |
+                as_member | can_mask | check_nesting | encode | in_chunks |
                 predicts_in_threads | predict_encoded | numbers_per_row | start_learner | solve |
                 resolve | consensus_method | agent_outputs | agent_joints | joint |
                 parameter_tables | start_weighted | trial_inference | build_family | start_trainer

@@ -94,14 +94,27 @@ class FitNote(Wording):
         "No labelled row has {unseen} of the {n} labels. The model cannot learn those, so the "
         "estimate counts them as 0.")
     OUTLYING_LABEL = "caution", (
-        "The label {label:.15g} lies far from all others, which run from {low:g} to {high:g}. It "
-        "sways every prediction, and the estimate. Correct or empty it if it is a mistake or a "
-        "code.")
+        "The label {label:.15g} lies far from the others, which run from {low:g} to {high:g}, so "
+        "the fit and its estimate set it aside ({n:,} in all). Correct it if it is a mistake. If "
+        "such labels are real, fit their logarithm.")
     EQUAL_COUNTS = "warning", (
-        "Every class has the same number of labels. If the classes are not equally common in the "
-        "table, the predictions and the estimate will mislead: give the true shares as class_prior "
-        "(--class-prior on the command line).")
+        "Every class has the same number of labels, and this fit cannot estimate the true shares: "
+        "that takes folds and the default consensus. If the classes are not equally common, give "
+        "their shares as class_prior (--class-prior on the command line).")
     REWEIGHTED = "info", "The probabilities and the scores are reweighted to the class prior."
+    SHARES_ESTIMATED = "info", (
+        "The labels look picked class by class (probability {picked:.0%}), so their counts are not "
+        "taken for the classes' shares. The probabilities and the scores are reweighted to shares "
+        "that the unlabelled rows suggest. If you know the true shares, give them as class_prior "
+        "(--class-prior).")
+    SHARES_HEDGED = "info", (
+        "The labels look like a random sample, but may have been picked class by class "
+        "(probability {picked:.0%}). The probabilities and the scores are reweighted a little, "
+        "toward the shares that the unlabelled rows suggest.")
+    UNEXPLORED = "caution", (
+        "{share:.0%} of the unlabelled rows are unlike every labelled row, and may be of a kind "
+        "that has no label yet. The estimate speaks only for the others. Label some of them: "
+        "suggest offers them first.")
     BALANCED = "info", (
         "The decision is balanced: it finds more rows of rare classes, at a cost in accuracy, so a "
         "row's prediction need not be its likeliest class.")
@@ -118,15 +131,17 @@ class FitNote(Wording):
     DUPLICATE_ROWS = "info", (
         "Labelled rows that repeat another ({n:,}) are held out together with it, so that no row "
         "is tested on its own copy.")
+    FORWARD_IN_TIME = "info", (
+        "Each fold was tested on later rows than it learned from, so the estimate is for rows that "
+        "come after the labelled ones.")
     UNTESTABLE_ROWS = "caution", (
         "Labelled rows whose class occurs in no other group or fold ({n:,}) cannot be tested, and "
         "count as mistakes. Label those classes in more groups.")
 
     # The agents and their training.
     FROZEN_AGENT = "caution", (
-        "The agent {agent!r} is frozen, so no label can be held out from it. If it was fitted on "
-        "any of these labelled rows, its score is a training score, it is trusted too much, and "
-        "the estimate is too high.")
+        "The agent {agent!r} is frozen, so no label can be held out from it. It shows no sign of "
+        "having been fitted on these labelled rows. If it was, the estimate is somewhat too high.")
     COLLAPSE = "warning", (
         "For all or part of the training, the agreement target had no positive row for {lost} of "
         "{n} {noun} ({names}). Agents that train toward it unlearn them. Use target='matched' or "
@@ -143,6 +158,10 @@ class FitNote(Wording):
     RESTARTED = "info", "The agent {agent!r} lost its worker, and started again from the beginning."
     DROPPED = "caution", "The agent {agent!r} was left out of the ensemble, because {reason}."
 
+    FROZEN_HAS_SEEN = "info", (
+        "The frozen agent {agent!r} seems to have been fitted on these labelled rows, so they "
+        "cannot test it. It is trusted, and scored, as the median of the other agents is.")
+
     # The checks of the labelled rows.
     FAILED_CHECK = "warning", "The estimate and the predictions may mislead; see checks_. {first}"
     HIDDEN_GROUP = "caution", (
@@ -155,8 +174,26 @@ class FitNote(Wording):
     FILLED_WITH_LABEL = "caution", "A column may have been filled in with the label: {fact}."
     UNREPRESENTATIVE = "caution", "The labelled rows are unlike the rest: {fact}."
 
+    EASY_LABELS = "caution", (
+        "The labelled rows are easier than the rest: the model is surer of a labelled row, with "
+        "its label held back, than of an unlabelled one in {share:.0%} of the pairs.")
+
+    # What the checks found and repaired.
+    LEAK_LEFT_OUT = "info", (
+        "The column {column!r} was left out, since it may give the label away: {fact}. To keep it, "
+        "name its kind in column_kinds (--column NAME=KIND).")
+    LEAKING_COLUMN = "caution", "left out: it may give the label away"
+    GROUP_USED = "info", (
+        "The column {column!r} was taken as a group: the labelled rows share {n:,} of its values, "
+        "which {shared:.0%} of the unlabelled rows have. To hold rows out one by one, pass "
+        "groups=False (--group none).")
+    TIME_USED = "info", (
+        "The column {column!r} was taken as the time: {share:.0%} of the unlabelled rows come "
+        "after the last labelled one. To draw the folds at random, pass time=False (--time none).")
+
     # The checks of new rows.
-    EMPTIED = "caution", "The column {fact}."
+    EMPTIED = "caution", "The column {fact}: most of its cells are gone."
+    EMPTIER = "caution", "The column {fact}."
     UNSEEN_CATEGORIES = "caution", (
         "The column {column!r} holds {new} in {share} of these rows, but the model knows {known}. "
         "It takes the new values for empty cells.")

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from genens import AgreementEnsemble, ClassPriorWarning, NaiveBayes, load_model, save_model
+from genens import AgreementEnsemble, ClassPriorWarning, NaiveBayes, Rounds, load_model, save_model
 from genens.notes import WARNING_BY_CODE, FitNote
 from tests.tables import blobs, keep
 
@@ -19,8 +19,9 @@ def test_a_note_is_its_sentence_and_keeps_its_code_through_copies():
 def test_a_warning_follows_its_code_and_not_its_words(monkeypatch, tmp_path):
     monkeypatch.setattr(FitNote.EQUAL_COUNTS, "template", "Other words.")
     X, y = blobs(90)
+    model = AgreementEnsemble([NaiveBayes()], schedule=Rounds(calibrate=False), random_state=0)
     with pytest.warns(ClassPriorWarning, match="Other words"):
-        model = AgreementEnsemble([NaiveBayes()], random_state=0).fit(X, keep(y, 30))
+        model.fit(X, keep(y, 30))
     save_model(model, tmp_path / "m")
     notes = load_model(tmp_path / "m").notes_
     assert [(note.code, note.severity) for note in notes] == [("equal_counts", "warning")]

@@ -12,6 +12,7 @@ import pandas as pd
 from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -41,9 +42,10 @@ class Timed(AgreementEnsemble):
     """The default ensemble, which also times the checks in its fit."""
 
     def fit(self, X: Any, y: Any) -> "Timed":
-        problem = super().fit(X, y).read_problem(X, y)
-        start = time.process_time()
-        self.evaluation_.checked(X, self.schema_, problem)
+        super().fit(X, y)
+        start, unfitted = time.process_time(), clone(self)
+        problem = unfitted.read_problem(X, y)
+        unfitted.evaluation_.remembering(X, unfitted.schema_, problem)
         self.seconds_of_checks_ = time.process_time() - start
         return self
 
@@ -109,7 +111,8 @@ def seconds_of_answers(model: Timed, X: pd.DataFrame, y: pd.Series) -> float:
     svg(lambda ax: ax.plot([0, 1]), 1, 1)
     start = time.process_time()
     suspects = numbered_suspects(evaluation, None)
-    summary = summarise_answers(model, Dataset(X, y), proba, suspects, TARGET)
+    marks = {"unexplored": model.unexplored(X), "accepted": model.accept(X, TARGET)}
+    summary = summarise_answers(model, Dataset(X, y), proba, marks, suspects, TARGET)
     summary |= {"unlabeled": int(y.isna().sum()), "multilabel": False}
     fit = Fit(summary, ClassWords(), evaluation, None)
     for name in ("accepting", "shares", "suspects", "importance"):

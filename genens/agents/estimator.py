@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
@@ -22,13 +22,15 @@ from genens.data.number_task import Number, read_numbers
 from genens.data.parts import row_name
 from genens.data.problem import Problem, Replicas, resolve_seed
 from genens.data.readings import reads_given
-from genens.data.schema import Schema, named_inputs
+from genens.data.schema import Schema, named_inputs, read_kinds
 from genens.data.table import Table, chunks
 from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
 from genens.errors import InputError
-from genens.evaluation.checks import as_frame, check_new_rows
+from genens.evaluation.checks import as_frame, check_labelled_rows, check_new_rows, is_repaired
 from genens.evaluation.evaluation import Evaluation
+from genens.evaluation.repairs import Repairs
+from genens.notes import FitNote
 from genens.progress import track
 
 T = TypeVar("T", bound=type)
@@ -114,18 +116,21 @@ class Estimator(BaseEstimator, ABC):
     @torch.enable_grad()
     @full_precision()
     def fit_sample(self, X: Any, y: Any, **sampling: Any) -> Self:
-        """Fit, where ``sampling`` says how the labels were drawn: ``groups`` and ``selected``."""
+        """Fit, where ``sampling`` holds what ``read_problem`` takes on how labels were drawn."""
         earlier = dict(vars(self))
         try:
             self.__dict__.pop("origin_", None)
             problem = self.read_problem(X, y, **sampling)
-            self.evaluation_ = Evaluation(problem.task, resolve_seed(self.random_state))
+            self.evaluation_: Evaluation
             self.predictor_ = self.fit_problem(problem, self.evaluation_.seed)
-            self.evaluation_ = self.evaluation_.checked(as_rows(X), self.schema_, problem)
+            outputs = self._unweighted_outputs(problem)
+            self.judge(problem, outputs)
+            checked = (as_rows(X), self.schema_, problem)
+            self.evaluation_ = self.evaluation_.rechecked(*checked).remembering(*checked)
             if problem.table.device != CPU:
                 # Fitted state lives on the CPU, so that it pickles and opens anywhere.
                 self.__dict__.update(move(vars(self), CPU))
-            self.transduction_ = self._transduce(problem)
+            self.transduction_ = self._transduce(problem, outputs)
             """Each training row's label where it has one, and otherwise the prediction."""
         except BaseException:
             # A failed fit leaves the earlier model whole.
@@ -133,35 +138,81 @@ class Estimator(BaseEstimator, ABC):
             raise
         return self
 
-    def read_problem(self, X: Any, y: Any, **sampling: Any) -> Problem:
-        """Set ``schema_``, and return the encoded rows with their targets."""
-        device, marker = resolve_device(self.device), self.unlabeled_marker
-        self.schema_, table = self.narrow_schema(Schema.fit(X, kinds_given(self)), X, device)
+    def read_problem(
+        self, X: Any, y: Any, selected: Any = None, groups: Any = None, time: Any = None
+    ) -> Problem:
+        """Return the encoded rows with their targets, checked and repaired; set ``schema_``."""
+        rows, full, marker = as_rows(X), Schema.fit(X, kinds_given(self)), self.unlabeled_marker
+        table = self._first_table(full, X)
+        task = Number.read(y, marker) if is_regressor(self) else classification_task(y, marker)
+        problem = Problem.read(
+            table, task, y, marker, selected, None if groups is False else groups
+        )
+        found = check_labelled_rows(rows, self.schema_, problem, None)
+        # An agent that gets the columns as they are would see one that was left out.
+        kept = range(full.n_columns) if reads_given(self) else self.named_columns(full)
+        if not self.has_folds:
+            groups, time = False if groups is None else groups, False
+        repairs = Repairs.of(rows, full, problem, found, kept, groups, time)
+        if any(map(is_repaired, repairs.findings)):
+            table = table if repairs.schema is full else self._first_table(repairs.schema, X)
+            problem = Problem.read(table, task, y, marker, selected, repairs.groups)
+        notes = [finding[2] for finding in repairs.findings if is_repaired(finding)]
+        wild = None
+        if isinstance(task, Number) and (wild := task.wild_labels(y, marker)) is not None:
+            low, high = cast(np.ndarray, task.labels)[[0, -1]]
+            first = wild["given"][0]
+            notes.append(FitNote.OUTLYING_LABEL(label=first, low=low, high=high, n=len(wild)))
+        seed = resolve_seed(self.random_state)
+        self.evaluation_ = Evaluation(
+            task, seed, notes=tuple(notes), findings=repairs.findings, wild_labels=wild
+        )
+        return replace(problem, time=repairs.time)
+
+    def named_columns(self, schema: Schema) -> set[int]:
+        """Return the inputs that the user has asked for by name."""
+        return set(read_kinds(kinds_given(self), schema.layout))
+
+    def _first_table(self, schema: Schema, X: Any) -> Table:
+        self.schema_, table = self.narrow_schema(schema, X, resolve_device(self.device))
         if reads_given(self):
             self.schema_, table = self.schema_.with_given(table, X)
-        task = Number.read(y, marker) if is_regressor(self) else classification_task(y, marker)
-        return Problem.read(table, task, y, marker, **sampling)
+        return table
+
+    def encode_first(self, schema: Schema, X: Any, device: torch.device) -> tuple[Schema, Table]:
+        """Encode the training rows, and learn their usual range where a wild cell would matter."""
+        table, is_number = schema.encode(X, device), is_regressor(self)
+        return (
+            schema.knowing_range(table, is_number)
+            if is_number or self.has_folds
+            else (schema, table)
+        )
 
     def narrow_schema(self, schema: Schema, X: Any, device: torch.device) -> tuple[Schema, Table]:
         """Return the schema of the columns that this estimator reads, and its table."""
         schema = schema.using(named_inputs(kinds_given(self), schema.layout))
-        return schema.flattened(schema.encode(X, device))
+        schema, table = self.encode_first(schema, X, device)
+        return schema.flattened(table)
 
-    def _transduce(self, problem: Problem) -> np.ndarray:
-        task, rows = problem.task, problem.unlabeled_rows
+    def _unweighted_outputs(self, problem: Problem) -> np.ndarray:
+        if not len(rows := problem.unlabeled_rows):
+            return np.empty((0, len(problem.task.columns)))
+        return self.evaluation_.weights.unweighted(self.predict_encoded(problem.table, rows))
+
+    def judge(self, problem: Problem, outputs: np.ndarray) -> None:
+        """Complete ``evaluation_``, given the outputs on the unlabelled rows before reweighting."""
+
+    def _transduce(self, problem: Problem, outputs: np.ndarray) -> np.ndarray:
+        task, rows, found = problem.task, problem.unlabeled_rows, self.evaluation_
         if isinstance(task, Number):
             numbers = task.truth(problem.targets, problem.known)[:, 0]
-            if len(rows):
-                numbers[rows] = task.decide(self.predict_encoded(problem.table, rows))
+            numbers[rows] = task.decide(outputs)
+            if found.wild_labels is not None:
+                numbers[found.wild_labels["row"]] = found.wild_labels["given"]
             return numbers
-        scores = task.probabilities(problem.targets)
-        if len(rows):
-            proba, scores = self.predict_encoded(problem.table, rows), scores.astype(np.float64)
-            # Only a tempered consensus is as sure as it is right.
-            if getattr(self.predictor_, "is_tempered", False):
-                self.evaluation_ = self.evaluation_.with_unlabeled(problem, proba)
-            predicted = self.evaluation_.weights.decision_scores(proba)
-            scores[rows] = np.where(problem.known[rows].cpu().numpy(), scores[rows], predicted)
+        scores = task.probabilities(problem.targets).astype(np.float64)
+        predicted = found.weights.decision_scores(found.weights.reweight(outputs))
+        scores[rows] = np.where(problem.known[rows].cpu().numpy(), scores[rows], predicted)
         return task.decide(scores)
 
     @available_if(is_classifier)
@@ -234,13 +285,14 @@ class Estimator(BaseEstimator, ABC):
                 "This model holds no profile of its training table, as those of older versions do "
                 "not. It still predicts, but must be refitted to check new rows."
             )
-        return as_frame(check_new_rows(X, self.schema_, profile))
+        return as_frame(check_new_rows(X, self.schema_, profile)).drop(columns="repaired")
 
     @property
     def checks_(self) -> pd.DataFrame:
-        """The ``check``, ``column`` and ``message`` of each problem with the labelled rows.
+        """Each problem with the labelled rows, and whether the fit has ``repaired`` it.
 
-        The checks are "leak", "groups" and "unrepresentative".
+        The other columns are ``check``, ``column`` and ``message``.
+        The checks are "leak", "groups", "time" and "unrepresentative".
         """
         check_is_fitted(self)
         return as_frame(self.evaluation_.findings)

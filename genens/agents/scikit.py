@@ -213,6 +213,9 @@ class ScikitLearner(ABC):
             # Each row is repeated as many times as its weight, on average.
             repeats = weights + np.random.default_rng(seed).random(len(weights))
             rows = np.repeat(np.arange(len(y)), repeats.astype(int))
+            if isinstance(copy, Estimator) and len(np.unique(rows)) < len(rows):
+                # A row's copies must fall in one fold, or they would test each other.
+                options = {"groups": rows}
         x = inputs_of(self._problem.table, self._view)
         return self._fit_rows(copy, getattr(x, "iloc", x)[rows], y[rows], options)
 
@@ -277,7 +280,8 @@ def view_for(classifier: Any, table: Table) -> View:
     if table.is_sparse and not takes.sparse:
         return dense_view(table, None)
     counts = takes.positive_only or (table.is_sparse and isinstance(classifier, Estimator))
-    return column_view(table, standardize=not counts)
+    # A pipeline prepares the values in its own way.
+    return column_view(table, standardize=not counts and not hasattr(unmarked(classifier), "steps"))
 
 
 @stored("regressor-predictor")

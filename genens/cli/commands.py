@@ -143,6 +143,7 @@ def fit(
     accept: Accept = None,
     distill: Annotated[bool, Parameter(negative="")] = False,
     group: str | None = None,
+    time: str | None = None,
     recipe: str = "default",
     preset: Literal["best", "fast"] | None = None,
     without: Annotated[list[str] | None, ONE_PER_USE] = None,
@@ -182,7 +183,11 @@ def fit(
         Also write small.genens: one network that imitates the model, and predicts far faster.
     group
         The column that says which rows belong together, such as a customer. It is no feature, and
-        keeps the estimate honest when whole groups are labelled.
+        keeps the estimate honest when whole groups are labelled. By default a column that looks
+        like one is taken; none takes none.
+    time
+        The column of dates or years by which to validate forward in time. By default one is taken
+        if many unlabelled rows come after the labelled ones; none takes none.
     recipe
         The model to fit: a named recipe, such as naive-bayes or aode, or a TOML file. Any Python
         file that it names is run.
@@ -192,8 +197,8 @@ def fit(
         A member of the default pool to leave out, by its name or its kind in the summary. Repeat
         the option for several.
     class_prior
-        The true shares of the classes, such as healthy=0.9,ill=0.1, if the labelled rows are no
-        random sample.
+        The true shares of the classes, such as healthy=0.9,ill=0.1, if you know them. By
+        default they are estimated where the labels look picked class by class.
     decision
         argmax (the default) picks the likeliest class; balanced favours rare classes.
     seed
@@ -219,6 +224,7 @@ def fit(
             accept=accept,
             distill=distill,
             group=group,
+            time=time,
             recipe=recipe,
             preset=preset,
             without=without,
@@ -282,6 +288,7 @@ def predict(
     out: str | None = None,
     keep_columns: KeepColumns = False,
     accept: Accept = None,
+    force: Annotated[bool, Parameter(negative="")] = False,
     jobs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
     scheduler: str | None = None,
     loading: ModelFlags = _AS_SAVED,
@@ -299,6 +306,8 @@ def predict(
     out
         The CSV or Parquet file to write. Without it, CSV goes to standard output. For many tables,
         the folder to write: what it holds already is not predicted again.
+    force
+        Predict even if a column seems to have changed its unit, or to have been emptied.
     jobs
         How many tables to work on at once, at most one per core.
     scheduler
@@ -308,7 +317,9 @@ def predict(
     from genens.storage.atomic import check_writable
     from genens.workflow.folders import Request, names_many, predict_many
 
-    request = Request(model, loading.code, loading.device, vars(reading), keep_columns, accept)
+    request = Request(
+        model, loading.code, loading.device, vars(reading), keep_columns, accept, force
+    )
     # A shell's pattern may happen to match one file.
     if names_many(data) or (out and (out.endswith(("/", os.sep)) or as_path(out).is_dir())):
         if out is None:

@@ -44,8 +44,9 @@ def _classes(classes: list[Summary], shares: dict[object, str]) -> list[str]:
     if len(classes) > _MOST_CLASSES:
         title = "The classes that the model finds least often (recall):"
         classes = sorted(classes, key=lambda entry: entry["recall"] or 0)
-    rows = [(entry["name"], entry["labels"], _percent(entry["recall"])) for entry in classes]
-    return [title, *_with_shares(("class", "labels", "found"), rows, shares)]
+    counted = ["labels", "scored"] if fit_wording.has_unscored_labels(classes) else ["labels"]
+    rows = [(one["name"], *map(one.get, counted), _percent(one["recall"])) for one in classes]
+    return [title, *_with_shares(("class", *counted, "found"), rows, shares)]
 
 
 def _labels(labels: list[Summary], shares: dict[object, str]) -> list[str]:
@@ -54,6 +55,9 @@ def _labels(labels: list[Summary], shares: dict[object, str]) -> list[str]:
     heading: tuple[str, ...] = ("label", "rows")
     rows: list[tuple[Any, ...]] = [(entry["name"], f"{entry['labels']:,}") for entry in labels]
     title = "Labels, commonest first, and the labelled rows that have each"
+    if fit_wording.has_unscored_labels(labels):
+        heading += ("scored",)
+        rows = [(*row, f"{entry['scored']:,}") for row, entry in zip(rows, labels, strict=True)]
     if any(entry["average_precision"] is not None for entry in labels):
         title += (
             "; how well the model ranks those rows (average precision), and the share of them "

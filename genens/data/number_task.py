@@ -19,12 +19,17 @@ from genens.data.cells import ERROR_VALUES
 from genens.data.columns import LARGEST_NUMBER
 from genens.data.notation import numbers_in
 from genens.data.tasks import Task
+from genens.data.wild import UsualRange
 from genens.errors import InputError
 from genens.stored import stored
 
 LEAST_VARIANCE = 1e-30
 _STRATA = 10
 _CLASSES_IN_CHECKS = 3
+# A label this many ranges beyond the bulk of the labels is wild.
+_WILD_RANGES = 3
+# Labels that come this near to 1 or to 100 from below are shares.
+_NEAR_THE_TOP = 0.9
 _FEWEST_IN_A_PILE, _SHARE_IN_A_PILE = 5, 0.05
 
 
@@ -34,6 +39,7 @@ class Number(Task):
     """Each row has one number. Its columns are the prediction, and the standard deviation.
 
     ``labels`` are the distinct ones of the fit, in order: standard units lose their last digit.
+    Those beyond ``usual`` are wild, and count as unknown. No prediction leaves the ``bounds``.
     """
 
     classes: np.ndarray = field(
@@ -43,6 +49,8 @@ class Number(Task):
     centre: float
     scale: float
     labels: np.ndarray | None = field(default=None, metadata={"saved": False})
+    usual: UsualRange | None = None
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
     metric, noun, sharpening = "rmse", "numbers", 1
 
@@ -53,6 +61,8 @@ class Number(Task):
         known = numbers[~np.isnan(numbers)]
         if not len(known):
             raise InputError("No row has a label: every target is missing.")
+        usual = UsualRange.fit(known[:, None], _WILD_RANGES)
+        known = known[~usual.is_wild(known)]
         labels, centre = np.unique(known), float(np.median(known))
         if len(known) == 1:
             raise InputError("Only 1 sample has a label. Label more rows; two is the least.")
@@ -64,11 +74,21 @@ class Number(Task):
         # The squares of tiny numbers would vanish.
         reach = np.abs(known - centre).max()
         scale = float(((known - centre) / reach).std() * reach)
-        return cls(names=cells.names_of(y, 1), centre=centre, scale=scale, labels=labels)
+        names, bounds = cells.names_of(y, 1), _natural_bounds(known)
+        return cls(
+            names=names, centre=centre, scale=scale, labels=labels, usual=usual, bounds=bounds
+        )
 
     @property
     def outputs(self) -> tuple[str, list[Any]]:
         return "target", list(self.names)
+
+    def wild_labels(self, y: Any, marker: Any) -> pd.DataFrame | None:
+        """Return the ``row`` and the ``given`` value of each label that is set aside, if any is."""
+        given = read_numbers(y, marker)
+        if self.usual is None or not len(rows := np.flatnonzero(self.usual.is_wild(given))):
+            return None
+        return pd.DataFrame({"row": rows, "given": given[rows]})
 
     def standard(self, numbers: Any) -> Any:
         return (numbers - self.centre) / self.scale
@@ -77,13 +97,16 @@ class Number(Task):
         return standard * self.scale + self.centre
 
     def encode(self, y: Any, marker: Any) -> tuple[Tensor, Tensor]:
-        numbers = torch.from_numpy(self.standard(read_numbers(y, marker)))[:, None]
+        given = read_numbers(y, marker)
+        given = given if self.usual is None else np.where(self.usual.is_wild(given), np.nan, given)
+        numbers = torch.from_numpy(self.standard(given))[:, None]
         known = ~numbers.isnan()
         return torch.stack([numbers.nan_to_num(), known.double()], dim=-1), known
 
     def probabilities(self, proba: Tensor) -> np.ndarray:
         mean, variance = self.to_columns(proba).double().unbind(-1)
-        return torch.stack([self.in_units(mean), self.scale * variance.sqrt()], -1).cpu().numpy()
+        mean = self.in_units(mean).clamp(*self.bounds)
+        return torch.stack([mean, self.scale * variance.sqrt()], -1).cpu().numpy()
 
     def truth(self, targets: Tensor, known: Tensor) -> np.ndarray:
         """Return the labels of the fit as ``(rows, 1)``, with NaN where they are unknown."""
@@ -169,10 +192,22 @@ def as_vote(mean: Tensor, variance: Tensor | None = None) -> Tensor:
     return torch.stack([mean, variance], dim=-1)[..., None, :]
 
 
+def _natural_bounds(labels: np.ndarray) -> tuple[float, float]:
+    """Return the bounds that the labels keep to: their sign, and 1 or 100 for a share.
+
+    A prediction of a number that is never 0 stays above a tenth of the least label.
+    """
+    least, most = float(labels.min()), float(labels.max())
+    if least < 0:
+        return -np.inf, most / 10 if most <= 0 else np.inf
+    tops = (top for top in (1.0, 100.0) if _NEAR_THE_TOP * top <= most <= top)
+    return least / 10, next(tops, np.inf)
+
+
 def piled_bounds(labels: np.ndarray) -> tuple[float, float]:
     """Return the least and the greatest label if many pile up there, as claims do at 0.
 
-    An end without a pile is infinite. Zero itself is no bound, since it moves with the units.
+    An end without a pile is infinite.
     """
     if not len(labels) or not np.ptp(labels):
         return -np.inf, np.inf

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import rankdata
 from torch import Tensor
 
 from genens.data.groups import Units, fingerprints, read_groups
@@ -19,6 +20,9 @@ from genens.errors import InputError
 from genens.limits import FEWEST_GROUPS, FEWEST_ROWS
 
 _PLENTY_IN_ALL, _PLENTY_A_CLASS = 2000, 100
+# Forward in time, this share of the labels trains every fold that is scored. Rows that are close in
+# time err together, so an interval takes each of so many periods as one draw.
+_EARLIEST_SHARE, _PERIODS = 0.4, 8
 
 
 def read_selected(selected: Any, n_rows: int) -> np.ndarray:
@@ -110,6 +114,8 @@ class Problem:
         Marks the rows that were picked for labelling, not drawn at random. No score uses them.
     units
         The groups, or the copies, that a fold must hold out together.
+    time : (rows,) or None
+        When each row arose, if folds go forward in time. It is NaN where unknown.
     """
 
     table: Table
@@ -118,6 +124,7 @@ class Problem:
     known: Tensor
     selected: np.ndarray
     units: Units
+    time: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -167,7 +174,8 @@ class Problem:
 
     def take(self, rows: Rows) -> "Problem":
         parts = (self.targets[rows], self.known[rows], self.selected[rows], self.units.take(rows))
-        return Problem(self.table.take(rows), self.task, *parts)
+        time = None if self.time is None else self.time[rows]
+        return Problem(self.table.take(rows), self.task, *parts, time)
 
     def select(self, columns: tuple[int, ...]) -> "Problem":
         return replace(self, table=self.table.select(columns))
@@ -198,12 +206,16 @@ class Folds:
         and count as misses in the estimate.
     splits_units : bool
         Whether the problem's units were too few to hold out, so that their rows were dealt singly.
+    period : (labelled rows,) or None
+        If the folds go forward in time, each row's stretch of it, from 1. The earliest rows have 0:
+        the last replica holds them out, for trust alone.
     """
 
     n_folds: int
     replica: Tensor
     fair: Tensor
     splits_units: bool = False
+    period: np.ndarray | None = None
 
     @classmethod
     def draw(cls, problem: Problem, n_folds: int, rng: np.random.Generator) -> "Folds":
@@ -211,13 +223,18 @@ class Folds:
         rows, task = problem.labeled_rows, problem.task
         truth, units = task.probabilities(problem.targets[rows]), problem.units.take(rows).of_row
         tensor, splits_units = problem.table.tensor, False
+        strata, alone_fair = task.strata(truth)
+        if n_folds and problem.time is not None and alone_fair.sum() >= FEWEST_ROWS:
+            replica, period = deal_forward(problem.time[rows], n_folds)
+            if len(np.unique(replica)) == n_folds:
+                return cls(n_folds, tensor(replica), tensor(alone_fair), period=period)
         if n_folds and units is not None:
             fold, fair = deal_units(task, truth, units, n_folds, rng)
             if fair.sum() >= FEWEST_ROWS and len(np.unique(units[fair])) >= FEWEST_GROUPS:
                 return cls(int(fold.max()) + 1, tensor(1 + fold), tensor(fair))
             # Folds by row give no honest score, but better trust than none.
             splits_units = True
-        strata, fair = task.strata(truth)
+        fair = alone_fair
         replica = np.zeros(len(rows), dtype=np.int64)
         n_folds = min(n_folds, len(rows)) if fair.sum() >= FEWEST_ROWS else 0
         if n_folds:
@@ -230,6 +247,10 @@ class Folds:
         visible = torch.ones((1 + self.n_folds, len(problem)), dtype=torch.bool, device=device)
         if self.n_folds:
             visible[self.replica, problem.labeled_rows] = ~self.fair
+        if self.period is not None:
+            forward = torch.arange(1, self.n_folds, device=device)[:, None]
+            is_earlier = (self.replica < forward) | (self.replica == self.n_folds)
+            visible[1:-1, problem.labeled_rows] = is_earlier | ~self.fair
         weight = visible if supervised else torch.ones_like(visible)
         return Replicas(weight.double(), visible, tuple(range(len(visible))))
 
@@ -240,6 +261,14 @@ class Folds:
             return own
         seen = (targets > 0) & ~self.fair[rows, None, None]
         return torch.where(seen, own.amin(-1, keepdim=True) - 1e4, own).log_softmax(-1)
+
+
+def deal_forward(time: np.ndarray, n_folds: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's replica and period. One moment stays whole, and undated rows go first."""
+    place = (rankdata(np.nan_to_num(time, nan=-np.inf), "min") - 1) / len(time)
+    later = (place - _EARLIEST_SHARE) / (1 - _EARLIEST_SHARE)
+    replica = np.where(later < 0, n_folds, 1 + (later * (n_folds - 1)).astype(int))
+    return replica, np.where(later < 0, 0, 1 + (later * _PERIODS).astype(int))
 
 
 def deal_units(

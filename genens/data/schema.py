@@ -21,12 +21,16 @@ from genens.data.containers import (
 from genens.data.notation import Notation, RawCells, ReadFrame, infer_notations, with_marks
 from genens.data.readings import Reading, as_fitted, fit_reading
 from genens.data.table import Layout, Table, TableView
+from genens.data.wild import UsualRange
 from genens.errors import InputError
 from genens.limits import CATEGORIES, COLUMNS, SPARSE_COLUMNS
+from genens.notes import Note
 from genens.stored import stored
 
 # Past this many sparse columns, as from hashing, parameters for the empty ones would fill memory.
 _MANY_SPARSE_COLUMNS = 100_000
+# A cell this many ranges beyond the bulk of its column is wild.
+_WILD_RANGES = 10
 
 
 @stored("schema")
@@ -46,6 +50,8 @@ class Schema:
         For a model whose agents all read alike: what joins the text and dates to the other columns.
     keeps_given
         Whether its tables also hold the columns as they were given.
+    usual, tames
+        The usual range of each numeric column, if it is kept, and whether wild cells are tamed.
     """
 
     n_columns: int
@@ -54,6 +60,8 @@ class Schema:
     sparse_used: np.ndarray | None = None
     view: TableView | None = None
     keeps_given: bool = False
+    usual: UsualRange | None = None
+    tames: bool = False
 
     @classmethod
     def fit(cls, X: Any, kinds: Sequence[Any] = ()) -> "Schema":
@@ -90,6 +98,23 @@ class Schema:
             one if at in inputs else one.unread or one for at, one in enumerate(self.columns)
         )
         return replace(self, columns=tuple(columns))
+
+    def without(self, notes: Mapping[int, Note]) -> "Schema":
+        """Return the schema that leaves out these inputs, each with its note."""
+        columns = (
+            Column(one.name, "ignore", notes[at], one.notation) if at in notes else one
+            for at, one in enumerate(self.columns)
+        )
+        return replace(self, columns=tuple(columns))
+
+    def knowing_range(self, table: Table, tames: bool) -> "tuple[Schema, Table]":
+        """Return the schema that knows the usual range of its ``table``, and that table by it."""
+        if self.is_sparse or not table.layout.n_numeric:
+            return self, table
+        usual = UsualRange.fit(table.numeric, _WILD_RANGES)
+        numeric = usual.tamed(table.numeric) if tames else table.numeric
+        wild = np.asarray(usual.is_wild(table.numeric).any(1))
+        return replace(self, usual=usual, tames=tames), replace(table, numeric=numeric, wild=wild)
 
     def flattened(self, table: Table, as_words: bool = False) -> "tuple[Schema, Table]":
         """Return the schema, and the ``table`` that it encoded, with no other blocks left."""
@@ -148,10 +173,11 @@ class Schema:
         table = self._encoded(X, device, owner)
         if self.keeps_given:
             table = replace(table, given=as_fitted(X, self.names))
-        if self.view is None:
-            return table
-        seen = table.view(self.view)
-        return replace(seen, given=table.given) if self.keeps_given and seen.given is None else seen
+        wild = None if self.usual is None else self.usual.is_wild(table.numeric).any(1)
+        if self.tames and self.usual is not None:
+            table = replace(table, numeric=self.usual.tamed(table.numeric))
+        seen = table if self.view is None else table.view(self.view)
+        return replace(seen, given=table.given if seen.given is None else seen.given, wild=wild)
 
     def with_given(self, table: Table, X: Any) -> "tuple[Schema, Table]":
         """Return the schema, and the ``table`` that it made of ``X``, with the columns as given."""

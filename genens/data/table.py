@@ -143,7 +143,8 @@ class Table:
     """Encoded rows: numbers (sparse, or NaN where missing) and categories (0 if missing).
 
     The other ``blocks``, of "dates" and "texts", reach an agent only through a ``Reading``.
-    ``given`` holds the user's own frame or sparse matrix, if an agent reads that.
+    ``given`` holds the user's own frame or sparse matrix, if an agent reads that. ``wild`` marks
+    the rows with a wild number, in a table that comes straight from a schema which knows of such.
     """
 
     numeric: Any
@@ -152,6 +153,7 @@ class Table:
     device: torch.device
     blocks: dict[str, np.ndarray] = field(default_factory=dict)
     given: Any = None
+    wild: np.ndarray | None = None
     _cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:

@@ -161,5 +161,6 @@ class TableNote(Wording):
     CHANGED_COLUMN = "warning", "{message}"
     MORE_CHANGED = "warning", "More columns have changed ({n:,}), such as {names}."
     ESTIMATE_IN_DOUBT = "warning", "The fit's estimate may not hold for these predictions."
+    NONE_ACCEPTED = "warning", "The fit's estimate may not hold here, so no row is accepted."
     NOT_ANSWERED = "warning", "{why}"
 # fmt: on

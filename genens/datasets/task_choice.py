@@ -24,7 +24,7 @@ from genens.files.parsed import ParsedFile
 from genens.files.target import Key, class_key
 from genens.limits import CLASSES, FEWEST_ROWS
 
-# Up to this many distinct values are classes, whatever their counts.
+# Up to this many distinct values are classes, unless they are counts or amounts.
 _FEW_VALUES = 20
 # Longer files are judged by a sample of their labelled rows.
 _MOST_LABELS, _MOST_TRIED = 20_000, 2_000
@@ -34,6 +34,11 @@ _FILLED_BY_CODES = 0.4
 _FILLER_SHARE = 0.1
 # A tree that finds fewer exact values than this, and whose misses are this close, shows a number.
 _FEW_HITS, _CLOSE_MISSES = 0.1, 0.3
+# Counts reach beyond the ten digits, in so many values, with this share of the labels at most in
+# the upper third of their range. A tree finds more of them exactly than of other numbers.
+_LEAST_TOP_COUNT, _FEWEST_COUNTS, _THIN_TOP, _SOME_HITS = 10, 7, 0.15, 0.6
+# Amounts are multiples of this, and reach so far.
+_ROUND, _LEAST_AMOUNT = 50, 1000
 
 
 @dataclass(frozen=True)
@@ -98,12 +103,35 @@ def _why_number(numbers: pd.Series, are_bare: bool, features: Callable[[], Any])
         many = f"its labels have {n_values:,} different values or more"
     if n_values <= _FEW_VALUES:
         # Nobody names ten classes by amounts of money, and then labels each of them once.
-        return many if not are_bare and n_values >= FEWEST_ROWS and alone >= 0.9 else ""
+        if not are_bare and n_values >= FEWEST_ROWS and alone >= 0.9:
+            return many
+        return _why_amounts(numbers) or _why_counts(numbers, features)
     are_codes = are_bare and n_values >= _FILLED_BY_CODES * (np.ptp(counts.index) + 1)
     if n_values > CLASSES.most or alone == 1 or (alone > 0.5 and not are_codes):
         return many
     if _alike_rows_are_close(_sample(numbers, _MOST_TRIED), features()):
         return f"{many}, and rows that are alike have close ones but seldom the same"
+    return _why_counts(numbers, features)
+
+
+def _why_amounts(numbers: pd.Series) -> str:
+    """Codes such as 100, 200 and 300 are evenly spaced, and amounts seldom are."""
+    values = np.unique(numbers)
+    if len(values) < 3 or values[-1] < _LEAST_AMOUNT or (values % _ROUND).any():
+        return ""
+    are_even = len(set(np.diff(values))) == 1
+    return "" if are_even else f"it holds round amounts, such as {values[-1]:,.0f}"
+
+
+def _why_counts(numbers: pd.Series, features: Callable[[], Any]) -> str:
+    """Counts start at 0, and thin out toward the top or follow the other columns in order."""
+    if numbers.nunique() < _FEWEST_COUNTS or numbers.min() != 0 or numbers.max() < _LEAST_TOP_COUNT:
+        return ""
+    if (numbers % 1).any() or numbers.max() > 3 * numbers.nunique():
+        return ""
+    thins_out = (numbers > numbers.max() * 2 / 3).mean() < _THIN_TOP
+    if thins_out or _alike_rows_are_close(_sample(numbers, _MOST_TRIED), features(), _SOME_HITS):
+        return f"it holds counts from 0 to {numbers.max():,.0f}"
     return ""
 
 
@@ -119,7 +147,7 @@ def _why_without_filler(cells: pd.Series, keys: dict[str, Key], features: Callab
     return why and f"apart from {filler!r}, {why}"
 
 
-def _alike_rows_are_close(numbers: pd.Series, X: Any) -> bool:
+def _alike_rows_are_close(numbers: pd.Series, X: Any, most_hits: float = _FEW_HITS) -> bool:
     """Let a tree give each row the value of a row like it. Codes hit, or else miss at random."""
     # Slow to import, and few files come this far.
     from sklearn.model_selection import KFold, cross_val_predict
@@ -134,7 +162,7 @@ def _alike_rows_are_close(numbers: pd.Series, X: Any) -> bool:
     folds = KFold(10, shuffle=True, random_state=0)
     found = cross_val_predict(DecisionTreeRegressor(random_state=0), X, ranks, cv=folds)
     missed = found != ranks
-    if missed.mean() < 1 - _FEW_HITS or not np.ptp(found[missed]):
+    if missed.mean() < 1 - most_hits or not np.ptp(found[missed]):
         return False
     # With few rows, chance alone gives a correlation.
     least = max(_CLOSE_MISSES, 4 / missed.sum() ** 0.5)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -22,10 +22,9 @@ from genens.data.table import Table, chunks
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.pools import Facts, default_pool
 from genens.errors import InputError, check_choice
-from genens.evaluation.class_weights import ClassWeights, has_equal_counts
+from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.conformal import interval_factor, prediction_intervals, why_unbounded
-from genens.evaluation.evaluation import Trial, evaluate
-from genens.notes import FitNote
+from genens.evaluation.evaluation import Trial
 from genens.stored import stored
 from genens.training.members import AgentSpec, Member, agreement_weights, as_members, leave_out
 from genens.training.schedules import Rounds, as_schedule, train
@@ -60,7 +59,8 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         Which agents to take when none are given.
     class_prior : dict, list or None
         The true share of each class, by class or in the order of ``classes_``, for labels that are
-        no random sample. It reweights ``predict_proba`` and every score. Not for multi-label.
+        no random sample. It reweights ``predict_proba``, every score and the target of agreement.
+        With None, the shares are estimated if the labels look picked. Not for multi-label.
     decision : {"argmax", "balanced"}
         "balanced" divides each probability by its class's mean on the training table before
         ``predict`` picks the largest, which favours rare classes. Not for multi-label.
@@ -106,19 +106,12 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
                 "The decision 'balanced' picks one class a row, so it does not apply to a "
                 "multi-label target. Set your own threshold on each label's probability instead."
             )
-        if as_schedule(self.schedule).target == "matched" and self.class_prior is not None:
-            raise InputError(
-                "target='matched' takes the labels' shares for those of all rows, and class_prior "
-                "says that they are not. Use target='probability'."
-            )
         weights = ClassWeights.from_prior(self.class_prior, problem)
+        self.evaluation_ = replace(self.evaluation_, weights=weights)
         predictor, trial, specs = _train(self, problem, seed)
         if self.decision == "balanced":
-            weights = weights.balanced_on(_sample_proba(predictor, problem, seed))
-        evaluation = evaluate(problem, trial, weights, seed)
-        if self.class_prior is None and has_equal_counts(problem):
-            evaluation = evaluation.noting(FitNote.EQUAL_COUNTS())
-        self.keep_evaluation(evaluation, trial.voters, specs)
+            trial = replace(trial, training_proba=_sample_proba(predictor, problem, seed))
+        self.keep_trial(trial, specs)
         return predictor
 
     def consensus_method(self) -> Consensus:
@@ -169,7 +162,7 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         predictor, trial, specs = _train(self, problem, seed)
-        self.keep_evaluation(evaluate(problem, trial, ClassWeights(), seed), trial.voters, specs)
+        self.keep_trial(trial, specs)
         return predictor
 
     def consensus_method(self) -> Consensus:
@@ -222,6 +215,7 @@ def default_agents(
     task: Literal["classification", "regression"] = "classification",
     selected: Any = None,
     groups: Any = None,
+    time: Any = None,
     **settings: Any,
 ) -> list[Member]:
     """Return the members that an ensemble takes on these rows when it is given none.
@@ -231,7 +225,7 @@ def default_agents(
 
     Parameters
     ----------
-    X, y, selected, groups
+    X, y, selected, groups, time
         As for ``fit``. The pool follows from the kind and the size of the data, not from a score.
     preset : {"best", "fast"}
         "fast" has fewer members, and trains them for a third as long.
@@ -244,7 +238,7 @@ def default_agents(
     check_choice("task", task, ("classification", "regression"))
     kind = AgreementRegressor if task == "regression" else AgreementEnsemble
     model = kind(preset=preset, **settings)
-    return _members(model, model.read_problem(X, y, selected=selected, groups=groups))
+    return _members(model, model.read_problem(X, y, selected, groups, time))
 
 
 def _members(model: Agreeing, problem: Problem) -> list[Member]:
@@ -286,7 +280,7 @@ def _train(
     specs = model.resolve(_members(model, problem), problem.table.layout)
     weights = agreement_weights(model.agreement_weight, [spec.name for spec in specs], -math.inf)
     specs = [spec.weighted(weight) for spec, weight in zip(specs, weights, strict=True)]
-    state, trial = train(specs, consensus, schedule, problem, seed)
+    state, trial = train(specs, consensus, schedule, problem, seed, model.evaluation_.weights)
     model.__dict__.update(history_=pd.DataFrame(state.history), peer_trust_=state.peer_trust())
     return state.predictor(), trial, specs
 

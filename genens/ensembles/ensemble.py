@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.estimator import Estimator
 from genens.agents.generative.predictors import Joint, joint_of
-from genens.agents.start import check_agent, is_fixed, takes_sparse
+from genens.agents.start import check_agent, takes_sparse
 from genens.consensus.base import Consensus, Vote
+from genens.data.problem import Problem
 from genens.data.readings import reads_given
 from genens.data.schema import Schema
 from genens.data.table import Layout, Table
@@ -24,10 +25,10 @@ from genens.ensembles.importance import importance_by_name
 from genens.ensembles.parts import FittedConsensus, fitted_agent
 from genens.ensembles.suggestions import suggest_rows
 from genens.errors import InputError
-from genens.evaluation.acceptance import Acceptance
-from genens.evaluation.conformal import prediction_sets, set_threshold, why_every_class
+from genens.evaluation.acceptance import Acceptance, why_changed
+from genens.evaluation.conformal import prediction_sets, set_thresholds, why_every_class
 from genens.evaluation.estimate import Estimate, UnlabeledEffect
-from genens.evaluation.evaluation import Evaluation
+from genens.evaluation.evaluation import Evaluation, Trial, evaluate
 from genens.evaluation.shares import class_shares
 from genens.evaluation.suspects import suspect_labels
 from genens.notes import WARNING_BY_CODE, FitNote, Note
@@ -57,7 +58,9 @@ class Ensemble(Estimator):
     # The unfitted agent behind each vote, or None where a saved model does not say.
     unfitted_agents_: list[Any]
 
-    def fit(self, X: Any, y: Any, *, selected: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, selected: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
         """Learn from labelled and unlabelled rows.
 
         Parameters
@@ -69,14 +72,21 @@ class Ensemble(Estimator):
         selected : boolean mask of shape (rows,), row positions, or None
             Rows that were not drawn at random, such as those from ``suggest``. Their labels train
             the model, but stay out of every score. Those still without a label are ignored.
-        groups : array of shape (rows,) or None
+        groups : array of shape (rows,), None or False
             Each row's group, such as its customer; a missing value is a group of one row. Whole
             groups are held out, unless the labels are scattered over them. ``notes_`` says which.
+            With None, a column that looks like a group is taken for one; False takes none.
+        time : array of shape (rows,), None or False
+            Each row's date, or a number such as its year. Every fold is then tested on later rows
+            than it learns from. With None, a column of dates is taken if many unlabelled rows come
+            after all labelled ones; False takes none.
         """
-        self.fit_sample(X, y, selected=selected, groups=groups)
+        self.fit_sample(X, y, selected=selected, groups=groups, time=time)
         notes = list(self.evaluation_.notes)
-        if self.has_folds and self.evaluation_.findings:
-            notes.append(FitNote.FAILED_CHECK(first=self.checks_["message"][0]))
+        if self.has_folds and self.evaluation_.failed_checks:
+            notes.append(
+                FitNote.FAILED_CHECK(first=self.checks_.query("~repaired").message.iloc[0])
+            )
         for note in notes:
             if note.severity == "warning":
                 warnings.warn(note, WARNING_BY_CODE[note.code], stacklevel=2)
@@ -167,8 +177,9 @@ class Ensemble(Estimator):
     def accept(self, X: Any, accuracy: float = 0.95) -> np.ndarray:
         """Mark the rows whose predictions are sure enough to need no review.
 
-        If the labels cannot show that any rows reach ``accuracy``, none is marked, and a warning
-        says how many labels it would take.
+        The accuracy holds for each predicted class. Unexplored rows are left out, and those that
+        may be of a rare class. If the labels cannot show that any rows reach ``accuracy``, or a
+        check of the fit or of ``X`` fails, none is marked, and a warning says why.
 
         Parameters
         ----------
@@ -184,9 +195,23 @@ class Ensemble(Estimator):
         """
         check_is_fitted(self)
         acceptance = Acceptance.of(self.evaluation_)
-        if shortfall := acceptance.shortfall(accuracy):
-            warnings.warn(shortfall, stacklevel=2)
-        return acceptance.accepted(self.predict_proba(X), accuracy)
+        table, changes = self.encode(X), self.check(X) if self.evaluation_.profile else ()
+        if why := acceptance.shortfall(accuracy) or why_changed(accuracy, changes):
+            warnings.warn(why, stacklevel=2)
+            return np.zeros(len(table), dtype=bool)
+        sure = acceptance.accepted(self.predict_encoded(table), accuracy)
+        return sure & ~self.evaluation_.unexplored(table)
+
+    @available_if(_has_folds)
+    def unexplored(self, X: Any) -> np.ndarray:
+        """Mark the rows that are unlike every labelled row, in a boolean array.
+
+        They lie in a cluster that has far fewer labels than chance explains, or hold a number far
+        beyond the usual range of its column. The estimate does not speak for them, ``accept``
+        leaves them out, and ``suggest`` offers them first.
+        """
+        table = self.encode(X)
+        return self.evaluation_.unexplored(table)
 
     @available_if(_has_folds_of_classes)
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
@@ -199,7 +224,7 @@ class Ensemble(Estimator):
         X : array, DataFrame or sparse matrix of shape (rows, columns)
             Rows like those of the fit.
         coverage : float
-            The share of the rows whose set should hold the true class, above 0 and below 1.
+            The share of each class's rows whose set should hold it, above 0 and below 1.
 
         Returns
         -------
@@ -207,9 +232,9 @@ class Ensemble(Estimator):
             In the order of ``classes_``. A set always holds the prediction.
         """
         check_is_fitted(self)
-        if not (threshold := set_threshold(self.evaluation_, coverage)):
+        if not (thresholds := set_thresholds(self.evaluation_, coverage)).any():
             warnings.warn(why_every_class(coverage), stacklevel=2)
-        return prediction_sets(self.evaluation_, self.predict_proba(X), threshold)
+        return prediction_sets(self.evaluation_, self.predict_proba(X), thresholds)
 
     @available_if(_has_folds_of_classes)
     def class_shares(self, X: Any) -> pd.DataFrame:
@@ -267,8 +292,9 @@ class Ensemble(Estimator):
     def suggest(self, X: Any, y: Any, n: int = 20, *, groups: Any = None) -> np.ndarray:
         """Return the positions of the unlabelled rows to label next.
 
-        They are rows that the model is unsure of, and unlike each other. Once they are labelled,
-        pass them to ``fit`` as ``selected``, or the estimate will be too low.
+        Unexplored rows come first, and then rows that the model is unsure of, all unlike each
+        other. Once they are labelled, pass them to ``fit`` as ``selected``, or the estimate will be
+        too low.
 
         Parameters
         ----------
@@ -284,7 +310,7 @@ class Ensemble(Estimator):
         Returns
         -------
         ndarray of shape (n,)
-            The least certain first; shorter if fewer rows are unlabelled.
+            Shorter if fewer rows are unlabelled.
         """
         labeled = np.asarray(known_cells(y, self.unlabeled_marker).any(axis=1))
         return suggest_rows(self, X, labeled, n, groups)
@@ -369,17 +395,23 @@ class Ensemble(Estimator):
             schema = schema.using(
                 frozenset(at for one in readings if one for at in one.extra or ())
             )
-        return schema, schema.encode(X, device)
+        return self.encode_first(schema, X, device)
 
-    def keep_evaluation(
-        self, evaluation: Evaluation, voters: pd.DataFrame, specs: list[AgentSpec]
-    ) -> None:
-        """Set the fitted attributes of an ensemble with folds, from a trial's ``voters``."""
-        agents = {spec.name: spec.agent for spec in specs}
-        frozen = [name for name, agent in agents.items() if is_fixed(agent)]
-        self.evaluation_ = evaluation.noting(*(FitNote.FROZEN_AGENT(agent=name) for name in frozen))
+    def keep_trial(self, trial: Trial, specs: list[AgentSpec]) -> None:
+        """Name the votes, and keep the trial until ``judge`` scores it."""
+        agents, self._trial = {spec.name: spec.agent for spec in specs}, trial
+        voters = trial.voters if trial.kept is None else trial.voters.iloc[trial.kept]
         self.agent_names_, self.agent_kinds_ = voters.index.tolist(), voters["kind"].tolist()
         self.unfitted_agents_ = [agents[name] for name in voters["agent"]]
+
+    def judge(self, problem: Problem, outputs: np.ndarray) -> None:
+        if self.has_folds:
+            self.evaluation_ = evaluate(problem, self._trial, self.evaluation_, outputs)
+            del self._trial
+
+    def named_columns(self, schema: Schema) -> set[int]:
+        lists = [one.columns for one in self._all_listed() if one.columns is not None]
+        return super().named_columns(schema).union(*map(schema.layout.inputs, lists))
 
     def consensus_method(self) -> Consensus:
         return Vote()

@@ -22,7 +22,6 @@ from genens.diversity.inputs import decide, true_classes
 from genens.ensembles.ensemble import Ensemble
 from genens.errors import InputError, check_choice, check_integer
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.evaluation import evaluate
 from genens.evaluation.scorers import scorer_type
 from genens.limits import MEMBERS
 from genens.stored import stored
@@ -88,13 +87,12 @@ def select(model: Any, members: list[Member], problem: Problem, seed: int) -> Pr
     specs = model.resolve([replace(one, agrees=False) for one in members], problem.table.layout)
     selection = Selection(model.criterion, model.n_select, problem.task)
     schedule = Rounds(n_rounds=0, folds=model.folds, calibrate=False)
-    state, trial = train(specs, selection, schedule, problem, seed)
+    state, trial = train(specs, selection, schedule, problem, seed, ClassWeights())
     full = state.predictor()
     chosen, combiner = full.shares.nonzero()[:, 0].tolist(), full.trust.combiner
     ranking = combiner.ranking if isinstance(combiner, RankedMean) else chosen
     model.ranking_ = trial.voters.index[ranking].tolist()
-    evaluation = evaluate(problem, replace(trial, supervised=None), ClassWeights(), seed)
-    model.keep_evaluation(evaluation.of_voters(chosen), trial.voters.iloc[chosen], specs)
+    model.keep_trial(replace(trial, supervised=None, kept=chosen), specs)
     mean = CalibratedConsensus(
         Calibration.identity(len(chosen), full.shares), WeightedMean(full.shares[chosen])
     )

@@ -10,16 +10,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from genens.data.groups import each_in_a_group, fingerprints, read_groups
+from genens.data.problem import draw_rows
 from genens.data.readings import Reading, fit_reading
 from genens.data.sparse_views import dense_view
 from genens.data.table import Table
 from genens.errors import InputError, check_integer
 
-_SHORTLIST_PER_ROW = 10
+_SHORTLIST_PER_ROW, _MOST_UNEXPLORED = 10, 2000
 
 
 def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = None) -> np.ndarray:
-    """Return up to ``n`` positions outside the mask ``labeled``, the least certain first."""
+    """Return up to ``n`` positions outside the mask ``labeled``: unexplored, then least certain."""
     check_integer("n", n, 1)
     table = model.encode(X)
     if len(labeled) != len(table):
@@ -43,12 +44,22 @@ def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = 
     fresh = rows[~repeats]
     if groups is not None and len(fresh):
         fresh = _in_turns(fresh, each_in_a_group(groups)[fresh], n)
-    shortlist = fresh[: _SHORTLIST_PER_ROW * n]
-    if len(shortlist) > n:
-        spread = np.isin(np.arange(len(shortlist)), _central_rows(table.take(shortlist), n))
-        shortlist = np.concatenate([shortlist[spread], shortlist[~spread]])
+    is_new = model.evaluation_.unexplored(table)[fresh]
+    # A few labels open up an unexplored region, so it gets no more than half of the rows.
+    unexplored = draw_rows(fresh[is_new], _MOST_UNEXPLORED, np.random.default_rng(0))
+    first = _spread(table, unexplored, n_first := min(len(unexplored), -(-n // 2)))[:n_first]
+    others = _spread(table, fresh[~is_new][: _SHORTLIST_PER_ROW * n], n - n_first)
+    shortlist = np.concatenate([first, others, np.setdiff1d(unexplored, first)])
     # A copy of another row teaches little, so copies only make up the number.
     return np.concatenate([shortlist, rows[repeats][:n]])[:n]
+
+
+def _spread(table: Table, rows: np.ndarray, n: int) -> np.ndarray:
+    """Return ``rows`` with ``n`` of them in front that are unlike each other."""
+    if not 0 < n < len(rows):
+        return rows
+    is_central = np.isin(np.arange(len(rows)), _central_rows(table.take(rows), n))
+    return np.concatenate([rows[is_central], rows[~is_central]])
 
 
 def _in_turns(rows: np.ndarray, groups: np.ndarray, n: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from genens.training.agents import agent_of
 from genens.training.trust import EnsemblePredictor
 
 
-def proba_and_disagreement(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+def proba_and_disagreement(model: Any, table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Return what ``predict_proba`` and ``disagreement`` do, from one pass over the rows."""
 
     def both(predictor: Any, part: Table) -> np.ndarray:
@@ -20,7 +20,7 @@ def proba_and_disagreement(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
         proba = model.evaluation_.reported(predictor.combine(votes))
         return np.column_stack([proba, model.task_.disagreement(votes).cpu().numpy()])
 
-    joined = model.in_chunks(both, model.encode(X))
+    joined = model.in_chunks(both, table)
     return joined[:, :-1], joined[:, -1]
 
 

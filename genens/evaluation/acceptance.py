@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,10 @@ from genens.limits import FEWEST_ROWS
 # The chance that the accuracy above one threshold is below its bound.
 _RISK = 0.1
 _MOST_THRESHOLDS = 200
+_STATED_ROWS = 5
+# A class is rare under this fraction of an equal share. A smaller probability than the next is no
+# sign.
+RARE, _LEAST_RARE = 0.6, 0.02
 _MORE_LABELS = 1.1 ** np.arange(1, 50)
 
 
@@ -81,11 +85,14 @@ class Acceptance:
         90% Clopper-Pearson bound, ``low``.
     n_rows : int
         The labelled rows behind the curve.
+    tested
+        Those of them whose probabilities are real.
     """
 
     evaluation: Evaluation
     curve: pd.DataFrame
     n_rows: int
+    tested: ScoredRows
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self:
@@ -109,22 +116,73 @@ class Acceptance:
         curve = pd.DataFrame(
             points, columns=["threshold", "share", "accuracy", "rows"], dtype=float
         )
-        return cls(evaluation, curve.assign(low=_bound(curve.accuracy, curve.rows)), len(sample))
+        return cls(
+            evaluation, curve.assign(low=_bound(curve.accuracy, curve.rows)), len(sample), tested
+        )
 
     def threshold(self, accuracy: float) -> float:
         """Return the lowest confidence that is shown to give ``accuracy``; infinite if none is."""
         check_share("accuracy", accuracy)
+        if self.evaluation.failed_checks:
+            return math.inf
         return float(min(self.curve.threshold[self.curve.low >= accuracy], default=math.inf))
 
     def accepted(self, proba: np.ndarray, accuracy: float) -> np.ndarray:
         """Mark the rows to accept, given their probabilities from ``predict_proba``."""
-        return _confidence(self.evaluation, proba) >= self.threshold(accuracy)
+        confidence, threshold = _confidence(self.evaluation, proba), self.threshold(accuracy)
+        if self.evaluation.task.multilabel or math.isinf(threshold):
+            return confidence >= threshold
+        decided = self._decided(proba)
+        # A row that is likelier than most to be of a rare class must not be swept into another.
+        shares = self.tested.weights @ self.tested.truth / self.tested.weights.sum()
+        may_be_rare = (proba > shares.clip(_LEAST_RARE)) & (shares < RARE / len(shares))
+        may_be_rare[np.arange(len(proba)), decided] = False
+        by_class = self._class_thresholds(threshold, accuracy)
+        return (confidence >= by_class[decided]) & ~may_be_rare.any(1)
+
+    def _decided(self, proba: np.ndarray) -> np.ndarray:
+        return self.evaluation.weights.decision_scores(proba).argmax(1)
+
+    def _class_thresholds(self, least: float, accuracy: float) -> np.ndarray:
+        """Raise the threshold of each predicted class until its own rows are right often enough.
+
+        Few labels cannot bound each class's accuracy, so the stated confidence counts as some more.
+        """
+        tested, decided = self.tested, self._decided(self.tested.proba)
+        confidence, hits = (
+            _confidence(self.evaluation, tested.proba),
+            decided == tested.truth.argmax(1),
+        )
+        thresholds = np.full(tested.proba.shape[1], max(least, accuracy))
+        for at in np.unique(decided[confidence >= least]):
+            own = np.flatnonzero((decided == at) & (confidence >= least))
+            own = own[np.argsort(-confidence[own], kind="stable")]
+            weights = tested.weights[own]
+            n_rows, right, stated = (
+                np.cumsum(weights * one) for one in (1, hits[own], confidence[own])
+            )
+            holds = right + _STATED_ROWS * stated / n_rows >= accuracy * (n_rows + _STATED_ROWS)
+            thresholds[at] = min(confidence[own][holds], default=math.inf)
+            if holds[-1]:
+                thresholds[at] = max(least, min(thresholds[at], accuracy))
+        return thresholds
+
+    def lost(self, accuracy: float) -> np.ndarray:
+        """Return the share of each class's labels that would be accepted as another class."""
+        tested = self.tested
+        wrong = self.accepted(tested.proba, accuracy) & (
+            self._decided(tested.proba) != tested.truth.argmax(1)
+        )
+        counts = tested.truth.sum(0)
+        return wrong @ tested.truth / np.where(counts, counts, np.nan)
 
     def shortfall(self, accuracy: float) -> str | None:
         """Say why no row can be accepted at this accuracy, and what it would take; or None."""
         if math.isfinite(self.threshold(accuracy)):
             return None
         opening = f"No row is accepted at an accuracy of {100 * accuracy:g}%"
+        if failed := self.evaluation.failed_checks:
+            return f"{opening}: a failed check puts the estimate in doubt. {failed[0][2]}"
         fewest = math.ceil(math.log(_RISK) / math.log(accuracy))
         if self.n_rows < fewest:
             cause = "there are too few labels"
@@ -147,6 +205,16 @@ class Acceptance:
             f"{opening}: even the surest labelled rows are not clearly right that often. Ask for "
             f"less, or label more rows: it takes {fewest:,} of the surest without a mistake."
         )
+
+
+def why_changed(accuracy: float, changes: Any) -> str | None:
+    """Say why no row is accepted, if ``check`` has found ``changes`` in the rows."""
+    if not len(changes):
+        return None
+    return (
+        f"No row is accepted at an accuracy of {100 * accuracy:g}%: these rows are unlike those "
+        f"that the estimate rests on. {changes['message'].iloc[0]}"
+    )
 
 
 def _confidence(evaluation: Evaluation, proba: np.ndarray) -> np.ndarray:

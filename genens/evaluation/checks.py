@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -33,9 +33,9 @@ from genens.notes import CheckWarning, FitNote, Note
 # The check, the column and the message.
 Finding = tuple[str, str, Note]
 
-LEAK, GROUPS, UNLIKE = "leak", "groups", "unrepresentative"
+LEAK, GROUPS, TIME, UNLIKE = "leak", "groups", "time", "unrepresentative"
 UNITS, UNSEEN, EMPTIED, DRIFT = "units", "unseen categories", "emptied", "drift"
-_GRAVEST_FIRST = (LEAK, GROUPS, UNLIKE, UNITS, UNSEEN, EMPTIED, DRIFT)
+_GRAVEST_FIRST = (LEAK, GROUPS, TIME, UNLIKE, UNITS, UNSEEN, EMPTIED, DRIFT)
 # Nearly all unlabelled rows must lie outside the labelled groups.
 _OUTSIDE = 0.3
 # So many unlabelled rows are enough to pass over nearly every column.
@@ -43,10 +43,12 @@ _GLANCE = 60
 # At most this share of random samples of labels gets a warning, however many columns there are.
 _FALSE_ALARMS_AT_FIT = 0.02
 # What is this many times as common among the labelled rows is as good as only there.
-_ONLY_THERE = 5
+_ONLY_THERE, _NEXT_TO_NONE, _NEARLY_ALL = 5, 0.01, 0.9
 # A column gives a label away if it leaves this share of the mistakes of a guess.
 _MISTAKES_LEFT, _FEWEST_MISTAKES = 0.25, 5
 _MOST_BINS = 50
+# Labelled rows are easier by so many standard errors, so many of the pairs, and so much confidence.
+_EASE_ERRORS, _LEAST_EASE, _LEAST_GAIN = 2.5, 0.05, 0.01
 # About this share of files like the training table gets a warning from each check, at most.
 _FALSE_ALARMS = 0.01
 _LEAST_UNSEEN = 0.01
@@ -55,6 +57,10 @@ _MOST_NAMED = 3
 _LEAST_FACTOR, _UNITS_GAP = 1.5, 0.5
 # One number this many times beyond all of so many others needs no test.
 _FAR, _MANY = 10, 50
+# A smaller factor than this is a change of unit only if it is near one of the usual ones: miles,
+# pounds, inches, feet, tens, months or hours. Such a share of the numbers must then be unheard of.
+_VAST, _CONVERSIONS = 30, np.array([1.609, 2.205, 2.54, 3.281, 10, 12, 24])
+_CONVERSION_SLACK, _OUTSIDE_SHARE = 0.1, 0.5
 
 
 def quietly() -> "warnings.catch_warnings[None]":
@@ -62,9 +68,30 @@ def quietly() -> "warnings.catch_warnings[None]":
     return warnings.catch_warnings(action="ignore", category=CheckWarning)
 
 
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding[0]))
+
+
 def as_frame(findings: Iterable[Finding]) -> pd.DataFrame:
-    ordered = sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding[0]))
-    return pd.DataFrame(ordered, columns=["check", "column", "message"], dtype=str)
+    ordered = gravest_first(findings)
+    frame = pd.DataFrame(ordered, columns=["check", "column", "message"], dtype=str)
+    return frame.assign(repaired=np.array([is_repaired(one) for one in ordered], dtype=bool))
+
+
+def is_repaired(finding: Finding) -> bool:
+    return finding[2].severity == "info"
+
+
+def check_ease(labeled: np.ndarray, weights: np.ndarray, others: np.ndarray) -> list[Finding]:
+    """Compare the model's confidence on labelled rows, out of fold, with that on the others."""
+    ordered = np.sort(others)
+    below = (ordered.searchsorted(labeled) + ordered.searchsorted(labeled, "right")) / 2
+    share = float(np.average(below, weights=weights)) / len(others)
+    # Mann and Whitney's statistic has this standard error, if the two kinds of row are alike.
+    error = ((1 / weights.sum() + 1 / len(others)) / 12) ** 0.5
+    is_easier = share - 0.5 > max(_EASE_ERRORS * error, _LEAST_EASE)
+    is_easier &= np.average(labeled, weights=weights) - others.mean() > _LEAST_GAIN
+    return [(UNLIKE, "", FitNote.EASY_LABELS(share=share))] if is_easier else []
 
 
 def hidden_groups(
@@ -124,7 +151,14 @@ def check_labelled_rows(
     )
     if schema.is_sparse or problem.units.are_given:
         return found
-    leaking = {column for check, column, _ in found if check == LEAK}
+    # A group whose rows share a class leaks too. It has more values than the classes explain.
+    most = 2 * len(problem.task.columns)
+    leaking = {
+        name
+        for check, name, _ in found
+        if check == LEAK
+        and X.iloc[:, schema.layout.input_names.index(name)].iloc[others].nunique() <= most
+    }
     return hidden_groups(X, schema, labeled, others, leaking) + found
 
 
@@ -152,7 +186,7 @@ def _by_column(
         difference = _in_filling(own, usual, weights, level)
         difference = difference or Tally.of(usual, measure, schema).difference(own, level, weights)
         if difference and difference.contrast.gap > found.get(measure.source, (0,))[0]:
-            finding = _finding(measure, schema, difference, own, targets)
+            finding = _finding(measure, schema, difference, own, usual, targets)
             found[measure.source] = difference.contrast.gap, finding
     return [finding for _, finding in sorted(found.values(), key=lambda pair: -pair[0])]
 
@@ -174,15 +208,26 @@ def _is_only_there(contrast: Contrast) -> bool:
 
 
 def _finding(
-    measure: Measure, schema: Schema, difference: Difference, own: np.ndarray, targets: np.ndarray
+    measure: Measure,
+    schema: Schema,
+    difference: Difference,
+    own: np.ndarray,
+    usual: np.ndarray,
+    targets: np.ndarray,
 ) -> Finding:
     name = measure.name(schema)
     fact = difference.describe(measure, schema, "the labelled rows", "the others")
-    if _is_only_there(difference.contrast):
+    if _is_only_there(contrast := difference.contrast):
+        # A true sign of a rare class is commoner among picked labels too, and a true measurement
+        # has another range in the first rows of a sorted table.
+        is_rare = contrast.usual <= _NEXT_TO_NONE or contrast.share >= _NEARLY_ALL
+        is_flat = np.unique(usual, return_counts=True)[1].max() >= _NEARLY_ALL * len(usual)
+        is_range = difference.relation not in ("is", "is filled", "is empty")
+        values = {"fact": fact, "is_certain": bool(is_rare and (is_flat or not is_range))}
         if _gives_label_away(own, targets):
-            return LEAK, name, FitNote.GIVES_LABEL_AWAY(fact=fact)
+            return LEAK, name, FitNote.GIVES_LABEL_AWAY(**values)
         if difference.relation == "is filled":
-            return LEAK, name, FitNote.FILLED_WITH_LABEL(fact=fact)
+            return LEAK, name, FitNote.FILLED_WITH_LABEL(**values)
     return UNLIKE, name, FitNote.UNREPRESENTATIVE(fact=fact)
 
 
@@ -249,11 +294,9 @@ class _Comparison:
     def emptied(self) -> Finding | None:
         if not self._is_commoner(empty := self._filled().opposite()):
             return None
-        return (
-            EMPTIED,
-            self._name,
-            FitNote.EMPTIED(fact=self._fact(Difference("is empty", 0, empty))),
-        )
+        is_gone = 1 - empty.share < (1 - empty.usual) / 2
+        note = FitNote.EMPTIED if is_gone else FitNote.EMPTIER
+        return EMPTIED, self._name, note(fact=self._fact(Difference("is empty", 0, empty)))
 
     def unseen(self) -> Finding | None:
         measure, tally = self.column.measure, self.column.values
@@ -291,6 +334,8 @@ class _Comparison:
             change = usual.difference(sizes, self._level, rows_per_draw=draw)
             if change is None or (1 / _FAR < factor < _FAR and not self._is_undone(change, factor)):
                 return None
+        if not self._is_factor(sizes, factor):
+            return None
         spell, schema = self.column.measure.spell, self.new.schema
         message = FitNote.OTHER_UNIT(
             column=self._name,
@@ -299,6 +344,14 @@ class _Comparison:
             before=spell(before, schema),
         )
         return UNITS, self._name, message
+
+    def _is_factor(self, sizes: np.ndarray, factor: float) -> bool:
+        """Whether it is beyond a change of season: vast, or a usual one that clears the range."""
+        if not 1 / _VAST < factor < _VAST:
+            return True
+        marks = cast(Tally, self.column.sizes).marks
+        is_known = np.abs(np.abs(np.log(factor)) - np.log(_CONVERSIONS)).min() < _CONVERSION_SLACK
+        return bool(is_known and np.mean((sizes < marks[0]) | (sizes > marks[-1])) > _OUTSIDE_SHARE)
 
     def _is_undone(self, change: Difference, factor: float) -> bool:
         """Tell another unit from a shift: the change is great, and one factor takes most away."""

@@ -9,11 +9,14 @@ import pandas as pd
 
 from genens.data.problem import Problem
 from genens.errors import InputError, check_number, nearest
+from genens.evaluation.label_shift import ShareEstimate
 from genens.notes import FitNote, Note
 from genens.stored import stored
 
 # One or two labels a class are often equal by chance.
 _FEWEST_EQUAL = 3
+# Below this probability that the labels were picked, they count as random.
+_DOUBT = 0.35
 # Lets thirds be written as 0.33.
 _SUM_TOLERANCE = 0.011
 
@@ -26,16 +29,21 @@ class ClassWeights:
     Attributes
     ----------
     prior
-        The true shares.
+        The true shares, as given or as estimated.
     label_shares
         The shares among the labels, which the prior replaces.
     means
         The mean probabilities on the training table, by which a balanced decision divides.
+    picked, variances
+        For estimated shares: the probability that the labels were picked, and each share's
+        variance.
     """
 
     prior: np.ndarray | None = None
     label_shares: np.ndarray | None = None
     means: np.ndarray | None = None
+    picked: float | None = None
+    variances: np.ndarray | None = None
 
     @classmethod
     def from_prior(cls, class_prior: Any, problem: Problem) -> Self:
@@ -48,6 +56,21 @@ class ClassWeights:
         counts = _counts(problem, problem.labeled_rows)
         return cls(_read_prior(class_prior, problem.task.classes.tolist()), counts / counts.sum())
 
+    @classmethod
+    def from_estimate(cls, found: ShareEstimate) -> Self:
+        if found.picked < _DOUBT:
+            return cls(picked=found.picked)
+        replaced = found.shares / found.factors
+        return cls(found.shares, replaced, picked=found.picked, variances=found.variances)
+
+    @property
+    def is_given(self) -> bool:
+        return self.prior is not None and self.picked is None
+
+    @property
+    def factors(self) -> np.ndarray | float:
+        return 1.0 if self.prior is None else self.prior / self.label_shares
+
     def balanced_on(self, proba: np.ndarray) -> Self:
         return replace(self, means=self.reweight(proba).mean(0).clip(np.finfo(np.float32).tiny))
 
@@ -55,7 +78,11 @@ class ClassWeights:
         """Return ``(..., classes)`` as it would be had the labels come in the true shares."""
         if self.prior is None:
             return proba
-        return _normalized(proba * (self.prior / self.label_shares))
+        return _normalized(proba * self.factors)
+
+    def unweighted(self, proba: np.ndarray) -> np.ndarray:
+        """Undo ``reweight``."""
+        return proba if self.prior is None else _normalized(proba / self.factors)
 
     def decision_scores(self, reweighted: np.ndarray) -> np.ndarray:
         return reweighted if self.means is None else _normalized(reweighted / self.means)
@@ -71,8 +98,11 @@ class ClassWeights:
         return weights * weights.sum() / np.square(weights).sum()
 
     def notes(self) -> list[Note]:
-        used = {FitNote.REWEIGHTED: self.prior, FitNote.BALANCED: self.means}
-        return [note() for note, weights in used.items() if weights is not None]
+        notes = [FitNote.REWEIGHTED()] if self.is_given else []
+        if self.prior is not None and self.picked is not None:
+            note = FitNote.SHARES_ESTIMATED if self.picked > 0.5 else FitNote.SHARES_HEDGED
+            notes.append(note(picked=self.picked))
+        return notes if self.means is None else [*notes, FitNote.BALANCED()]
 
 
 def has_equal_counts(problem: Problem) -> bool:
@@ -81,7 +111,7 @@ def has_equal_counts(problem: Problem) -> bool:
         return False
     counts = _counts(problem, np.flatnonzero(~problem.selected))
     counts = counts[counts > 0]
-    return len(counts) > 1 and counts.min() == counts.max() >= _FEWEST_EQUAL
+    return len(counts) > 1 and bool(counts.min() == counts.max() >= _FEWEST_EQUAL)
 
 
 def _counts(problem: Problem, rows: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Conformal prediction: sets of classes, intervals for a number, and how often those hold."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 
-from genens.data.number_task import piled_bounds
+from genens.data.number_task import Number, piled_bounds
 from genens.evaluation.acceptance import ScoredRows, check_share
 from genens.evaluation.estimate import design_effect, wilson
 from genens.evaluation.evaluation import Evaluation
@@ -19,19 +19,35 @@ _THIRDS = ("lowest third", "middle third", "highest third")
 _FEWEST_IN_A_THIRD = 10
 
 
-def set_threshold(evaluation: Evaluation, coverage: float) -> float:
-    """Return the least probability of a class in a set; 0 if the labels cannot rule any out."""
+def set_thresholds(evaluation: Evaluation, coverage: float) -> np.ndarray:
+    """Return each class's least probability in a set; 0 if the labels cannot rule any out.
+
+    Each class is covered on its own. One with too few labels for that keeps all of them, and also
+    as many of its rows as the probabilities themselves say.
+    """
     evaluation.task.require_one_class(
         "A set holds the one true class of a row, so it does not apply to a multi-label target. "
         "Use accept, or your own threshold on each label's probability."
     )
     check_share("coverage", coverage)
     sample = ScoredRows.of(evaluation)
+    thresholds = np.zeros(len(evaluation.task.classes))
     if not len(sample):
-        return 0.0
+        return thresholds
     # An untested row stands for the classes without a label, which no set holds.
     of_truth = (sample.proba * sample.truth).sum(1) * sample.tested
-    return max(0.0, -conformal_quantile(-of_truth, sample, coverage))
+    if conformal_quantile(-of_truth, sample, coverage) >= 0:
+        return thresholds
+    sample = sample.take(sample.tested)
+    for at, proba in enumerate(sample.proba.T):
+        own = sample.take(sample.truth[:, at] == 1)
+        own, stated = replace(own, weights=np.ones(len(own))), own.proba[:, at]
+        thresholds[at] = -conformal_quantile(-stated, own, coverage) if len(own) else -np.inf
+        if np.isinf(thresholds[at]):
+            mass = sample.weights * proba + 1e-300
+            implied = np.quantile(proba, 1 - coverage, weights=mass, method="inverted_cdf")
+            thresholds[at] = stated.min(initial=implied)
+    return thresholds
 
 
 def conformal_quantile(errors: np.ndarray, sample: ScoredRows, coverage: float) -> float:
@@ -49,9 +65,11 @@ def fewest_labels(coverage: float) -> int:
     return math.ceil(round(coverage / (1 - coverage), 6))
 
 
-def prediction_sets(evaluation: Evaluation, proba: np.ndarray, threshold: float) -> np.ndarray:
+def prediction_sets(
+    evaluation: Evaluation, proba: np.ndarray, thresholds: np.ndarray
+) -> np.ndarray:
     """Return ``(rows, classes)``. A set always holds the prediction, so none is empty."""
-    return (proba >= threshold) | (evaluation.decide(proba)[:, None] == evaluation.task.classes)
+    return (proba >= thresholds) | (evaluation.decide(proba)[:, None] == evaluation.task.classes)
 
 
 def why_every_class(coverage: float) -> str:
@@ -81,6 +99,7 @@ def prediction_intervals(
     ends = centre + factor * predicted[:, 1:] * [-1, 1]
     if math.isinf(factor):
         return ends
+    ends = ends.clip(*cast(Number, evaluation.task).bounds)
     return ends.clip(np.minimum(low, centre), np.maximum(high, centre))
 
 

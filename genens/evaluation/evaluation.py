@@ -8,24 +8,37 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from genens.data.devices import move
 from genens.data.groups import fingerprints
 from genens.data.number_task import Number
 from genens.data.problem import Problem, draw_rows
 from genens.data.schema import Schema
+from genens.data.table import Table
 from genens.data.tasks import Task
-from genens.evaluation.checks import Finding, check_labelled_rows
-from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.estimate import Estimate, Outcomes, OutOfFold, UnlabeledEffect
+from genens.evaluation.checks import (
+    GROUPS,
+    LEAK,
+    UNLIKE,
+    Finding,
+    check_ease,
+    check_labelled_rows,
+    is_repaired,
+)
+from genens.evaluation.class_weights import ClassWeights, has_equal_counts
+from genens.evaluation.estimate import Estimate, Outcomes, OutOfFold, UnlabeledEffect, rows_per_draw
+from genens.evaluation.label_shift import ShareEstimate
 from genens.evaluation.profile import Profile
 from genens.evaluation.scorers import PrecisionScorer, Scorer, narrowed, scorer_type
+from genens.evaluation.unexplored import UnexploredRegion, find_unexplored
 from genens.limits import FEWEST_GROUPS, FEWEST_ROWS
 from genens.notes import FitNote, Note
 from genens.stored import stored
 
-# A number is an outlier beyond this many times the range of the others.
-_FAR = 5
 # Bounds the out-of-fold votes that a model keeps, and so the size of its file.
 _RECORD_ELEMENTS = 2**23
+# A class without labels swells the share of the one that it is taken for, by up to about this
+# factor.
+_PICKING_SLACK = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +61,14 @@ class Trial:
         Whether the folds split groups or copies, which makes every out-of-fold score too high.
     notes : tuple of Note
         What the user should know about the training.
+    period : (labelled rows,) or None
+        As in ``Folds``, if they went forward in time.
+    is_tempered : bool
+        Whether the consensus is as sure as it is right, so that it may be reweighted.
+    training_proba : ndarray or None
+        The probabilities on the training rows, if the decision is to be balanced.
+    kept : list of int or None
+        The votes that the ensemble keeps, if not all.
     """
 
     voters: pd.DataFrame
@@ -56,6 +77,10 @@ class Trial:
     supervised: Callable[[], Tensor] | None
     splits_units: bool = False
     notes: tuple[Note, ...] = ()
+    period: np.ndarray | None = None
+    is_tempered: bool = False
+    training_proba: np.ndarray | None = None
+    kept: list[int] | None = None
 
 
 @stored("evaluation")
@@ -74,6 +99,11 @@ class Evaluation:
         What new rows are checked against, if the model has it.
     labeled_rows, labeled_fingerprints
         The positions and the hashes by which the model knows the rows that it has labels of.
+    region
+        Where unlabelled rows are unlike every labelled one, if anywhere.
+    wild_labels
+        For each wild label of a number: its ``row``, the label ``given``, and from a model with
+        folds the number ``suggested`` and its ``deviation``.
     """
 
     task: Task
@@ -88,16 +118,49 @@ class Evaluation:
     profile: Profile | None = None
     labeled_rows: np.ndarray | None = None
     labeled_fingerprints: np.ndarray | None = None
+    region: UnexploredRegion | None = None
+    wild_labels: pd.DataFrame | None = None
 
-    def checked(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":
-        """Check the labelled rows, and remember what knowing and checking later rows takes."""
+    def remembering(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":
+        """Keep what knowing and checking later rows takes."""
         return replace(
             self,
-            findings=tuple(check_labelled_rows(X, schema, problem, self.weights.prior)),
             profile=Profile.of(X, schema, problem),
             labeled_rows=problem.labeled_rows,
             labeled_fingerprints=fingerprints(problem.table.take(problem.labeled_rows)),
         )
+
+    def rechecked(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":
+        """Compare the columns again, after any repair, with the labels in the classes' shares.
+
+        Forward in time, the folds have met such differences already.
+        """
+        repaired = [one for one in self.findings if is_repaired(one)]
+        if self.weights.prior is None and not repaired and problem.time is None:
+            return self
+        is_forward = FitNote.FORWARD_IN_TIME.code in [note.code for note in self.notes]
+        checks = (LEAK,) if is_forward else (LEAK, UNLIKE)
+        again = check_labelled_rows(X, schema, problem, self.weights.prior)
+        others = [one for one in self.failed_checks if one[0] == GROUPS or not one[1]]
+        return replace(
+            self, findings=(*repaired, *others, *(one for one in again if one[0] in checks))
+        )
+
+    @property
+    def failed_checks(self) -> list[Finding]:
+        """The findings that no repair has answered, which put the estimate in doubt."""
+        return [finding for finding in self.findings if not is_repaired(finding)]
+
+    def unexplored(self, table: Table) -> np.ndarray:
+        """Mark the rows of a freshly encoded table that are unlike every labelled row."""
+        found = np.zeros(len(table), dtype=bool) if table.wild is None else table.wild.copy()
+        if self.region is not None:
+            found |= move(self.region, table.device).holds(table)
+        if found.any() and self.labeled_fingerprints is not None:
+            found[found] = ~np.isin(
+                fingerprints(table.take(np.flatnonzero(found))), self.labeled_fingerprints
+            )
+        return found
 
     def for_part(self, same_rows: bool = True) -> "Evaluation":
         """Return what also holds for a member: no score, and on other columns no known rows."""
@@ -146,54 +209,49 @@ class Evaluation:
         truth, fair = self.out_of_fold.truth, self.out_of_fold.fair
         return self.out_of_fold.scored & (self.task.strata(truth)[1] if fair is None else fair)
 
-    def with_unlabeled(self, problem: Problem, proba: np.ndarray) -> "Evaluation":
-        """Narrow the estimate by the probabilities on unlabelled rows, if all rows are alike."""
-        if (
-            self.estimate is None
-            or self.weights.prior is not None
-            or problem.units.of_row is not None
-        ):
-            return self
-        decided = self.weights.decision_scores(proba).argmax(1)
-        return replace(
-            self, estimate=narrowed(self.estimate, proba[np.arange(len(proba)), decided])
-        )
 
-    def of_voters(self, chosen: list[int]) -> "Evaluation":
-        """Return the evaluation of a fit that keeps these votes only."""
-        if self.out_of_fold is None:
-            return self
-        return replace(
-            self, out_of_fold=replace(self.out_of_fold, votes=self.out_of_fold.votes[chosen])
-        )
+def evaluate(problem: Problem, trial: Trial, known: Evaluation, outputs: np.ndarray) -> Evaluation:
+    """Add to what is ``known`` how a trial did on the labelled rows that were drawn at random.
 
-
-def evaluate(problem: Problem, trial: Trial, weights: ClassWeights, seed: int) -> Evaluation:
-    """Score a trial on the labelled rows that were drawn at random."""
+    ``outputs`` are the model's on ``problem.unlabeled_rows``, before any reweighting.
+    """
     task, rows = problem.task, problem.labeled_rows
     scored, truth = ~problem.selected[rows], task.truth(problem.targets[rows], problem.known[rows])
-    too_few_scored = trial.out_of_fold is not None and trial.fair[scored].sum() < FEWEST_ROWS
     units = problem.units.take(rows).of_row
+    if trial.period is not None:
+        scored, units = scored & (trial.period > 0), trial.period
+    too_few_scored = trial.out_of_fold is not None and trial.fair[scored].sum() < FEWEST_ROWS
     too_few_units = units is not None and (
         trial.splits_units or len(np.unique(units[scored & trial.fair])) < FEWEST_GROUPS
     )
-    notes = (
-        *_scoring_notes(problem, trial, too_few_scored, too_few_units),
-        *weights.notes(),
-        *trial.notes,
-        *_label_notes(problem, truth, scored),
-    )
-    found = Evaluation(task, seed, weights, leaderboard=_leaderboard(trial, np.nan), notes=notes)
-    if trial.out_of_fold is None:
-        return found
-    votes, proba = map(task.probabilities, trial.out_of_fold)
-    proba = weights.reweight(proba)
+    notes = [*_scoring_notes(problem, trial, too_few_scored, too_few_units), *trial.notes]
+    found = replace(known, leaderboard=_leaderboard(trial, np.nan))
+    found = found.noting(*notes, *_label_notes(problem, truth, scored))
+    if (wild := known.wild_labels) is not None:
+        mean, deviation = outputs[problem.unlabeled_rows.searchsorted(wild["row"])].T
+        found = replace(found, wild_labels=wild.assign(suggested=mean, deviation=deviation))
     # Average precision needs a positive.
     no_positive = task.multilabel and not (truth[scored] == 1).any()
-    scored &= not (too_few_scored or too_few_units or no_positive)
+    scored &= not (too_few_scored or too_few_units or no_positive or trial.out_of_fold is None)
+    if trial.out_of_fold is not None:
+        votes, proba = map(task.probabilities, trial.out_of_fold)
+    if scored.any():
+        sample = OutOfFold(rows, votes, proba, truth, scored, units, trial.fair)
+        found, outputs = _with_unlabeled(found, problem, trial, sample, outputs)
+    elif not found.weights.is_given and not isinstance(task, Number) and has_equal_counts(problem):
+        found = found.noting(FitNote.EQUAL_COUNTS())
+    if trial.training_proba is not None:
+        found = replace(found, weights=found.weights.balanced_on(trial.training_proba))
+    weights = found.weights
+    found = found.noting(*weights.notes())
+    if trial.out_of_fold is None:
+        return found
+
+    proba = weights.reweight(proba)
     most = max(1000, _RECORD_ELEMENTS // trial.out_of_fold[0][:, 0].numel())
-    kept = np.sort(draw_rows(np.arange(len(rows)), most, np.random.default_rng(seed)))
-    record = OutOfFold(rows[kept], votes[:, kept], proba[kept], truth[kept], scored[kept])
+    kept = np.sort(draw_rows(np.arange(len(rows)), most, np.random.default_rng(known.seed)))
+    voters = slice(None) if trial.kept is None else trial.kept
+    record = OutOfFold(rows[kept], votes[voters][:, kept], proba[kept], truth[kept], scored[kept])
     if units is not None:
         record = replace(record, units=units[kept], fair=trial.fair[kept])
     found = replace(found, out_of_fold=record)
@@ -204,12 +262,51 @@ def evaluate(problem: Problem, trial: Trial, weights: ClassWeights, seed: int) -
         supervised = weights.reweight(task.probabilities(trial.supervised()))
         effect = scorer.compare(proba[scored], supervised[scored])
     scores = [scorer.score(weights.reweight(vote[scored])) for vote in votes]
-    return replace(
-        found,
-        estimate=scorer.estimate(proba[scored], len(problem) - len(rows)),
-        unlabeled_effect=effect,
-        leaderboard=_leaderboard(trial, scores),
-    )
+    estimate = scorer.estimate(proba[scored], len(problem) - len(rows))
+    if trial.is_tempered and units is None and weights.prior is None and len(outputs):
+        decided = weights.decision_scores(outputs).argmax(1)
+        estimate = narrowed(estimate, outputs[np.arange(len(outputs)), decided])
+    board = _leaderboard(trial, scores)
+    return replace(found, estimate=estimate, unlabeled_effect=effect, leaderboard=board)
+
+
+def _with_unlabeled(
+    found: Evaluation, problem: Problem, trial: Trial, sample: OutOfFold, outputs: np.ndarray
+) -> tuple[Evaluation, np.ndarray]:
+    """Find the unexplored rows, the classes' shares, and whether the labelled rows are easy.
+
+    Returns the ``outputs`` of the explored rows too.
+    """
+    rows, scored, is_given = problem.unlabeled_rows, sample.scored, found.weights.is_given
+    proba, truth, tested = sample.proba[scored], sample.truth[scored], trial.fair[scored]
+    units = None if sample.units is None else sample.units[scored]
+
+    def weights_by(others: np.ndarray) -> ClassWeights:
+        if is_given or not trial.is_tempered or len(others) < FEWEST_ROWS:
+            return found.weights
+        estimate = ShareEstimate.of(proba, truth, others, tested, rows_per_draw(units))
+        return ClassWeights.from_estimate(estimate)
+
+    weights, chances = weights_by(outputs), np.ones(len(problem))
+    if weights.prior is not None:
+        # Rows of a class that was passed over in picking lack labels too, but are no new kind.
+        by_class = np.minimum(1, _PICKING_SLACK / np.asarray(weights.factors))
+        chances[rows] = weights.reweight(outputs) @ by_class
+    found = replace(found, region=find_unexplored(problem, chances, found.seed))
+    if found.region is not None:
+        unexplored = found.region.holds(problem.table.take(rows))
+        found, outputs = (
+            found.noting(FitNote.UNEXPLORED(share=unexplored.mean())),
+            outputs[~unexplored],
+        )
+        weights = weights_by(outputs)
+    if trial.is_tempered and units is None and len(outputs) >= FEWEST_ROWS:
+        own, others = (weights.reweight(one).max(1) for one in (proba[tested], outputs))
+        easy = check_ease(own, weights.row_weights(truth[tested].argmax(1)), others)
+        found = replace(found, findings=(*found.findings, *easy))
+    elif not trial.is_tempered and not is_given and not isinstance(problem.task, Number):
+        found = found.noting(*[FitNote.EQUAL_COUNTS()] * has_equal_counts(problem))
+    return replace(found, weights=weights), outputs
 
 
 def _leaderboard(trial: Trial, scores: Any) -> pd.DataFrame:
@@ -243,21 +340,19 @@ def _scoring_notes(
         few = FitNote.TOO_FEW_GROUPS if is_number else FitNote.TOO_FEW_GROUPS_A_CLASS
         yield few(n=n, groups=FEWEST_GROUPS)
         return
+    if trial.period is not None:
+        yield FitNote.FORWARD_IN_TIME()
+        return
     yield from problem.units.notes
     if problem.units.of_row is not None and not trial.fair.all():
         yield FitNote.UNTESTABLE_ROWS(n=(~trial.fair).sum())
 
 
 def _label_notes(problem: Problem, truth: np.ndarray, scored: np.ndarray) -> Iterator[Note]:
-    """Speak of the labels themselves; ``scored`` is a mask over the labelled rows."""
+    """Speak of the labels that no row has; ``scored`` is a mask over the labelled rows."""
     if isinstance(problem.task, Number):
-        numbers = truth[:, 0]
-        farthest = numbers[np.abs(numbers - np.median(numbers)).argmax()]
-        others = numbers[numbers != farthest]
-        distance = abs(farthest - np.median(others))
-        if len(others) >= FEWEST_ROWS and 0 < _FAR * np.ptp(others) < distance:
-            yield FitNote.OUTLYING_LABEL(label=farthest, low=others.min(), high=others.max())
-    elif scored.any() and not (truth[scored] == 1).any():
+        return
+    if scored.any() and not (truth[scored] == 1).any():
         yield FitNote.NO_POSITIVES()
     elif unseen := (~(truth == 1).any(0)).sum():
         yield FitNote.UNSEEN_LABELS(unseen=unseen, n=truth.shape[1])

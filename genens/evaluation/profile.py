@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.stats import hypergeom
 
-from genens.data.cells import spellings_of
+from genens.data.cells import MISSING, spellings_of
 from genens.data.dates import DateEncoder
 from genens.data.devices import CPU
 from genens.data.problem import Problem
@@ -84,7 +84,7 @@ class MeasuredRows:
         cls, schema: Schema, X: Any, rows: np.ndarray, table: Table | None = None
     ) -> "MeasuredRows":
         """Take ``rows`` of ``X``. ``table`` is what the schema made of all of it, if at hand."""
-        plain = schema if schema.view is None else replace(schema, view=None)
+        plain = replace(schema, view=None, tames=False) if schema.view or schema.tames else schema
         if table is None:
             # All rows are encoded, so that a message about a cell names the right row.
             table = plain.encode(X, CPU).take(rows)
@@ -144,7 +144,10 @@ class MeasuredRows:
     def spelt(self, source: int) -> np.ndarray:
         """Return a column's cells as text, which is empty where they are."""
         position, spellings = spellings_of(self.X.iloc[self.rows, self._positions[source]])
-        return np.array([*spellings, ""], dtype=object)[position]
+        missing = MISSING.difference(self.schema.columns[source].notation.kept)
+        return np.array(["" if one in missing else one for one in [*spellings, ""]], object)[
+            position
+        ]
 
     def _words(self, source: int) -> list[dict[str, None]]:
         return self.table.shared(_words, source)

@@ -32,7 +32,7 @@ _BETWEEN_FITS = 0.03
 _BOOTSTRAP_DRAWS = 40
 # The model's confidence on unlabelled rows counts as this many labels, and for a third at most.
 _CONFIDENCE_ROWS = 50
-_CONFIDENCE_GAIN = 0.9
+_CONFIDENCE_GAIN, _ROOM = 0.9, 0.4
 _UNLEARNED_SHARE = 1 / 3
 
 
@@ -127,6 +127,17 @@ class AccuracyScorer:
         inflation *= (quantile(self._units) / Z) ** 2
         inflation *= design_effect(hits, self._row_weights, self._units)
         low, high = wilson(value, effective_rows / inflation)
+        if (variances := self._weights.variances) is not None:
+            # Other shares would weigh the classes' recalls differently.
+            doubt = (
+                Z
+                * (np.nansum((recall - value) ** 2 * variances) * len(classes) / (len(classes) - 1))
+                ** 0.5
+            )
+            low, high = (
+                max(0, value - np.hypot(value - low, doubt)),
+                min(1, value + np.hypot(high - value, doubt)),
+            )
         baseline = float(np.bincount(self._truth, self._row_weights).max() / effective_rows)
         return Estimate(self._task.metric, value, low, high, baseline, len(hits), per_class)
 
@@ -230,4 +241,9 @@ def narrowed(estimate: Estimate, confidence: np.ndarray) -> Estimate:
     weight = min(1 / 3, _CONFIDENCE_ROWS / (_CONFIDENCE_ROWS + n_rows))
     inflation = score_inflation(n_rows, len(confidence), None) * _CONFIDENCE_GAIN ** (3 * weight)
     low, high = wilson(value + weight * (confidence.mean() - value), n_rows / inflation)
-    return replace(estimate, low=min(low, value), high=max(high, value))
+    # The estimate keeps some room on both sides, however far the confidence lies from it.
+    low, high = (
+        min(low, value - (value - estimate.low) * _ROOM),
+        max(high, value + (estimate.high - value) * _ROOM),
+    )
+    return replace(estimate, low=low, high=high)

@@ -8,17 +8,16 @@ import pandas as pd
 
 from genens.data.tasks import Task
 from genens.errors import InputError
-from genens.evaluation.acceptance import ScoredRows
-from genens.evaluation.estimate import Z, mean_variance, quantile, wilson
+from genens.evaluation.acceptance import RARE, ScoredRows
+from genens.evaluation.estimate import Z, mean_variance, quantile, rows_per_draw, wilson
 from genens.evaluation.evaluation import Evaluation
+from genens.evaluation.label_shift import ShareEstimate
 
 # A made-up squared error, since a few rows without a mistake do not show that there are none.
 _PAD = 0.5
 # Rows whose mean probability is this many standard errors from the labelled rows' are others.
 _SHIFTED = 3.0
 _MISSED = 0.2
-# A class is rare under this fraction of an equal share.
-_RARE = 0.6
 # One label cannot be held out, so no decision would find it.
 _FEWEST_LABELS = 2
 
@@ -45,6 +44,16 @@ def class_shares(
             open_share[at], column = unknown.mean(), column[unknown] if unknown.any() else column
         found[at] = _share(sample, at, column.astype(float))
     share, low, high = found.T
+    weights = evaluation.weights
+    if weights.picked is not None:
+        rows = proba if given is None or not np.isnan(given).any() else proba[np.isnan(given[:, 0])]
+        plain = (weights.unweighted(one) for one in (sample.proba, rows))
+        either = ShareEstimate.of(
+            next(plain), sample.truth, next(plain), sample.tested, rows_per_draw(sample.units)
+        )
+        # Labels that are a random sample of these rows allow the sharper estimate above.
+        if weights.prior is not None or either.picked > 0.5:
+            share, (low, high) = either.shares, either.interval()
     share = _adding_up(task, share)
     ends = {"share": share, "low": np.minimum(low, share), "high": np.maximum(high, share)}
     index = pd.Index(task.columns, name="label" if task.multilabel else "class")
@@ -93,7 +102,7 @@ def balanced_option(evaluation: Evaluation) -> dict[str, Any] | None:
     labels = np.bincount(now.actual, minlength=n_classes)
     shares = np.bincount(now.actual, rows, n_classes) / rows.sum()
     hits = np.bincount(now.actual, now.actual == now.predicted, n_classes)
-    missed = (labels >= _FEWEST_LABELS) & (hits <= _MISSED * labels) & (shares < _RARE / n_classes)
+    missed = (labels >= _FEWEST_LABELS) & (hits <= _MISSED * labels) & (shares < RARE / n_classes)
     if not missed.any():
         return None
     means = np.average(found.proba[found.scored], 0, rows).clip(np.finfo(np.float32).tiny)

@@ -9,12 +9,10 @@ from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.limits import FEWEST_ROWS
 
-# A label is suspect when another answer is this many times as likely.
-_ODDS = 2.0
-# So many are quickly checked, and are listed if another answer is likelier at all.
-_SHORT_LIST = 10
-# A number is suspect this many standard deviations from its prediction; in the short list, fewer.
-_FAR, _FAR_IF_SHORT = 3.0, 2.0
+# A label is suspect if it is this likely a slip, where such a share of all labels are slips.
+_SUSPECT, _SLIPS = 0.3, 0.05
+# A number is suspect this many standard deviations from its prediction.
+_FAR = 3.5
 
 
 def suspect_labels(evaluation: Evaluation) -> pd.DataFrame:
@@ -29,21 +27,22 @@ def suspect_labels(evaluation: Evaluation) -> pd.DataFrame:
             "labelled rows, and a schedule with folds."
         )
     if isinstance(task, Number):
-        return _suspect_numbers(out_of_fold)
+        return _suspect_numbers(out_of_fold, evaluation.wild_labels)
     proba, truth = out_of_fold.proba.astype(float), out_of_fold.truth
-    if weights.prior is not None:
-        # Among the labelled rows, a class is as common as its labels, whatever the prior says.
-        proba = proba * (weights.label_shares / weights.prior)
-        proba /= proba.sum(1, keepdims=True)
-    stated, given = task.by_label(proba), task.by_label(truth)
-    of_given = (stated * given).sum(-1)
+    # Among the labelled rows, a class is as common as its labels, whatever the prior says.
+    stated, given = task.by_label(weights.unweighted(proba)), task.by_label(truth)
+    # A rare class is unlikely on any row. That is no sign of a slip, so its rarity is taken out.
+    evidence = stated / (np.nansum(given, 0) + 1)
+    evidence /= evidence.sum(-1, keepdims=True)
+    of_given = np.maximum(stated, evidence)
+    of_given = (of_given * given).sum(-1)
+    slip = _SLIPS * (1 - of_given) / (stated.shape[-1] - 1) ** 0.5
+    is_slip = slip / (slip + (1 - _SLIPS) * of_given)
     # Selected rows count too: their labels are as fallible as any.
     fair = task.strata(truth)[1] if out_of_fold.fair is None else out_of_fold.fair
-    rows, labels = np.nonzero(fair[:, None] & (stated.max(-1) > of_given))
+    rows, labels = np.nonzero(fair[:, None] & (is_slip > _SUSPECT) & (stated.max(-1) > of_given))
     order = np.argsort(of_given[rows, labels], kind="stable")
-    clear = (stated.max(-1) >= _ODDS * of_given)[rows, labels][order]
-    kept = order[clear | (np.arange(len(order)) < _SHORT_LIST)]
-    rows, labels = rows[kept], labels[kept]
+    rows, labels = rows[order], labels[order]
     found = pd.DataFrame(
         {
             "row": out_of_fold.rows[rows],
@@ -57,10 +56,11 @@ def suspect_labels(evaluation: Evaluation) -> pd.DataFrame:
     return found
 
 
-def _suspect_numbers(out_of_fold: OutOfFold) -> pd.DataFrame:
-    given, (suggested, deviation) = out_of_fold.truth[:, 0], out_of_fold.proba.T
-    score = np.abs(given - suggested) / deviation
-    found = pd.DataFrame(
-        {"row": out_of_fold.rows, "given": given, "suggested": suggested, "score": score}
-    ).sort_values("score", ascending=False, kind="stable", ignore_index=True)
-    return found[found.score >= np.where(found.index < _SHORT_LIST, _FAR_IF_SHORT, _FAR)]
+def _suspect_numbers(out_of_fold: OutOfFold, wild: pd.DataFrame | None) -> pd.DataFrame:
+    found = pd.DataFrame(out_of_fold.proba, columns=["suggested", "deviation"])
+    found.insert(0, "row", out_of_fold.rows)
+    found.insert(1, "given", out_of_fold.truth[:, 0])
+    found = pd.concat([found, wild])
+    found["score"] = (found["given"] - found["suggested"]).abs() / found.pop("deviation")
+    found = found.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    return found[found.score >= _FAR]

@@ -22,7 +22,7 @@ _TARGETS = (0.8, 0.9, 0.95, 0.99)
 def accepting(fit: Fit) -> tuple[Markup, pd.DataFrame] | tuple[()]:
     """Return the curve of accuracy against the share accepted, and a few targets on it, if any."""
     acceptance, asked = Acceptance.of(fit.evaluation), fit.summary.get("accepted")
-    if acceptance.curve.empty:
+    if acceptance.curve.empty or fit.evaluation.failed_checks:
         return ()
     targets = sorted({*_TARGETS, asked["accuracy"]} if asked else _TARGETS)
     points = acceptance.curve.set_index("threshold").reindex(map(acceptance.threshold, targets))

@@ -40,8 +40,12 @@ def summarise(
     evaluation = model.evaluation_
     task, estimate, effect = evaluation.task, evaluation.estimate, evaluation.unlabeled_effect
     labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
-    is_number, prior = isinstance(task, Number), evaluation.weights.prior
-    shares = None if prior is None else dict(zip(map(str, task.classes), prior, strict=True))
+    is_number, weights, checks = isinstance(task, Number), evaluation.weights, model.checks_
+    prior = [] if weights.prior is None else weights.prior
+    shares = dict(zip(map(str, task.classes), prior, strict=False))
+    sampling = (
+        None if weights.picked is None else {"picked": weights.picked, "shares": shares or None}
+    )
     summary: Summary = {
         "format_version": FORMAT_VERSION,
         "genens_version": genens_version(),
@@ -54,11 +58,13 @@ def summarise(
         "labeled": labeled,
         "unlabeled": len(y) - labeled,
         "selected": n_selected,
-        "class_prior": shares,
+        "class_prior": shares if weights.is_given else None,
+        "label_sampling": sampling,
         "decision": None if is_number else getattr(model, "decision", "argmax"),
         "estimate": _fields(estimate, "metric value low high baseline n_rows"),
         "unlabeled_effect": _fields(effect, "verdict supervised difference low high"),
-        "checks": model.checks_.to_dict("records"),
+        "checks": checks[~checks.repaired].drop(columns="repaired").to_dict("records"),
+        "repairs": checks[checks.repaired].drop(columns="repaired").to_dict("records"),
         "balanced_decision": balanced_option(evaluation) if hasattr(model, "decision") else None,
         "classes": [] if is_number else _classes(evaluation, y),
         "numbers": _numbers(evaluation, y) if is_number else None,
@@ -101,7 +107,11 @@ def _classes(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> list[dict[s
     counts = (task.truth(*task.encode(y, None)) == 1).sum(0)
     names = list(scorer_type(task).per_class)
     scores = pd.DataFrame(np.nan, task.columns, names) if estimate is None else estimate.per_class
-    return _records(scores.set_axis(task.columns).assign(labels=counts)[["labels", *names]])
+    # A score rests on the labels that were scored, which leaves out the selected ones.
+    scores = scores.set_axis(task.columns).assign(
+        scored=lambda own: own.get("labels", 0), labels=counts
+    )
+    return _records(scores[["labels", "scored", *names]])
 
 
 def _numbers(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> dict[str, Any]:
@@ -138,16 +148,19 @@ def summarise_answers(
     model: Any,
     dataset: Dataset,
     proba: np.ndarray,
+    marks: dict[str, np.ndarray],
     suspects: pd.DataFrame,
     accuracy: float | None,
 ) -> Summary:
-    """Return more keys for the summary. ``proba`` is that of the dataset's rows."""
+    """Return more keys for the summary. ``proba`` and ``marks`` are those of all rows."""
     evaluation, names = model.evaluation_, dataset.feature_names
-    keys = ("class_shares", "accepted", "suspect_labels", "column_importance")
+    keys = ("class_shares", "unexplored", "accepted", "suspect_labels", "column_importance")
     found: Summary = dict.fromkeys(keys)
     if not getattr(model, "has_folds", False):
         return found
     given = evaluation.task.truth(*evaluation.task.encode(dataset.y, None))
+    is_open = np.isnan(given).all(1)
+    found["unexplored"] = marks["unexplored"][is_open].sum()
     if evaluation.estimate is not None and not is_regressor(model):
         found["class_shares"] = _records(class_shares(evaluation, proba, given))
     if accuracy is not None:
@@ -155,7 +168,12 @@ def summarise_answers(
         found["accepted"] = {
             "accuracy": accuracy,
             "threshold": acceptance.threshold(accuracy),
-            "rows": acceptance.accepted(proba, accuracy)[np.isnan(given).all(1)].sum(),
+            "rows": marks["accepted"][is_open].sum(),
+            "lost": None
+            if evaluation.task.multilabel
+            else dict(
+                zip(map(str, evaluation.task.classes), acceptance.lost(accuracy), strict=True)
+            ),
             "note": acceptance.shortfall(accuracy),
         }
     if evaluation.out_of_fold is not None:

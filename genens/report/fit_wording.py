@@ -13,6 +13,7 @@ from genens.data.wording import TableNote, listed
 from genens.evaluation.checks import GROUPS, LEAK, UNLIKE
 from genens.evaluation.conformal import COVERAGE, Residuals
 from genens.evaluation.estimate import SURE, Outcomes
+from genens.notes import FitNote
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import MOST_BARS, amounts_of, class_words, is_number, words_for
 from genens.report.page import shorten
@@ -25,20 +26,28 @@ _CAUSES = {
 }
 _REMEDIES = {
     LEAK: "Leave out what is known only once a row has its label: --column NAME=ignore.",
-    UNLIKE: (
-        "Label rows drawn at random. If these were picked class by class, give --class-prior; if "
-        "they come in groups, --group."
-    ),
+    UNLIKE: "Label rows drawn at random. If they come in groups, give --group.",
 }
-_REMEDIES_OF_NUMBERS = {UNLIKE: "Label rows drawn at random. If they come in groups, give --group."}
 _WEAK_RECALL = 0.5
 _FEW_LABELS = 5
 _MOST_SHARES = 10
+_NOTABLE_SHARE = 0.01
 # A coverage this far below the stated one, beyond chance, is not worth a mention.
 _HARMLESS_GAP = 0.02
 _USES = {"numeric": "numbers", "categorical": "categories", "text": "text", "date": "dates"}
 # The notes of columns that are left out although they are of a usable kind.
 _UNREAD = (TableNote.NOT_NAMED.code, TableNote.UNUSABLE_DATES.code)
+_STATED = {
+    one.code
+    for one in (
+        FitNote.LEAK_LEFT_OUT,
+        FitNote.GROUP_USED,
+        FitNote.TIME_USED,
+        FitNote.UNEXPLORED,
+        FitNote.SHARES_ESTIMATED,
+        FitNote.SHARES_HEDGED,
+    )
+}
 _VERDICTS = {"helped": "Yes.", "hurt": "No, they hurt.", "cannot tell": "Too close to tell."}
 
 
@@ -48,11 +57,16 @@ def accepted(summary: Summary) -> list[str]:
     if found["note"]:
         return [found["note"]]
     count = f" {found['rows']:,} of the {summary['unlabeled']:,} unlabelled rows,"
-    return [
-        f"Accepted{count if summary['unlabeled'] else ''} those with a confidence of "
+    said = [
+        f"Accepted{count if summary['unlabeled'] else ''} among those with a confidence of "
         f"{found['threshold']:.1%} or more. Expect at least {100 * found['accuracy']:g}% of them "
-        "to be right, if the labelled rows are a random sample."
+        "to be right, in each predicted class."
     ]
+    if lost := {name: share for name, share in (found.get("lost") or {}).items() if share}:
+        ranked = sorted(lost, key=lambda name: -lost[name])[:_MOST_SHARES]
+        named = ", ".join(f"{lost[name]:.0%} of {shorten(name)!r}" for name in ranked)
+        said.append(f"By the labelled rows, it accepts as another class {named}.")
+    return said
 
 
 def suspects(summary: Summary) -> list[str]:
@@ -90,12 +104,12 @@ def headline(summary: Summary) -> str:
 
 def details(summary: Summary, most: int) -> list[str]:
     """Return up to ``most`` messages of each failed check, the last with what to do."""
-    lines, remedies = [], _REMEDIES | (_REMEDIES_OF_NUMBERS if is_number(summary) else {})
+    lines = []
     for check, found in _failed(summary).items():
         *first, last = (one["message"] for one in found[:most])
         if rest := len(found[most:]):
             last += f" summary.json names {rest:,} more such column{'s' * (rest > 1)}."
-        lines += [*first, f"{last} {remedies.get(check, '')}".strip()]
+        lines += [*first, f"{last} {_REMEDIES.get(check, '')}".strip()]
     return lines
 
 
@@ -121,7 +135,10 @@ def _named(names: list[object]) -> str:
 
 def statements(summary: Summary) -> list[list[str]]:
     """Return the main findings, each as a list of paragraphs."""
-    found = (state(summary) for state in (_estimate, _intervals, _effect, _prior, balanced))
+    found = (
+        state(summary)
+        for state in (_estimate, _unexplored, _repairs, _intervals, _prior, _effect, balanced)
+    )
     return list(filter(None, found))
 
 
@@ -142,7 +159,27 @@ def verdict(summary: Summary) -> str:
         return "These labels are untested."
     if not beats_guessing(summary):
         return "These labels are not clearly better than a guess."
-    return words_for(summary).promise(summary["estimate"]["value"])
+    promise = words_for(summary).promise(summary["estimate"]["value"])
+    is_partial = (summary.get("unexplored") or 0) >= _NOTABLE_SHARE * max(1, summary["unlabeled"])
+    return (
+        f"{promise} That leaves out {summary['unexplored']:,} unexplored rows."
+        if is_partial
+        else promise
+    )
+
+
+def _unexplored(summary: Summary) -> list[str]:
+    if not (n_rows := summary.get("unexplored")):
+        return []
+    return [
+        f"Unexplored: {n_rows:,} of the {summary['unlabeled']:,} unlabelled rows "
+        f"{'is' if n_rows == 1 else 'are'} unlike every labelled row. The estimate speaks only for "
+        "the others. predictions.csv marks them, and genens suggest offers them first."
+    ]
+
+
+def _repairs(summary: Summary) -> list[str]:
+    return [one["message"] for one in summary.get("repairs", ())]
 
 
 def _estimate(summary: Summary) -> list[str]:
@@ -200,23 +237,51 @@ def _effect(summary: Summary) -> list[str]:
 
 
 def _prior(summary: Summary) -> list[str]:
-    if summary["class_prior"] is None:
-        return []
-    ranked = sorted(summary["class_prior"].items(), key=lambda pair: -pair[1])[:_MOST_SHARES]
-    shares = ", ".join(f"{name} {100 * share:.3g}%" for name, share in ranked)
-    rest = len(summary["class_prior"]) - len(ranked)
-    return [f"Class prior, as given: {shares}{f' and {rest:,} more' if rest else ''}."]
+    """Say which shares of the classes the model takes, and why."""
+    sampling = summary.get("label_sampling")
+    used = summary["class_prior"] or (sampling or {}).get("shares") or {}
+    ranked = sorted(used.items(), key=lambda pair: -pair[1])[:_MOST_SHARES]
+    shares = ", ".join(
+        f"{share:.0%} for {shorten(name)!r}" if sampling else f"{name} {100 * share:.3g}%"
+        for name, share in ranked
+    )
+    shares += f" and {len(used) - len(ranked):,} more" if used.keys() - dict(ranked) else ""
+    if sampling is None:
+        return [f"Class prior, as given: {shares}."] if used else []
+    if (picked := sampling["picked"]) <= 0.5:
+        hedge = (
+            f" In case they were picked, the classes' shares are taken as {shares}." if used else ""
+        )
+        return [
+            f"The labels' counts look like a random sample (probability {1 - picked:.0%}).{hedge}"
+        ]
+    return [
+        f"The labels look picked class by class (probability {picked:.0%}), so the classes' shares "
+        f"were estimated from the unlabelled rows: {shares}. If you know them, give --class-prior."
+    ]
 
 
 def class_table(summary: Summary) -> pd.DataFrame:
     """Return a row for each class or label, in the order in which the page shows them."""
-    headings = {"labels": "labelled rows", "average_precision": "average precision"}
+    headings = {
+        "labels": "labelled rows",
+        "scored": "scored rows",
+        "average_precision": "average precision",
+    }
     frame = pd.DataFrame(summary["classes"]).set_index("name").rename(columns=headings)
+    if not has_unscored_labels(summary["classes"]):
+        frame = frame.drop(columns="scored rows", errors="ignore")
     frame = frame.dropna(axis="columns", how="all").rename_axis(class_words(summary).noun)
     if summary["multilabel"]:
         return frame.sort_values("labelled rows", ascending=False, kind="stable")
     weakest_first = "recall" in frame and len(frame) > MOST_BARS
     return frame.sort_values("recall", kind="stable") if weakest_first else frame
+
+
+def has_unscored_labels(classes: list[Summary]) -> bool:
+    """Whether the scores rest on fewer labels than there are."""
+    scored = [one.get("scored", 0) for one in classes]
+    return any(scored) and scored != [one["labels"] for one in classes]
 
 
 def cautions(summary: Summary) -> list[str]:
@@ -244,8 +309,9 @@ def cautions(summary: Summary) -> list[str]:
 
 def confidence(summary: Summary, outcomes: Outcomes | None) -> list[str]:
     """Return a sentence on whether the probabilities are honest, then one on the surest."""
-    # With a class prior the labels are no random sample, so they cannot test the probabilities.
-    if outcomes is None or summary["class_prior"] is not None:
+    # Labels that are not in the classes' true shares cannot test the probabilities.
+    is_picked = (summary.get("label_sampling") or {}).get("picked", 0) > 0.5
+    if outcomes is None or summary["class_prior"] or is_picked:
         return []
     words, sure = class_words(summary), outcomes.stated >= SURE
     surest = f"It gave no out-of-fold {words.case}s a probability of {SURE:.0%} or more."
@@ -324,4 +390,6 @@ def notes(summary: Summary) -> list[str]:
     names = [str(one["name"]) for one in classes if one["labels"] == 1 and one["recall"] == 0]
     why = "A class with one label cannot be tested, so its row counts as a miss"
     untested = [f"{why}: {listed(names)}."] if names else []
-    return [*summary["model_notes"], *untested, *summary["reader_notes"]]
+    # The statements have said these already.
+    own = [one for one in summary["model_notes"] if getattr(one, "code", "") not in _STATED]
+    return [*own, *untested, *summary["reader_notes"]]

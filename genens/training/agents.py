@@ -4,21 +4,29 @@ import math
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from genens.agents.protocol import Batch, ConsensusTarget, Learner, Predictor, Stepper, repels
 from genens.agents.scikit import AgentError
+from genens.agents.start import is_fixed
+from genens.data.number_task import Number
 from genens.data.problem import Folds, Problem
 from genens.data.table import Rows, Table, chunks
 from genens.errors import InputError
-from genens.limits import require_memory
+from genens.evaluation.checks import check_ease
+from genens.limits import FEWEST_ROWS, require_memory
+from genens.notes import FitNote, Note
 from genens.training.members import AgentSpec
 
 _AGREED = "+agreement"
 _VOTE_ELEMENTS = 2**23
 # Float32 copies of the out-of-fold votes while trust is learned; two classes need half as many.
 _COPIES = 12
+# A frozen agent has seen the labels if it has this share of the best other's loss, which makes so
+# many mistakes; or if it is surer of them than of so many other rows.
+_FLAWLESS, _FEWEST_MISTAKES, _COMPARED_ROWS = 0.1, 3, 500
 
 
 def agent_of(vote: str, agents: Container[str]) -> str:
@@ -175,6 +183,7 @@ class Votes:
     def __init__(self, snapshots: list[AgentSnapshot], problem: Problem, folds: Folds) -> None:
         self.snapshots, self.problem, self.folds = snapshots, problem, folds
         self._labeled = problem.take(problem.labeled_rows)
+        self._flattered: dict[str, bool] = {}
 
     def on_rows(self, rows: Rows) -> Tensor:
         """Return ``(snapshots, replicas, rows, labels, classes)``."""
@@ -212,4 +221,40 @@ class Votes:
         return own.expand(1 + self.folds.n_folds, *own.shape)
 
     def all_out_of_fold(self) -> Tensor:
-        return torch.stack([self.out_of_fold(snapshot) for snapshot in self.snapshots])
+        """Return every snapshot's votes. A frozen one that has seen the labels gets another's."""
+        votes = torch.stack([self.out_of_fold(snapshot) for snapshot in self.snapshots])
+        frozen = [at for at, one in enumerate(self.snapshots) if is_fixed(one.spec.agent)]
+        if not frozen or len(frozen) == len(votes) or not self.folds.n_folds:
+            return votes
+        task, known = self.problem.task, self._labeled.known
+        errors = task.squared_error(task.from_raw(votes), self._labeled.targets)
+        losses = ((errors * known).sum((1, 2)) / known.sum()).cpu().numpy()
+        others = [at for at in np.argsort(losses).tolist() if at not in frozen]
+        for at in frozen:
+            if self._has_seen_labels(self.snapshots[at], votes[at], losses[at], losses[others[0]]):
+                votes[at] = votes[others[len(others) // 2]]
+        return votes
+
+    def _has_seen_labels(
+        self, snapshot: AgentSnapshot, votes: Tensor, loss: float, best: float
+    ) -> bool:
+        """Whether it is far better than any tested agent, or surer here than on other rows."""
+        if snapshot.name not in self._flattered:
+            rows, task = self.problem.unlabeled_rows[:_COMPARED_ROWS], self.problem.task
+            is_surer = False
+            if len(rows) >= FEWEST_ROWS and not isinstance(task, Number):
+                raw = snapshot.predictor.predict_raw(self.problem.table.take(rows))[0].float()
+                own, others = (one.amax(-1).mean(-1).cpu().numpy() for one in (votes, raw))
+                is_surer = bool(check_ease(own, np.ones(len(own)), others))
+            is_flawless = loss < _FLAWLESS * best and best * len(votes) > _FEWEST_MISTAKES
+            self._flattered[snapshot.name] = is_surer or is_flawless
+        return self._flattered[snapshot.name]
+
+    def notes(self) -> list[Note]:
+        frozen = [one.name for one in self.snapshots if is_fixed(one.spec.agent)]
+        return [
+            (FitNote.FROZEN_HAS_SEEN if self._flattered.get(name) else FitNote.FROZEN_AGENT)(
+                agent=name
+            )
+            for name in frozen
+        ]

@@ -17,6 +17,7 @@ from genens.data.number_task import Number
 from genens.data.problem import Folds, Problem, draw_rows
 from genens.data.tasks import Task
 from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.evaluation import Trial
 from genens.notes import FitNote
 from genens.progress import track
@@ -98,7 +99,7 @@ class Schedule(ABC):
     def fold_count(self, problem: Problem) -> int:
         if self.folds != "auto":
             return self.folds
-        if problem.has_plenty_of_labels:
+        if problem.has_plenty_of_labels or problem.time is not None:
             return 3
         # A selected label or a group is worth several random rows, so a fold should lack few.
         return 10 if problem.selected.any() or problem.units.of_row is not None else 5
@@ -116,17 +117,28 @@ class Schedule(ABC):
         others = np.setdiff1d(problem.unlabeled_rows, labeled, assume_unique=True)
         return problem.take(np.union1d(labeled, draw_rows(others, size, rng)))
 
-    def shaped_target(self, task: Task, consensus: Tensor, shares: Tensor | None = None) -> Tensor:
-        """Return what agents train toward. A matched target needs ``label_shares``."""
+    def shaped_target(
+        self,
+        task: Task,
+        consensus: Tensor,
+        factors: Tensor | None = None,
+        shares: Tensor | None = None,
+    ) -> Tensor:
+        """Return what agents train toward. A matched target needs ``label_shares``.
+
+        ``factors`` of ``(replicas, classes)`` turn the labels' shares into the true ones.
+        """
         if isinstance(task, Number):
             return task.as_target(consensus)
         if self.target == "matched":
             assert shares is not None
+            shares = shares if factors is None else task.normalized(shares * factors[:, None])
             return matched(consensus, shares)
-        if self.target == "mode":
-            return likeliest(consensus)
-        power = self.sharpen or task.sharpening
-        return consensus if power == 1 else torch.softmax(consensus.log().mul_(power), dim=-1)
+        power = 1 if self.target == "mode" else self.sharpen or task.sharpening
+        if power != 1 or factors is not None:
+            offsets = 0 if factors is None else factors[:, None, None].log()
+            consensus = torch.softmax(consensus.log().mul_(power).add_(offsets), dim=-1)
+        return likeliest(consensus) if self.target == "mode" else consensus
 
 
 @stored("Rounds")
@@ -143,7 +155,7 @@ class Rounds(Schedule):
     folds : int or "auto"
         Folds of the labelled rows, for trust and the estimate. With 0, trust comes from the rows
         that trained the agents, and there is no estimate. "auto" takes 5; with selected rows or
-        groups 10; and on a table with thousands of labels 3.
+        groups 10; and forward in time, or on a table with thousands of labels, 3.
     calibrate : bool
         Fit a temperature per agent before the consensus.
     sharpen : float or None
@@ -349,7 +361,12 @@ def as_schedule(choice: Any) -> Schedule:
 
 
 def train(
-    specs: list[AgentSpec], consensus: Consensus, schedule: Schedule, problem: Problem, seed: int
+    specs: list[AgentSpec],
+    consensus: Consensus,
+    schedule: Schedule,
+    problem: Problem,
+    seed: int,
+    weights: ClassWeights,
 ) -> tuple[TrainingState, Trial]:
     """Train the agents and their folds. The trial can train them again without unlabelled rows."""
     rng = np.random.default_rng(seed)
@@ -368,6 +385,7 @@ def train(
             seed=seed,
             rng=rng,
             peers=schedule.peers,
+            weights=weights,
             **own,
         )
         schedule.run(state)
@@ -391,5 +409,18 @@ def train(
         columns=["agent", "kind", "view", "agreed"],
     ).assign(trust=state.consensus_by_replica[0].shares.tolist())
     out_of_fold = state.out_of_fold() if folds.n_folds else None
-    fair, notes = folds.fair.cpu().numpy(), (*state.notes, *state.collapse.notes())
-    return state, Trial(voters, fair, out_of_fold, without_unlabeled, folds.splits_units, notes)
+    fair, notes = (
+        folds.fair.cpu().numpy(),
+        (*state.notes, *state.collapse.notes(), *state.votes.notes()),
+    )
+    is_tempered = state.consensus_by_replica[0].tempering is not None
+    return state, Trial(
+        voters,
+        fair,
+        out_of_fold,
+        without_unlabeled,
+        folds.splits_units,
+        notes,
+        folds.period,
+        is_tempered,
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from genens.consensus.base import Consensus
 from genens.consensus.calibration import Tempering
 from genens.data.problem import Folds, Problem, derive_seed, draw_rows
 from genens.errors import InputError, check_integer, check_number
+from genens.evaluation.class_weights import ClassWeights
+from genens.evaluation.estimate import rows_per_draw
+from genens.evaluation.label_shift import ShareEstimate
+from genens.limits import FEWEST_ROWS
 from genens.notes import Note
 from genens.training.agents import (
     AgentSnapshot,
@@ -63,11 +68,12 @@ class TrainingState:
         consensus: Consensus,
         *,
         calibrate: bool,
-        shape_target: Callable[[Tensor], Tensor],
+        shape_target: Callable[..., Tensor],
         seed: int,
         rng: np.random.Generator,
         callback: Callable[..., Any] | None = None,
         peers: Peers | None = None,
+        weights: ClassWeights | None = None,
         finished: Sequence[TrainingAgent] = (),
     ) -> None:
         require_peers(peers, len(specs))
@@ -95,7 +101,8 @@ class TrainingState:
         self._watched = draw_rows(problem.unlabeled_rows, _WATCHED_ROWS, rng)
         self._batches: dict[int, BatchSource] = {}
         self._teachers: SharedTeachers | None = None
-        self._peers = peers
+        self._peers, self._weights = peers, weights or ClassWeights()
+        self._factors: Tensor | None = None
         self._peer_shares: dict[TrainingAgent, np.ndarray] = {}
         self._callback, self._has_ended_a_step = callback, False
         self._moves_judged: dict[TrainingAgent, int] = {}
@@ -245,19 +252,62 @@ class TrainingState:
         record = TrackRecord.gather(self.votes, self._method, self._calibrate, self._rng)
         start = self.consensus_by_replica if warm else []
         self.consensus_by_replica = fit_trust(record, self._method, self._calibrate, start)
-        shared = (self._agents, self.votes, self.consensus_by_replica, self._shape_target)
+        watched = (
+            self.votes.on_rows(self._watched) if step is not None and len(self._watched) else None
+        )
+        if watched is not None and any(agent.learns_from_others for agent in self._agents):
+            self._factors = self._class_factors(record, watched)
+        shape = (
+            self._shape_target
+            if self._factors is None
+            else partial(self._shape_target, factors=self._factors)
+        )
+        shared = (self._agents, self.votes, self.consensus_by_replica, shape)
         self._teachers = (
             SharedTeachers(*shared)
             if self._peers is None
             else PersonalTeachers(*shared, record, self._method, self._peers, self._peer_shares)
         )
         if step is not None:
-            self._record(step)
+            self._record(step, watched)
 
-    def _record(self, step: int) -> None:
+    @property
+    def _is_tempered(self) -> bool:
+        wanted = self._calibrate and self._method.is_tempered
+        return wanted and bool(self.folds.n_folds) and not self.problem.task.multilabel
+
+    def _class_factors(self, record: TrackRecord, watched: Tensor) -> Tensor | None:
+        """Return what turns each replica's consensus into one under the classes' true shares.
+
+        A replica estimates them without the labels of its own fold.
+        """
+        by_replica, problem = [self._weights] * len(self.consensus_by_replica), self.problem
+        if not self._weights.is_given and self._is_tempered and len(self._watched) >= FEWEST_ROWS:
+            units, columns = (
+                problem.units.take(problem.labeled_rows).of_row,
+                problem.task.probabilities,
+            )
+            is_random = ~problem.selected[problem.labeled_rows]
+            for at, own in enumerate(self.consensus_by_replica):
+                seen = is_random & (self.folds.fair & (self.folds.replica != at)).cpu().numpy()
+                if seen.sum() >= FEWEST_ROWS:
+                    proba, truth = (
+                        columns(own.consensus(record.raw_votes[:, seen])),
+                        columns(record.targets[seen]),
+                    )
+                    others = columns(own.consensus(watched[:, at]))
+                    found = ShareEstimate.of(proba, truth, others, seen[seen], rows_per_draw(units))
+                    by_replica[at] = ClassWeights.from_estimate(found)
+        if all(one.prior is None for one in by_replica):
+            return None
+        factors = np.stack([one.factors * np.ones(problem.n_classes) for one in by_replica])
+        return problem.table.tensor(factors).float()
+
+    def _record(self, step: int, watched: Tensor | None = None) -> None:
         full, agreement = self.consensus_by_replica[0], [np.nan] * len(self.snapshots)
         if len(self._watched):
-            votes = full.calibration.apply(self.votes.on_rows(self._watched)[:, 0])
+            watched = self.votes.on_rows(self._watched) if watched is None else watched
+            votes = full.calibration.apply(watched[:, 0])
             overlap = self.problem.task.overlap(votes, full.combiner.combine(votes))
             agreement = overlap.mean((1, 2)).tolist()
         owners = [(agent, snapshot) for agent in self._agents for snapshot in agent.snapshots]
@@ -288,8 +338,7 @@ class TrainingState:
     def temper(self) -> None:
         """Fit the last step of each replica's consensus, on rows that other replicas held out."""
         folds, problem = self.folds, self.problem
-        wanted = self._calibrate and self._method.is_tempered
-        if not wanted or not folds.n_folds or problem.task.multilabel:
+        if not self._is_tempered:
             return
         proba, targets = self.out_of_fold()[1][:, 0], problem.targets[problem.labeled_rows, 0]
         for replica, own in enumerate(self.consensus_by_replica):

@@ -26,7 +26,7 @@ from genens.errors import InputError, check_choice
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path
 from genens.files.table import Columns, FileOptions
-from genens.files.target import Target, TaskName
+from genens.files.target import Target, TaskName, find_column
 from genens.notes import Note
 from genens.recipes.files import noting_files
 from genens.report.fit_report import fit_report
@@ -135,6 +135,7 @@ def fit_table(
     accept: float | None = None,
     distill: bool = False,
     group: str | None = None,
+    time: str | None = None,
     recipe: Any = "default",
     preset: str | None = None,
     without: Sequence[str] | None = None,
@@ -169,8 +170,9 @@ def fit_table(
         The true share of each class.
     unlabeled_marker : "auto", None or a value
         What marks an unlabelled row, besides an empty cell and ``?``.
-    task, text_encoder, keep_columns, accept, distill, group, preset, decision, seed, device, \
-scheduler
+    task, text_encoder, keep_columns, accept, distill, group, time, preset, decision, seed
+        As the options of ``genens fit``.
+    device, scheduler
         As the options of ``genens fit``.
     check_folder : str or path, optional
         The folder that you will ``save`` to. If that would fail, the fit does not start.
@@ -221,7 +223,22 @@ scheduler
     file = ParsedFile.parse(data, options)
     target = _split_at_commas(file.table, target)
     apply_kinds(model, column_kinds or {}, file.table, target)
-    group = None if group is None else declare_group(model, file.table, group)
+    if time is not None and not model.has_folds:
+        raise InputError(
+            f"--time needs a model that tests itself on folds, and {type(model).__name__} does "
+            "not. Leave out the option or the recipe."
+        )
+    # "none" turns the search for such a column off.
+    sampling: dict[str, Any] = {
+        key: False
+        for key, name in {"groups": group, "time": time}.items()
+        if str(name) == "none" and not file.table.matches("none")
+    }
+    group = (
+        None if group is None or "groups" in sampling else declare_group(model, file.table, group)
+    )
+    if time is not None and "time" not in sampling:
+        sampling["time"] = file.written([find_column(file.table, time)]).iloc[:, 0]
     given = [kinds for kinds in kinds_given(model) if isinstance(kinds, Mapping)]
     kinds = {key: kind for one in given for key, kind in one.items()}
     found = TaskChoice() if task else task_choice(file, target, marker, kinds)
@@ -238,7 +255,7 @@ scheduler
         y, selected = add_labels(y, label_files, file, marker, notation)
     warn_of(file.notes)
 
-    dataset = _fit(model, replace(dataset, y=y, notes=tuple(file.notes)), selected, group)
+    dataset = _fit(model, replace(dataset, y=y, notes=tuple(file.notes)), selected, group, sampling)
     model.origin_ = Origin(
         str(unlabeled_marker),
         dataset.feature_names if sparse.issparse(dataset.X) else None,
@@ -253,14 +270,27 @@ scheduler
     small = model.distill(dataset.X) if distill else None
     n_selected, unit = 0 if selected is None else int(selected.sum()), notation and notation.unit
     summary = summarise(model, y, dataset.notes, _outputs(model, distill, None), n_selected)
-    summary |= summarise_answers(model, dataset, table.proba, suspects, accept)
+    summary |= summarise_answers(model, dataset, table.proba, table.marks, suspects, accept)
     summary |= {"task_note": about_task, "unit": unit or None}
     if small is not None:
         summary["model_notes"].append(_note_on_small(small, unit or ""))
     if isinstance(model.evaluation_.task, Number):
         suspects["suggested"] = rounded(model.evaluation_.task, suspects["suggested"])
+    suspects = _with_own_cells(suspects, model, file)
     table = table.keeping(file) if keep_columns else table
     return FitResult(model, summary, suspects.round({"score": DECIMALS}), small, table, inputs)
+
+
+def _with_own_cells(suspects: pd.DataFrame, model: Estimator, file: ParsedFile) -> pd.DataFrame:
+    """Add each suspect's identifiers and texts, by which a person can judge it."""
+    kinds = model.columns_["kind"]
+    names = [
+        name for name in kinds.index[kinds.isin(["identifier", "text"])] if name not in suspects
+    ]
+    if not (positions := file.named(names)):
+        return suspects
+    rows = np.searchsorted(file.table.row_numbers, suspects["row"].to_numpy(int))
+    return suspects.join(file.written(positions).iloc[rows].set_axis(suspects.index))
 
 
 def _is_path(value: object) -> bool:
@@ -284,10 +314,12 @@ def _split_at_commas(table: Columns, target: Any) -> Target | None:
     return names
 
 
-def _fit(model: Estimator, dataset: Dataset, selected: Any, group: str | None) -> Dataset:
+def _fit(
+    model: Estimator, dataset: Dataset, selected: Any, group: str | None, sampling: dict[str, Any]
+) -> Dataset:
     """Fit the model, and return the data set that it got: a sparse one loses its group."""
     # Only a model that scores itself needs to know which labels were selected.
-    extras = {"selected": selected} if getattr(model, "has_folds", False) else {}
+    extras = sampling | ({"selected": selected} if model.has_folds else {})
     if group is not None:
         others, extras["groups"] = take_groups(dataset, group)
         dataset = others if sparse.issparse(dataset.X) else dataset

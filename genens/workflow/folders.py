@@ -49,6 +49,7 @@ class Request:
     reading: Mapping[str, Any]
     keep: bool
     accept: float | None
+    force: bool = False
 
     @cached_property
     def predictor(self) -> "TablePredictor":
@@ -57,7 +58,7 @@ class Request:
             from genens.workflow.saved import SavedModel, functions_in
 
             saved = SavedModel.open(self.model, functions_in(self.code), self.device)
-            return TablePredictor(saved, self.reading, self.keep, self.accept)
+            return TablePredictor(saved, self.reading, self.keep, self.accept, self.force)
 
     def absolute(self) -> Self:
         """Return the request for a process that works in another folder."""

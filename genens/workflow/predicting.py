@@ -1,7 +1,8 @@
 """``predict_table``: the predictions for a table, made and written a part at a time.
 
-A file is read twice. The first pass finds what the model's column spec leaves to the whole table:
-its decimal marks, the order of its dates, and what its labels mean. The second predicts.
+A file is read three times. The first pass finds what the model's column spec leaves to the whole
+table: its decimal marks, the order of its dates, and what its labels mean. The second checks a
+sample of its rows, and the third predicts.
 """
 
 import os
@@ -21,13 +22,14 @@ from genens.data.parts import Parts
 from genens.data.wording import TableNote, warn_of
 from genens.errors import InputError
 from genens.evaluation.acceptance import Acceptance
+from genens.evaluation.checks import Finding, check_new_rows, gravest_first
 from genens.evaluation.conformal import why_no_intervals
 from genens.evaluation.profile import sample_of
 from genens.files.parsed import ColumnReader, ParsedFile, open_parts
 from genens.files.paths import as_path, is_parquet_name
 from genens.files.table import TextTable
 from genens.files.target import CODES, Spellings, checked_numbers, find_columns
-from genens.notes import Note
+from genens.notes import FitNote, Note
 from genens.progress import Listener, listening
 from genens.storage.atomic import writing
 from genens.storage.spreadsheets import parquet_writer
@@ -36,6 +38,7 @@ from genens.workflow.saved import SavedModel
 
 # A part has at most this many rows, and about this many predicted numbers.
 PART_ROWS, _PART_FIGURES = 2**15, 2**22
+_GRAVE = (FitNote.OTHER_UNIT.code, FitNote.EMPTIED.code)
 _MOST_CHANGES_SHOWN = 8
 
 Write = Callable[[PredictionTable], object]
@@ -49,6 +52,7 @@ def predict_table(
     *,
     keep_columns: bool = False,
     accept: float | None = None,
+    force: bool = False,
     functions: Iterable[Callable[..., Any]] = (),
     device: str | None = None,
     **reading: Any,
@@ -67,6 +71,8 @@ def predict_table(
         Whether to copy every column of ``data``, as written.
     accept : float, optional
         An accuracy. The column ``accepted`` marks as many rows as are right that often.
+    force : bool
+        Predict even if a column seems to have changed its unit, or to have been emptied.
     functions, device
         As for ``load_model``, if ``model`` is a file.
     **reading
@@ -81,10 +87,10 @@ def predict_table(
     Raises
     ------
     InputError
-        If the model or the table cannot be read, or the table lacks a column.
+        If the model or the table cannot be read, or a column is absent, emptied or in another unit.
     """
     saved, parts = SavedModel.open(model, functions, device), list[pd.DataFrame]()
-    predictor = TablePredictor(saved, reading, keep_columns, accept)
+    predictor = TablePredictor(saved, reading, keep_columns, accept, force)
     notes = predictor.predict(data, lambda predictions: parts.append(predictions.as_frame()))
     warn_of([*notes, *predictor.notes()])
     return pd.concat(parts, ignore_index=True)
@@ -98,6 +104,7 @@ class TablePredictor:
     reading: Mapping[str, Any]
     keep_columns: bool
     accept: float | None
+    force: bool = False
 
     def __post_init__(self) -> None:
         check_accept(self.saved.model, self.accept)
@@ -131,24 +138,14 @@ class TablePredictor:
         saved, notes, report = self.saved, list[Note](), report or (lambda *_: None)
         with self._opened(data, notes) as parts:
             found = _Scan.of(saved, parts(notes), report)
-            tallies, sample = Parts(found.date_orders), None
-            checked = sample_of(found.n_rows, saved.last.schema_)
+            tallies, changes = Parts(found.date_orders), self._changes(parts([]), found)
             for file in parts([]):
-                X, predictions = self._predict(file, found, tallies)
-                if X.shape[0] == found.n_rows:
-                    sample = X
-                else:
-                    rows = checked - (tallies.n_rows - len(X))
-                    own = X.iloc[rows[(rows >= 0) & (rows < len(X))]]
-                    # Small pieces kept from each part would fragment the heap, so they join one
-                    # frame. Arrow's strings would stay in pieces even there.
-                    own = own.astype(dict.fromkeys(own.select_dtypes(exclude="number"), object))
-                    sample = pd.concat([sample, own], ignore_index=True)
+                predictions = self._predict(file, found, tallies, in_doubt=bool(changes))
                 # An error about the whole table comes before its last part is written.
                 if tallies.n_rows == found.n_rows:
                     notes += [*found.notes, *file.notes, *found.reader.notes()]
                     notes += [*found.labels.notes(), *tallies.verdicts()]
-                    notes += self._checks(sample, tallies)
+                    notes += self._about(changes)
                 write(predictions)
                 report("Predicting", tallies.n_rows, found.n_rows)
         if tallies.n_rows != found.n_rows:
@@ -168,28 +165,65 @@ class TablePredictor:
         with open_parts(as_path(data), options, notes, most_rows) as read:
             yield lambda into: map(part, read(into))
 
+    def _rows(self, file: ParsedFile, found: "_Scan") -> Any:
+        return self.saved.rows(file, found.kept, found.reader.read(file.cells(found.kept)))
+
     def _predict(
-        self, file: ParsedFile, found: "_Scan", tallies: Parts
-    ) -> tuple[Any, PredictionTable]:
+        self, file: ParsedFile, found: "_Scan", tallies: Parts, in_doubt: bool
+    ) -> PredictionTable:
         y, numbers = found.labels.read(file), file.table.row_numbers
         with tallies.encoding(len(numbers)), listening(None):
-            X = self.saved.rows(file, found.kept, found.reader.read(file.cells(found.kept)))
-            predictions = predict_rows(self.saved.model, X, y, numbers, self.accept)
-        return X, predictions.keeping(file) if self.keep_columns else predictions
+            X = self._rows(file, found)
+            predictions = predict_rows(self.saved.model, X, y, numbers, self.accept, in_doubt)
+        return predictions.keeping(file) if self.keep_columns else predictions
 
-    def _checks(self, X: Any, tallies: Parts) -> list[Note]:
+    def _changes(self, parts: Iterable[ParsedFile], found: "_Scan") -> list[Finding]:
+        """Check a sample of all rows against the training table, before any is written."""
+        if (profile := (last := self.saved.last).evaluation_.profile) is None:
+            return []
+        checked, sample = sample_of(found.n_rows, last.schema_), None
+        of_all, of_sample = Parts(found.date_orders), Parts(found.date_orders)
+        try:
+            for file in parts:
+                with of_all.encoding(n_rows := len(file.table.lines)):
+                    X = self._rows(replace(file, notes=[]), found)
+                if n_rows == found.n_rows:
+                    sample = X
+                    continue
+                rows = checked - (of_all.n_rows - n_rows)
+                own = X.iloc[rows[(rows >= 0) & (rows < n_rows)]]
+                # Small pieces kept from each part would fragment the heap, so they join one
+                # frame. Arrow's strings would stay in pieces even there.
+                own = own.astype(dict.fromkeys(own.select_dtypes(exclude="number"), object))
+                sample = pd.concat([sample, own], ignore_index=True)
+            with of_sample.encoding(len(checked)):
+                changes = check_new_rows(
+                    last_input(self.saved.model, sample), last.schema_, profile
+                )
+            of_all.verdicts()
+            of_sample.verdicts()
+        except InputError:
+            # Predicting meets the same cells, and its error names their rows.
+            return []
+        grave = [note for *_, note in changes if note.code in _GRAVE]
+        if grave and not self.force:
+            raise InputError(
+                f"Nothing was predicted. {grave[0]} Correct the table, or pass --force to predict "
+                "it as it is."
+            )
+        return gravest_first(changes)
+
+    def _about(self, changes: list[Finding]) -> list[Note]:
         """Return the warnings about rows that are unlike the training table."""
         if not self.saved.last.evaluation_.profile:
             return [TableNote.ROWS_UNCHECKED()]
-        # Predicting has already said what there is to say about single cells.
-        with Parts(tallies.date_orders).encoding(X.shape[0]):
-            found = self.saved.last.check(last_input(self.saved.model, X))
-        shown, rest = found["message"][:_MOST_CHANGES_SHOWN], found["column"][_MOST_CHANGES_SHOWN:]
-        notes = [TableNote.CHANGED_COLUMN(message=message) for message in shown]
+        shown, rest = changes[:_MOST_CHANGES_SHOWN], changes[_MOST_CHANGES_SHOWN:]
+        notes = [TableNote.CHANGED_COLUMN(message=message) for *_, message in shown]
         if len(rest):
-            names = ", ".join(map(repr, rest[:_MOST_CHANGES_SHOWN]))
+            names = ", ".join(repr(name) for _, name, _ in rest[:_MOST_CHANGES_SHOWN])
             notes.append(TableNote.MORE_CHANGED(n=len(rest), names=names))
-        return [*notes, TableNote.ESTIMATE_IN_DOUBT()] if notes else []
+        doubt = TableNote.ESTIMATE_IN_DOUBT if self.accept is None else TableNote.NONE_ACCEPTED
+        return [*notes, doubt()] if notes else []
 
 
 class _Scan:

@@ -36,12 +36,15 @@ class PredictionTable:
         A number's interval; the row's number, its label and the label's source; any kept columns.
     proba
         What the model gave, in the columns of its task.
+    marks
+        The rows that are "unexplored" and "accepted", where the table has those columns.
     """
 
     text: pd.DataFrame
     figures: pd.DataFrame
     result: pd.DataFrame
     proba: np.ndarray
+    marks: dict[str, np.ndarray]
 
     def keeping(self, file: ParsedFile) -> "PredictionTable":
         """Return the table with the file's columns at its right, but no identifier twice."""
@@ -67,14 +70,19 @@ def predict_rows(
     y: pd.Series | pd.DataFrame | None = None,
     numbers: np.ndarray | None = None,
     accuracy: float | None = None,
+    in_doubt: bool = False,
 ) -> PredictionTable:
     """Predict every row. ``y`` holds the labels that were given, and is missing elsewhere.
 
     ``numbers`` are those of the rows in their file, where it has gaps. With ``accuracy``, a column
-    marks the accepted rows.
+    marks the accepted rows: none, if a check has put them ``in_doubt``.
     """
-    evaluation = last_step(model).evaluation_
-    proba, disagreement = _predicted(model, X)
+    evaluation = (last := last_step(model)).evaluation_
+    table, disagreement = last.encode(last_input(model, X)), None
+    if isinstance(model, Ensemble):
+        proba, disagreement = proba_and_disagreement(model, table)
+    else:
+        proba = last.predict_encoded(table)
     given = pd.DataFrame(y, index=range(len(proba)) if y is None else None)
     answer = _number if isinstance(evaluation.task, Number) else _classes
     found = answer(evaluation, proba, disagreement, given)
@@ -93,23 +101,18 @@ def predict_rows(
         "source": np.where(is_given, "given", "predicted"),
         **found.last,
     }
+    marks = {"unexplored": evaluation.unexplored(table)} if last.has_folds else {}
     if accuracy is not None:
-        result["accepted"] = Acceptance.of(evaluation).accepted(proba, accuracy)
+        is_sure = Acceptance.of(evaluation).accepted(proba, accuracy)
+        marks["accepted"] = is_sure & ~marks["unexplored"] & (not in_doubt)
+    result |= marks
     return PredictionTable(
         pd.DataFrame({**identifiers, "prediction": found.predicted}),
         found.figures,
         pd.DataFrame({_free(name, "table", identifiers): cells for name, cells in result.items()}),
         proba,
+        marks,
     )
-
-
-def _predicted(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the task's columns, and the disagreement of an ensemble outside a Pipeline."""
-    if isinstance(model, Ensemble):
-        return proba_and_disagreement(model, X)
-    if not is_regressor(last := last_step(model)):
-        return model.predict_proba(X), None
-    return last.predict_encoded(last.encode(last_input(model, X))), None
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,7 +65,9 @@ def test_the_summary_holds_the_facts_of_the_table(fitted):
     summary = json.loads((fitted / "summary.json").read_text())
     assert (summary["rows"], summary["labeled"], summary["unlabeled"]) == (120, 30, 90)
     assert (summary["estimate"]["value"], summary["estimate"]["baseline"]) == (1, 0.5)
-    assert summary["classes"] == [{"name": name, "labels": 15, "recall": 1} for name in CLASSES]
+    assert summary["classes"] == [
+        {"name": name, "labels": 15, "scored": 15, "recall": 1} for name in CLASSES
+    ]
     assert summary["columns"][0]["kind"] == "identifier"
     assert set(contents(fitted)) == {"data.csv", *summary["files"]}
 

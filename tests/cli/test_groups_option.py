@@ -38,7 +38,7 @@ def test_the_group_is_no_feature_and_reaches_every_command(folder):
 
 def test_without_the_option_a_note_names_the_column(folder, capsys):
     assert fit(folder, folder) == 0
-    assert "'subject' looks like a group" in " ".join(capsys.readouterr().out.split())
+    assert "'subject' was taken as a group" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize(("group", "message"), [("subjct", "'subject'"), ("kind", "besides the")])

@@ -57,7 +57,7 @@ def test_fit_and_predict_on_several_labels(folder, capsys, data, targets):
     assert ("40 as numbers, kept sparse" in printed) == (data == "data.arff")
 
     written = pd.read_csv("predictions.csv", keep_default_na=False)
-    assert list(written)[:-4] == ["prediction", *(f"p_{name}" for name in LABELS), "disagreement"]
+    assert list(written)[:-5] == ["prediction", *(f"p_{name}" for name in LABELS), "disagreement"]
     assert written["prediction"].tolist() == [";".join(np.compress(row, LABELS)) for row in TRUTH]
     proba = genens.load_model("model.genens").predict_proba(
         genens.datasets.read(data, targets or None).X

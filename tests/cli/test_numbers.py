@@ -74,6 +74,7 @@ def test_predictions_have_intervals(fitted):
         "row",
         "label",
         "source",
+        "unexplored",
     ]
     np.testing.assert_allclose(found["prediction"], fitted.predict(X), rtol=1e-6)
     np.testing.assert_allclose(found[["low", "high"]], fitted.predict_interval(X), rtol=1e-6)
@@ -188,7 +189,7 @@ def test_zero_and_minus_one_are_labels_and_an_outlier_is_named(run):
     y = np.where(X["area"] > 0, 0.0, -1.0)
     y[5] = 1e12
     write(y)
-    assert "label 1000000000000 lies far from all others" in run(FIT)
+    assert "label 1000000000000 lies far from the others" in run(FIT)
     assert summary()["labeled"] == N_LABELS
     assert np.isfinite(pd.read_csv("out/predictions.csv")[["prediction", "low", "high"]]).all(
         axis=None

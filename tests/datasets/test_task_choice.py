@@ -74,10 +74,10 @@ def test_numbers(tmp_path, cells):
         [1.5, 2.5, "other"] * 5,
         [f"{code:04}" for code in PRICES[:100]],
         [f"c{code}" for code in PRICES[:100]],
-        [*range(30), *range(12), *[0] * 70],
+        [*range(30), *range(12), *[29] * 70],
         [*range(100, 9000, 300), *[4321] * 70],
     ],
-    ids=["ratings", "one-shot", "zip", "tiers", "shares", "word", "padded", "names", "0", "4321"],
+    ids=["ratings", "one-shot", "zip", "tiers", "shares", "word", "padded", "names", "29", "4321"],
 )
 def test_classes(tmp_path, cells):
     assert not is_number(saved(tmp_path, list(cells)))
@@ -176,3 +176,17 @@ def test_a_set_of_numbers_by_name(tmp_path, monkeypatch):
     )
     monkeypatch.setenv("GENENS_DATA", str(tmp_path))
     assert load("r").y.equals(pd.Series([3.0, 0.0]))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (np.random.default_rng(0).poisson(4, 300).clip(max=12), True),
+        ([500, 1000, 2500] * 30, True),
+        ([100, 200, 300] * 30, False),
+        ([*range(13)] * 10, False),
+    ],
+    ids=["counts", "amounts", "even codes", "even classes"],
+)
+def test_counts_and_round_amounts_are_numbers(tmp_path, cells, expected):
+    assert is_number(saved(tmp_path, list(cells))) == expected

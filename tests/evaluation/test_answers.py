@@ -6,7 +6,7 @@ from genens.data.tasks import ManyLabels, OneClass
 from genens.errors import InputError
 from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.conformal import prediction_sets, set_threshold
+from genens.evaluation.conformal import prediction_sets, set_thresholds
 from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.shares import class_shares
@@ -69,7 +69,7 @@ def test_a_target_must_be_a_fraction(target):
     with pytest.raises(InputError, match="accuracy must be"):
         Acceptance.of(found).threshold(target)
     with pytest.raises(InputError, match="coverage must be"):
-        set_threshold(found, target)
+        set_thresholds(found, target)
 
 
 def test_acceptance_follows_the_prior_and_the_decision():
@@ -85,8 +85,10 @@ def test_acceptance_follows_the_prior_and_the_decision():
 def test_sets_use_the_conformal_rank():
     proba, truth = draw(99, np.random.default_rng(1))
     found = evaluation(proba, truth)
-    assert set_threshold(found, 0.9) == np.sort(proba[truth == 1])[9]
-    assert set_threshold(found, 0.995) == 0
+    by_class = [np.sort(own[is_own == 1]) for own, is_own in zip(proba.T, truth.T, strict=True)]
+    expected = [own[(len(own) + 1) // 10 - 1] for own in by_class]
+    assert set_thresholds(found, 0.9).tolist() == expected
+    assert not set_thresholds(found, 0.995).any()
     sets = prediction_sets(found, both([0.1, 0.45, 0.9]), 0.4)
     assert sets.tolist() == [[True, False], [True, True], [False, True]]
     assert prediction_sets(found, both([0.45]), 0.8).tolist() == [[True, False]]
@@ -120,7 +122,7 @@ def test_given_labels_count_as_they_are():
 
 
 def test_suspects_include_selected_rows_and_ignore_the_prior():
-    proba, truth = both([0.1, 0.8, 0.6, 0.05, 0.9, 0.9]), both([0, 0, 0, 1, 1, 1])
+    proba, truth = both([0.1, 0.92, 0.8, 0.05, 0.9, 0.9]), both([0, 0, 0, 1, 1, 1])
     prior = ClassWeights(np.array([0.99, 0.01]), np.array([0.5, 0.5]))
     for found in (
         evaluation(proba, truth, scored=np.arange(6) != 3),
@@ -128,15 +130,21 @@ def test_suspects_include_selected_rows_and_ignore_the_prior():
     ):
         assert suspect_labels(found).round(9).to_numpy().tolist() == [
             [6, "b", "a", 0.95],
-            [2, "a", "b", 0.8],
-            [4, "a", "b", 0.6],
+            [2, "a", "b", 0.92],
         ]
 
 
-def test_a_long_list_holds_only_clear_suspects():
-    for n_clear, n_listed in ((4, 10), (12, 12)):
-        proba = both(np.where(np.arange(30) < n_clear, 0.7, 0.6))
-        assert len(suspect_labels(evaluation(proba, both(np.zeros(30))))) == n_listed
+def test_a_suspect_is_a_slip_with_a_probability_above_three_tenths():
+    # By Bayes's rule with 5% of slips, that takes 0.05 p > 0.3 (0.05 p + 0.95 (1 - p)).
+    least, truth = 0.285 / 0.32, np.arange(30) % 2
+    for stated, rows in ((least - 0.01, []), (least + 0.01, [0])):
+        proba = both(np.where(np.arange(30), truth, stated))
+        assert suspect_labels(evaluation(proba, both(truth))).row.tolist() == rows
+
+
+def test_a_rare_class_is_not_suspect_for_its_rarity():
+    # The model gives the rare class its share on every row, and so says nothing against a label.
+    assert suspect_labels(evaluation(both(np.full(100, 0.05)), both(np.arange(100) < 5))).empty
 
 
 def test_the_only_label_of_a_class_is_no_suspect():
@@ -144,12 +152,12 @@ def test_the_only_label_of_a_class_is_no_suspect():
 
 
 def test_several_labels():
-    proba = np.array([[0.9, 0.1], [0.8, 0.875], [0.3, 0.9], [0.9, 0.9]])
+    proba = np.array([[0.9, 0.1], [0.8, 0.9375], [0.3, 0.9], [0.9, 0.9]])
     truth = np.array([[1, 0], [1, 0], [0, 1], [1, np.nan]])
     found = evaluation(proba, truth, LABELS)
-    assert suspect_labels(found).to_numpy().tolist() == [[2, 0, 1, 0.875, "y"]]
+    assert suspect_labels(found).to_numpy().tolist() == [[2, 0, 1, 0.9375, "y"]]
     assert Acceptance.of(found).curve.accuracy.tolist() == pytest.approx([1, 1 / 2, 2 / 3])
     shares = class_shares(found, np.array([[0.5, 0.5]]))
-    assert shares.share.tolist() == pytest.approx([0.5 + 0.1 / 4, 0.5 - 0.875 / 3])
+    assert shares.share.tolist() == pytest.approx([0.5 + 0.1 / 4, 0.5 - 0.9375 / 3])
     with pytest.raises(InputError, match="multi-label"):
-        set_threshold(found, 0.9)
+        set_thresholds(found, 0.9)

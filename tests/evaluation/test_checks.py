@@ -66,7 +66,8 @@ def test_the_test_is_fisher_s():
 
 def test_clean_rows_pass_however_few(model):
     assert model.checks_.empty
-    assert list(model.checks_) == list(model.check(NEW)) == ["check", "column", "message"]
+    assert list(model.check(NEW)) == ["check", "column", "message"]
+    assert list(model.checks_) == ["check", "column", "message", "repaired"]
     parts = [NEW[start : start + size] for size in (1, 3, 20) for start in range(0, 300, 10)]
     assert sum(len(model.check(part)) for part in [NEW, *parts]) <= 1
 
@@ -181,11 +182,14 @@ def test_sparse_rows_with_several_labels():
 
 
 def test_a_saved_model_keeps_its_checks(tmp_path):
-    fitted, changed = fit(X.assign(leak=np.where(IS_LABELED, Y, np.nan))), NEW.assign(leak=1)
+    fitted, changed = (
+        fit(X.assign(leak=np.where(IS_LABELED, Y, np.nan))),
+        NEW.assign(income=100 * NEW.income),
+    )
     genens.save_model(fitted, tmp_path / "model.genens")
     loaded = genens.load_model(tmp_path / "model.genens")
     assert failed(loaded.checks_) == [("leak", "leak")]
-    assert failed(loaded.check(changed)) == [("drift", "leak")]
+    assert failed(loaded.check(changed)) == [("units", "income")]
 
 
 def test_a_released_model_must_be_refitted_to_check(capsys):
@@ -208,7 +212,7 @@ def fit_command(folder, table, *options):
 
 def test_a_failed_check_is_the_headline(tmp_path, capsys):
     leak = pd.Series(Y).where(IS_LABELED)
-    summary = fit_command(tmp_path, X.assign(**{"<b>": leak}, y=leak))
+    summary = fit_command(tmp_path, X.assign(**{"<b>": leak}, y=leak), "--column=<b>=numeric")
     assert [(one["check"], one["column"]) for one in summary["checks"]] == [("leak", "<b>")]
     out, err = capsys.readouterr()
     assert out.startswith("Do not rely on these labels yet: '<b>' may give the label away.")
@@ -220,14 +224,15 @@ def test_a_failed_check_is_the_headline(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("in_pipeline", [False, True])
-def test_predict_warns_and_still_writes(tmp_path, capsys, in_pipeline):
+def test_a_forced_predict_warns_and_writes(tmp_path, capsys, in_pipeline):
     columns, agent = ["income", "discount"], NaiveBayes(unlabeled_weight=0)
     if in_pipeline:
         agent = make_pipeline(StandardScaler().set_output(transform="pandas"), agent)
     genens.save_model(agent.fit(X[columns], Y), tmp_path / "model.genens")
     for factor in (1, 100):
         NEW[columns].mul([1, factor]).to_csv(tmp_path / "new.csv", index=False)
-        assert main(["predict", str(tmp_path / "model.genens"), str(tmp_path / "new.csv")]) == 0
+        paths = [str(tmp_path / name) for name in ("model.genens", "new.csv")]
+        assert main(["predict", *paths, "--force"]) == 0
         out, err = capsys.readouterr()
         assert len(out.splitlines()) == 1 + len(NEW)
         assert ("Warning" in err) == ("'discount'" in err) == (factor > 1)

@@ -128,7 +128,7 @@ def test_honest_duplicates_are_no_copies(n_columns, n_labels):
 
 def test_a_column_that_looks_like_a_group_is_named():
     table = X.assign(height=np.repeat(X["a"][::5].to_numpy(), 5), subject=GROUPS)
-    assert "'subject' looks like a group" in fit(table).checks_["message"][0]
+    assert "'subject' was taken as a group" in fit(table).checks_["message"][0]
     assert "groups" not in set(fit(table, groups=GROUPS).checks_["check"])
     scattered = np.where(np.random.default_rng(0).random(len(Y)) < 0.3, TRUTH, -1)
     assert fit(table, scattered).checks_.empty

@@ -82,6 +82,14 @@ def as_input(table, kind):
     return (sparse.csr_array(X.to_numpy(float)) if kind in ("words", "tags") else X), y
 
 
+def islands():
+    """Three clusters, of which one has no label, and a wild label on the first row."""
+    rng, cluster = np.random.default_rng(0), np.arange(120) % 3
+    X = pd.DataFrame(rng.normal(size=(120, 2)) + 9 * np.eye(3, 2)[cluster]).add_prefix("x").round(2)
+    target = (20 + X.sum(axis=1)).where((cluster < 2) & (np.arange(120) < 60)).round(2)
+    return X.assign(target=target.mask(X.index == 0, 5000))
+
+
 def tables():
     X, y = mixed(ROWS)
     words, tags = tagged(ROWS, n_words=12, n_labels=2)
@@ -100,6 +108,7 @@ def tables():
         "prices": X.round(4).assign(
             target=np.exp(X["length"] / 4 + y).round(2).where(names.notna())
         ),
+        "islands": islands(),
         "words": words.assign(target=keep(tags[:, 0], LABELS)),
         "tags": words.join(pd.DataFrame(keep(tags, LABELS)).add_prefix("target")),
         "votes": votes.round(3).add_prefix("agent").assign(target=keep(tags[:, 0], LABELS)),
@@ -156,6 +165,8 @@ def unfitted():
     models = {name: (model, "mixed") for name, model in on_mixed.items()}
     models["AgreementEnsemble-sparse"] = genens.AgreementEnsemble(), "words"
     models["AgreementEnsemble-multilabel"] = genens.AgreementEnsemble(preset="fast"), "tags"
+    ridge = [genens.RidgeRegressor()]
+    models["AgreementRegressor-unexplored"] = genens.AgreementRegressor(ridge), "islands"
     models["NaiveBayes-dates"] = genens.NaiveBayes(column_kinds={"day": "date"}), "dated"
     models["AgreementEnsemble-text"] = genens.AgreementEnsemble(preset="fast"), "texts"
     models["MLP-text"] = genens.MLP((3,), max_iter=20, column_kinds={"message": "text"}), "texts"

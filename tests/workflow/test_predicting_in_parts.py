@@ -151,11 +151,11 @@ def test_parquet_in_and_out(both_ways, model, tmp_path):
 def test_a_stop_in_the_last_part_keeps_the_old_output(
     model, tmp_path, monkeypatch, in_parts, name, stop
 ):
-    def predict_rows(model, X, y, numbers, accuracy):
+    def predict_rows(model, X, y, numbers, *others):
         sizes.append(len(X))
         if numbers[-1] == N_ROWS:
             raise stop
-        return real(model, X, y, numbers, accuracy)
+        return real(model, X, y, numbers, *others)
 
     real, sizes = predicting.predict_rows, []
     monkeypatch.setattr(predicting, "predict_rows", predict_rows)

@@ -71,6 +71,10 @@ def upgrade_fields(name: str, arguments: Fields, attributes: Fields, version: in
     found = {new: attributes.pop(old) for old, new in _EVALUATION.items() if old in attributes}
     # Notes had no codes.
     found["notes"] = tuple(Note(text, "uncoded", "info", {}) for text in found.get("notes", ()))
+    findings = found.get("findings", ())
+    found["findings"] = tuple(
+        (*one[:2], Note(one[2], "uncoded", "caution", {})) for one in findings
+    )
     if (board := found.get("leaderboard")) is not None:
         found["leaderboard"] = board.assign(view=board.get("view", "columns"))
     attributes["evaluation_"] = Evaluation(**found)

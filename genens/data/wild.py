@@ -1,0 +1,42 @@
+"""Wild numbers: a label or a cell so far from the others that it is likelier a slip or a code."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from genens.limits import FEWEST_ROWS
+from genens.stored import stored
+
+# The outermost hundredth at each end, and at least one number, may be wild.
+_OUTER_SHARE = 0.01
+_MOST_ROWS = 20_000
+
+
+@stored("usual-range")
+@dataclass(frozen=True, eq=False)
+class UsualRange:
+    """Each column's numbers from ``low`` to ``high``. Beyond ``reach`` more, one is wild."""
+
+    low: np.ndarray
+    high: np.ndarray
+    reach: np.ndarray
+
+    @classmethod
+    def fit(cls, numbers: np.ndarray, ranges: float) -> "UsualRange":
+        """Take as wild what lies this many ``ranges`` beyond the bulk of ``(rows, columns)``."""
+        ordered = np.sort(numbers[:: len(numbers) // _MOST_ROWS + 1], axis=0)
+        counts = (~np.isnan(ordered)).sum(0)
+        outer = np.minimum((_OUTER_SHARE * counts).astype(int) + 1, (counts - 1) // 2).clip(0)
+        first, last = np.take_along_axis(ordered, np.stack([outer, counts - 1 - outer]), axis=0)
+        reach = np.where((counts >= FEWEST_ROWS) & (last > first), ranges * (last - first), np.inf)
+        usual = np.where((numbers >= first - reach) & (numbers <= last + reach), numbers, np.nan)
+        return cls(np.fmin.reduce(usual, axis=0), np.fmax.reduce(usual, axis=0), reach)
+
+    def is_wild(self, numbers: np.ndarray) -> np.ndarray:
+        return (numbers < self.low - self.reach) | (numbers > self.high + self.reach)
+
+    def tamed(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the numbers with each wild one at the nearer end of the usual range."""
+        if not (is_wild := self.is_wild(numbers)).any():
+            return numbers
+        return np.where(is_wild, numbers.clip(self.low, self.high), numbers)

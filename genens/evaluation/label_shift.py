@@ -1,0 +1,137 @@
+"""The classes' true shares, when the labels may have been picked class by class.
+
+Two accounts are weighed by their evidence: the labels are a multinomial draw from the shares, or
+their counts say nothing about the shares. Under both, the mean score of a class on the unlabelled
+rows is a mixture of its means on each class's labelled rows, out of fold (Forman, 2005). Unlike the
+likelihood of Saerens et al. (2002), that asks no calibration of the scores, which a few dozen
+labels cannot give. Each class is set against the rest on a grid, so any number of classes will do.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, gammaln, logit, logsumexp
+
+_GRID = expit(np.linspace(-8, 8, 161))[:, None]
+# People who pick take about as many of each class: their counts are Dirichlet-multinomial with
+# this.
+_EVENNESS = 4.0
+# Scores are log odds, cut at this probability, and scaled to a range of about 1.
+_SURE = 0.05
+# A class's variance gets this many rows of the pooled one, and of this much more for its own score.
+_PADDING_ROWS, _PADDING = 2, 0.05
+# The folds and the full fit differ by about this much in their mean scores.
+_BETWEEN_FITS = 0.02
+_SWEEPS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ShareEstimate:
+    """What the two accounts say together.
+
+    Attributes
+    ----------
+    picked : float
+        The probability that the labels' counts say nothing about the shares.
+    shares : (classes,)
+        The posterior mean.
+    factors : (classes,)
+        What turns the model's probabilities into those under ``shares``.
+    posterior : (grid, classes)
+    """
+
+    picked: float
+    shares: np.ndarray
+    factors: np.ndarray
+    posterior: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        labeled: np.ndarray,
+        truth: np.ndarray,
+        others: np.ndarray,
+        tested: np.ndarray,
+        rows_per_draw: float = 1,
+    ) -> Self:
+        """Estimate the shares among the rows with the probabilities ``others``.
+
+        ``labeled`` holds the out-of-fold probabilities of the rows whose one-hot classes are
+        ``truth``. Only those marked ``tested`` are real.
+        """
+        counts, n_classes = truth.sum(0) / rows_per_draw, truth.shape[1]
+        of_labels = (counts + 1e-9) / (counts + 1e-9).sum()
+        # Calibration leans toward equal shares, so the probabilities imply their own.
+        implied = np.where(tested[:, None], labeled, truth).mean(0).clip(1e-9)
+        means, variances = _class_moments(labeled[tested], truth[tested], rows_per_draw)
+        scores, shares = _scores(others), of_labels
+        noise = rows_per_draw * scores.var(0) / len(scores) + 4 * _BETWEEN_FITS**2 * _GRID * (
+            1 - _GRID
+        )
+        prior_odds = _log_dirichlet_multinomial(counts, _EVENNESS) - _log_dirichlet_multinomial(
+            counts, 1
+        )
+        for _ in range(_SWEEPS):
+            rest = (shares[:, None] + 1e-12) * (1 - np.eye(n_classes))
+            rest /= rest.sum(0)
+            mean = _GRID * means.diagonal() + (1 - _GRID) * (rest * means).sum(0)
+            of_rest = (rest**2 * variances).sum(0)
+            variance = _GRID**2 * variances.diagonal() + (1 - _GRID) ** 2 * of_rest + noise
+            fit = -((scores.mean(0) - mean) ** 2 / variance + np.log(variance)) / 2
+            if_random, for_random = _posterior(fit, counts)
+            if_picked, for_picked = _posterior(fit, 0 * counts)
+            picked = float(expit(for_picked - for_random + prior_odds))
+            free = (if_picked * _GRID).sum(0)
+            free /= free.sum()
+            shares = (1 - picked) * of_labels + picked * free
+        posterior = (1 - picked) * if_random + picked * if_picked
+        return cls(picked, shares, 1 - picked + picked * free / implied, posterior)
+
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of each share's 90% interval."""
+        below = self.posterior.cumsum(0)
+        low, high = (
+            _GRID[(below < end).sum(0).clip(max=len(_GRID) - 1), 0] for end in (0.05, 0.95)
+        )
+        return np.minimum(low, self.shares), np.maximum(high, self.shares)
+
+    @property
+    def variances(self) -> np.ndarray:
+        return (self.posterior * (_GRID - self.shares) ** 2).sum(0)
+
+
+def _scores(proba: np.ndarray) -> np.ndarray:
+    return logit(proba.astype(float).clip(_SURE, 1 - _SURE)) / 6
+
+
+def _class_moments(
+    proba: np.ndarray, truth: np.ndarray, rows_per_draw: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``(true class, score)``: the mean of each score, and the variance of that mean."""
+    scores, counts = _scores(proba), truth.sum(0)[:, None]
+    # A class without a tested row gets the rows that the model takes for it.
+    weights = truth + 1e-3 * proba + 1e-12
+    weights /= weights.sum(0)
+    means = weights.T @ scores
+    spreads = (weights.T @ scores**2 - means**2).clip(0)
+    padding = (counts * spreads).sum(0) / counts.sum() + _PADDING * np.eye(len(counts))
+    spreads = (counts * spreads + _PADDING_ROWS * padding) / (counts + _PADDING_ROWS - 1)
+    return means, spreads / (counts / rows_per_draw).clip(1)
+
+
+def _posterior(fit: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each share's posterior under a flat prior and these counts, and the log evidence."""
+    n_classes = len(counts)
+    rest = counts.sum() - counts + n_classes - 1
+    prior = (counts + 1) * np.log(_GRID) + rest * np.log1p(-_GRID)
+    joint = prior - logsumexp(prior, 0) + fit
+    evidence = logsumexp(joint, 0)
+    # The shares add up to 1, so the last class tells nothing new.
+    return np.exp(joint - evidence), float(evidence.sum()) * (n_classes - 1) / n_classes
+
+
+def _log_dirichlet_multinomial(counts: np.ndarray, concentration: float) -> float:
+    total = concentration * len(counts)
+    each = gammaln(counts + concentration) - gammaln(concentration)
+    return float(gammaln(total) - gammaln(counts.sum() + total) + each.sum())

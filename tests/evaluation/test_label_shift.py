@@ -1,0 +1,102 @@
+"""The classes' shares, where the labels may have been picked class by class."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit
+from scipy.stats import beta, dirichlet_multinomial
+
+from genens import AgreementEnsemble, GaussianDiscriminant, NaiveBayes, Rounds
+from genens.data.tasks import classification_task
+from genens.evaluation.label_shift import ShareEstimate, _log_dirichlet_multinomial
+
+
+def scored(counts, gap, rng):
+    """Rows of two normal classes, with the probabilities that equal shares would give."""
+    truth = np.repeat([0, 1], counts)
+    of_second = expit(gap * (rng.normal(size=len(truth)) + gap * (truth - 0.5)))
+    return np.column_stack([1 - of_second, of_second]), np.eye(2)[truth]
+
+
+def estimate(labels, others, gap, rng):
+    proba, truth = scored(labels, gap, rng)
+    return ShareEstimate.of(proba, truth, scored(others, gap, rng)[0], np.ones(len(truth), bool))
+
+
+def test_the_prior_of_the_counts_is_scipys():
+    counts = np.array([15, 20, 4])
+    ours = _log_dirichlet_multinomial(counts, 4) - _log_dirichlet_multinomial(counts, 1)
+    scipys = [dirichlet_multinomial.logpmf(counts, np.full(3, one), 39) for one in (4, 1)]
+    assert ours == pytest.approx(scipys[0] - scipys[1])
+
+
+def test_picked_labels_give_intervals_that_hold_the_true_share():
+    rng = np.random.default_rng(0)
+    found = [estimate([20, 15], [1900, 100], 3, rng) for _ in range(100)]
+    assert np.mean([one.picked for one in found]) > 0.95
+    assert np.mean([one.shares[1] for one in found]) == pytest.approx(0.05, abs=0.03)
+    assert np.mean([one.interval()[0][1] <= 0.05 <= one.interval()[1][1] for one in found]) >= 0.8
+
+
+def test_uneven_random_labels_keep_their_shares():
+    rng = np.random.default_rng(0)
+    found = [estimate([85, 15], [1700, 300], 3, rng) for _ in range(50)]
+    assert np.mean([one.picked for one in found]) < 0.1
+
+
+def test_scores_that_tell_nothing_leave_the_beta_posterior_of_random_labels():
+    found = estimate([190, 10], [500, 500], 0, np.random.default_rng(0))
+    (_, low), (_, high) = found.interval()
+    assert found.shares[1] == pytest.approx(0.05, abs=0.02)
+    assert low == pytest.approx(beta(11, 191).ppf(0.05), abs=0.005)
+    assert high == pytest.approx(beta(11, 191).ppf(0.95), abs=0.015)
+
+
+@pytest.fixture(scope="module")
+def picked():
+    """15 labels of a class that has 5% of the rows, and 20 of the other."""
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1], [1900, 100])
+    X = rng.normal(size=(2000, 3)) + 1.6 * truth[:, None]
+    y = np.where((np.arange(2000) < 20) | (np.arange(2000) >= 1985), truth, -1)
+    agents = [GaussianDiscriminant(unlabeled_weight=0), NaiveBayes(unlabeled_weight=0)]
+    model = AgreementEnsemble(agents, schedule=Rounds(n_rounds=0), random_state=0)
+    return model.fit(X, y), X, y, truth
+
+
+def test_the_estimated_shares_reach_every_answer(picked):
+    model, X, y, truth = picked
+    share = model.class_shares(X).loc[1]
+    assert share.low <= 0.05 <= share.high
+    assert share.share < 0.15
+    assert model.predict_proba(X)[:, 1].mean() < 0.15
+    accuracy = np.mean((model.predict(X) == truth)[y < 0])
+    assert model.estimate_.low <= accuracy <= model.estimate_.high
+    assert accuracy > 0.94
+    assert model.estimate_.baseline > 0.85
+    assert "shares_estimated" in [note.code.replace("-", "_") for note in model.notes_]
+    assert model.checks_.empty
+
+
+@pytest.mark.filterwarnings("ignore::genens.CheckWarning")
+def test_a_class_prior_overrides_the_estimate(picked):
+    model, X, y, truth = picked
+    settings = model.get_params(deep=False) | {"class_prior": [20 / 35, 15 / 35]}
+    by_counts = AgreementEnsemble(**settings).fit(X, y)
+    assert by_counts.estimate_.baseline == pytest.approx(20 / 35)
+    assert np.mean(by_counts.predict(X) != truth) > np.mean(model.predict(X) != truth)
+    assert by_counts.predict_proba(X)[:, 1].mean() > 1.3 * model.predict_proba(X)[:, 1].mean()
+
+
+def test_sets_cover_the_rare_class(picked):
+    model, X, _, truth = picked
+    sets = model.predict_set(X, 0.9)
+    assert sets[truth == 1, 1].mean() >= 0.8
+    assert sets[truth == 0, 0].mean() >= 0.8
+    assert sets.sum(1).mean() < 1.6
+
+
+def test_the_target_of_agreement_takes_the_true_shares():
+
+    task, votes = classification_task([0, 1], -1), torch.tensor([[[[0.4, 0.6]]]])
+    target = Rounds(sharpen=1).shaped_target(task, votes, torch.tensor([[3.0, 1.0]]))
+    np.testing.assert_allclose(target.ravel(), [1.2 / 1.8, 0.6 / 1.8], rtol=1e-6)
