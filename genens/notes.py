@@ -178,11 +178,17 @@ class FitNote(Wording):
         "The labelled rows are easier than the rest: the model is surer of a labelled row, with "
         "its label held back, than of an unlabelled one in {share:.0%} of the pairs.")
 
+    NOT_FORWARD = "caution", (
+        "The estimate was not tested on later rows: fewer than {n} random labels come after the "
+        "earliest ones. Label some later rows, or pass time=False (--time none) if time does not "
+        "matter.")
+
     # What the checks found and repaired.
     LEAK_LEFT_OUT = "info", (
         "The column {column!r} was left out, since it may give the label away: {fact}. To keep it, "
         "name its kind in column_kinds (--column NAME=KIND).")
     LEAKING_COLUMN = "caution", "left out: it may give the label away"
+    GROUP_COLUMN = "info", "left out: it names the groups"
     GROUP_USED = "info", (
         "The column {column!r} was taken as a group: the labelled rows share {n:,} of its values, "
         "which {shared:.0%} of the unlabelled rows have. To hold rows out one by one, pass "

@@ -27,7 +27,13 @@ from genens.data.table import Table, chunks
 from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
 from genens.errors import InputError
-from genens.evaluation.checks import as_frame, check_labelled_rows, check_new_rows, is_repaired
+from genens.evaluation.checks import (
+    GROUPS,
+    as_frame,
+    check_labelled_rows,
+    check_new_rows,
+    is_repaired,
+)
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.repairs import Repairs
 from genens.notes import FitNote
@@ -145,10 +151,15 @@ class Estimator(BaseEstimator, ABC):
         rows, full, marker = as_rows(X), Schema.fit(X, kinds_given(self)), self.unlabeled_marker
         table = self._first_table(full, X)
         task = Number.read(y, marker) if is_regressor(self) else classification_task(y, marker)
-        problem = Problem.read(
-            table, task, y, marker, selected, None if groups is False else groups
-        )
+        wild = task.wild_labels(y, marker) if isinstance(task, Number) else None
+
+        def problem_of(table: Table, groups: Any) -> Problem:
+            read = Problem.read(table, task, y, marker, selected, groups)
+            return replace(read, set_aside=None if wild is None else wild["row"].to_numpy())
+
+        problem = problem_of(table, None if groups is False else groups)
         found = check_labelled_rows(rows, self.schema_, problem, None)
+        found = [one for one in found if one[0] != GROUPS or groups is not False]
         # An agent that gets the columns as they are would see one that was left out.
         kept = range(full.n_columns) if reads_given(self) else self.named_columns(full)
         if not self.has_folds:
@@ -156,10 +167,9 @@ class Estimator(BaseEstimator, ABC):
         repairs = Repairs.of(rows, full, problem, found, kept, groups, time)
         if any(map(is_repaired, repairs.findings)):
             table = table if repairs.schema is full else self._first_table(repairs.schema, X)
-            problem = Problem.read(table, task, y, marker, selected, repairs.groups)
+            problem = problem_of(table, repairs.groups)
         notes = [finding[2] for finding in repairs.findings if is_repaired(finding)]
-        wild = None
-        if isinstance(task, Number) and (wild := task.wild_labels(y, marker)) is not None:
+        if wild is not None and isinstance(task, Number):
             low, high = cast(np.ndarray, task.labels)[[0, -1]]
             first = wild["given"][0]
             notes.append(FitNote.OUTLYING_LABEL(label=first, low=low, high=high, n=len(wild)))
@@ -257,7 +267,11 @@ class Estimator(BaseEstimator, ABC):
         table, task, marker = self.encode(X), self.task_, self.unlabeled_marker
         problem = Problem.read(table, task, y, marker)
         # A class that the model never saw is known all the same, and counts as a miss.
-        known = problem.known.cpu().numpy() if is_regressor(self) else known_cells(y, marker)
+        known = (
+            ~np.isnan(read_numbers(y, marker))[:, None]
+            if is_regressor(self)
+            else known_cells(y, marker)
+        )
         if not (scored := known.any(axis=1)).any():
             raise InputError("No row has a label to score against.")
         if sample_weight is not None and np.shape(sample_weight) != scored.shape:

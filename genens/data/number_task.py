@@ -28,8 +28,8 @@ _STRATA = 10
 _CLASSES_IN_CHECKS = 3
 # A label this many ranges beyond the bulk of the labels is wild.
 _WILD_RANGES = 3
-# Labels that come this near to 1 or to 100 from below are shares.
-_NEAR_THE_TOP = 0.9
+# Labels are shares if 1 or 100 lies within so many of the mean gaps between so many highest ones.
+_TOP_GAPS, _TOP_LABELS = 3, 6
 _FEWEST_IN_A_PILE, _SHARE_IN_A_PILE = 5, 0.05
 
 
@@ -61,7 +61,7 @@ class Number(Task):
         known = numbers[~np.isnan(numbers)]
         if not len(known):
             raise InputError("No row has a label: every target is missing.")
-        usual = UsualRange.fit(known[:, None], _WILD_RANGES)
+        usual = UsualRange.fit(known[:, None], _wild_ranges(known))
         known = known[~usual.is_wild(known)]
         labels, centre = np.unique(known), float(np.median(known))
         if len(known) == 1:
@@ -192,6 +192,14 @@ def as_vote(mean: Tensor, variance: Tensor | None = None) -> Tensor:
     return torch.stack([mean, variance], dim=-1)[..., None, :]
 
 
+def _wild_ranges(labels: np.ndarray) -> float:
+    """Amounts have a long tail, which may reach as far again on a logarithmic scale."""
+    if labels.min() < 0 or not len(amounts := labels[labels > 0]):
+        return _WILD_RANGES
+    middle, high = np.quantile(amounts, [0.5, 0.98], method="lower")
+    return max(_WILD_RANGES, float(high / middle) - 1)
+
+
 def _natural_bounds(labels: np.ndarray) -> tuple[float, float]:
     """Return the bounds that the labels keep to: their sign, and 1 or 100 for a share.
 
@@ -200,7 +208,9 @@ def _natural_bounds(labels: np.ndarray) -> tuple[float, float]:
     least, most = float(labels.min()), float(labels.max())
     if least < 0:
         return -np.inf, most / 10 if most <= 0 else np.inf
-    tops = (top for top in (1.0, 100.0) if _NEAR_THE_TOP * top <= most <= top)
+    highest = np.sort(labels)[-_TOP_LABELS:]
+    gap = _TOP_GAPS * np.ptp(highest) / max(1, len(highest) - 1)
+    tops = (top for top in (1.0, 100.0) if 0 <= top - most <= np.clip(gap, top / 100, top / 10))
     return least / 10, next(tops, np.inf)
 
 

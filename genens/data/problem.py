@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import rankdata
 from torch import Tensor
 
 from genens.data.groups import Units, fingerprints, read_groups
@@ -116,6 +115,8 @@ class Problem:
         The groups, or the copies, that a fold must hold out together.
     time : (rows,) or None
         When each row arose, if folds go forward in time. It is NaN where unknown.
+    set_aside : positions or None
+        The rows whose label is wild, and counts as unknown.
     """
 
     table: Table
@@ -125,6 +126,7 @@ class Problem:
     selected: np.ndarray
     units: Units
     time: np.ndarray | None = None
+    set_aside: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -143,6 +145,13 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    @property
+    def is_open(self) -> np.ndarray:
+        """Marks the rows that were given no label at all."""
+        is_open = ~self.known.any(1).cpu().numpy()
+        is_open[[] if self.set_aside is None else self.set_aside] = False
+        return is_open
 
     @property
     def n_labels(self) -> int:
@@ -224,10 +233,11 @@ class Folds:
         truth, units = task.probabilities(problem.targets[rows]), problem.units.take(rows).of_row
         tensor, splits_units = problem.table.tensor, False
         strata, alone_fair = task.strata(truth)
-        if n_folds and problem.time is not None and alone_fair.sum() >= FEWEST_ROWS:
-            replica, period = deal_forward(problem.time[rows], n_folds)
-            if len(np.unique(replica)) == n_folds:
-                return cls(n_folds, tensor(replica), tensor(alone_fair), period=period)
+        if n_folds and problem.time is not None and not problem.selected[rows].all():
+            is_random = ~problem.selected[rows]
+            replica, period = deal_forward(problem.time[rows], n_folds, is_random, units)
+            if (alone_fair & is_random & (period > 0)).sum() >= FEWEST_ROWS:
+                return cls(int(replica.max()), tensor(replica), tensor(alone_fair), period=period)
         if n_folds and units is not None:
             fold, fair = deal_units(task, truth, units, n_folds, rng)
             if fair.sum() >= FEWEST_ROWS and len(np.unique(units[fair])) >= FEWEST_GROUPS:
@@ -263,12 +273,24 @@ class Folds:
         return torch.where(seen, own.amin(-1, keepdim=True) - 1e4, own).log_softmax(-1)
 
 
-def deal_forward(time: np.ndarray, n_folds: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's replica and period. One moment stays whole, and undated rows go first."""
-    place = (rankdata(np.nan_to_num(time, nan=-np.inf), "min") - 1) / len(time)
-    later = (place - _EARLIEST_SHARE) / (1 - _EARLIEST_SHARE)
-    replica = np.where(later < 0, n_folds, 1 + (later * (n_folds - 1)).astype(int))
-    return replica, np.where(later < 0, 0, 1 + (later * _PERIODS).astype(int))
+def deal_forward(
+    time: np.ndarray, n_folds: int, is_random: np.ndarray, units: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's replica and period, by its place among the rows drawn at random.
+
+    A moment stays whole, and so does a unit, at its last moment. Undated rows go first.
+    """
+    time = np.nan_to_num(time, nan=-np.inf)
+    if units is not None:
+        time = pd.Series(time).groupby(units).transform("max").to_numpy()
+    ordered = np.sort(time[is_random])
+    place = ordered.searchsorted(time.clip(max=ordered[-1])) / len(ordered)
+    # The last moment is scored, even if it holds most of the labels.
+    earliest = min(_EARLIEST_SHARE, place.max()) or 1.0
+    later = (place - earliest) / (1 - earliest or 1)
+    fold = np.where(later < 0, n_folds, (later * (n_folds - 1)).astype(int))
+    period = np.where(later < 0, 0, 1 + (later * _PERIODS).astype(int))
+    return 1 + np.unique(fold, return_inverse=True)[1], period
 
 
 def deal_units(

@@ -139,7 +139,7 @@ def check_labelled_rows(
     has_label = problem.known.any(1).cpu().numpy()
     labeled, others = (
         sample(_one_of_each_unit(np.flatnonzero(mask), problem.units.of_row), schema)
-        for mask in (has_label & ~problem.selected, ~has_label)
+        for mask in (has_label & ~problem.selected, problem.is_open)
     )
     if not len(labeled) or not len(others):
         return []

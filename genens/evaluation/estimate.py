@@ -25,11 +25,6 @@ def quantile(units: np.ndarray | None) -> float:
     return Z if units is None else float(stdtrit(max(1, len(np.unique(units)) - 1), 0.95))
 
 
-def rows_per_draw(units: np.ndarray | None) -> float:
-    """Return the mean size of a unit: how many rows count as one, if its rows are all alike."""
-    return 1.0 if units is None else len(units) / len(np.unique(units))
-
-
 def design_effect(hits: np.ndarray, weights: np.ndarray, units: np.ndarray | None) -> float:
     """Return how many rows are worth one independent row. ``weights`` add up to their number."""
     if units is None:

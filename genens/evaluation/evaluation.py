@@ -18,6 +18,7 @@ from genens.data.tasks import Task
 from genens.evaluation.checks import (
     GROUPS,
     LEAK,
+    TIME,
     UNLIKE,
     Finding,
     check_ease,
@@ -25,7 +26,7 @@ from genens.evaluation.checks import (
     is_repaired,
 )
 from genens.evaluation.class_weights import ClassWeights, has_equal_counts
-from genens.evaluation.estimate import Estimate, Outcomes, OutOfFold, UnlabeledEffect, rows_per_draw
+from genens.evaluation.estimate import Estimate, Outcomes, OutOfFold, UnlabeledEffect
 from genens.evaluation.label_shift import ShareEstimate
 from genens.evaluation.profile import Profile
 from genens.evaluation.scorers import PrecisionScorer, Scorer, narrowed, scorer_type
@@ -146,6 +147,13 @@ class Evaluation:
             self, findings=(*repaired, *others, *(one for one in again if one[0] in checks))
         )
 
+    def not_forward(self, has_folds: bool) -> "Evaluation":
+        """Withdraw the repair of time. Folds that were drawn at random fail its check instead."""
+        failed = [(TIME, "", FitNote.NOT_FORWARD(n=FEWEST_ROWS))] * has_folds
+        findings = (*(one for one in self.findings if one[0] != TIME), *failed)
+        notes = tuple(note for note in self.notes if note.code != FitNote.TIME_USED.code)
+        return replace(self, findings=findings, notes=notes)
+
     @property
     def failed_checks(self) -> list[Finding]:
         """The findings that no repair has answered, which put the estimate in doubt."""
@@ -219,7 +227,10 @@ def evaluate(problem: Problem, trial: Trial, known: Evaluation, outputs: np.ndar
     scored, truth = ~problem.selected[rows], task.truth(problem.targets[rows], problem.known[rows])
     units = problem.units.take(rows).of_row
     if trial.period is not None:
-        scored, units = scored & (trial.period > 0), trial.period
+        scored &= trial.period > 0
+        units = trial.period if len(np.unique(trial.period[scored])) >= FEWEST_GROUPS else units
+    elif problem.time is not None:
+        known = known.not_forward(has_folds=trial.out_of_fold is not None)
     too_few_scored = trial.out_of_fold is not None and trial.fair[scored].sum() < FEWEST_ROWS
     too_few_units = units is not None and (
         trial.splits_units or len(np.unique(units[scored & trial.fair])) < FEWEST_GROUPS
@@ -284,7 +295,7 @@ def _with_unlabeled(
     def weights_by(others: np.ndarray) -> ClassWeights:
         if is_given or not trial.is_tempered or len(others) < FEWEST_ROWS:
             return found.weights
-        estimate = ShareEstimate.of(proba, truth, others, tested, rows_per_draw(units))
+        estimate = ShareEstimate.of(proba, truth, others, tested, units)
         return ClassWeights.from_estimate(estimate)
 
     weights, chances = weights_by(outputs), np.ones(len(problem))

@@ -13,9 +13,10 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, gammaln, logit, logsumexp
 
+from genens.evaluation.estimate import design_effect
+
 _GRID = expit(np.linspace(-8, 8, 161))[:, None]
-# People who pick take about as many of each class: their counts are Dirichlet-multinomial with
-# this.
+# People who pick take about as many of each class: Dirichlet-multinomial, with this concentration.
 _EVENNESS = 4.0
 # Scores are log odds, cut at this probability, and scaled to a range of about 1.
 _SURE = 0.05
@@ -53,13 +54,16 @@ class ShareEstimate:
         truth: np.ndarray,
         others: np.ndarray,
         tested: np.ndarray,
-        rows_per_draw: float = 1,
+        units: np.ndarray | None = None,
     ) -> Self:
         """Estimate the shares among the rows with the probabilities ``others``.
 
         ``labeled`` holds the out-of-fold probabilities of the rows whose one-hot classes are
-        ``truth``. Only those marked ``tested`` are real.
+        ``truth``. Only those marked ``tested`` are real. Rows with equal ``units`` are not
+        independent.
         """
+        weights = np.ones(len(truth))
+        rows_per_draw = float(np.mean([design_effect(own, weights, units) for own in truth.T]))
         counts, n_classes = truth.sum(0) / rows_per_draw, truth.shape[1]
         of_labels = (counts + 1e-9) / (counts + 1e-9).sum()
         # Calibration leans toward equal shares, so the probabilities imply their own.

@@ -52,17 +52,22 @@ class Repairs:
 
         The inputs in ``kept`` stay, even if they leak.
         """
-        names, findings, leaks = schema.layout.input_names, [], dict[int, Note]()
+        names, findings, left_out = schema.layout.input_names, [], dict[int, Note]()
         in_use = schema.layout.block_inputs().union(schema.layout.sources)
         for check, name, note in found:
             if check == LEAK and not schema.is_sparse and (at := names.index(name)) not in kept:
-                if note.values["is_certain"] and len(leaks) + 1 < len(in_use):
-                    leaks[at] = FitNote.LEAKING_COLUMN()
+                if note.values["is_certain"] and len(left_out) + 1 < len(in_use):
+                    left_out[at] = FitNote.LEAKING_COLUMN()
                     note = FitNote.LEAK_LEFT_OUT(column=name, **note.values)
             elif check == GROUPS and groups is None:
-                groups, note = X.iloc[:, names.index(name)], FitNote.GROUP_USED(**note.values)
+                at, note = names.index(name), FitNote.GROUP_USED(**note.values)
+                groups = X.iloc[:, at]
+                # A measurement of the group, such as a height, is still worth reading.
+                is_measured = groups.dtype.kind == "f" and (groups.dropna() % 1).any()
+                if not (is_measured or at in kept) and len(left_out) + 1 < len(in_use):
+                    left_out[at] = FitNote.GROUP_COLUMN()
             findings.append((check, name, note))
-        schema = schema.without(leaks) if leaks else schema
+        schema = schema.without(left_out) if left_out else schema
         if time is None and (later := _later_rows(X, schema, problem)):
             time, finding = later
             findings.append(finding)
@@ -77,7 +82,7 @@ def _later_rows(X: Any, schema: Schema, problem: Problem) -> tuple[np.ndarray, F
     for at, column in enumerate(schema.columns):
         if isinstance(column.encoder, DateEncoder) and column.encoder.origin is not None:
             time = column.block(RawCells(column.name, X.iloc[:, at]))[:, 0]
-            own, others = time[has_label & ~problem.selected], time[~has_label]
+            own, others = time[has_label & ~problem.selected], time[problem.is_open]
             if np.isnan(own).all() or not len(others):
                 continue
             share = float((others > np.nanmax(own)).mean())

@@ -9,7 +9,7 @@ import pandas as pd
 from genens.data.tasks import Task
 from genens.errors import InputError
 from genens.evaluation.acceptance import RARE, ScoredRows
-from genens.evaluation.estimate import Z, mean_variance, quantile, rows_per_draw, wilson
+from genens.evaluation.estimate import Z, mean_variance, quantile, wilson
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.label_shift import ShareEstimate
 
@@ -49,7 +49,7 @@ def class_shares(
         rows = proba if given is None or not np.isnan(given).any() else proba[np.isnan(given[:, 0])]
         plain = (weights.unweighted(one) for one in (sample.proba, rows))
         either = ShareEstimate.of(
-            next(plain), sample.truth, next(plain), sample.tested, rows_per_draw(sample.units)
+            next(plain), sample.truth, next(plain), sample.tested, sample.units
         )
         # Labels that are a random sample of these rows allow the sharper estimate above.
         if weights.prior is not None or either.picked > 0.5:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from genens.data.wording import TableNote, listed
-from genens.evaluation.checks import GROUPS, LEAK, UNLIKE
+from genens.evaluation.checks import GROUPS, LEAK, TIME, UNLIKE
 from genens.evaluation.conformal import COVERAGE, Residuals
 from genens.evaluation.estimate import SURE, Outcomes
 from genens.notes import FitNote
@@ -22,6 +22,7 @@ _MOST_NAMED = 3
 _CAUSES = {
     LEAK: "{} may give the label away",
     GROUPS: "{} looks like a group",
+    TIME: "the estimate was not tested on later rows",
     UNLIKE: "the labelled rows are unlike the rest",
 }
 _REMEDIES = {

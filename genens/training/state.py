@@ -16,7 +16,6 @@ from genens.consensus.calibration import Tempering
 from genens.data.problem import Folds, Problem, derive_seed, draw_rows
 from genens.errors import InputError, check_integer, check_number
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.estimate import rows_per_draw
 from genens.evaluation.label_shift import ShareEstimate
 from genens.limits import FEWEST_ROWS
 from genens.notes import Note
@@ -296,7 +295,8 @@ class TrainingState:
                         columns(record.targets[seen]),
                     )
                     others = columns(own.consensus(watched[:, at]))
-                    found = ShareEstimate.of(proba, truth, others, seen[seen], rows_per_draw(units))
+                    own_units = None if units is None else units[seen]
+                    found = ShareEstimate.of(proba, truth, others, seen[seen], own_units)
                     by_replica[at] = ClassWeights.from_estimate(found)
         if all(one.prior is None for one in by_replica):
             return None

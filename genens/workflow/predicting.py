@@ -39,6 +39,8 @@ from genens.workflow.saved import SavedModel
 # A part has at most this many rows, and about this many predicted numbers.
 PART_ROWS, _PART_FIGURES = 2**15, 2**22
 _GRAVE = (FitNote.OTHER_UNIT.code, FitNote.EMPTIED.code)
+# In fewer rows, another unit cannot be told from a wild cell.
+_FEWEST_TO_STOP = 3
 _MOST_CHANGES_SHOWN = 8
 
 Write = Callable[[PredictionTable], object]
@@ -206,7 +208,7 @@ class TablePredictor:
             # Predicting meets the same cells, and its error names their rows.
             return []
         grave = [note for *_, note in changes if note.code in _GRAVE]
-        if grave and not self.force:
+        if grave and not self.force and found.n_rows >= _FEWEST_TO_STOP:
             raise InputError(
                 f"Nothing was predicted. {grave[0]} Correct the table, or pass --force to predict "
                 "it as it is."

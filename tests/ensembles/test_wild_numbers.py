@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import r2_score
 
 from genens import AgreementRegressor
 from genens.data.wild import UsualRange
@@ -63,3 +65,28 @@ def test_predictions_and_intervals_keep_to_the_labels_bounds(y, low, high):
     answers = np.column_stack([model.predict(2 * X), model.predict_interval(2 * X)])
     assert low <= answers.min()
     assert answers.max() <= high
+
+
+def test_the_rows_of_wild_labels_make_no_leak():
+    x = np.column_stack([np.where(np.arange(400) < 3, 90, 5 + X[:, 0]), X[:, 1]])
+    model = AgreementRegressor([LinearRegression()]).fit(x, 3 * x[:, 0] + 0.1 * X[:, 2])
+    assert model.checks_.empty
+    assert model.score(x[3:], 3 * x[3:, 0]) > 0.99
+
+
+def test_a_score_counts_the_labels_that_a_fit_would_set_aside():
+    model, truth = fitted(X, PRICE), PRICE + 5000 * (np.arange(400) < 20)
+    assert model.score(X, truth) == pytest.approx(r2_score(truth, model.predict(X)))
+
+
+def test_a_long_tail_is_not_wild():
+    amounts = np.exp(1.5 * norm.ppf(np.linspace(0.01, 0.99, 400)))[RNG.permutation(400)]
+    amounts[0] = 5 * amounts[:60].max()
+    assert fitted(X, amounts).transduction_[0] == pytest.approx(amounts[0])
+    assert fitted(X, amounts).evaluation_.wild_labels is None
+
+
+def test_labels_that_end_well_short_of_100_are_no_shares():
+    x = np.linspace(20, 95, 400)[RNG.permutation(400), None]
+    model = AgreementRegressor([LinearRegression()]).fit(x, x[:, 0] + 0.1 * X[:, 0])
+    assert model.predict([[160.0]])[0] == pytest.approx(160, abs=1)

@@ -58,7 +58,11 @@ def test_a_column_that_looks_like_a_group_decides_the_folds():
     assert ("groups", "customer", True) in found(model.fit(X, y))
     # The classes are drawn by chance, so only a row's own group can tell its class.
     assert model.estimate_.low <= 0.5 <= model.estimate_.high
+    assert model.columns_.kind["customer"] == "ignore"
+    when = rng.random(600)
+    assert model.fit(X, y, time=when).estimate_.value < 0.75
     assert model.fit(X, y, groups=False).estimate_.value > 0.95
+    assert "groups" not in set(model.checks_.check)
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +108,9 @@ def test_a_scored_fold_sees_only_earlier_labels(growing):
 
 
 def test_the_earliest_and_the_undated_rows_are_not_scored():
-    replica, period = deal_forward(np.array([5, np.nan, 1, 2, 3, 4, 6, 6, 8, 9]), 3)
+    replica, period = deal_forward(
+        np.array([5, np.nan, 1, 2, 3, 4, 6, 6, 8, 9]), 3, np.ones(10, bool), None
+    )
     assert replica.tolist() == [1, 3, 3, 3, 3, 1, 1, 1, 2, 2]
     assert (period > 0).tolist() == (replica < 3).tolist()
 
@@ -133,3 +139,37 @@ def test_a_measurement_with_another_range_is_kept_and_fails_the_check():
         model = small().fit(X, pd.Series(ROWS % 2).where(ROWS < 100))
     assert model.columns_.kind["size"] == "numeric"
     assert not model.checks_.repaired.any()
+
+
+@pytest.fixture(scope="module")
+def steady():
+    rng = np.random.default_rng(0)
+    truth = (rng.random(600) < 0.29).astype(int)
+    return rng.normal(size=(600, 2)) + 3 * truth[:, None], truth
+
+
+def test_two_moments_give_one_forward_fold(steady):
+    X, truth = steady
+    model = small().fit(X, np.where(ROWS < 150, truth, -1), time=np.digitize(ROWS, [40, 150]))
+    assert model.estimate_.n_rows == 110
+    assert model.checks_.empty
+
+
+def test_one_moment_fails_the_check_of_time(steady):
+    X, truth = steady
+    with pytest.warns(UserWarning, match="not tested on later rows"):
+        model = small().fit(X, np.where(ROWS < 150, truth, -1), time=ROWS // 200)
+    assert found(model) == [("time", "", False)]
+
+
+def test_later_selected_rows_leave_the_scored_ones_as_they_are(steady):
+    X, truth = steady
+    y = np.where((ROWS < 60) | (ROWS >= 520), truth, -1)
+    assert small().fit(X, y, time=ROWS, selected=ROWS >= 520).estimate_.n_rows == 36
+
+
+def test_time_alone_does_not_make_labels_look_picked(steady):
+    X, truth = steady
+    model = small().fit(X, np.where(ROWS < 300, truth, -1), time=ROWS)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(truth.mean(), abs=0.02)
+    assert model.evaluation_.weights.prior is None

@@ -117,3 +117,8 @@ def test_the_report_says_what_was_repaired_and_how_to_undo_it(table, tmp_path):
     assert found["estimate"] == summary(time="day")["estimate"]
     assert found["estimate"]["n_rows"] == sum(one["scored"] for one in found["classes"]) == 180
     assert summary(time="none")["estimate"]["n_rows"] == 300
+
+
+def test_one_row_with_a_wild_cell_is_predicted_and_unexplored(table, folder):
+    found = genens.predict_table(folder / "model.genens", table[0][-1:].assign(height=99999))
+    assert found.unexplored.tolist() == [True]
