@@ -143,6 +143,7 @@ class OutOfFold:
 
     Rows with equal ``units`` were held out together, and are not independent; None means that each
     row was on its own. A row that is not ``fair`` could not be held out, and is a made-up miss.
+    ``aligned`` is ``proba`` on the full fit's scale, from which the classes' shares are estimated.
     """
 
     rows: np.ndarray
@@ -152,6 +153,7 @@ class OutOfFold:
     scored: np.ndarray
     units: np.ndarray | None = None
     fair: np.ndarray | None = None
+    aligned: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

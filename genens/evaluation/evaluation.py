@@ -66,6 +66,8 @@ class Trial:
         As in ``Folds``, if they went forward in time.
     is_tempered : bool
         Whether the consensus is as sure as it is right, so that it may be reweighted.
+    aligned : (labelled rows, classes) or None
+        The out-of-fold consensus on the full fit's scale, if the classes' shares can be estimated.
     training_proba : ndarray or None
         The probabilities on the training rows, if the decision is to be balanced.
     kept : list of int or None
@@ -80,6 +82,7 @@ class Trial:
     notes: tuple[Note, ...] = ()
     period: np.ndarray | None = None
     is_tempered: bool = False
+    aligned: np.ndarray | None = None
     training_proba: np.ndarray | None = None
     kept: list[int] | None = None
 
@@ -265,6 +268,8 @@ def evaluate(problem: Problem, trial: Trial, known: Evaluation, outputs: np.ndar
     record = OutOfFold(rows[kept], votes[voters][:, kept], proba[kept], truth[kept], scored[kept])
     if units is not None:
         record = replace(record, units=units[kept], fair=trial.fair[kept])
+    if trial.aligned is not None:
+        record = replace(record, aligned=trial.aligned[kept])
     found = replace(found, out_of_fold=record)
     if not scored.any():
         return found
@@ -293,9 +298,9 @@ def _with_unlabeled(
     units = None if sample.units is None else sample.units[scored]
 
     def weights_by(others: np.ndarray) -> ClassWeights:
-        if is_given or not trial.is_tempered or len(others) < FEWEST_ROWS:
+        if trial.aligned is None or len(others) < FEWEST_ROWS:
             return found.weights
-        estimate = ShareEstimate.of(proba, truth, others, tested, units)
+        estimate = ShareEstimate.of(trial.aligned[scored], truth, others, tested, units)
         return ClassWeights.from_estimate(estimate)
 
     weights, chances = weights_by(outputs), np.ones(len(problem))

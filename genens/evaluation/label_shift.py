@@ -18,12 +18,16 @@ from genens.evaluation.estimate import design_effect
 _GRID = expit(np.linspace(-8, 8, 161))[:, None]
 # People who pick take about as many of each class: Dirichlet-multinomial, with this concentration.
 _EVENNESS = 4.0
-# Scores are log odds, cut at this probability, and scaled to a range of about 1.
-_SURE = 0.05
+# Scores are log odds, cut at this probability, and scaled to this standard deviation.
+_SURE, _SPREAD, _FLAT = 0.01, 0.4, 1e-6
 # A class's variance gets this many rows of the pooled one, and of this much more for its own score.
 _PADDING_ROWS, _PADDING = 2, 0.05
 # The folds and the full fit differ by about this much in their mean scores.
 _BETWEEN_FITS = 0.02
+# A standing is at most this many standard deviations.
+_FARTHEST = 16
+# Folds share rows, so the variances are rough: a mean's error is Student's, with these degrees.
+_FREEDOM = 4
 _SWEEPS = 3
 
 
@@ -58,7 +62,7 @@ class ShareEstimate:
     ) -> Self:
         """Estimate the shares among the rows with the probabilities ``others``.
 
-        ``labeled`` holds the out-of-fold probabilities of the rows whose one-hot classes are
+        ``labeled`` holds the ``aligned`` probabilities of the rows whose one-hot classes are
         ``truth``. Only those marked ``tested`` are real. Rows with equal ``units`` are not
         independent.
         """
@@ -68,8 +72,9 @@ class ShareEstimate:
         of_labels = (counts + 1e-9) / (counts + 1e-9).sum()
         # Calibration leans toward equal shares, so the probabilities imply their own.
         implied = np.where(tested[:, None], labeled, truth).mean(0).clip(1e-9)
-        means, variances = _class_moments(labeled[tested], truth[tested], rows_per_draw)
-        scores, shares = _scores(others), of_labels
+        scale = _SPREAD / _log_odds(np.vstack([others, labeled[tested]])).std(0).clip(_FLAT)
+        scores, shares = scale * _log_odds(others), of_labels
+        means, variances = _class_moments(labeled[tested], truth[tested], scale, rows_per_draw)
         noise = rows_per_draw * scores.var(0) / len(scores) + 4 * _BETWEEN_FITS**2 * _GRID * (
             1 - _GRID
         )
@@ -82,7 +87,8 @@ class ShareEstimate:
             mean = _GRID * means.diagonal() + (1 - _GRID) * (rest * means).sum(0)
             of_rest = (rest**2 * variances).sum(0)
             variance = _GRID**2 * variances.diagonal() + (1 - _GRID) ** 2 * of_rest + noise
-            fit = -((scores.mean(0) - mean) ** 2 / variance + np.log(variance)) / 2
+            misfit = np.log1p((scores.mean(0) - mean) ** 2 / variance / _FREEDOM)
+            fit = -((_FREEDOM + 1) * misfit + np.log(variance)) / 2
             if_random, for_random = _posterior(fit, counts)
             if_picked, for_picked = _posterior(fit, 0 * counts)
             picked = float(expit(for_picked - for_random + prior_odds))
@@ -105,15 +111,27 @@ class ShareEstimate:
         return (self.posterior * (_GRID - self.shares) ** 2).sum(0)
 
 
-def _scores(proba: np.ndarray) -> np.ndarray:
-    return logit(proba.astype(float).clip(_SURE, 1 - _SURE)) / 6
+def aligned(out_of_fold: np.ndarray, replica: np.ndarray, unlabeled: np.ndarray) -> np.ndarray:
+    """Return out-of-fold probabilities as the full fit would have stated them.
+
+    With few labels, each fold has a temperature and a bias of its own. So a row keeps only its
+    standing among the ``unlabeled`` rows, ``(replicas, rows, classes)``, under its ``replica``.
+    """
+    others = _log_odds(unlabeled)
+    centre, spread = others.mean(1), others.std(1).clip(_FLAT)
+    standing = (_log_odds(out_of_fold) - centre[replica]) / spread[replica]
+    return expit(centre[0] + spread[0] * standing.clip(-_FARTHEST, _FARTHEST))
+
+
+def _log_odds(proba: np.ndarray) -> np.ndarray:
+    return logit(proba.astype(float).clip(_SURE, 1 - _SURE))
 
 
 def _class_moments(
-    proba: np.ndarray, truth: np.ndarray, rows_per_draw: float
+    proba: np.ndarray, truth: np.ndarray, scale: np.ndarray, rows_per_draw: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return ``(true class, score)``: the mean of each score, and the variance of that mean."""
-    scores, counts = _scores(proba), truth.sum(0)[:, None]
+    scores, counts = scale * _log_odds(proba), truth.sum(0)[:, None]
     # A class without a tested row gets the rows that the model takes for it.
     weights = truth + 1e-3 * proba + 1e-12
     weights /= weights.sum(0)

@@ -45,12 +45,14 @@ def class_shares(
         found[at] = _share(sample, at, column.astype(float))
     share, low, high = found.T
     weights = evaluation.weights
-    if weights.picked is not None:
+    if (
+        (record := evaluation.out_of_fold)
+        and record.aligned is not None
+        and weights.picked is not None
+    ):
         rows = proba if given is None or not np.isnan(given).any() else proba[np.isnan(given[:, 0])]
-        plain = (weights.unweighted(one) for one in (sample.proba, rows))
-        either = ShareEstimate.of(
-            next(plain), sample.truth, next(plain), sample.tested, sample.units
-        )
+        labeled, others = record.aligned[record.scored], weights.unweighted(rows)
+        either = ShareEstimate.of(labeled, sample.truth, others, sample.tested, sample.units)
         # Labels that are a random sample of these rows allow the sharper estimate above.
         if weights.prior is not None or either.picked > 0.5:
             share, (low, high) = either.shares, either.interval()

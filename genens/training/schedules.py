@@ -423,4 +423,5 @@ def train(
         notes,
         folds.period,
         is_tempered,
+        None if (scores := state.aligned()) is None else scores[0],
     )

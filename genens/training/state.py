@@ -16,7 +16,7 @@ from genens.consensus.calibration import Tempering
 from genens.data.problem import Folds, Problem, derive_seed, draw_rows
 from genens.errors import InputError, check_integer, check_number
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.label_shift import ShareEstimate
+from genens.evaluation.label_shift import ShareEstimate, aligned
 from genens.limits import FEWEST_ROWS
 from genens.notes import Note
 from genens.training.agents import (
@@ -255,7 +255,7 @@ class TrainingState:
             self.votes.on_rows(self._watched) if step is not None and len(self._watched) else None
         )
         if watched is not None and any(agent.learns_from_others for agent in self._agents):
-            self._factors = self._class_factors(record, watched)
+            self._factors = self._class_factors(watched)
         shape = (
             self._shape_target
             if self._factors is None
@@ -275,28 +275,37 @@ class TrainingState:
         wanted = self._calibrate and self._method.is_tempered
         return wanted and bool(self.folds.n_folds) and not self.problem.task.multilabel
 
-    def _class_factors(self, record: TrackRecord, watched: Tensor) -> Tensor | None:
+    def aligned(self, watched: Tensor | None = None) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return what the classes' shares are estimated from, if they can be.
+
+        That is the labelled rows' out-of-fold consensus, aligned with the full fit, and the full
+        fit's on some unlabelled rows.
+        """
+        if not self._is_tempered or self._weights.is_given or len(self._watched) < FEWEST_ROWS:
+            return None
+        watched = self.votes.on_rows(self._watched) if watched is None else watched
+        columns, replicas = self.problem.task.probabilities, enumerate(self.consensus_by_replica)
+        others = np.stack([columns(own.consensus(watched[:, at])) for at, own in replicas])
+        labeled = columns(self.out_of_fold()[1])
+        return aligned(labeled, self.folds.replica.cpu().numpy(), others), others[0]
+
+    def _class_factors(self, watched: Tensor) -> Tensor | None:
         """Return what turns each replica's consensus into one under the classes' true shares.
 
         A replica estimates them without the labels of its own fold.
         """
         by_replica, problem = [self._weights] * len(self.consensus_by_replica), self.problem
-        if not self._weights.is_given and self._is_tempered and len(self._watched) >= FEWEST_ROWS:
-            units, columns = (
-                problem.units.take(problem.labeled_rows).of_row,
-                problem.task.probabilities,
-            )
-            is_random = ~problem.selected[problem.labeled_rows]
-            for at, own in enumerate(self.consensus_by_replica):
+        if (scores := self.aligned(watched)) is not None:
+            (proba, others), rows = scores, problem.labeled_rows
+            truth = problem.task.probabilities(problem.targets[rows])
+            units, is_random = problem.units.take(rows).of_row, ~problem.selected[rows]
+            for at in range(len(by_replica)):
                 seen = is_random & (self.folds.fair & (self.folds.replica != at)).cpu().numpy()
                 if seen.sum() >= FEWEST_ROWS:
-                    proba, truth = (
-                        columns(own.consensus(record.raw_votes[:, seen])),
-                        columns(record.targets[seen]),
-                    )
-                    others = columns(own.consensus(watched[:, at]))
                     own_units = None if units is None else units[seen]
-                    found = ShareEstimate.of(proba, truth, others, seen[seen], own_units)
+                    found = ShareEstimate.of(
+                        proba[seen], truth[seen], others, seen[seen], own_units
+                    )
                     by_replica[at] = ClassWeights.from_estimate(found)
         if all(one.prior is None for one in by_replica):
             return None
