@@ -14,6 +14,8 @@ from experiments.benchmarks.protocol import LABELS, ROWS, data_file, encode
 from experiments.benchmarks.results_page import markdown, write_page
 from genens import AgreementEnsemble, AgreementRegressor
 
+Figures = dict[str, float]
+
 TARGET, RARE, FLIPPED, GROUPS, MOST_PICKED_CLASSES = 0.9, (0.03, 0.08), 5, 20, 10
 DATED = {
     "dated/bike-demand": "datetime",
@@ -36,7 +38,7 @@ FOLDERS = {
 }
 
 
-def load(name, seed):
+def load(name: str, seed: int) -> tuple[pd.DataFrame, pd.Series]:
     """Return shuffled rows and their targets, with a row of each class in front."""
     target, path = "class" if name.startswith("tables") else "target", data_file(f"{name}.csv.xz")
     is_number = name.startswith("regression") or name == "dated/bike-demand"
@@ -48,7 +50,9 @@ def load(name, seed):
     return table, table.pop(target)
 
 
-def labelled_rows(trap, name, X, truth, rng):
+def labelled_rows(
+    trap: str, name: str, X: pd.DataFrame, truth: pd.Series, rng: np.random.Generator
+) -> np.ndarray | None:
     """Return the rows that get a label, or None if the trap does not suit the table."""
     shares = truth.value_counts(normalize=True).sort_index()
     if trap == "picked":
@@ -72,11 +76,13 @@ def labelled_rows(trap, name, X, truth, rng):
     return np.arange(LABELS)
 
 
-def place_in_time(name, X):
+def place_in_time(name: str, X: pd.DataFrame) -> pd.Series:
     return pd.to_datetime(X[DATED[name]], format="mixed").rank(pct=True)
 
 
-def of_classes(model, X, truth, scored):
+def of_classes(
+    model: AgreementEnsemble, X: pd.DataFrame, truth: pd.Series, scored: np.ndarray
+) -> Figures:
     """Judge the answers for the ``scored`` rows."""
     predicted, unexplored = model.predict(X)[scored], model.unexplored(X)[scored]
     accepted, sets = model.accept(X, TARGET)[scored], model.predict_set(X, TARGET)[scored]
@@ -104,7 +110,7 @@ def of_classes(model, X, truth, scored):
     return found
 
 
-def run(trap, name, seed):
+def run(trap: str, name: str, seed: int) -> Figures:
     warnings.simplefilter("ignore")
     (X, truth), rng = load(name, seed), np.random.default_rng([seed, *name.encode()])
     if (rows := labelled_rows(trap, name, X, truth, rng)) is None or truth[rows].nunique() < 2:
@@ -131,7 +137,9 @@ def run(trap, name, seed):
     return found
 
 
-def of_numbers(trap, X, y, truth, scored, seed):
+def of_numbers(
+    trap: str, X: pd.DataFrame, y: pd.Series, truth: pd.Series, scored: np.ndarray, seed: int
+) -> Figures:
     model = AgreementRegressor(random_state=seed).fit(X, y)
     errors, stated = (model.transduction_ - truth)[scored], model.estimate_
     if trap == "time":
@@ -144,7 +152,7 @@ def of_numbers(trap, X, y, truth, scored, seed):
     return {"error ratio": ratio, "is suspect": row in set(model.suspect_labels()["row"])}
 
 
-def figures(runs):
+def figures(runs: pd.DataFrame) -> pd.DataFrame:
     """Return the headline figures that these runs allow."""
     by_trap = dict(list(runs.groupby(level="trap")))
     found = {}
@@ -152,6 +160,9 @@ def figures(runs):
         mean = own.mean()
         gap = mean["by counts"] - mean["by true shares"]
         found["picked: share of the gap closed"] = (mean["by counts"] - mean["error"]) / gap
+        clean = own[own.index.get_level_values("table").str.startswith("tables")].mean()
+        closed = (clean["by counts"] - clean.error) / (clean["by counts"] - clean["by true shares"])
+        found["picked: the same on the clean tables"] = closed
         found["picked: runs 3 points worse than a guess"] = (own.error > own.guess + 3).mean()
     if (own := by_trap.get("random")) is not None:
         found["random: points lost to estimating"] = (own.error - own["by counts"]).mean()
@@ -169,14 +180,12 @@ def figures(runs):
     return pd.DataFrame({"value": found})
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traps", nargs="+", default=list(FOLDERS), choices=FOLDERS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument(
-        "--runs", help="A CSV file that keeps each run, so that none is done twice."
-    )
+    parser.add_argument("--runs", help="A CSV file that keeps each run. All of its runs count.")
     options = parser.parse_args()
     cases = [
         (trap, f"{folder}/{path.name.split('.')[0]}", seed)
@@ -190,23 +199,21 @@ def main():
         done = pd.read_csv(options.runs, index_col=index).to_dict("index")
     left = [case for case in cases if case not in done]
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        for case, found in (
-            zip(left, pool.map(run, *zip(*left, strict=True)), strict=True) if left else ()
-        ):
-            done[case] = {name: float(value) for name, value in found.items()}
+        for case, future in [(case, pool.submit(run, *case)) for case in left]:
+            done[case] = found = {name: float(value) for name, value in future.result().items()}
             if options.runs and found:
                 pd.DataFrame.from_dict(done, "index").rename_axis(index).to_csv(options.runs)
-    runs = pd.DataFrame.from_dict({case: done[case] for case in cases}, "index").rename_axis(index)
-    runs = runs.dropna(how="all")
+    runs = pd.DataFrame.from_dict(done, "index").rename_axis(index).dropna(how="all")
     means = runs.groupby(level="trap", sort=False).mean()
     means.insert(0, "runs", runs.groupby(level="trap").size())
+    means.insert(0, "seeds", runs.reset_index().groupby("trap").seed.nunique())
     about = (
-        f"The default ensemble on at most {ROWS:,} rows, with the seeds {options.seeds}. Errors "
+        f"The default ensemble on at most {ROWS:,} rows, with seeds from 0. Errors "
         f"are in percent; `accept` and the sets aim at {TARGET:.0%}. The estimate is judged on the "
         "rows that are not unexplored."
     )
     page = [about, markdown(figures(runs).round(3)), "Means by trap:", markdown(means.T.round(3))]
-    if set(options.traps) == set(FOLDERS):
+    if set(means.index) == set(FOLDERS):
         write_page("not_random", "Labels that are not a random sample", page)
     else:
         print("\n\n".join(page))

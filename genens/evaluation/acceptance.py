@@ -17,8 +17,7 @@ from genens.limits import FEWEST_ROWS
 _RISK = 0.1
 _MOST_THRESHOLDS = 200
 _STATED_ROWS = 5
-# A class is rare under this fraction of an equal share. A smaller probability than the next is no
-# sign.
+# A class is rare under this fraction of an equal share. Its probability must exceed the next.
 RARE, _LEAST_RARE = 0.6, 0.02
 _MORE_LABELS = 1.1 ** np.arange(1, 50)
 
@@ -149,10 +148,8 @@ class Acceptance:
         Few labels cannot bound each class's accuracy, so the stated confidence counts as some more.
         """
         tested, decided = self.tested, self._decided(self.tested.proba)
-        confidence, hits = (
-            _confidence(self.evaluation, tested.proba),
-            decided == tested.truth.argmax(1),
-        )
+        confidence = _confidence(self.evaluation, tested.proba)
+        hits = decided == tested.truth.argmax(1)
         thresholds = np.full(tested.proba.shape[1], max(least, accuracy))
         for at in np.unique(decided[confidence >= least]):
             own = np.flatnonzero((decided == at) & (confidence >= least))

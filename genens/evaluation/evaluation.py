@@ -37,8 +37,7 @@ from genens.stored import stored
 
 # Bounds the out-of-fold votes that a model keeps, and so the size of its file.
 _RECORD_ELEMENTS = 2**23
-# A class without labels swells the share of the one that it is taken for, by up to about this
-# factor.
+# A class without labels swells the share of the one that it is taken for, by up to this factor.
 _PICKING_SLACK = 2
 
 
@@ -311,10 +310,8 @@ def _with_unlabeled(
     found = replace(found, region=find_unexplored(problem, chances, found.seed))
     if found.region is not None:
         unexplored = found.region.holds(problem.table.take(rows))
-        found, outputs = (
-            found.noting(FitNote.UNEXPLORED(share=unexplored.mean())),
-            outputs[~unexplored],
-        )
+        found = found.noting(FitNote.UNEXPLORED(share=unexplored.mean()))
+        outputs = outputs[~unexplored]
         weights = weights_by(outputs)
     if trial.is_tempered and units is None and len(outputs) >= FEWEST_ROWS:
         own, others = (weights.reweight(one).max(1) for one in (proba[tested], outputs))

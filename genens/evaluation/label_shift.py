@@ -75,12 +75,10 @@ class ShareEstimate:
         scale = _SPREAD / _log_odds(np.vstack([others, labeled[tested]])).std(0).clip(_FLAT)
         scores, shares = scale * _log_odds(others), of_labels
         means, variances = _class_moments(labeled[tested], truth[tested], scale, rows_per_draw)
-        noise = rows_per_draw * scores.var(0) / len(scores) + 4 * _BETWEEN_FITS**2 * _GRID * (
-            1 - _GRID
-        )
-        prior_odds = _log_dirichlet_multinomial(counts, _EVENNESS) - _log_dirichlet_multinomial(
-            counts, 1
-        )
+        noise = rows_per_draw * scores.var(0) / len(scores)
+        noise = noise + 4 * _BETWEEN_FITS**2 * _GRID * (1 - _GRID)
+        prior_odds = _log_dirichlet_multinomial(counts, _EVENNESS)
+        prior_odds -= _log_dirichlet_multinomial(counts, 1)
         for _ in range(_SWEEPS):
             rest = (shares[:, None] + 1e-12) * (1 - np.eye(n_classes))
             rest /= rest.sum(0)

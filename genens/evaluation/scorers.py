@@ -129,15 +129,10 @@ class AccuracyScorer:
         low, high = wilson(value, effective_rows / inflation)
         if (variances := self._weights.variances) is not None:
             # Other shares would weigh the classes' recalls differently.
-            doubt = (
-                Z
-                * (np.nansum((recall - value) ** 2 * variances) * len(classes) / (len(classes) - 1))
-                ** 0.5
-            )
-            low, high = (
-                max(0, value - np.hypot(value - low, doubt)),
-                min(1, value + np.hypot(high - value, doubt)),
-            )
+            variance = np.nansum((recall - value) ** 2 * variances)
+            doubt = Z * (variance * len(classes) / (len(classes) - 1)) ** 0.5
+            low = max(0, value - np.hypot(value - low, doubt))
+            high = min(1, value + np.hypot(high - value, doubt))
         baseline = float(np.bincount(self._truth, self._row_weights).max() / effective_rows)
         return Estimate(self._task.metric, value, low, high, baseline, len(hits), per_class)
 
@@ -242,8 +237,6 @@ def narrowed(estimate: Estimate, confidence: np.ndarray) -> Estimate:
     inflation = score_inflation(n_rows, len(confidence), None) * _CONFIDENCE_GAIN ** (3 * weight)
     low, high = wilson(value + weight * (confidence.mean() - value), n_rows / inflation)
     # The estimate keeps some room on both sides, however far the confidence lies from it.
-    low, high = (
-        min(low, value - (value - estimate.low) * _ROOM),
-        max(high, value + (estimate.high - value) * _ROOM),
-    )
+    low = min(low, value - (value - estimate.low) * _ROOM)
+    high = max(high, value + (estimate.high - value) * _ROOM)
     return replace(estimate, low=low, high=high)

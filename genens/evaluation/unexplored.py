@@ -31,8 +31,7 @@ _WHITENED, _WHITENING = 20, 0.75
 _CLUSTER_COUNTS, _ITERATIONS = (2, 3, 4, 6, 8, 11, 15, 20), 12
 # Random signals, smoothed by so many steps on the graph, give a geometry that follows it.
 _SIGNALS, _SMOOTHING_STEPS = 32, 20
-# A cluster may hold this share of the labels that are its due, and must hold this share of the
-# rows.
+# A cluster may hold this share of the labels that are its due, and must hold this share of rows.
 _STRAY_SHARE, _LEAST_SHARE = 0.2, 0.02
 _PERMUTATIONS, _FALSE_ALARMS, _STRETCHES = 200, 0.1, 12
 # A row joins a cluster whose pull is this multiple of that of the labels, each scaled to all rows.

@@ -409,10 +409,8 @@ def train(
         columns=["agent", "kind", "view", "agreed"],
     ).assign(trust=state.consensus_by_replica[0].shares.tolist())
     out_of_fold = state.out_of_fold() if folds.n_folds else None
-    fair, notes = (
-        folds.fair.cpu().numpy(),
-        (*state.notes, *state.collapse.notes(), *state.votes.notes()),
-    )
+    fair = folds.fair.cpu().numpy()
+    notes = (*state.notes, *state.collapse.notes(), *state.votes.notes())
     is_tempered = state.consensus_by_replica[0].tempering is not None
     return state, Trial(
         voters,
