@@ -113,3 +113,11 @@ def test_the_target_of_agreement_takes_the_true_shares():
     task, votes = classification_task([0, 1], -1), torch.tensor([[[[0.4, 0.6]]]])
     target = Rounds(sharpen=1).shaped_target(task, votes, torch.tensor([[3.0, 1.0]]))
     np.testing.assert_allclose(target.ravel(), [1.2 / 1.8, 0.6 / 1.8], rtol=1e-6)
+
+
+def test_a_matched_target_has_the_true_shares():
+    task, of_second = classification_task([0, 1], -1), torch.linspace(0.05, 0.95, 100)
+    votes = torch.stack([1 - of_second, of_second], -1)[None, :, None]
+    factors, shares = torch.tensor([[1.6, 0.4]]), torch.tensor([[[0.5, 0.5]]])
+    target = Rounds(target="matched").shaped_target(task, votes, factors, shares)
+    assert target[..., 1].mean().item() == pytest.approx(0.2, abs=0.011)

@@ -236,7 +236,6 @@ def test_a_network_with_a_negative_weight_moves_away_with_a_bounded_loss(schedul
         (lambda: fit(Steps(strength=lambda step: None)), r"strength\(0\)"),
         (lambda: fit("rounds", [NaiveBayes()], agreement_weight=-1), "only a network"),
         (lambda: fit("rounds", agreement_weight=np.nan), "finite number"),
-        (lambda: fit(Rounds(target="matched"), class_prior=[0.2, 0.3, 0.5]), "class_prior"),
     ],
 )
 def test_bad_settings_are_named(attempt, message):
