@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, gammaln, logit, logsumexp
+from scipy.special import expit, gammaln, logit
 
 from genens.evaluation.estimate import design_effect
 
@@ -145,8 +145,9 @@ def _posterior(fit: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
     n_classes = len(counts)
     rest = counts.sum() - counts + n_classes - 1
     prior = (counts + 1) * np.log(_GRID) + rest * np.log1p(-_GRID)
-    joint = prior - logsumexp(prior, 0) + fit
-    evidence = logsumexp(joint, 0)
+    # SciPy's logsumexp would take most of the estimate's time.
+    joint = prior - np.logaddexp.reduce(prior) + fit
+    evidence = np.logaddexp.reduce(joint)
     # The shares add up to 1, so the last class tells nothing new.
     return np.exp(joint - evidence), float(evidence.sum()) * (n_classes - 1) / n_classes
 
