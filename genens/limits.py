@@ -45,6 +45,8 @@ TABLES = Limit(5_000, "tables once its references are written out")
 FEWEST_ROWS = 10
 # Fewer groups than this say too little about how groups differ.
 FEWEST_GROUPS = 3
+# What fewer rows than this hold is not written to a model or a report as it is.
+FEWEST_SHOWN = 5
 # A cell of text is cut after this many characters.
 TEXT_LENGTH = 10_000
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from genens.data.cells import MISSING, common_unit, loosely, spellings_of, split_unit, values_of
 from genens.data.dates import DATE_KINDS, duration_seconds, fit_dates, holds_durations
+from genens.data.hashes import Lookup
 from genens.data.notation import Notation, RawCells, Reads
 from genens.data.parts import row_name
 from genens.data.wording import TableNote
@@ -28,6 +29,8 @@ LARGEST_NUMBER = 1e100
 MAX_CATEGORIES = 100
 # Under this many rows, values that all differ may still be categories.
 _FEW_ROWS = 20
+# A long number that is this many times all others of its column is a code, and no amount.
+_CODE_GAP = 10_000
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
@@ -91,6 +94,10 @@ class Column:
         What makes a block of it, such as of texts, besides any numbers or ``categories``.
     unread
         During a fit, the column as it is for a model that does not read that block.
+    aliases
+        What ``other_spellings`` gave before some of the categories were hashed.
+    has_long_codes
+        Whether whole numbers as long as a card's strayed among its own, and count as missing.
     """
 
     name: str
@@ -101,6 +108,8 @@ class Column:
     encoder: Encoder | None = None
     durations: bool = False
     unread: "Column | None" = field(default=None, compare=False, metadata={"saved": False})
+    aliases: tuple[dict[str, int], ...] = field(default=(), compare=False)
+    has_long_codes: bool = False
 
     def numbers(self, cells: RawCells) -> np.ndarray:
         """Return float64 values with NaN for missing cells and for words."""
@@ -113,21 +122,28 @@ class Column:
             raise InputError(
                 f"X holds {what} in row {row_name(row)}, column {self.name!r}. Correct or empty it."
             )
-        return values
+        return np.where(_are_long(values), np.nan, values) if self.has_long_codes else values
 
     def codes(self, cells: RawCells) -> np.ndarray:
         """Number the categories from 1; a missing cell or an unseen category is 0."""
         (position, spellings), missing = cells.distinct, MISSING.difference(self.notation.kept)
-        exact = {category: code for code, category in enumerate(self.categories, start=1)}
-        loose = {loosely(category): code for category, code in reversed(exact.items())}
-        if cells.type in ("integer", "floating") and (unit := common_unit(dict.fromkeys(exact, 1))):
-            # datasets.read takes the unit off "6 kg".
-            loose = {repr(values_of(one, unit)[0]): code for one, code in exact.items()} | loose
+        exact = Lookup.of(self.categories)
+        loose = Lookup(self.other_spellings(of_numbers=cells.type in ("integer", "floating")))
         codes = [
-            0 if word in missing else exact.get(word) or loose.get(loosely(word), 0)
-            for word in spellings
+            0 if word in missing else exact[word] or loose[loosely(word)] for word in spellings
         ]
         return np.array(codes, dtype=np.int64)[position]
+
+    def other_spellings(self, of_numbers: bool) -> dict[str, int]:
+        """Return the codes by ``loosely``, for cells that are text or that are stored numbers."""
+        if self.aliases:
+            return self.aliases[of_numbers]
+        exact = Lookup.of(self.categories)
+        loose = {loosely(category): code for category, code in reversed(exact.items())}
+        if of_numbers and (unit := common_unit(dict.fromkeys(exact, 1))):
+            # datasets.read takes the unit off "6 kg".
+            return {repr(values_of(one, unit)[0]): code for one, code in exact.items()} | loose
+        return loose
 
     def block(self, cells: RawCells) -> np.ndarray:
         assert self.encoder is not None
@@ -200,7 +216,21 @@ def reads_of(kind: object) -> Reads | None:
 def _numeric(found: _Candidate) -> Column:
     if not found.notation.numbers:
         return found.column("numeric", TableNote.DURATIONS(), durations=True)
-    return found.column("numeric", found.notation.note or TableNote.NUMBERS())
+    note = found.notation.note or TableNote.NUMBERS()
+    # A card's number would swamp its column, and could be read off the column's mean.
+    is_long, sizes = _are_long(values := found.values.to_numpy()), np.abs(values)
+    others = sizes[~is_long & (sizes > 0)]
+    if 0 < is_long.sum() < len(others) and sizes[is_long].min() > _CODE_GAP * others.max():
+        n = int(is_long.sum()) + note.values.get("n", 0)
+        wording = TableNote.NUMBERS_BUT_SOME if n > 1 else TableNote.NUMBERS_BUT_ONE
+        note = wording(first=f"a long code in row {row_name(is_long.argmax())}", n=n)
+        return found.column("numeric", note, has_long_codes=True)
+    return found.column("numeric", note)
+
+
+def _are_long(values: np.ndarray) -> np.ndarray:
+    """Mark the whole numbers of 13 to 19 digits, as those of cards are."""
+    return (values >= 1e12) & (values < 1e19) & (values == values.round())
 
 
 def _if_durations(found: _Candidate) -> Column | None:

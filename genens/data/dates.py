@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from genens.data.cells import MISSING_NUMBERS
+from genens.data.hashes import Lookup
 from genens.data.parts import date_orders, judge, row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError
@@ -329,8 +330,8 @@ class _Cells:
         self.position, distinct = pd.factorize(cells)
         self.spellings = [_spell(value) for value in distinct]
         self.counts = np.bincount(self.position[self.position >= 0], minlength=len(distinct))
-        empty = _NO_DATE.union(word.casefold() for word in blanks)
-        self.counts[[word.casefold() in empty for word in self.spellings]] = 0
+        empty = Lookup.of([*_NO_DATE, *map(str.casefold, blanks)])
+        self.counts[[empty[word.casefold()] > 0 for word in self.spellings]] = 0
 
     @cached_property
     def moments(self) -> Moments:

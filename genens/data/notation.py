@@ -20,6 +20,7 @@ from pandas.api import types
 from genens.data import cells as rules
 from genens.data.cells import BREAK, DASHES, MISSING, TextColumn, spellings_of
 from genens.data.dates import holds_durations
+from genens.data.hashes import Lookup
 from genens.data.parts import judge, row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError
@@ -170,6 +171,8 @@ class Notation:
         Cells such as NA that are text here, and not missing.
     note
         For ``columns_``, on numbers that were just inferred.
+    hides_numbers
+        Whether some of the ``words`` looked like numbers before they were hashed.
     """
 
     numbers: bool = False
@@ -178,6 +181,7 @@ class Notation:
     words: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
     note: Note | None = field(default=None, compare=False, metadata={"saved": False})
+    hides_numbers: bool = False
 
     @classmethod
     def of(cls, cells: RawCells, reads: Reads | None = None) -> "Notation":
@@ -220,12 +224,12 @@ class Notation:
         return _MARKS[int(fits[1, telling[0]])] if len(telling) else None
 
     def _bare(self, cells: RawCells) -> _Bare | None:
-        return None if any(map(rules.is_number, self.words)) else cells.bare
+        return None if self.hides_numbers or any(map(rules.is_number, self.words)) else cells.bare
 
     def _readings(self, cells: RawCells) -> np.ndarray:
         """Return the readings, in which a word of the fit stays one: 1.5 under --decimal , does."""
-        words, readings = set(self.words), cells.readings(self.unit)
-        return np.where([one in words for one in cells.distinct[1]], np.nan, readings)
+        words, readings = Lookup.of(self.words), cells.readings(self.unit)
+        return np.where([words[one] for one in cells.distinct[1]], np.nan, readings)
 
     def parse(self, cells: RawCells) -> tuple[np.ndarray, np.ndarray]:
         """Return the cells as floats, and which of them hold a word."""
@@ -258,7 +262,8 @@ class Notation:
             what = f"number in {self.unit}" if self.unit else "number"
             fault = f"{cells.place(rows[0])}: {cells.spelling(rows[0])[:60]!r} is no {what}"
         # In Python, columns_ has told of the words of the fit.
-        news = len(words if cells.locate else words.difference(self.words))
+        known = Lookup.of(() if cells.locate else self.words)
+        news = sum(not known[word] for word in words)
         counts = {"news": news, "count": len(rows), "numbers": np.sum(~np.isnan(values))}
         judge(cells.name, "words", _about_words, fault=fault, words=words, **counts)
         return values

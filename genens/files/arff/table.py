@@ -18,6 +18,7 @@ from scipy import sparse
 
 from genens.data.cells import BREAK, TextColumn
 from genens.data.columns import Column
+from genens.data.hashes import Lookup
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
 from genens.files.arff.header import (
@@ -283,7 +284,8 @@ class ArffTable(Columns):
         known, attributes = {column.name: column for column in fitted}, []
         for one in self.header.attributes:
             own = known.get(one.name)
-            stays = own and (own.notation.numbers or one.codes.keys() & own.categories)
+            codes = Lookup.of(own.categories if own else ())
+            stays = own and (own.notation.numbers or any(codes[word] for word in one.codes))
             if one.date_format and not stays:
                 one = replace(one, values=in_iso(list(one.codes), one.date_format))
             attributes.append(one)
