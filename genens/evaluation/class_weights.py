@@ -37,6 +37,9 @@ class ClassWeights:
     picked, variances
         For estimated shares: the probability that the labels were picked, and each share's
         variance.
+    ends, mean_proba
+        For estimated shares: their intervals ``(2, classes)``, and the mean probabilities, before
+        any reweighting, of the rows that they are of.
     """
 
     prior: np.ndarray | None = None
@@ -44,6 +47,8 @@ class ClassWeights:
     means: np.ndarray | None = None
     picked: float | None = None
     variances: np.ndarray | None = None
+    ends: np.ndarray | None = None
+    mean_proba: np.ndarray | None = None
 
     @classmethod
     def from_prior(cls, class_prior: Any, problem: Problem) -> Self:
@@ -58,10 +63,16 @@ class ClassWeights:
 
     @classmethod
     def from_estimate(cls, found: ShareEstimate) -> Self:
+        weights = cls(picked=found.picked, mean_proba=found.mean_proba)
         if found.picked < _DOUBT:
-            return cls(picked=found.picked)
-        replaced = found.shares / found.factors
-        return cls(found.shares, replaced, picked=found.picked, variances=found.variances)
+            return weights
+        return replace(
+            weights,
+            prior=found.shares,
+            label_shares=found.shares / found.factors,
+            variances=found.variances,
+            ends=np.stack(found.interval()),
+        )
 
     @property
     def is_given(self) -> bool:

@@ -27,7 +27,7 @@ from genens.evaluation.checks import (
 )
 from genens.evaluation.class_weights import ClassWeights, has_equal_counts
 from genens.evaluation.estimate import Estimate, Outcomes, OutOfFold, UnlabeledEffect
-from genens.evaluation.label_shift import ShareEstimate
+from genens.evaluation.label_shift import ColumnEvidence, ShareEstimate
 from genens.evaluation.profile import Profile
 from genens.evaluation.scorers import PrecisionScorer, Scorer, narrowed, scorer_type
 from genens.evaluation.unexplored import UnexploredRegion, find_unexplored
@@ -296,13 +296,14 @@ def _with_unlabeled(
     proba, truth, tested = sample.proba[scored], sample.truth[scored], trial.fair[scored]
     units = None if sample.units is None else sample.units[scored]
 
-    def weights_by(others: np.ndarray) -> ClassWeights:
+    def weights_by(rows: np.ndarray, others: np.ndarray) -> ClassWeights:
         if trial.aligned is None or len(others) < FEWEST_ROWS:
             return found.weights
-        estimate = ShareEstimate.of(trial.aligned[scored], truth, others, tested, units)
+        columns = (every := ColumnEvidence.of(problem, rows)) and every.take(scored)
+        estimate = ShareEstimate.of(trial.aligned[scored], truth, others, tested, units, columns)
         return ClassWeights.from_estimate(estimate)
 
-    weights, chances = weights_by(outputs), np.ones(len(problem))
+    weights, chances = weights_by(rows, outputs), np.ones(len(problem))
     if weights.prior is not None:
         # Rows of a class that was passed over in picking lack labels too, but are no new kind.
         by_class = np.minimum(1, _PICKING_SLACK / np.asarray(weights.factors))
@@ -312,7 +313,7 @@ def _with_unlabeled(
         unexplored = found.region.holds(problem.table.take(rows))
         found = found.noting(FitNote.UNEXPLORED(share=unexplored.mean()))
         outputs = outputs[~unexplored]
-        weights = weights_by(outputs)
+        weights = weights_by(rows[~unexplored], outputs)
     if trial.is_tempered and units is None and len(outputs) >= FEWEST_ROWS:
         own, others = (weights.reweight(one).max(1) for one in (proba[tested], outputs))
         easy = check_ease(own, weights.row_weights(truth[tested].argmax(1)), others)

@@ -1,18 +1,22 @@
 """The classes' true shares, when the labels may have been picked class by class.
 
 Two accounts are weighed by their evidence: the labels are a multinomial draw from the shares, or
-their counts say nothing about the shares. Under both, the mean score of a class on the unlabelled
-rows is a mixture of its means on each class's labelled rows, out of fold (Forman, 2005). Unlike the
-likelihood of Saerens et al. (2002), that asks no calibration of the scores, which a few dozen
-labels cannot give. Each class is set against the rest on a grid, so any number of classes will do.
+their counts say nothing about the shares. Under both, a mean over the unlabelled rows is a mixture
+of the means over each class's labelled rows. That holds for the columns, and for a class's score,
+out of fold (Forman, 2005). Unlike the likelihood of Saerens et al. (2002), it asks no calibration,
+which a few dozen labels cannot give. Each class is set against the rest on a grid, so any number of
+classes will do.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import expit, gammaln, logit
 
+from genens.data.problem import Problem
+from genens.data.sparse_views import dense_view
+from genens.data.views import Ranks
 from genens.evaluation.estimate import design_effect
 
 _GRID = expit(np.linspace(-8, 8, 161))[:, None]
@@ -29,6 +33,83 @@ _FARTHEST = 16
 # Folds share rows, so the variances are rough: a mean's error is Student's, with these degrees.
 _FREEDOM = 4
 _SWEEPS = 3
+# Beside the columns the scores count for this much, since both rest on the same labelled rows.
+_SCORES_WEIGHT = 0.4
+# Principal components are pooled in bands that start here. A band's variance gets padding rows.
+_COMPONENTS, _BANDS, _BAND_PADDING_ROWS = 30, np.array([0, 1, 2, 4, 8, 16]), 15
+# Equally likely squared distances, in standard deviations: between a class and the rest, and by
+# which all labelled rows are shifted, as easy or early ones are.
+_DISTANCES, _SHIFTS = np.geomspace(0.7, 10, 5), np.array([0, 0.05, 0.5])
+_SHIFT_PRIOR = np.log([0.6, 0.2, 0.2])
+# The columns' evidence is smooth, so it is computed at every so many points of the grid.
+_STRIDE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnEvidence:
+    """Where the labelled rows lie among the unlabelled: a common class lies near their centre.
+
+    A weak model's scores tell little of the shares, and the columns' means tell more.
+
+    Attributes
+    ----------
+    points : (labelled rows, components)
+        Principal components of the ranks, standardized over the ``n_others`` unlabelled rows.
+    variances : (components,)
+        Each one's share of the variance. Classes are expected to differ in proportion.
+    """
+
+    points: np.ndarray
+    variances: np.ndarray
+    n_others: int
+
+    @classmethod
+    def of(cls, problem: Problem, others: np.ndarray) -> Self | None:
+        """Return the evidence against the rows ``others``, if dense columns are all there is."""
+        table = problem.table
+        if table.is_sparse or "texts" in table.blocks or not table.n_columns:
+            return None
+        ranked = table.view(table.shared(Ranks.fit))
+        x = ranked.view(dense_view(ranked, _COMPONENTS)).cpu().numpy()
+        centre, variances = x[others].mean(0), x[others].var(0) + _FLAT
+        points = (x[problem.labeled_rows] - centre) / np.sqrt(variances)
+        return cls(points, variances / variances.sum(), len(others))
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, points=self.points[rows])
+
+    def log_likelihood(
+        self, truth: np.ndarray, rest: np.ndarray, units: np.ndarray | None
+    ) -> np.ndarray:
+        """Return ``(grid, classes)``. Each column of ``rest`` mixes the other classes.
+
+        If a class has the share p and lies d from the rest, its mean is (1 - p) d and theirs is
+        -p d. With a normal prior on d, the two means are jointly normal in each component.
+        """
+        starts = _BANDS[len(self.variances) > _BANDS]
+
+        def by_band(values: np.ndarray) -> np.ndarray:
+            return np.add.reduceat(values, starts, axis=-1)
+
+        sizes, counts = by_band(np.ones(len(self.variances))), truth.sum(0)[:, None].clip(1e-9)
+        own = truth.T @ self.points / counts
+        squares = by_band(truth.T @ self.points**2 - counts * own**2) / sizes
+        spread = (squares + _BAND_PADDING_ROWS) / (counts + _BAND_PADDING_ROWS - 1)
+        by_unit = truth if units is None else np.stack([np.bincount(units, c) for c in truth.T], 1)
+        noise = spread * np.square(by_unit).sum(0)[:, None].clip(1e-9) / counts**2
+        other, share, expected = rest.T @ own, _GRID[::_STRIDE, :, None], by_band(self.variances)
+        distance = _DISTANCES[:, None, None, None, None] * expected / sizes
+        common = _SHIFTS[:, None, None, None] * expected / sizes + 1 / self.n_others
+        of_own = noise + common + (1 - share) ** 2 * distance
+        of_other = (rest**2).T @ noise + common + share**2 * distance
+        joint = common - share * (1 - share) * distance
+        determinant = of_own * of_other - joint**2
+        misfit = of_other * by_band(own**2) + of_own * by_band(other**2)
+        misfit -= 2 * joint * by_band(own * other)
+        fit = -(misfit / determinant + sizes * np.log(determinant)).sum(-1) / 2
+        fit = np.logaddexp.reduce(np.concatenate(fit + _SHIFT_PRIOR[:, None, None]))
+        places = np.arange(len(_GRID))
+        return np.column_stack([np.interp(places, places[::_STRIDE], one) for one in fit.T])
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +125,15 @@ class ShareEstimate:
     factors : (classes,)
         What turns the model's probabilities into those under ``shares``.
     posterior : (grid, classes)
+    mean_proba : (classes,)
+        The mean probabilities of the rows that the shares are of.
     """
 
     picked: float
     shares: np.ndarray
     factors: np.ndarray
     posterior: np.ndarray
+    mean_proba: np.ndarray
 
     @classmethod
     def of(
@@ -59,6 +143,7 @@ class ShareEstimate:
         others: np.ndarray,
         tested: np.ndarray,
         units: np.ndarray | None = None,
+        columns: ColumnEvidence | None = None,
     ) -> Self:
         """Estimate the shares among the rows with the probabilities ``others``.
 
@@ -87,6 +172,8 @@ class ShareEstimate:
             variance = _GRID**2 * variances.diagonal() + (1 - _GRID) ** 2 * of_rest + noise
             misfit = np.log1p((scores.mean(0) - mean) ** 2 / variance / _FREEDOM)
             fit = -((_FREEDOM + 1) * misfit + np.log(variance)) / 2
+            if columns is not None:
+                fit = _SCORES_WEIGHT * fit + columns.log_likelihood(truth, rest, units)
             if_random, for_random = _posterior(fit, counts)
             if_picked, for_picked = _posterior(fit, 0 * counts)
             picked = float(expit(for_picked - for_random + prior_odds))
@@ -94,7 +181,7 @@ class ShareEstimate:
             free /= free.sum()
             shares = (1 - picked) * of_labels + picked * free
         posterior = (1 - picked) * if_random + picked * if_picked
-        return cls(picked, shares, 1 - picked + picked * free / implied, posterior)
+        return cls(picked, shares, 1 - picked + picked * free / implied, posterior, others.mean(0))
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of each share's 90% interval."""

@@ -17,6 +17,8 @@ from genens.evaluation.label_shift import ShareEstimate
 _PAD = 0.5
 # Rows whose mean probability is this many standard errors from the labelled rows' are others.
 _SHIFTED = 3.0
+# Rows whose mean probabilities are this close to the training table's have the fit's own shares.
+_SAME_MIX = 0.015
 _MISSED = 0.2
 # One label cannot be held out, so no decision would find it.
 _FEWEST_LABELS = 2
@@ -52,10 +54,14 @@ def class_shares(
     ):
         rows = proba if given is None or not np.isnan(given).any() else proba[np.isnan(given[:, 0])]
         labeled, others = record.aligned[record.scored], weights.unweighted(rows)
-        either = ShareEstimate.of(labeled, sample.truth, others, sample.tested, sample.units)
-        # Labels that are a random sample of these rows allow the sharper estimate above.
-        if weights.prior is not None or either.picked > 0.5:
-            share, (low, high) = either.shares, either.interval()
+        usual = weights.mean_proba
+        if usual is None or np.abs(others.mean(0) - usual).max() > _SAME_MIX:
+            either = ShareEstimate.of(labeled, sample.truth, others, sample.tested, sample.units)
+            # Labels that are a random sample of these rows allow the sharper estimate above.
+            if weights.prior is not None or either.picked > 0.5:
+                share, (low, high) = either.shares, either.interval()
+        elif weights.prior is not None and weights.ends is not None:
+            share, (low, high) = weights.prior, weights.ends
     share = _adding_up(task, share)
     ends = {"share": share, "low": np.minimum(low, share), "high": np.maximum(high, share)}
     index = pd.Index(task.columns, name="label" if task.multilabel else "class")

@@ -16,7 +16,7 @@ from genens.consensus.calibration import Tempering
 from genens.data.problem import Folds, Problem, derive_seed, draw_rows
 from genens.errors import InputError, check_integer, check_number
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.label_shift import ShareEstimate, aligned
+from genens.evaluation.label_shift import ColumnEvidence, ShareEstimate, aligned
 from genens.limits import FEWEST_ROWS
 from genens.notes import Note
 from genens.training.agents import (
@@ -299,13 +299,12 @@ class TrainingState:
             (proba, others), rows = scores, problem.labeled_rows
             truth = problem.task.probabilities(problem.targets[rows])
             units, is_random = problem.units.take(rows).of_row, ~problem.selected[rows]
+            columns = ColumnEvidence.of(problem, problem.unlabeled_rows)
             for at in range(len(by_replica)):
                 seen = is_random & (self.folds.fair & (self.folds.replica != at)).cpu().numpy()
                 if seen.sum() >= FEWEST_ROWS:
-                    own_units = None if units is None else units[seen]
-                    found = ShareEstimate.of(
-                        proba[seen], truth[seen], others, seen[seen], own_units
-                    )
+                    own = None if units is None else units[seen], columns and columns.take(seen)
+                    found = ShareEstimate.of(proba[seen], truth[seen], others, seen[seen], *own)
                     by_replica[at] = ClassWeights.from_estimate(found)
         if all(one.prior is None for one in by_replica):
             return None

@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import expit
-from scipy.stats import beta, dirichlet_multinomial
+from scipy.stats import beta, dirichlet_multinomial, multivariate_normal
 
 from genens import AgreementEnsemble, GaussianDiscriminant, NaiveBayes, Rounds
 from genens.data.tasks import classification_task
-from genens.evaluation.label_shift import ShareEstimate, _log_dirichlet_multinomial, aligned
+from genens.evaluation import label_shift
+from genens.evaluation.label_shift import (
+    ColumnEvidence,
+    ShareEstimate,
+    _log_dirichlet_multinomial,
+    aligned,
+)
 
 
 def scored(counts, gap, rng):
@@ -63,6 +69,33 @@ def test_scores_that_tell_nothing_leave_the_beta_posterior_of_random_labels():
     assert found.shares[1] == pytest.approx(0.05, abs=0.02)
     assert low == pytest.approx(beta(11, 191).ppf(0.05), abs=0.005)
     assert high == pytest.approx(beta(11, 191).ppf(0.95), abs=0.015)
+
+
+def test_the_columns_likelihood_is_a_mixture_of_scipys_normals():
+    points, truth = np.array([[1.0], [2.0], [3.0], [-1.0], [0.5]]), np.eye(2)[[0, 0, 0, 1, 1]]
+    ours = ColumnEvidence(points, np.ones(1), 50).log_likelihood(truth, 1 - np.eye(2), None)
+    noise = np.diag([(2 + 15) / (3 + 14) / 3, (1.125 + 15) / (2 + 14) / 2])
+    for at in (60, 80, 92):
+        lever = np.array([1, 0]) - label_shift._GRID[at]
+        density = sum(
+            chance * multivariate_normal.pdf([2, -0.25], cov=cov)
+            for distance in label_shift._DISTANCES
+            for shift, chance in zip(label_shift._SHIFTS, (0.6, 0.2, 0.2), strict=True)
+            for cov in [noise + shift + 1 / 50 + distance * np.outer(lever, lever)]
+        )
+        assert ours[at, 0] == pytest.approx(np.log(2 * np.pi * density))
+
+
+def test_the_columns_find_a_rare_class_where_the_scores_tell_nothing():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(20):
+        proba, truth = scored([20, 15], 0, rng)
+        points = rng.normal(size=(35, 8)) + 0.7 * (truth[:, 1:] - 0.05)
+        columns, others = ColumnEvidence(points, np.full(8, 1 / 8), 2000), np.full((2000, 2), 0.5)
+        shares.append(
+            ShareEstimate.of(proba, truth, others, np.ones(35, bool), None, columns).shares
+        )
+    assert np.mean(shares, 0)[1] < 0.15
 
 
 @pytest.fixture(scope="module")
