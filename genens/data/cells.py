@@ -38,6 +38,7 @@ MISSING_NUMBERS = BLANKS | {word.casefold() for word in (*_WORDS, "None")}
 CURRENCIES = "$€£¥₹"
 BARE_NUMBER = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?(?:e[+-]?[0-9]{1,3})?")
 
+_LISTS = frozenset({list, set, np.ndarray})
 _LONGEST_NUMBER = 400
 _TO_ASCII = str.maketrans("−－＋．，％０１２３４５６７８９", "--+.,%0123456789")
 _GAPS = " '’\u00a0\u2009\u202f"
@@ -64,8 +65,17 @@ _UNIT = r"(?:[^\W\d_]|[°℃℉])(?:[^\W\d_]|[./²³]| (?=[^\W\d_]{1,2}\.?$)){0,
 _AFTER = re.compile(rf"(.*[\d.)])(\s*)({_CURRENCY}|{_UNIT})(\)?)")
 # Without a blank, any other letter is more likely part of a code, as in the seat 12A.
 _LETTER_UNITS = frozenset("ghkKlLmMstVW")
-# A bare number beside these is on another scale.
-_MULTIPLIERS = frozenset("k m b mn bn cr lakh crore thousand million billion 万 亿".split())  # noqa: SIM905
+# The power of ten that each stands for.
+_MULTIPLIERS = {
+    "k": 3, "thousand": 3, "万": 4, "lakh": 5, "m": 6, "mm": 6, "mn": 6, "mio": 6, "million": 6,
+    "cr": 7, "crore": 7, "亿": 8, "b": 9, "bn": 9, "mrd": 9, "billion": 9, "t": 12, "tn": 12,
+    "trillion": 12,
+}  # fmt: skip
+_MULTIPLIED = re.compile(
+    rf"(.*\d)(\s?({'|'.join(_MULTIPLIERS)})\.?)(\s?(?:{_CURRENCY})?\)?)", re.IGNORECASE
+)
+# These may as well be metres, tonnes, kelvins, moles or seats.
+_MAYBE_UNIT = re.compile(r"\s?(?:m|mm|[bBtT]|(?i:cr))\.?|\s[KM]")
 _EITHER_MARK = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _BOUND = re.compile(r"[<>≤≥~].*\d|.*\d\+$")
 _FRACTION = re.compile(r"[.,][0-9]")
@@ -219,8 +229,14 @@ def _float(cell: str) -> float:
         return np.nan
 
 
+def holds_lists(cells: pd.Series | np.ndarray) -> bool:
+    return cells.dtype == object and not _LISTS.isdisjoint(map(type, cells))
+
+
 def spellings_of(cells: pd.Series | np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Return each cell's position among the distinct values (-1 if missing), and their text."""
+    if holds_lists(cells):
+        cells = pd.Series(cells).map(spelt, na_action="ignore")
     try:
         position, distinct = pd.factorize(cells)
     except TypeError as error:
@@ -231,8 +247,12 @@ def spellings_of(cells: pd.Series | np.ndarray) -> tuple[np.ndarray, list[str]]:
     return position, list(map(spelt, distinct.tolist()))
 
 
-def spelt(value: object) -> str:
+def spelt(value: Any) -> str:
     """Return a value as an export would write it, trimmed, with one spelling for each accent."""
+    if type(value) in _LISTS and getattr(value, "ndim", 1):
+        items = sorted(value, key=str) if isinstance(value, set) else value
+        text = ", ".join(map(spelt, items))
+        return text if all(isinstance(one, str) for one in items) else f"[{text}]"
     if not isinstance(value, str):
         if isinstance(value, Real) and not isinstance(value, Integral):
             return repr(float(value)).removesuffix(".0")
@@ -260,6 +280,25 @@ def may_be_numbers(counts: Mapping[str, int]) -> bool:
     return 2 * sum(counts[cell] for cell in short) > filled
 
 
+def has_multipliers(cells: Iterable[str]) -> bool:
+    """Whether a column writes its numbers as 1.2k or $56.7M."""
+    short = (cell for cell in cells if len(cell) <= _LONGEST_QUANTITY)
+    found = [one for one in map(_MULTIPLIED.fullmatch, short) if one]
+    powers = {_MULTIPLIERS.get(one[3].casefold()) for one in found}
+    return len(powers) > 1 or any(
+        not _MAYBE_UNIT.fullmatch(one[2]) or _IS_CURRENCY.search(one[1] + one[4]) for one in found
+    )
+
+
+def multiplied(cell: Any) -> Any:
+    """Return $56.7M as $56.7e6, and any other cell as it is."""
+    is_short = isinstance(cell, str) and len(cell) <= _LONGEST_QUANTITY
+    found = is_short and _MULTIPLIED.fullmatch(cell.strip())
+    power = found and _MULTIPLIERS.get(found[3].casefold())
+    number = f"{found[1]}e{power}{found[4]}" if found and power else ""
+    return number if is_number(split_unit(number)[0]) else cell
+
+
 def common_unit(counts: Mapping[str, int]) -> str | None:
     """Return the currency or unit of a column: "" if it has none, and None if it has several."""
     units: Counter[str] = Counter()
@@ -278,7 +317,9 @@ def common_unit(counts: Mapping[str, int]) -> str | None:
     is_currency = bool(_IS_CURRENCY.fullmatch(unit))
     if not is_currency and (count <= bare or len(numbers) < 3):
         return ""
-    if units.total() - count > _STRAY_SHARE * count or (bare and unit in _MULTIPLIERS):
+    if units.total() - count > _STRAY_SHARE * count or (
+        bare and unit in _MULTIPLIERS.keys() - {"mm", "t"}
+    ):
         currencies = sum(bool(_IS_CURRENCY.fullmatch(one)) for one in units)
         return unit if currencies == 1 and is_currency else None
     return unit
@@ -351,6 +392,9 @@ def are_padded_codes(counts: Mapping[str, int]) -> bool:
     # Old formats fill quantities up with zeros, and many of those are 0; a code hardly ever is.
     if sum(count for cell, count in digits.items() if not cell.strip("0")) > 0.1 * total:
         return False
+    # One 07 may be a slip, but nobody slips into 007.
+    if any(len(cell) > 2 and cell.strip("0") for cell in padded):
+        return True
     return as_wide > 0.9 * total or sum(map(digits.__getitem__, padded)) > _STRAY_SHARE * total
 
 

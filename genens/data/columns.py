@@ -19,7 +19,7 @@ from genens.data.notation import Notation, RawCells, Reads
 from genens.data.parts import row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError, check_choice
-from genens.limits import TEXT_LENGTH
+from genens.limits import COLUMNS, TEXT_LENGTH
 from genens.notes import Note
 from genens.stored import stored
 
@@ -98,6 +98,8 @@ class Column:
         What ``other_spellings`` gave before some of the categories were hashed.
     has_long_codes
         Whether whole numbers as long as a card's strayed among its own, and count as missing.
+    width
+        The number of numeric columns that it gives.
     """
 
     name: str
@@ -110,19 +112,33 @@ class Column:
     unread: "Column | None" = field(default=None, compare=False, metadata={"saved": False})
     aliases: tuple[dict[str, int], ...] = field(default=(), compare=False)
     has_long_codes: bool = False
+    width: int = 1
 
     def numbers(self, cells: RawCells) -> np.ndarray:
-        """Return float64 values with NaN for missing cells and for words."""
+        """Return float64 values with NaN for missing cells and for words; a vector's as rows."""
         if self.durations:
             return duration_seconds(self.notation.values(cells))
-        values = self.notation.floats(cells)
-        if len(faulty := np.flatnonzero(np.abs(values) > LARGEST_NUMBER)):
+        values = self._vectors(cells) if self.kind == "vector" else self.notation.floats(cells)
+        if len(faulty := np.nonzero(np.abs(values) > LARGEST_NUMBER)[0]):
             row = faulty[0]
-            what = "an infinite value" if np.isinf(values[row]) else "a value too large to use"
+            what = (
+                "an infinite value" if np.isinf(values[row]).any() else "a value too large to use"
+            )
             raise InputError(
                 f"X holds {what} in row {row_name(row)}, column {self.name!r}. Correct or empty it."
             )
         return np.where(_are_long(values), np.nan, values) if self.has_long_codes else values
+
+    def _vectors(self, cells: RawCells) -> np.ndarray:
+        values = np.full((len(cells.series), self.width), np.nan)
+        for row, vector in enumerate(map(_as_vector, cells.series)):
+            if vector is None or len(vector) not in (0, self.width):
+                raise InputError(
+                    f"The column {self.name!r} holds vectors of {self.width:,} numbers, but not in "
+                    f"row {row_name(row)}. Correct or empty that cell."
+                )
+            values[row, : len(vector)] = vector
+        return values
 
     def codes(self, cells: RawCells) -> np.ndarray:
         """Number the categories from 1; a missing cell or an unseen category is 0."""
@@ -198,10 +214,14 @@ def infer_column(cells: RawCells, notation: Notation, named: bool, kind: object 
     if kind is not None:
         check_choice(f"The kind of the column {cells.name!r}", kind, KINDS)
     found = _Candidate(cells, notation)
+    if kind is None and _holds_vectors(cells):
+        return _vector(found)
     if kind in (None, "categorical", "text") and found.values.isna().all():
         return found.column("empty", TableNote.EMPTY())
     if kind is not None:
         return KINDS[str(kind)].declared(found)
+    if cells.type == "lists":
+        return _text(found)
     if notation.numbers:
         is_key = named and not notation.unit and _numbers_identify_rows(found)
         return _identifier(found) if is_key else _numeric(found)
@@ -231,6 +251,37 @@ def _numeric(found: _Candidate) -> Column:
 def _are_long(values: np.ndarray) -> np.ndarray:
     """Mark the whole numbers of 13 to 19 digits, as those of cards are."""
     return (values >= 1e12) & (values < 1e19) & (values == values.round())
+
+
+def _as_vector(cell: Any) -> np.ndarray | None:
+    """Return the numbers in a list or in text such as "[1, 2]": none if the cell is missing."""
+    if not pd.api.types.is_list_like(cell):
+        text = "" if pd.isna(cell) else str(cell).strip()
+        cell = [] if text in MISSING else text.strip("[]()").replace(",", " ").split()
+    elif isinstance(next(iter(cell), None), str):
+        return None
+    try:
+        return values if (values := np.array(cell, dtype=float)).ndim == 1 else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _holds_vectors(cells: RawCells) -> bool:
+    is_text = cells.type == "string" and not cells.bare
+    is_bracketed = is_text and all(one in MISSING or one[0] == "[" for one in cells.distinct[1])
+    if not is_bracketed and cells.type != "lists":
+        return False
+    lengths = {-1 if one is None else len(one) for one in map(_as_vector, cells.series)} - {0}
+    return len(lengths) == 1 and -1 not in lengths
+
+
+def _vector(found: _Candidate) -> Column:
+    vectors = (one for one in map(_as_vector, found.cells.series) if one is not None)
+    width = next(filter(None, map(len, vectors)), 0)
+    if not width:
+        raise InputError(f"The column {found.name!r} holds no list of numbers, so it is no vector.")
+    COLUMNS.check(width, f"The vector {found.name!r}", "Keep fewer of its numbers.")
+    return found.column("vector", TableNote.VECTOR(n=width), width=width)
 
 
 def _if_durations(found: _Candidate) -> Column | None:
@@ -353,6 +404,7 @@ KINDS = {
     "numeric": Kind("numbers", _numeric, _if_durations),
     "date": Kind("text", partial(_dates, kind="date"), _dates),
     **{kind: Kind("text", partial(_dates, kind=kind)) for kind in DATE_KINDS[1:]},
+    "vector": Kind("text", _vector),
     "identifier": Kind("text", _identifier, _if_identifier),
     "text": Kind("text", _text, _if_text),
     "categorical": Kind("text", _categorical, _any_categories),

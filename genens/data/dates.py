@@ -1,4 +1,4 @@
-"""Dates, times of day and durations: their spellings, and the features that they give."""
+"""Columns of dates, times of day and durations, and the features that they give."""
 
 import re
 from collections import Counter
@@ -12,51 +12,22 @@ import pandas as pd
 
 from genens.data.cells import MISSING_NUMBERS
 from genens.data.hashes import Lookup
+from genens.data.moments import (
+    DAY,
+    ORDERS,
+    POSIX_YEAR,
+    Moments,
+    duration,
+    first_of_100_years,
+    offsets_in,
+    zone_with,
+)
 from genens.data.parts import date_orders, judge, row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError
 from genens.notes import Note
 from genens.stored import stored
 
-DAY = 86_400
-# The orders of day, month and year. Only dates that are all digits depend on one.
-ORDERS = {
-    "dmy": ("%d %m %Y", "%d %m %y"),
-    "mdy": ("%m %d %Y", "%m %d %y"),
-    "ymd": ("%y %m %d",),
-}
-_CLEAR_FORMATS = (
-    "%Y %m %d",
-    "%Y %m",
-    *(
-        form.replace("M", month)
-        for form in ("%d M %Y", "M %d %Y", "%Y M %d", "%d M %y", "M %d %y", "M %Y")
-        for month in ("%b", "%B")
-    ),
-)
-_PARTS = re.compile(
-    r"(?P<day>.*?)(?:(?:^|,? (?:at )?|(?<=\d)T)"
-    r"(?P<hour>\d\d?)(?::|(?<=[ T]\d\d)\.|(?<= \d)\.|(?<=T\d\d))(?P<minute>\d\d)"
-    r"(?:[:.]?(?P<second>[0-6]\d(?:\.\d+)?))?(?: ?(?P<half>[ap])\.?m\.?)?"
-    r"(?P<zone> ?(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?))?",
-    re.IGNORECASE,
-)
-# Each spelling of a day is first brought to words with a blank between them.
-_RESPELT = (
-    (r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3"),
-    (r"^(\d{4})-?q([1-4])$", lambda found: f"{found[1]} {3 * int(found[2]) - 2}"),
-    (r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1"),  # A week, as pandas writes it.
-    (r"^(\d{4})[./]\d\d?$|^\d([.-])\d\d?\2\d\d$|^\d\d([.-])\d\3\d\d$", ""),  # Numbers and versions.
-    (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b", ""),
-    (r"\bsept\b", "sep"),
-    (r"[-/., 年月日]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)", " "),
-)
-_CLOCK_DURATION = re.compile(
-    r"(?:(-?\d+) days?,? ?\+?|(-))?(?:(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?"
-)
-_ISO_DURATION = re.compile(
-    r"(-)?P(?=.*\d[WDHMS]$)(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"
-)
 DATE_KINDS = ("date", *(f"date-{order}" for order in ORDERS))
 
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -67,104 +38,9 @@ _MOST = 0.9
 _SLIPS = 0.05
 # So many cells without a time did not all fall on midnight.
 _MANY_MIDNIGHTS = 20
+_SUMMER_TIME = 3600
 # Every date, time and duration has this, and it spares other columns the parsing.
-_OF_TIME = re.compile(
-    r"(?i)\d\D{1,12}\d|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|day|^-?P[T\d]"
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """Distinct cells, each split into a day and a time.
-
-    Attributes
-    ----------
-    days
-        The day as written; empty beside a time of day.
-    clock
-        Seconds since midnight. NaN if the time cannot be read.
-    offset
-        Seconds ahead of UTC. NaN without a zone.
-    """
-
-    days: pd.Series
-    clock: np.ndarray
-    offset: np.ndarray
-
-    @classmethod
-    def of(cls, spellings: list[str]) -> "Moments":
-        days, clock, offset = zip(*map(_split, spellings), strict=True) if spellings else [()] * 3
-        return cls(pd.Series(days, dtype=object), np.array(clock, float), np.array(offset, float))
-
-    def times_of_day(self) -> np.ndarray:
-        return np.where(self.days == "", self.clock, np.nan)
-
-    def seconds(self, order: str | None) -> np.ndarray:
-        """Return the time since 1970 on each cell's own clock; NaN for what is no such date."""
-        position, words, midnights = self._clear_days
-        for form in ORDERS.get(order or "", ()):
-            midnights = _filled(midnights, words, form)
-        return midnights[position] + self.clock
-
-    @cached_property
-    def _clear_days(self) -> tuple[np.ndarray, pd.Series, np.ndarray]:
-        position, distinct = pd.factorize(self.days)
-        words = pd.Series(map(_as_words, distinct), dtype=object)
-        midnights = np.full(len(words), np.nan)
-        for form in _CLEAR_FORMATS:
-            midnights = _filled(midnights, words, form)
-        return position, words, midnights
-
-
-def duration(spelling: str) -> float:
-    """Return the seconds in "1 days 02:30:00", "26:30" or "P1DT2H30M"; else NaN."""
-    if ":" in spelling or "day" in spelling:
-        if found := _CLOCK_DURATION.fullmatch(spelling):
-            days, minus, *clock = found.groups()
-            return _total([days, *clock], minus)
-    elif found := _ISO_DURATION.fullmatch(spelling):
-        minus, *counts = found.groups()
-        return _total(counts, minus)
-    return np.nan
-
-
-def _total(counts: list[str | None], minus: object = None) -> float:
-    """Add up counts of units, of which the last is the second."""
-    units = (1, 60, 3600, DAY, 7 * DAY)
-    total = sum(float(count or 0) * unit for count, unit in zip(counts[::-1], units, strict=False))
-    return -total if minus else total
-
-
-def _split(spelling: str) -> tuple[str, float, float]:
-    found = _PARTS.fullmatch(spelling) if len(spelling) <= 60 else None
-    if found is None or not spelling:
-        return "", np.nan, np.nan
-    if not found["hour"]:
-        return spelling, 0.0, np.nan
-    hour = int(found["hour"])
-    if found["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (found["half"] in "pP")
-    clock = _total([str(hour), found["minute"], found["second"]])
-    if int(found["minute"]) > 59 or clock > DAY:
-        clock = np.nan
-    offset = _total([found["hours"], found["minutes"], None], found["sign"] == "-")
-    return found["day"], clock, offset if found["zone"] else np.nan
-
-
-def _as_words(day: str) -> str:
-    day = day.lower()
-    for pattern, replacement in _RESPELT:
-        day = re.sub(pattern, replacement, day)
-    return day.strip() if any(map(str.isdigit, day)) else ""
-
-
-def _filled(seconds: np.ndarray, words: pd.Series, form: str) -> np.ndarray:
-    """Return ``seconds`` with its gaps filled by the ``words`` that have this format."""
-    seconds, gaps = seconds.copy(), np.isnan(seconds)
-    if gaps.any():
-        days = pd.to_datetime(words[gaps], format=form, errors="coerce").to_numpy("M8[s]")
-        seconds[gaps] = (days - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return seconds
+_OF_TIME = re.compile(r"(?i)\d\D{1,20}\d|^[^\W\d]{3,12}\W{0,2}\d{2,4}$|day|^-?P[T\d]")
 
 
 class UnclearDatesError(InputError):
@@ -185,10 +61,15 @@ class DateEncoder:
     order
         That of day, month and year, if the fit had dates that depend on one.
     offset
-        The clock on which a time with a zone is read, in seconds ahead of UTC. If the fit had no
-        zones it is None, and each time is read on its own clock.
+        The commonest clock of the fit, in seconds ahead of UTC. If the fit had no zones it is None,
+        and each time is read on its own clock.
     strays
         The cells of the fit that could not be read. They are missing without a further word.
+    local_offsets
+        Those of times that are read on their own clock. Others are converted to ``zone``, if the
+        fit showed one by a change of the clocks, and else to ``offset``.
+    first_year
+        The start of the 100 years in which a year of two digits falls.
     """
 
     features: tuple[str, ...]
@@ -196,6 +77,9 @@ class DateEncoder:
     order: str | None = None
     offset: float | None = None
     strays: tuple[str, ...] = ()
+    local_offsets: tuple[float, ...] = ()
+    zone: str | None = None
+    first_year: int = POSIX_YEAR
 
     block: ClassVar[str] = "dates"
 
@@ -216,14 +100,29 @@ class DateEncoder:
     def _seconds(self, read: "_Cells") -> np.ndarray:
         if self.origin is None:
             seconds = read.moments.times_of_day()
-        elif self.order is None:
-            shown = date_orders()
-            seconds = read.in_order(shown[read.name] if read.name in shown else read.order())
         else:
-            seconds = read.in_order(self.order)
+            shown = date_orders()
+            order = self.order or (shown[read.name] if read.name in shown else read.order())
+            seconds = read.in_order(order, self.first_year)
         if self.offset is None:
             return seconds
-        return seconds + np.nan_to_num(self.offset - read.moments.offset)
+        instants = seconds - read.moments.offset
+        foreign = ~np.isnan(instants) & ~np.isin(read.moments.offset, self.local_offsets)
+        ahead = offsets_in(self.zone, instants[foreign].tolist()) if self.zone else self.offset
+        seconds[foreign] = instants[foreign] + ahead
+        return seconds
+
+    def on_clocks_of(self, read: "_Cells") -> "DateEncoder":
+        """Return the encoder that reads the hour as the zones of these cells have it."""
+        seconds, offsets = self._seconds(read), read.moments.offset
+        if not (zoned := ~np.isnan(seconds - offsets)).any():
+            return self
+        usual, seen = float(pd.Series(read.spread(offsets)).mode()[0]), set(offsets[zoned].tolist())
+        changes = self.origin is not None and 0 < max(seen) - min(seen) <= _SUMMER_TIME
+        zone = zone_with((seconds - offsets)[zoned], offsets[zoned]) if changes else None
+        # A time in UTC says nothing of the local hour.
+        local = seen.union([usual - _SUMMER_TIME, usual + _SUMMER_TIME]) - {0} if usual else ()
+        return replace(self, offset=usual, local_offsets=tuple(sorted(local)), zone=zone)
 
 
 def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[Note, DateEncoder | None] | None:
@@ -242,9 +141,13 @@ def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[Note, DateEnco
         if kind is not None:
             raise
         return TableNote.UNUSABLE_DATES(reason=str(error).removesuffix(".")), None
-    zones = pd.Series(read.spread(read.moments.offset)).mode()
-    offset = float(zones[0]) if len(zones) else None
-    encoder = DateEncoder((), None if times else 0.0, order, offset)
+    what = ("times of day" if times else "dates") + (f", {_ORDER_NAMES[order]}" if order else "")
+    years, first_year = read.spread(read.moments.short_years(order)), POSIX_YEAR
+    if len(years := years[~np.isnan(years)]):
+        first_year = first_of_100_years(years)
+        what += f", with two-digit years from {first_year} to {first_year + 99}"
+    encoder = DateEncoder((), None if times else 0.0, order, first_year=first_year)
+    encoder = encoder.on_clocks_of(read)
     seconds = encoder._seconds(read)
     if kind is None and read.share(seconds) < _MOST:
         return None
@@ -255,7 +158,6 @@ def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[Note, DateEnco
     varied = [name for name, values in _features(known, origin).items() if len(set(values)) > 1]
     if not varied:
         return TableNote.UNUSABLE_DATES(reason="it holds one date or time at most"), None
-    what = ("times of day" if times else "dates") + (f", {_ORDER_NAMES[order]}" if order else "")
     note = TableNote.DATES(what=what)
     if (unread := read.unread(seconds)).any():
         count = read.counts[unread].sum().item()
@@ -363,6 +265,10 @@ class _Cells:
         # Unless the user says so, eight digits are a number.
         if self.counts[list(map(str.isdigit, self.spellings))].sum() > self.counts.sum() / 2:
             return False
+        # Codes such as SET-12 and PRO-2031 start like a month in some language.
+        stems = {re.sub(r"-\d+$", "", word) for word in self.spellings}
+        if len(stems) == 1 < len(self.spellings) and stems.pop().isalpha():
+            return False
         readings = [self.moments.times_of_day(), *map(self.moments.seconds, ORDERS)]
         return self.share(np.fmax.reduce(readings)) > 0.8
 
@@ -388,11 +294,11 @@ class _Cells:
                 )
         return best
 
-    def in_order(self, order: str | None) -> np.ndarray:
+    def in_order(self, order: str | None, first_year: int = POSIX_YEAR) -> np.ndarray:
         """Return the seconds since 1970, unless the cells show that they are in another order."""
-        own = self.moments.seconds(order)
+        own = self.moments.seconds(order, first_year)
         for other in ("dmy", "mdy") if order else ():
-            theirs = self.moments.seconds(other)
+            theirs = self.moments.seconds(other, first_year)
             against, backing = np.isnan(own) & ~np.isnan(theirs), np.isnan(theirs) & ~np.isnan(own)
             verdict = partial(_about_order, self.name, str(order), other)
             judge(self.name, other, verdict, **self._tally(against, backing))
@@ -436,7 +342,7 @@ _EXAMPLES = {"a date": "2024-12-31 18:15", "a time of day": "18:15", "a duration
 
 def _spell(value: object) -> str:
     if isinstance(value, pd.Period):
-        value = value.start_time
+        value = value.asfreq("s", "start")
     return str(value).strip().removesuffix(".0")
 
 

@@ -71,8 +71,15 @@ class RawCells:
 
     @cached_property
     def type(self) -> str:
-        """What pandas infers the values to be, such as "string", "integer" or "mixed"."""
-        return types.infer_dtype(self.given) if isinstance(self.given, pd.Series) else "string"
+        """What pandas infers the values to be, such as "string" or "mixed"; or else "lists"."""
+        found = types.infer_dtype(self.given) if isinstance(self.given, pd.Series) else "string"
+        return "lists" if found.startswith("mixed") and rules.holds_lists(self.series) else found
+
+    @cached_property
+    def multiplied(self) -> "RawCells":
+        """The column with each 1.2k as 1.2e3."""
+        given = self.series.astype(object).map(rules.multiplied)
+        return replace(self, given=given, _readings={})
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, list[str]]:
@@ -169,6 +176,8 @@ class Notation:
         Those that stood among the numbers at the fit.
     kept
         Cells such as NA that are text here, and not missing.
+    multipliers
+        Whether k, M and bn after a number multiply it.
     note
         For ``columns_``, on numbers that were just inferred.
     hides_numbers
@@ -180,12 +189,24 @@ class Notation:
     unit: str = ""
     words: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
+    multipliers: bool = False
     note: Note | None = field(default=None, compare=False, metadata={"saved": False})
     hides_numbers: bool = False
 
     @classmethod
     def of(cls, cells: RawCells, reads: Reads | None = None) -> "Notation":
         """Infer the notation of one column. Its mark is None unless its own cells show one."""
+        if cells.type == "lists" and reads != "numbers":
+            return cls()
+        if (
+            _may_have_multipliers(cells, reads)
+            and (own := cls._of(cells.multiplied, reads)).numbers
+        ):
+            return replace(own, multipliers=True)
+        return cls._of(cells, reads)
+
+    @classmethod
+    def _of(cls, cells: RawCells, reads: Reads | None) -> "Notation":
         if reads != "numbers" and cells.type == "categorical":
             return cls(kept=("?", *_MISSING_WORDS))
         if reads == "text":
@@ -215,13 +236,16 @@ class Notation:
         """Return the user's mark, or that of the first number which can be read in one way only."""
         if not self.numbers or cells.stored_numbers is not None:
             return None
-        if cells.named_mark:
+        if (cells := self._plain(cells)).named_mark:
             return cells.named_mark
         if bare := self._bare(cells):
             return rules.shown_mark(bare.cells) if bare.mark else None
         fits = ~np.isnan(self._readings(cells))
         telling = np.flatnonzero(fits[0] != fits[1])
         return _MARKS[int(fits[1, telling[0]])] if len(telling) else None
+
+    def _plain(self, cells: RawCells) -> RawCells:
+        return cells.multiplied if self.multipliers and cells.stored_numbers is None else cells
 
     def _bare(self, cells: RawCells) -> _Bare | None:
         return None if self.hides_numbers or any(map(rules.is_number, self.words)) else cells.bare
@@ -233,7 +257,7 @@ class Notation:
 
     def parse(self, cells: RawCells) -> tuple[np.ndarray, np.ndarray]:
         """Return the cells as floats, and which of them hold a word."""
-        bare = self._bare(cells)
+        bare = self._bare(cells := self._plain(cells))
         fitting = bare.values if bare and bare.mark in ("", self.decimal) else cells.stored_numbers
         if fitting is not None:
             return fitting, np.zeros(len(fitting), dtype=bool)
@@ -276,14 +300,14 @@ class Notation:
 
     def values(self, cells: RawCells) -> pd.Series:
         """Return the ``text``, unless the container stored values of another type."""
-        is_text = cells.type in ("string", "mixed", "mixed-integer")
+        is_text = cells.type in ("string", "mixed", "mixed-integer", "lists")
         return self.text(cells) if is_text else cells.series.rename(cells.name)
 
     def read(self, cells: RawCells) -> Any:
         """Return a file's column as a DataFrame holds it: as numbers, or else as text."""
         if not self.numbers:
-            has_lists = cells.type == "mixed" and not all(map(types.is_hashable, cells.series))
-            if has_lists or cells.type in ("categorical", "timedelta"):
+            has_dicts = cells.type == "mixed" and not all(map(types.is_hashable, cells.series))
+            if has_dicts or cells.type in ("categorical", "timedelta", "lists"):
                 return cells.series.array
             if cells.type == "period":
                 cells = RawCells(cells.name, cells.series.dt.start_time)
@@ -304,7 +328,7 @@ class Notation:
         """Return what reading these numbers decides, which the user may want to know."""
         if not self.numbers or cells.stored_numbers is not None:
             return []
-        if (bare := self._bare(cells)) and bare.mark in ("", self.decimal):
+        if (bare := self._bare(cells := self._plain(cells))) and bare.mark in ("", self.decimal):
             return [TableNote.DECIMAL_COMMA] if bare.mark == "," and not cells.named_mark else []
         readings, spellings = self._readings(cells), cells.distinct[1]
         own, other = readings[::-1] if self.decimal == "," else readings
@@ -365,7 +389,13 @@ def numbers_in(name: str, values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def mixes_units(cells: RawCells) -> bool:
     is_plain = cells.stored_numbers is not None or cells.bare is not None
+    cells = cells.multiplied if _may_have_multipliers(cells, "numbers") else cells
     return not is_plain and rules.common_unit(_filled_counts(cells)) is None
+
+
+def _may_have_multipliers(cells: RawCells, reads: Reads | None) -> bool:
+    is_text = cells.type in ("string", "mixed", "mixed-integer") and not cells.bare
+    return reads != "text" and is_text and rules.has_multipliers(cells.distinct[1])
 
 
 def _unit_if_numbers(cells: RawCells) -> str | None:

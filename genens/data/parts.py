@@ -52,6 +52,7 @@ class Parts:
 
 
 _current: ContextVar[Parts | None] = ContextVar("parts", default=None)
+_row_names: ContextVar[Callable[[int], str] | None] = ContextVar("row_names", default=None)
 
 
 def judge(column: Any, topic: str, verdict: Verdict, **tallies: Any) -> None:
@@ -66,8 +67,20 @@ def judge(column: Any, topic: str, verdict: Verdict, **tallies: Any) -> None:
         warnings.warn(message, stacklevel=3)
 
 
+@contextmanager
+def naming_rows(name: Callable[[int], str]) -> Iterator[None]:
+    """Let the messages on what is encoded in the block ``name`` rows as their file does."""
+    token = _row_names.set(name)
+    try:
+        yield
+    finally:
+        _row_names.reset(token)
+
+
 def row_name(row: Any) -> str:
-    """Name a row of the current part by its place in the whole table."""
+    """Name a row of the current part by its place in its file, or else in the whole table."""
+    if name := _row_names.get():
+        return name(row)
     return f"{row + (parts.n_rows if (parts := _current.get()) else 0)} (counting from 0)"
 
 

@@ -149,18 +149,25 @@ class Schema:
             used = range(self.n_columns) if self.sparse_used is None else self.sparse_used.tolist()
             return Layout(tuple(used), (), self.names, self.n_columns)
         numeric, categorical = (
-            [at for at, column in enumerate(self.columns) if column.kind == kind]
-            for kind in ("numeric", "categorical")
+            [at for at, column in enumerate(self.columns) if column.kind in kinds]
+            for kinds in (("numeric", "vector"), ("categorical",))
         )
+        sources, own_names = [], []
+        for at in (*numeric, *categorical):
+            column = self.columns[at]
+            sources += [at] * column.width
+            parts = [f"{column.name}: {part + 1}" for part in range(column.width)]
+            own_names += parts if column.kind == "vector" else [column.name]
         blocks: dict[str, list[tuple[int, str]]] = {}
         for at, encoder in self._encoders.items():
             names = encoder.names(self.columns[at].name)
             blocks.setdefault(encoder.block, []).extend((at, name) for name in names)
         return Layout(
-            sources=(*numeric, *categorical),
+            sources=tuple(sources),
             categories=tuple(self.columns[at].categories for at in categorical),
             input_names=tuple(column.name for column in self.columns),
             n_inputs=self.n_columns,
+            own_names=tuple(own_names) if len(set(sources)) < len(sources) else (),
             blocks=blocks,
         )
 
@@ -201,14 +208,18 @@ class Schema:
             at: RawCells(self.columns[at].name, X.iloc[:, own]) for at, own in positions.items()
         }
         notations = self.notations_of(cells)
-        for at, source in enumerate(layout.sources):
+        at = 0
+        for source in dict.fromkeys(layout.sources):
             column = self.columns[source]
             if notations[source] is not column.notation:
                 column = replace(column, notation=notations[source])
             if at < layout.n_numeric:
-                numeric[:, at] = column.numbers(cells[source])
+                numeric[:, at : at + column.width] = column.numbers(cells[source]).reshape(
+                    len(X), -1
+                )
             else:
                 codes[:, at - layout.n_numeric] = column.codes(cells[source])
+            at += column.width
         parts: dict[str, list[np.ndarray]] = {block: [] for block in layout.blocks}
         for source, encoder in self._encoders.items():
             parts[encoder.block].append(self.columns[source].block(cells[source]))

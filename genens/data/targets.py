@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from genens.data.cells import ERROR_VALUES
+from genens.data.cells import BLANKS, ERROR_VALUES
 from genens.data.containers import as_pandas
 from genens.errors import InputError
 from genens.limits import CLASSES, LABELS, require_memory
@@ -88,15 +88,18 @@ def read_cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
     cells = cells.reshape(len(cells), -1)
     LABELS.check(cells.shape[1], "y", _FEWER_LABELS)
     missing = pd.isna(cells)
-    if cells.dtype.kind == "U" and marker is not None:
+    if cells.dtype.kind in "US" and marker is not None:
         # Beside strings, NumPy stores NaN as "nan".
-        missing |= cells == "nan"
+        missing |= cells == np.array("nan", cells.dtype.kind)
     if cells.dtype == object:
         # pandas' NA would refuse the comparison with the marker.
         cells = np.where(missing, np.array(None), cells)
-    if cells.dtype.kind in "OUT":
-        blanks = {""} if marker is None else {"", *ERROR_VALUES}
-        found = (isinstance(cell, str) and cell.strip().casefold() in blanks for cell in cells.flat)
+    if cells.dtype.kind in "OSUT":
+        blanks: set[Any] = {""} if marker is None else {*BLANKS, *ERROR_VALUES}
+        blanks |= {blank.encode() for blank in blanks}
+        found = (
+            isinstance(one, str | bytes) and one.strip().lower() in blanks for one in cells.flat
+        )
         missing |= np.fromiter(found, bool, cells.size).reshape(cells.shape)
     return cells, missing | _is_marker(cells, marker)
 
@@ -114,6 +117,8 @@ def _is_marker(cells: np.ndarray, marker: Any) -> np.ndarray:
     spellings = [marker, str(marker)]
     if isinstance(marker, Real):
         spellings.append(str(float(marker)))
+    if cells.dtype.kind in "OS":
+        spellings += [spelling.encode() for spelling in spellings[1:]]
     return np.logical_or.reduce([cells == spelling for spelling in spellings])
 
 
@@ -129,7 +134,7 @@ def names_of(y: Any, count: int) -> tuple[str, ...]:
 def _classes(labels: np.ndarray) -> np.ndarray:
     if labels.dtype == object:
         kind = pd.api.types.infer_dtype(labels)
-        if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
+        if kind in ("integer", "floating", "mixed-integer-float", "boolean", "bytes"):
             labels = np.array(labels.tolist())
         elif kind != "string":
             raise InputError(

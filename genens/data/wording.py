@@ -37,6 +37,11 @@ class TableNote(Wording):
     TITLE_SKIPPED = "info", "Text above the table was skipped: {titles}."
     UNITS_SKIPPED = "info", "{place} was skipped as units or a second header."
     TOTALS_SKIPPED = "info", "{place} was skipped as a row of totals."
+    TOTALS_KEPT = "caution", (
+        "{place} starts like a row of totals, but was kept: its numbers are not the sums.")
+    SHORT_ROWS = "caution", (
+        "Rows with too few cells were read with their last cells empty: {n:,} in all, the first on "
+        "{place}.")
     COMMENTS_SKIPPED = "info", (
         "Comments or repeats of the header were skipped: {n} in all, the first on {place}.")
     EMPTY_ROWS_SKIPPED = "info", (
@@ -49,6 +54,12 @@ class TableNote(Wording):
         "The first row looks like data, so the columns are named column_0, column_1 and so on; "
         "--header reads it as names.")
     RENAMED = "info", "Columns with an empty or repeated name were named {names}."
+
+    # Folders.
+    FILE_SKIPPED = "caution", "{path} was skipped. {why}"
+    NO_ROWS = "caution", "{why} Its output has no rows."
+    OTHER_OPTIONS = "caution", "Outputs of other tables stay as other options made them: {names}."
+    FOLDER_BUSY = "caution", "Another run is writing to {folder}. This one waits for it."
 
     # ARFF and KEEL.
     ROW_WEIGHTS = "info", "The weights of the rows were ignored."
@@ -87,6 +98,7 @@ class TableNote(Wording):
     NUMBERS = "info", "used as numbers"
     NUMBERS_BUT_ONE = "caution", "its numbers are used, and {first} is missing"
     NUMBERS_BUT_SOME = "caution", "its numbers are used, and {n:,} cells are missing, first {first}"
+    VECTOR = "info", "used as a vector of {n:,} numbers"
     DURATIONS = "info", "used as durations, in seconds"
     CATEGORIES = "info", "used as {n} categories"
     CASES_MERGED = "caution", (

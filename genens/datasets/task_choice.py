@@ -14,6 +14,9 @@ from genens.data.cells import (
     ERROR_VALUES,
     MISSING,
     are_padded_codes,
+    has_multipliers,
+    holds_lists,
+    multiplied,
     readings,
     shown_mark,
     split_unit,
@@ -45,7 +48,7 @@ _ROUND, _LEAST_AMOUNT = 50, 1000
 class TaskChoice:
     """What a target's cells suggest. ``why_number`` is a clause, or empty for classes.
 
-    ``unread`` is one of many lone labels that have digits but are no numbers, such as ``$206k``.
+    ``unread`` is one of many lone labels that have digits but are no numbers, such as ``2:09:00``.
     """
 
     why_number: str = ""
@@ -84,7 +87,9 @@ def choose_task(
 
 def _values(counts: Counter[str]) -> dict[str, float]:
     """Return each cell's number, or none at all if the column is one of words or of codes."""
-    bare = {cell: split_unit(cell)[0] for cell in counts}
+    # A few values such as 5k and 10k are names.
+    are_amounts = len(counts) >= FEWEST_ROWS and has_multipliers(counts)
+    bare = {cell: split_unit(multiplied(cell) if are_amounts else cell)[0] for cell in counts}
     mark = shown_mark(bare.values()) or "."
     values = {
         cell: float(found.get(mark) or next(iter(found.values())))
@@ -157,7 +162,10 @@ def _alike_rows_are_close(numbers: pd.Series, X: Any, most_hits: float = _FEW_HI
         X = sparse.csr_matrix(X[numbers.index])
         X.data = np.nan_to_num(X.data)
     else:
-        X = X.iloc[numbers.index].apply(lambda cells: pd.factorize(cells, sort=True)[0])
+        X = X.iloc[numbers.index].apply(
+            lambda cells: cells.map(str) if holds_lists(cells) else cells
+        )
+        X = X.apply(lambda cells: pd.factorize(cells, sort=True)[0])
     ranks = numbers.rank().to_numpy()
     folds = KFold(10, shuffle=True, random_state=0)
     found = cross_val_predict(DecisionTreeRegressor(random_state=0), X, ranks, cv=folds)

@@ -37,7 +37,8 @@ def column_importance(
     layout, proba = table.layout, model.predict_encoded(table)
     donors, budget = table.take(np.roll(np.arange(len(table)), 1)), predictions - size
 
-    unranked = layout.block_inputs()
+    vectors = (at for at, column in enumerate(model.schema_.columns) if column.width > 1)
+    unranked = layout.block_inputs().union(vectors)
     if table.given is not None and not table.is_sparse:
         # An agent that gets the columns as they are may read any of them.
         unranked |= frozenset(range(layout.n_inputs)).difference(layout.sources)

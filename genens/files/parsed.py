@@ -198,7 +198,10 @@ class ColumnReader:
             self._shown[name] = found.decimal
             if len(found.kept) == 1:
                 self._remarks[TableNote.NA_IS_CODE, found.kept[0]].add(name)
-            elif not (found.numbers or found.kept) and "NA" in cells.distinct[1]:
+            elif (
+                not (found.numbers or found.kept or cells.type == "lists")
+                and "NA" in cells.distinct[1]
+            ):
                 self._remarks[TableNote.NA_IS_MISSING, ""].add(name)
 
     def settled(self) -> dict[str, Notation]:
@@ -253,6 +256,10 @@ class ParsedFile:
     def named(self, names: Iterable[str]) -> list[int]:
         """Return the positions of those of ``names`` that the file has."""
         return [position for name in names for position in self.table.matches(name)]
+
+    def row_name(self, row: int) -> str:
+        line, is_text = self.table.lines[row], getattr(self.table, "unit", "line") == "line"
+        return f"{self.table.row_numbers[row]} (line {line})" if is_text else str(line)
 
     def reader(self, notations: Mapping[str, Notation]) -> ColumnReader:
         doubtful = self.table.doubtful if isinstance(self.table, TextTable) else ""

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from genens.data.cells import BREAK, TextColumn
+from genens.data.cells import BREAK, TextColumn, spelt
 from genens.data.notation import RawCells
 from genens.data.wording import TableNote
 from genens.errors import InputError, nearest
@@ -180,8 +180,10 @@ def spelling(value: object) -> str:
     """Return a typed value as a CSV export would write it."""
     if isinstance(value, pd.Period):
         value = value.start_time
-    if isinstance(value, datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, datetime) or pd.api.types.is_list_like(value):
+        return spelt(value)
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
     return str(value).replace(BREAK, "\ufffd")
 
 

@@ -12,7 +12,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from genens.data.cells import BLANKS, ERROR_VALUES, MISSING_WORDS, TextColumn, readings, split_unit
+from genens.data.cells import (
+    BLANKS,
+    ERROR_VALUES,
+    MISSING_WORDS,
+    TextColumn,
+    are_padded_codes,
+    readings,
+    split_unit,
+)
 from genens.data.columns import LARGEST_NUMBER
 from genens.data.notation import RawCells
 from genens.data.wording import TableNote, listed
@@ -138,6 +146,8 @@ def read_classes(
     are_integers = (
         numeric and not real and all(abs(int(key)) <= _LARGEST_INTEGER for key in classes)
     )
+    if are_padded_codes({column.spelling(key): 1 for key in classes}):
+        are_integers = False
     labels = {key: key if are_integers else column.spelling(key) for key in classes}
     for key, label in labels.items():
         if len(spellings := list(column.spellings[key])) > 1:

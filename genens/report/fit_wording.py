@@ -35,7 +35,13 @@ _MOST_SHARES = 10
 _NOTABLE_SHARE = 0.01
 # A coverage this far below the stated one, beyond chance, is not worth a mention.
 _HARMLESS_GAP = 0.02
-_USES = {"numeric": "numbers", "categorical": "categories", "text": "text", "date": "dates"}
+_USES = {
+    "numeric": "numbers",
+    "categorical": "categories",
+    "text": "text",
+    "date": "dates",
+    "vector": "vectors",
+}
 # The notes of columns that are left out although they are of a usable kind.
 _UNREAD = (TableNote.NOT_NAMED.code, TableNote.UNUSABLE_DATES.code)
 _STATED = {

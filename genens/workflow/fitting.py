@@ -16,6 +16,7 @@ from sklearn.base import is_regressor
 from genens.agents.estimator import Estimator, kinds_given
 from genens.data.devices import resolve_device
 from genens.data.number_task import Number
+from genens.data.parts import naming_rows
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, warn_of
 from genens.datasets.reader import Dataset, dataset_of, take_groups, task_choice
@@ -255,7 +256,9 @@ def fit_table(
         y, selected = add_labels(y, label_files, file, marker, notation)
     warn_of(file.notes)
 
-    dataset = _fit(model, replace(dataset, y=y, notes=tuple(file.notes)), selected, group, sampling)
+    dataset = replace(dataset, y=y, notes=tuple(file.notes))
+    with naming_rows(file.row_name):
+        dataset = _fit(model, dataset, selected, group, sampling)
     model.origin_ = Origin(
         str(unlabeled_marker),
         dataset.feature_names if sparse.issparse(dataset.X) else None,

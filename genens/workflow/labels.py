@@ -16,6 +16,7 @@ from scipy import sparse
 
 from genens.data.cells import ERROR_VALUES, MISSING, TextColumn, readings
 from genens.data.notation import Notation
+from genens.data.parts import naming_rows
 from genens.data.wording import TableNote, listed
 from genens.ensembles.suggestions import suggest_rows
 from genens.errors import InputError, nearest
@@ -71,7 +72,8 @@ def write_suggestions(
         y = pd.DataFrame(np.nan, range(X.shape[0]), targets).squeeze(axis=1)
     y, _ = add_labels(y, labels, file, marker, saved.origin.target)
     labeled = pd.DataFrame(y).notna().any(axis=1).to_numpy()
-    rows = suggest_rows(saved.last, last_input(saved.model, X), labeled, n, saved.groups(file))
+    with naming_rows(file.row_name):
+        rows = suggest_rows(saved.last, last_input(saved.model, X), labeled, n, saved.groups(file))
     if not len(rows):
         raise InputError(f"Every row of {data} has a label, so there is nothing to suggest.")
     if len(rows) < n:

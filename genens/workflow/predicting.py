@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from genens.data.dates import DateEncoder, days_in, order_shown
-from genens.data.parts import Parts
+from genens.data.parts import Parts, naming_rows
 from genens.data.wording import TableNote, warn_of
 from genens.errors import InputError
 from genens.evaluation.acceptance import Acceptance
@@ -174,7 +174,7 @@ class TablePredictor:
         self, file: ParsedFile, found: "_Scan", tallies: Parts, in_doubt: bool
     ) -> PredictionTable:
         y, numbers = found.labels.read(file), file.table.row_numbers
-        with tallies.encoding(len(numbers)), listening(None):
+        with tallies.encoding(len(numbers)), naming_rows(file.row_name), listening(None):
             X = self._rows(file, found)
             predictions = predict_rows(self.saved.model, X, y, numbers, self.accept, in_doubt)
         return predictions.keeping(file) if self.keep_columns else predictions

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from genens.agents.estimator import Estimator
 from genens.data.cells import CURRENCIES
 from genens.data.notation import Notation, RawCells, ReadFrame
+from genens.data.parts import naming_rows
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, listed
 from genens.datasets.reader import feature_columns
@@ -172,7 +173,8 @@ def write_diversity(
         y, reason = y if y.notna().any(axis=None) else None, f"No row of {data} has a label"
     if y is None:
         file.notes.append(TableNote.WITHOUT_LABELS(reason=reason))
-    analysis = analyze(saved.model, X, y, groups=saved.groups(file))
+    with naming_rows(file.row_name):
+        analysis = analyze(saved.model, X, y, groups=saved.groups(file))
     # The files of suggest count rows from 1, and both must mean the same row.
     numbers = file.table.row_numbers[analysis.disputed.index]
     analysis.disputed.index = pd.Index(numbers, name="row, from 1")

@@ -55,6 +55,11 @@ def assert_reads(column, cells, moments):
         written("%a, %d %b %Y %H:%M:%S -0500"),
         written("%B %d, %Y at %I:%M%p"),
         written("%d-%b-%y %H:%M"),
+        written("%a %b %d %H:%M:%S +0000 %Y"),
+        written("%a %b %d %H:%M:%S %Y"),
+        written("%d/%b/%Y:%H:%M:%S +0100"),
+        written("%a %b %d %Y %H:%M:%S GMT+0100 (Central European Time)"),
+        [f"{one:%Y-%m-%d %H:%M} {'EDT' if 3 < one.month < 11 else 'EST'}" for one in TIMES],
     ],
 )
 def test_every_spelling_gives_the_same_features_in_a_fit_and_later(cells):
@@ -81,6 +86,57 @@ def test_zones_are_brought_to_the_commonest_clock():
     column = column_of(cells)
     for later in (cells, pd.to_datetime(aware, utc=True), TIMES):
         assert_reads(column, later, TIMES)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/London", "Europe/Paris"])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_each_row_has_its_local_hour_across_a_change_of_the_clocks(zone, as_text):
+    aware = pd.Series(TIMES).dt.tz_localize(zone)
+    column = column_of(aware.map(pd.Timestamp.isoformat) if as_text else aware)
+    for later in (aware, aware.astype(str), aware.dt.tz_convert("UTC"), TIMES):
+        assert_reads(column, later, TIMES)
+    assert read(column, aware[12:13])["hour"][0] == TIMES[12].hour + TIMES[12].minute / 60
+
+
+def test_a_fit_in_winter_reads_the_local_hour_in_summer():
+    column = column_of([f"2024-01-{at:02} {at:02}:00-05:00" for at in range(1, 20)])
+    later = ["2024-07-01 09:00-04:00", "2024-01-05 14:00Z"]
+    assert read(column, later)["hour"].tolist() == [9, 9]
+
+
+def test_months_in_other_languages():
+    cells = {
+        "3 mars 2024": (2024, 3, 3),
+        "12. Dezember 2023": (2023, 12, 12),
+        "lundi 1er avril 2024": (2024, 4, 1),
+        "5 fevr. 2022": (2022, 2, 5),
+        "Di., 7. Mrz 2023": (2023, 3, 7),
+        "mar, 9 de enero de 2024": (2024, 1, 9),
+        "15 ottobre 2021": (2021, 10, 15),
+        "2 października 2020": (2020, 10, 2),
+        "8 мая 2019 г.": (2019, 5, 8),
+        "4 Ιουλίου 2018": (2018, 7, 4),
+        "2017년 6월 3일": (2017, 6, 3),
+    }
+    assert_reads(column_of(list(cells)), list(cells), [datetime(*one) for one in cells.values()])
+
+
+@pytest.mark.parametrize("form", ["%b-%y", "%d %b %y", "%y/%m/%d"])
+@pytest.mark.parametrize("years", [range(1940, 1967), range(1955, 2006), range(2020, 2033)])
+def test_two_digit_years_fall_in_one_run(form, years):
+    days = [datetime(year, year % 12 + 1, 1) for year in years]
+    cells = written(form, days)
+    column = column_of(cells, "date-ymd" if form[1] == "y" else None)
+    assert_reads(column, cells, days)
+    first = column.encoder.first_year
+    assert f"two-digit years from {first} to {first + 99}" in column.note
+    assert read(column, cells[:1])["days elapsed"][0] == read(column, days[:1])["days elapsed"][0]
+
+
+def test_dates_before_1677_and_after_2262():
+    days = [datetime(1066 + 40 * at, 10, 1 + at % 20) for at in range(40)]
+    for cells in (written("%Y-%m-%d", days), written("%d %B %Y", days), np.array(days, "M8[s]")):
+        assert_reads(column_of(cells), cells, days)
 
 
 def test_the_order_is_kept_for_later_rows():

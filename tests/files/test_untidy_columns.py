@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from genens import NaiveBayes, save_model
+from genens import NaiveBayes, fit_table, save_model
 from genens.cli import main
 from genens.data.notation import Notation
 from genens.datasets import read
@@ -28,6 +28,12 @@ NUMBERS = [
     (["21.5 °C", "-3 °C", "0 °C"], [21.5, -3, 0]),
     ([*(f"{at} kg" for at in range(20)), "9 lb"], [*range(20), NAN]),
     (["12%", "0", "7.5%"], [0.12, 0, 0.075]),
+    (["$56.7M", "$1.2k", "($3bn)", "$950"], [56.7e6, 1200, -3e9, 950]),
+    (["1.2k", "3bn", "17", "2.5 million"], [1200, 3e9, 17, 2.5e6]),
+    (["1,5 Mio. €", "2 Mrd. €", "7 €"], [1.5e6, 2e9, 7]),
+    (["£1.5m", "£2m", "£30m"], [1.5e6, 2e6, 3e7]),
+    (["1.5m", "2m", "30m"], [1.5, 2, 30]),
+    (["290 K", "300 K", "310 K"], [290, 300, 310]),
 ]
 
 
@@ -87,6 +93,38 @@ def test_letter_case_makes_no_category_unless_declared():
     assert column.categories == ("No", "yes")
     assert column.codes(cells_of(cells)).tolist() == [2, 2, 2, 2, 1, 1, 1]
     assert len(column_of(cells, "categorical").categories) == 5
+
+
+def test_multipliers_hold_for_later_rows_and_for_a_target(write):
+    column = column_of(["1.2k", "3k", "45k"])
+    assert column.numbers(cells_of(["2M", "500", "7k"])).tolist() == [2e6, 500, 7000]
+    # Earlier models took the k for a unit.
+    assert Notation(True, ".", "k").floats(cells_of(["7k"])).tolist() == [7]
+    prices = [f"${200 + 7 * at}k" for at in range(30)] + ["$1.5M"]
+    y = read(write("x,y\n" + "".join(f"1,{price}\n" for price in prices)), "y").y
+    assert y.tolist() == [*range(200_000, 410_000, 7000), 1.5e6]
+
+
+def test_classes_keep_their_leading_zeros(write):
+    assert read(write("x,y\n1,007\n2,12\n3,130\n"), "y").y.tolist() == ["007", "12", "130"]
+
+
+@pytest.mark.parametrize("dtype", ["S", object])
+def test_bytes_mark_unlabelled_rows_as_their_strings_do(dtype):
+    words, X = ["a", "b", "-1", "?", "", "a", "b"], np.arange(7.0)[:, None]
+    assert NaiveBayes().fit(X, words).classes_.tolist() == ["a", "b"]
+    model = NaiveBayes().fit(X, y := np.array([word.encode() for word in words], dtype))
+    assert model.classes_.tolist() == [b"a", b"b"]
+    assert model.score(X, y) == np.mean((model.predict(X) == y)[[0, 1, 5, 6]])
+
+
+def test_a_fault_that_the_fit_finds_is_named_by_its_line(write):
+    rows = "".join(f"{at % 3},{13 + at}/01/2020,{'ab'[at % 2]}\n" for at in range(12))
+    options = {"recipe": "naive-bayes", "column_kinds": {"d": "date"}}
+    with pytest.raises(InputError, match=r"infinite value in row 3 \(line 6\)"):
+        fit_table(write("Title\n\nv,d,y\n" + rows.replace("2,15", "inf,15")), "y", **options)
+    model = fit_table(write("v,d,y\n" + rows.replace("15/01", "15/13")), "y", **options).model
+    assert "row 3 (line 4)" in model.columns_["note"]["d"]
 
 
 @pytest.mark.parametrize("container", [list, np.array, pd.Series])

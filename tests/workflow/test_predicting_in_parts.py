@@ -93,7 +93,7 @@ CHANGES = {
     "only words": ("size", slice(None), [*"abcdefghij"] * 6, "nor is any other cell"),
     "a late decimal comma": ("count", [1, LATE], ["1,234", "2,5"], "comma was read as the decimal"),
     "a late plain percentage": ("share", LATE, "57", "line 54"),
-    "a late infinity": ("size", LATE, "inf", "row 52"),
+    "a late infinity": ("size", LATE, "inf", "row 53 (line 54)"),
     "codes that look like numbers": ("code", EARLY, "1", "Wrote"),
     "a part of NA": ("region", EARLY, "NA", "Wrote"),
     "a part without dates": ("seen", slice(35, None), "soon", "25 in all"),
