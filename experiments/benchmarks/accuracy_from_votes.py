@@ -1,90 +1,107 @@
-"""How close ``estimate_accuracy`` comes on real votes, and how often its intervals cover.
+"""How often the 90% intervals of ``estimate_accuracy`` hold each source's accuracy.
 
-Run as ``GENENS_DATA=<folder> python -m experiments.benchmarks.accuracy_from_votes real``, or with
-``simulated [repeats]``, which needs no data.
+It reads votes/ and sources/ under ``GENENS_DATA``. The prior on shared mistakes was set with those
+in view, so it also scores classifiers that are fitted here, and simulated independent voters.
 """
 
 import os
-import sys
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import scale
+from sklearn.tree import DecisionTreeClassifier
 
 from experiments.benchmarks.consensus_votes import TRUTH_COLUMN_BY_FILE
-from genens.consensus import RBM, estimate_accuracy
+from experiments.benchmarks.results_page import markdown, write_page
+from genens import datasets
+from genens.consensus import estimate_accuracy
 
-SEEDS = (0, 1)
 N_LABELS = 100
+TABLES = ["wdbc", "diabetes", "spambase", "phoneme", "vehicle", "segment", "landsat", "pendigits"]
 # Agents, classes and rows.
-SIMULATED = [(3, 2, 1000), (5, 2, 200), (8, 2, 3000), (5, 4, 500), (6, 10, 300)]
+SIMULATED = [(5, 2, 200), (8, 2, 3000), (5, 4, 500), (6, 10, 300)]
 
 
-def scores(frame, truth):
-    return {
-        "error": (frame.accuracy - truth).abs().mean(),
-        "covered": ((frame.low <= truth) & (truth <= frame.high)).mean(),
-        "width": (frame.high - frame.low).mean(),
-        "warned": float(bool(frame.attrs["notes"])),
-    }
+def real_votes():
+    """Yield a kind, a name, the classes voted ``(sources, rows)`` or -1, and the true ones."""
+    folder = Path(os.environ["GENENS_DATA"])
+    for name, column in TRUTH_COLUMN_BY_FILE.items():
+        table = pd.read_csv(folder / "votes" / name)
+        y = table.pop(column).to_numpy().astype(int)
+        yield "votes", name.partition(".")[0], (table.to_numpy().T > 0.5).astype(np.int8), y
+    for file in sorted((folder / "sources").glob("*.csv.xz")):
+        table = pd.read_csv(file, dtype=str).filter(regex="^(target$|vote_)")
+        codes = pd.factorize(table.to_numpy().ravel())[0].reshape(table.shape)
+        is_truth, name = table.columns == "target", file.name.partition(".")[0]
+        yield "sources", name, codes[:, ~is_truth].T, codes[:, is_truth][:, 0]
 
 
-def on_real_votes(path, seed):
-    table = pd.read_csv(path)
-    y = table.pop(TRUTH_COLUMN_BY_FILE[path.name]).to_numpy().astype(int)
-    votes = table.to_numpy().T > 0.5
-    P, truth = votes[..., None], (votes == y).mean(1)
-
-    def error_against(labels, rows=slice(None)):
-        return {"error": np.abs((votes[:, rows] == labels).mean(1) - truth).mean()}
-
-    known = np.random.default_rng(seed).permutation(len(y)) < N_LABELS
-    yield "against the majority", error_against(votes.mean(0) > 0.5)
-    yield "against the RBM", error_against(RBM().fit(P, multilabel=True).predict(P)[:, 0])
-    yield "against the labels", error_against(y[known], known)
-    for name, given in (("votes alone", None), ("votes and labels", np.where(known, y, -1))):
-        start = time.process_time()
-        frame = estimate_accuracy(P, given, multilabel=True, random_state=seed)
-        yield name, scores(frame, truth) | {"seconds": time.process_time() - start}
+def fitted_votes(rng):
+    models = [LogisticRegression(), LinearDiscriminantAnalysis(), GaussianNB()]
+    models += [KNeighborsClassifier(), DecisionTreeClassifier(random_state=0)]
+    models += [ExtraTreesClassifier(30, random_state=0)]
+    for name in TABLES:
+        data = datasets.load(name)
+        X, y = scale(data.X), pd.factorize(data.y)[0]
+        train, test = np.split(rng.permutation(len(y))[:2000], [200])
+        votes = np.array([model.fit(X[train], y[train]).predict(X[test]) for model in models])
+        yield "six fitted classifiers", name, votes, y[test]
+        yield "three fitted classifiers", name, votes[[0, 3, 5]], y[test]
 
 
-def real():
-    folder = Path(os.environ.get("GENENS_DATA", "")) / "votes"
-    if not folder.is_dir():
-        sys.exit("Set GENENS_DATA to the folder that holds votes/.")
-    runs = pd.DataFrame(
-        {"set": name.partition(".")[0], "method": method} | found
-        for name in TRUTH_COLUMN_BY_FILE
-        for seed in SEEDS
-        for method, found in on_real_votes(folder / name, seed)
+def independent_votes(rng):
+    for n_agents, n_classes, n_rows in SIMULATED * 3:
+        y = rng.choice(n_classes, n_rows, p=rng.dirichlet(np.full(n_classes, 5.0)))
+        wrong = (y + rng.integers(1, n_classes, (n_agents, n_rows))) % n_classes
+        is_right = rng.random((n_agents, n_rows)) < rng.uniform(0.65, 0.9, (n_agents, 1))
+        yield "independent", f"{n_classes} classes", np.where(is_right, y, wrong), y
+
+
+def scores(votes, y, n_labels, rng):
+    votes = votes[(votes >= 0).any(1)]
+    truth = (votes == y).sum(1) / (votes >= 0).sum(1)
+    P = votes[..., None] == np.arange(max(votes.max(), y.max()) + 1)
+    known = rng.permutation(len(y)) < min(n_labels, len(y) // 2)
+    found = estimate_accuracy(P, np.where(known, y, -1), coverage=0.9)
+    covered = (found.low <= truth + 1e-9) & (truth - 1e-9 <= found.high)
+    error, width = (found.accuracy - truth).abs(), found.high - found.low
+    columns = {"covered": covered, "width": width, "error": error, "bounds": ~found.identified}
+    return 100 * pd.DataFrame(columns).astype(float)
+
+
+def summary(runs, by):
+    return runs.groupby(by, sort=False).agg(
+        sources=("covered", "size"),
+        covered=("covered", "mean"),
+        **{"median width": ("width", "median"), "mean error": ("error", "mean")},
+        bounds=("bounds", "mean"),
     )
-    for by in (["method", "set"], "method"):
-        print(runs.groupby(by).mean(numeric_only=True).to_string(float_format="%.4f"))
 
 
-def independent_votes(n_agents, n_classes, n_rows, rng):
-    """Return one-hot votes, and each agent's true accuracy. Its skill differs by class."""
-    shares = rng.dirichlet(np.full(n_classes, 5.0))
-    skill = rng.uniform(0.65, 0.9, (n_agents, 1)) + rng.uniform(-0.08, 0.08, (n_agents, n_classes))
-    y = rng.choice(n_classes, n_rows, p=shares)
-    wrong = (y + rng.integers(1, n_classes, (n_agents, n_rows))) % n_classes
-    votes = np.where(rng.random((n_agents, n_rows)) < skill[:, y], y, wrong)
-    return np.eye(n_classes)[votes], skill @ shares
-
-
-def simulated(repeats=40, seed=0):
-    rng = np.random.default_rng(int(seed))
-    for shape in SIMULATED:
-        runs, start = [], time.process_time()
-        for _ in range(int(repeats)):
-            P, truth = independent_votes(*shape, rng)
-            runs.append(scores(estimate_accuracy(P), truth))
-        found = pd.DataFrame(runs).mean().round(3).to_dict()
-        print(shape, found, f"{(time.process_time() - start) / len(runs):.1f} s each", flush=True)
+def main():
+    rng = np.random.default_rng(0)
+    runs = pd.concat(
+        scores(votes, y, n_labels, rng).assign(kind=kind, set=name, labels=n_labels)
+        for kind, name, votes, y in [*real_votes(), *fitted_votes(rng), *independent_votes(rng)]
+        for n_labels in (0, N_LABELS)
+    )
+    real = runs[runs.kind.isin(["votes", "sources"])]
+    runs = pd.concat([real.assign(kind="votes and sources"), runs])
+    parts = ["Percent, and points. `bounds` is the share of sources that are not identified."]
+    for n_labels in (0, N_LABELS):
+        for rows, by in ((runs, "kind"), (real, "set")):
+            table = summary(rows[rows.labels == n_labels], by).round(1)
+            parts += [f"With {n_labels} labels, by {by}:", markdown(table)]
+    write_page("accuracy_from_votes", "Accuracy from votes", parts)
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "Some agents err together|The votes allow")
-    {"real": real, "simulated": simulated}[sys.argv[1]](*sys.argv[2:])
+    warnings.simplefilter("ignore")
+    main()

@@ -1,43 +1,41 @@
-"""Each agent's accuracy, estimated from how the agents agree, by a Pyro model of their votes.
+"""Each agent's accuracy, from how the agents agree, allowing for mistakes that they share.
 
-Each row has a true class, and each voter a confusion matrix from which its vote is drawn: the
-model of Dawid and Skene, with priors. Given the truth all posteriors are Dirichlet, so Gibbs
-sampling needs no tuning, and its cost follows the distinct patterns of votes, not the rows.
+Two readings of the votes mark out the answer. If agents err independently, as in Dawid and Skene's
+model, a vote that others back is nearly always right. If the truth is no more than one more voter,
+a vote is right as often as the others agree with it. Votes cannot tell which holds, so the
+intervals average over a prior on the dependence, and labels update it.
 """
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyro
-import pyro.distributions as dist
-import torch
-from pyro import poutine
-from pyro.ops.stats import split_gelman_rubin
-from scipy import stats
-from scipy.special import softmax
-from torch import Tensor
-from torch.nn.functional import one_hot
+from scipy import sparse, stats
+from scipy.special import betaln, softmax
 
+from genens.consensus.dawid_skene import Patterns, VoterPosterior, sample_voters
 from genens.data.problem import draw_rows, resolve_seed
-from genens.data.votes import UNKNOWN, encode_vote_targets, encode_votes, vote_task
+from genens.data.votes import UNKNOWN, encode_vote_targets, encode_votes, vote_array, vote_task
 from genens.errors import InputError, check_number
-from genens.inference.program import isolated
 from genens.limits import CONFUSIONS, FEWEST_ROWS
 from genens.progress import track
 
-_DRAWS = 4000
+_DRAWS = 2000
 # Past this many votes in distinct patterns, times classes, a sample of the rows is read.
 _MOST_ELEMENTS, _FEWEST_SAMPLED = 2**21, 5000
 # A check fails if chance explains its finding this rarely, and the finding is this many points.
 _FALSE_ALARMS, _SMALLEST_EXCESS = 0.001, 0.01
-# Chains run as one batch, so a small problem gets many for the price of a few.
-_CHAIN_ELEMENTS, _FEWEST_CHAINS, _MOST_CHAINS = 2**14, 4, 32
-_FIRST_SWEEPS, _MOST_SWEEPS = 200, 3200
-_SETTLED_R_HAT = 1.1
-_MOST_DENSE_CLASSES = 16
+# The prior: errors are independent with this chance, unless the votes show otherwise.
+_INDEPENDENT, _DEPENDENCE = 0.7, stats.gamma(2, scale=0.5)
+# At a dependence of 1, an agent's rates stray from the others' like means of this many votes.
+_CONCENTRATION = 12
+# Agents with fewer votes can be alike, or name one class, by chance.
+_MANY_VOTES = 30
+# A vote is for its row's commonest class, or outvoted, or the only one on its row.
+_BACKED, _OUTVOTED, _ALONE = _KINDS = range(3)
 
 
 def estimate_accuracy(
@@ -46,314 +44,279 @@ def estimate_accuracy(
     *,
     multilabel: bool = False,
     coverage: float = 0.95,
+    new_rows: bool = False,
     random_state: Any = 0,
 ) -> pd.DataFrame:
-    """Estimate each agent's accuracy from the votes alone, or with a few labels.
+    """Estimate the share of each agent's votes that is right, from the votes and any labels.
 
-    An agent votes for its likeliest class. The model takes most agents to be better than chance,
-    and to err independently given the true class. If the votes or the labels contradict that, it
-    warns. Given ten labels or more, it then corrects the estimate by them.
+    An agent votes for its likeliest class. Most agents are taken to be better than chance, and
+    the intervals allow for agents that err together. Where the votes cannot identify an accuracy,
+    it warns and gives bounds.
 
     Parameters
     ----------
     P : array-like of shape (agents, rows, classes) or (agents, rows, labels)
         Each agent's probabilities, or its 0/1 votes. Without labels, at least three agents.
+        NaN is an abstention, and so is a row of zeros unless ``multilabel``.
     y : array-like of shape (rows,) or (rows, labels), optional
         As for ``RBM.fit``: None, NaN and -1 mean unknown. The labelled rows must be a random
         sample, on which no agent was trained.
     multilabel : bool, default=False
-        Whether the columns of ``P`` are separate yes-or-no labels. Accuracy is their mean.
+        Whether the columns of ``P`` are separate yes-or-no labels. Their votes are pooled.
     coverage : float, default=0.95
-        The probability that an interval holds the agent's accuracy on rows like these.
+        The probability that an interval holds the agent's accuracy.
+    new_rows : bool, default=False
+        Whether that is its accuracy on new rows like these, rather than on these rows.
     random_state : int or None, default=0
 
     Returns
     -------
     DataFrame
-        ``accuracy``, ``low`` and ``high`` for each ``agent``. ``attrs["notes"]`` lists the
-        warnings, and is empty if there is no reason for doubt.
+        For each ``agent``: ``accuracy``, ``low`` and ``high``, which are NaN if it never votes;
+        the number of its ``votes``; and ``identified``, False where ``low`` and ``high`` are
+        bounds. ``attrs["notes"]`` lists the warnings.
     """
     check_number("coverage", coverage, high=1, positive=True)
-    proba = encode_votes(P, multilabel)
+    values = vote_array(P)
+    abstains = np.isnan(values)
+    if not multilabel:
+        abstains = abstains.all(-1, keepdims=True) | ~values.any(-1, keepdims=True)
+    proba = encode_votes(np.where(abstains, 1 / values.shape[-1], values), multilabel)
     targets = encode_vote_targets(y, proba, vote_task(y, proba, bool(multilabel))).numpy()
-    votes, n_classes = proba.argmax(-1).numpy(), proba.shape[-1]
     labels = np.where(targets.any(-1), targets.argmax(-1), UNKNOWN)
-    CONFUSIONS.check(len(votes) * n_classes**2, "P", "Merge rare classes, or take fewer agents.")
-    rng = np.random.default_rng(resolve_seed(random_state))
-    n_labels, draws, doubts = labels.shape[1], np.zeros((_DRAWS, len(votes))), {}
-    for at in track("Estimating accuracies", range(n_labels)):
-        own, doubt = _Ballot(votes[..., at], labels[:, at], n_classes).estimate(rng)
-        draws += own / n_labels
-        if doubt:
-            doubts[at] = doubt
-    low, high = np.quantile(draws, [(1 - coverage) / 2, (1 + coverage) / 2], axis=0)
-    frame = pd.DataFrame({"accuracy": draws.mean(0), "low": low, "high": high})
-    frame.index.name = "agent"
-    frame.attrs["notes"] = notes = [
-        doubt if n_labels == 1 else f"Label {at}: {doubt}" for at, doubt in doubts.items()
-    ]
-    if notes:
-        more = f' attrs["notes"] has all {len(notes)} such labels.' if len(notes) > 1 else ""
+    if len(proba) < 3 and (labels == UNKNOWN).all(0).any():
+        raise InputError(
+            f"Without labels, accuracy needs at least three agents, and P has {len(proba)}: when "
+            "two disagree, nothing says which is right. Add agents, or pass some labels as y."
+        )
+    votes, seed = np.where(abstains, UNKNOWN, proba.argmax(-1)), resolve_seed(random_state)
+    frame = accuracy_of_votes(votes, labels, proba.shape[-1], coverage, seed, new_rows=new_rows)
+    if notes := frame.attrs["notes"]:
+        more = f' attrs["notes"] has all {len(notes)} notes.' if len(notes) > 1 else ""
         warnings.warn(notes[0] + more, stacklevel=2)
     return frame
 
 
-@dataclass(frozen=True, eq=False)
-class Patterns:
-    """The distinct rows of votes and labels.
+def accuracy_of_votes(
+    votes: np.ndarray,
+    labels: np.ndarray,
+    n_classes: int,
+    coverage: float,
+    seed: int,
+    *,
+    new_rows: bool = False,
+) -> pd.DataFrame:
+    """Return the frame of `estimate_accuracy`, without its warning, for any number of agents.
 
-    Attributes
-    ----------
-    votes : (patterns, voters * classes)
-        Each voter's class, one-hot.
-    possible : (patterns, classes)
-        The label, or every class where there is none.
-    counts : (patterns,)
+    ``votes`` ``(agents, rows, labels)`` and ``labels`` ``(rows, labels)`` are class positions,
+    and -1 for an abstention or an unknown label.
     """
-
-    votes: Tensor
-    possible: Tensor
-    counts: Tensor
-
-    @classmethod
-    def of(cls, votes: np.ndarray, labels: np.ndarray, n_classes: int) -> "Patterns":
-        """Take classes ``(voters, rows)``, and ``labels`` that are negative where unknown."""
-        rows = np.ascontiguousarray(np.column_stack([votes.T, labels]), dtype=np.int16)
-        as_bytes = rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
-        _, first, counts = np.unique(as_bytes, return_index=True, return_counts=True)
-        distinct = torch.from_numpy(rows[first]).long()
-        cast = one_hot(distinct[:, :-1], n_classes).flatten(1).double()
-        label = distinct[:, -1:]
-        return cls(
-            cast if n_classes <= _MOST_DENSE_CLASSES else cast.to_sparse(),
-            (label < 0) | (label == torch.arange(n_classes)),
-            torch.from_numpy(counts),
-        )
-
-    @property
-    def n_classes(self) -> int:
-        return self.possible.shape[1]
-
-    @property
-    def n_voters(self) -> int:
-        return self.votes.shape[1] // self.n_classes
-
-    def log_likelihood(self, confusion: Tensor) -> Tensor:
-        """From ``(..., true class, voters, voted class)`` to ``(..., patterns, true class)``."""
-        by_class = self.votes @ confusion.log().flatten(-2).flatten(0, -2).T
-        by_class = by_class.unflatten(1, confusion.shape[:-2]).movedim(0, -2)
-        return by_class.masked_fill(~self.possible, -torch.inf)
-
-    def tally(self, truth: Tensor) -> Tensor:
-        """From rows ``(chains, patterns, true class)`` to ``(chains, true, voters, voted)``."""
-        by_vote = (self.votes.T @ truth.transpose(0, 1).flatten(1)).T
-        return by_vote.reshape(len(truth), self.n_classes, self.n_voters, self.n_classes)
-
-
-def voters_model(patterns: Patterns) -> Tensor:
-    """Sample the parameters, observe the votes, and return ``p(true class | pattern)``."""
-    n_classes = patterns.n_classes
-    shares = pyro.sample("shares", dist.Dirichlet(torch.ones(n_classes)))
-    prior = dist.Dirichlet(_confusion_prior(n_classes)).expand([n_classes, patterns.n_voters])
-    confusion = pyro.sample("confusion", prior.to_event(2))
-    joint = shares.log()[..., None, :] + patterns.log_likelihood(confusion)
-    evidence = joint.logsumexp(-1)
-    pyro.factor("votes", evidence @ patterns.counts.double())
-    return (joint - evidence[..., None]).exp()
-
-
-def _confusion_prior(n_classes: int) -> Tensor:
-    """Return pseudo-counts with one more hit than misses, so that voters tend to be right."""
-    # Fewer misses would let a chain rule a confusion out for long, and more would hide real skill.
-    misses = (n_classes - 1) ** 0.5
-    right = torch.eye(n_classes, dtype=torch.bool)[:, None]
-    return torch.where(right, 1 + misses, misses / (n_classes - 1))
+    CONFUSIONS.check(len(votes) * n_classes**2, "P", "Merge rare classes, or take fewer agents.")
+    rng, n_labels, notes = np.random.default_rng(seed), labels.shape[1], []
+    hits, bounds = np.zeros((_DRAWS, len(votes))), np.zeros((2, len(votes)))
+    n_votes, identified = (votes != UNKNOWN).sum((1, 2)), np.ones(len(votes), bool)
+    for at in track("Estimating accuracies", range(n_labels)):
+        found = _Ballot(votes[..., at], labels[:, at], n_classes).estimate(rng)
+        hits, bounds = hits + found.hits, bounds + found.bounds
+        identified &= found.identified
+        notes += [note if n_labels == 1 else f"Label {at}: {note}" for note in found.notes]
+    cast = np.where(n_votes, n_votes, np.nan)
+    if new_rows:
+        hits = n_votes * rng.beta(hits + 0.5, n_votes - hits + 0.5)
+    draws = hits / cast
+    low, middle, high = np.quantile(draws, [(1 - coverage) / 2, 0.5, (1 + coverage) / 2], axis=0)
+    columns = {
+        "accuracy": middle,
+        "low": np.where(identified, low, np.minimum(low, bounds[0] / cast)),
+        "high": np.where(identified, high, np.maximum(high, bounds[1] / cast)),
+        "votes": n_votes,
+        "identified": identified & (n_votes > 0),
+    }
+    frame = pd.DataFrame(columns).rename_axis("agent")
+    frame.attrs["notes"] = notes
+    return frame
 
 
 @dataclass(frozen=True, eq=False)
-class _VoterPosterior:
-    """What the votes say about the voters.
-
-    Attributes
-    ----------
-    hits : (draws, voters)
-        The rows that each voter got right, for each draw of the truth.
-    shares : (classes,)
-    confusion : (true class, voters, voted class)
-        Both are posterior means.
-    settled : bool
-        Whether the chains agree.
-    """
+class _Hits:
+    """Draws ``(draws, agents)`` of the right votes, and ``(2, agents)`` of bounds on them."""
 
     hits: np.ndarray
-    shares: np.ndarray
-    confusion: np.ndarray
-    settled: bool
-
-
-def sample_voters(patterns: Patterns, seed: int) -> _VoterPosterior:
-    """Run chains from the majority vote, doubling their length until they agree."""
-    n_classes, rng = patterns.n_classes, np.random.default_rng(seed)
-    size = n_classes * max(len(patterns.counts), patterns.n_voters * n_classes)
-    n_chains = int(np.clip(_CHAIN_ELEMENTS // size, _FEWEST_CHAINS, _MOST_CHAINS))
-
-    def draw_truth(proba: Tensor) -> Tensor:
-        rows = rng.multinomial(patterns.counts.numpy(), proba.numpy())
-        return patterns.tally(torch.from_numpy(rows).double())
-
-    def sweep(tally: Tensor) -> Tensor:
-        drawn = {
-            "shares": dist.Dirichlet(1 + tally[:, :, 0].sum(-1)).sample(),
-            "confusion": dist.Dirichlet(_confusion_prior(n_classes) + tally).sample(),
-        }
-        return draw_truth(poutine.condition(voters_model, data=drawn)(patterns))
-
-    with isolated(seed, torch.device("cpu")), pyro.validation_enabled(False):
-        tally = draw_truth(_majority(patterns).expand(n_chains, -1, -1))
-        for _ in range(_FIRST_SWEEPS // 2):
-            tally = sweep(tally)
-        length = _FIRST_SWEEPS
-        while True:
-            # Earlier, shorter stretches serve as the warm-up.
-            hits, mean = [], torch.zeros_like(tally[0])
-            for _ in range(length):
-                tally = sweep(tally)
-                hits.append(tally.diagonal(dim1=1, dim2=3).sum(-1))
-                mean += tally.mean(0) / length
-            # A count of hits that never changes has no R-hat, and is taken as settled.
-            r_hat = split_gelman_rubin(torch.stack(hits, dim=1)).nan_to_num(1.0, posinf=2.0)
-            if (settled := bool(r_hat.max() < _SETTLED_R_HAT)) or length >= _MOST_SWEEPS:
-                break
-            length *= 2
-        shares, confusion = 1 + mean[:, 0].sum(-1), _confusion_prior(n_classes) + mean
-    shares, confusion = (one / one.sum(-1, keepdim=True) for one in (shares, confusion))
-    return _VoterPosterior(torch.cat(hits).numpy(), shares.numpy(), confusion.numpy(), settled)
-
-
-def _majority(patterns: Patterns) -> Tensor:
-    tallies = patterns.votes @ torch.eye(patterns.n_classes).repeat(patterns.n_voters, 1)
-    tallies = tallies.masked_fill(~patterns.possible, -1)
-    winners = (tallies == tallies.amax(-1, keepdim=True)).double()
-    return winners / winners.sum(-1, keepdim=True)
+    bounds: np.ndarray
+    identified: np.ndarray
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
 class _Ballot:
-    """The classes ``(agents, rows)`` voted for one label, and the true ones where known."""
+    """The classes ``(agents, rows)`` voted for one label, and the true ones, or -1."""
 
     votes: np.ndarray
     labels: np.ndarray
     n_classes: int
 
-    @property
-    def known(self) -> np.ndarray:
-        return self.labels != UNKNOWN
-
-    def take(self, rows: np.ndarray) -> "_Ballot":
-        return _Ballot(self.votes[:, rows], self.labels[rows], self.n_classes)
-
-    def estimate(self, rng: np.random.Generator) -> tuple[np.ndarray, str]:
-        """Return draws ``(draws, agents)`` of the accuracies, and any reason to doubt them."""
-        n_agents, n_known = len(self.votes), int(self.known.sum())
-        if n_agents < 3 and not n_known:
-            raise InputError(
-                f"Without labels, accuracy needs at least three agents, and P has {n_agents}: when "
-                "two disagree, nothing says which is right. Add agents, or pass some labels as y."
-            )
-        if n_agents < 3 or n_known == len(self.labels):
-            hits = (self.votes == self.labels).sum(1)
-            return _shares_of(hits[None], n_known, rng), ""
-        sample, patterns = self._affordable(rng)
-        posterior = sample_voters(patterns, int(rng.integers(2**31)))
-        draws = _shares_of(posterior.hits, len(sample.labels), rng)
-        sign = sample._copies() or sample._excess_agreement(posterior) or self._surprise(posterior)
-        if not sign:
-            unsettled = (
-                "The votes allow several answers, and the sampler did not settle on one. The "
-                "agents may be close to chance. Add agents, or labels."
-            )
-            return draws, "" if posterior.settled else unsettled
-        doubt = f"Some agents err together: {sign}. "
-        if n_known < FEWEST_ROWS:
-            return draws, doubt + (
-                "The accuracies are likely too high, and the intervals do not hold. Leave out "
-                "near-copies, or label a random sample of rows and pass it as y."
-            )
-        return self._corrected(posterior, rng), doubt + (
-            f"The accuracies are corrected by the {n_known:,} labelled rows, and hold if those are "
-            "a random sample."
-        )
-
-    def _affordable(self, rng: np.random.Generator) -> tuple["_Ballot", Patterns]:
-        """Return these rows, or a sample if they have too many patterns, with the patterns."""
-        most = max(_FEWEST_SAMPLED, _MOST_ELEMENTS // (len(self.votes) * self.n_classes))
-        sample, n_rows = self, len(self.labels)
-        if n_rows > most and len(pd.DataFrame(self.votes.T).drop_duplicates()) > most:
-            others = draw_rows(np.flatnonzero(~self.known), most, rng)
-            sample = self.take(np.union1d(draw_rows(np.flatnonzero(self.known), most, rng), others))
-        return sample, Patterns.of(sample.votes, sample.labels, self.n_classes)
-
-    def _agreement(self) -> np.ndarray:
-        """Return the share of rows on which each two agents agree."""
-        chose = ((self.votes == one).astype(np.float32) for one in np.unique(self.votes))
-        return np.divide(sum((each @ each.T).astype(float) for each in chose), len(self.labels))
-
-    def _copies(self) -> str:
-        """Look for identical agents, which the model would explain as two perfect ones."""
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """The first agent that casts each agent's votes. The model takes copies to be perfect."""
         first_with: dict[bytes, int] = {}
-        for agent, votes in enumerate(self.votes):
-            if (first := first_with.setdefault(votes.tobytes(), agent)) != agent:
-                return f"agents {first} and {agent} cast the same vote on every row"
+        firsts = [first_with.setdefault(own.tobytes(), at) for at, own in enumerate(self.votes)]
+        return np.where(self.n_votes < _MANY_VOTES, np.arange(len(firsts)), firsts)
+
+    @cached_property
+    def n_votes(self) -> np.ndarray:
+        return (self.votes != UNKNOWN).sum(1)
+
+    @cached_property
+    def tallies(self) -> np.ndarray:
+        """The votes for each class, without those of copies, as ``(rows, classes)``."""
+        votes = self.votes[np.unique(self.originals)]
+        return np.stack([(votes == one).sum(0) for one in range(self.n_classes)], axis=1)
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """Each vote's kind ``(agents, rows)``, and -1 for an abstention."""
+        leads = self.tallies == self.tallies.max(1, keepdims=True)
+        by_class = np.where(leads, _BACKED, _OUTVOTED).astype(np.int8)
+        by_class[self.tallies.sum(1) == 1] = _ALONE
+        return np.where(self.votes == UNKNOWN, -1, by_class[np.arange(len(leads)), self.votes])
+
+    def count(self, wanted: np.ndarray) -> np.ndarray:
+        """Count the votes ``(agents, rows)`` that are ``wanted``, as ``(agents, kinds)``."""
+        return np.stack([((self.kinds == kind) & wanted).sum(1) for kind in _KINDS], axis=1)
+
+    def estimate(self, rng: np.random.Generator) -> _Hits:
+        known, chance = self.labels != UNKNOWN, 1 / self.n_classes
+        checked, unchecked = self.count(known), self.count(~known)
+        right = self.count(self.votes == self.labels)
+        is_checked = checked.sum(1) >= np.minimum(FEWEST_ROWS, self.n_votes)
+        if not unchecked.any():
+            return _Hits(right.sum(1), right.sum(1), is_checked, [])
+        readings, isolated = self._read(rng), self._isolated()
+        a, b = readings.prior(isolated, chance)
+        evidence = (betaln(a + right, b + checked - right) - betaln(a, b)).sum((1, 2))
+        # The votes on one row are one piece of evidence.
+        evidence /= max(1, checked.sum() / max(1, known.sum()))
+        # Sorted, the draws of all labels go from the least dependence to the most together.
+        kept = np.sort(rng.choice(_DRAWS, _DRAWS, p=softmax(evidence)))
+        rates = rng.beta(a[kept] + right, b[kept] + checked - right)
+        hits = right.sum(1) + rng.binomial(unchecked, rates).sum(-1)
+
+        too_few = self.n_classes == 2 and len(np.unique(self.originals[self.n_votes > 0])) < 4
+        causes = {
+            "they name one class, or mostly vote beside fewer than two others": isolated,
+            "among three agents and two classes, shared mistakes leave no trace": too_few,
+            "the votes allow several answers, so the agents may be close to chance": (
+                not readings.settled
+            ),
+        }
+        identified, notes = np.ones(len(hits.T), bool), []
+        for cause, applies in causes.items():
+            if (blind := identified & applies & ~is_checked).any():
+                identified &= ~blind
+                notes.append(
+                    f"The votes cannot identify the accuracy of {blind.sum():,} of {len(blind):,} "
+                    f"agents: {cause}. Their low and high are bounds. Label a random sample of "
+                    "rows and pass it as y."
+                )
+        if readings.doubt and not is_checked.all():
+            notes.append(
+                f"Some agents err together: {readings.doubt}. The intervals allow for that. "
+                "Labels on a random sample of rows, passed as y, would narrow them."
+            )
+        # At worst the majority guesses; at best this agent is right wherever it is backed, and
+        # on half of the rest.
+        extremes = right.sum(1) + np.array([[chance, 0, chance], [1, 0.5, 1]]) @ unchecked.T
+        return _Hits(hits, np.where(identified, hits.mean(0), extremes), identified, notes)
+
+    def _isolated(self) -> np.ndarray:
+        """Mark the agents that the others cannot check: those who mostly vote apart, and rules."""
+        accompanied = self.count(self.tallies.sum(1) > 2).sum(1)
+        lowest = np.where(self.votes == UNKNOWN, self.n_classes, self.votes).min(1)
+        is_rule = (lowest == self.votes.max(1)) & (self.n_votes >= _MANY_VOTES)
+        return is_rule | (2 * accompanied < self.n_votes)
+
+    def _read(self, rng: np.random.Generator) -> "_Readings":
+        """Read the votes without the labels, which judge the readings afterwards."""
+        most = max(_FEWEST_SAMPLED, _MOST_ELEMENTS // (len(self.votes) * self.n_classes))
+        rows, voters = np.arange(len(self.labels)), np.unique(self.originals)
+        if len(rows) > most and len(pd.DataFrame(self.votes.T).drop_duplicates()) > most:
+            rows = draw_rows(rows, most, rng)
+        patterns = Patterns.of(self.votes[np.ix_(voters, rows)], self.n_classes)
+        first, counts = rows[patterns.first_rows], patterns.counts.numpy()
+        agent, pattern = np.nonzero(self.votes[:, first] != UNKNOWN)
+        kind, vote = self.kinds[agent, first[pattern]], self.votes[agent, first[pattern]]
+        places = (agent * len(_KINDS) + kind, pattern * self.n_classes + vote)
+        shape = (len(self.votes) * len(_KINDS), len(first) * self.n_classes)
+        cast = sparse.csr_array((1.0 * counts[pattern], places), shape)
+        totals = cast.sum(1)
+
+        def rates_of(truth: np.ndarray) -> np.ndarray:
+            hits = (cast @ truth.reshape(len(truth), -1).T).T
+            rates = np.divide(hits, totals, out=np.full(hits.shape, 0.5), where=totals > 0)
+            return rates.reshape(len(truth), -1, len(_KINDS))
+
+        posterior = sample_voters(patterns, rates_of, int(rng.integers(2**31)))
+        # A vote for the commonest class does not back itself, unless it is alone.
+        tallies, turnout = self.tallies[first], self.tallies[first].sum(1, keepdims=True)
+        own = (tallies == tallies.max(1, keepdims=True)) & (turnout > 1)
+        shares = (tallies - own) / (turnout - own).clip(1)
+        doubt = _excess_agreement(patterns, posterior, voters)
+        for copy in np.flatnonzero(self.originals != np.arange(len(self.votes)))[:1]:
+            doubt = f"agents {self.originals[copy]} and {copy} cast the same vote on every row"
+        independent = posterior.draws[rng.integers(len(posterior.draws), size=_DRAWS)]
+        return _Readings(independent, rates_of(shares[None])[0], doubt, posterior.settled)
+
+
+@dataclass(frozen=True, eq=False)
+class _Readings:
+    """The chance that each agent's vote of each kind is right, and any sign of shared mistakes.
+
+    Attributes
+    ----------
+    independent : (draws, agents, kinds)
+        If agents err independently, which is a dependence of 0.
+    exchangeable : (agents, kinds)
+        If the truth is like one more voter, which is a dependence of 1.
+    """
+
+    independent: np.ndarray
+    exchangeable: np.ndarray
+    doubt: str
+    settled: bool
+
+    def prior(self, isolated: np.ndarray, chance: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return a Beta law of those chances for each draw of the dependence, in rising order."""
+        levels, none = (np.arange(_DRAWS) + 0.5) / _DRAWS, 0 if self.doubt else _INDEPENDENT
+        dependence = _DEPENDENCE.ppf((levels - none).clip(0) / (1 - none))[:, None, None]
+        rates = self.independent + dependence * (self.exchangeable - self.independent.mean(0))
+        rates = rates.clip(np.minimum(self.independent, [chance, 0, 0]), 1).clip(1e-4, 1 - 1e-4)
+        # A law of less than one miss would pile up at none, and a few labels would confirm that.
+        weight = np.maximum(1 / (dependence / _CONCENTRATION + 1e-4), 1 / (1 - rates))
+        # Where the others say next to nothing, they add two votes to Jeffreys's prior.
+        blind = isolated[:, None] | (np.array(_KINDS) == _ALONE)
+        a = np.where(blind, 0.5 + 2 * self.exchangeable.clip([0.5, 0, 0]), weight * rates)
+        return a, np.where(blind, 3, weight) - a
+
+
+def _excess_agreement(patterns: Patterns, posterior: VoterPosterior, agents: np.ndarray) -> str:
+    """Compare how often each pair of voters agrees with what independent errors would give."""
+    votes = patterns.votes.to_dense().numpy().reshape(-1, patterns.n_voters, patterns.n_classes)
+    counts, pairs = patterns.counts.numpy(), np.triu_indices(patterns.n_voters, 1)
+    votes = votes * np.sqrt(counts)[:, None, None]
+    agreed = np.tensordot(votes, votes, axes=([0, 2], [0, 2]))[pairs].round()
+    met = (votes.sum(2).T @ votes.sum(2))[pairs].round().clip(1)
+    shares = counts @ posterior.truth / counts.sum()
+    weighted = posterior.confusion * np.sqrt(shares)[:, None, None]
+    expected = np.tensordot(weighted, weighted, axes=([0, 2], [0, 2]))[pairs]
+    # The prior pulls each class's confusions toward chance, by as much as a few rows would.
+    slack = 2 * patterns.n_classes**1.5 / met
+    chance = stats.binom.sf(agreed - 1, met, (expected + slack).clip(max=1))
+    excess = np.where(chance * len(met) < _FALSE_ALARMS, agreed / met - expected, 0)
+    if excess.max(initial=0) < _SMALLEST_EXCESS:
         return ""
-
-    def _excess_agreement(self, posterior: _VoterPosterior) -> str:
-        """Compare how often each pair agrees with what the fitted model expects."""
-        pairs, n_rows = np.triu_indices(len(self.votes), 1), len(self.labels)
-        weighted = posterior.confusion * np.sqrt(posterior.shares)[:, None, None]
-        expected = np.tensordot(weighted, weighted, axes=([0, 2], [0, 2]))[pairs]
-        seen = self._agreement()[pairs]
-        # The prior pulls each class's confusions toward chance, by as much as a few rows would.
-        slack = 2 * self.n_classes**1.5 / n_rows
-        chance = stats.binom.sf(np.rint(seen * n_rows) - 1, n_rows, (expected + slack).clip(max=1))
-        excess = np.where(chance * len(seen) < _FALSE_ALARMS, seen - expected, 0)
-        if excess[at := excess.argmax()] < _SMALLEST_EXCESS:
-            return ""
-        return (
-            f"agents {pairs[0][at]} and {pairs[1][at]} agree on {seen[at]:.1%} of the rows, where "
-            f"independent errors would give {expected[at]:.1%}"
-        )
-
-    def _consensus(self, posterior: _VoterPosterior) -> np.ndarray:
-        """Return ``p(true class | votes)`` as ``(rows, classes)``, whatever the row's label."""
-        by_vote = np.log(posterior.confusion).transpose(1, 2, 0)
-        evidence = sum(own[votes] for own, votes in zip(by_vote, self.votes, strict=True))
-        return softmax(np.log(posterior.shares) + evidence, axis=1)
-
-    def _surprise(self, posterior: _VoterPosterior) -> str:
-        """Compare the consensus's mistakes on the labelled rows with those that it expects."""
-        if not self.known.any():
-            return ""
-        labeled = self.take(self.known)
-        proba, n_rows = labeled._consensus(posterior), len(labeled.labels)
-        wrong, expected = int((proba.argmax(1) != labeled.labels).sum()), 1 - proba.max(1).mean()
-        if stats.binom.sf(wrong - 1, n_rows, expected) > 10 * _FALSE_ALARMS:
-            return ""
-        return (
-            f"their consensus is wrong on {wrong:,} of {n_rows:,} labelled rows, where "
-            f"independent errors would give {expected * n_rows:.1f}"
-        )
-
-    def _corrected(self, posterior: _VoterPosterior, rng: np.random.Generator) -> np.ndarray:
-        """Score against the consensus on all rows, and correct for its error on labelled ones."""
-        agrees = self.votes == self._consensus(posterior).argmax(1)
-        gaps = (self.votes == self.labels)[:, self.known].astype(int) - agrees[:, self.known]
-        counts = np.stack([(gaps == gap).sum(1) for gap in (-1, 0, 1)], axis=-1)
-        weights = rng.gamma(counts + 0.5, size=(_DRAWS, *counts.shape))
-        correction = (weights[..., 2] - weights[..., 0]) / weights.sum(-1)
-        return (_shares_of(agrees.sum(1)[None], len(self.labels), rng) + correction).clip(0, 1)
-
-
-def _shares_of(hits: np.ndarray, n_rows: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw the chance of a hit on a new row, under Jeffreys's prior, from draws of the hits."""
-    hits = hits[rng.integers(len(hits), size=_DRAWS)]
-    return rng.beta(hits + 0.5, n_rows - hits + 0.5)
+    at = excess.argmax()
+    return (
+        f"agents {agents[pairs[0][at]]} and {agents[pairs[1][at]]} agree on "
+        f"{agreed[at] / met[at]:.1%} of their rows, where independent errors would give "
+        f"{expected[at]:.1%}"
+    )

@@ -21,7 +21,7 @@ def encode_votes(P: Any, multilabel: bool) -> Tensor:
 
     ``P`` is ``(agents, rows, classes)``, or ``(agents, rows, labels)`` with ``multilabel``.
     """
-    values = _as_array(P)
+    values = vote_array(P)
     stray = np.argwhere(~((values >= -_RANGE_SLACK) & (values <= 1 + _RANGE_SLACK)))
     if len(stray):
         agent, row, column = stray[0]
@@ -87,7 +87,7 @@ def labeled_rows(votes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     return (votes, targets) if labeled.all() else (votes[:, labeled], targets[labeled])
 
 
-def _as_array(P: Any) -> np.ndarray:
+def vote_array(P: Any) -> np.ndarray:
     try:
         values = np.asarray(P.detach().cpu() if isinstance(P, Tensor) else P)
         if values.dtype.kind == "c":
