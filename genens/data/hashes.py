@@ -1,8 +1,12 @@
-"""Salted hashes, which stand in a saved model for its words and its rare cells."""
+"""What a saved model holds in the place of rare cells: hashes of text, and means of numbers."""
 
 import re
 from collections.abc import Iterable
 from hashlib import blake2b
+
+import numpy as np
+
+from genens.limits import FEWEST_SHOWN
 
 _HASH = re.compile(r"#([0-9a-f]{8}):[0-9a-f]{16}")
 
@@ -34,3 +38,18 @@ class Lookup(dict[str, int]):
             if number := self.get(hashed(cell, salt)):
                 return number
         return 0
+
+
+def pooled_quantiles(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return a column's quantiles, each rare one as the mean of its run of five in sorted order.
+
+    This is microaggregation: none is then a single row's cell. NaN is skipped.
+    """
+    if not len(ordered := np.sort(numbers[~np.isnan(numbers)])):
+        return np.full(len(shares), np.nan)
+    positions = (shares * len(ordered)).astype(int).clip(max=len(ordered) - 1)
+    starts = np.minimum(positions // FEWEST_SHOWN * FEWEST_SHOWN, len(ordered) - FEWEST_SHOWN)
+    runs = starts.clip(0)[:, None] + np.arange(min(FEWEST_SHOWN, len(ordered)))
+    own = ordered[positions]
+    n_equal = ordered.searchsorted(own, "right") - ordered.searchsorted(own)
+    return np.where(n_equal >= FEWEST_SHOWN, own, ordered[runs].mean(1))

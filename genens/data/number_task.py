@@ -61,7 +61,7 @@ class Number(Task):
         known = numbers[~np.isnan(numbers)]
         if not len(known):
             raise InputError("No row has a label: every target is missing.")
-        usual = UsualRange.fit(known[:, None], _wild_ranges(known))
+        usual = UsualRange.fit(known[:, None], _wild_ranges(known), exact=True)
         known = known[~usual.is_wild(known)]
         labels, centre = np.unique(known), float(np.median(known))
         if len(known) == 1:

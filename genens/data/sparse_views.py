@@ -52,6 +52,8 @@ class SparseRows:
 
     def times(self, dense: Tensor, rows: slice = slice(None)) -> Tensor:
         """Return ``self[rows] @ dense``; ``embedding_bag`` is torch's fastest kernel for it."""
+        if len(dense) != self.shape[1]:
+            raise ValueError(f"{self.shape[1]} sparse columns meet {len(dense)} rows of weights")
         start, stop, _ = rows.indices(len(self))
         first, last = self.matrix.indptr[[start, stop]].tolist()
         offsets, columns, values = self._parts

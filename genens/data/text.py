@@ -2,7 +2,8 @@
 
 import unicodedata
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 from torch.nn import functional
 
+from genens.data.hashes import Lookup
 from genens.data.neighbours import Neighbours
 from genens.data.problem import draw_rows
 from genens.data.sparse_views import Latent
@@ -54,7 +56,7 @@ class Words:
     """Sublinear tf-idf of words and their pairs, beside that of 3 to 5 letters within words.
 
     In a script without spaces each character counts as a word. ``rarity`` covers the ``words``,
-    then the ``grams``.
+    then the ``grams``. A saved model has the hashes of both.
     """
 
     columns: tuple[int, ...]
@@ -81,8 +83,8 @@ class Words:
         return cls(columns, _TOKEN, terms[0], terms[1], np.concatenate(rarities))
 
     @cached_property
-    def _vocabularies(self) -> list[dict[str, int]]:
-        return [{term: at for at, term in enumerate(terms)} for terms in (self.words, self.grams)]
+    def _vocabularies(self) -> list[Lookup]:
+        return [Lookup.of(self.words), Lookup.of(self.grams)]
 
     def layout(self, layout: Layout) -> Layout:
         source, size = layout.blocks["texts"][self.columns[0]][0], len(self.rarity)
@@ -113,17 +115,27 @@ def _folded(texts: list[str]) -> list[str]:
 
 
 def _count_words(texts: list[str], token: str, vocabulary: Any) -> tuple[Any, Any]:
-    counter = CountVectorizer(token_pattern=token, ngram_range=(1, 2), vocabulary=vocabulary)
-    counts = counter.fit_transform(texts)
-    return counts, None if vocabulary else counter.get_feature_names_out()
+    return _count(CountVectorizer(token_pattern=token, ngram_range=(1, 2)), texts, vocabulary)
 
 
 def _count_grams(texts: list[str], token: str, vocabulary: Any) -> tuple[Any, Any]:
     """Split each distinct word once, which is several times as fast as splitting every text."""
     tokens = CountVectorizer(token_pattern=token)
-    counter = CountVectorizer(analyzer="char_wb", ngram_range=(3, 5), vocabulary=vocabulary)
-    counts = tokens.fit_transform(texts) @ counter.fit_transform(tokens.get_feature_names_out())
-    return counts, None if vocabulary else counter.get_feature_names_out()
+    counter = CountVectorizer(analyzer="char_wb", ngram_range=(3, 5))
+    words = tokens.fit_transform(texts)
+    grams, names = _count(counter, tokens.get_feature_names_out(), vocabulary)
+    return words @ grams, names
+
+
+def _count(counter: CountVectorizer, texts: Any, vocabulary: Lookup | None) -> tuple[Any, Any]:
+    """Return the counts of the terms of a ``vocabulary``; without one, of all, and their names."""
+    if vocabulary is None:
+        return counter.fit_transform(texts), counter.get_feature_names_out()
+    terms = list(map(counter.build_analyzer(), texts))
+    numbers = np.fromiter(map(cache(vocabulary.__getitem__), chain.from_iterable(terms)), np.int32)
+    rows, known = np.repeat(np.arange(len(texts)), list(map(len, terms))), numbers > 0
+    cells = np.ones(known.sum(), dtype=np.int64), (rows[known], numbers[known] - 1)
+    return sparse.csr_matrix(cells, (len(texts), len(vocabulary))), None
 
 
 @stored("word-components-view")

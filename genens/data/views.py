@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 from torch import Tensor
 
+from genens.data.hashes import pooled_quantiles
 from genens.data.table import Layout, Table, View
 from genens.limits import require_memory
 from genens.stored import stored
@@ -252,9 +253,8 @@ class Ranks:
 
     @classmethod
     def fit(cls, table: Table) -> "Ranks":
-        ordered = np.sort(table.numeric.T, axis=1)
-        counts = (~np.isnan(ordered)).sum(1, keepdims=True)
-        quantiles = np.nan_to_num(np.take_along_axis(ordered, (counts * _SHARES).astype(int), 1))
+        found = [pooled_quantiles(column, _SHARES) for column in table.numeric.T]
+        quantiles = np.nan_to_num(found).reshape(-1, len(_SHARES))
         # Equal quantiles share the score of their middle.
         return cls(quantiles, ndtri((rankdata(quantiles, axis=1) - 0.5) / len(_SHARES)))
 

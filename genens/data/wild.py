@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genens.data.hashes import pooled_quantiles
 from genens.limits import FEWEST_ROWS
 from genens.stored import stored
 
@@ -22,15 +23,21 @@ class UsualRange:
     reach: np.ndarray
 
     @classmethod
-    def fit(cls, numbers: np.ndarray, ranges: float) -> "UsualRange":
-        """Take as wild what lies this many ``ranges`` beyond the bulk of ``(rows, columns)``."""
+    def fit(cls, numbers: np.ndarray, ranges: float, exact: bool = False) -> "UsualRange":
+        """Take as wild what lies this many ``ranges`` beyond the bulk of ``(rows, columns)``.
+
+        Unless they are to be ``exact``, the ends are pooled, so that they are no row's cells.
+        """
         ordered = np.sort(numbers[:: len(numbers) // _MOST_ROWS + 1], axis=0)
         counts = (~np.isnan(ordered)).sum(0)
         outer = np.minimum((_OUTER_SHARE * counts).astype(int) + 1, (counts - 1) // 2).clip(0)
         first, last = np.take_along_axis(ordered, np.stack([outer, counts - 1 - outer]), axis=0)
         reach = np.where((counts >= FEWEST_ROWS) & (last > first), ranges * (last - first), np.inf)
         usual = np.where((numbers >= first - reach) & (numbers <= last + reach), numbers, np.nan)
-        return cls(np.fmin.reduce(usual, axis=0), np.fmax.reduce(usual, axis=0), reach)
+        if exact:
+            return cls(np.fmin.reduce(usual, axis=0), np.fmax.reduce(usual, axis=0), reach)
+        low, high = np.transpose([pooled_quantiles(one, np.array([0, 1])) for one in usual.T])
+        return cls(low, high, reach)
 
     def is_wild(self, numbers: np.ndarray) -> np.ndarray:
         return (numbers < self.low - self.reach) | (numbers > self.high + self.reach)

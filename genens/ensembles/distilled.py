@@ -216,7 +216,10 @@ def distill(ensemble: Estimator, X: Any) -> Any:
     kind = DistilledRegressor if isinstance(task, Number) else DistilledClassifier
     small = kind(device=ensemble.device, unlabeled_marker=ensemble.unlabeled_marker)
     found = ensemble.evaluation_
-    small.evaluation_ = replace(found.for_part(), weights=found.weights, findings=found.findings)
+    # It keeps nothing of single rows: no fingerprints, and not the least and the greatest label.
+    kept: Any = {"weights": found.weights, "findings": found.findings}
+    own_task = replace(task, usual=None, labels=None) if isinstance(task, Number) else task
+    small.evaluation_ = replace(found.for_part(same_rows=False), task=own_task, **kept)
     small.schema_, small.origin_ = replace(ensemble.schema_, keeps_given=False), ensemble.origin_
     small.predictor_ = move(imitate(votes_on, train, task, ensemble.evaluation_.seed), CPU)
 

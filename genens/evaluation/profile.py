@@ -12,9 +12,11 @@ from scipy.stats import hypergeom
 from genens.data.cells import MISSING, spellings_of
 from genens.data.dates import DateEncoder
 from genens.data.devices import CPU
+from genens.data.hashes import is_hash, pooled_quantiles
 from genens.data.problem import Problem
 from genens.data.schema import Schema
 from genens.data.table import Table
+from genens.limits import FEWEST_SHOWN
 from genens.stored import stored
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 5000, 500, 2_000_000
@@ -45,8 +47,8 @@ class Measure:
     def spell(self, value: float, schema: Schema) -> str:
         """Return a value as the user knows it."""
         if self.kind == "category":
-            categories = schema.columns[self.source].categories
-            return repr(categories[int(value) - 1]) if value else "a rare value"
+            category = schema.columns[self.source].categories[int(value) - 1]
+            return repr(category) if value and not is_hash(category) else "a rare value"
         if self.kind == "date":
             encoder = schema.columns[self.source].encoder
             assert isinstance(encoder, DateEncoder)
@@ -115,7 +117,8 @@ class MeasuredRows:
         for source in sorted(layout.block_inputs("texts").difference(layout.sources)):
             uses = Counter(word for words in self._words(source) for word in words)
             found.append(Measure(source, "length"))
-            found += [Measure(source, "word", word) for word, _ in uses.most_common(_WORDS)]
+            common = [word for word, n in uses.most_common(_WORDS) if n >= FEWEST_SHOWN]
+            found += [Measure(source, "word", word) for word in common]
         return found
 
     def values(self, measures: list[Measure]) -> list[np.ndarray]:
@@ -260,13 +263,13 @@ class Tally:
         elif nominal or not len(known):
             marks = np.ones(int(nominal))
         else:
-            quantiles = known[(_QUANTILES * (len(known) - 1)).astype(int)].tolist()
+            quantiles = pooled_quantiles(known, _QUANTILES).tolist()
             marks = np.array([quantiles[0], *dict.fromkeys(quantiles)])
         counts = _count(known, np.arange(len(known) + 1), marks, nominal)
         return cls(tuple(marks.tolist()), tuple(counts.tolist()), len(known), nominal)
 
     def median(self) -> float:
-        return self.marks[1 + int(np.searchsorted(self.counts[1:], self.total / 2))]
+        return self.marks[1 + int(np.searchsorted(self.counts[1:-1], self.total / 2))]
 
     def difference(
         self,
@@ -291,7 +294,10 @@ class Tally:
             if gaps[at] < 0:
                 relation, contrast = _OPPOSITES[relation], contrast.opposite()
             if contrast.is_higher(level / (2 * len(gaps)), rows_per_draw):
-                return Difference(relation, self.marks[at], contrast)
+                # A category that few rows have is not named, like one that the model lacks.
+                n_rows = np.count_nonzero(values == self.marks[at]) + self.counts[at]
+                is_rare = self.nominal and n_rows < FEWEST_SHOWN
+                return Difference(relation, 0.0 if is_rare else self.marks[at], contrast)
         return None
 
 

@@ -22,10 +22,12 @@ def fitted(X, y):
 
 def test_the_usual_range_by_hand():
     numbers = np.array([*range(11), 1000.0])[:, None]
-    usual = UsualRange.fit(numbers, 3)
+    usual = UsualRange.fit(numbers, 3, exact=True)
     # Without one number at each end they run from 1 to 10.
     assert (usual.low, usual.high, usual.reach) == (0, 10, 27)
     assert usual.tamed(np.array([[37.0], [38], [-28], [np.nan]]))[:3, 0].tolist() == [37, 10, 0]
+    pooled = UsualRange.fit(numbers, 3)
+    assert (pooled.low, pooled.high) == (np.mean([0, 1, 2, 3, 4]), np.mean([6, 7, 8, 9, 10]))
 
 
 def test_a_wild_label_is_set_aside_and_named():
@@ -49,7 +51,8 @@ def test_a_wild_cell_hardly_moves_the_fit(row):
 
 def test_a_wild_cell_gets_a_prediction_within_reason_and_is_unexplored():
     model, rows = fitted(X, PRICE), np.array([[1e6, 0, 0], [0, 0, 0]])
-    assert model.predict(rows)[0] == pytest.approx(100 + 20 * X[:, 0].max(), abs=5)
+    top = np.sort(X[:, 0])[-5:].mean()
+    assert model.predict(rows)[0] == pytest.approx(100 + 20 * top, abs=5)
     assert model.unexplored(rows).tolist() == [True, False]
 
 

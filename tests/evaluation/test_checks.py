@@ -113,7 +113,8 @@ def test_missing_cells_dates_and_text_are_compared_too():
     messages = fitted.checks_.set_index("column")["message"]
     assert set(messages.index) == {"balance", "day", "note"}
     assert f"is empty in {table['balance'][:LABELS].isna().mean():.0%} of" in messages["balance"]
-    assert "before 2020-04-10" in messages["day"]
+    # That is the mean of the first five days of the others.
+    assert "before 2020-04-12" in messages["day"]
     assert "the word" in messages["note"]
     later = table[500:].assign(day=pd.date_range("2030-01-01", periods=500), note=None)
     assert failed(fitted.check(later)) == [("emptied", "note")]
