@@ -18,6 +18,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib import import_module
 from multiprocessing import Pipe, connection, resource_tracker
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -37,12 +38,12 @@ Work = Callable[[Any, Any], Any]
 Shared = Mapping[str, Any]
 
 
-def dask_distributed(purpose: str = "A scheduler") -> ModuleType:
+def dask_distributed(purpose: str = "A scheduler", also: str = "dask") -> ModuleType:
     try:
-        import distributed
+        import_module(also)
+        return import_module("distributed")
     except ImportError as error:
         raise InputError(f'{purpose} needs Dask: pip install "genens-ssl[dask]"') from error
-    return distributed
 
 
 @contextmanager
@@ -90,32 +91,45 @@ def send(client: Any, value: Any) -> Any:
 
 
 @contextmanager
-def local_cluster(n_workers: int) -> Iterator[str]:
-    """Yield the address of a new cluster, whose processes end with the block."""
-    distributed = dask_distributed("Training in several processes")
+def local_cluster(n_workers: int) -> Iterator[Any]:
+    """Yield the client of a new cluster, whose processes end with the block.
+
+    Dask runs whatever it is sent, so every connection must show a key that only this call has.
+    """
+    distributed = dask_distributed("Training in several processes", "cryptography")
     with (
         tempfile.TemporaryDirectory(prefix="genens-", ignore_cleanup_errors=True) as folder,
+        # Dask's web pages would show its tasks and logs to anyone.
+        import_module("dask.config").set({"distributed.scheduler.http.routes": []}),
         distributed.LocalCluster(
             n_workers=0,
             host=_LOOPBACK,
-            protocol="tcp://",
+            security=True,
             dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         ) as cluster,
-        _workers(cluster.scheduler_address, n_workers, folder),
+        _workers(cluster, n_workers, folder),
+        distributed.Client(cluster, set_as_default=False) as client,
     ):
         try:
             cluster.wait_for_workers(n_workers, timeout=_START_SECONDS)
         except TimeoutError as error:
             raise InputError(f"The local Dask workers did not start: {error}") from error
-        yield cluster.scheduler_address
+        yield client
 
 
 @contextmanager
-def _workers(address: str, n_workers: int, folder: str) -> Iterator[None]:
+def _workers(cluster: Any, n_workers: int, folder: str) -> Iterator[None]:
     """Run Dask's own command: ``LocalCluster``'s workers would each run the user's script anew."""
+    # Only its owner can open a temporary folder.
+    (certificate := Path(folder, "certificate.pem")).write_text(cluster.security.tls_worker_cert)
+    (key := Path(folder, "key.pem")).write_text(cluster.security.tls_worker_key)
     options = {
+        "tls-ca-file": certificate,
+        "tls-cert": certificate,
+        "tls-key": key,
+        "protocol": "tls",
         "host": _LOOPBACK,
         "dashboard-address": f"{_LOOPBACK}:0",
         "nworkers": n_workers,
@@ -125,10 +139,20 @@ def _workers(address: str, n_workers: int, folder: str) -> Iterator[None]:
         # They also end if this process is killed, as they then lose their scheduler.
         "death-timeout": 60,
     }
-    command: list[Any] = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", address]
-    command += ["--no-dashboard", *(f"--{name}={value}" for name, value in options.items())]
+    command: list[Any] = [
+        sys.executable,
+        "-P",
+        "-m",
+        "distributed.cli.dask_worker",
+        "--no-dashboard",
+    ]
+    command += [
+        cluster.scheduler_address,
+        *(f"--{name}={value}" for name, value in options.items()),
+    ]
     settings = {
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
         "DASK_LOGGING__DISTRIBUTED": "critical",
         "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     }
@@ -315,7 +339,10 @@ class Residents:
             future.release()
 
     def _workers(self) -> list[str]:
-        workers, self._checked = list(self._client.nthreads()), time.monotonic()
+        """Return those that are not retiring. Dask would wait for ever to move their residents."""
+        found = self._client.sync(self._client.scheduler.identity)["workers"]
+        workers = [name for name, one in found.items() if one["status"] != "closing_gracefully"]
+        self._checked = time.monotonic()
         if workers:
             self._last_seen = self._checked
         return workers

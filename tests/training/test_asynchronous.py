@@ -1,13 +1,16 @@
 """The asynchronous schedule: its rules on a simulated clock, and then on real workers."""
 
+import asyncio
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from http.client import HTTPConnection
 
 import numpy as np
 import pandas as pd
@@ -182,7 +185,7 @@ def test_the_option_keeps_the_recipes_settings():
 
 @pytest.fixture(scope="module")
 def client():
-    with local_cluster(2) as address, distributed.Client(address, set_as_default=False) as opened:
+    with local_cluster(2) as opened:
         yield opened
 
 
@@ -200,10 +203,49 @@ def test_the_command_uses_a_cluster_and_its_model_predicts(client, tmp_path):
     )
     table, address = write_table(tmp_path / "table.csv"), client.scheduler.address
     options = ["--target", "kind", "--recipe", str(recipe), "--out", str(tmp_path)]
-    assert main(["fit", table, *options, "--scheduler", address]) == 0
+    # A user's own cluster with TLS is reached through Dask's settings.
+    keys = {
+        "client.key": "tls_client_key",
+        "client.cert": "tls_client_cert",
+        "ca-file": "tls_ca_file",
+    }
+    settings = {
+        f"distributed.comm.tls.{key}": getattr(client.security, own) for key, own in keys.items()
+    }
+    with dask.config.set(settings):
+        assert main(["fit", table, *options, "--scheduler", address]) == 0
     model = load_model(tmp_path / "model.genens")
     assert model.schedule == Asynchronous(max_steps=40)
     assert np.mean(model.predict(pd.read_csv(table)).astype(float) == TRUTH) > 0.9
+
+
+def test_a_local_cluster_accepts_only_its_own_client(client):
+    async def ask(address, security):
+        async with distributed.rpc(address, timeout=0.2, connection_args=security) as remote:
+            return (await remote.identity())["type"]
+
+    workers = client.scheduler_info()["workers"]
+    worker, nanny = next((address, one["nanny"]) for address, one in workers.items())
+    # This stranger trusts the cluster, so it is the cluster that refuses.
+    stranger = distributed.Security.temporary()
+    stranger.tls_ca_file = client.security.tls_ca_file
+    own, other = (one.get_connection_args("client") for one in (client.security, stranger))
+    for address, kind in [
+        (client.scheduler.address, "Scheduler"),
+        (worker, "Worker"),
+        (nanny, "Nanny"),
+    ]:
+        assert asyncio.run(ask(address, own)) == kind
+        for refused in [(address, other), (address.replace("tls:", "tcp:"), {})]:
+            with pytest.raises(OSError, match="identity"):
+                asyncio.run(ask(*refused))
+    for port in [
+        client.cluster.scheduler.http_server.port,
+        workers[worker]["services"]["dashboard"],
+    ]:
+        with closing(HTTPConnection("127.0.0.1", port)) as pages:
+            pages.request("GET", "/health")
+            assert pages.getresponse().status == 404
 
 
 def test_an_agents_error_reaches_the_caller(client):
@@ -236,18 +278,36 @@ def test_a_fit_that_loses_a_worker_ends_well(client, tmp_path):
     wait_until(lambda: not tasks_on(client))
 
 
+def test_a_fit_goes_on_when_a_worker_retires(client):
+    client.wait_for_workers(2)
+    retiring, leaving = [], next(iter(client.nthreads()))
+
+    def retire_one(state, step):
+        if not retiring and step > 20 and len(state.agents) == 2:
+            retiring.append(
+                threading.Thread(target=client.retire_workers, args=[[leaving]], daemon=True)
+            )
+            retiring[0].start()
+
+    agents = [("a", MLP((3,))), ("b", MLP((3,)))]
+    model = fit(agents, Asynchronous(client, max_steps=200, patience=10**6, callback=retire_one))
+    assert len(notes_on(model, "lost its worker, and started again")) == 1
+    assert last_moves(model) == {"a": 200, "b": 200}
+    wait_until(lambda: not retiring[0].is_alive() and leaving not in client.nthreads())
+
+
 def test_a_scheduler_that_goes_away_is_named():
     def serve():
         with ExitStack() as cluster:
-            address = cluster.enter_context(local_cluster(1))
-            with connect(address) as own, closing(Residents(own, [1, 2])) as residents:
+            opened = cluster.enter_context(local_cluster(1))
+            with connect(opened) as own, closing(Residents(own, [1, 2])) as residents:
                 residents.start("sum", sum)
-                cluster.close()
+                own.cluster.close()
                 wait_until(lambda: residents.answers() is None)
 
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
-        pytest.raises(InputError, match=r"scheduler at tcp://.* went away"),
+        pytest.raises(InputError, match=r"scheduler at tls://.* went away"),
     ):
         serve()
 
