@@ -1,3 +1,5 @@
+from dataclasses import is_dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -12,8 +14,10 @@ from genens import (
     load_model,
     save_model,
 )
+from genens.data.devices import move
 from models.student_t import student_t
 from tests.estimators import every_estimator, name_of, small_network
+from tests.released.make_files import HERE
 from tests.tables import keep, mixed, tagged
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -56,6 +60,27 @@ def test_cuda_agrees_with_the_cpu_and_models_cross_over(model, tmp_path):
             save_model(fits[source], tmp_path / "m")
             loaded = load_model(tmp_path / "m", device=target, functions=[student_t, small_network])
             np.testing.assert_allclose(loaded.predict_proba(X), proba[source], atol=1e-4)
+
+
+def tensors_in(part):
+    if isinstance(part, torch.Tensor):
+        return [part]
+    if isinstance(part, dict) or is_dataclass(part):
+        part = list((part if isinstance(part, dict) else vars(part)).values())
+    is_list = isinstance(part, list | tuple)
+    return [one for own in part for one in tensors_in(own)] if is_list else []
+
+
+@pytest.mark.parametrize(
+    "name", ["AgreementRegressor", "DistilledRegressor", "MixtureRegressor", "AgreementEnsemble"]
+)
+def test_all_that_was_fitted_moves_to_another_device(name):
+    """The task of a regressor has fields that its constructor does not take."""
+    model = load_model(HERE / "models-3" / f"{name}.genens")
+    moved = move(vars(model), torch.device("meta"))
+    assert {one.device.type for one in tensors_in(moved)} == {"meta"}
+    assert {one.device.type for one in tensors_in(vars(model))} == {"cpu"}
+    np.testing.assert_array_equal(moved["evaluation_"].task.classes, model.task_.classes)
 
 
 def test_a_missing_gpu_is_named():
