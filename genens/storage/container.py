@@ -20,9 +20,10 @@ from torch import Tensor
 
 from genens.errors import InputError
 from genens.notes import Note
+from genens.storage.soundness import check_sparse, require
 from genens.storage.versions import genens_version, refuse_newer
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ def _cells(column: pd.Series | pd.Index) -> Any:
 
 
 def _build_series(cells: Any, index: pd.Index | None = None, name: Any = None) -> pd.Series:
+    require(index is None or len(cells) == len(index), "series")
     # Without the dtype, pandas would infer another one for an array of objects.
     return pd.Series(cells, index=index, name=name, dtype=cells.dtype)
 
@@ -222,8 +224,7 @@ def _csr(cls: type) -> ValueKind:
     def build(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
         arrays = tuple(required(np.ndarray, part) for part in (data, indices, indptr))
         matrix = cls(arrays, shape=required(tuple, shape))
-        # SciPy's compiled code follows the indices wherever they point.
-        matrix.check_format(full_check=True)
+        check_sparse(matrix)
         return matrix
 
     return ValueKind(
@@ -232,6 +233,7 @@ def _csr(cls: type) -> ValueKind:
 
 
 def _build_random_state(*state: Any) -> np.random.RandomState:
+    require(0 <= state[2] <= len(state[1]), "random state")
     generator = np.random.RandomState(0)
     generator.set_state(state)
     return generator

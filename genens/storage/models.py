@@ -34,7 +34,9 @@ from genens.data.schema import Origin
 from genens.errors import InputError
 from genens.files.paths import as_path
 from genens.storage.atomic import write_files
-from genens.storage.container import FORMAT_VERSION, KINDS, Contents, pack, unpack
+from genens.storage.container import KINDS, Contents, pack, unpack
+from genens.storage.privacy import Concealer
+from genens.storage.soundness import check_records, check_scikit, check_stored, try_out
 from genens.stored import CLASS_BY_NAME, NAME_BY_CLASS, is_saved, saved_state, stored
 from genens.training.schedules import Schedule
 
@@ -154,9 +156,11 @@ def load_estimator(content: bytes, code: Code) -> Any:
         trusted.append(f"{stand_in.__name__}.{name}")
     sys.modules[stand_in.__name__] = stand_in
     try:
-        return skops.io.loads(_redirected(content, foreign, stand_in.__name__), trusted=trusted)
+        built = skops.io.loads(_redirected(content, foreign, stand_in.__name__), trusted=trusted)
     finally:
         del sys.modules[stand_in.__name__]
+    check_scikit(built)
+    return built
 
 
 def _last_part(name: str) -> str:
@@ -275,8 +279,9 @@ def load_model(
     """
     file = as_path(path)
     try:
-        model = decode(unpack(file), functions, device)
-        check_is_fitted(model)
+        contents = unpack(file)
+        check_is_fitted(model := decode(contents, functions, device))
+        try_out(model, contents.document["records"])
         if not isinstance(getattr(model, "origin_", None), Origin | None):
             raise TypeError("its origin is out of place")
         return model
@@ -317,6 +322,7 @@ class _Encoder:
         self.tensors: dict[str, Tensor] = {}
         self.code_names: set[str] = set()
         self._code: Code = {}
+        self._concealer = Concealer()
         # Each object is kept alive here, so that no later one takes over its id.
         self._seen: dict[int, tuple[Any, int | None]] = {}
 
@@ -326,7 +332,7 @@ class _Encoder:
             return value
         if id(value) not in self._seen:
             self._seen[id(value)] = (value, None)
-            self.records.append(self._record(value, where))
+            self.records.append(self._record(self._concealer.concealed(value), where))
             self._seen[id(value)] = (value, len(self.records) - 1)
         position = self._seen[id(value)][1]
         if position is None:
@@ -404,7 +410,9 @@ def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: 
     if device is not None:
         resolve_device(device)
     code = by_name(functions, needed=contents.document["code"])
-    records, is_old = contents.document["records"], contents.version < FORMAT_VERSION
+    # Format 3 differs from today's only in that it hashed nothing.
+    records, is_old = contents.document["records"], contents.version < 3
+    check_records(records)
     if is_old:
         from genens.storage import migrations  # It imports most of genens.
 
@@ -455,7 +463,7 @@ def _import_classes(names: set[str]) -> None:
 def _build(kind: str, arguments: dict[str, Any], attributes: dict[str, Any], device: Device) -> Any:
     if (cls := CLASS_BY_NAME.get(kind)) is None:
         raise InputError(f"This model holds a {kind!r}, which this release lacks. Upgrade genens.")
-    built = cls(**arguments)
+    check_stored(kind, built := cls(**arguments))
     if isinstance(built, BaseEstimator):
         for name in attributes:
             if name.startswith("__") or callable(getattr(cls, name, None)):

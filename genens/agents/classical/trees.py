@@ -72,7 +72,7 @@ class Forest:
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """Return the mean over the trees, for rows in float32."""
-        trees, (kinds, factors) = self._compiled, self._distinct_leaves
+        trees, (kinds, factors) = self.compiled, self._distinct_leaves
         if trees[0].n_features > x.shape[1]:
             raise InputError("The model is damaged: a tree reads a column that it does not have.")
         outputs = np.empty((len(x), self.targets.shape[1]))
@@ -91,14 +91,16 @@ class Forest:
         return outputs
 
     @cached_property
-    def _compiled(self) -> list[Tree]:
+    def compiled(self) -> list[Tree]:
+        """The trees as scikit-learn walks them."""
         own, children = np.arange(len(self.columns)), self.children.reshape(-1, 2).T
         bounds = np.append(self.roots, len(own))
         first, end = (np.repeat(side, np.diff(bounds)) for side in (bounds[:-1], bounds[1:]))
         is_leaf = children[0] == own
         # The compiled walk checks no index, and the arrays may come from a file.
         leads_on = is_leaf | ((children > own) & (children < end)).all(0)
-        if not leads_on.all() or self.columns.min() < 0 or np.diff(bounds).min() < 1:
+        is_whole = children.dtype.kind == "i" and self.members.shape[0] == len(own)
+        if not (is_whole and leads_on.all()) or self.columns.min() < 0 or np.diff(bounds).min() < 1:
             raise InputError("The model is damaged: a tree has a branch that leads to no leaf.")
         nodes = np.zeros(len(own), NODE_DTYPE)
         nodes["left_child"], nodes["right_child"] = np.where(is_leaf, -1, children - first)
@@ -114,7 +116,8 @@ class Forest:
         Most leaves hold one class. A table with a row for each distinct leaf stays in the cache.
         """
         mixture = np.random.default_rng(0).random(self.targets.shape[1])
-        kinds, distinct = pd.factorize(self.members @ (self.targets @ mixture))
+        signatures = self.members @ (self.targets @ mixture)
+        kinds, distinct = pd.factorize(signatures, use_na_sentinel=False)
         examples = np.empty(len(distinct), dtype=np.int64)
         examples[kinds] = np.arange(len(kinds))
         factors = [self.members[examples], self.targets]
