@@ -32,8 +32,11 @@ def test_the_words_are_scikit_learns_tf_idf():
     table = problem_of(X, y).table
     found = Words.fit(table, (0,)).transform(table).numeric
     blocks = [
-        TfidfVectorizer(sublinear_tf=True, min_df=2, **settings).fit_transform(X["message"])
-        for settings in ({"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (3, 5)})
+        TfidfVectorizer(sublinear_tf=True, **settings).fit_transform(X["message"])
+        for settings in (
+            {"ngram_range": (1, 2), "min_df": 2},
+            {"analyzer": "char_wb", "ngram_range": (3, 5), "min_df": 5},
+        )
     ]
     np.testing.assert_allclose(found.toarray(), normalize(sparse.hstack(blocks)).toarray())
 

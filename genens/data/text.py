@@ -20,11 +20,14 @@ from genens.data.problem import draw_rows
 from genens.data.sparse_views import Latent
 from genens.data.table import Layout, Table, View, chunks
 from genens.errors import InputError
+from genens.limits import FEWEST_SHOWN
 from genens.progress import track
 from genens.stored import stored
 
 _VOCABULARY_ROWS = 20_000
 _MOST_TERMS = 20_000
+# All runs of five letters can be hashed in seconds, and rare ones would spell out their cell.
+_FEWEST_WITH_GRAM = FEWEST_SHOWN
 _ROWS_AT_ONCE = 2_000
 # Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -72,11 +75,11 @@ class Words:
         rows = draw_rows(np.arange(len(table)), _VOCABULARY_ROWS, np.random.default_rng(0))
         texts = _folded(documents(table.take(rows), columns))
         terms, rarities = [], []
-        for count in (_count_words, _count_grams):
+        for count, fewest in ((_count_words, 2), (_count_grams, _FEWEST_WITH_GRAM)):
             counts, names = count(texts, _TOKEN, None)
             rows_with = np.bincount(counts.indices, minlength=len(names))
             # A term in one row only links no two rows, but a view needs a column.
-            size = np.clip((rows_with > 1).sum(), 1, _MOST_TERMS)
+            size = np.clip((rows_with >= fewest).sum(), 1, _MOST_TERMS)
             kept = np.sort(np.argsort(-rows_with, kind="stable")[:size])
             terms.append(tuple(names[kept].tolist()))
             rarities.append(1 + np.log((1 + len(texts)) / (1 + rows_with[kept])))

@@ -35,6 +35,7 @@ from genens.report.fit_summary import Summary, numbered_suspects, summarise, sum
 from genens.report.fit_targets import Amounts
 from genens.storage.atomic import check_writable, write_files
 from genens.storage.models import model_bytes
+from genens.storage.privacy import without_cells
 from genens.storage.spreadsheets import DECIMALS, as_csv
 from genens.workflow.labels import add_labels
 from genens.workflow.predictions import (
@@ -95,7 +96,9 @@ class FitResult:
         return self._table.as_frame()
 
     def save(self, folder: Folder) -> Summary:
-        """Write the files of ``genens fit``, all or none, and return the summary as written.
+        """Write the files of ``genens fit``, all or none, and return their summary.
+
+        Its notes may quote a stray cell. Those in the files give only its place.
 
         Parameters
         ----------
@@ -108,13 +111,14 @@ class FitResult:
         summary = self.summary | {"files": names}
         if self.small is None and (out / SMALL).exists():
             summary["model_notes"] = [*summary["model_notes"], TableNote.SMALL_IS_STALE(file=SMALL)]
-        document = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        public = without_cells(summary)
+        document = json.dumps(public, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         results = (
             model_bytes(self.model),
             self._table.as_csv(),
             # A note may quote the name of a file, which need not be valid Unicode.
             document.encode(errors="replace"),
-            fit_report(summary, self.model.evaluation_).encode(errors="replace"),
+            fit_report(public, self.model.evaluation_).encode(errors="replace"),
         )
         files = {**dict(zip(RESULTS, results, strict=True)), **self._more_files}
         files[SUSPECTS] = as_csv(self.suspects)
