@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.learners import check_weight
 from genens.agents.generative.networks import DrawnNetwork, structure_of
+from genens.agents.generative.weights import check_weight
 from genens.agents.protocol import Predictor
 from genens.consensus.base import Combiner, Consensus, WeightedMean
 from genens.consensus.calibration import Calibration

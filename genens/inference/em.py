@@ -1,4 +1,4 @@
-"""Exponential families, which all built-in ones are, and batched MAP EM for them."""
+"""Families as batches of models, and MAP EM for them: its E-step, and the closed M-step."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,30 +9,26 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
+from genens.data.sparse_views import SparseRows
 from genens.inference.program import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Params
 
 # Rows' features are kept between iterations up to this many numbers, and recomputed beyond.
 _CACHE_ELEMENTS = 2**26
 # exp() is many times slower near underflow, and a weight of e^-50 changes no sum.
 _NEGLIGIBLE = -50.0
+# Stands for minus infinity, so that a row outside every class's support gets equal shares.
+LEAST_SCORE = -1e30
 
 
-class ExponentialFamily(ABC):
-    """A family whose log density is linear in fixed features of a row.
+class BatchedFamily(ABC):
+    """A batch of models whose log density is a function of coefficients and features of a row.
 
-    An E-step and the statistics for an M-step are then one matrix product each. A batch of models
-    is fitted at once; ``states`` are the classes, or their components, class by class.
+    Where it is linear, an E-step and its statistics are one matrix product each. ``states`` are the
+    classes, or their components, class by class.
     """
 
     n_components: int = 1
-    # About how many arrays of the coefficients' size an iteration of EM holds at its peak.
-    peak_copies: ClassVar[int] = 10
-    # What to tell a user whose model would not fit in memory.
-    advice: ClassVar[str] = "Use fewer columns, classes, labels or members."
-
-    @abstractmethod
-    def __call__(self, n_classes: int, n_features: int) -> Any:
-        """Sample the parameters with Pyro, and return ``p(x | class)``."""
+    is_linear: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -42,6 +38,66 @@ class ExponentialFamily(ABC):
     @abstractmethod
     def features(self, x: Any) -> Any:
         """Return the features ``(rows, statistics)``, fastest if stored column by column."""
+
+    @abstractmethod
+    def terms(self, params: Params) -> tuple[Tensor, Tensor]:
+        """Return the coefficients, and the log prior density ``(batch,)``."""
+
+    @property
+    def tolerates_rounding(self) -> bool:
+        """Whether the prior is strong enough to absorb the rounding of float32 statistics."""
+        return False
+
+    def scores(self, coefficients: Tensor, features: Any) -> Tensor:
+        """Return log densities ``(batch, states, rows)``, less any term that all states share."""
+        states = coefficients.flatten(0, 1)
+        is_sparse = isinstance(features, SparseRows)
+        scores = features.times(states.T).T.contiguous() if is_sparse else states @ features.T
+        return scores.unflatten(0, coefficients.shape[:2])
+
+    def statistics(self, weights: Tensor, features: Any) -> Tensor:
+        """Sum the features under ``weights`` of shape ``(batch, states, rows)``."""
+        states, is_sparse = weights.flatten(0, 1), isinstance(features, SparseRows)
+        sums = features.T.times(states.T).T if is_sparse else states @ features
+        return sums.unflatten(0, weights.shape[:2])
+
+    def linearized(self, coefficients: Tensor, features: Any) -> tuple[Tensor, Callable[..., Any]]:
+        """Return the scores, and the function from their weights to the expected statistics.
+
+        Those are the gradient of the weighted scores, whether or not they are linear.
+        """
+        if self.is_linear:
+            return self.scores(coefficients, features), lambda at: self.statistics(at, features)
+        with torch.enable_grad():
+            scores = self.scores(leaf := coefficients.detach().requires_grad_(), features)
+            scores = scores + 0 * leaf.flatten()[0]  # A family may have nothing to learn.
+        finite = scores.detach().clamp_min(LEAST_SCORE).contiguous()
+        return finite, lambda weights: torch.autograd.grad(scores, leaf, weights)[0]
+
+    def shared_statistics(self, weights: Tensor, x: Any) -> Tensor | None:
+        """Sum what all states share, under ``(batch, rows)``. No iteration changes this sum."""
+        return None
+
+    def shared_score(self, params: Params, shared: Tensor) -> Tensor | float:
+        """Return the sum over rows of the term that ``scores`` leaves out."""
+        return 0.0
+
+    def adapt(self, curvature: Params) -> bool:
+        """Take note of the objective's curvature, and say whether that changes the objective."""
+        return False
+
+
+class ExponentialFamily(BatchedFamily):
+    """A built-in family: a Pyro function that also gives its M-step in closed form."""
+
+    # About how many arrays of the coefficients' size an iteration of EM holds at its peak.
+    peak_copies: ClassVar[int] = 10
+    # What to tell a user whose model would not fit in memory.
+    advice: ClassVar[str] = "Use fewer columns, classes, labels or members."
+
+    @abstractmethod
+    def __call__(self, n_classes: int, n_features: int) -> Any:
+        """Sample the parameters with Pyro, and return ``p(x | class)``."""
 
     @abstractmethod
     def coefficients(self, params: Params) -> Tensor:
@@ -55,34 +111,16 @@ class ExponentialFamily(ABC):
     def log_prior(self, params: Params) -> Tensor:
         """Return the log prior density ``(batch,)``."""
 
+    def terms(self, params: Params) -> tuple[Tensor, Tensor]:
+        return self.coefficients(params), self.log_prior(params)
+
     def n_coefficients(self, n_classes: int, n_features: int) -> int:
         """About how many numbers one model's coefficients and statistics each hold."""
         return n_classes * self.n_components * self.width
 
-    @property
-    def tolerates_rounding(self) -> bool:
-        """Whether the prior is strong enough to absorb the rounding of float32 statistics."""
-        return False
-
     def dims(self) -> dict[str, tuple[str, ...]]:
         """Name the axes of each sample site."""
         return {}
-
-    def scores(self, coefficients: Tensor, features: Any) -> Tensor:
-        """Return log densities ``(batch, states, rows)``, less any term that all states share."""
-        return (coefficients.flatten(0, 1) @ features.T).unflatten(0, coefficients.shape[:2])
-
-    def statistics(self, weights: Tensor, features: Any) -> Tensor:
-        """Sum the features under ``weights`` of shape ``(batch, states, rows)``."""
-        return (weights.flatten(0, 1) @ features).unflatten(0, weights.shape[:2])
-
-    def shared_statistics(self, weights: Tensor, x: Any) -> Tensor | None:
-        """Sum what all states share, under ``(batch, rows)``. No iteration changes this sum."""
-        return None
-
-    def shared_score(self, params: Params, shared: Tensor) -> Tensor | float:
-        """Return the sum over rows of the term that ``scores`` leaves out."""
-        return 0.0
 
     def shared_by_row(self, params: Params, x: Any) -> Tensor | float:
         """Return the term that ``scores`` leaves out, as ``(batch, 1, rows)``."""
@@ -100,6 +138,10 @@ class ExponentialFamily(ABC):
         """Return the family without shortcuts that hold for the training rows alone."""
         return self
 
+    def for_rows(self, x: Any) -> "ExponentialFamily":
+        """Return the family in a form that takes these rows, with any cells that they lack."""
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -110,7 +152,7 @@ class Block:
     given : (batch, classes, rows) or None
         Weights of ``log p(x, class)``: labels, and the consensus.
     marginal : (batch, rows) or None
-        Weights of ``log p(x)``.
+        Weights of ``log p(x)``. A negative one makes ``given`` weigh ``log p(class | x)``.
     """
 
     x: Any
@@ -146,19 +188,20 @@ class EM:
     """
 
     def __init__(
-        self, family: ExponentialFamily, blocks: Sequence[Callable[[], Block]], large: bool = False
+        self, family: Any, blocks: Sequence[Callable[[], Block]], large: bool = False
     ) -> None:
         self.family = family
         self._dtype = torch.float32 if large and family.tolerates_rounding else torch.float64
         self._cached: list[tuple[Block, Any]] = []
         self._uncached: list[Callable[[], Block]] = []
         self._shared: Tensor | None = None
-        self.has_latents = family.n_components > 1
+        self.has_latents = family.n_components > 1 or not family.is_linear
         totals, held = [], 0
         for make in blocks:
             block = make()
             total = block.total
-            totals.append(total.sum(1))
+            counted = total if block.given is None else total.maximum(block.given.sum(1))
+            totals.append(counted.sum(1).clamp_min(0))
             self.has_latents |= block.marginal is not None
             shared = family.shared_statistics(total, block.x)
             if shared is not None:
@@ -169,12 +212,12 @@ class EM:
                 self._cached.append(self._expand(block))
             else:
                 self._uncached.append(make)
-        self._total = torch.stack(totals).sum(0)
+        self.n_rows = torch.stack(totals).sum(0)
         self.losses: list[float] = []
 
-    def loss(self, expectation: Expectation) -> float:
+    def loss(self, objective: Tensor) -> float:
         """Return minus the objective per row, over all models."""
-        return -float(expectation.objective.sum() / self._total.sum())
+        return -float(objective.sum() / self.n_rows.sum())
 
     def _blocks(self) -> Iterator[tuple[Block, Any]]:
         yield from self._cached
@@ -198,23 +241,29 @@ class EM:
         return self.family.separate(self._maximize(statistics, counts), generator)
 
     def expect(self, params: Params) -> Expectation:
-        family = self.family
-        coefficients = family.coefficients(params).to(self._dtype)
-        log_shares = params[CLASS_PRIOR].log()
-        objective = family.log_prior(params) + dirichlet_log_density(log_shares, CLASS_PSEUDO_ROWS)
+        """Take an E-step. Its objective can be differentiated, if the parameters can."""
+        family, log_shares = self.family, params[CLASS_PRIOR].log()
+        coefficients, log_prior = family.terms(params)
+        objective = log_prior + dirichlet_log_density(log_shares, CLASS_PSEUDO_ROWS)
+        fixed, offsets = coefficients.detach().to(self._dtype), log_shares.detach()
         if self._shared is not None:
             objective += family.shared_score(params, self._shared)
         statistics: Any = 0.0
         counts: Any = 0.0
         for block, features in self._blocks():
-            scores = family.scores(coefficients, features).unflatten(1, (-1, family.n_components))
-            log_joint, within = _sum_out(scores.add_(log_shares[:, :, None, None].to(scores)))
+            scores, summed = family.linearized(fixed, features)
+            scores = scores.unflatten(1, (-1, family.n_components))
+            log_joint, within = _sum_out(scores.add_(offsets[:, :, None, None].to(scores)))
             weights, value = _class_weights(log_joint, block)
             objective += value
             counts += weights.sum(2).double()
             if within is not None:
                 weights = (within * weights[:, :, None]).flatten(1, 2)
-            statistics += family.statistics(weights, features).double()
+            statistics += summed(weights).double()
+        if objective.requires_grad:
+            # The rows' gradient is that of their expected log density: Fisher's identity.
+            expected = (coefficients * statistics).flatten(1).sum(1) + (log_shares * counts).sum(1)
+            objective = objective + (expected - expected.detach())
         return Expectation(statistics, counts, objective)
 
     def maximize(self, expectation: Expectation) -> Params:
@@ -230,12 +279,12 @@ class EM:
 
         A model that has converged stays where it is, so it ends as it would alone.
         """
-        previous = torch.full_like(self._total, -torch.inf)
+        previous = torch.full_like(self.n_rows, -torch.inf)
         active = torch.ones_like(previous, dtype=torch.bool)
         for iteration in range(max_iter):
             expectation = self.expect(params)
-            self.losses.append(self.loss(expectation))
-            active &= expectation.objective - previous > tol * self._total
+            self.losses.append(self.loss(expectation.objective))
+            active &= expectation.objective - previous > tol * self.n_rows
             if not active.any():
                 return params, max(1, iteration)
             previous = expectation.objective

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genens.inference.missing import class_log_density
 from genens.inference.program import (
     CLASS_PRIOR,
     Params,
     Program,
     WithColumns,
-    class_log_density,
     isolated,
     take,
 )
@@ -75,6 +75,8 @@ class Posterior:
 
     Attributes
     ----------
+    family
+        The Pyro function; or for a whole model, an object with ``joint_at(x, draw)``.
     diverging : (draws,) or None
         Which draws of NUTS diverged. None for mean-field draws.
     x : (rows, features)
@@ -143,19 +145,23 @@ class Posterior:
     def _pointwise(self) -> tuple[Tensor, Tensor, Tensor | None]:
         """Return log likelihoods ``(draws, rows)`` of rows and of their classes, and new rows."""
         program = Program(self.family, len(self.class_names), self.x.shape[1])
-        n_draws, n_rows = len(self.draws[CLASS_PRIOR]), len(self.x)
+        n_draws, n_rows = len(next(iter(self.draws.values()))), len(self.x)
         possible = (self.targets > 0) | (self.targets.sum(1, keepdim=True) == 0)
         log_likelihood, marginal = torch.empty(2, n_draws, n_rows)
         replicated: Tensor | None = torch.empty(n_draws, *self.x.shape, dtype=torch.float32)
         for at in track("Scoring the draws", range(n_draws)):
-            shares, likelihood = program.at(take(self.draws, at))
-            joint = class_log_density(likelihood, self.x) + shares.log()
+            if callable(self.family):
+                shares, likelihood = program.at(take(self.draws, at))
+                joint = class_log_density(likelihood, self.x) + shares.log()
+            else:
+                joint, replicated = self.family.joint_at(self.x, at), None
             marginal[at] = joint.logsumexp(1)
             log_likelihood[at] = joint.masked_fill(~possible, -torch.inf).logsumexp(1)
             if replicated is not None:
                 classes = torch.multinomial(shares * possible, 1)[:, 0]
                 try:
-                    replicated[at] = likelihood.sample((n_rows,))[torch.arange(n_rows), classes]
+                    drawn = likelihood.sample((n_rows,)).flatten(2)
+                    replicated[at] = drawn[torch.arange(n_rows), classes]
                 except NotImplementedError:
                     replicated = None
         if replicated is not None:

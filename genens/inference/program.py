@@ -1,5 +1,6 @@
 """The one Pyro program that wraps every family, its columns, and checks on a user's family."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -10,12 +11,16 @@ import pyro
 import pyro.distributions as dist
 import torch
 from pyro import poutine
+from pyro.distributions.util import scale_and_mask
 from pyro.ops.indexing import Vindex
+from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites, site_is_subsample
 from torch import Tensor
+from torch.distributions import biject_to
 
 from genens.data.views import level_columns, one_hot
 from genens.errors import InputError
+from genens.inference.missing import checked_log_density, class_log_density, observed_log_density
 from genens.stored import stored
 
 # Samples its parameters with Pyro and returns p(x | class): batch (classes,), event (features,).
@@ -45,6 +50,7 @@ class Observations:
 
     ``consensus`` holds ``λ·q`` as ``(unlabelled rows, classes)``, or is None. Where the target is a
     cell of the row, it weighs ``agreed``: the unlabelled rows with the consensus in that cell.
+    ``discriminative_weight`` times ``log p(x)`` is taken off each labelled and each agreed row.
     """
 
     labeled: Any
@@ -54,6 +60,7 @@ class Observations:
     unlabeled_weight: float
     consensus: Tensor | None = None
     agreed: Any = None
+    discriminative_weight: float = 0.0
 
     @property
     def total_weight(self) -> float:
@@ -65,6 +72,12 @@ class Observations:
     def labeled_only(self) -> "Observations":
         """For a first fit: from a random start, unlabelled rows settle under the wrong classes."""
         return replace(self, unlabeled=self.unlabeled[:0], consensus=None)
+
+    def given(self, log_joint: Tensor) -> Tensor:
+        """Return what a row of a given class adds: from ``log p(x, c)`` to ``log p(c | x)``."""
+        if not self.discriminative_weight:
+            return log_joint
+        return log_joint - self.discriminative_weight * log_joint.logsumexp(1, keepdim=True)
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,8 @@ class Program:
     def __call__(self, rows: Observations) -> None:
         shares, likelihood = self.parameters()
         if len(rows.labeled):
-            log_density = class_log_density(likelihood, rows.labeled)
+            joint = class_log_density(likelihood, rows.labeled) + shares.log()
+            log_density = rows.given(joint) - shares.log()
             with _plate("labeled", len(rows.labeled), rows.labeled_weight) as index:
                 y = pyro.sample("y_labeled", dist.Categorical(shares), obs=rows.classes)
                 pyro.factor("x_labeled", log_density[index, y])
@@ -93,7 +107,7 @@ class Program:
         log_density = class_log_density(likelihood, rows.unlabeled)
         if rows.consensus is not None:
             own = log_density if rows.agreed is None else class_log_density(likelihood, rows.agreed)
-            pyro.factor("agreement", (rows.consensus * (own + shares.log())).sum())
+            pyro.factor("agreement", (rows.consensus * rows.given(own + shares.log())).sum())
         if rows.unlabeled_weight > 0:
             with _plate("unlabeled", len(rows.unlabeled), rows.unlabeled_weight) as index:
                 enumerated = {"enumerate": "parallel"}
@@ -112,7 +126,42 @@ class Program:
         """Draw rows and their classes at given values of the parameters."""
         shares, likelihood = self.at(params)
         classes = dist.Categorical(shares).sample((n_rows,))
-        return likelihood.sample((n_rows,))[torch.arange(n_rows), classes].double(), classes
+        rows = likelihood.sample((n_rows,))[torch.arange(n_rows), classes]
+        return rows.flatten(1).double(), classes
+
+
+class Constrain(Messenger):
+    """Gives each site its value from ``free`` ones. A support may depend on earlier sites."""
+
+    def __init__(self, free: Params) -> None:
+        super().__init__()
+        self.free = free
+        self.params: Params = {}
+        self.sites: list[Site] = []
+
+    def free_value(self, site: Site) -> Tensor:
+        return self.free[site["name"]]
+
+    def _pyro_sample(self, site: Site) -> None:
+        if site_is_subsample(site) or site["infer"].get("_deterministic"):
+            return
+        self.sites.append(site)
+        if not site["is_observed"]:
+            site["value"] = biject_to(site["fn"].support)(self.free_value(site))
+            self.params[site["name"]] = site["value"]
+
+    def log_prior(self) -> Any:
+        return sum(
+            scale_and_mask(site["fn"].log_prob(site["value"]), site["scale"], site["mask"]).sum()
+            for site in self.sites
+        )
+
+    def log_jacobian(self) -> Any:
+        return sum(
+            biject_to(site["fn"].support).log_abs_det_jacobian(self.free[name], site["value"]).sum()
+            for site in self.sites
+            if (name := site["name"]) in self.params
+        )
 
 
 class RowDistribution(dist.TorchDistribution):
@@ -142,30 +191,14 @@ def join_params(parts: Sequence[Params], join: Callable[..., Tensor] = torch.sta
     return {name: join([part[name] for part in parts]) for name in parts[0]}
 
 
-def class_log_density(likelihood: Any, x: Any) -> Tensor:
-    """Return ``log p(x | class)`` as ``(rows, classes)``; sparse rows have no axis to broadcast."""
-    if has_discrete_cells(likelihood):
-        return cell_log_density(likelihood.base_dist, x[:, None]).sum(-1)
-    return likelihood.log_prob(x[:, None] if isinstance(x, Tensor) else x)
+def flattened(params: Params) -> Tensor:
+    """Return a batch's parameters as ``(batch, numbers)``."""
+    return torch.cat([value.reshape(len(value), -1) for value in params.values()], 1)
 
 
-def has_discrete_cells(likelihood: Any) -> bool:
-    """Whether the cells are independent and whole, so that a missing one cannot hold a mean."""
-    return (
-        isinstance(likelihood, torch.distributions.Independent)
-        and likelihood.base_dist.event_shape == ()
-        and likelihood.base_dist.support.is_discrete
-    )
-
-
-def cell_log_density(cells: Any, x: Tensor) -> Tensor:
-    """Return the log density of each cell, and 0 where it is NaN."""
-    missing, support = x.isnan(), cells.support
-    # A stand-in outside the support would be refused, or spoil the gradient.
-    inside = getattr(support, "lower_bound", 0.0)
-    if not support.is_discrete:
-        inside = torch.distributions.transform_to(support)(x.new_zeros(()))
-    return cells.log_prob(torch.where(missing, inside, x)).masked_fill(missing, 0.0)
+def unflattened(flat: Tensor, like: Params) -> Params:
+    parts = zip(like.items(), flat.split([one[0].numel() for one in like.values()], 1), strict=True)
+    return {name: part.reshape(len(flat), *one.shape[1:]) for (name, one), part in parts}
 
 
 @contextmanager
@@ -218,14 +251,17 @@ def check_family(program: Program, device: torch.device) -> Any:
 
 def check_support(program: Program, likelihood: Any, x: Tensor) -> None:
     """Refuse rows ``x`` to which the family gives no density."""
+    x = x if len(x) <= 10_000 else x[:: len(x) // 5000]
     try:
         with isolated(0, x.device), torch.no_grad():
-            class_log_density(likelihood, x if len(x) <= 10_000 else x[:: len(x) // 5000])
+            checked_log_density(likelihood, x)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(
             f"{_name(program)} gives no density to some values in X. Return a distribution whose "
             "support covers them. Counts and positive values need standardize=False; a family "
-            "with an argument named columns also gets counts and missing cells as they are."
+            "with an argument named columns also gets counts as they are."
         ) from error
 
 
@@ -264,7 +300,7 @@ def _check_shape(name: str, likelihood: Any, program: Program) -> None:
             f"{name} must return a distribution with {wanted}, not a {type(likelihood).__name__}."
         )
     batch, event = tuple(likelihood.batch_shape), tuple(likelihood.event_shape)
-    if (batch, event) != ((program.n_classes,), (program.n_features,)):
+    if batch != (program.n_classes,) or not event or math.prod(event) != program.n_features:
         hint = " Add .to_event(1)." if batch == (program.n_classes, program.n_features) else ""
         raise InputError(
             f"{name} returned batch shape {batch} and event shape {event}, but must have "
@@ -371,17 +407,20 @@ class _MixedCells(RowDistribution):
         super().__init__(batch, torch.Size([len(columns.names)]))
 
     def log_prob(self, value: Tensor) -> Tensor:
+        return self.cell_log_prob(value).sum(-1)
+
+    def cell_log_prob(self, value: Tensor) -> Tensor:
         numbers, counts, codes = _split(self.columns, value)
-        total = value.new_zeros(self.batch_shape)
-        for cells, values in ((self.numeric, numbers), (self.counts, counts)):
-            if values.shape[-1]:
-                total = total + cell_log_density(cells, values).sum(-1)
+        kinds = ((self.numeric, numbers), (self.counts, counts))
+        parts = [observed_log_density(cells, values) for cells, values in kinds if values.numel()]
         if self.tables:
             sizes = tuple(table.shape[-1] for table in self.tables)
             own = torch.cat([torch.arange(size, device=value.device) for size in sizes])
-            chosen = codes[..., level_columns(sizes, value.device)] == own
-            total = total + torch.where(chosen, torch.cat(self.tables, -1), 0.0).sum(-1)
-        return total
+            columns = level_columns(sizes, value.device)
+            chosen = torch.where(codes[..., columns] == own, torch.cat(self.tables, -1), 0.0)
+            parts.append(chosen @ value.new_ones(len(sizes)).diag()[columns])
+        shape = torch.broadcast_shapes(value.shape[:-1], self.batch_shape)
+        return torch.cat([part.expand(*shape, -1) for part in parts], -1)
 
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         kinds = zip((self.numeric, self.counts), self.columns.sizes[:2], strict=True)

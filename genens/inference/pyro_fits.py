@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,33 +11,33 @@ import pyro
 import torch
 from pyro import poutine
 from pyro.infer import TraceEnum_ELBO
-from pyro.infer.autoguide import AutoDelta, AutoNormal, init_to_median, init_to_value
+from pyro.infer.autoguide import AutoDelta, AutoNormal, init_to_value
 from pyro.infer.mcmc import NUTS as Kernel
 from pyro.poutine.messenger import Messenger
-from pyro.poutine.util import site_is_subsample
-from scipy.stats import linregress
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 from torch.distributions import biject_to
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.inference.missing import class_log_density
 from genens.inference.program import (
+    Constrain,
     Observations,
     Params,
     Program,
-    Site,
-    class_log_density,
     isolated,
     join_params,
+    seeded,
 )
 from genens.progress import track
 from genens.stored import stored
 
 # The step size falls to this share of its start, so that minibatch noise dies away.
 _FINAL_RATE = 0.02
-# A fit has not converged if its loss per row falls faster than this, per unit of step size.
-_STEEP = 0.03
+# A fit has not converged if, in the second half of its steps, its loss per row falls this far, or
+# this fast per unit of step size. So many minibatches measure the fall.
+_MOST_FALL, _STEEP, _STEADY_DRAWS = 0.05, 0.3, 4
 # How deeply a family may nest plates of its own.
 _MAX_PLATES = 3
 # Beyond this many parameters, a dense matrix costs more per gradient than it saves.
@@ -59,8 +59,7 @@ class SVI:
     guide : {"map", "mean-field"}
         A point at the posterior mode, or independent normal posteriors.
     max_steps : int
-        Adam steps on all rows. Where no closed form gives a start, half as many on the labelled
-        rows come first.
+        Adam steps, from the mode on the labelled rows.
     batch_size : int
         Labelled rows, and unlabelled rows, per step.
     learning_rate : float
@@ -83,85 +82,84 @@ class SVI:
 
 
 def fit_svi(
-    settings: SVI, program: Program, rows: Observations, start: Params | None, seed: int
+    settings: SVI, program: Program, rows: Observations, start: Params, seed: int
 ) -> tuple[Params, list[float]]:
     """Return draws of each parameter along a leading axis, one for MAP, and each step's loss."""
     with isolated(seed, rows.classes.device):
-        # The fallback is for sites that ``start`` lacks.
-        initial = init_to_value(values=start or {}, fallback=init_to_median)
+        initial = init_to_value(values=start)
         if settings.guide == "map":
             guide = AutoDelta(program.parameters, init_loc_fn=initial)
         else:
             guide = AutoNormal(program.parameters, init_loc_fn=initial, init_scale=0.05)
         guide()
-        if start is None:
-            _ascend(settings, program, guide, rows.labeled_only(), settings.max_steps // 2)
-        losses = _ascend(settings, program, guide, rows, settings.max_steps)
+        elbo = TraceEnum_ELBO(max_plate_nesting=_MAX_PLATES, strict_enumeration_warning=False)
+
+        def loss() -> Tensor:
+            batch = minibatch(rows, settings.batch_size)
+            return elbo.differentiable_loss(program, guide, batch) / total
+
+        steps, rate, total = settings.max_steps, settings.learning_rate, rows.total_weight
+        losses = minimize(loss, list(guide.parameters()), steps, rate, "SVI(max_steps=...)")
         with torch.no_grad():
             draws = [guide() for _ in range(1 if settings.guide == "map" else settings.n_draws)]
     return {name: value.detach() for name, value in join_params(draws).items()}, losses
 
 
-def _ascend(
-    settings: SVI, program: Program, guide: Any, rows: Observations, steps: int
-) -> list[float]:
-    elbo = TraceEnum_ELBO(max_plate_nesting=_MAX_PLATES, strict_enumeration_warning=False)
-    losses = minimize(
-        lambda: elbo.differentiable_loss(program, guide, minibatch(rows, settings.batch_size)),
-        guide.parameters(),
-        steps,
-        settings.learning_rate,
-    )
-    total = rows.total_weight
-    return [loss / total for loss in losses]
-
-
 def minimize(
-    compute_loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: int, rate: float
+    compute_loss: Callable[[], Tensor],
+    parameters: list[Tensor],
+    steps: int,
+    rate: float,
+    setting: str | None,
 ) -> list[float]:
-    """Take steps of Adam whose size decays from ``rate``, and return the loss before each."""
+    """Take steps of Adam whose size decays from ``rate``, and return the loss before each.
+
+    If the loss per row was still falling, a warning names the ``setting`` that gives more steps.
+    """
     optimizer, losses = torch.optim.Adam(parameters, rate, betas=(0.9, 0.99)), []
+    rates = rate * _FINAL_RATE ** (np.arange(steps) / steps)
     for step in track("Fitting by SVI", range(steps)):
-        optimizer.param_groups[0]["lr"] = rate * _FINAL_RATE ** (step / steps)
+        optimizer.param_groups[0]["lr"] = float(rates[step])
         optimizer.zero_grad()
         try:
             # Pyro's checks are slow, and the first step shows what they would find.
             with warnings.catch_warnings(), pyro.validation_enabled(step == 0):
                 warnings.filterwarnings("ignore", "Encountered (NaN|.inf)")
                 loss = compute_loss()
+        except InputError:
+            raise
         except (ValueError, torch.linalg.LinAlgError) as error:
             raise _not_finite(step, f" ({str(error).splitlines()[0]})") from error
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
             raise _not_finite(step, "")
         loss.backward()
+        if setting and step == steps // 2:
+            halfway = _steady_losses(compute_loss, parameters[0].device)
         optimizer.step()
+    if setting:
+        falls = halfway - _steady_losses(compute_loss, parameters[0].device)
+        allowed = min(_MOST_FALL, _STEEP * rates[steps // 2 :].sum())
+        if falls.mean() - falls.std() / len(falls) ** 0.5 > allowed:
+            warnings.warn(
+                f"SVI has not converged in {steps} steps: its loss was still falling. "
+                f"Raise {setting}, and look at loss_curve_.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
     return losses
+
+
+def _steady_losses(compute_loss: Callable[[], Tensor], device: torch.device) -> np.ndarray:
+    """Return losses on the same minibatches and noise each time, so that the noise cancels."""
+    with seeded(0, device), pyro.validation_enabled(False):
+        return np.array([compute_loss().item() for _ in range(_STEADY_DRAWS)])
 
 
 def _not_finite(step: int, cause: str) -> InputError:
     return InputError(
         f"The SVI loss is not finite at step {step}{cause}. Lower the learning_rate, "
         "standardize the columns, keep scales positive, and cover every value of X in the support."
-    )
-
-
-def warn_unless_converged(losses: list[float], settings: SVI) -> None:
-    """Warn if the loss was still falling in the second half of the steps.
-
-    Any curve flattens as the step size decays, so the fall is measured against the steps' sizes.
-    """
-    steps = np.arange(len(losses) // 2, len(losses))
-    if len(steps) >= 4:
-        travelled = np.cumsum(settings.learning_rate * _FINAL_RATE ** (steps / len(losses)))
-        line = linregress(travelled, np.take(losses, steps))
-        if -line.slope < max(_STEEP, 3 * line.stderr):
-            return
-    warnings.warn(
-        f"SVI has not converged in {settings.max_steps} steps: its loss was still falling. "
-        "Raise SVI(max_steps=...), and look at loss_curve_.",
-        ConvergenceWarning,
-        stacklevel=2,
     )
 
 
@@ -183,6 +181,7 @@ def minibatch(rows: Observations, size: int) -> Observations:
         rows.unlabeled_weight * unlabeled_scale,
         None if rows.consensus is None else rows.consensus[unlabeled] * unlabeled_scale,
         None if rows.agreed is None else rows.agreed[unlabeled],
+        rows.discriminative_weight,
     )
 
 
@@ -269,28 +268,12 @@ def log_density(program: Program, rows: Observations, handler: Messenger) -> Ten
     joint = class_log_density(likelihood, torch.cat([rows.labeled, rows.unlabeled])) + shares.log()
     labeled, unlabeled = joint.split([len(rows.labeled), len(rows.unlabeled)])
     total = tracer.trace.log_prob_sum()
-    total = total + rows.labeled_weight * labeled.gather(1, rows.classes[:, None]).sum()
+    total = total + rows.labeled_weight * rows.given(labeled).gather(1, rows.classes[:, None]).sum()
     if rows.unlabeled_weight > 0:
         total = total + rows.unlabeled_weight * unlabeled.logsumexp(1).sum()
     if rows.consensus is not None:
-        total = total + (rows.consensus * unlabeled).sum()
+        total = total + (rows.consensus * rows.given(unlabeled)).sum()
     return total
-
-
-class _Constrain(Messenger):
-    """Gives each site its value from unconstrained ones. A support may depend on earlier sites."""
-
-    def __init__(self, free: Params) -> None:
-        super().__init__()
-        self._free = free
-        self.params: Params = {}
-        self.log_jacobian: Any = 0.0
-
-    def _pyro_sample(self, site: Site) -> None:
-        if not site["is_observed"] and not site_is_subsample(site):
-            transform, free = biject_to(site["fn"].support), self._free[site["name"]]
-            value = site["value"] = self.params[site["name"]] = transform(free)
-            self.log_jacobian += transform.log_abs_det_jacobian(free, value).sum()
 
 
 class _KnownGradient(torch.autograd.Function):
@@ -355,10 +338,10 @@ class Potential:
             return position.new_tensor(torch.nan), torch.zeros_like(position)
         return energy, self._along_axes(gradient)
 
-    def _handler(self, flat: Tensor) -> _Constrain:
+    def _handler(self, flat: Tensor) -> Constrain:
         parts = flat.split([shape.numel() for shape in self._shapes.values()])
         named = zip(self._shapes.items(), parts, strict=True)
-        return _Constrain({name: part.view(shape) for (name, shape), part in named})
+        return Constrain({name: part.view(shape) for (name, shape), part in named})
 
     def _params(self, flat: Tensor) -> Params:
         with torch.no_grad(), self._handler(flat) as handler:
@@ -369,7 +352,7 @@ class Potential:
         with torch.enable_grad():
             flat = flat.detach().requires_grad_()
             handler = self._handler(flat)
-            energy = -(log_density(self._program, self._rows, handler) + handler.log_jacobian)
+            energy = -(log_density(self._program, self._rows, handler) + handler.log_jacobian())
             return energy.detach(), torch.autograd.grad(energy, flat)[0]
 
     def _inverse_root_of_curvature(self) -> Tensor:

@@ -5,14 +5,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import pyro
 import pyro.distributions as dist
 import torch
 from pyro import poutine
+from pyro.distributions.util import scale_and_mask
 from pyro.infer.autoguide import AutoDelta, AutoNormal, init_to_median
+from pyro.poutine import Trace
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor, nn
@@ -20,11 +22,21 @@ from torch.distributions import biject_to
 from torch.nn import functional
 
 from genens.errors import InputError
-from genens.inference.program import Observations, Params, Site, WithColumns, isolated, sample_sites
+from genens.inference.missing import observed_log_density
+from genens.inference.program import (
+    Observations,
+    Params,
+    Site,
+    WithColumns,
+    isolated,
+    sample_sites,
+    seeded,
+)
 from genens.stored import stored
 
 _HIDDEN = 128
 _CLASS_SITE = "y"
+_ODD = 7.390851e-10
 
 
 def _at_median(site: Site) -> Tensor:
@@ -87,7 +99,10 @@ class VariationalProgram:
                 "make_model must return a function model(x, y), or an object with that method and "
                 f"perhaps guide(x, y), not {built!r}."
             )
-        self._guides = [built.guide] if hasattr(built, "guide") else []
+        # The user's code gets these in the gaps. No row has them, so they show in a site.
+        self._stand_ins = blueprint.example + _ODD * (1 + blueprint.example.abs())
+        self._masks_itself, self._model = _takes_mask(self._model), self._with_mask(self._model)
+        self._guides = [self._with_mask(built.guide)] if hasattr(built, "guide") else []
         self.modules = [built] if isinstance(built, nn.Module) else []
         # The rows must not be as many as the columns, or a missing to_event would go unseen.
         x = blueprint.example.repeat(7 + (len(blueprint.example) == 7), 1)
@@ -97,6 +112,32 @@ class VariationalProgram:
             self.has_classifier = self._class_site(x) is not None
             self.bound(x, y)
         self.train(False)
+
+    def _with_mask(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function, updated=())
+        def masked(x: Tensor, *y: Tensor) -> Any:
+            return function(x, *y, mask=(x != self._stand_ins) & ~x.isnan())
+
+        return masked if _takes_mask(function) else function
+
+    def _filled(self, x: Tensor) -> Tensor:
+        is_raw = isinstance(self._blueprint.make_model, WithColumns) or not x.isnan().any()
+        return x if is_raw else torch.where(x.isnan(), self._stand_ins, x)
+
+    def _leave_out_missing(self, model: Any) -> None:
+        """Score each site that observes cells of ``x`` on those that are there."""
+        scored = False
+        for site in sample_sites(model).values():
+            if site["is_observed"] and (value := site["value"]).dtype == self._stand_ins.dtype:
+                value = value.masked_fill(torch.isin(value, self._stand_ins), torch.nan)
+                if value.isnan().any() and not site["infer"].get("_deterministic"):
+                    own, scored = observed_log_density(site["fn"], value), True
+                    site["log_prob"] = scale_and_mask(own, site["scale"], site["mask"])
+        if not (scored or isinstance(self._blueprint.make_model, WithColumns)):
+            raise InputError(
+                "X has missing cells, but no site observes them as they are. Give the model an "
+                "argument named mask, which is False in the gaps, and leave them out by it."
+            )
 
     def _complete(self, x: Tensor, y: Tensor) -> None:
         """Check the model, and add guides for the latent sites that have none."""
@@ -116,6 +157,7 @@ class VariationalProgram:
             make_guide = AUTOGUIDES[choice] if isinstance(choice, str) else choice
             self._guides.append(make_guide(poutine.block(self._model, expose=shared)))
         self.is_exact = not local and len(rest) == len(latent) and (not shared or choice == "map")
+        self._has_row_sites = any(self._axis(site) is not None for site in latent.values())
         self._row_guide = None
         if local:
             width = self._inputs(x).shape[1]
@@ -146,7 +188,7 @@ class VariationalProgram:
 
     def class_logits(self, x: Tensor) -> Tensor:
         """Return ``log q(y | x)`` as ``(rows, classes)``."""
-        site = self._class_site(x)
+        site = self._class_site(self._filled(x))
         assert site is not None
         return site["fn"].logits
 
@@ -161,7 +203,9 @@ class VariationalProgram:
 
     def bound(self, x: Tensor, y: Tensor, same_noise: bool = False) -> tuple[Tensor, Any]:
         """Return one draw of each row's bound on ``log p(x, y)``, and of the global sites' term."""
-        model, guide, log_density = self._run(x, y, same_noise)
+        model, guide, log_density = self._run(self._filled(x), y, same_noise)
+        if not self._masks_itself and x.isnan().any():
+            self._leave_out_missing(model)
         rows, shared = x.new_zeros(len(x)) - log_density, 0.0
         for trace, sign in ((model, 1), (guide, -1)):
             trace.compute_log_prob(lambda _, site: not site_is_subsample(site))
@@ -183,12 +227,16 @@ class VariationalProgram:
         ``on_consensus`` times its summed log probability of the consensus.
         """
         x, y = self._every_class(rows.unlabeled)
-        bounds, total = self.bound(torch.cat([rows.labeled, x]), torch.cat([rows.classes, y]))
-        labeled, unlabeled = bounds.split([len(rows.labeled), len(x)])
+        own = (rows.labeled, rows.classes)
+        own = self._every_class(rows.labeled) if rows.discriminative_weight else own
+        bounds, total = self.bound(torch.cat([own[0], x]), torch.cat([own[1], y]))
+        labeled, unlabeled = bounds.split([len(own[0]), len(x)])
         unlabeled = unlabeled.view(-1, self._n_classes)
+        if rows.discriminative_weight:
+            labeled = rows.given(labeled.view(-1, self._n_classes)).gather(1, rows.classes[:, None])
         total = total + rows.labeled_weight * labeled.sum()
         if rows.consensus is not None:
-            total = total + (rows.consensus * unlabeled).sum()
+            total = total + (rows.consensus * rows.given(unlabeled)).sum()
         if not self.has_classifier:
             return total + rows.unlabeled_weight * unlabeled.logsumexp(1).sum()
         logits = self.class_logits(torch.cat([rows.labeled, rows.unlabeled]))
@@ -207,11 +255,38 @@ class VariationalProgram:
         mean = torch.stack(draws).logsumexp(0) - x.new_tensor(len(draws)).log()
         return mean.view(len(x), self._n_classes)
 
-    def named_values(self) -> Params:
+    def _global_draw(self) -> Any:
+        guide, drawn = (
+            self._run(*self._every_class(self._blueprint.example[None]), False)[1],
+            Trace(),
+        )
+        for name, site in sample_sites(guide).items():
+            if self._axis(site) is None and not site["is_observed"]:
+                drawn.add_node(name, **site)
+        return drawn
+
+    @property
+    def has_posterior(self) -> bool:
+        """Whether the guide gives some site outside the plate of rows more than one value."""
+        first, second = self._global_draw().nodes, self._global_draw().nodes
+        return any(not first[name]["value"].equal(second[name]["value"]) for name in first)
+
+    @contextmanager
+    def at_draw(self, seed: int) -> Iterator[None]:
+        """Hold the sites outside the plate of rows at one draw from the guide."""
+        with seeded(seed, self._blueprint.example.device):
+            drawn = self._global_draw()
+        was_exact, self.is_exact = self.is_exact, not self._has_row_sites
+        with poutine.replay(trace=drawn):
+            yield
+        self.is_exact = was_exact
+
+    def named_values(self, with_parameters: bool = True) -> Params:
         """Return the model's parameters, and a draw of its sites outside the plate of rows."""
         model = self._run(*self._every_class(self._blueprint.example[None]), same_noise=False)[0]
         sites = {n: site for n, site in sample_sites(model).items() if self._axis(site) is None}
-        sites |= {n: site for n, site in model.nodes.items() if site["type"] == "param"}
+        if with_parameters:
+            sites |= {n: site for n, site in model.nodes.items() if site["type"] == "param"}
         kept = {name: site for name, site in sites.items() if not _is_factor(site)}
         return {name.replace("$$$", "."): site["value"] for name, site in kept.items()}
 
@@ -356,6 +431,10 @@ def _first_run(function: Callable[..., Any], x: Tensor, y: Tensor) -> Any:
                 "minibatches, of batch_size rows."
             )
     return trace
+
+
+def _takes_mask(function: Any) -> bool:
+    return "mask" in inspect.signature(getattr(function, "forward", function)).parameters
 
 
 def _runs_without_class(guide: Any) -> bool:

@@ -28,59 +28,40 @@ class PredictionTable:
 
     Attributes
     ----------
-    front
-        The identifiers, the row's number, the answer and all that qualifies it.
+    text
+        The identifiers and the prediction.
     figures
         The probabilities behind it, if it is no number.
+    result
+        A number's interval; the row's number, its label and the label's source; any kept columns.
     proba
         What the model gave, in the columns of its task.
     marks
         The rows that are "unexplored" and "accepted", where the table has those columns.
-    kept
-        Any other columns of the input.
     """
 
-    front: pd.DataFrame
+    text: pd.DataFrame
     figures: pd.DataFrame
+    result: pd.DataFrame
     proba: np.ndarray
     marks: dict[str, np.ndarray]
-    identifiers: tuple[str, ...]
-    kept: pd.DataFrame | None = None
 
     def keeping(self, file: ParsedFile) -> "PredictionTable":
         """Return the table with the file's columns at its right, but no identifier twice."""
         cells = file.written(range(len(file.table.names)))
-        taken, kept = {*self.front, *self.figures}, {}
-        for name in cells.columns.difference(list(self.identifiers), sort=False):
+        taken, kept = {*self.text, *self.figures, *self.result}, {}
+        for name in cells.columns.difference(self.text.columns[:-1], sort=False):
             taken.add(free := _free(name, "input", taken))
             kept[free] = cells[name].array
-        return replace(self, kept=pd.DataFrame(kept) if kept else None)
+        return replace(self, result=self.result.join(pd.DataFrame(kept)))
 
     def as_csv(self, header: bool = True) -> bytes:
-        return as_csv(self.front, self.figures, self.kept, header)
+        return as_csv(self.text, self.figures, self.result, header)
 
     def as_frame(self) -> pd.DataFrame:
-        figures = self.figures.astype(float).round(DECIMALS)
-        return pd.concat([self.front.infer_objects(), figures, self.kept], axis=1)
-
-    def as_typed(self, truths: bool) -> pd.DataFrame:
-        """Return the frame whose labels have the target's type. One that cannot is left empty.
-
-        With ``truths``, the classes are True and False, which the readers give as text.
-        """
-        frame, label = self.as_frame(), _free("label", "table", self.identifiers)
-        kind = "b" if truths else frame["prediction"].dtype.kind
-        for name in ("prediction", label):
-            cells = self.front[name].astype(object)
-            if kind == "b":
-                cells = cells.map(str).map({"True": True, "False": False}).astype("boolean")
-            elif kind in "iu":
-                whole = [one if isinstance(one, int | np.integer) else None for one in cells]
-                cells = pd.array(whole, "Int64")
-            frame[name] = (
-                pd.to_numeric(cells, errors="coerce").astype(float) if kind == "f" else cells
-            )
-        return frame
+        return pd.concat(
+            [self.text, self.figures.astype(float).round(DECIMALS), self.result], axis=1
+        )
 
 
 def predict_rows(
@@ -94,15 +75,11 @@ def predict_rows(
     """Predict every row. ``y`` holds the labels that were given, and is missing elsewhere.
 
     ``numbers`` are those of the rows in their file, where it has gaps. With ``accuracy``, a column
-    marks the accepted rows: none, if a check has put them ``in_doubt``. Without ``X``, the table
-    has its columns but no rows.
+    marks the accepted rows: none, if a check has put them ``in_doubt``.
     """
     evaluation = (last := last_step(model)).evaluation_
-    table, disagreement = None if X is None else last.encode(last_input(model, X)), None
-    if table is None:
-        proba = np.empty((0, 2 if is_regressor(last) else len(evaluation.task.columns)))
-        disagreement = proba[:, 0] if isinstance(model, Ensemble) else None
-    elif isinstance(model, Ensemble):
+    table, disagreement = last.encode(last_input(model, X)), None
+    if isinstance(model, Ensemble):
         proba, disagreement = proba_and_disagreement(model, table)
     else:
         proba = last.predict_encoded(table)
@@ -111,49 +88,42 @@ def predict_rows(
     found = answer(evaluation, proba, disagreement, given)
 
     identifiers: dict[str, Any] = {}
-    for name, kind in _kinds(model).items():
-        if kind == "identifier" and (X is None or name in X):
-            taken = {
-                "prediction",
-                *found.figures,
-                *found.spread,
-                *found.certainty,
-                *identifiers,
-            } - {"confidence"}
-            identifiers[_free(name, "input", taken)] = (
-                np.array([], object) if X is None else X[name].array
-            )
-    marks = {}
-    if last.has_folds:
-        marks["unexplored"] = np.zeros(0, bool) if table is None else evaluation.unexplored(table)
+    for name in (
+        name for name, kind in _kinds(model).items() if kind == "identifier" and name in X
+    ):
+        taken = {"prediction", *found.figures, *found.amounts, *identifiers}
+        identifiers[_free(name, "input", taken)] = X[name].array
+    is_given = given.notna().all(axis=1).to_numpy() & (y is not None)
+    result = {
+        **found.amounts,
+        "row": np.arange(1, len(proba) + 1) if numbers is None else numbers,
+        "label": found.labels,
+        "source": np.where(is_given, "given", "predicted"),
+        **found.last,
+    }
+    marks = {"unexplored": evaluation.unexplored(table)} if last.has_folds else {}
     if accuracy is not None:
         is_sure = Acceptance.of(evaluation).accepted(proba, accuracy)
         marks["accepted"] = is_sure & ~marks["unexplored"] & (not in_doubt)
-    is_given = given.notna().all(axis=1).to_numpy() & (y is not None)
-    result = {
-        "row": np.arange(1, len(proba) + 1) if numbers is None else numbers,
-        "prediction": found.predicted,
-        **found.certainty,
-        "label": found.labels,
-        "source": np.where(is_given, "given", "predicted"),
-        **marks,
-        **found.spread,
-    }
-    own = {_free(name, "table", identifiers): cells for name, cells in result.items()}
+    result |= marks
     return PredictionTable(
-        pd.DataFrame(identifiers | own), found.figures, proba, marks, tuple(identifiers)
+        pd.DataFrame({**identifiers, "prediction": found.predicted}),
+        found.figures,
+        pd.DataFrame({_free(name, "table", identifiers): cells for name, cells in result.items()}),
+        proba,
+        marks,
     )
 
 
 @dataclass(frozen=True, eq=False)
 class _Answers:
-    """The columns that depend on the task. ``spread`` is the disagreement, if it is no figure."""
+    """The columns that depend on the task. ``amounts`` follow ``figures``; ``last`` end the row."""
 
     predicted: Any
-    certainty: dict[str, np.ndarray]
     labels: np.ndarray
     figures: pd.DataFrame
-    spread: dict[str, np.ndarray] = field(default_factory=dict)
+    amounts: dict[str, np.ndarray] = field(default_factory=dict)
+    last: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def _classes(
@@ -161,7 +131,7 @@ def _classes(
 ) -> _Answers:
     # predict would run the model over every row again.
     task, decided = evaluation.task, evaluation.decide(proba)
-    predicted = np.asarray(task.spell(decided), dtype=object if task.multilabel else None)
+    predicted = task.spell(decided)
     figures = pd.DataFrame(proba, columns=[f"p_{name}" for name in task.columns], copy=False)
     if disagreement is not None:
         figures["disagreement"] = disagreement
@@ -169,19 +139,21 @@ def _classes(
     if (rows := given.notna().any(axis=1).to_numpy()).any():
         labels[rows] = task.spell(_completed(task, given[rows], decided[rows]))
     confidence = task.confidence(proba, decided).astype(float).round(DECIMALS)
-    return _Answers(predicted, {"confidence": confidence}, labels, figures)
+    return _Answers(predicted, labels, figures, last={"confidence": confidence})
 
 
 def _number(
     evaluation: Evaluation, proba: np.ndarray, disagreement: np.ndarray | None, given: pd.DataFrame
 ) -> _Answers:
     task = cast(Number, evaluation.task)
-    ends = dict(zip(("low", "high"), rounded(task, intervals(evaluation, proba)).T, strict=True))
-    spread = {} if disagreement is None else {"disagreement": rounded(task, disagreement)}
+    amounts = dict(zip(("low", "high"), intervals(evaluation, proba).T, strict=True))
+    if disagreement is not None:
+        amounts["disagreement"] = disagreement
+    amounts = {name: rounded(task, values) for name, values in amounts.items()}
     predicted = rounded(task, evaluation.decide(proba))
     known = given.iloc[:, 0].to_numpy(float) if given.shape[1] else np.nan * predicted
     labels = np.where(np.isnan(known), predicted, known)
-    return _Answers(predicted, ends, labels, pd.DataFrame(index=range(len(proba))), spread)
+    return _Answers(predicted, labels, pd.DataFrame(index=range(len(proba))), amounts)
 
 
 def rounded(task: Number, amounts: Any) -> Any:

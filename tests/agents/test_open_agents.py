@@ -57,8 +57,8 @@ def test_released_models_show_their_parameters(name):
 
 
 def test_a_short_fit_warns_and_threads_get_the_same_densities():
-    with pytest.warns(ConvergenceWarning, match="not converged in 12 steps"):
-        own = PyroAgent(student_t, inference=SVI(max_steps=12), random_state=0).fit(X, Y)
+    with pytest.warns(ConvergenceWarning, match="not converged in 4 steps"):
+        own = PyroAgent(student_t, inference=SVI(max_steps=4), random_state=0).fit(X, keep(Y, 9))
     models, state = [own, NaiveBayes().fit(X, Y)] * 20, torch.get_rng_state()
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda model: model.score_samples(X), models))

@@ -15,10 +15,9 @@ from genens.agents.estimator import from_settings
 from genens.agents.generative.learners import (
     EMLearner,
     Evidence,
-    LikelihoodAgent,
     PyroLearner,
     as_inference,
-    single_learner,
+    with_inference,
 )
 from genens.agents.generative.predictors import (
     GenerativePredictor,
@@ -26,6 +25,7 @@ from genens.agents.generative.predictors import (
     generative_tables,
     joint_of,
 )
+from genens.agents.generative.weights import LikelihoodAgent
 from genens.agents.inspectable import Tables
 from genens.agents.protocol import Learner
 from genens.data.devices import CPU
@@ -34,7 +34,8 @@ from genens.data.table import Layout, Table
 from genens.data.views import Filled, InvertibleView, Principal
 from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.inference.em import ExponentialFamily
-from genens.inference.posterior import Posterior
+from genens.inference.posterior import Labels, Posterior
+from genens.inference.program import Params
 from genens.inference.pyro_fits import NUTS, SVI
 
 _REPLICATES = 199
@@ -94,13 +95,17 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
                 raise InputError(refusal)
         return super().start_learner(problem, replicas, seed)
 
+    @property
+    def has_draws(self) -> bool:
+        return self.inference not in ("em", "svi") and getattr(self.inference, "guide", 0) != "map"
+
     def as_member(self, predictor: Any) -> None:
         super().as_member(predictor)
         self.posterior_record_: Posterior | None = None
 
-    def keep_learned(self, learner: Learner, problem: Problem) -> None:
-        super().keep_learned(learner, problem)
-        self.posterior_record_ = _record_posterior(single_learner(learner), problem)
+    def keep_fit(self, learner: Any, problem: Problem) -> None:
+        super().keep_fit(learner, problem)
+        self.posterior_record_ = _record_posterior(learner, problem)
 
     def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
         return generative_tables(predictor, layout, self.task_)
@@ -180,13 +185,13 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
         return _mismatch(table, model, self._draw_seed(random_state), fitted_to_all_rows)
 
     def to_arviz(self, log_likelihood: str = "rows") -> Any:
-        """Return the posterior of a fit by NUTS or by mean-field SVI, for ArviZ.
+        """Return the posterior of a fit by NUTS or with a mean-field guide, for ArviZ.
 
         Parameters
         ----------
         log_likelihood : {"rows", "classes"}
             Score whole rows, as "x", or each label given its row, as "y". Only "classes" compares
-            models that project, fill or encode the columns. With "rows" those hold both, so that
+            models that project or encode the columns. With "rows" those hold both, so that
             ArviZ refuses to choose.
 
         Returns
@@ -198,7 +203,8 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
         if self.posterior_record_ is None:
             raise InputError(
                 "This fit has no posterior draws of a single model. Use inference='nuts' or "
-                "SVI(guide='mean-field'), with dense rows, one target and at most one super-parent."
+                "SVI(guide='mean-field'), with dense rows, one target and at most one "
+                "super-parent; for a VariationalAgent, autoguide='mean-field' and a global site."
             )
         check_choice("log_likelihood", log_likelihood, ("rows", "classes"))
         return self.posterior_record_.to_arviz(self.evaluation_.seed, log_likelihood)
@@ -212,7 +218,6 @@ class FamilyAgent(GenerativeAgent):
     """The base of the agents with a built-in family, which EM can fit."""
 
     _: KW_ONLY
-    unlabeled_weight: float | str = 1.0
     inference: Any = "em"
     max_iter: int = 100
     tol: float = 1e-4
@@ -226,12 +231,7 @@ class FamilyAgent(GenerativeAgent):
         check_number("tol", self.tol)
         family, evidence = self.build_family(problem, replicas)
         em = EMLearner(family, evidence, self.max_iter, self.tol, seed)
-        if (settings := as_inference(self.inference)) is None:
-            return em
-        if isinstance(settings, NUTS):
-            # Chains start at the mode.
-            em.fit(None)
-        return PyroLearner(family, evidence, settings, em.params, seed)
+        return with_inference(em, as_inference(self.inference), seed)
 
 
 def _simulate(
@@ -250,27 +250,37 @@ def _record_posterior(learner: Any, problem: Problem) -> Posterior | None:
     settings, evidence, layout = learner.settings, learner.evidence, problem.table.layout
     if problem.table.is_sparse or (isinstance(settings, SVI) and settings.guide == "map"):
         return None
-    predictor, weight = learner.predictor(), evidence.replicas.weight[0]
-    counted = (weight > 0) & (problem.known[:, 0] | (evidence.unlabeled_weight > 0))
-    x, family, dims = evidence.x[counted], predictor.family, {}
+    predictor = learner.predictor()
+    family, dims = predictor.family, {}
     if isinstance(family, ExponentialFamily):
         family, dims = family.select([0]), family.dims()
     coords = {
         "numeric_feature": tuple(map(layout.name, range(layout.n_numeric))),
         "level": tuple(layout.level_names()),
     }
-    dims = {site: axes for site, axes in dims.items() if site in predictor.params}
+    found = posterior_of(evidence, family, predictor.params, dims, coords)
+    n_chains = settings.n_chains if isinstance(settings, NUTS) else 1
+    return replace(found, n_chains=n_chains, diverging=learner.diverging)
+
+
+def posterior_of(
+    evidence: Evidence, family: Any, draws: Params, dims: Labels, coords: Labels
+) -> Posterior:
+    """Return one chain of draws, with the rows that they were fitted to."""
+    problem, weight = evidence.problem, evidence.replicas.weight[0]
+    counted = (weight > 0) & (problem.known[:, 0] | (evidence.unlabeled_weight > 0))
+    x, dims = evidence.x[counted], {site: axes for site, axes in dims.items() if site in draws}
     return Posterior(
         family=family,
-        draws=predictor.params,
-        n_chains=settings.n_chains if isinstance(settings, NUTS) else 1,
-        diverging=learner.diverging,
+        draws=draws,
+        n_chains=1,
+        diverging=None,
         x=x,
         targets=problem.targets[counted, 0],
         rows=torch.nonzero(counted)[:, 0],
         log_jacobian=evidence.view.log_jacobian(x).clone(),
         class_names=tuple(map(str, problem.task.classes)),
-        feature_names=tuple(evidence.view.names(layout)),
+        feature_names=tuple(evidence.view.names(problem.table.layout)),
         dims=dims,
         coords={axis: coords[axis] for axes in dims.values() for axis in axes if axis in coords},
         caveat=_caveat(evidence.view, problem, weight),
@@ -283,9 +293,6 @@ def _caveat(view: Any, problem: Problem, weight: torch.Tensor) -> str:
         return "describes a projection of the columns"
     if isinstance(view, Filled) and problem.table.layout.levels:
         return "describes one-hot categories"
-    fills = isinstance(view, Filled) and not view.mean.isnan().any()
-    if fills and np.isnan(problem.table.numeric).any():
-        return "fills missing cells with a mean"
     return "" if weight.all() else "leaves out the rows whose parent is missing"
 
 

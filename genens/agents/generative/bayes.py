@@ -1,6 +1,6 @@
 """The classic Bayes classifiers, semi-supervised: naive Bayes, and discriminant analysis."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, Literal
 
 import torch
@@ -18,7 +18,7 @@ from genens.agents.generative.predictors import means, variances
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import Counts, dense_view
 from genens.data.table import Table
-from genens.data.views import Cells
+from genens.data.views import Cells, Filled
 from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.stored import stored
 
@@ -37,6 +37,9 @@ class NaiveBayes(FamilyAgent):
     unlabeled_weight : float or "auto"
         The weight of an unlabelled row's marginal likelihood. 0 is the supervised model. "auto"
         chooses from 0, 0.01, 0.1 and 1 by out-of-fold predictions, and takes 0 in doubt.
+    discriminative_weight : float or "auto"
+        From 0, which fits ``p(x, y)``, to 1, which fits ``p(y | x)`` and so has no use for
+        unlabelled rows. "auto" chooses from 0, 0.9, 0.99, 0.999 and 1 by out-of-fold predictions.
     shrinkage : float
         Pseudo-rows that pull each variance toward its column's overall variance.
     smoothing : float
@@ -44,7 +47,7 @@ class NaiveBayes(FamilyAgent):
     inference : {"em", "svi", "nuts"}, SVI or NUTS
         The posterior mode in closed form, variational inference, or posterior draws.
     max_iter : int
-        The most EM iterations.
+        The most EM iterations; with a ``discriminative_weight``, ten times as many gradient steps.
     tol : float
         EM stops when the objective gains less than this per row.
     random_state : int, generator or None
@@ -84,7 +87,7 @@ class NaiveBayes(FamilyAgent):
             )
         family = MultinomialFamily(1 + table.numeric.nnz // len(table), self.smoothing)
         view = table.shared(Counts.fit)
-        return family, Evidence(problem, replicas, view, float(self.unlabeled_weight))
+        return family, Evidence.of(self, problem, replicas, view)
 
 
 def naive_family(
@@ -102,14 +105,22 @@ def naive_family(
     numbers = table.view(view)[:, : table.layout.n_numeric]
     complete = numbers.numel() > 0 and not numbers.isnan().any()
     family = CompleteNaiveFamily if complete else NaiveFamily
-    evidence = Evidence(problem, replicas, view, float(agent.unlabeled_weight))
+    evidence = Evidence.of(agent, problem, replicas, view)
     return family(levels, variance, agent.shrinkage, agent.smoothing, used), evidence
+
+
+def unfilled(table: Table, standardize: bool) -> Filled:
+    """Return the view of numbers and one-hot categories in which a missing cell stays NaN."""
+    view = table.shared(Filled.fit, standardize)
+    return replace(view, mean=view.mean.index_fill(0, view.kept, torch.nan))
 
 
 @stored("GaussianDiscriminant")
 @from_settings
 class GaussianDiscriminant(FamilyAgent):
-    """A multivariate normal per class, on standardized, mean-filled, one-hot columns.
+    """A multivariate normal per class, on standardized, one-hot columns.
+
+    A missing cell is integrated out. Only a projection, which needs whole rows, fills in the mean.
 
     Parameters
     ----------
@@ -122,7 +133,9 @@ class GaussianDiscriminant(FamilyAgent):
         reduced, to the SVD of its tf-idf: 100 dimensions by default.
     shrinkage : float
         Pseudo-rows that pull a covariance toward the identity, which is each column's variance.
-    unlabeled_weight, inference, max_iter, tol, random_state, device, unlabeled_marker, column_kinds
+    unlabeled_weight, discriminative_weight, inference, max_iter, tol
+        As for ``NaiveBayes``.
+    random_state, device, unlabeled_marker, column_kinds
         As for ``NaiveBayes``.
     """
 
@@ -141,6 +154,8 @@ class GaussianDiscriminant(FamilyAgent):
         check_integer("n_components", self.n_components, 1)
         check_number("shrinkage", self.shrinkage, positive=True)
         view = dense_view(problem.table, self.n_dimensions)
-        evidence = Evidence(problem, replicas, view, float(self.unlabeled_weight))
+        view = problem.table.shared(unfilled, True) if isinstance(view, Filled) else view
+        evidence = Evidence.of(self, problem, replicas, view)
         n_features, tied = evidence.x.shape[1], self.covariance == "tied"
-        return GaussianFamily(n_features, tied, self.shrinkage, self.n_components), evidence
+        family = GaussianFamily(n_features, tied, self.shrinkage, self.n_components)
+        return family.for_rows(evidence.x), evidence

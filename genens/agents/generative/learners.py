@@ -1,8 +1,7 @@
-"""Training a family on weighted rows, by EM or through Pyro, and the weight of unlabelled rows."""
+"""Training a family on weighted rows: in closed form, by gradient, or by SVI or NUTS."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from copy import copy
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,31 +10,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genens.agents.generative.families.priors import SUPPORTS
 from genens.agents.generative.predictors import FamilyPredictor, ProgramPredictor
-from genens.agents.inspectable import InspectableAgent
-from genens.agents.protocol import ConsensusTarget, Learner, Predictor
-from genens.agents.start import SeparateReplicas
-from genens.data.problem import Folds, Problem, Replicas, derive_seed
-from genens.data.table import Table, chunks
-from genens.errors import InputError, check_choice, check_number
+from genens.agents.protocol import ConsensusTarget, Predictor
+from genens.data.problem import Problem, Replicas, derive_seed, draw_rows
+from genens.data.table import chunks
+from genens.errors import check_choice
+from genens.inference.ascent import Ascent
 from genens.inference.em import EM, Block, ExponentialFamily
 from genens.inference.program import CLASS_PRIOR, Observations, Params, Program, join_params, take
-from genens.inference.pyro_fits import NUTS, SVI, fit_nuts, fit_svi, warn_unless_converged
+from genens.inference.pyro_fits import NUTS, SVI, fit_nuts, fit_svi
+from genens.inference.traced import InterpolatedFamily, TracedFamily
 from genens.limits import require_memory
+from genens.notes import CollapseWarning
 
 # Smaller blocks leave the threads of a matrix product too little to share.
 _BLOCK_ELEMENTS = 2**22
 # From this many features in all, the matrix products are most of EM's time.
 _LARGE = 2**18
-# Returns the agent's untrained learner at one weight.
-_Start = Callable[[float, Replicas], Learner]
-
-_WEIGHTS = (0.0, 0.01, 0.1, 1.0)
-_FOLDS = 5
-# This many standard errors are taken off a weight's out-of-fold gain over the supervised fit.
-_DOUBT = 1.0
-# After a loss of this many standard errors, no larger weight is tried.
-_HOPELESS = 1.0
+# Autograd holds about this many copies of the cells.
+_GRAPH_COPIES = 8
+# Interpolation may miss a row's log density by this much per cell, on average.
+_MISS, _CHECKED_ROWS = 0.002, 128
+# The fit to the labelled rows only picks the right hill for the one that follows.
+_START_TOL = 0.003
 
 
 def as_inference(choice: Any, names: tuple[str, ...] = ("em", "svi", "nuts")) -> Any:
@@ -54,6 +52,12 @@ class Evidence:
     replicas: Replicas
     view: Any
     unlabeled_weight: float
+    discriminative_weight: float = 0.0
+
+    @classmethod
+    def of(cls, agent: Any, problem: Problem, replicas: Replicas, view: Any) -> "Evidence":
+        share = float(agent.discriminative_weight)
+        return cls(problem, replicas, view, (1 - share) * float(agent.unlabeled_weight), share)
 
     @property
     def n_models(self) -> int:
@@ -79,6 +83,9 @@ class Evidence:
             given = labeled[..., None] * self.problem.targets[rows]
         if given is not None:
             given = given.permute(0, 2, 3, 1).flatten(0, 1).contiguous()
+            if self.discriminative_weight:
+                taken = self.discriminative_weight * given.sum(1)
+                marginal = -taken if marginal is None else marginal - taken
         return Block(self.x[rows], given, marginal)
 
     def blocks(
@@ -97,6 +104,14 @@ class Evidence:
             for part in chunks(len(rows), width, elements)
         ]
 
+    def em(self, family: Any, target: ConsensusTarget | None = None, large: bool = False) -> EM:
+        # Scores that are not linear hold every cell of every class of every model.
+        copies = 1 if family.is_linear else _GRAPH_COPIES * self.n_models * self.problem.n_classes
+        return EM(family, self.blocks(copies * family.width, self.unlabeled_weight, target), large)
+
+    def labeled_only(self) -> "Evidence":
+        return replace(self, unlabeled_weight=0.0, discriminative_weight=0.0)
+
     def rows(self, model: int, target: ConsensusTarget | None) -> tuple[Tensor, Tensor]:
         """Return the positions of one model's labelled rows, and of the others that count."""
         replica, label = divmod(model, self.problem.n_labels)
@@ -111,7 +126,8 @@ class Evidence:
         known, others = self.rows(model, target)
         consensus = None if target is None else target.weight * target.proba[replica, others, label]
         x, classes = self.x, self.problem.targets[known, label].argmax(1)
-        return Observations(x[known], classes, 1.0, x[others], self.unlabeled_weight, consensus)
+        rows = Observations(x[known], classes, 1.0, x[others], self.unlabeled_weight, consensus)
+        return replace(rows, discriminative_weight=self.discriminative_weight)
 
     def seeds(self, seed: int) -> list[int]:
         """Return a seed for each replica."""
@@ -124,29 +140,44 @@ def labeled_start(family: ExponentialFamily, evidence: Evidence, seed: int) -> P
     size = evidence.n_models * family.n_coefficients(n_classes, n_features)
     subject = f"A generative model with {size:,} coefficients"
     require_memory(8 * family.peak_copies * size, subject, family.advice)
-    em = EM(family, evidence.blocks(family.width, 0.0, None))
-    return em.from_given(torch.Generator().manual_seed(seed))
+    return evidence.labeled_only().em(family).from_given(torch.Generator().manual_seed(seed))
+
+
+def find_mode(
+    em: EM, start: Params, evidence: Evidence, max_iter: int, tol: float
+) -> tuple[Params, int]:
+    """Return a built-in family's mode, and the iterations. A hybrid's M-step has no closed form."""
+    if not evidence.discriminative_weight:
+        return em.run(start, max_iter, tol)
+    ascent = Ascent(em, start, SUPPORTS)
+    params = ascent.run(max_iter, tol)
+    ascent.warn_unless_converged()
+    return params, ascent.n_steps
 
 
 class EMLearner:
-    """Fits all models at once, in closed form."""
+    """Fits all models of a built-in family at once."""
 
     def __init__(
         self, family: ExponentialFamily, evidence: Evidence, max_iter: int, tol: float, seed: int
     ) -> None:
-        self.family, self._evidence, self._max_iter, self._tol = family, evidence, max_iter, tol
+        self.family, self.evidence, self._max_iter, self._tol = family, evidence, max_iter, tol
         self.params = labeled_start(family, evidence, seed)
         self.n_iter = 1
         self._losses: list[float] = []
 
     def fit(self, target: ConsensusTarget | None) -> None:
-        family, weight = self.family, self._evidence.unlabeled_weight
-        if target is None and weight == 0 and family.n_components == 1:
+        family, evidence = self.family, self.evidence
+        is_hybrid = evidence.discriminative_weight > 0
+        is_plain = family.n_components == 1 and family.is_linear and not is_hybrid
+        if target is None and evidence.unlabeled_weight == 0 and is_plain:
             return
-        large = len(self._evidence.problem) * family.width >= _LARGE
-        em = EM(family, self._evidence.blocks(family.width, weight, target), large)
+        large = len(evidence.problem) * family.width >= _LARGE and not is_hybrid
+        em = evidence.em(family, target, large)
         if em.has_latents:
-            self.params, self.n_iter = em.run(self.params, self._max_iter, self._tol)
+            self.params, self.n_iter = find_mode(
+                em, self.params, evidence, self._max_iter, self._tol
+            )
         else:
             self.params = em.from_given(torch.Generator())
         self._losses = em.losses
@@ -155,24 +186,93 @@ class EMLearner:
         """A fit in closed form has one point, which is computed only for those who ask."""
         if self._losses:
             return self._losses
-        em = EM(self.family, self._evidence.blocks(self.family.width, 0.0, None))
-        return [em.loss(em.expect(self.params))]
+        em = self.evidence.labeled_only().em(self.family)
+        return [em.loss(em.expect(self.params).objective)]
 
     def predictor(self) -> FamilyPredictor:
-        family, evidence = self.family.for_new_rows(), self._evidence
+        family, evidence = self.family.for_new_rows(), self.evidence
         sizes = (evidence.x.shape[1], evidence.problem.n_labels, 1)
         return FamilyPredictor(evidence.view, family, self.params, *sizes)
 
 
-class PyroLearner:
-    """Fits the models one after another, by SVI or NUTS, from ``start`` if there is one."""
+class TracedLearner:
+    """Fits all models of a user's family at once, by gradient. Each fit goes on from the last."""
 
     def __init__(
-        self, family: Any, evidence: Evidence, settings: SVI | NUTS, start: Params | None, seed: int
+        self, program: Program, evidence: Evidence, max_iter: int, tol: float, seed: int
+    ) -> None:
+        self.evidence, self._max_iter, self._tol = evidence, max_iter, tol
+        self.family = program.family
+        self._exact = exact = TracedFamily(program, evidence.x, seed)
+        self._quick = None if exact.cells is None else InterpolatedFamily(exact, evidence.x)
+        self._free = take(exact.start, [0] * evidence.n_models)
+        # From a random start, unlabelled rows settle under the wrong classes.
+        self._ascend(evidence.labeled_only().em(self._quick or exact), _START_TOL)
+
+    def _ascend(self, em: EM, tol: float, chosen: Tensor | bool = True) -> Ascent:
+        ascent = Ascent(em, self._free)
+        ascent.active &= chosen
+        self._free, self.n_iter = (
+            ascent.run(self._max_iter, tol * self._exact.width),
+            ascent.n_steps,
+        )
+        self._losses = em.losses
+        return ascent
+
+    def fit(self, target: ConsensusTarget | None) -> None:
+        evidence, quick = self.evidence, self._quick
+        sample = evidence.x[:: 1 + len(evidence.x) // _CHECKED_ROWS]
+        rough: Any = torch.ones(evidence.n_models, dtype=torch.bool, device=sample.device)
+        if quick is not None:
+            ascent = self._ascend(evidence.em(quick, target, large=True), self._tol)
+            rough = ~(quick.miss(self._free, sample) < _MISS) | ascent.active
+        if rough.any():
+            ascent = self._ascend(evidence.em(self._exact, target), self._tol, rough)
+        ascent.warn_unless_converged()
+        self._predictor = ProgramPredictor(
+            evidence.view, self.family, self.params, sample.shape[1], 1
+        )
+        warn_if_collapsed(self._predictor, evidence)
+
+    @property
+    def params(self) -> Params:
+        return self._exact.constrained(self._free)
+
+    def loss_curve(self) -> list[float]:
+        return self._losses
+
+    def predictor(self) -> ProgramPredictor:
+        return self._predictor
+
+
+def warn_if_collapsed(predictor: Predictor, evidence: Evidence) -> None:
+    """Warn if the first replica gives one class to all of the labelled rows, and of the others."""
+    problem, rng = evidence.problem, np.random.default_rng(0)
+    kinds = (problem.labeled_rows, problem.unlabeled_rows)
+    table = problem.table.take(
+        np.concatenate([draw_rows(one, _CHECKED_ROWS, rng) for one in kinds])
+    )
+    chosen = predictor.select([0]).predict_raw(table)[0].argmax(-1).unique().tolist()
+    if len(chosen) == 1 < problem.n_classes and problem.n_labels == 1:
+        name = problem.task.classes.tolist()[chosen[0]]
+        warnings.warn(
+            f"The fit has collapsed: every row gets the class {name!r}. Check that the model lets "
+            "classes differ. A learned scale shrinks to zero under a 'map' guide: use PyroAgent's "
+            "default inference, a mean-field guide or NUTS.",
+            CollapseWarning,
+            stacklevel=2,
+        )
+
+
+class PyroLearner:
+    """Fits the models one after another, by SVI or NUTS, from ``start``."""
+
+    def __init__(
+        self, family: Any, evidence: Evidence, settings: SVI | NUTS, start: Params, seed: int
     ) -> None:
         self.family, self.evidence, self.settings = family, evidence, settings
         self._seeds = evidence.seeds(seed)
-        self._starts = [start and take(start, model) for model in range(evidence.n_models)]
+        self._starts = [take(start, model) for model in range(evidence.n_models)]
         self._draws: list[Params] = []
         self._losses: dict[int, list[float]] = {}
         self.diverging: Tensor | None = None
@@ -181,8 +281,7 @@ class PyroLearner:
     def fit(self, target: ConsensusTarget | None) -> None:
         self._draws = [self._fit_one(model, target) for model in range(len(self._starts))]
         self._starts = [take(draws, -1) for draws in self._draws]
-        if isinstance(self.settings, SVI):
-            warn_unless_converged(self.loss_curve(), self.settings)
+        warn_if_collapsed(self.predictor(), self.evidence)
 
     def loss_curve(self) -> list[float]:
         return np.mean(list(self._losses.values()), axis=0).tolist() if self._losses else []
@@ -195,7 +294,6 @@ class PyroLearner:
         if isinstance(self.settings, SVI):
             draws, self._losses[model] = fit_svi(self.settings, program, rows, start, seed)
             return draws
-        start = start or take(fit_svi(SVI(), program, rows, None, seed)[0], 0)
         draws, self.diverging = fit_nuts(self.settings, program, rows, start, seed)
         return draws
 
@@ -213,147 +311,10 @@ class PyroLearner:
         return FamilyPredictor(evidence.view, family.for_new_rows(), params, *sizes)
 
 
-class LikelihoodAgent(InspectableAgent):
-    """An agent that also fits the likelihood of the unlabelled rows, at ``unlabeled_weight``."""
-
-    agent_kind = "generative"
-    unlabeled_weight: Any
-    inference: Any
-    unlabeled_weight_: float
-    """The weight that unlabelled rows had in the fit: as given, or as "auto" chose it."""
-
-    @abstractmethod
-    def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        """Return the learner of an agent whose ``unlabeled_weight`` is a number."""
-
-    def trial_inference(self) -> Any:
-        """Return the quickest way to the mode, which the trials of "auto" take."""
-        return "em"
-
-    def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        check_weight(self.unlabeled_weight)
-        if self.unlabeled_weight != "auto":
-            return self.start_weighted(problem, replicas, seed)
-
-        def start(inference: Any, weight: float, copies: Replicas) -> Learner:
-            fixed = copy(self)
-            fixed.unlabeled_weight, fixed.inference = weight, inference
-            return fixed.start_weighted(problem, copies, seed)
-
-        trial, each = partial(start, self.trial_inference()), range(len(replicas))
-        weights = [_choose_weight(trial, problem, replicas.select([at]), seed) for at in each]
-        return _ChosenWeightLearner(partial(start, self.inference), replicas, weights)
-
-    def as_member(self, predictor: Any) -> None:
-        super().as_member(predictor)
-        if self.unlabeled_weight != "auto":
-            self.unlabeled_weight_ = self.unlabeled_weight
-
-    def keep_learned(self, learner: Any, problem: Problem) -> None:
-        if isinstance(learner, _ChosenWeightLearner):
-            [self.unlabeled_weight_] = learner.weights
-        super().keep_learned(single_learner(learner), problem)
-
-
-def check_weight(weight: object) -> None:
-    if not isinstance(weight, str):
-        check_number("unlabeled_weight", weight)
-    elif weight != "auto":
-        raise InputError(f"unlabeled_weight must be a number or 'auto', not {weight!r}.")
-
-
-def single_learner(learner: Any) -> Any:
-    """Return the learner that fitted a single replica, whether or not its weight was chosen."""
-    if isinstance(learner, _ChosenWeightLearner):
-        [learner] = learner.learners.values()
-    return learner
-
-
-def _choose_weight(start: _Start, problem: Problem, replica: Replicas, seed: int) -> float:
-    """Return the weight for one ``replica``; it is 0 unless another does better out of fold."""
-    trials = out_of_fold_losses(start, problem, replica, seed)
-    supervised, best, chosen = next(trials, None), 0.0, 0.0
-    if supervised is None:
-        return chosen
-    for weight, losses in zip(_WEIGHTS[1:], trials, strict=True):
-        gains = supervised - losses
-        gain, error = float(gains.mean()), float(gains.std()) / len(gains) ** 0.5
-        if gain - _DOUBT * error > best:
-            best, chosen = gain - _DOUBT * error, weight
-        if gain < -_HOPELESS * error:
-            break
-    return chosen
-
-
-def out_of_fold_losses(
-    start: _Start, problem: Problem, replica: Replicas, seed: int
-) -> Iterator[Tensor]:
-    """Yield each unit's out-of-fold squared error at each weight; nothing if there is no choice."""
-    labeled, unlabeled = problem.cell_weights(replica)
-    known = labeled[0] > 0
-    if not (known.any() and unlabeled.any()):
-        return
-    # The labels that the replica may not see are erased, so that not even the split knows them.
-    seen = replace(problem, targets=problem.targets * known[..., None], known=known)
-    rng = np.random.default_rng(derive_seed(seed, replica.streams[0]))
-    folds, rows = Folds.draw(seen, _FOLDS, rng), seen.labeled_rows
-    if not folds.n_folds or folds.splits_units:
-        return
-    copies = replica.select([0] * folds.n_folds)
-    copies = replace(copies, visible=copies.visible & folds.replicas(seen).visible[1:])
-    rows, own = rows[folds.fair.cpu().numpy()], folds.replica[folds.fair] - 1
-    table, units = problem.table.take(rows), problem.units.take(rows).of_row
-    unit = table.tensor(np.unique(rows if units is None else units, return_inverse=True)[1])
-    for weight in _WEIGHTS:
-        learner = start(weight, copies)
-        learner.fit(None)
-        raw = learner.predictor().predict_raw(table)[own, torch.arange(len(rows))]
-        errors = problem.task.squared_error(problem.task.from_raw(raw), seen.targets[rows])
-        losses = (errors * known[rows]).sum(1)
-        yield losses.new_zeros(int(unit.max()) + 1).index_add_(0, unit, losses)
-
-
-class _ChosenWeightLearner:
-    """Trains the replicas that chose the same weight as one batch."""
-
-    def __init__(self, start: _Start, replicas: Replicas, weights: list[float]) -> None:
-        self.weights, self.n_iter = weights, 1
-        self._members = {
-            weight: [at for at, own in enumerate(weights) if own == weight] for weight in weights
-        }
-        self.learners = {
-            weight: start(weight, replicas.select(members))
-            for weight, members in self._members.items()
-        }
-
-    def fit(self, target: ConsensusTarget | None) -> None:
-        for weight, members in self._members.items():
-            self.learners[weight].fit(target and replace(target, proba=target.proba[members]))
-        self.n_iter = max(learner.n_iter for learner in self.learners.values())
-
-    def predictor(self) -> Predictor:
-        predictors = [learner.predictor() for learner in self.learners.values()]
-        if len(predictors) == 1:
-            return predictors[0]
-        return _Interleaved(predictors, list(self._members.values()))
-
-
-@dataclass(frozen=True, eq=False)
-class _Interleaved:
-    """Predictors that each hold some ``members`` of the replicas."""
-
-    predictors: list[Predictor]
-    members: list[list[int]]
-
-    def predict_raw(self, table: Table) -> Tensor:
-        order = np.argsort(np.concatenate(self.members))
-        return torch.cat([predictor.predict_raw(table) for predictor in self.predictors])[order]
-
-    def select(self, replicas: Sequence[int]) -> Predictor:
-        chosen = [
-            predictor.select([members.index(replica)])
-            for replica in replicas
-            for predictor, members in zip(self.predictors, self.members, strict=True)
-            if replica in members
-        ]
-        return chosen[0] if len(chosen) == 1 else SeparateReplicas(chosen)
+def with_inference(mode: EMLearner | TracedLearner, settings: SVI | NUTS | None, seed: int) -> Any:
+    """Return the learner of the mode, or one that goes on from it. Chains start at the mode."""
+    if settings is None:
+        return mode
+    if isinstance(settings, NUTS):
+        mode.fit(None)
+    return PyroLearner(mode.family, mode.evidence, settings, mode.params, seed)

@@ -20,8 +20,9 @@ from torch.nn import functional
 from genens.agents.estimator import from_settings
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.gaussian import GaussianFamily
-from genens.agents.generative.learners import Evidence, LikelihoodAgent, as_inference
+from genens.agents.generative.learners import Evidence, as_inference, find_mode
 from genens.agents.generative.predictors import spread
+from genens.agents.generative.weights import LikelihoodAgent
 from genens.agents.inspectable import Axis, Tables, feature_names, labelled
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.number_task import Number, as_vote
@@ -29,7 +30,7 @@ from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import dense_view
 from genens.data.table import Layout, Table, View, chunks
 from genens.data.views import Filled, Principal
-from genens.errors import check_integer, check_number
+from genens.errors import InputError, check_integer, check_number
 from genens.inference.em import EM, Block, ExponentialFamily
 from genens.inference.program import (
     Observations,
@@ -39,7 +40,7 @@ from genens.inference.program import (
     join_params,
     take,
 )
-from genens.inference.pyro_fits import fit_svi, warn_unless_converged
+from genens.inference.pyro_fits import fit_svi
 from genens.limits import require_memory
 from genens.stored import stored
 
@@ -192,6 +193,10 @@ class LinesPredictor:
         return replace(self, params=take(self.params, spread(replicas, self.n_draws)))
 
 
+def _without_number(columns: Tensor) -> Tensor:
+    return functional.pad(columns, (0, 1), value=torch.nan)
+
+
 class _MixtureLearner:
     """Fits one replica after another, since each has a consensus of its own among its rows."""
 
@@ -214,7 +219,7 @@ class _MixtureLearner:
         evidence, x = self._evidence, self._evidence.x
         known, others = evidence.rows(replica, target)
         labeled = torch.cat([x[known], evidence.problem.targets[known, :, 0]], dim=1)
-        unlabeled = functional.pad(x[others], (0, 1), value=torch.nan)
+        unlabeled = _without_number(x[others])
         found = Observations(labeled, 0 * known, 1.0, unlabeled, evidence.unlabeled_weight)
         if target is None:
             return found
@@ -222,10 +227,14 @@ class _MixtureLearner:
         completed = torch.cat([x[others], numbers], dim=1)
         return replace(found, consensus=torch.full_like(numbers, target.weight), agreed=completed)
 
-    def em(self, rows: Observations) -> EM:
+    def em(self, rows: Observations, share: float = 0.0) -> EM:
         weighted = [(rows.labeled, 1.0), (rows.unlabeled, rows.unlabeled_weight)]
         if rows.consensus is not None and len(rows.consensus):
             weighted.append((rows.agreed, float(rows.consensus[0])))
+        if share:
+            # Taking off the density of the columns leaves that of the number, given them.
+            known = (one for one in weighted if one[0] is not rows.unlabeled)
+            weighted += [(_without_number(x[:, :-1]), -share * weight) for x, weight in known]
         blocks = [
             partial(Block, x[part], x.new_full((1, 1, len(x[part])), weight), None)
             for x, weight in weighted
@@ -238,14 +247,14 @@ class _MixtureLearner:
         agent, settings = self._agent, as_inference(self._agent.inference)
         for at, seed in enumerate(self._seeds):
             rows, start = self.observations(at, target), take(self._draws[at], [-1])
-            em = self.em(rows)
-            self._draws[at], self.n_iter = em.run(start, agent.max_iter, agent.tol)
+            em = self.em(rows, self._evidence.discriminative_weight)
+            self._draws[at], self.n_iter = find_mode(
+                em, start, self._evidence, agent.max_iter, agent.tol
+            )
             self._losses = em.losses
             if settings is not None:
                 fitted = fit_svi(settings, self.program, rows, take(self._draws[at], 0), seed)
                 (self._draws[at], self._losses), self.n_iter = fitted, settings.max_steps
-        if settings is not None:
-            warn_unless_converged(self._losses, settings)
 
     def loss_curve(self) -> list[float]:
         return self._losses
@@ -279,7 +288,7 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
         Pseudo-rows that pull the shared line toward a constant. Raise it for many columns.
     inference : {"em", "svi"} or SVI
         EM finds the mode of the Pyro model. SVI starts there, and can fit a mean-field posterior.
-    max_iter, tol
+    discriminative_weight, max_iter, tol
         As for ``NaiveBayes``.
     random_state, device, unlabeled_marker, column_kinds
         As for ``AgreementRegressor``.
@@ -290,7 +299,6 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
     n_components: int = 3
     _: KW_ONLY
     n_dimensions: int | None = None
-    unlabeled_weight: float | str = 1.0
     shrinkage: float = 5.0
     slope_shrinkage: float = 3.0
     ridge: float = 1e-3
@@ -305,12 +313,13 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
         for name in ("shrinkage", "slope_shrinkage", "ridge"):
             check_number(name, getattr(self, name), positive=True)
         check_number("tol", self.tol)
-        as_inference(self.inference, ("em", "svi"))
+        if as_inference(self.inference, ("em", "svi")) and self.discriminative_weight:
+            raise InputError("MixtureRegressor takes a discriminative_weight under EM only.")
         return super().start_learner(problem, replicas, seed)
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         view = dense_view(problem.table, self.n_dimensions)
-        evidence = Evidence(problem, replicas, view, float(self.unlabeled_weight))
+        evidence = Evidence.of(self, problem, replicas, view)
         return _MixtureLearner(self, evidence, seed)
 
     def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:

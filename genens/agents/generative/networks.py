@@ -9,18 +9,15 @@ import torch
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.base import FamilyAgent
-from genens.agents.generative.bayes import naive_family
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.network import NO_PARENT, Graphs, NetworkFamily, with_child
 from genens.agents.generative.families.super_parent import discretize
 from genens.agents.generative.learners import Evidence, labeled_start
-from genens.agents.generative.one_dependence import bin_edges
+from genens.agents.generative.one_dependence import DependenceAgent, bin_edges
 from genens.data import views
 from genens.data.problem import Problem, Replicas
 from genens.data.table import Layout, Table
 from genens.data.views import Cells
-from genens.errors import check_integer, check_number
 from genens.limits import require_memory
 from genens.stored import stored
 
@@ -99,14 +96,12 @@ class _Columns:
 
 
 @from_settings
-class BayesianNetworkAgent(FamilyAgent):
+class BayesianNetworkAgent(DependenceAgent):
     """The base of ``TAN`` and ``DrawnNetwork``, which differ in how they choose their graph."""
 
     _: KW_ONLY
     parent_shrinkage: float = 10.0
     shrinkage: float = 10.0
-    smoothing: float = 1.0
-    n_bins: int = 3
 
     @abstractmethod
     def _parents(self, table: Table, columns: _Columns, cells: Tensor, weights: Tensor) -> Tensor:
@@ -116,10 +111,8 @@ class BayesianNetworkAgent(FamilyAgent):
         """
 
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
-        check_number("parent_shrinkage", self.parent_shrinkage, positive=True)
-        check_integer("n_bins", self.n_bins, 2)
         table, rows = problem.table, problem.labeled_rows
-        naive, evidence = naive_family(self, problem, replicas)
+        naive, evidence = self.naive_family(problem, replicas)
         columns = table.shared(_Columns.fit, evidence.view, self.n_bins)
         cells = evidence.x[rows]
         labeled = problem.cell_weights(replicas, rows)[0][..., None] * problem.targets[rows]
@@ -169,7 +162,7 @@ class TAN(BayesianNetworkAgent):
         Pseudo-rows that pull a class's variances toward those of all classes together.
     n_bins : int
         Equally filled bins of a numeric parent, for its categorical children.
-    unlabeled_weight, smoothing, inference, max_iter, tol
+    unlabeled_weight, discriminative_weight, smoothing, inference, max_iter, tol
         As for ``NaiveBayes``.
     random_state, device, unlabeled_marker, column_kinds
         As for ``NaiveBayes``.

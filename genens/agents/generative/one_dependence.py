@@ -97,14 +97,24 @@ class _OneDependenceLearner:
 
 
 @from_settings
-class OneDependenceAgent(FamilyAgent):
-    """The base of ``SPODE`` and ``AODE``, which differ in their choice of parents."""
+class DependenceAgent(FamilyAgent):
+    """The base of the agents that give naive Bayes's columns parents."""
 
     _: KW_ONLY
     parent_shrinkage: float = 1.0
     shrinkage: float = 1.0
     smoothing: float = 1.0
     n_bins: int = 3
+
+    def naive_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
+        """Check the settings, and return the model without parents."""
+        check_number("parent_shrinkage", self.parent_shrinkage, positive=True)
+        check_integer("n_bins", self.n_bins, 2)
+        return naive_family(self, problem, replicas)
+
+
+class OneDependenceAgent(DependenceAgent):
+    """The base of ``SPODE`` and ``AODE``, which differ in their choice of parents."""
 
     @abstractmethod
     def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
@@ -120,9 +130,7 @@ class OneDependenceAgent(FamilyAgent):
 
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
         """The evidence has a replica for each parent of each replica."""
-        check_number("parent_shrinkage", self.parent_shrinkage, positive=True)
-        check_integer("n_bins", self.n_bins, 2)
-        naive, evidence = naive_family(self, problem, replicas)
+        naive, evidence = self.naive_family(problem, replicas)
         used, n_labels = naive.used.expand(evidence.n_models, -1), problem.n_labels
         edges = problem.table.shared(bin_edges, evidence.view, self.n_bins)
         parents = self._parents(evidence, edges, used[::n_labels])
@@ -169,7 +177,7 @@ class SPODE(OneDependenceAgent):
         Pseudo-rows that pull each slope, and each cell of a table, toward naive Bayes.
     n_bins : int
         Equally filled bins of a numeric parent, for its categorical children.
-    unlabeled_weight, shrinkage, smoothing, inference, max_iter, tol
+    unlabeled_weight, discriminative_weight, shrinkage, smoothing, inference, max_iter, tol
         As for ``NaiveBayes``.
     random_state, device, unlabeled_marker, column_kinds
         As for ``NaiveBayes``.
@@ -200,7 +208,7 @@ class AODE(OneDependenceAgent):
         With more columns than this, the parents are those that tell most about the labels.
     parent_shrinkage, n_bins
         As for ``SPODE``.
-    unlabeled_weight, shrinkage, smoothing, inference, max_iter, tol
+    unlabeled_weight, discriminative_weight, shrinkage, smoothing, inference, max_iter, tol
         As for ``NaiveBayes``.
     random_state, device, unlabeled_marker, column_kinds
         As for ``NaiveBayes``.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import log
 from typing import Any
@@ -27,23 +27,21 @@ from genens.data.table import Layout, Table, chunks
 from genens.data.tasks import Task
 from genens.data.views import Cells, Filled, ModelledView
 from genens.errors import InputError
-from genens.inference.em import ExponentialFamily, log_joint
+from genens.inference.em import LEAST_SCORE, ExponentialFamily, log_joint
+from genens.inference.missing import checked_log_density
 from genens.inference.posterior import Labels, site_values, trace_axes
 from genens.inference.program import (
     CLASS_PRIOR,
     Family,
     Params,
     Program,
-    class_log_density,
     isolated,
     take,
 )
 from genens.stored import stored
 
-# Each part of the rows runs the Pyro programs anew, so the parts are large.
-_PROGRAM_ELEMENTS = 2**23
-# Stands for minus infinity, so that a row outside every class's support gets equal shares.
-LEAST_SCORE = -1e30
+# A distribution makes several arrays of this size, which should stay in the processor's cache.
+_PROGRAM_ELEMENTS = 2**17
 # Values with a leading axis of models, and the names of their other axes.
 _Named = dict[str, tuple[Tensor, tuple[str, ...]]]
 
@@ -69,6 +67,12 @@ class GenerativePredictor(Predictor, ABC):
         """Return the log of the class probabilities, averaged over the draws."""
         parts = self.scores_in_parts(table.view(self.view), to_classify=True)
         return torch.cat([log_mean(one.log_softmax(3), 2).permute(0, 3, 1, 2) for one in parts], 1)
+
+    def predict_draws(self, table: Table) -> Tensor:
+        parts = self.scores_in_parts(table.view(self.view), to_classify=True)
+        return torch.cat(
+            [one.log_softmax(3).permute(0, 2, 4, 1, 3).flatten(0, 1) for one in parts], 1
+        )
 
     def log_joint(self, x: Tensor) -> Tensor:
         """Return ``log p(x, class)`` as ``(rows, classes)``, for rows in the model's view."""
@@ -114,13 +118,18 @@ class FamilyPredictor(GenerativePredictor):
 
     def scores(self, x: Tensor) -> Tensor:
         """Return log joints ``(replicas, labels, draws, classes, rows)``, as EM computes them."""
-        scores = log_joint(self.family, self.params, self._coefficients, x)
+        family = self.family.for_rows(x)
+        own = self._coefficients if family is self.family else family.coefficients(self.params)
+        scores = log_joint(family, self.params, own, x)
         return scores.unflatten(0, (-1, self.n_labels, self.n_draws))
 
     def scores_in_parts(self, x: Tensor, to_classify: bool) -> Iterator[Tensor]:
-        for rows in chunks(len(x), self.width):
+        family, width = self.family.for_rows(x), self.width
+        if not family.is_linear:
+            width = self.params[CLASS_PRIOR].numel() * self.n_features**2
+        for rows in chunks(len(x), width):
             scores = self.scores(part := x[rows])
-            yield scores if to_classify else scores + self.family.shared_by_row(self.params, part)
+            yield scores if to_classify else scores + family.shared_by_row(self.params, part)
 
     def select(self, replicas: Sequence[int]) -> "FamilyPredictor":
         batch = spread(replicas, self.n_labels * self.n_draws)
@@ -137,19 +146,32 @@ class FamilyPredictor(GenerativePredictor):
 @stored("program-predictor")
 @dataclass(frozen=True, eq=False)
 class ProgramPredictor(GenerativePredictor):
-    """A user's family, with its draws along the leading axis: by replica, then draw."""
+    """A user's family, with its draws along the leading axis: by replica, then draw.
+
+    The family runs here once for each, so that predicting needs nothing of Pyro's global state.
+    """
 
     view: ModelledView
     family: Family
     params: Params
     n_features: int
     n_draws: int
+    likelihoods: list[Any] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        shares = self.params[CLASS_PRIOR]
+        with isolated(0, shares.device), torch.no_grad():
+            models = (self.mixture(at)[0] for at in range(len(shares)))
+            object.__setattr__(self, "likelihoods", [one.at(params)[1] for one, params in models])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.view, self.family, self.params, self.n_features, self.n_draws)
 
     def scores_in_parts(self, x: Tensor, to_classify: bool) -> Iterator[Tensor]:
-        models = [self.mixture(at)[0] for at in range(len(self.params[CLASS_PRIOR]))]
-        width = max(len(models), self.n_features) * self.params[CLASS_PRIOR].shape[1]
-        for rows in chunks(len(x), width, _PROGRAM_ELEMENTS):
-            scores = _log_joints(models, x[rows]).mT.unflatten(0, (-1, 1, self.n_draws))
+        shares = self.params[CLASS_PRIOR]
+        for rows in chunks(len(x), shares.shape[1] * self.n_features, _PROGRAM_ELEMENTS):
+            scores = torch.stack([_log_density(one, x[rows]) for one in self.likelihoods])
+            scores = (scores.mT + shares.log()[..., None]).unflatten(0, (-1, 1, self.n_draws))
             yield scores.clamp_min(LEAST_SCORE) if to_classify else scores
 
     def select(self, replicas: Sequence[int]) -> "ProgramPredictor":
@@ -160,16 +182,16 @@ class ProgramPredictor(GenerativePredictor):
         return [(program, take(self.params, draw))]
 
 
-def _log_joints(models: list[tuple[Program, Params]], x: Tensor) -> Tensor:
-    joints = []
-    with isolated(0, x.device):
-        for program, params in models:
-            shares, likelihood = program.at(params)
-            try:
-                joints.append(class_log_density(likelihood, x) + shares.log())
-            except ValueError as error:
-                raise InputError(f"The family refuses X: {str(error).splitlines()[0]}") from error
-    return torch.stack(joints)
+def _log_density(likelihood: Any, x: Tensor) -> Tensor:
+    try:
+        try:
+            return checked_log_density(likelihood, x)
+        except RuntimeError:
+            # A user's own log_prob may make tensors, and count on their being float64.
+            with isolated(0, x.device):
+                return checked_log_density(likelihood, x)
+    except ValueError as error:
+        raise InputError(f"The family refuses X: {str(error).splitlines()[0]}") from error
 
 
 def spread(replicas: Sequence[int], size: int) -> list[int]:
@@ -423,7 +445,7 @@ def _own_family(model: ProgramPredictor, layout: Layout, task: Task) -> Tables:
         values = [take(model.params, at) for at in range(model.n_draws)]
         draws = [site_values(model.family, len(classes), len(names), one) for one in values]
         try:
-            means = torch.stack([model.mixture(0)[0][0].at(one)[1].mean for one in values]).mean(0)
+            means = torch.stack([one.mean.flatten(1) for one in model.likelihoods]).mean(0)
         except NotImplementedError:
             means = None
     tables = site_tables(draws, dims, labels)

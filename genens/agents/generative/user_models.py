@@ -3,7 +3,9 @@
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import product
 from typing import Any, ClassVar
 
 import torch
@@ -11,17 +13,24 @@ from sklearn.utils import Tags
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.base import GenerativeAgent
-from genens.agents.generative.bayes import NaiveBayes
-from genens.agents.generative.learners import Evidence, PyroLearner, as_inference
-from genens.agents.generative.predictors import LEAST_SCORE, GenerativePredictor, site_tables
+from genens.agents.generative.base import GenerativeAgent, posterior_of
+from genens.agents.generative.bayes import NaiveBayes, unfilled
+from genens.agents.generative.learners import (
+    Evidence,
+    TracedLearner,
+    as_inference,
+    warn_if_collapsed,
+    with_inference,
+)
+from genens.agents.generative.predictors import GenerativePredictor, site_tables
 from genens.agents.inspectable import Tables, feature_names, scaling
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Layout, Table, chunks
-from genens.data.views import Cells, Filled, ModelledView
+from genens.data.views import Cells, ModelledView
 from genens.errors import InputError, check_choice, check_integer, check_number
-from genens.inference.posterior import trace_axes
+from genens.inference.em import LEAST_SCORE
+from genens.inference.posterior import Labels, trace_axes
 from genens.inference.program import (
     ModelColumns,
     Observations,
@@ -30,10 +39,10 @@ from genens.inference.program import (
     WithColumns,
     check_family,
     check_support,
-    has_discrete_cells,
+    join_params,
     seeded,
 )
-from genens.inference.pyro_fits import NUTS, minibatch, minimize
+from genens.inference.pyro_fits import minibatch, minimize
 from genens.inference.variational import AUTOGUIDES, Blueprint, VariationalProgram
 from genens.stored import stored
 
@@ -90,6 +99,10 @@ class ByKind:
         return list(self.columns.names)
 
 
+def _is_constant(x: Tensor) -> bool:
+    return not (x.nan_to_num(-math.inf).amax(0) > x.nan_to_num(math.inf).amin(0)).any()
+
+
 def _not_counts(values: Tensor) -> Tensor:
     return (values < 0) | (values.frac() > 0)
 
@@ -99,12 +112,8 @@ class UserModelAgent(GenerativeAgent):
     """The base of ``PyroAgent`` and ``VariationalAgent``, whose model is a user's function."""
 
     _: KW_ONLY
-    unlabeled_weight: float | str = 1.0
     standardize: bool = True
     counts: Any = "auto"
-
-    def trial_inference(self) -> Any:
-        return "svi" if isinstance(as_inference(self.inference), NUTS) else self.inference
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -123,13 +132,13 @@ def bind_columns(
     if not callable(function) or "columns" not in inspect.signature(function).parameters:
         if chosen:
             raise InputError("counts= is for a function that has an argument named columns.")
-        view: Any = table.shared(Filled.fit, standardize)
+        view: Any = table.shared(unfilled, standardize)
     elif chosen and chosen[-1] >= table.layout.n_numeric:
         raise InputError(f"counts names {table.layout.name(chosen[-1])!r}, which is categorical.")
     else:
         view = table.shared(ByKind.fit, standardize, chosen)
         function = WithColumns(function, view.columns)
-    return function, Evidence(problem, replicas, view, float(agent.unlabeled_weight))
+    return function, Evidence.of(agent, problem, replicas, view)
 
 
 @stored("PyroAgent")
@@ -142,40 +151,43 @@ class PyroAgent(UserModelAgent):
     family : callable
         ``family(n_classes, n_features)`` samples its parameters with ``pyro.sample``, and returns
         ``p(x | class)`` with the batch shape ``(n_classes,)`` and event shape ``(n_features,)``.
-        Its features are the columns that vary, mean-filled, with categories one-hot. With an
-        argument named ``columns`` it gets a ``ModelColumns``, and models each column as its kind.
+        Its features are the columns that vary, with categories one-hot; missing cells are left
+        out. With an argument named ``columns`` it gets a ``ModelColumns``, and models each column
+        as its kind.
     standardize : bool
         Centre the features and scale the numeric ones, so that priors can assume unit scale.
-    inference : {"svi", "nuts"}, SVI or NUTS
-        Variational inference, or posterior draws.
+    inference : {"em", "svi", "nuts"}, SVI or NUTS
+        The posterior mode by quasi-Newton steps, variational inference, or posterior draws.
+    max_iter : int
+        The search for the mode takes at most ten times as many steps.
+    tol : float
+        It stops when a step gains less than this per row and feature.
     counts : "auto" or list of names or positions
         For a family that takes ``columns``: the counts, which are never standardized. "auto" takes
         each column of whole numbers from 0.
-    unlabeled_weight, random_state, device, unlabeled_marker, column_kinds
+    unlabeled_weight, discriminative_weight, random_state, device, unlabeled_marker, column_kinds
         As for ``NaiveBayes``.
     """
 
     family: Callable[..., Any]
     _: KW_ONLY
-    inference: Any = "svi"
+    inference: Any = "em"
+    max_iter: int = 100
+    tol: float = 5e-5
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        if (settings := as_inference(self.inference)) is None:
-            raise InputError("EM needs a built-in family. Use inference='svi' or 'nuts'.")
+        check_integer("max_iter", self.max_iter, 1)
+        check_number("tol", self.tol)
         problem.task.require_one_class("PyroAgent takes a single target, not multi-label data.")
         family, evidence = bind_columns(self, self.family, problem, replicas)
-        x, view = evidence.x, evidence.view
-        if (x == x[0]).all():
+        x = evidence.x
+        if _is_constant(x):
             # No column varies, so only the class shares are left to learn.
             return NaiveBayes().start_learner(problem, replicas, seed)
         program = Program(family, problem.n_classes, x.shape[1])
-        likelihood = check_family(program, x.device)
-        if isinstance(view, Filled) and has_discrete_cells(likelihood):
-            # A column's mean is not a whole number, so missing cells stay missing.
-            view = replace(view, mean=view.mean.index_fill(0, view.kept, math.nan))
-            evidence = replace(evidence, view=view)
-        check_support(program, likelihood, evidence.x)
-        return PyroLearner(family, evidence, settings, None, seed)
+        check_support(program, check_family(program, x.device), x)
+        mode = TracedLearner(program, evidence, self.max_iter, self.tol, seed)
+        return with_inference(mode, as_inference(self.inference), seed)
 
 
 @stored("VariationalAgent")
@@ -192,7 +204,9 @@ class VariationalAgent(UserModelAgent):
         that method and perhaps ``guide(x, y)``. The model observes ``x``, and the integer classes
         at the site "y", in a plate of rows. A ``guide(x, y=None)`` that then samples "y" is the
         classifier; otherwise the bounds of the classes are compared. With an argument named
-        ``columns``, ``make_model`` learns of the columns as a ``PyroAgent``'s family does.
+        ``columns``, ``make_model`` learns of the columns as a ``PyroAgent``'s family does. Missing
+        cells are left out of the sites that observe them; ``model`` and ``guide`` see them through
+        an argument named ``mask``.
     autoguide : {"map", "mean-field"} or a Pyro autoguide class
         For global sites that the guide leaves out. Per-row ones get a network with normal outputs.
     unlabeled_weight : float or "auto"
@@ -208,10 +222,10 @@ class VariationalAgent(UserModelAgent):
     batch_size : int
         Labelled rows, and unlabelled rows, per step.
     n_draws : int
-        Draws from the guide that estimate a row's density.
+        Draws from the guide that estimate a row's density, and those of a posterior.
     standardize, counts
         As for ``PyroAgent``.
-    random_state, device, unlabeled_marker, column_kinds
+    discriminative_weight, random_state, device, unlabeled_marker, column_kinds
         As for ``NaiveBayes``.
     """
 
@@ -229,6 +243,11 @@ class VariationalAgent(UserModelAgent):
     def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
         if not isinstance(predictor, VariationalPredictor):
             return super().parameter_tables(predictor, layout)
+        with predictor.opened() as program, torch.no_grad():
+            draws = [program.named_values() for _ in range(predictor.n_draws)]
+        return scaling(predictor.view, layout) | site_tables(draws, *self._axes(predictor, layout))
+
+    def _axes(self, predictor: "VariationalPredictor", layout: Layout) -> tuple[Labels, Labels]:
         blueprint, view = predictor.blueprint, predictor.view
 
         def values(make_model: Any, n_classes: int, n_features: int) -> Params:
@@ -238,10 +257,26 @@ class VariationalAgent(UserModelAgent):
                 return program.named_values()
 
         names = tuple(feature_names(view, layout, len(blueprint.example)))
-        axes = trace_axes(values, blueprint.make_model, tuple(self.task_.classes.tolist()), names)
+        return trace_axes(values, blueprint.make_model, tuple(self.task_.classes.tolist()), names)
+
+    @property
+    def has_draws(self) -> bool:
+        return self.autoguide != "map"
+
+    def keep_fit(self, learner: Any, problem: Problem) -> None:
+        super().keep_fit(learner, problem)
+        if not isinstance(predictor := learner.predictor(), VariationalPredictor):
+            return
         with predictor.opened() as program, torch.no_grad():
-            draws = [program.named_values() for _ in range(predictor.n_draws)]
-        return scaling(view, layout) | site_tables(draws, *axes)
+            draws = []
+            for draw in range(predictor.n_draws if program.has_posterior else 0):
+                with program.at_draw(draw):
+                    draws.append(program.named_values(with_parameters=False))
+        if draws:
+            axes = self._axes(predictor, problem.table.layout)
+            self.posterior_record_ = posterior_of(
+                learner.evidence, predictor, join_params(draws), *axes
+            )
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         problem.task.require_one_class("VariationalAgent takes a single target, not multi-label.")
@@ -258,7 +293,7 @@ class VariationalAgent(UserModelAgent):
             check_integer(name, getattr(self, name), 1)
         make_model, evidence = bind_columns(self, self.make_model, problem, replicas)
         x = evidence.x
-        if (x == x[0]).all():
+        if _is_constant(x):
             # No column varies, so only the class shares are left to learn.
             return NaiveBayes().start_learner(problem, replicas, seed)
         # Medians lie in the model's support, and give no training row away.
@@ -281,9 +316,13 @@ class VariationalPredictor(GenerativePredictor):
     def opened(self, replica: int = 0) -> Any:
         return self.blueprint.opened(self.states[replica], self.seeds[replica])
 
-    def _by_class(self, x: Tensor, replica: int, classify: bool) -> Tensor:
+    def _by_class(self, x: Tensor, replica: int, classify: bool, draw: int | None = None) -> Tensor:
         width, parts = self.blueprint.n_classes * max(_ROW_WIDTH, x.shape[1]), []
-        with self.opened(replica) as program, torch.no_grad():
+        with (
+            self.opened(replica) as program,
+            torch.no_grad(),
+            nullcontext() if draw is None else program.at_draw(draw),
+        ):
             for rows in chunks(len(x), width):
                 with seeded(self.seeds[replica], x.device):
                     try:
@@ -301,6 +340,17 @@ class VariationalPredictor(GenerativePredictor):
         by_replica = [self._by_class(x, at, to_classify) for at in range(len(self.states))]
         scores = torch.stack(by_replica).mT[:, None, None]
         yield scores.clamp_min(LEAST_SCORE) if to_classify else scores
+
+    def joint_at(self, x: Tensor, draw: int) -> Tensor:
+        return self._by_class(x, 0, False, draw)
+
+    def predict_draws(self, table: Table) -> Tensor:
+        with self.opened() as program:
+            if not program.has_posterior:
+                return self.predict_raw(table)
+        x, pairs = table.view(self.view), product(range(len(self.states)), range(self.n_draws))
+        scores = torch.stack([self._by_class(x, at, True, draw) for at, draw in pairs])
+        return scores.clamp_min(LEAST_SCORE).log_softmax(2)[:, :, None]
 
     def sample(self, n_rows: int, seed: int) -> tuple[Tensor, Tensor]:
         with self.opened() as program, seeded(seed, self.blueprint.example.device), torch.no_grad():
@@ -321,7 +371,7 @@ class _VariationalLearner:
     def __init__(
         self, agent: VariationalAgent, blueprint: Blueprint, evidence: Evidence, seed: int
     ) -> None:
-        self._agent, self._blueprint, self._evidence = agent, blueprint, evidence
+        self._agent, self._blueprint, self.evidence = agent, blueprint, evidence
         self._seeds = evidence.seeds(seed)
         self._states: list[Params] = [{} for _ in self._seeds]
         self._losses: list[float] = []
@@ -331,19 +381,23 @@ class _VariationalLearner:
     def fit(self, target: ConsensusTarget | None) -> None:
         brief = max(1, self.n_iter // 4)
         for at, seed in enumerate(self._seeds):
-            rows = self._evidence.observations(at, target)
+            rows = self.evidence.observations(at, target)
             with (
                 self._blueprint.opened(self._states[at], seed) as program,
                 seeded(derive_seed(seed, self._n_fits), rows.classes.device),
             ):
                 program.train(True)
                 if not self._n_fits:
-                    self._train(program, rows.labeled_only(), brief)
-                self._losses = self._train(program, rows, brief if self._n_fits else self.n_iter)
+                    self._train(program, rows.labeled_only(), brief, None)
+                steps, setting = (brief, None) if self._n_fits else (self.n_iter, "max_iter")
+                self._losses = self._train(program, rows, steps, setting)
                 self._states[at] = {k: v.detach().clone() for k, v in program.tensors().items()}
         self._n_fits += 1
+        warn_if_collapsed(self.predictor(), self.evidence)
 
-    def _train(self, program: VariationalProgram, rows: Observations, steps: int) -> list[float]:
+    def _train(
+        self, program: VariationalProgram, rows: Observations, steps: int, setting: str | None
+    ) -> list[float]:
         agent, total = self._agent, rows.total_weight
         parameters = [value for value in program.tensors().values() if value.requires_grad]
         if not parameters:
@@ -356,11 +410,11 @@ class _VariationalLearner:
             batch = minibatch(rows, agent.batch_size)
             return -program.objective(batch, on_labels, on_consensus) / total
 
-        return minimize(loss, parameters, steps, agent.learning_rate)
+        return minimize(loss, parameters, steps, agent.learning_rate, setting)
 
     def loss_curve(self) -> list[float]:
         return self._losses
 
     def predictor(self) -> VariationalPredictor:
         fitted = (list(self._states), self._seeds, self._agent.n_draws)
-        return VariationalPredictor(self._evidence.view, self._blueprint, *fitted)
+        return VariationalPredictor(self.evidence.view, self._blueprint, *fitted)

@@ -1,9 +1,10 @@
 """Any torch module as an agent: one copy per replica, in training and as a fitted predictor."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from genens.agents.estimator import from_settings
 from genens.agents.inspectable import Tables, labelled, scaling
 from genens.agents.neural.base import NeuralAgent, Trainer
 from genens.agents.neural.mlp import AdamW
-from genens.data.problem import Problem, Replicas, derive_seed
+from genens.data.problem import Problem, Replicas, derive_seed, draw_rows
 from genens.data.sparse_views import SparseRows, column_view
 from genens.data.table import Layout, Table, View, chunks
 from genens.data.tasks import task_type
@@ -79,9 +80,11 @@ class _ModuleTrainer:
     is_deterministic = False
 
     def __init__(
-        self, agent: "TorchAgent", blueprint: ModulePredictor, seeds: list[int], device: Any
+        self, agent: "TorchAgent", blueprint: ModulePredictor, seeds: list[int], problem: Problem
     ) -> None:
+        device = problem.table.device
         self._blueprint, self._seeds, self._device, self._steps = blueprint, seeds, device, 0
+        self._agent, self._problem = agent, problem
         self._modules = [blueprint.build(seed, device).train() for seed in seeds]
         self._parameters = [p for one in self._modules for p in one.parameters() if p.requires_grad]
         if not self._parameters:
@@ -98,12 +101,31 @@ class _ModuleTrainer:
         return torch.stack([logits.detach() for logits in self._logits])
 
     def descend(self, gradient: Tensor) -> None:
+        losses = list(self._unlabeled_losses())
+        outer = [*gradient.unbind(), *map(torch.ones_like, losses)]
         found = torch.autograd.grad(
-            self._logits, self._parameters, gradient.unbind(), materialize_grads=True
+            self._logits + losses, self._parameters, outer, materialize_grads=True
         )
         # The fused kernel reads a gradient in the memory order of its parameter.
         pairs = zip(self._parameters, found, strict=True)
         self._adam.step([torch.empty_like(parameter).copy_(one) for parameter, one in pairs])
+
+    def _unlabeled_losses(self) -> Iterator[Tensor]:
+        compute, rows = self._agent.unlabeled_loss, self._problem.unlabeled_rows
+        if compute is None or not len(rows):
+            return
+        x = self._problem.table.view(self._blueprint.view)
+        for module, seed in zip(self._modules, self._seeds, strict=True):
+            own = derive_seed(seed, self._steps, 1)
+            batch = x[draw_rows(rows, self._agent.batch_size, np.random.default_rng(own))]
+            with seeded(own, self._device), torch.enable_grad():
+                loss = compute(module, _dense(batch).float())
+            if not (isinstance(loss, Tensor) and loss.ndim == 0 and loss.requires_grad):
+                raise InputError(
+                    "unlabeled_loss(module, x) must return one number, as a tensor that depends on "
+                    f"the module's parameters, not {loss!r}."
+                )
+            yield loss
 
     def current(self) -> ModulePredictor:
         return replace(self._blueprint, states=[dict(one.state_dict()) for one in self._modules])
@@ -123,6 +145,9 @@ class TorchAgent(NeuralAgent, ClassifierMixin, BaseEstimator):
     make_module : callable
         ``make_module(n_features, n_outputs)`` returns an ``nn.Module`` from dense rows to logits:
         one per class, or one per label for multi-label targets.
+    unlabeled_loss : callable or None
+        ``unlabeled_loss(module, x)`` returns a loss on a batch of unlabelled rows, which each step
+        adds to the mean loss on the labels. It keeps any state in the module.
     learning_rate, weight_decay, max_iter, batch_size, noise, swap, standardize
         As for ``MLP``.
     random_state, device, unlabeled_marker, column_kinds
@@ -130,16 +155,20 @@ class TorchAgent(NeuralAgent, ClassifierMixin, BaseEstimator):
     """
 
     make_module: Callable[[int, int], Any]
+    _: KW_ONLY
+    unlabeled_loss: Callable[..., Any] | None = None
 
     def start_trainer(self, problem: Problem, replicas: Replicas, seeds: list[int]) -> Trainer:
         if not callable(self.make_module) or isinstance(self.make_module, nn.Module):
             raise InputError(
                 "make_module must be a function (n_features, n_outputs) that returns a new module."
             )
+        if not (self.unlabeled_loss is None or callable(self.unlabeled_loss)):
+            raise InputError("unlabeled_loss must be a function (module, x), or None.")
         view = column_view(problem.table, self.standardize)
         sizes = (problem.table.view(view).shape[1], len(problem.task.columns))
         blueprint = ModulePredictor(view, self.make_module, *sizes, problem.n_labels, [])
-        return _ModuleTrainer(self, blueprint, seeds, problem.table.device)
+        return _ModuleTrainer(self, blueprint, seeds, problem)
 
     def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
         tables = {name: labelled(name, part) for name, part in predictor.states[0].items()}

@@ -21,7 +21,7 @@ from genens import (
     load_model,
     save_model,
 )
-from genens.agents.generative.learners import out_of_fold_losses
+from genens.agents.generative.weights import out_of_fold_losses
 from genens.agents.protocol import ConsensusTarget
 from genens.data.groups import Units
 from genens.data.problem import Replicas
@@ -84,7 +84,7 @@ def losses(problem, replica, starts=None):
         (starts if starts is not None else []).append(copies)
         return NaiveBayes(unlabeled_weight=weight).start_learner(problem, copies, 0)
 
-    return torch.stack(list(out_of_fold_losses(start, problem, replica, 0)))
+    return torch.stack(list(out_of_fold_losses(start, problem, replica, 0, (0, 0.01, 0.1, 1))))
 
 
 def test_labels_hidden_from_a_replica_do_not_reach_its_choice():

@@ -1,6 +1,6 @@
 """Multivariate normal classes, with one covariance for all or one each, and their mixtures."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import pyro
@@ -12,8 +12,11 @@ from torch.nn import functional
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
 from genens.inference.em import ExponentialFamily, dirichlet_log_density
+from genens.inference.missing import normal_gaps
 from genens.inference.program import Params
 from genens.stored import stored
+
+_GAP_PARTS = 3
 
 
 @stored("gaussian-family")
@@ -67,7 +70,7 @@ class GaussianFamily(ExponentialFamily):
 
     @property
     def tolerates_rounding(self) -> bool:
-        return self.pseudo_rows >= 1
+        return self.pseudo_rows >= 1 and self.is_linear
 
     def _flat_triangle(self, like: Tensor, offset: int) -> Tensor:
         """Return the positions of the lower triangle in a flattened matrix."""
@@ -184,6 +187,61 @@ class GaussianFamily(ExponentialFamily):
             "coupling": (*own, "feature_pair"),
             "mixture": ("class", "component"),
         }
+
+    def for_rows(self, x: Tensor) -> "GaussianFamily":
+        return _WithGaps(*astuple(self)) if x.isnan().any() else self
+
+
+class _WithGaps(GaussianFamily):
+    """For rows with missing cells. The coefficients end in the precision matrix.
+
+    A score is that of the row with 0 in its gaps, plus what integrating them out adds. The gradient
+    of that part holds the expected moments of the missing cells, which the M-step takes in.
+    """
+
+    is_linear = False
+
+    def features(self, x: Tensor) -> Any:
+        # Rows with about as many gaps go together, since each part costs as its worst row does.
+        counts, rows = x.isnan().sum(1).sort()
+        parts = rows[counts > 0].chunk(_GAP_PARTS)
+        return super().features(x.nan_to_num()), [(part, x[part]) for part in parts if len(part)]
+
+    def coefficients(self, params: Params) -> Tensor:
+        plain, whitener = super().coefficients(params), self.whitener(params)
+        precision = (whitener.mT @ whitener).view(len(plain), -1, self.n_features**2)
+        return torch.cat([plain, precision.expand(*plain.shape[:2], -1)], 2)
+
+    def scores(self, coefficients: Tensor, features: Any) -> Tensor:
+        n, (plain, gaps) = self.n_features, features
+        scores = super().scores(coefficients[..., : self.width], plain)
+        precision = coefficients[:, : 1 if self.tied else None, self.width :].unflatten(2, (n, n))
+        for rows, x in gaps:
+            own = normal_gaps(precision, coefficients[..., 1 : 1 + n], x[:, None, None])
+            scores = scores.index_add(2, rows, own.permute(1, 2, 0))
+        return scores
+
+    def statistics(self, weights: Tensor, features: Any) -> Tensor:
+        """For the start, which has no parameters to integrate by: a missing cell is the mean."""
+        return functional.pad(super().statistics(weights, features[0]), (0, self.n_features**2))
+
+    def shared_statistics(self, weights: Tensor, x: Tensor) -> Tensor | None:
+        return super().shared_statistics(weights, x.nan_to_num())
+
+    def shared_by_row(self, params: Params, x: Tensor) -> Tensor | float:
+        return super().shared_by_row(params, x.nan_to_num())
+
+    def maximize(self, statistics: Tensor, shared: Tensor | None) -> Params:
+        plain, half = statistics.tensor_split([self.width], 2)
+        half = half.unflatten(2, (self.n_features, self.n_features))
+        moments = -(half + half.mT)
+        if shared is not None:
+            return super().maximize(plain, shared + moments.sum(1))
+        pairs = moments.flatten(2)[..., self._flat_triangle(moments, 0)]
+        return super().maximize(plain + functional.pad(pairs, (1 + self.n_features, 0)), None)
+
+    def for_new_rows(self) -> GaussianFamily:
+        return GaussianFamily(*astuple(self))
 
 
 def _invert(triangle: Tensor) -> Tensor:

@@ -240,13 +240,6 @@ class MultinomialFamily(ExponentialFamily):
         # Stored word by word, as the sparse product reads them.
         return shares.flatten(0, 1).T.log().contiguous().T.unflatten(0, shares.shape[:2])
 
-    def scores(self, coefficients: Tensor, features: SparseRows) -> Tensor:
-        by_row = features.times(coefficients.flatten(0, 1).T)
-        return by_row.T.contiguous().unflatten(0, coefficients.shape[:2])
-
-    def statistics(self, weights: Tensor, features: SparseRows) -> Tensor:
-        return features.T.times(weights.flatten(0, 1).T).T.unflatten(0, weights.shape[:2])
-
     def maximize(self, statistics: Tensor, shared: Tensor | None) -> Params:
         smoothed = statistics + self.pseudo_count
         return {"word_share": smoothed.div_(smoothed.sum(2, keepdim=True))}

@@ -12,6 +12,11 @@ from genens.inference.program import Params
 LOG_2PI = math.log(2 * math.pi)
 # A mean is pulled toward its column's mean by this many rows, which is next to nothing.
 MEAN_PSEUDO_ROWS = 0.01
+# The built-in sites that are not real, for fits by gradient.
+SUPPORTS = dict.fromkeys(
+    ("precision", "noise_precision", "level_weight"), dist.constraints.positive
+)
+SUPPORTS |= dict.fromkeys(("mixture", "word_share"), dist.constraints.simplex)
 
 
 def per_model(values: Tensor) -> Tensor:
