@@ -31,7 +31,8 @@ plugins:
             filters:
               - "!^_"
               - "!(?x)^(
-                fit_problem | fit_sample | read_problem | narrow_schema | keep_learned |
+                fit_problem | fit_sample | read_problem | read_task | reads_votes | fires |
+                narrow_schema | keep_learned |
                 keep_trial | judge | named_columns | encode_first |
                 as_member | can_mask | check_nesting | encode | in_chunks |
                 predicts_in_threads | predict_encoded | numbers_per_row | start_learner | solve |

@@ -22,6 +22,8 @@ from .agents.neural.mlp import MLP as MLP
 from .agents.neural.mlp import MLPRegressor as MLPRegressor
 from .agents.neural.torch_agent import TorchAgent as TorchAgent
 from .agents.scikit import SemiSupervised as SemiSupervised
+from .agents.sources.label_model import LabelModel as LabelModel
+from .agents.sources.label_model import MajorityVote as MajorityVote
 from .agents.views import ChosenView as ChosenView
 from .agents.views import ColumnView as ColumnView
 from .agents.views import RankView as RankView
@@ -29,6 +31,7 @@ from .agents.views import TopicView as TopicView
 from .agents.views import VectorView as VectorView
 from .agents.views import WordView as WordView
 from .analysis.analysis import analyze as analyze
+from .data.sources import Rule as Rule
 from .data.wording import TableWarning as TableWarning
 from .ensembles.agreement import AgreementEnsemble as AgreementEnsemble
 from .ensembles.agreement import AgreementRegressor as AgreementRegressor

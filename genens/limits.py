@@ -31,6 +31,7 @@ class Limit:
 COLUMNS = Limit(100_000, "columns")
 SPARSE_COLUMNS = Limit(5_000_000, "sparse columns")
 CLASSES = Limit(2_000, "classes")
+SOURCES = Limit(5_000, "sources of votes")
 LABELS = Limit(20_000, "labels")
 CATEGORIES = Limit(1_000_000, "categories")
 LINE_LENGTH = Limit(50_000_000, "characters in a line")

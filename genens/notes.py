@@ -85,6 +85,31 @@ class FitNote(Wording):
     NO_POSITIVES = "caution", (
         "There is no estimate, because no row that could be scored has any of the labels.")
 
+    VOTES_UNCHECKED = "caution", (
+        "There is no estimate: a vote is no label, and sources that err together agree as well as "
+        "sources that are right. The sources' accuracies rest on that agreement alone, and the "
+        f"probabilities may be too sure. Label 50 rows at random: it needs {{n}}, {_TWICE}.")
+    POSITIVES_ONLY = "caution", (
+        "Every label is {label!r}, so the fit learns from positives only, and takes them for a "
+        "random sample of their class. That has about {share:.0%} of the unlabelled rows "
+        "({low:.0%} to {high:.0%}). Unless class_prior (--class-prior) gives the share, the "
+        "decision is balanced. There is no estimate of accuracy: label 50 rows at random for one.")
+
+    # The votes.
+    VOTE_COLUMN = "info", "votes"
+    STRAY_ANSWERS = "caution", (
+        "Answers that are no class ({n:,}) count as no opinion; most are: {where}. To add a class, "
+        "list all in classes (--classes).")
+    UNEVEN_VOTES = "info", (
+        "Some sources ({n:,}) have voted on far more of the labelled rows than of the others. The "
+        "folds see only as many of those votes as another row has, so that the estimate holds.")
+    DESCRIPTIONS_UNREAD = "caution", (
+        "The classes' descriptions were not read: that takes a column of text, and text_encoder "
+        "(--text-encoder).")
+    FEWER_VOTES = "caution", (
+        "These rows have {now:.1f} votes each, and those of the fit had {before:.1f}. They are "
+        "predicted from what they have, but the estimate does not speak for them.")
+
     # The labels.
     SUPERVISED = "info", "Every row has a label, so this is a supervised fit."
     SELECTED_UNSCORED = "info", (

@@ -92,3 +92,17 @@ def has_encoder():
     from huggingface_hub import try_to_load_from_cache
 
     return isinstance(try_to_load_from_cache(ENCODER, "model.safetensors"), str)
+
+
+VOTED_CLASSES = ["ash", "birch", "cedar"]
+
+
+def voted(n, skills, seed=0):
+    """Three columns, and sources that are right as often as their ``skills`` on 70% of the rows."""
+    rng, names = np.random.default_rng(seed), np.array(VOTED_CLASSES, dtype=object)
+    truth = rng.integers(3, size=n)
+    X = pd.DataFrame(rng.normal(size=(n, 3)) + 2 * np.eye(3)[truth]).add_prefix("x").round(3)
+    for name, skill in skills.items():
+        answers = np.where(rng.random(n) < skill, truth, (truth + rng.integers(1, 3, n)) % 3)
+        X[name] = np.where(rng.random(n) < 0.7, names[answers], None)
+    return X, pd.Series(names[truth], name="target")

@@ -38,12 +38,12 @@ FOLDERS = {
 }
 
 
-def load(name: str, seed: int) -> tuple[pd.DataFrame, pd.Series]:
+def load(name: str, seed: int, types: dict | None = None) -> tuple[pd.DataFrame, pd.Series]:
     """Return shuffled rows and their targets, with a row of each class in front."""
     target, path = "class" if name.startswith("tables") else "target", data_file(f"{name}.csv.xz")
     is_number = name.startswith("regression") or name == "dated/bike-demand"
-    kind = float if is_number else str
-    table = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={target: kind})
+    types = {**(types or {}), target: float if is_number else str}
+    table = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype=types)
     table = table.iloc[np.random.default_rng(seed).permutation(len(table))[:ROWS]]
     repeats = table[target].duplicated() | is_number
     table = pd.concat([table[~repeats], table[repeats]], ignore_index=True)

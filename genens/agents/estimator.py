@@ -36,7 +36,7 @@ from genens.evaluation.checks import (
 )
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.repairs import Repairs
-from genens.notes import FitNote
+from genens.notes import FitNote, Note
 from genens.progress import track
 
 T = TypeVar("T", bound=type)
@@ -148,9 +148,8 @@ class Estimator(BaseEstimator, ABC):
         self, X: Any, y: Any, selected: Any = None, groups: Any = None, time: Any = None
     ) -> Problem:
         """Return the encoded rows with their targets, checked and repaired; set ``schema_``."""
-        rows, full, marker = as_rows(X), Schema.fit(X, kinds_given(self)), self.unlabeled_marker
+        rows, marker, (full, task, notes) = as_rows(X), self.unlabeled_marker, self.read_task(X, y)
         table = self._first_table(full, X)
-        task = Number.read(y, marker) if is_regressor(self) else classification_task(y, marker)
         wild = task.wild_labels(y, marker) if isinstance(task, Number) else None
 
         def problem_of(table: Table, groups: Any) -> Problem:
@@ -168,7 +167,7 @@ class Estimator(BaseEstimator, ABC):
         if any(map(is_repaired, repairs.findings)):
             table = table if repairs.schema is full else self._first_table(repairs.schema, X)
             problem = problem_of(table, repairs.groups)
-        notes = [finding[2] for finding in repairs.findings if is_repaired(finding)]
+        notes += [finding[2] for finding in repairs.findings if is_repaired(finding)]
         if wild is not None and isinstance(task, Number):
             low, high = cast(np.ndarray, task.labels)[[0, -1]]
             first = wild["given"][0]
@@ -178,6 +177,11 @@ class Estimator(BaseEstimator, ABC):
             task, seed, notes=tuple(notes), findings=repairs.findings, wild_labels=wild
         )
         return replace(problem, time=repairs.time)
+
+    def read_task(self, X: Any, y: Any) -> tuple[Schema, Task, list[Note]]:
+        """Return what the columns hold, what the target is, and any notes on the two."""
+        read = Number.read if is_regressor(self) else classification_task
+        return Schema.fit(X, kinds_given(self)), read(y, self.unlabeled_marker), []
 
     def named_columns(self, schema: Schema) -> set[int]:
         """Return the inputs that the user has asked for by name."""

@@ -152,6 +152,10 @@ def is_ours(agent: Any) -> bool:
     return not is_fixed(agent) and not isinstance(agent, type) and isinstance(agent, Agent)
 
 
+def reads_votes(agent: Any) -> bool:
+    return is_ours(agent) and getattr(agent, "reads_votes", False)
+
+
 def kind_of(agent: Any) -> str:
     agent = agent.estimator if is_fixed(agent) else agent
     return agent.agent_kind if isinstance(agent, Estimator) else "discriminative"

@@ -20,7 +20,7 @@ from genens.data.parts import row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError, check_choice
 from genens.limits import COLUMNS, TEXT_LENGTH
-from genens.notes import Note
+from genens.notes import FitNote, Note
 from genens.stored import stored
 
 # Sums of squares overflow not far above this; such a value is a code for something else.
@@ -408,5 +408,6 @@ KINDS = {
     "identifier": Kind("text", _identifier, _if_identifier),
     "text": Kind("text", _text, _if_text),
     "categorical": Kind("text", _categorical, _any_categories),
+    "vote": Kind("text", lambda found: found.column("vote", FitNote.VOTE_COLUMN())),
     "ignore": Kind("text", lambda found: found.column("ignore", TableNote.IGNORED())),
 }

@@ -14,7 +14,7 @@ from torch import Tensor
 from genens.data.groups import Units, fingerprints, read_groups
 from genens.data.number_task import Number
 from genens.data.table import Rows, Table
-from genens.data.tasks import Task
+from genens.data.tasks import OneClass, Task
 from genens.errors import InputError
 from genens.limits import FEWEST_GROUPS, FEWEST_ROWS
 
@@ -169,6 +169,11 @@ class Problem:
     def unlabeled_rows(self) -> np.ndarray:
         """The rows with at least one unknown cell."""
         return np.flatnonzero(~self.known.all(1).cpu().numpy())
+
+    @property
+    def lacks_classes(self) -> bool:
+        """Whether the target is one class a row, and the labels hold fewer than two."""
+        return isinstance(self.task, OneClass) and int(self.targets[:, 0].any(0).sum()) < 2
 
     @cached_property
     def has_plenty_of_labels(self) -> bool:

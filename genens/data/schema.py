@@ -20,6 +20,7 @@ from genens.data.containers import (
 )
 from genens.data.notation import Notation, RawCells, ReadFrame, infer_notations, with_marks
 from genens.data.readings import Reading, as_fitted, fit_reading
+from genens.data.sources import Sources
 from genens.data.table import Layout, Table, TableView
 from genens.data.wild import UsualRange
 from genens.errors import InputError
@@ -52,6 +53,8 @@ class Schema:
         Whether its tables also hold the columns as they were given.
     usual, tames
         The usual range of each numeric column, if it is kept, and whether wild cells are tamed.
+    sources
+        What fills the tables' block of votes, which the layout leaves out.
     """
 
     n_columns: int
@@ -62,9 +65,10 @@ class Schema:
     keeps_given: bool = False
     usual: UsualRange | None = None
     tames: bool = False
+    sources: Sources | None = None
 
     @classmethod
-    def fit(cls, X: Any, kinds: Sequence[Any] = ()) -> "Schema":
+    def fit(cls, X: Any, kinds: Sequence[Any] = (), has_votes: bool = False) -> "Schema":
         """Decide what each column holds. ``kinds`` lists settings of ``column_kinds``."""
         X = as_rows(X)
         if holds_sparse_rows(X):
@@ -86,7 +90,8 @@ class Schema:
             for at, cells in enumerate(all_cells)
         ]
         schema = cls(len(columns), names, tuple(columns))
-        if not schema.layout.sources and not schema.layout.blocks:
+        has_votes = has_votes or "vote" in declared.values()
+        if not (schema.layout.sources or schema.layout.blocks or has_votes):
             reasons = "; ".join(f"{column.name!r} is {column.note}" for column in columns[:5])
             raise InputError(f"X has no column to learn from: {reasons}.")
         CATEGORIES.check(sum(schema.layout.levels), "X", "Pass a sparse matrix of indicators.")
@@ -224,6 +229,8 @@ class Schema:
         for source, encoder in self._encoders.items():
             parts[encoder.block].append(self.columns[source].block(cells[source]))
         blocks = {block: np.hstack(own) for block, own in parts.items()}
+        if self.sources is not None:
+            blocks["votes"] = self.sources.encode(cells, self.columns, len(X))
         return Table(numeric, codes, layout, device, blocks)
 
     def notations_of(self, cells: Mapping[int, RawCells]) -> dict[int, Notation]:
@@ -234,6 +241,14 @@ class Schema:
     def positions(self, X: Any, owner: str = "this model") -> dict[int, int]:
         """Return where each input that the model reads is in ``X``."""
         names, sources = names_of(X), dict.fromkeys([*self._own_layout.sources, *self._encoders])
+        if self.sources is not None:
+            has = {name.strip().casefold() for name in names}
+            votes = (
+                at
+                for at in self.sources.columns
+                if not self.names or not names or self.names[at].strip().casefold() in has
+            )
+            sources |= dict.fromkeys([*self.sources.needed_inputs, *votes])
         if self.names and names:
             found = find_columns([self.names[source] for source in sources], names)
             return dict(zip(sources, found, strict=True))

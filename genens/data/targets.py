@@ -22,9 +22,9 @@ _FOR_A_NUMBER = "To predict a number, use AgreementRegressor."
 _FEWER_LABELS = "It needs a row for each row of X; leave out the rarest labels."
 
 
-def find_classes(cells: np.ndarray, unknown: np.ndarray, marker: Any) -> np.ndarray:
+def two_or_more_classes(cells: np.ndarray, unknown: np.ndarray, marker: Any) -> np.ndarray:
     """Return the sorted classes of one column of cells, or say why it is no class column."""
-    classes = _classes(cells[~unknown])
+    classes = find_classes(cells[~unknown])
     if len(classes) == 1:
         _refuse_one_class(classes, cells[unknown], marker)
     CLASSES.check(len(classes), "y", "Check that it is a class column, or merge rare classes.")
@@ -131,7 +131,7 @@ def names_of(y: Any, count: int) -> tuple[str, ...]:
     return ("y",) if count == 1 else tuple(f"y{position}" for position in range(count))
 
 
-def _classes(labels: np.ndarray) -> np.ndarray:
+def find_classes(labels: np.ndarray) -> np.ndarray:
     if labels.dtype == object:
         kind = pd.api.types.infer_dtype(labels)
         if kind in ("integer", "floating", "mixed-integer-float", "boolean", "bytes"):
@@ -157,7 +157,10 @@ def _classes(labels: np.ndarray) -> np.ndarray:
 
 
 def _refuse_one_class(classes: np.ndarray, unknown_cells: np.ndarray, marker: Any) -> None:
-    message = f"The labelled rows hold only one class, {classes.tolist()[0]!r}; two are needed."
+    message = (
+        f"The labelled rows hold only one class, {classes.tolist()[0]!r}; two are needed. To learn "
+        "from positives only, list both in an AgreementEnsemble's classes (--classes)."
+    )
     if _is_marker(unknown_cells, marker).any():
         message += (
             f" {marker!r} marks unlabelled rows: if it is a class here, pass unlabeled_marker=None."

@@ -194,7 +194,7 @@ class OneClass(Task):
     def strata(self, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         classes = truth.argmax(1)
         # Without the only label of a class, a fit would take that class for others.
-        return classes, np.bincount(classes)[classes] > 1
+        return classes, (np.bincount(classes)[classes] > 1) & (len(np.unique(classes)) > 1)
 
     @staticmethod
     def raw_of(logits: Tensor) -> Tensor:
@@ -280,7 +280,7 @@ def classification_task(y: Any, marker: Any) -> Task:
     names = cells.names_of(y, values.shape[1])
     if len(names) > 1:
         return ManyLabels(np.array([0, 1]), names)
-    return OneClass(cells.find_classes(values, unknown, marker), names)
+    return OneClass(cells.two_or_more_classes(values, unknown, marker), names)
 
 
 def task_type(n_labels: int) -> type[OneClass | ManyLabels]:

@@ -3,32 +3,41 @@
 import math
 import warnings
 from dataclasses import KW_ONLY, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
+from genens.agents.sources.label_model import LabelModel
+from genens.agents.start import reads_votes
 from genens.agents.views import encoder_name
 from genens.consensus.base import Consensus
 from genens.consensus.choice import as_consensus, as_number_consensus
+from genens.data.containers import as_rows
 from genens.data.devices import CPU
 from genens.data.problem import Problem, draw_rows
-from genens.data.table import Table, chunks
+from genens.data.schema import Schema
+from genens.data.table import Table
+from genens.data.tasks import Task
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.pools import Facts, default_pool
+from genens.ensembles.positives import fit_positives, has_positives_only
+from genens.ensembles.sources import has_sources, read_sources, trusted_evidence
 from genens.errors import InputError, check_choice
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.conformal import interval_factor, prediction_intervals, why_unbounded
 from genens.evaluation.evaluation import Trial
+from genens.evaluation.sources import conflicts, evenly_voted, source_table
+from genens.notes import Note
 from genens.stored import stored
-from genens.training.members import AgentSpec, Member, agreement_weights, as_members, leave_out
+from genens.training.members import Member, agreement_weights, as_members, leave_out
 from genens.training.schedules import Rounds, as_schedule, train
-from genens.training.trust import EnsemblePredictor
+from genens.training.trust import EnsemblePredictor, proba_on
 
 # This many rows fix the mean probabilities of a balanced decision.
 _BALANCE_ROWS = 20_000
@@ -57,6 +66,15 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         Whether agents refit in full between two meetings, or take one minibatch step.
     preset : {"best", "fast"}
         Which agents to take when none are given.
+    vote_columns : list or None
+        The columns of ``X`` whose cells are votes, by name, position or a pattern such as
+        ``"vote_*"``. A cell is a class, or empty for no opinion. New rows may lack these columns.
+    rules : list of Rule or None
+        More sources of votes. They are saved with the model, and vote on new rows too.
+    classes : list, dict or None
+        The classes, also those that no row has yet; no other answer is then a vote. A dict gives
+        each a description or None. With ``text_encoder``, the descriptions or names vote too.
+        Labels of one class, of two that are listed, mean learning from positives only.
     class_prior : dict, list or None
         The true share of each class, by class or in the order of ``classes_``, for labels that are
         no random sample. It reweights ``predict_proba``, every score and the target of agreement.
@@ -81,6 +99,10 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     peer_trust_ : DataFrame or None
         With a schedule's ``peers``, how far the row's agent trusted the column's when it last
         learned from it. A row sums to 1, or to 0 if its agent learns from nobody.
+    sources_ : DataFrame
+        For each source of votes: its ``coverage`` of the rows; its ``accuracy``, with a 90%
+        interval from ``low`` to ``high``; its share of the ``trust``; its ``labelled_votes``; its
+        commonest ``confusion``, and the share of its votes so ``confused``; and its ``copies``.
     agent_names_ : list of str
         The voters. In rounds, an agent votes as it was before agreement, and as "name+agreement".
     """
@@ -96,8 +118,27 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     schedule: Any = "rounds"
     preset: Literal["best", "fast"] = "best"
     text_encoder: str | None = None
+    vote_columns: Any = None
+    rules: Any = None
+    classes: Any = None
     class_prior: Any = None
     decision: Literal["argmax", "balanced"] = "argmax"
+
+    def read_problem(self, X: Any, y: Any, *sampling: Any, **named: Any) -> Problem:
+        if y is None and has_sources(self):
+            y = [None] * as_rows(X).shape[0]
+        problem = super().read_problem(X, y, *sampling, **named)
+        self._votes = problem.table.blocks.get("votes")
+        if self._votes is not None and not self._votes.any():
+            raise InputError(
+                "No source has voted on any row. Check vote_columns, rules and classes."
+            )
+        problem, notes = evenly_voted(problem, self.evaluation_.seed)
+        self.evaluation_ = self.evaluation_.noting(*notes)
+        return problem
+
+    def read_task(self, X: Any, y: Any) -> tuple[Schema, Task, list[Note]]:
+        return read_sources(self, X, y) if has_sources(self) else super().read_task(X, y)
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         check_choice("decision", self.decision, ("argmax", "balanced"))
@@ -107,12 +148,61 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
                 "multi-label target. Set your own threshold on each label's probability instead."
             )
         weights = ClassWeights.from_prior(self.class_prior, problem)
+        is_balanced = self.decision == "balanced"
+        if has_positives_only(problem):
+            # Positives fix the balanced decision, but leave the likelier class open with the share.
+            is_balanced |= weights.prior is None
+            predictor, trial, weights = fit_positives(
+                problem, partial(_train, self, seed), weights, seed
+            )
+        else:
+            predictor, trial = _train(self, seed, problem, weights)
         self.evaluation_ = replace(self.evaluation_, weights=weights)
-        predictor, trial, specs = _train(self, problem, seed)
-        if self.decision == "balanced":
-            trial = replace(trial, training_proba=_sample_proba(predictor, problem, seed))
-        self.keep_trial(trial, specs)
+        if is_balanced:
+            rows = draw_rows(np.arange(len(problem)), _BALANCE_ROWS, np.random.default_rng(seed))
+            trial = replace(trial, training_proba=proba_on(predictor, problem, rows))
+        self.keep_trial(trial)
         return predictor
+
+    def judge(self, problem: Problem, outputs: np.ndarray) -> None:
+        super().judge(problem, outputs)
+        found, sources, votes = self.evaluation_, self.schema_.sources, self.__dict__.pop("_votes")
+        if sources is not None:
+            names, proba = sources.names(self.schema_.columns), found.weights.reweight(outputs)
+            evidence = trusted_evidence(cast(EnsemblePredictor, self.predictor_), problem)
+            table = source_table(problem, votes, names, proba, found.out_of_fold, evidence)
+            self.evaluation_ = replace(found, sources=table)
+
+    @property
+    def sources_(self) -> pd.DataFrame:
+        if self.evaluation_.sources is None:
+            raise AttributeError("This ensemble was fitted without vote_columns or rules.")
+        return self.evaluation_.sources.copy()
+
+    def conflicts(self, X: Any) -> pd.DataFrame:
+        """Return the rows on which trusted sources differ from each other, or from the model.
+
+        Returns
+        -------
+        DataFrame
+            The ``row``'s position, the ``prediction`` and its ``confidence``, the ``rival`` class,
+            as ``score`` the share of the row's trust that is against the prediction, highest first,
+            and the sources ``for_prediction`` and ``for_rival``.
+        """
+        table = self.encode(X)
+        if self.evaluation_.sources is None:
+            raise InputError("conflicts needs an ensemble that has vote_columns or rules.")
+        proba = self.predict_encoded(table)
+        decided = self.evaluation_.decide(proba)
+        return conflicts(self.sources_, table.blocks["votes"], proba, decided, self.classes_)
+
+    def check_nesting(self) -> None:
+        super().check_nesting()
+        if has_sources(self):
+            raise InputError(
+                "An ensemble inside another cannot have vote_columns, rules or classes. Give them "
+                "to an outermost AgreementEnsemble."
+            )
 
     def consensus_method(self) -> Consensus:
         return as_consensus(self.consensus)
@@ -161,8 +251,8 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
     unlabeled_marker: Any = None
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
-        predictor, trial, specs = _train(self, problem, seed)
-        self.keep_trial(trial, specs)
+        predictor, trial = _train(self, seed, problem, self.evaluation_.weights)
+        self.keep_trial(trial)
         return predictor
 
     def consensus_method(self) -> Consensus:
@@ -232,8 +322,9 @@ def default_agents(
     task : {"classification", "regression"}
         The second gives the pool of ``AgreementRegressor``.
     **settings
-        Those of the ensemble that matter here: ``text_encoder``, ``column_kinds``,
-        ``unlabeled_marker`` and ``without``. Give the ensemble the middle two as well.
+        Those of the ensemble that matter here: ``text_encoder`` and ``without``; and
+        ``column_kinds``, ``unlabeled_marker``, ``vote_columns``, ``rules`` and ``classes``, which
+        the ensemble needs as well.
     """
     check_choice("task", task, ("classification", "regression"))
     kind = AgreementRegressor if task == "regression" else AgreementEnsemble
@@ -249,16 +340,29 @@ def _members(model: Agreeing, problem: Problem) -> list[Member]:
         is_plain = as_schedule(model.schedule) == Rounds() and np.isscalar(model.agreement_weight)
         facts = Facts.of(problem, model.preset, _text_encoder(model, problem), is_plain)
         members, others = default_pool(problem, facts)
-    elif model.text_encoder is not None:
+    elif model.text_encoder is not None and getattr(model, "classes", None) is None:
         raise InputError(
             "text_encoder serves the default agents. Leave out agents, or leave it out and give a "
             "member the view VectorView(encoder)."
         )
     else:
         members = as_members(model.agents)
+        if "votes" in problem.table.blocks:
+            members = _beside_votes(members, problem)
     extra = model.extra_agents
     added = [] if extra is None or extra in ([], ()) else as_members(extra, "extra_agents")
     return as_members(leave_out(members, added, model.without, others))
+
+
+def _beside_votes(members: list[Member], problem: Problem) -> list[Member]:
+    """Give a user's list a reader of the votes. Without labels, the others have no place."""
+    readers = [one for one in members if reads_votes(one.agent)]
+    if len(readers) < len(members) and problem.lacks_classes:
+        raise InputError(
+            "The listed agents learn from labels of two classes or more. With votes alone, leave "
+            "out agents, or list only LabelModel and MajorityVote."
+        )
+    return members if readers else [*members, Member("label-model", LabelModel(), agrees=False)]
 
 
 def _text_encoder(model: Agreeing, problem: Problem) -> str | None:
@@ -274,27 +378,17 @@ def _text_encoder(model: Agreeing, problem: Problem) -> str | None:
 
 
 def _train(
-    model: Agreeing, problem: Problem, seed: int
-) -> tuple[EnsemblePredictor, Trial, list[AgentSpec]]:
+    model: Agreeing, seed: int, problem: Problem, shares: ClassWeights
+) -> tuple[EnsemblePredictor, Trial]:
     consensus, schedule = model.consensus_method(), as_schedule(model.schedule)
     specs = model.resolve(_members(model, problem), problem.table.layout)
     weights = agreement_weights(model.agreement_weight, [spec.name for spec in specs], -math.inf)
     specs = [spec.weighted(weight) for spec, weight in zip(specs, weights, strict=True)]
-    state, trial = train(specs, consensus, schedule, problem, seed, model.evaluation_.weights)
+    state, trial = train(specs, consensus, schedule, problem, seed, shares)
     model.__dict__.update(history_=pd.DataFrame(state.history), peer_trust_=state.peer_trust())
-    return state.predictor(), trial, specs
+    return state.predictor(), trial
 
 
 def _runs_only_our_code(model: Agreeing, table: Table) -> bool:
     is_ours = model.agents is None and not model.extra_agents and isinstance(model.consensus, str)
     return is_ours and table.device == CPU and "texts" not in table.blocks
-
-
-def _sample_proba(predictor: EnsemblePredictor, problem: Problem, seed: int) -> np.ndarray:
-    """Return the probabilities on the training rows, or on a sample of many."""
-    rows = draw_rows(np.arange(len(problem)), _BALANCE_ROWS, np.random.default_rng(seed))
-    width = len(predictor.voters) * problem.n_classes + problem.table.n_columns
-    tables = (problem.table.take(rows[part]) for part in chunks(len(rows), width))
-    with torch.no_grad():
-        raw = torch.cat([predictor.predict_raw(table)[0] for table in tables])
-    return problem.task.probabilities(raw.exp())

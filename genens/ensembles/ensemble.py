@@ -15,6 +15,7 @@ from genens.agents.estimator import Estimator
 from genens.agents.generative.predictors import Joint, joint_of
 from genens.agents.start import check_agent, takes_sparse
 from genens.consensus.base import Consensus, Vote
+from genens.data.containers import as_rows
 from genens.data.problem import Problem
 from genens.data.readings import reads_given
 from genens.data.schema import Schema
@@ -59,7 +60,7 @@ class Ensemble(Estimator):
     unfitted_agents_: list[Any]
 
     def fit(
-        self, X: Any, y: Any, *, selected: Any = None, groups: Any = None, time: Any = None
+        self, X: Any, y: Any = None, *, selected: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
         """Learn from labelled and unlabelled rows.
 
@@ -68,7 +69,7 @@ class Ensemble(Estimator):
         X : array, DataFrame or sparse matrix of shape (rows, columns)
             All rows, labelled or not. Dense columns may be mixed, and have missing cells.
         y : array of shape (rows,) or (rows, labels)
-            ``None``, NaN and ``unlabeled_marker`` mean unknown.
+            ``None``, NaN and ``unlabeled_marker`` mean unknown. With votes, ``y`` may be None.
         selected : boolean mask of shape (rows,), row positions, or None
             Rows that were not drawn at random, such as those from ``suggest``. Their labels train
             the model, but stay out of every score. Those still without a label are ignored.
@@ -312,6 +313,7 @@ class Ensemble(Estimator):
         ndarray of shape (n,)
             Shorter if fewer rows are unlabelled.
         """
+        y = [None] * as_rows(X).shape[0] if y is None else y
         labeled = np.asarray(known_cells(y, self.unlabeled_marker).any(axis=1))
         return suggest_rows(self, X, labeled, n, groups)
 
@@ -390,19 +392,21 @@ class Ensemble(Estimator):
         """Keep the blocks of text and dates apart, if each member has a view of its own."""
         if not self.member_settings:
             return super().narrow_schema(schema, X, device)
-        if getattr(self, self.member_settings[0]) is not None and not reads_given(self):
+        if getattr(self, self.member_settings[0]) is not None and not (
+            reads_given(self) or schema.sources
+        ):
             readings = [spec.reading for spec in self.resolve(self._all_listed(), schema.layout)]
             schema = schema.using(
                 frozenset(at for one in readings if one for at in one.extra or ())
             )
         return self.encode_first(schema, X, device)
 
-    def keep_trial(self, trial: Trial, specs: list[AgentSpec]) -> None:
+    def keep_trial(self, trial: Trial) -> None:
         """Name the votes, and keep the trial until ``judge`` scores it."""
-        agents, self._trial = {spec.name: spec.agent for spec in specs}, trial
+        self._trial = trial
         voters = trial.voters if trial.kept is None else trial.voters.iloc[trial.kept]
         self.agent_names_, self.agent_kinds_ = voters.index.tolist(), voters["kind"].tolist()
-        self.unfitted_agents_ = [agents[name] for name in voters["agent"]]
+        self.unfitted_agents_ = [trial.agents[name] for name in voters["agent"]]
 
     def judge(self, problem: Problem, outputs: np.ndarray) -> None:
         if self.has_folds:

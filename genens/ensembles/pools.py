@@ -20,11 +20,14 @@ from genens.agents.classical.linear import LogisticClassifier, RidgeRegressor
 from genens.agents.classical.trees import ForestClassifier, ForestRegressor
 from genens.agents.generative.bayes import GaussianDiscriminant, NaiveBayes
 from genens.agents.neural.mlp import MLP, MLPRegressor
+from genens.agents.sources.label_model import LabelModel, MajorityVote
+from genens.agents.start import reads_votes
 from genens.agents.views import ChosenView, ColumnView, RankView, TopicView, VectorView, WordView
 from genens.data.number_task import Number
 from genens.data.problem import Problem
 from genens.data.table import Table
 from genens.data.views import Cells
+from genens.limits import FEWEST_ROWS
 from genens.training.members import Member
 
 Line = tuple[bool, str, ColumnView, dict[str, Any], Any]
@@ -56,6 +59,7 @@ class Facts:
     many_text_labels: bool
     few_text_classes: bool
     encoder: str | None
+    enough_labels: bool
 
     @classmethod
     def of(cls, problem: Problem, preset: str, encoder: str | None, may_economize: bool) -> "Facts":
@@ -79,6 +83,7 @@ class Facts:
             # Every class of every label has its own share of each word.
             few_text_classes=problem.n_labels * problem.n_classes <= 100,
             encoder=encoder,
+            enough_labels=n_labelled >= FEWEST_ROWS and not problem.lacks_classes,
         )
 
 
@@ -189,6 +194,15 @@ def classes_on_text(f: Facts) -> list[Line]:
     ]
 
 
+def classes_on_votes(f: Facts) -> list[Line]:
+    """No one reading of the votes wins everywhere. Without labels, nothing could choose among them."""
+    return [
+        (ALWAYS,          "label-model",       COLUMNS, VOTES, LabelModel(text_encoder=f.encoder)),
+        (f.enough_labels, "majority",          COLUMNS, VOTES, MajorityVote()),
+        (f.enough_labels, "weighted-majority", COLUMNS, VOTES, MajorityVote(weighted=True)),
+    ]
+
+
 def numbers_on_columns(f: Facts) -> list[Line]:
     """Gaussian processes carry most tables.
 
@@ -242,6 +256,8 @@ def default_pool(problem: Problem, facts: Facts) -> tuple[list[Member], set[str]
     """Return the members that take part, and the names of all that do on some table."""
     table, is_number = problem.table, isinstance(problem.task, Number)
     is_dense, has_text = facts.has_columns and not table.is_sparse, "texts" in table.blocks
+    if (has_votes := "votes" in table.blocks) and not facts.enough_labels:
+        is_dense = has_text = False
     of_numbers = {
         numbers_on_columns: is_dense,
         numbers_on_sparse_rows: table.is_sparse,
@@ -252,11 +268,14 @@ def default_pool(problem: Problem, facts: Facts) -> tuple[list[Member], set[str]
         labels_on_columns: is_dense and problem.n_labels > 1,
         classes_on_sparse_rows: table.is_sparse,
         classes_on_text: has_text,
+        classes_on_votes: has_votes,
     }
     members, names = [], set()
     for pool, applies in (of_numbers if is_number else of_classes).items():
         for condition, name, view, role, agent in pool(facts):
             names.add(name)
             if applies and condition:
-                members.append(Member(name, agent, view=view, **role))
+                members.append(
+                    Member(name, agent, view=None if reads_votes(agent) else view, **role)
+                )
     return members, names

@@ -92,7 +92,7 @@ def select(model: Any, members: list[Member], problem: Problem, seed: int) -> Pr
     chosen, combiner = full.shares.nonzero()[:, 0].tolist(), full.trust.combiner
     ranking = combiner.ranking if isinstance(combiner, RankedMean) else chosen
     model.ranking_ = trial.voters.index[ranking].tolist()
-    model.keep_trial(replace(trial, supervised=None, kept=chosen), specs)
+    model.keep_trial(replace(trial, supervised=None, kept=chosen))
     mean = CalibratedConsensus(
         Calibration.identity(len(chosen), full.shares), WeightedMean(full.shares[chosen])
     )

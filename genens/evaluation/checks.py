@@ -35,7 +35,8 @@ Finding = tuple[str, str, Note]
 
 LEAK, GROUPS, TIME, UNLIKE = "leak", "groups", "time", "unrepresentative"
 UNITS, UNSEEN, EMPTIED, DRIFT = "units", "unseen categories", "emptied", "drift"
-_GRAVEST_FIRST = (LEAK, GROUPS, TIME, UNLIKE, UNITS, UNSEEN, EMPTIED, DRIFT)
+VOTES = "votes"
+_GRAVEST_FIRST = (LEAK, GROUPS, TIME, UNLIKE, UNITS, UNSEEN, EMPTIED, VOTES, DRIFT)
 # Nearly all unlabelled rows must lie outside the labelled groups.
 _OUTSIDE = 0.3
 # So many unlabelled rows are enough to pass over nearly every column.
@@ -53,6 +54,8 @@ _EASE_ERRORS, _LEAST_EASE, _LEAST_GAIN = 2.5, 0.05, 0.01
 _FALSE_ALARMS = 0.01
 _LEAST_UNSEEN = 0.01
 _MOST_NAMED = 3
+# New rows should have this share of the votes that the training rows had.
+_VOTES_LEFT = 0.8
 # A change of unit multiplies by this much at least, and leaves less than half of an overlap.
 _LEAST_FACTOR, _UNITS_GAP = 1.5, 0.5
 # One number this many times beyond all of so many others needs no test.
@@ -149,6 +152,9 @@ def check_labelled_rows(
         problem.task.as_classes(problem.targets[labeled].cpu().numpy()),
         prior,
     )
+    if problem.lacks_classes:
+        # Positives are meant to be unlike the rest.
+        return [one for one in found if one[0] == LEAK]
     if schema.is_sparse or problem.units.are_given:
         return found
     # A group whose rows share a class leaks too. It has more values than the classes explain.
@@ -258,6 +264,13 @@ def check_new_rows(X: object, schema: Schema, profile: Profile) -> list[Finding]
             own = _Comparison(profile, column, new, values)
             if finding := own.emptied() or own.unseen() or own.units() or own.drift():
                 found[column.measure.source] = finding
+    if (before := profile.votes_per_row) and "votes" in new.table.blocks:
+        n_votes = np.count_nonzero(new.table.blocks["votes"], axis=1)
+        asked = () if schema.sources is None else schema.sources.columns
+        is_unasked = not set(asked) <= schema.positions(rows).keys()
+        # A row's votes are about a Poisson count.
+        if n_votes.mean() + 3 * np.sqrt(before / len(n_votes)) < _VOTES_LEFT * before or is_unasked:
+            found[-1] = VOTES, "", FitNote.FEWER_VOTES(now=n_votes.mean(), before=before)
     return list(found.values())
 
 

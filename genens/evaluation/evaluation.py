@@ -50,6 +50,8 @@ class Trial:
     voters : DataFrame
         For each vote, its ``agent``, that agent's ``kind`` and ``view``, whether it had ``agreed``,
         and its share of the ``trust``.
+    agents : dict
+        The unfitted agents, by name.
     fair : (labelled rows,)
         Marks the rows that a fold can hold out.
     out_of_fold : tuple or None
@@ -74,6 +76,7 @@ class Trial:
     """
 
     voters: pd.DataFrame
+    agents: dict[str, Any]
     fair: np.ndarray
     out_of_fold: tuple[Tensor, Tensor] | None
     supervised: Callable[[], Tensor] | None
@@ -107,6 +110,8 @@ class Evaluation:
     wild_labels
         For each wild label of a number: its ``row``, the label ``given``, and from a model with
         folds the number ``suggested`` and its ``deviation``.
+    sources
+        An ensemble's ``sources_``, if anything votes.
     """
 
     task: Task
@@ -123,6 +128,7 @@ class Evaluation:
     labeled_fingerprints: np.ndarray | None = None
     region: UnexploredRegion | None = None
     wild_labels: pd.DataFrame | None = None
+    sources: pd.DataFrame | None = None
 
     def remembering(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":
         """Keep what knowing and checking later rows takes."""
@@ -337,7 +343,11 @@ def _scoring_notes(
 ) -> Iterator[Note]:
     """Say which rows were scored and how they were held out, or why there is no estimate."""
     is_number, n, selected = isinstance(problem.task, Number), FEWEST_ROWS, problem.selected.sum()
-    if trial.fair.sum() < n:
+    if "votes" in problem.table.blocks and trial.fair.sum() < n:
+        yield FitNote.VOTES_UNCHECKED(n=n)
+    elif problem.lacks_classes:
+        return
+    elif trial.fair.sum() < n:
         yield (FitNote.TOO_FEW_NUMBERS if is_number else FitNote.TOO_FEW_LABELS)(n=n)
     elif trial.out_of_fold is None:
         yield FitNote.NO_FOLDS()
@@ -364,7 +374,7 @@ def _scoring_notes(
 
 def _label_notes(problem: Problem, truth: np.ndarray, scored: np.ndarray) -> Iterator[Note]:
     """Speak of the labels that no row has; ``scored`` is a mask over the labelled rows."""
-    if isinstance(problem.task, Number):
+    if isinstance(problem.task, Number) or "votes" in problem.table.blocks:
         return
     if scored.any() and not (truth[scored] == 1).any():
         yield FitNote.NO_POSITIVES()

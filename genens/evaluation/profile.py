@@ -348,6 +348,7 @@ class Profile:
     columns: tuple[ColumnProfile, ...]
     n_rows: int
     rows_per_draw: float
+    votes_per_row: float = 0.0
 
     @classmethod
     def of(cls, X: Any, schema: Schema, problem: Problem) -> "Profile":
@@ -364,7 +365,8 @@ class Profile:
         )
         units = problem.units.of_row
         rows_per_draw = 1.0 if units is None else len(units) / len(np.unique(units))
-        return cls(tuple(columns), len(rows), rows_per_draw)
+        votes = np.count_nonzero(seen.table.blocks.get("votes", 0)) / len(rows)
+        return cls(tuple(columns), len(rows), rows_per_draw, votes)
 
 
 def sizes_of(values: np.ndarray) -> np.ndarray:

@@ -31,7 +31,13 @@ def class_shares(
 
     ``given`` has the shape of ``proba``, and is NaN where unknown. Its labels count as they are.
     """
-    sample, task = ScoredRows.of(evaluation), evaluation.task
+    task, weights = evaluation.task, evaluation.weights
+    index = pd.Index(task.columns, name="label" if task.multilabel else "class")
+    if evaluation.out_of_fold is None and weights.ends is not None and weights.prior is not None:
+        # From positives only, the shares are those of the fit.
+        low, high = weights.ends
+        return pd.DataFrame({"share": weights.prior, "low": low, "high": high}, index)
+    sample = ScoredRows.of(evaluation)
     if not len(sample):
         raise InputError(
             "The shares are corrected on labelled rows drawn at random, and this fit could score "
@@ -46,7 +52,6 @@ def class_shares(
             open_share[at], column = unknown.mean(), column[unknown] if unknown.any() else column
         found[at] = _share(sample, at, column.astype(float))
     share, low, high = found.T
-    weights = evaluation.weights
     if (
         (record := evaluation.out_of_fold)
         and record.aligned is not None
@@ -64,7 +69,6 @@ def class_shares(
             share, (low, high) = weights.prior, weights.ends
     share = _adding_up(task, share)
     ends = {"share": share, "low": np.minimum(low, share), "high": np.maximum(high, share)}
-    index = pd.Index(task.columns, name="label" if task.multilabel else "class")
     return pd.DataFrame({name: counted + open_share * own for name, own in ends.items()}, index)
 
 

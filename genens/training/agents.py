@@ -201,7 +201,7 @@ class Votes:
     def out_of_fold(self, snapshot: AgentSnapshot) -> Tensor:
         """Return ``(labelled rows, labels, classes)``, each from the replica that held it out."""
         if snapshot.out_of_fold is None:
-            parts = []
+            parts = [self._labeled.targets[:0].float()]
             for rows in self.parts(len(self._labeled), _VOTE_ELEMENTS * len(self.snapshots)):
                 part = self._labeled.take(rows)
                 if snapshot.spec.member.fitted_once:

@@ -18,6 +18,7 @@ from genens.agents.start import (
     check_agent,
     is_fixed,
     kind_of,
+    reads_votes,
     start,
 )
 from genens.agents.views import ColumnView
@@ -159,6 +160,12 @@ class AgentSpec:
     def of(cls, member: Member, layout: Layout, column_kinds: Any = None) -> "AgentSpec":
         name, agent, selector = member.name, member.agent, member.columns
         weight = float(member.agrees and not is_fixed(agent) and getattr(agent, "can_agree", True))
+        if reads_votes(agent):
+            if member.view is not None or selector is not None:
+                raise InputError(
+                    f"The agent {name!r} reads the votes, so it takes no view or columns."
+                )
+            return cls(member, weight)
         if reads_given(agent):
             if member.view is not None:
                 raise InputError(f"The agent {name!r} picks its own columns, so it takes no view.")
@@ -184,7 +191,8 @@ class AgentSpec:
 
     @property
     def reads(self) -> str:
-        return self._how.label("columns" if self.reading is None else self.reading.name)
+        plain = "votes" if reads_votes(self.agent) else "columns"
+        return self._how.label(plain if self.reading is None else self.reading.name)
 
     @property
     def _how(self) -> ColumnView:

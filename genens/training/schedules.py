@@ -115,7 +115,12 @@ class Schedule(ABC):
         if len(problem) - len(labeled) <= size:
             return problem
         others = np.setdiff1d(problem.unlabeled_rows, labeled, assume_unique=True)
-        return problem.take(np.union1d(labeled, draw_rows(others, size, rng)))
+        rows = draw_rows(others, size, rng)
+        if (votes := problem.table.blocks.get("votes")) is not None:
+            # A few votes on a large table must not be lost to the sample.
+            voted = draw_rows(np.flatnonzero(votes.any(1)), size // 2, rng)
+            rows = np.union1d(rows[: size - len(voted)], voted)
+        return problem.take(np.union1d(labeled, rows))
 
     def shaped_target(
         self,
@@ -414,6 +419,7 @@ def train(
     is_tempered = state.consensus_by_replica[0].tempering is not None
     return state, Trial(
         voters,
+        {spec.name: spec.agent for spec in specs},
         fair,
         out_of_fold,
         without_unlabeled,

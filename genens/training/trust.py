@@ -10,7 +10,7 @@ from torch import Tensor
 from genens.agents.protocol import Predictor
 from genens.consensus.base import Combiner, Consensus
 from genens.consensus.calibration import Calibration, Tempering
-from genens.data.problem import Folds, draw_rows
+from genens.data.problem import Folds, Problem, draw_rows
 from genens.data.table import Table, chunks
 from genens.limits import FEWEST_ROWS
 from genens.stored import stored
@@ -126,6 +126,15 @@ class TrackRecord:
             return raw_votes, targets
         unknown = targets.new_zeros(self.unlabeled.shape[2:])
         return torch.cat([raw_votes, self.unlabeled[:, replica]], 1), torch.cat([targets, unknown])
+
+
+def proba_on(predictor: EnsemblePredictor, problem: Problem, rows: np.ndarray) -> np.ndarray:
+    """Return the probabilities on some training rows."""
+    width = len(predictor.voters) * problem.n_classes + problem.table.n_columns
+    tables = (problem.table.take(rows[part]) for part in chunks(len(rows), width))
+    with torch.no_grad():
+        raw = torch.cat([predictor.predict_raw(table)[0] for table in tables])
+    return problem.task.probabilities(raw.exp())
 
 
 def fit_trust(

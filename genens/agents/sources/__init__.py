@@ -1,0 +1,1 @@
+"""Agents that read the votes of rules, language models and labellers."""
