@@ -249,7 +249,7 @@ def spellings_of(cells: pd.Series | np.ndarray) -> tuple[np.ndarray, list[str]]:
 
 def spelt(value: Any) -> str:
     """Return a value as an export would write it, trimmed, with one spelling for each accent."""
-    if type(value) in _LISTS and getattr(value, "ndim", 1):
+    if type(value) in _LISTS and getattr(value, "ndim", True):
         items = sorted(value, key=str) if isinstance(value, set) else value
         text = ", ".join(map(spelt, items))
         return text if all(isinstance(one, str) for one in items) else f"[{text}]"

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,11 @@ class Dialect:
     separator: str
     quote: str = '"'
     escape: str | None = None
+
+    @property
+    def marks_empty_cells(self) -> bool:
+        """Between blanks, nothing tells which cells a short row lacks."""
+        return self.separator != " "
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
         """Return a ``csv.reader`` over ``lines``, which have no line endings."""
@@ -132,25 +137,43 @@ def _with_quoting(separator: str, sample: list[str]) -> Dialect:
 
 
 def _even_rows(dialect: Dialect, sample: list[str]) -> int:
-    """Count the rows of the commonest width, or return 0 if few rows are split at all."""
-    widths: Counter[int] = Counter()
+    """Count the rows that split as those of a table do, or return 0 if the lines are one column."""
+    rows: list[list[str]] = []
     with suppress(csv.Error):
-        for row in dialect.reader(sample, strict=False):
-            widths[len(row)] += 1
-    unsplit = widths.pop(1, 0)
+        rows.extend(dialect.reader(sample, strict=False))
+    if not (split := [len(row) for row in rows if len(row) > 1]):
+        return 0
+    body = list(dropwhile(lambda row: len(row) < 2, rows))
+    even, unsplit = max(Counter(split).values()), len(rows) - len(split)
+    # Rows may leave off their last cells, but none is wider than the header.
+    is_header = not any(is_number(cell) or dialect.quote in cell for cell in body[0])
+    fits_header = is_header and dialect.marks_empty_cells and split[0] == max(split) and split[1:]
+    # Punctuation comes after a word, and before a blank.
+    edge = re.escape(dialect.separator)
+    is_prose = not re.search(rf"\s{edge}|{edge}(?! )", "\n".join(sample))
+    if len(body) == len(rows):
+        if fits_header and not is_prose:
+            return len(split)
+    elif (is_prose or len(body) > len(split)) and not any(map(is_number, chain(*body))):
+        return 0
+    elif fits_header and len(body) == len(split):
+        even = len(split)
+    elif even < 0.8 * len(body) and (fits_header or len(body) > _FEWEST_SAMPLE_LINES):
+        return 0
     # A few unsplit lines may be a title, unless they outnumber the table's own rows.
-    even = max(widths.values(), default=0)
-    return even if even >= unsplit or (even > 1 and dialect.separator in sample[-1]) else 0
+    return even if even >= unsplit or (even > 1 and len(body) == len(split)) else 0
 
 
 def read_delimited(path: Path, text: str, options: FileOptions, notes: list[Note]) -> TextTable:
     dialect = detect_dialect(lines_of(path, text), options)
-    lines = lines_of(path, text)
-    if dialect.needs_only_splitting(text):
-        rows: NumberedRows = enumerate((line.split(dialect.separator) for line in lines), 1)
-    else:
-        rows = _quoted_rows(path, lines, dialect)
-    (table,) = parts_of(path, rows, options.remembered("header"), notes, "line")
+
+    def rows() -> NumberedRows:
+        if dialect.needs_only_splitting(text):
+            return enumerate((line.split(dialect.separator) for line in lines_of(path, text)), 1)
+        return _quoted_rows(path, lines_of(path, text), dialect)
+
+    header = options.remembered("header")
+    (table,) = parts_of(path, rows, header, notes, "line", fills_rows=dialect.marks_empty_cells)
     return _with_doubts(table, dialect)
 
 
@@ -160,9 +183,12 @@ def delimited_parts(
     """Return a function that reads a long file in parts of at most ``most_rows``."""
     path, dialect = text.content.path, detect_dialect(text.lines(), options)
 
+    def rows() -> NumberedRows:
+        return _quoted_rows(path, text.lines(), dialect)
+
     def parts(notes: list[Note], used: Container[int]) -> Iterator[TextTable]:
-        rows = _quoted_rows(path, text.lines(), dialect)
-        return parts_of(path, rows, options.remembered("header"), notes, "line", most_rows, used)
+        header, fills_rows = options.remembered("header"), dialect.marks_empty_cells
+        return parts_of(path, rows, header, notes, "line", most_rows, used, fills_rows)
 
     # The columns that have a name or a cell. One part nearly always settles it.
     used: set[int] = set()

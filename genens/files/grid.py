@@ -1,22 +1,41 @@
 """From the rows of a text file or a sheet to a table: its header, its body and nothing else."""
 
+import re
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from genens.data.cells import BREAK, MISSING, TextColumn, is_number
+from genens.data.cells import (
+    BREAK,
+    MISSING,
+    TextColumn,
+    is_no_number,
+    is_number,
+    split_unit,
+    values_of,
+)
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
-from genens.files.table import PART_CHARACTERS, TextTable, batches, check_width, part_rows, tidy
+from genens.files.table import (
+    PART_CHARACTERS,
+    NoRowsError,
+    TextTable,
+    batches,
+    check_width,
+    part_rows,
+    tidy,
+)
 from genens.notes import Note
 
 Rows = list[list[str]]
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
+_IMPORT_ID = '{"ImportId"'
+_SURVEY_MARK = re.compile(rf"{re.escape(_IMPORT_ID)}|Open-Ended Response$")
 NumberedRows = Iterator[tuple[int, list[str]]]
 
 # Larger batches leave the processor's cache and wake the garbage collector.
@@ -24,6 +43,7 @@ _BATCH_ROWS = 100
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 200_000
 _FEWEST_SAMPLE_ROWS = 10
+_MOST_SUMS = 8
 
 
 def count_title_rows(rows: Rows) -> int:
@@ -63,7 +83,7 @@ def has_header(path: Path, rows: Rows) -> bool:
     first = rows[0]
     below = [row for row in rows[1:] if row != first]
     numeric, wordy = [], []
-    for cell, column in zip(first, zip(*below, strict=False), strict=False):
+    for cell, column in zip(first, zip_longest(*below, fillvalue=""), strict=False):
         known = [value for value in column if value not in MISSING]
         if cell in MISSING or not known:
             continue
@@ -93,7 +113,7 @@ def is_units_row(row: list[str], below: Rows) -> bool:
         return False
     above_numbers = [
         cell
-        for cell, column in zip(row, zip(*below, strict=False), strict=False)
+        for cell, column in zip(row, zip_longest(*below, fillvalue=""), strict=False)
         if any(map(is_number, column)) and all(c in MISSING or is_number(c) for c in column)
     ]
     words = [cell for cell in above_numbers if cell not in MISSING and cell.strip("-–—.")]
@@ -102,31 +122,49 @@ def is_units_row(row: list[str], below: Rows) -> bool:
     return convincing and 2 * len(words) >= len(above_numbers) and not _recurs(row, below)
 
 
-def ends_in_total(columns: list[TextColumn], n_rows: int, earlier: set[tuple[int, str]]) -> bool:
-    """Recognise a last row that holds numbers after a word such as Total, seen nowhere above.
+def is_survey_header(row: list[str], below: Rows) -> bool:
+    """Recognise questions, or the marks of Qualtrics and SurveyMonkey, above the answers."""
+    if any(map(_SURVEY_MARK.match, row)) or (below and below[0][0].startswith(_IMPORT_ID)):
+        return True
+    foreign = []
+    for cell, column in zip(row, zip_longest(*below, fillvalue=""), strict=False):
+        counts = Counter(answer for answer in column if answer not in MISSING)
+        if cell in MISSING or counts.total() < _FEWEST_SAMPLE_ROWS:
+            continue
+        are_figures = all(answer[0].isdigit() for answer in counts)
+        if is_number(cell) or cell in counts or (are_figures and cell[0].isdigit()):
+            return False
+        if are_figures or min(counts.values()) > 1:
+            foreign.append(cell)
+    # One row may well have a rare answer or two, but not in every column.
+    asks = any(cell.endswith("?") for cell in foreign)
+    return len(foreign) >= (1 if asks else max(3, len(row) / 2))
 
-    The table has ``n_rows``, and its parts before ``columns`` had the ``earlier`` such words.
-    """
-    last = [column.last().strip() for column in columns]
-    label, *rest = filter(None, last)
-    if not _is_total(label) or not all(map(is_number, rest)):
-        return False
-    above = columns[at := last.index(label)].tolist()[:-1]
-    return n_rows > 2 and (at, label) not in earlier and label not in map(str.strip, above)
+
+def _are_sums(last: list[str], above: Iterator[list[str]]) -> bool:
+    """Whether most numbers in a row are the sums or the means of those above, and one is a sum."""
+    numeric = [at for at, cell in enumerate(last) if cell and not _is_total(cell)][:_MOST_SUMS]
+    if not numeric:
+        return len(last) > 1
+    sums, counts = np.zeros((2, len(numeric), 2))
+    for batch in batches(above, len(last), _BATCH_ROWS):
+        values = np.array([_values(row, numeric) for row in batch])
+        sums, counts = sums + np.nansum(values, 0), counts + np.isfinite(values).sum(0)
+    own = _values(last, numeric)
+    is_sum, is_mean = (
+        np.isclose(own, one, rtol=0.01).any(1) for one in (sums, sums / counts.clip(1))
+    )
+    return bool(is_sum.any() and (is_sum | is_mean).mean() > 0.5)
 
 
-def words_for_totals(columns: list[TextColumn]) -> set[tuple[int, str]]:
-    """Return the cells such as Total, each after the position of its column."""
-    return {
-        (at, cell)
-        for at, column in enumerate(columns)
-        if not column.holds_only_digits(".,")
-        for cell in filter(_is_total, map(str.strip, set(column)))
-    }
+def _values(row: list[str], columns: list[int]) -> list[tuple[float, float]]:
+    """Return each cell under both decimal marks. A word is 1, as spreadsheets count those."""
+    cells = (split_unit(row[at].strip() if at < len(row) else "")[0] for at in columns)
+    return [values_of(one) if is_number(one) or is_no_number(one) else (1, 1) for one in cells]
 
 
 def _is_total(cell: str) -> bool:
-    return cell.casefold().rstrip(":") in _TOTALS
+    return cell.strip().casefold().rstrip(":") in _TOTALS
 
 
 def _is_caption(row: list[str], width: int, used: list[int]) -> bool:
@@ -157,21 +195,21 @@ def _recurs(first: list[str], below: Rows) -> bool:
 
 def parts_of(
     path: Path,
-    rows: NumberedRows,
+    read: Callable[[], NumberedRows],
     header: bool | None,
     notes: list[Note],
     unit: str,
     most_rows: int | None = None,
     used: Container[int] | None = None,
+    fills_rows: bool = True,
 ) -> Iterator[TextTable]:
-    """Yield the table among ``rows``, whose numbers count a ``unit``: line or row.
+    """Yield the table among the rows that ``read`` gives, whose numbers count a ``unit``.
 
     Without ``most_rows`` it is one part. Of the columns without a name, only the ``used`` are kept:
-    by default, those that hold a cell.
+    by default, those that hold a cell. Unless it ``fills_rows``, a short row is an error.
     """
-    grid = _Grid(path, unit, notes)
     empty: list[tuple[int, int]] = []
-    rows = _filled(rows, empty)
+    grid, rows = _Grid(path, unit, notes, read, empty, fills_rows), _filled(read(), empty)
     sample = grid.sample(rows)
     headings, start = grid.headings(sample, header)
     body = grid.even_rows(chain(sample[start:], rows), headings)
@@ -191,7 +229,7 @@ def parts_of(
         first_gap = first_gap or (gaps[0] if gaps else 0)
         n_rows, n_gaps = n_rows + len(numbers), n_gaps + len(gaps)
     if not n_rows:
-        raise InputError(f"{path} has a header but no rows. If that is data, pass --no-header.")
+        raise NoRowsError(f"{path} has a header but no rows. If that is data, pass --no-header.")
     if n_gaps:
         notes.append(TableNote.EMPTY_ROWS_SKIPPED(n=n_gaps, place=f"{unit} {first_gap}"))
 
@@ -212,6 +250,9 @@ class _Grid:
     path: Path
     unit: str
     notes: list[Note]
+    read: Callable[[], NumberedRows]
+    empty: list[tuple[int, int]]
+    fills_rows: bool
 
     def sample(self, rows: NumberedRows) -> list[tuple[int, list[str]]]:
         sample, cells = [], 0
@@ -222,7 +263,7 @@ class _Grid:
             if cells > _SAMPLE_CELLS and len(sample) >= _FEWEST_SAMPLE_ROWS:
                 break
         if not sample:
-            raise InputError(f"{self.path} is empty.")
+            raise NoRowsError(f"{self.path} is empty.")
         return sample
 
     def headings(
@@ -236,11 +277,13 @@ class _Grid:
             self.notes.append(TableNote.TITLE_SKIPPED(titles=listed(titles)))
         if not (self._detect_header(rows[start:]) if header is None else header):
             return [""] * len(rows[start]), start
-        if len(rows) > start + 1 and is_units_row(rows[start + 1], rows[start + 2 :]):
-            place = f"{self.unit.title()} {sample[start + 1][0]}"
-            self.notes.append(TableNote.UNITS_SKIPPED(place=place))
-            return rows[start], start + 2
-        return rows[start], start + 1
+        for at in range(start + 1, len(rows)):
+            row, below = rows[at], rows[at + 1 :]
+            is_header = is_units_row(row, below) or is_survey_header(row, below)
+            if not (row[0].startswith(_IMPORT_ID) or (at == start + 1 and is_header)):
+                return rows[start], at
+            self.notes.append(TableNote.UNITS_SKIPPED(place=f"{self.unit.title()} {sample[at][0]}"))
+        return rows[start], len(rows)
 
     def _detect_header(self, rows: list[list[str]]) -> bool:
         if numbers_the_columns(rows):
@@ -256,19 +299,30 @@ class _Grid:
         needed = max((at + 1 for at, heading in enumerate(headings) if heading), default=width)
         # The first named column tells quickly that a row is no repeat of the header.
         key = next((at for at, heading in enumerate(headings) if heading), 0)
-        skipped = []
+        skipped, n_short, first_short, last_short = [], 0, 0, (-1, 0)
         for number, row in rows:
             if len(row) != width:
                 if row[0].startswith("# ") or (len(row) == 1 and row[0].startswith("#")):
                     skipped.append(number)
                     continue
-                if len(row) < needed or any(map(str.strip, islice(row, width, None))):
+                is_short = len(row) < needed
+                if (is_short and not self.fills_rows) or any(map(str.strip, row[width:])):
                     raise self._uneven(number, len(row), needed)
+                if is_short:
+                    n_short, first_short = n_short + 1, first_short or number
+                    last_short = number, len(row)
                 row = (row[:width] + [""] * width)[:width]
             if row[key].strip() == headings[key] and [tidy(cell) for cell in row] == headings:
                 skipped.append(number)
             else:
                 yield number, row
+        if n_short and last_short[0] == number:
+            # A row that is cut off has no line break after it, and a footnote is one cell.
+            is_ended = bool(self.empty) and self.empty[-1][0] > number
+            if n_short == 1 or not is_ended or last_short[1] == 1 < needed - 1:
+                raise self._uneven(*last_short, needed)
+        if n_short:
+            self.notes.append(TableNote.SHORT_ROWS(n=n_short, place=f"{self.unit} {first_short}"))
         if skipped:
             place = f"{self.unit} {skipped[0]}"
             self.notes.append(TableNote.COMMENTS_SKIPPED(n=len(skipped), place=place))
@@ -277,19 +331,35 @@ class _Grid:
         self, rows: NumberedRows, width: int, most_rows: int | None
     ) -> Iterator[tuple[list[int], list[TextColumn]]]:
         """Yield the numbers and the columns of each part, without a last row of totals."""
-        earlier: set[tuple[int, str]] = set()
-        n_rows, following = 0, next(rows, None)
+        following = next(rows, None)
+        first = following[0] if following else 0
         while following is not None:
             numbers, columns = _pack(chain([following], rows), width, most_rows)
-            n_rows, following = n_rows + len(numbers), next(rows, None)
-            if following is not None:
-                earlier |= words_for_totals(columns)
-            elif ends_in_total(columns, n_rows, earlier):
-                last = numbers.pop()
-                self.notes.append(TableNote.TOTALS_SKIPPED(place=f"{self.unit.title()} {last}"))
+            following = next(rows, None)
+            if following is None and self._is_totals(columns, range(first, numbers[-1])):
+                numbers.pop()
                 columns = [column.without_last() for column in columns]
             if numbers:
                 yield numbers, columns
+
+    def _is_totals(self, columns: list[TextColumn], lines: range) -> bool:
+        """Recognise a last row of sums over the ``lines``, after a word such as Total."""
+        last = [column.last().strip() for column in columns]
+        label, *rest = filter(None, last)
+        if len(lines) < 2 or not _is_total(label):
+            return False
+
+        def above() -> Iterator[list[str]]:
+            return (row for number, row in self.read() if number in lines)
+
+        at, place = last.index(label), f"{self.unit.title()} {lines.stop}"
+        if any(row[at:] and row[at].strip() == label for row in above()):
+            return False
+        found = all(is_number(split_unit(cell)[0]) for cell in rest) and _are_sums(last, above())
+        self.notes.append(
+            (TableNote.TOTALS_SKIPPED if found else TableNote.TOTALS_KEPT)(place=place)
+        )
+        return found
 
     def _uneven(self, number: int, found: int, expected: int) -> InputError:
         advice = (

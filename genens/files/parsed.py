@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -27,8 +27,17 @@ from genens.errors import InputError
 from genens.files.arff.header import starts_with_declarations
 from genens.files.arff.table import ArffTable, read_arff
 from genens.files.delimited import delimited_parts, read_delimited
-from genens.files.paths import as_path
-from genens.files.table import Columns, FileOptions, TextTable, TypedColumn, check_width, tidy
+from genens.files.paths import as_path, files_among, is_one_table, partition_of
+from genens.files.records import SUFFIXES, is_json, read_records
+from genens.files.table import (
+    Columns,
+    FileOptions,
+    NoRowsError,
+    TextTable,
+    TypedColumn,
+    check_width,
+    tidy,
+)
 from genens.files.target import (
     Spellings,
     TaskName,
@@ -42,7 +51,7 @@ from genens.limits import LABELS
 from genens.notes import Note
 
 # These formats are text too, and would be misread as delimited.
-_REFUSED_SUFFIXES = (".html", ".json", ".jsonl", ".xml")
+_REFUSED_SUFFIXES = (".html", ".xml")
 _PARQUET = b"PAR1\x15"
 # A text file of up to this many bytes is a single part.
 WHOLE_BYTES = 2**21
@@ -57,14 +66,46 @@ def read_table(path: Path, options: FileOptions, notes: list[Note]) -> TextTable
 
 def open_table(path: Path, options: FileOptions, notes: list[Note]) -> TextTable | ArffTable:
     """Read a file of any format, adding what was decided on the way to ``notes``."""
+    if is_one_table(path):
+        return _joined(path, options, notes)
     with opened(path) as content:
         return table_in(content, options, notes)
+
+
+def _joined(folder: Path, options: FileOptions, notes: list[Note]) -> TextTable:
+    """Return the files of a folder as one table, with the columns that its subfolders name."""
+    if (folder / "_delta_log").exists():
+        raise InputError(f"{folder} is a Delta table, which keeps deleted rows. Export it first.")
+    parts = []
+    for path in files_among(folder.iterdir(), notes):
+        with suppress(NoRowsError):
+            cells = partition_of(path.relative_to(folder))
+            parts.append(read_table(path, options, notes).with_constants(cells))
+    if not parts:
+        raise NoRowsError(f"{folder} is empty.")
+    first, columns = parts[0], list[TextColumn]()
+    for part in parts:
+        if odd := sorted(set(part.names) ^ set(first.names)):
+            raise InputError(f"Only one of {first.path} and {part.path} has {listed(odd)}.")
+    for name in first.names:
+        pieces = [part.columns[part.names.index(name)] for part in parts]
+        typed = [piece.values for piece in pieces if isinstance(piece, TypedColumn)]
+        if len(typed) == len(pieces):
+            columns.append(TypedColumn(pd.concat(typed, ignore_index=True)))
+        else:
+            columns.append(TextColumn.of(piece.text for piece in pieces))
+    notes[:] = dict.fromkeys(notes)
+    rows = np.arange(1, sum(len(part.lines) for part in parts) + 1)
+    return TextTable(folder, first.headings, columns, rows, "row", doubtful=first.doubtful)
 
 
 def frame_table(frame: Any) -> TextTable:
     """Return the cells of a frame of pandas, polars or Arrow. Its rows count from 1."""
     if sparse.issparse(frame := as_rows(frame)):
         raise InputError("A sparse matrix has no named columns. Pass it to the estimator itself.")
+    # As in Parquet, an index is a column if it has a name.
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(named)
     check_width("The frame", frame.shape[1])
     columns: list[TextColumn] = [
         TypedColumn(one.reset_index(drop=True)) for _, one in frame.items()
@@ -113,6 +154,9 @@ def _by_format(
     if suffix == ".arff" or starts_with_declarations(text):
         options.note_unused("ARFF or KEEL", notes, "separator", "decimal", "header", "sheet")
         return read_arff(path, text, suffix, notes)
+    if is_json(text, suffix):
+        options.note_unused("JSON", notes, "separator", "header", "sheet")
+        return read_records(path, text, suffix)
     options.note_unused("a text file", notes, "sheet")
     return read_delimited(path, text, options, notes)
 
@@ -135,6 +179,10 @@ def open_parts(
 
     It takes the list for notes. Only delimited text and Parquet come in several parts.
     """
+    if is_one_table(path):
+        joined = _joined(path, options, notes)
+        yield lambda _: [joined]
+        return
     with opened(path) as content:
         if (read := _reader(content, options, notes, most_rows)) is None:
             whole = table_in(content, options, notes)
@@ -155,11 +203,11 @@ def _reader(
             return None
         notes += found
         return lambda _: parquet.read_parts(content, most_rows)
-    is_other = start.startswith(ZIP) or content.suffix in (".arff", *_REFUSED_SUFFIXES)
+    is_other = start.startswith(ZIP) or content.suffix in (".arff", *SUFFIXES, *_REFUSED_SUFFIXES)
     if is_other or len(start) <= WHOLE_BYTES:
         return None
     text = LongText.of(content, options, found)
-    if starts_with_declarations(next(text.blocks())):
+    if starts_with_declarations(first := next(text.blocks())) or is_json(first, content.suffix):
         return None
     notes += found
     options.note_unused("a text file", notes, "sheet")

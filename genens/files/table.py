@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import islice
@@ -26,6 +26,10 @@ Row = TypeVar("Row")
 CELL_BYTES = 8
 # A part of a file ends at about this many cells or characters.
 _PART_CELLS, PART_CHARACTERS = 2**21, 2**25
+
+
+class NoRowsError(InputError):
+    """A file that is empty, or has only a header."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,12 @@ class TextTable(Columns):
         column = self.columns[position]
         given = column.values if isinstance(column, TypedColumn) else column
         return RawCells(self.names[position], given, decimal, partial(self.place, column=position))
+
+    def with_constants(self, cells: Mapping[str, str]) -> "TextTable":
+        """Return the table with a column for each of these names that it lacks."""
+        new = [name for name in cells if not self.matches(name)]
+        columns = [TextColumn.of([cells[name]] * len(self.lines)) for name in new]
+        return replace(self, headings=self.headings + new, columns=self.columns + columns)
 
     def place(self, row: int, column: int) -> str:
         return f"{self.path}, {self.unit} {self.lines[row]}, column {self.names[column]!r}"

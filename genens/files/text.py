@@ -20,6 +20,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from genens.data.cells import split_in_parts
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
+from genens.files.paths import DOCUMENTATION
 from genens.files.table import FileOptions
 from genens.limits import DECOMPRESSED_SIZE, LINE_LENGTH
 from genens.notes import Note
@@ -35,7 +36,7 @@ _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, BadZipFile, lzma.LZMAErr
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 _HIDDEN = re.compile(r"(?i)(?:^|/)(?:\.[^./]|__MACOSX/|Thumbs\.db$|desktop\.ini$)|/$")
 _DOCUMENTATION = re.compile(
-    r"(?i)(?:^|/)(?:readme|licen[cs]e|index$)|(?:names\.txt|\.names|\.md|\.pdf)$"
+    rf"(?i)(?:^|/)(?:{DOCUMENTATION}|index)$|(?:names\.txt|\.names|\.md|\.pdf)$"
 )
 _MOST_LAYERS = 3
 _CHUNK = 2**20
@@ -47,11 +48,14 @@ _BINARY_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook or one with a password",
     b"%PDF-": "a PDF file",
 }
-# Given more to choose from, chardet garbles Western text.
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "cp1252"),
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
 ]
+# Given more to choose from, such as cp1250 or cp1254, chardet garbles Western text.
+_SCRIPTS = ["cp1252", "cp1251", "cp1253", "cp932", "gb18030", "cp949"]
+# Two letters in a row that are not Latin. Without any, chardet would take a pound sign for one.
+_OTHER_SCRIPT = re.compile(rb"[\x81-\x9f\xa1-\xff]{2}|\x83.\x83")
 
 
 @dataclass(frozen=True)
@@ -287,8 +291,16 @@ def _detect(content: bytes, notes: list[Note], at_fit: str | None) -> tuple[str,
     encoding = found["encoding"] or "utf-8"
     if encoding != "Windows-1252" or content.isascii():
         return encoding, "strict"
-    notes.append(TableNote.NOT_UTF8(encoding="cp1252"))
-    return encoding, "replace"  # cp1252 leaves five bytes undefined.
+    if word := _OTHER_SCRIPT.search(content):
+        # Digits and repeats would drown the few words that tell.
+        start = content.rfind(b"\n", 0, word.start()) + 1
+        lines = content[start : start + _CHUNK]
+        cells = re.split(rb"[,;\t\n]", lines.rpartition(b"\n")[0] or lines)
+        sample = b" ".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
+        found = chardet.detect(b"\n\n" + sample, include_encodings=_SCRIPTS)
+        encoding = found["encoding"] or encoding
+    notes.append(TableNote.NOT_UTF8(encoding=(encoding := codecs.lookup(encoding).name)))
+    return encoding, "replace"  # Each of these leaves some bytes undefined.
 
 
 def _cleaned(path: Path, text: str) -> str:

@@ -14,7 +14,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
-from genens.files.grid import parts_of
+from genens.files.grid import NumberedRows, parts_of
 from genens.files.table import CELL_BYTES, FileOptions, TextTable, TypedColumn, spelling, tidy
 from genens.files.text import check_size
 from genens.notes import Note
@@ -47,7 +47,9 @@ def read_xlsx(path: Path, content: bytes, options: FileOptions, notes: list[Note
     def cells(number: int) -> list[str]:
         return [spelling(rows[number].get(at, "")) for at in used] if number in rows else ["", ""]
 
-    grid = ((number, cells(number)) for number in range(1, max(rows, default=0) + 1))
+    def grid() -> NumberedRows:
+        return ((number, cells(number)) for number in range(1, max(rows, default=0) + 1))
+
     (table,) = parts_of(path, grid, options.remembered("header"), notes, "row")
     return _with_values(table, [rows[number] for number in table.lines])
 

@@ -10,7 +10,7 @@ import pytest
 
 from genens.datasets import read
 from genens.errors import InputError
-from tests.files.writers import features_of
+from tests.files.writers import WRITERS, features_of
 
 CLEAN = "size,town,class\n1.5,Zürich,yes\n-2.25,Oslo,no\n,Oslo,\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -92,8 +92,26 @@ def test_a_first_heading_is_no_signature(write, name, encoding):
     assert read(path).X.to_dict("list") == {name: [1], "town": ["Zürich"]}
 
 
-def test_other_encodings_are_noted(write):
-    assert "--encoding" in read(write("a,b\n東京、大阪,1\n".encode("sjis"))).notes[0]
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Москва", "Киев", "Самара"]),
+        ("cp1253", ["ναι", "όχι"]),
+        ("cp932", ["はい", "いいえ"]),
+        ("cp932", ["アイス", "ケーキ"]),
+        ("gb18030", ["是", "否"]),
+        ("cp949", ["서울", "부산", "대구"]),
+        ("cp1252", ["£x", "20 °C", "½"]),
+        ("cp1252", ["größer", "Tromsø", "«\xa0été\xa0»"]),
+    ],
+)
+@pytest.mark.parametrize("n_rows", [3, 3000])
+def test_windows_encodings_are_read_and_noted(write, encoding, words, n_rows):
+    cells = (words * n_rows)[:n_rows]
+    text = "x,word\n" + "".join(f"{at / 8},{cell}\n" for at, cell in enumerate(cells))
+    data = read(write(text.encode(encoding)))
+    assert data.X["word"].tolist() == cells
+    assert f"read as {encoding}; --encoding" in data.notes[0]
 
 
 def test_damaged_utf8_is_noted_and_located_if_the_encoding_is_given(write):
@@ -116,7 +134,7 @@ def test_bad_paths(write, tmp_path):
         read(tmp_path / "tabel.csv")
     with pytest.raises(InputError, match="is a folder"):
         read(tmp_path)
-    with pytest.raises(InputError, match=r"no \.json files"):
+    with pytest.raises(InputError, match="an object for each row"):
         read(write(gzip.compress(b"[1,2]"), "table.json.gz"))
 
 
@@ -154,6 +172,70 @@ def test_totals_are_skipped_unless_they_are_a_category(write):
     assert data.X["x"].tolist() == [1, 2]
     assert "Line 4" in data.notes[0]
     assert len(read(write("kind,x\nTotal,1\nb,2\nTotal,3\n")).X) == 3
+
+
+@pytest.mark.parametrize(
+    ("last", "is_dropped"),
+    [("Total;$1.300,50;4", True), ("Sum;1300,5;2", True), ("Total;$900,00;3", False)],
+)
+def test_a_last_row_called_total_goes_only_if_it_holds_the_sums(write, last, is_dropped):
+    data = read(write(f"firm;sales;sites\nShell;$1.000,25;1\nBP;$300,25;3\n{last}\n"))
+    assert data.X["firm"].tolist() == ["Shell", "BP", "Total"][: 3 - is_dropped]
+    assert data.notes[0].code == ("totals_skipped" if is_dropped else "totals_kept")
+
+
+@pytest.mark.parametrize("mark", [";", "; ", ", ", "|"])
+@pytest.mark.parametrize("marked", [[1, 11], [0, 2, 3, 5, 6, 7, 9, 10, 11], range(1, 11)])
+def test_one_column_of_text_is_not_split_at_its_punctuation(write, mark, marked):
+    cells = [f"{'so ' * (at % 4)}slow{f'{mark}cold' * (at in marked)}" for at in range(12)]
+    if mark.strip() == mark and len(marked) == 10:
+        cells[4] += f"{mark}late"
+    assert read(write("\n".join(["review", *cells])), header=True).X["review"].tolist() == cells
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_rows_may_leave_off_their_empty_last_cells(write, separator):
+    data = read(write("a,b,c,y\n1,2\n3,4,5,no\n6\n7,8,9\n".replace(",", separator)), "y")
+    np.testing.assert_equal(
+        data.X.to_numpy(), [[1, 2, np.nan], [3, 4, 5], [6, np.nan, np.nan], [7, 8, 9]]
+    )
+    assert data.y.notna().tolist() == [False, True, False, False]
+    assert "3 in all, the first on line 2" in data.notes[0]
+    data = read(write("text,y\nup,a\nno way\nso\nif\nat\n".replace(",", separator)), "y")
+    assert data.X["text"].tolist() == ["up", "no way", "so", "if", "at"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b,c\n1,2\n3,4,5\n6,7",
+        "a,b,c\n1,2,3\n4,5,6\nSource: us\nMay\n",
+        "a b c\n1 2\n" + "3 4 5\n" * 9,
+    ],
+)
+def test_a_short_row_that_may_be_something_else_is_refused(write, content):
+    with pytest.raises(InputError, match="cut off or is no part of the table"):
+        read(write(content))
+
+
+ANSWERS = [[f"2024-03-{10 + at} 09:00", at % 5, ["Agree", "Disagree"][at % 2]] for at in range(12)]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    "more",
+    [
+        [],
+        [["Start Date", "Your age", "I like it"]],
+        [[None, None, "Do you like it?"]],
+        [[None, "Open-Ended Response", "Response"]],
+        [["Start Date", "Age", "Like"], [f'{{"ImportId":"QID{at}"}}' for at in range(3)]],
+    ],
+)
+def test_the_further_headers_of_a_survey_are_left_out(write, suffix, more):
+    data = read(write(WRITERS[suffix](["StartDate", "Q1", "Q2"], [*more, *ANSWERS])))
+    assert data.X.to_numpy().tolist() == ANSWERS
+    assert [note.code for note in data.notes] == ["units_skipped"] * len(more)
 
 
 def test_one_column(write):

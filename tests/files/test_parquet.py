@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow.dataset import write_dataset
 
 from genens.datasets import read
 from genens.errors import InputError
-from genens.files.parsed import read_table
+from genens.files.parsed import frame_table, open_parts, read_table
 from genens.files.table import FileOptions
 from tests.files.writers import parquet
 
@@ -92,10 +93,56 @@ def test_identifiers(write):
     assert read(path).X["key"].tolist() == [str(key)]
 
 
-@pytest.mark.parametrize("cells", [[[1.0], [2.0]], [{"a": 1}, {"a": 2}], [b"\xff", b"\xfe"]])
-def test_cells_that_are_no_single_value_are_refused(write, cells):
+@pytest.mark.parametrize("cells", [[b"\xff", b"\xfe"], [[b"\xff"], []]])
+def test_bytes_that_are_no_text_are_refused(write, cells):
     with pytest.raises(InputError, match="the column 'odd' holds"):
         read(write(parquet({"x": [1, 2], "odd": cells})))
+
+
+def test_lists_are_kept_and_structs_become_columns(write):
+    user = [{"age": 31, "home": {"town": "Ulm"}}, None]
+    X = read(write(parquet({"v": [[1.0, 2], None], "tags": [["a", "b"], []], "user": user}))).X
+    assert [X["v"][0].tolist(), X["v"][1], X["tags"][0].tolist()] == [[1, 2], None, ["a", "b"]]
+    assert X.iloc[0, 2:].to_dict() == {"user.age": 31, "user.home.town": "Ulm"}
+
+
+def test_a_named_range_is_a_column(write):
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5]}, index=pd.RangeIndex(10, 16, 2, name="id"))
+    path = write(frame.to_parquet())
+    assert read(path).X.to_dict("split")["data"] == [[10, 0.5], [12, 1.5], [14, 2.5]]
+    with open_parts(path, FileOptions(), [], 2) as parts:
+        assert [part.columns[0].tolist() for part in parts([])] == [["10", "12"], ["14"]]
+    assert frame_table(frame).names == ["id", "x"]
+
+
+def test_a_page_with_a_wrong_checksum_is_refused(write):
+    layout = {"write_page_checksum": True, "compression": "none", "write_statistics": False}
+    whole = parquet({"town": ["Oslo", "Ulm", "Bonn"]}, **layout)
+    assert read(write(whole)).X["town"][0] == "Oslo"
+    with pytest.raises(InputError, match="damaged"):
+        read(path := write(whole.replace(b"Oslo", b"Lima")))
+    with (
+        pytest.raises(InputError, match="damaged"),
+        open_parts(path, FileOptions(), [], 2) as parts,
+    ):
+        list(parts([]))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_hive_folder_is_one_table(tmp_path, suffix):
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5], "year": [2023, 2024, 2024]})
+    frame["shop"] = ["a/b", None, "c"]
+    layout = {"partitioning": ["year", "shop"], "partitioning_flavor": "hive"}
+    write_dataset(pa.table(frame), tmp_path, format=suffix, **layout)
+    (tmp_path / "_SUCCESS").touch()
+    data = read(tmp_path)
+    pd.testing.assert_frame_equal(data.X, frame, check_dtype=False)
+    assert "_SUCCESS was skipped" in data.notes[0]
+    (tmp_path / "part-9.csv").write_text("x,z\n1,2\n")
+    with pytest.raises(
+        InputError, match=r"Only one of .*part-9\.csv and .* has 'shop', 'year', 'z'"
+    ):
+        read(tmp_path)
 
 
 def test_errors_give_the_row(write):

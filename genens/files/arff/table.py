@@ -34,7 +34,7 @@ from genens.files.arff.header import (
     read_header,
     tokenise,
 )
-from genens.files.table import Columns, TextTable, batches, check_width, spelling
+from genens.files.table import Columns, NoRowsError, TextTable, batches, check_width, spelling
 from genens.files.target import check_classes, read_classes, read_labels
 from genens.files.text import lines_of
 from genens.notes import Note
@@ -68,7 +68,7 @@ def read_rows(
         blocks.append(reader.read(batch))
         counted.append([number for number, _ in batch])
     if not blocks:
-        raise InputError(f"{path}, line {header.data_line}: there are no rows after @data.")
+        raise NoRowsError(f"{path}, line {header.data_line}: there are no rows after @data.")
     numbers = np.concatenate(counted)
     if not any(map(sparse.issparse, blocks)):
         return np.concatenate(blocks), numbers
