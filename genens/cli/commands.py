@@ -1,6 +1,5 @@
 """The commands and their options. Their work is imported late, so that --help is instant."""
 
-import os
 import re
 import sys
 import warnings
@@ -17,7 +16,7 @@ from cyclopts import App, Parameter, validators
 
 from genens.cli.terminal import emit, paragraph, show, showing_counts, showing_progress, tell
 from genens.errors import InputError
-from genens.files.paths import as_path, check_csv_name, is_parquet_name
+from genens.files.paths import check_csv_name, is_parquet_name
 from genens.progress import listening
 
 # A class's name may itself hold commas and equals signs.
@@ -175,8 +174,8 @@ def fit(
         A file from suggest with its labels filled in. They train the model, but stay out of the
         estimate. Repeat the option for several files.
     column
-        What a column holds, as NAME=KIND: numeric, categorical, text, date, identifier or ignore;
-        date-dmy or date-mdy for dates whose order cannot be told. Repeat the option for several.
+        What a column holds, as NAME=KIND: numeric, categorical, text, date, vector, identifier or
+        ignore; date-dmy or date-mdy for dates whose order cannot be told. Repeat it for several.
     text_encoder
         A sentence-transformers model, by name or folder, whose vectors are one more view of text.
     distill
@@ -320,8 +319,7 @@ def predict(
     request = Request(
         model, loading.code, loading.device, vars(reading), keep_columns, accept, force
     )
-    # A shell's pattern may happen to match one file.
-    if names_many(data) or (out and (out.endswith(("/", os.sep)) or as_path(out).is_dir())):
+    if names_many(data, out):
         if out is None:
             raise InputError("Many tables need a folder for their predictions. Pass --out.")
         with showing_counts("files") as report:

@@ -9,13 +9,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from genens.data.wording import TableNote, warn_of
 from genens.errors import InputError
 from genens.files.paths import as_path
+
+_LOCK = ".genens-lock"
 
 
 def check_writable(paths: Iterable[Path], *, inputs: Iterable[Path] = ()) -> None:
     """Refuse paths that cannot be written or that name one of ``inputs``. Nothing is created."""
-    sources = [source for source in map(_real, inputs) if os.access(source, os.F_OK)]
+    sources = {_identity(source) for source in map(_real, inputs) if os.access(source, os.F_OK)}
+    tried = set()
     for path in paths:
         with _explaining_failure(path):
             if as_path(path).exists() or _real(path).exists():
@@ -23,7 +27,9 @@ def check_writable(paths: Iterable[Path], *, inputs: Iterable[Path] = ()) -> Non
             folder = next(parent for parent in _real(path).parents if parent.exists())
             if not folder.is_dir():
                 raise InputError(f"Cannot write {path}: {folder} is a file, not a folder.")
-            _new_stage(folder).rmdir()
+            if folder not in tried:
+                _new_stage(folder).rmdir()
+            tried.add(folder)
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
@@ -60,6 +66,27 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
             _sync(folder)
 
 
+@contextmanager
+def only_writer(folder: Path) -> Iterator[Path]:
+    """Wait until no other run writes to ``folder``, and yield a hidden folder in it."""
+    from filelock import FileLock, Timeout  # A single table does without.
+
+    with ExitStack() as stack:
+        with _explaining_failure(folder):
+            stage, lock = hidden_folder(folder.absolute(), stack), FileLock(folder / _LOCK)
+            try:
+                stack.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                warn_of([TableNote.FOLDER_BUSY(folder=folder)])
+                stack.enter_context(lock.acquire())
+        try:
+            yield stage
+        finally:
+            # Whoever waits sees that the file has gone, and makes another. Windows keeps it.
+            with suppress(OSError):
+                (folder / _LOCK).unlink()
+
+
 def hidden_folder(parent: Path, cleanup: ExitStack) -> Path:
     """Return a folder in ``parent`` that ``cleanup`` removes, like any parent that stays empty."""
     for folder in (*reversed(parent.parents), parent):
@@ -86,12 +113,17 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(as_path(path)))
 
 
-def _check_replaceable(path: Path, inputs: Iterable[Path]) -> None:
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _check_replaceable(path: Path, inputs: set[tuple[int, int]]) -> None:
     real = _real(path)
     if not real.is_file():
         kind = "a folder" if real.is_dir() else "not an ordinary file"
         raise InputError(f"Cannot write {path}: it is {kind}. Give the name of a file.")
-    if any(real.samefile(source) for source in inputs):
+    if _identity(real) in inputs:
         raise InputError(f"Writing {path} would overwrite an input. Choose another place.")
     if not os.access(real, os.W_OK):
         raise InputError(f"Cannot write {path}: it is read-only.")

@@ -33,7 +33,7 @@ from genens.recipes.files import noting_files
 from genens.report.fit_report import fit_report
 from genens.report.fit_summary import Summary, numbered_suspects, summarise, summarise_answers
 from genens.report.fit_targets import Amounts
-from genens.storage.atomic import check_writable, write_files
+from genens.storage.atomic import check_writable, only_writer, write_files
 from genens.storage.models import model_bytes
 from genens.storage.privacy import without_cells
 from genens.storage.spreadsheets import DECIMALS, as_csv
@@ -124,7 +124,8 @@ class FitResult:
         files[SUSPECTS] = as_csv(self.suspects)
         if self.small is not None:
             files[SMALL] = model_bytes(self.small)
-        write_files({out / name: files[name] for name in names})
+        with only_writer(out):
+            write_files({out / name: files[name] for name in names})
         return summary
 
 
@@ -268,7 +269,7 @@ def fit_table(
         dataset.feature_names if sparse.issparse(dataset.X) else None,
         group,
         options.keep_case,
-        {name: reading[name] for name in _REMEMBERED if reading.get(name) is not None},
+        _remembered(reading, file.notes),
         notation,
     )
     numbers = file.table.row_numbers
@@ -286,6 +287,13 @@ def fit_table(
     suspects = _with_own_cells(suspects, model, file)
     table = table.keeping(file) if keep_columns else table
     return FitResult(model, summary, suspects.round({"score": DECIMALS}), small, table, inputs)
+
+
+def _remembered(reading: Mapping[str, Any], notes: list[Note]) -> dict[str, Any]:
+    """Return the options for later files. A short one may not show its script, so that is one."""
+    found = [note.values for note in notes if note.code == TableNote.NOT_UTF8.code]
+    script = dict(found[0]) if found and found[0]["encoding"] != "cp1252" else {}
+    return script | {name: reading[name] for name in _REMEMBERED if reading.get(name) is not None}
 
 
 def _with_own_cells(suspects: pd.DataFrame, model: Estimator, file: ParsedFile) -> pd.DataFrame:

@@ -9,32 +9,35 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
+from genens.data.wording import TableNote, listed
 from genens.errors import InputError
-from genens.files.paths import as_path, is_parquet_name
+from genens.files.paths import as_path, files_among, is_one_table, is_parquet_name
 from genens.notes import Note
 from genens.progress import Listener
-from genens.storage.atomic import check_writable, hidden_folder, write_files
+from genens.storage.atomic import check_writable, only_writer, write_files
 
 if TYPE_CHECKING:
     from genens.parallel import Workers
     from genens.workflow.predicting import TablePredictor
 
+# A file in a folder that has none of these is tried too, and skipped if it is no table.
 _TABLE_SUFFIX = re.compile(
-    r"(?i)\.(?:csv|tsv|tab|txt|dat|data|arff|xlsx|parquet|pq)(?:\.(?:gz|bz2|xz|zip))?$|\.zip$"
+    r"(?i)\.(?:csv|tsv|tab|txt|dat|data|arff|xlsx|parquet|pq|jsonl|ndjson)"
+    r"(?:\.(?:gz|bz2|xz|zip))?$|\.zip$"
 )
-# Hidden files, those of Spark such as _SUCCESS, Excel's locks, and documentation.
-_NO_TABLE = re.compile(r"(?i)[._]|~\$|(?:readme|licen[cs]e)\b")
-# Its first line is the fingerprint of the request that the folder's predictions answer. Each other
-# line says of an output which state of its table it was made from.
+# Its first line is the fingerprint of the request that the folder's predictions answer. The line
+# "model" has that of the model alone. Each other line says of an output which state of its table it
+# was made from.
 _STAMP = ".genens-predict"
 _GOES_ON = "Finished files are kept: the same command goes on."
 
@@ -65,18 +68,24 @@ class Request:
         code = tuple(as_path(file).absolute() for file in self.code)
         return replace(self, model=as_path(self.model).absolute(), code=code)
 
-    def fingerprint(self) -> str:
-        """Return what changes with the model's content and with the options."""
-        try:
-            with as_path(self.model).open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256")
-        except OSError as error:
-            raise InputError(f"Cannot read the model {self.model}: {error.strerror}.") from error
+    def fingerprints(self) -> tuple[str, str]:
+        """Return what changes with the model's content, and what changes with the options too."""
+        digest = _digest(self.model, "model")
+        of_model, code = digest.hexdigest(), [_digest(one, "code").digest() for one in self.code]
         options = {**self.reading, "keep": self.keep, "accept": self.accept}
+        options |= {"code": code or None, "device": self.device, "force": self.force or None}
         # Options that a later release adds count only once they are given.
         given = {name: value for name, value in options.items() if value is not None}
         digest.update(repr(sorted(given.items())).encode())
-        return digest.hexdigest()
+        return of_model, digest.hexdigest()
+
+
+def _digest(path: Path, what: str) -> Any:
+    try:
+        with as_path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256")
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -93,22 +102,34 @@ def _starting_up() -> Iterator[None]:
         gc.enable()
 
 
-def names_many(data: Sequence[Path]) -> bool:
-    return len(data) > 1 or as_path(data[0]).is_dir() or _is_pattern(as_path(data[0]))
+def names_many(data: Sequence[Path], out: str | None) -> bool:
+    # A shell's pattern may happen to match one file.
+    if len(data) > 1 or (out and (out.endswith(("/", os.sep)) or as_path(out).is_dir())):
+        return True
+    if (path := as_path(data[0])).is_dir():
+        return not (is_one_table(path) and (out is None or _names_a_file(Path(out))))
+    return _is_pattern(path)
 
 
-def _tables_among(data: Sequence[Path], besides: Path) -> dict[Path, Path]:
+def _names_a_file(out: Path) -> bool:
+    return (out.suffix.lower() == ".csv" or is_parquet_name(out)) and not out.is_dir()
+
+
+def _tables_among(data: Sequence[Path], besides: Path, notes: list[Note]) -> dict[Path, Path]:
     """Return each table, and its name below the folder that they share, without its suffix.
 
     What lies in the folder ``besides`` is left out, unless it or a folder in there was named.
     """
-    tables, roots = list[Path](), list[Path]()
+    tables, roots, outputs = list[Path](), list[Path](), besides.resolve()
     for path in map(as_path, data):
-        root, found = _expand(path)
+        root, found = _expand(path, notes)
         if not found:
             raise InputError(f"{path} names no table. See `genens predict --help`.")
-        if found != [path] and besides.resolve() not in root.resolve().parents:
-            found = [one for one in found if not one.resolve().is_relative_to(besides.resolve())]
+        if found != [path] and outputs not in root.resolve().parents:
+            outside = [one for one in found if not one.resolve().is_relative_to(outputs)]
+            if len(outside) < len(found):
+                notes.append(TableNote.FILE_SKIPPED(path=besides, why="It holds the outputs."))
+            found = outside
         if not found:
             raise InputError(f"{path} names no table outside {besides}. Choose another --out.")
         tables += found
@@ -117,18 +138,15 @@ def _tables_among(data: Sequence[Path], besides: Path) -> dict[Path, Path]:
     return {one: Path(_TABLE_SUFFIX.sub("", os.path.relpath(one, shared))) for one in tables}
 
 
-def _expand(path: Path) -> tuple[Path, list[Path]]:
+def _expand(path: Path, notes: list[Note]) -> tuple[Path, list[Path]]:
     """Return the folder that ``path`` starts from, and its files in order."""
     if path.is_dir():
-        inside = (one for one in path.rglob("*") if _TABLE_SUFFIX.search(one.name))
-        shown = (
-            one for one in inside if not any(map(_NO_TABLE.match, one.relative_to(path).parts))
-        )
-        return path, sorted(filter(Path.is_file, shown))
+        return path, files_among(path.iterdir(), notes)
     if _is_pattern(path):
         matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
         root = next(parent for parent in path.parents if not _is_pattern(parent))
-        return root, sorted(filter(Path.is_file, matches))
+        found = ([one] if one.is_file() else files_among([one], notes) for one in matches)
+        return root, sorted(set().union(*found))
     if not path.exists():
         raise InputError(f"The file {path} does not exist.")
     return path.parent, [path]
@@ -152,6 +170,7 @@ class _Outcome:
     about_file: list[Note] = field(default_factory=list)
     about_model: list[Note] = field(default_factory=list)
     failure: str | None = None
+    is_empty: bool = False
 
 
 def predict_many(
@@ -164,61 +183,124 @@ def predict_many(
     report: Listener,
 ) -> int:
     """Return how many files failed. ``tell`` takes a message, and any table that it is on."""
-    out = as_path(out)
-    outputs = _outputs(data, out)
+    out, notes = as_path(out), list[Note]()
+    outputs = _outputs(data, out, notes)
     check_writable([out / _STAMP, *outputs.values()], inputs=[request.model, *outputs])
-    fingerprint = request.fingerprint()
-    made_from = _earlier_run(out, fingerprint, list(outputs.values()))
-    missing = {
-        table: path
-        for table, path in outputs.items()
-        if not path.exists() or made_from.get(_key(path, out)) != _state(table)
-    }
-    if n_done := len(outputs) - len(missing):
-        tell(f"Files that were predicted before, and are kept: {n_done:,} of {len(outputs):,}.")
-    n_failed = 0
-    if missing:
+    for note in dict.fromkeys(notes):
+        tell(note)
+    named = set(map(as_path, data))
+    with only_writer(out) as stage:
+        stamp, ends = _Stamp(out, request, outputs), Counter[str]()
+        if n_done := len(outputs) - len(stamp.missing):
+            tell(f"Files that were predicted before, and are kept: {n_done:,} of {len(outputs):,}.")
+        if stamp.of_other_options:
+            tell(TableNote.OTHER_OPTIONS(names=listed(stamp.of_other_options)))
+        outcomes = _predict(request, stamp.missing, stage, jobs, scheduler, report)
+        about_model = list[Note]()
         try:
-            new_stamp = None if made_from else fingerprint
-            n_failed = _predict_missing(
-                request, new_stamp, missing, out, jobs, scheduler, tell, report
-            )
+            with closing(outcomes):
+                for table, staged, outcome in outcomes:
+                    is_meant = (
+                        table in named or _TABLE_SUFFIX.search(table.name) or stamp.has(table)
+                    )
+                    if outcome.failure is None and (is_meant or not outcome.is_empty):
+                        stamp.move(table, staged)
+                        ends["written"] += 1
+                        for note in outcome.about_file:
+                            tell(note, table)
+                    elif is_meant:
+                        if stamp.has(table):
+                            stamp.clear()
+                        ends["failed"] += 1
+                        tell(f"Failed: {outcome.failure}", table)
+                    else:
+                        why = outcome.failure or "It has no rows."
+                        tell(TableNote.FILE_SKIPPED(path=table, why=why))
+                    about_model = outcome.about_model or about_model
         except KeyboardInterrupt:
             raise KeyboardInterrupt(_GOES_ON) from None
-    tell(f"Files written to {out}: {len(missing) - n_failed:,}.")
-    if n_failed:
-        tell(f"Files that failed: {n_failed:,}. The same command tries only those again.")
+    if not n_done + ends.total():
+        raise InputError(f"{data[0]} names no table. See `genens predict --help`.")
+    for line in (*about_model, f"Files written to {out}: {ends['written']:,}."):
+        tell(line)
+    if n_failed := ends["failed"]:
+        tell(
+            f"Files that failed, and have no output: {n_failed:,}. A rerun tries only those again."
+        )
     return n_failed
 
 
-def _outputs(data: list[Path], out: Path) -> dict[Path, Path]:
+def _outputs(data: list[Path], out: Path, notes: list[Note]) -> dict[Path, Path]:
     """Return the output of each table: Parquet for Parquet, and otherwise CSV."""
-    if (out.suffix.lower() == ".csv" or is_parquet_name(out)) and not out.is_dir():
+    if _names_a_file(out):
         raise InputError(f"Each table gets a file of its own, so --out names a folder, not {out}.")
     tables: dict[Path, Path] = {}
-    for table, name in _tables_among(data, besides=out).items():
+    for table, name in _tables_among(data, out, notes).items():
         path = out / f"{name}{'.parquet' if is_parquet_name(table) else '.csv'}"
         if not (first := tables.setdefault(path, table)).samefile(table):
             raise InputError(f"{first} and {table} would both be written to {path}. Rename one.")
     return {table: path for path, table in tables.items()}
 
 
-def _earlier_run(out: Path, fingerprint: str, outputs: list[Path]) -> dict[str, str]:
-    """Return each output's state. Refuse files that another model, or another program, wrote."""
-    made_from = {}
-    if (out / _STAMP).exists():
-        first, *lines = (out / _STAMP).read_text(errors="replace").split("\n")
-        if first == fingerprint:
-            made_from = dict(line.partition(" ")[::2] for line in lines)
-        else:
-            outputs = [one for kind in ("csv", "parquet") for one in out.rglob(f"*.{kind}")]
-    for path in outputs:
-        if path.exists() and _key(path, out) not in made_from:
+class _Stamp:
+    """What a folder's outputs were made from. Those of another model or program are refused.
+
+    ``missing`` holds the output of each table that is not done.
+    """
+
+    def __init__(self, out: Path, request: Request, outputs: dict[Path, Path]) -> None:
+        self._out, (model, self._request) = out, request.fingerprints()
+        text = (out / _STAMP).read_text(errors="replace") if (out / _STAMP).exists() else ""
+        first, *lines = text.split("\n")
+        known, others = dict(line.partition(" ")[::2] for line in lines), list(outputs.values())
+        if known.pop("model", None) != model and first != self._request and text:
+            known, others = {}, [*out.rglob("*.csv"), *out.rglob("*.parquet")]
+        for path in (one for one in others if one.exists() and _key(one, out) not in known):
             raise InputError(
-                f"{path} was not written by this model with these options. Choose another --out, "
-                "or empty that folder."
+                f"{path} was not written by this model. Choose another --out, or empty that folder."
             )
-    return made_from
+        if first != self._request:
+            known = dict.fromkeys(known, "")
+        # Taken first, so that a table which changes while it is predicted is not done.
+        self._states = {table: _state(table) for table in outputs}
+        self.missing = {
+            table: path
+            for table, path in outputs.items()
+            if not path.exists() or known.get(_key(path, out)) != self._states[table]
+        }
+        keys = {_key(path, out) for path in outputs.values()}
+        left = (
+            unquote(key) for key, state in known.items() if key and not state and key not in keys
+        )
+        self.of_other_options = [name for name in left if (out / name).exists()]
+        self._known, self._is_cleared = known | {"model": model}, False
+
+    def has(self, table: Path) -> bool:
+        return _key(self.missing[table], self._out) in self._known
+
+    def clear(self) -> None:
+        """Remove the outputs that are out of date. This waits until the model is known to load."""
+        if not self._is_cleared:
+            known = dict(self._known)
+            for path in self.missing.values():
+                path.unlink(missing_ok=True)
+                known.pop(_key(path, self._out), None)
+            lines = [self._request, *map(" ".join, known.items())]
+            write_files({self._out / _STAMP: "\n".join(lines).encode()})
+        self._is_cleared = True
+
+    def move(self, table: Path, staged: Path) -> None:
+        output = self.missing[table]
+        if not staged.exists():
+            raise InputError(
+                f"The workers do not write to {output.parent}. Use a folder that all share."
+            )
+        self.clear()
+        # Wherever a run stops, an output that exists is known as ours.
+        with (self._out / _STAMP).open("a") as stamp:
+            stamp.write(f"\n{_key(output, self._out)} {self._states[table]}")
+        output.parent.mkdir(parents=True, exist_ok=True)
+        staged.replace(output)
 
 
 def _key(output: Path, out: Path) -> str:
@@ -232,74 +314,38 @@ def _state(table: Path) -> str:
     return f"{place} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _record(out: Path, output: Path, state: str) -> None:
-    with (out / _STAMP).open("a") as stamp:
-        stamp.write(f"\n{_key(output, out)} {state}")
-
-
-def _predict_missing(
+def _predict(
     request: Request,
-    new_stamp: str | None,
     missing: dict[Path, Path],
-    out: Path,
+    stage: Path,
     jobs: int,
     scheduler: str | None,
-    tell: Callable[..., None],
     report: Listener,
-) -> int:
+) -> Generator[tuple[Path, Path, _Outcome], None, None]:
+    """Yield each table, the file in ``stage`` that was written for it, and how that went."""
+    if not missing:
+        return
     # Slow to import, and a single table does without.
     from joblib import cpu_count
 
     from genens.parallel import start_workers
 
-    jobs = min(jobs, len(missing))
-    is_local = scheduler is None
+    jobs, is_local = min(jobs, len(missing)), scheduler is None
     threads = max(1, cpu_count() // jobs) if is_local and jobs > 1 else None
-    n_failed, about_model = 0, list[Note]()
-    # Taken first, so that a table which changes while it is predicted is not done.
-    states = {table: _state(table) for table in missing}
-    with ExitStack() as stack:
-        # A worker that is killed leaves its half-written file here, which goes with the folder.
-        stage = hidden_folder(out.absolute(), stack)
-        # The longest come first, so that no worker is left with one at the end.
-        tables = sorted(missing, key=lambda table: -table.stat().st_size)
-        work = {
-            _Job(
-                one if is_local else one.absolute(), stage / f"{at}{missing[one].suffix}", threads
-            ): one
-            for at, one in enumerate(tables)
-        }
-        shared = {"request": request if is_local else request.absolute()}
-        workers = stack.enter_context(start_workers(_work, shared, jobs, scheduler, _GOES_ON))
+    # The longest come first, so that no worker is left with one at the end.
+    tables = sorted(missing, key=lambda table: -table.stat().st_size)
+    work = {
+        _Job(
+            one if is_local else one.absolute(), stage / f"{at}{missing[one].suffix}", threads
+        ): one
+        for at, one in enumerate(tables)
+    }
+    shared = {"request": request if is_local else request.absolute()}
+    with start_workers(_work, shared, jobs, scheduler, _GOES_ON) as workers:
         report("Predicting", 0, len(work))
         for n_ended, (job, outcome) in enumerate(_run(list(work), workers), 1):
-            table = work[job]
-            if outcome.failure is None:
-                if new_stamp and n_ended == n_failed + 1:
-                    write_files({out / _STAMP: new_stamp.encode()})
-                # Wherever a run stops, the output is known as ours, and as done only if it is.
-                _record(out, missing[table], "")
-                _move(job.staged, missing[table])
-                _record(out, missing[table], states[table])
-            else:
-                n_failed += 1
-                tell(f"Failed: {outcome.failure}", table)
-            for note in outcome.about_file:
-                tell(note, table)
-            about_model = outcome.about_model or about_model
+            yield work[job], job.staged, outcome
             report("Predicting", n_ended, len(work))
-    for note in about_model:
-        tell(note)
-    return n_failed
-
-
-def _move(staged: Path, output: Path) -> None:
-    if not staged.exists():
-        raise InputError(
-            f"The workers do not write to {output.parent}. Use a folder that all share."
-        )
-    output.parent.mkdir(parents=True, exist_ok=True)
-    staged.replace(output)
 
 
 def _run(jobs: list[_Job], workers: "Workers") -> Iterator[tuple[_Job, _Outcome]]:
@@ -325,6 +371,8 @@ def _run(jobs: list[_Job], workers: "Workers") -> Iterator[tuple[_Job, _Outcome]
 
 def _work(request: Request, job: _Job) -> _Outcome:
     """Predict one file. A fault of the model is raised, as it would stop every file."""
+    from genens.files.table import NoRowsError  # It brings pandas.
+
     predictor = request.predictor
     if job.threads is not None:
         import torch
@@ -334,5 +382,8 @@ def _work(request: Request, job: _Job) -> _Outcome:
         threadpool_limits(threads)
     try:
         return _Outcome(predictor.write(job.data, job.staged), predictor.notes())
+    except NoRowsError as error:
+        predictor.write(None, job.staged)
+        return _Outcome([TableNote.NO_ROWS(why=str(error))], is_empty=True)
     except InputError as error:
         return _Outcome(failure=str(error))

@@ -26,7 +26,7 @@ from genens.evaluation.checks import Finding, check_new_rows, gravest_first
 from genens.evaluation.conformal import why_no_intervals
 from genens.evaluation.profile import sample_of
 from genens.files.parsed import ColumnReader, ParsedFile, open_parts
-from genens.files.paths import as_path, is_parquet_name
+from genens.files.paths import as_path, is_parquet_name, partition_of
 from genens.files.table import TextTable
 from genens.files.target import CODES, Spellings, checked_numbers, find_columns
 from genens.notes import FitNote, Note
@@ -91,6 +91,8 @@ def predict_table(
     InputError
         If the model or the table cannot be read, or a column is absent, emptied or in another unit.
     """
+    if data is None:
+        raise InputError("data must be a path or a frame, not None.")
     saved, parts = SavedModel.open(model, functions, device), list[pd.DataFrame]()
     predictor = TablePredictor(saved, reading, keep_columns, accept, force)
     notes = predictor.predict(data, lambda predictions: parts.append(predictions.as_frame()))
@@ -120,16 +122,20 @@ class TablePredictor:
             why = why_no_intervals(evaluation)
         return [TableNote.NOT_ANSWERED(why=why)] if why else []
 
-    def write(self, data: Path, out: Path, report: Listener | None = None) -> list[Note]:
-        """Replace ``out`` by the predictions, as Parquet or else CSV, and return the notes."""
+    def write(self, data: Path | None, out: Path, report: Listener | None = None) -> list[Note]:
+        """Replace ``out`` by the predictions, as Parquet or else CSV, and return the notes.
+
+        Without ``data``, it has the columns but no rows.
+        """
         with writing(out) as file:
             if not is_parquet_name(out):
                 return self.emit(data, file.write, report)
+            truths = list(map(str, self.saved.last.task_.classes)) == ["False", "True"]
             with parquet_writer(file) as write:
-                return self.predict(data, lambda part: write(part.as_frame()), report)
+                return self.predict(data, lambda part: write(part.as_typed(truths)), report)
 
     def emit(
-        self, data: Path, write: Callable[[bytes], object], report: Listener | None
+        self, data: Path | None, write: Callable[[bytes], object], report: Listener | None
     ) -> list[Note]:
         """Hand the predictions to ``write`` as CSV, and return the notes."""
         headers = iter([True])
@@ -138,6 +144,9 @@ class TablePredictor:
     def predict(self, data: Any, write: Write, report: Listener | None = None) -> list[Note]:
         """Hand the predictions for each part to ``write``, and return the notes on the table."""
         saved, notes, report = self.saved, list[Note](), report or (lambda *_: None)
+        if data is None:
+            write(predict_rows(saved.model, None, None, None, self.accept))
+            return notes
         with self._opened(data, notes) as parts:
             found = _Scan.of(saved, parts(notes), report)
             tallies, changes = Parts(found.date_orders), self._changes(parts([]), found)
@@ -164,8 +173,16 @@ class TablePredictor:
             yield lambda _: [part(frame.table)]
             return
         most_rows = min(PART_ROWS, _PART_FIGURES // len(self.saved.last.evaluation_.task.columns))
+        # A file of a Hive table has some of its columns in the names of its folders.
+        known = {*self.saved.last.schema_.names, *self.saved.targets}
+        cells = {
+            key: one for key, one in partition_of(as_path(data).absolute()).items() if key in known
+        }
         with open_parts(as_path(data), options, notes, most_rows) as read:
-            yield lambda into: map(part, read(into))
+            yield lambda into: (
+                part(one.with_constants(cells) if isinstance(one, TextTable) else one)
+                for one in read(into)
+            )
 
     def _rows(self, file: ParsedFile, found: "_Scan") -> Any:
         return self.saved.rows(file, found.kept, found.reader.read(file.cells(found.kept)))

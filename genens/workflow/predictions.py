@@ -28,40 +28,59 @@ class PredictionTable:
 
     Attributes
     ----------
-    text
-        The identifiers and the prediction.
+    front
+        The identifiers, the row's number, the answer and all that qualifies it.
     figures
         The probabilities behind it, if it is no number.
-    result
-        A number's interval; the row's number, its label and the label's source; any kept columns.
     proba
         What the model gave, in the columns of its task.
     marks
         The rows that are "unexplored" and "accepted", where the table has those columns.
+    kept
+        Any other columns of the input.
     """
 
-    text: pd.DataFrame
+    front: pd.DataFrame
     figures: pd.DataFrame
-    result: pd.DataFrame
     proba: np.ndarray
     marks: dict[str, np.ndarray]
+    identifiers: tuple[str, ...]
+    kept: pd.DataFrame | None = None
 
     def keeping(self, file: ParsedFile) -> "PredictionTable":
         """Return the table with the file's columns at its right, but no identifier twice."""
         cells = file.written(range(len(file.table.names)))
-        taken, kept = {*self.text, *self.figures, *self.result}, {}
-        for name in cells.columns.difference(self.text.columns[:-1], sort=False):
+        taken, kept = {*self.front, *self.figures}, {}
+        for name in cells.columns.difference(list(self.identifiers), sort=False):
             taken.add(free := _free(name, "input", taken))
             kept[free] = cells[name].array
-        return replace(self, result=self.result.join(pd.DataFrame(kept)))
+        return replace(self, kept=pd.DataFrame(kept) if kept else None)
 
     def as_csv(self, header: bool = True) -> bytes:
-        return as_csv(self.text, self.figures, self.result, header)
+        return as_csv(self.front, self.figures, self.kept, header)
 
     def as_frame(self) -> pd.DataFrame:
-        return pd.concat(
-            [self.text, self.figures.astype(float).round(DECIMALS), self.result], axis=1
-        )
+        figures = self.figures.astype(float).round(DECIMALS)
+        return pd.concat([self.front.infer_objects(), figures, self.kept], axis=1)
+
+    def as_typed(self, truths: bool) -> pd.DataFrame:
+        """Return the frame whose labels have the target's type. One that cannot is left empty.
+
+        With ``truths``, the classes are True and False, which the readers give as text.
+        """
+        frame, label = self.as_frame(), _free("label", "table", self.identifiers)
+        kind = "b" if truths else frame["prediction"].dtype.kind
+        for name in ("prediction", label):
+            cells = self.front[name].astype(object)
+            if kind == "b":
+                cells = cells.map(str).map({"True": True, "False": False}).astype("boolean")
+            elif kind in "iu":
+                whole = [one if isinstance(one, int | np.integer) else None for one in cells]
+                cells = pd.array(whole, "Int64")
+            frame[name] = (
+                pd.to_numeric(cells, errors="coerce").astype(float) if kind == "f" else cells
+            )
+        return frame
 
 
 def predict_rows(
@@ -75,11 +94,15 @@ def predict_rows(
     """Predict every row. ``y`` holds the labels that were given, and is missing elsewhere.
 
     ``numbers`` are those of the rows in their file, where it has gaps. With ``accuracy``, a column
-    marks the accepted rows: none, if a check has put them ``in_doubt``.
+    marks the accepted rows: none, if a check has put them ``in_doubt``. Without ``X``, the table
+    has its columns but no rows.
     """
     evaluation = (last := last_step(model)).evaluation_
-    table, disagreement = last.encode(last_input(model, X)), None
-    if isinstance(model, Ensemble):
+    table, disagreement = None if X is None else last.encode(last_input(model, X)), None
+    if table is None:
+        proba = np.empty((0, 2 if is_regressor(last) else len(evaluation.task.columns)))
+        disagreement = proba[:, 0] if isinstance(model, Ensemble) else None
+    elif isinstance(model, Ensemble):
         proba, disagreement = proba_and_disagreement(model, table)
     else:
         proba = last.predict_encoded(table)
@@ -88,42 +111,49 @@ def predict_rows(
     found = answer(evaluation, proba, disagreement, given)
 
     identifiers: dict[str, Any] = {}
-    for name in (
-        name for name, kind in _kinds(model).items() if kind == "identifier" and name in X
-    ):
-        taken = {"prediction", *found.figures, *found.amounts, *identifiers}
-        identifiers[_free(name, "input", taken)] = X[name].array
-    is_given = given.notna().all(axis=1).to_numpy() & (y is not None)
-    result = {
-        **found.amounts,
-        "row": np.arange(1, len(proba) + 1) if numbers is None else numbers,
-        "label": found.labels,
-        "source": np.where(is_given, "given", "predicted"),
-        **found.last,
-    }
-    marks = {"unexplored": evaluation.unexplored(table)} if last.has_folds else {}
+    for name, kind in _kinds(model).items():
+        if kind == "identifier" and (X is None or name in X):
+            taken = {
+                "prediction",
+                *found.figures,
+                *found.spread,
+                *found.certainty,
+                *identifiers,
+            } - {"confidence"}
+            identifiers[_free(name, "input", taken)] = (
+                np.array([], object) if X is None else X[name].array
+            )
+    marks = {}
+    if last.has_folds:
+        marks["unexplored"] = np.zeros(0, bool) if table is None else evaluation.unexplored(table)
     if accuracy is not None:
         is_sure = Acceptance.of(evaluation).accepted(proba, accuracy)
         marks["accepted"] = is_sure & ~marks["unexplored"] & (not in_doubt)
-    result |= marks
+    is_given = given.notna().all(axis=1).to_numpy() & (y is not None)
+    result = {
+        "row": np.arange(1, len(proba) + 1) if numbers is None else numbers,
+        "prediction": found.predicted,
+        **found.certainty,
+        "label": found.labels,
+        "source": np.where(is_given, "given", "predicted"),
+        **marks,
+        **found.spread,
+    }
+    own = {_free(name, "table", identifiers): cells for name, cells in result.items()}
     return PredictionTable(
-        pd.DataFrame({**identifiers, "prediction": found.predicted}),
-        found.figures,
-        pd.DataFrame({_free(name, "table", identifiers): cells for name, cells in result.items()}),
-        proba,
-        marks,
+        pd.DataFrame(identifiers | own), found.figures, proba, marks, tuple(identifiers)
     )
 
 
 @dataclass(frozen=True, eq=False)
 class _Answers:
-    """The columns that depend on the task. ``amounts`` follow ``figures``; ``last`` end the row."""
+    """The columns that depend on the task. ``spread`` is the disagreement, if it is no figure."""
 
     predicted: Any
+    certainty: dict[str, np.ndarray]
     labels: np.ndarray
     figures: pd.DataFrame
-    amounts: dict[str, np.ndarray] = field(default_factory=dict)
-    last: dict[str, np.ndarray] = field(default_factory=dict)
+    spread: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def _classes(
@@ -131,7 +161,7 @@ def _classes(
 ) -> _Answers:
     # predict would run the model over every row again.
     task, decided = evaluation.task, evaluation.decide(proba)
-    predicted = task.spell(decided)
+    predicted = np.asarray(task.spell(decided), dtype=object if task.multilabel else None)
     figures = pd.DataFrame(proba, columns=[f"p_{name}" for name in task.columns], copy=False)
     if disagreement is not None:
         figures["disagreement"] = disagreement
@@ -139,21 +169,19 @@ def _classes(
     if (rows := given.notna().any(axis=1).to_numpy()).any():
         labels[rows] = task.spell(_completed(task, given[rows], decided[rows]))
     confidence = task.confidence(proba, decided).astype(float).round(DECIMALS)
-    return _Answers(predicted, labels, figures, last={"confidence": confidence})
+    return _Answers(predicted, {"confidence": confidence}, labels, figures)
 
 
 def _number(
     evaluation: Evaluation, proba: np.ndarray, disagreement: np.ndarray | None, given: pd.DataFrame
 ) -> _Answers:
     task = cast(Number, evaluation.task)
-    amounts = dict(zip(("low", "high"), intervals(evaluation, proba).T, strict=True))
-    if disagreement is not None:
-        amounts["disagreement"] = disagreement
-    amounts = {name: rounded(task, values) for name, values in amounts.items()}
+    ends = dict(zip(("low", "high"), rounded(task, intervals(evaluation, proba)).T, strict=True))
+    spread = {} if disagreement is None else {"disagreement": rounded(task, disagreement)}
     predicted = rounded(task, evaluation.decide(proba))
     known = given.iloc[:, 0].to_numpy(float) if given.shape[1] else np.nan * predicted
     labels = np.where(np.isnan(known), predicted, known)
-    return _Answers(predicted, labels, pd.DataFrame(index=range(len(proba))), amounts)
+    return _Answers(predicted, ends, labels, pd.DataFrame(index=range(len(proba))), spread)
 
 
 def rounded(task: Number, amounts: Any) -> Any:

@@ -55,7 +55,8 @@ def fitted(table, tmp_path_factory):
 
 def test_fit_labels_every_row_without_formulas(fitted):
     predictions = pd.read_csv(fitted / "predictions.csv")
-    assert list(predictions)[:5] == ["id", "prediction", "p_=1+1", "p_[/red]<b>", "disagreement"]
+    assert list(predictions)[:6] == ["id", "row", "prediction", "confidence", "label", "source"]
+    assert list(predictions)[-3:] == ["p_=1+1", "p_[/red]<b>", "disagreement"]
     assert predictions["id"].tolist() == [f"'@row-{row}" for row in range(120)]
     assert predictions["prediction"].tolist() == ["'=1+1", "[/red]<b>"] * 60
     np.testing.assert_allclose(predictions.filter(like="p_").sum(axis=1), 1, atol=1e-5)
@@ -92,7 +93,7 @@ def test_one_label_a_class_fits_without_an_estimate(table, tmp_path, capsys):
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["labeled"], summary["estimate"]) == (2, None)
     assert summary["model_notes"]
-    assert "prediction,p_0,p_1," in (tmp_path / "predictions.csv").read_text()
+    assert ",p_0,p_1" in (tmp_path / "predictions.csv").read_text()
     assert "no estimate" in capsys.readouterr().out
 
 

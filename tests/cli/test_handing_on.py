@@ -51,7 +51,7 @@ def test_labels_sources_and_kept_columns(table, tmp_path, capsys):
     assert not fit(table, tmp_path, "--target", "y", "--keep-columns", *BAYES)
     out = cells_of(tmp_path / "predictions.csv")
     assert " ".join(out) == (
-        "prediction p_no p_yes row label source confidence size shelf input_source y"
+        "row prediction confidence label source p_no p_yes size shelf input_source y"
     )
     assert out["row"].tolist() == [str(at + 1) for at in range(ROWS)]
     assert out["label"].tolist() == [*table["y"][:24], *out["prediction"][24:]]

@@ -57,12 +57,12 @@ def test_fit_and_predict_on_several_labels(folder, capsys, data, targets):
     assert ("40 as numbers, kept sparse" in printed) == (data == "data.arff")
 
     written = pd.read_csv("predictions.csv", keep_default_na=False)
-    assert list(written)[:-5] == ["prediction", *(f"p_{name}" for name in LABELS), "disagreement"]
+    assert list(written)[-4:] == [*(f"p_{name}" for name in LABELS), "disagreement"]
     assert written["prediction"].tolist() == [";".join(np.compress(row, LABELS)) for row in TRUTH]
     proba = genens.load_model("model.genens").predict_proba(
         genens.datasets.read(data, targets or None).X
     )
-    np.testing.assert_allclose(written.iloc[:, 1:4], proba, atol=1e-6)
+    np.testing.assert_allclose(written.filter(like="p_"), proba, atol=1e-6)
 
     assert main(["predict", "model.genens", data, "--out", "again.csv", "--device", "cpu"]) == 0
     assert (folder / "again.csv").read_bytes() == (folder / "predictions.csv").read_bytes()

@@ -65,17 +65,7 @@ def fitted(first_fit, tmp_path, run):
 
 def test_predictions_have_intervals(fitted):
     found = pd.read_csv("out/predictions.csv")
-    assert list(found) == [
-        "id",
-        "prediction",
-        "low",
-        "high",
-        "disagreement",
-        "row",
-        "label",
-        "source",
-        "unexplored",
-    ]
+    assert " ".join(found) == "id row prediction low high label source unexplored disagreement"
     np.testing.assert_allclose(found["prediction"], fitted.predict(X), rtol=1e-6)
     np.testing.assert_allclose(found[["low", "high"]], fitted.predict_interval(X), rtol=1e-6)
     np.testing.assert_allclose(found["disagreement"], fitted.disagreement(X), atol=1e-3)
@@ -180,9 +170,9 @@ def test_a_classifiers_recipe_keeps_classes(run):
 
 
 def test_amounts_that_cannot_be_read_are_named(run):
-    write([f"${row}k" for row in (100, *range(100, 130))], 31)
+    write([f"{row}-{row + 5}" for row in (100, *range(100, 130))], 31)
     said = run(FIT.replace("r.toml", "naive-bayes"))
-    assert "most have a single label, such as '$101k'" in said
+    assert "most have a single label, such as '101-106'" in said
 
 
 def test_zero_and_minus_one_are_labels_and_an_outlier_is_named(run):

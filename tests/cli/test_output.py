@@ -110,8 +110,10 @@ def test_an_identifier_that_clashes_and_one_pass_over_the_rows(monkeypatch):
     model = NaiveBayes().fit(X, ["a", "b"] * 30)
     monkeypatch.setattr(model, "predict", None)
     predictions = predict_rows(model, X.iloc[[5]])
-    written = as_csv(predictions.text, predictions.figures)
-    assert written == b"input_p_a,prediction,p_a,p_b\nrow-5,b,0.0,1.0\n"
+    assert predictions.as_csv().decode().splitlines() == [
+        "input_p_a,row,prediction,confidence,label,source,p_a,p_b",
+        "row-5,1,b,1.0,b,predicted,0.0,1.0",
+    ]
 
 
 def test_a_thousand_labels_on_sparse_columns_stay_readable():

@@ -68,7 +68,7 @@ def test_pages_show_the_names_in_text_and_in_figures(folder, name):
 
 
 def test_classes_copied_from_the_predictions_are_the_tables(folder, tmp_path, capsys):
-    predicted = [row[0] for row in cells_of(folder / "predictions.csv")]
+    predicted = [row[1] for row in cells_of(folder / "predictions.csv")]
     heading, *rows = cells_of(folder / "next.csv")
     with (tmp_path / "labels.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([heading, *([r[0], predicted[int(r[0])], *r[2:]] for r in rows)])

@@ -3,13 +3,18 @@
 import os
 import shutil
 import signal
+import threading
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+import genens
 from genens.cli import main
+from genens.storage import atomic
 from genens.workflow import predicting
 from genens.workflow.predictions import predict_rows
 
@@ -44,6 +49,7 @@ def prepared(tmp_path_factory):
         for name in ("README.txt", "_SUCCESS", "._a.csv", "notes.pdf"):
             Path("in", name).write_text("no table")
         assert run("fit in/a.csv --target kind --recipe naive-bayes --out .") == 0
+        assert run("fit in/b.csv.gz --target kind --recipe naive-bayes --out other") == 0
         for name, output in OUTPUTS.items():
             assert run(f"predict model.genens in/{name} --out alone/{output}") == 0
     return folder
@@ -145,6 +151,139 @@ def test_a_terminated_run_leaves_only_finished_files(monkeypatch):
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+def test_nothing_in_a_folder_is_skipped_in_silence(capsys):
+    Path("far").mkdir()
+    for name in ("in/license-plates.csv", "in/part-00000", "far/d.tst"):
+        shutil.copy("in/a.csv", name)
+    for name, target in {"linked": "../far", "loop": ".", "broken.csv": "absent"}.items():
+        Path("in", name).symlink_to(target)
+    assert run("predict model.genens in --out out") == 0
+    more = ["license-plates.csv", "part-00000.csv", "linked/d.tst.csv"]
+    assert written("out") == written("alone") | dict.fromkeys(more, written("alone")["a.csv"])
+    skipped = [
+        line.split()[1] for line in capsys.readouterr().err.splitlines() if "skipped" in line
+    ]
+    names = ["._a.csv", "README.txt", "_SUCCESS", "broken.csv", "loop", "notes.pdf"]
+    assert sorted(skipped) == [f"in/{name}" for name in names]
+
+
+@pytest.mark.parametrize("option", ["--code own.py", "--force", "--device cpu", "--keep-columns"])
+def test_other_options_make_the_outputs_again(option, capsys):
+    def n_written(options, data="in"):
+        assert run(f"predict model.genens {data} --out out {options}") == 0
+        return int(capsys.readouterr().err.split()[-1].rstrip("."))
+
+    Path("own.py").write_text("A = 1")
+    assert [n_written(""), n_written(option), n_written(option)] == [3, 3, 0]
+    Path("own.py").write_text("A = 2")
+    assert n_written(option) == (3 if "code" in option else 0)
+    assert run("predict model.genens in/a.* --out out") == 0
+    assert "stay as other options made them: '2024/c.parquet', 'b.csv'" in capsys.readouterr().err
+    assert n_written("") == 2
+    assert written("out") == written("alone")
+
+
+def test_a_file_that_fails_loses_its_earlier_output(capsys):
+    assert run("predict model.genens in --out out") == 0
+    Path("in/a.csv").write_text("u,w\n1,2\n")
+    Path("own.py").write_text("1 /")
+    assert run("predict model.genens in --out out --code own.py") == 2
+    assert written("out") == written("alone")
+    assert run("predict model.genens in --out out") == 1
+    assert written("out").keys() == {"b.csv", "2024/c.parquet"}
+
+
+def test_an_empty_file_gives_an_output_without_rows(capsys):
+    Path("in/nothing.csv").touch()
+    Path("in/header.csv").write_text("u,v\n")
+    table_of(0)[:0].to_parquet("in/none.parquet")
+    assert run("predict model.genens in --out out") == 0
+    assert capsys.readouterr().err.count("Its output has no rows") == 3
+    header = written("alone")["a.csv"].splitlines(keepends=True)[0]
+    assert written("out")["nothing.csv"] == written("out")["header.csv"] == header
+    assert pq.read_schema("out/none.parquet") == pq.read_schema("out/2024/c.parquet")
+    assert run("predict model.genens in --out out") == 0
+    assert "are kept: 6 of" in capsys.readouterr().err
+
+
+def test_a_rerun_looks_at_each_file_a_fixed_number_of_times(monkeypatch):
+    def n_looks(n_files):
+        paths = [Path(f"{n_files}-{at}") for at in range(2 * n_files)]
+        for path in paths:
+            path.touch()
+        with monkeypatch.context() as patch:
+            looks, stat = [], os.stat
+            patch.setattr(os, "stat", lambda *a, **k: looks.append(a) or stat(*a, **k))
+            atomic.check_writable(paths[:n_files], inputs=paths[n_files:])
+        return len(looks)
+
+    assert 0 < n_looks(100) <= 10 * n_looks(10)
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [("predict other/model.genens in", 2), ("fit in/a.csv --target kind --recipe naive-bayes", 0)],
+)
+def test_a_second_writer_waits_for_the_first(monkeypatch, command, status):
+    def first_then_second(*arguments):
+        if not second.ident:
+            second.start()
+            assert is_waiting.wait(60)
+            assert not Path("out/model.genens").exists()
+        return predict_rows(*arguments)
+
+    statuses, is_waiting = [], threading.Event()
+    second = threading.Thread(target=lambda: statuses.append(run(f"{command} --out out")))
+    monkeypatch.setattr(atomic, "warn_of", lambda _: is_waiting.set())
+    monkeypatch.setattr(predicting, "predict_rows", first_then_second)
+    assert run("predict model.genens in --out out") == 0
+    second.join()
+    assert statuses == [status]
+    assert written("out").items() >= written("alone").items()
+    assert not Path("out/.genens-lock").exists()
+
+
+@pytest.mark.parametrize("classes", [[3, 7], [False, True], ["a", "b"], [0.5, 7.25]])
+def test_parquet_labels_have_the_targets_type_in_every_file(classes):
+    table = table_of(0).assign(kind=classes * 30)
+    recipe = genens.RidgeRegressor() if classes[0] == 0.5 else "naive-bayes"
+    genens.save_model(genens.fit_table(table, "kind", recipe=recipe).model, "typed.genens")
+    Path("new").mkdir()
+    for name, kind in {"given": table["kind"], "none": None, "odd": "other"}.items():
+        table.assign(kind=kind).to_parquet(f"new/{name}.parquet")
+    table[:0].to_parquet("new/empty.parquet")
+    assert run("predict typed.genens new --out out") == 0
+    (schema,) = {pq.read_schema(path) for path in Path("out").glob("*.parquet")}
+    expected = pa.array(classes).type
+    assert schema.field("label").type == schema.field("prediction").type == expected
+    assert pq.read_table("out/given.parquet")["label"].to_pylist() == classes * 30
+
+
+def test_a_hive_folder_is_fitted_and_predicted_with_its_column():
+    table = table_of(0).assign(year=2023 + np.arange(60) % 2).sort_values("year", kind="stable")
+    table.reset_index(drop=True).to_parquet("hive", partition_cols=["year"], index=False)
+    assert run("fit hive --target kind --recipe naive-bayes --out fit") == 0
+    expected = genens.fit_table(table, "kind", recipe="naive-bayes").predictions["p_a"]
+    assert run("predict fit/model.genens hive --out whole.csv") == 0
+    assert run("predict fit/model.genens hive --out parts") == 0
+    for found in (pd.read_csv("whole.csv"), pd.read_parquet("parts")):
+        np.testing.assert_allclose(found["p_a"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "option", "towns"),
+    [("cp1250", "--encoding cp1250", ["Łódź", "Plzeň"]), ("cp1251", "", ["Москва", "я"])],
+)
+def test_the_encoding_of_the_fit_holds_unless_a_file_is_utf8(encoding, option, towns):
+    table = pd.DataFrame({"town": towns * 10, "kind": ["a", "b"] * 10})
+    table.to_csv("t.csv", index=False, encoding=encoding)
+    assert run(f"fit t.csv --target kind --recipe naive-bayes --out fit {option}") == 0
+    for later in (encoding, "utf-8"):
+        table[1:2].to_csv("t.csv", index=False, encoding=later)
+        found = genens.predict_table("fit/model.genens", "t.csv", keep_columns=True)
+        assert (found["town"][0], found["prediction"][0]) == (towns[1], "b")
+
+
 def test_inputs_inside_the_output_folder():
     assert run("predict model.genens in --out .") == 0
     assert written(".").items() >= written("alone").items()
@@ -166,7 +305,8 @@ def test_outputs_inside_the_input_folder_are_no_input():
         ("model.genens in/a.csv in/absent.csv --out new", "does not exist"),
         ("model.genens in/a.csv in/2024/c.parquet --out in", "an input"),
         ("model.genens in --out alone", "not written by this model"),
-        ("model.genens in --out out --keep-columns", "not written by this model"),
+        ("other/model.genens in --out out", "not written by this model"),
+        ("model.genens in/notes.* --out new", "names no table"),
         ("model.genens in/a.csv in/a.tsv --out new", "would both be written"),
         ("summary.json in --out new", "not a genens model"),
     ],

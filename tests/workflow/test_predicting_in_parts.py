@@ -113,6 +113,7 @@ def test_cells_that_depend_on_other_parts(both_ways, change):
 
 PLAIN = changed("remark", [24, 25], 'two\n"lines", so')
 LINES = table_of(N_ROWS, 1).to_csv(index=False).encode().splitlines(keepends=True)
+TOTAL = b"Total,,%d,,,,,,,,\n" % table_of(N_ROWS, 1)["count"].astype(int).sum()
 FORMS = {
     "quoted line breaks": PLAIN,
     "Windows": PLAIN.replace(b"\n", b"\r\n"),
@@ -121,8 +122,9 @@ FORMS = {
     "gzip": gzip.compress(PLAIN),
     "semicolons": b"".join(LINES).replace(b",", b";").replace(b".", b","),
     "stray separators": b"".join(line[:-1] + b",\n" for line in LINES),
+    "rows without their empty last cells": b"".join(LINES).replace(b",\n", b"\n"),
     "a title, gaps and totals": b"".join(
-        [b"Report\n\n", *LINES[:26], b",,,,,,,,,,\n", *LINES[26:], b"Total,1,2,,,,,,,,\n"]
+        [b"Report\n\n", *LINES[:26], b",,,,,,,,,,\n", *LINES[26:], TOTAL]
     ),
 }
 
