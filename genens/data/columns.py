@@ -4,6 +4,7 @@
 """
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -31,6 +32,8 @@ MAX_CATEGORIES = 100
 _FEW_ROWS = 20
 # A long number that is this many times all others of its column is a code, and no amount.
 _CODE_GAP = 10_000
+# The days from 2000 to 2035, as spreadsheets number them.
+_SERIAL_DAYS = range(36_526, 49_675)
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
@@ -100,6 +103,8 @@ class Column:
         Whether whole numbers as long as a card's strayed among its own, and count as missing.
     width
         The number of numeric columns that it gives.
+    ignores_typing
+        Whether a category is also found in full-width letters, or with a final period.
     """
 
     name: str
@@ -113,6 +118,7 @@ class Column:
     aliases: tuple[dict[str, int], ...] = field(default=(), compare=False)
     has_long_codes: bool = False
     width: int = 1
+    ignores_typing: bool = False
 
     def numbers(self, cells: RawCells) -> np.ndarray:
         """Return float64 values with NaN for missing cells and for words; a vector's as rows."""
@@ -146,16 +152,19 @@ class Column:
         exact = Lookup.of(self.categories)
         loose = Lookup(self.other_spellings(of_numbers=cells.type in ("integer", "floating")))
         codes = [
-            0 if word in missing else exact[word] or loose[loosely(word)] for word in spellings
+            0 if word in missing else exact[word] or loose[self._key(word)] for word in spellings
         ]
         return np.array(codes, dtype=np.int64)[position]
+
+    def _key(self, word: str) -> str:
+        return loosely(_plainly(word) if self.ignores_typing else word)
 
     def other_spellings(self, of_numbers: bool) -> dict[str, int]:
         """Return the codes by ``loosely``, for cells that are text or that are stored numbers."""
         if self.aliases:
             return self.aliases[of_numbers]
         exact = Lookup.of(self.categories)
-        loose = {loosely(category): code for category, code in reversed(exact.items())}
+        loose = {self._key(category): code for category, code in reversed(exact.items())}
         if of_numbers and (unit := common_unit(dict.fromkeys(exact, 1))):
             # datasets.read takes the unit off "6 kg".
             return {repr(values_of(one, unit)[0]): code for one, code in exact.items()} | loose
@@ -164,6 +173,11 @@ class Column:
     def block(self, cells: RawCells) -> np.ndarray:
         assert self.encoder is not None
         return self.encoder.encode(self.notation.values(cells))
+
+
+def _plainly(word: str) -> str:
+    """Return a word in lower case, with usual letters and blanks, and without a final period."""
+    return re.sub(r"(?<=\w)\.$", "", unicodedata.normalize("NFKC", word).casefold())
 
 
 class _Candidate:
@@ -245,6 +259,10 @@ def _numeric(found: _Candidate) -> Column:
         wording = TableNote.NUMBERS_BUT_SOME if n > 1 else TableNote.NUMBERS_BUT_ONE
         note = wording(first=f"a long code in row {row_name(is_long.argmax())}", n=n)
         return found.column("numeric", note, has_long_codes=True)
+    days, is_plain = values[~np.isnan(values)], note.code == TableNote.NUMBERS.code
+    are_days = (days >= _SERIAL_DAYS.start) & (days < _SERIAL_DAYS.stop) & (days == days.round())
+    if is_plain and are_days.all() and len(np.unique(days)) > _FEW_ROWS:
+        note = TableNote.NUMBERS_LIKE_DATES()
     return found.column("numeric", note)
 
 
@@ -359,7 +377,7 @@ def _if_text(found: _Candidate) -> Column | None:
 
 def _categorical(found: _Candidate, merge_case: bool = False) -> Column:
     counts, note = found.counts, TableNote.CATEGORIES(n=len(found.counts))
-    if merge_case and (folded := counts.index.map(str.casefold)).has_duplicates:
+    if merge_case and (folded := counts.index.map(_plainly)).has_duplicates:
         # Each keeps its commonest spelling, by which Column.codes finds the others.
         alike = counts.groupby(folded.to_numpy())
         counts = alike.sum().set_axis(alike.idxmax().to_list())
@@ -367,7 +385,8 @@ def _categorical(found: _Candidate, merge_case: bool = False) -> Column:
     if len(counts) > MAX_CATEGORIES:
         note = TableNote.COMMONEST(most=MAX_CATEGORIES, n=len(counts))
         counts = counts.nlargest(MAX_CATEGORIES)
-    return found.column("categorical", note, categories=tuple(sorted(counts.index)))
+    categories = tuple(sorted(counts.index))
+    return found.column("categorical", note, categories=categories, ignores_typing=merge_case)
 
 
 def _any_categories(found: _Candidate) -> Column:

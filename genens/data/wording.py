@@ -96,14 +96,16 @@ class TableNote(Wording):
     NOT_NAMED = "caution", "left out: {what}, unless column_kinds names it"
     UNUSABLE_DATES = "caution", "left out: {reason}"
     NUMBERS = "info", "used as numbers"
+    NUMBERS_LIKE_DATES = "caution", (
+        "its numbers are used; if they are a spreadsheet's dates, save them as dates")
     NUMBERS_BUT_ONE = "caution", "its numbers are used, and {first} is missing"
     NUMBERS_BUT_SOME = "caution", "its numbers are used, and {n:,} cells are missing, first {first}"
     VECTOR = "info", "used as a vector of {n:,} numbers"
     DURATIONS = "info", "used as durations, in seconds"
     CATEGORIES = "info", "used as {n} categories"
     CASES_MERGED = "caution", (
-        "its values are {n} categories whatever their case; naming it categorical keeps the cases "
-        "apart")
+        "its values are {n} categories whatever their case, width or final period; naming it "
+        "categorical keeps them apart")
     COMMONEST = "caution", "its {most} commonest of {n} categories are used"
     COMMONEST_AND_TEXT = "caution", (
         "its {most} commonest of {n} categories are used, and the spelling of all as text")

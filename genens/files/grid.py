@@ -11,6 +11,7 @@ import numpy as np
 
 from genens.data.cells import (
     BREAK,
+    CURRENCIES,
     MISSING,
     TextColumn,
     is_no_number,
@@ -34,6 +35,7 @@ from genens.notes import Note
 Rows = list[list[str]]
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
+_SIGNS = frozenset({*CURRENCIES, "%", "°C", "°F"})
 _IMPORT_ID = '{"ImportId"'
 _SURVEY_MARK = re.compile(rf"{re.escape(_IMPORT_ID)}|Open-Ended Response$")
 NumberedRows = Iterator[tuple[int, list[str]]]
@@ -118,8 +120,9 @@ def is_units_row(row: list[str], below: Rows) -> bool:
     ]
     words = [cell for cell in above_numbers if cell not in MISSING and cell.strip("-–—.")]
     # One bare word is more likely a slip in the data than a unit.
-    convincing = len(words) > 1 or any(word[0] in "([" for word in words)
-    return convincing and 2 * len(words) >= len(above_numbers) and not _recurs(row, below)
+    convincing = len(words) > 1 or any(word[0] in "([" or word in _SIGNS for word in words)
+    n_marked = sum(cell not in MISSING for cell in above_numbers)
+    return convincing and 2 * n_marked >= len(above_numbers) and not _recurs(row, below)
 
 
 def is_survey_header(row: list[str], below: Rows) -> bool:

@@ -306,8 +306,8 @@ def _detect(content: bytes, notes: list[Note], at_fit: str | None) -> tuple[str,
 def _cleaned(path: Path, text: str) -> str:
     if "\0" in text:
         raise InputError(
-            f"{path} holds binary data, not a text table. Save the table as CSV, or pass "
-            f"--encoding if it is text."
+            f"{path} holds binary data, such as a NUL byte. Save the table as CSV without any, or "
+            f"pass --encoding if it is text."
         )
     # Joined files hold byte-order marks in the middle.
     text = text.replace("\ufeff", "")

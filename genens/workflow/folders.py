@@ -250,6 +250,7 @@ class _Stamp:
 
     def __init__(self, out: Path, request: Request, outputs: dict[Path, Path]) -> None:
         self._out, (model, self._request) = out, request.fingerprints()
+        self._sources = {one: _state(one) for one in map(as_path, (request.model, *request.code))}
         text = (out / _STAMP).read_text(errors="replace") if (out / _STAMP).exists() else ""
         first, *lines = text.split("\n")
         known, others = dict(line.partition(" ")[::2] for line in lines), list(outputs.values())
@@ -295,6 +296,9 @@ class _Stamp:
             raise InputError(
                 f"The workers do not write to {output.parent}. Use a folder that all share."
             )
+        # A worker loads the model when it starts, and would get that of a newer fit.
+        for path in (one for one, state in self._sources.items() if _state(one) != state):
+            raise InputError(f"{path} changed during the run, so no more files were written.")
         self.clear()
         # Wherever a run stops, an output that exists is known as ours.
         with (self._out / _STAMP).open("a") as stamp:

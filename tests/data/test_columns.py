@@ -68,3 +68,17 @@ def test_the_filled_view_by_hand():
     table = Schema.fit(X).encode(X, torch.device("cpu"))
     expected = [[-1, 1 / 3, -1 / 3], [0, -2 / 3, 2 / 3], [1, 0, 0], [0, 1 / 3, -1 / 3]]
     np.testing.assert_allclose(table.view(table.shared(Filled.fit, True)), expected)
+
+
+def test_a_category_is_found_however_it_is_typed():
+    cells = ["New York", "Oslo"] * 3 + ["New\xa0York", "Oslo.", "Ｏｓｌｏ", "."]
+    column = column_of(cells)
+    assert column.categories == (".", "New York", "Oslo")
+    assert column.codes(cells_of([*cells[-4:], "ＮＥＷ ＹＯＲＫ."])).tolist() == [2, 3, 3, 1, 2]
+    assert len(column_of(cells, "categorical").categories) == 6
+
+
+@pytest.mark.parametrize(("start", "is_noted"), [(45_400, True), (45_400.5, False), (400, False)])
+def test_numbers_that_may_be_a_spreadsheets_dates_are_noted(start, is_noted):
+    column = column_of([start + 3 * at for at in range(30)])
+    assert (column.kind, "spreadsheet's dates" in column.note) == ("numeric", is_noted)

@@ -35,6 +35,7 @@ SAME_TABLE = {
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "repeated header": CLEAN.replace("yes\n", "yes\nsize,town,class\n"),
     "units": CLEAN.replace("class\n", "class\n(km),,\n"),
+    "a sign for a unit": CLEAN.replace("class\n", "class\n$,-,\n"),
     "ruled line": CLEAN.replace("class\n", "class\n---,---,---\n"),
     "totals": CLEAN + ",Total,\n",
     "no last newline": CLEAN.rstrip(),

@@ -319,3 +319,31 @@ def test_a_refusal_changes_nothing(capsys, options, message):
     assert run(f"predict {options}") == 2
     assert message in capsys.readouterr().err
     assert (sorted(Path().rglob("*")), written(".")) == before
+
+
+def test_a_model_that_is_replaced_during_a_run_stops_it(monkeypatch, capsys):
+    def refit_meanwhile(*arguments):
+        shutil.copy("other/model.genens", "model.genens")
+        return predict_rows(*arguments)
+
+    monkeypatch.setattr(predicting, "predict_rows", refit_meanwhile)
+    assert run("predict model.genens in --out out") == 2
+    assert "model.genens changed during the run" in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_codes_keep_their_leading_zeros(suffix):
+    table = table_of(0).assign(id=[f"{2 * at + 7:03}" for at in range(60)], kind=["01", "02"] * 30)
+    save = {
+        "csv": lambda rows: rows.to_csv("t.csv", index=False),
+        "parquet": lambda rows: rows.to_parquet("t.parquet"),
+        "jsonl": lambda rows: rows.to_json("t.jsonl", orient="records", lines=True),
+    }[suffix]
+    save(table)
+    assert run(f"fit t.{suffix} --target kind --recipe naive-bayes --out fit") == 0
+    found = pd.read_csv("fit/predictions.csv", dtype=str)
+    assert found[["id", "label"]].to_numpy().tolist() == table[["id", "kind"]].to_numpy().tolist()
+    save(table[:1].drop(columns="kind"))
+    assert run(f"predict fit/model.genens t.{suffix} --out one.parquet") == 0
+    assert pd.read_parquet("one.parquet").loc[0, ["id", "prediction"]].tolist() == ["007", "01"]
