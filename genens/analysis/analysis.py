@@ -1,5 +1,6 @@
 """``analyze``: whether an ensemble's agents differ, whether that helps, and what agreement did."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -71,12 +72,15 @@ class Analysis(BaseAnalysis):
         The same between the agents' own probabilities, if the ensemble calibrates them.
     model_kl, model_kl_error : DataFrame of shape (agents, agents), or None
         The KL between generative agents' joints, and its standard error.
+    model_kl_notes : tuple of str
+        Why any pair of generative agents has none.
     structures : dict or None
         The ``structures_`` of a ``StructureEnsemble``.
     peer_trust : DataFrame of shape (agents, agents), or None
         The model's ``peer_trust_``, if any agent learned from peers.
     information : Series or None
-        The terms of the information that the agents' decisions hold about the label.
+        The fields of ``diversity.Information``, the ``consensus_loss``, and the ``plug_in`` count
+        of the joint with its ``baseline``.
     losses : DataFrame or None
         Brier and log loss, as ``members`` - ``diversity`` = ``ensemble``.
     agreement : DataFrame or None
@@ -102,6 +106,7 @@ class Analysis(BaseAnalysis):
     information: pd.Series | None = None
     model_kl: pd.DataFrame | None = None
     model_kl_error: pd.DataFrame | None = None
+    model_kl_notes: tuple[str, ...] = ()
 
     def __init__(self, sample: Sample, training: bool | None) -> None:
         source, fitted = sample.source, sample.predict()
@@ -124,6 +129,15 @@ class Analysis(BaseAnalysis):
             between = diversity.model_kl(source.model)
             if (between.value.notna().sum() > 1).any():
                 self.model_kl, self.model_kl_error = between.value, between.standard_error
+            generative = np.array(source.kinds) == "generative"
+            reasons = between.reason.to_numpy()[np.ix_(generative, generative)]
+            of_pairs = Counter(reasons[np.triu_indices(len(reasons), 1)])
+            self.model_kl_notes = tuple(
+                f"{count} of {of_pairs.total()} pairs of generative agents have no KL between "
+                f"their models: {reason}."
+                for reason, count in of_pairs.items()
+                if reason
+            )
 
     def _score(self, source: Source, held_out: AgentPredictions, truth: np.ndarray) -> Any:
         """Fill in the tables that need labels, and return the matrices of pairs, by name."""
@@ -136,15 +150,15 @@ class Analysis(BaseAnalysis):
             log=diversity.log_loss_decomposition(P, y, source.trust, multilabel=multilabel),
         )
 
-        information = diversity.information(P, y, multilabel=multilabel)
-        terms = ("relevance", "redundancy", "conditional_redundancy", "joint", "baseline")
-        totals = {name: getattr(information, name) for name in (*terms, "target_entropy", "order")}
-        # By hand, since diversity.consensus_information_loss would compute the joint again.
-        consensus = held_out.consensus[None]
-        kept = diversity.information(consensus, y, n_permutations=0, multilabel=multilabel)
-        totals["consensus_loss"] = information.joint - kept.joint
-        self.information = pd.Series(totals, name="nats", dtype=float)
-        self.agents["relevance"] = information.agent_relevance
+        found = diversity.information(
+            P, y, consensus_proba=held_out.consensus, multilabel=multilabel
+        )
+        terms = dict(vars(found))
+        self.agents["relevance"] = terms.pop("agent_relevance")
+        counted = diversity.plug_in_information(P, y, multilabel=multilabel)
+        terms |= {"plug_in": counted.joint, "baseline": counted.baseline}
+        terms["consensus_loss"] = terms["joint"] - terms["consensus"]
+        self.information = pd.Series(terms, name="nats", dtype=float)
 
         classic = vars(diversity.pairwise_measures(P, y, multilabel=multilabel))
         paired = vars(diversity.pairwise_information(P, y, multilabel=multilabel))
@@ -182,9 +196,9 @@ class Analysis(BaseAnalysis):
         return plots.loss_steps(axes(ax), losses.loc[loss])
 
     def plot_information(self, ax: Axes | None = None) -> Axes:
-        """Draw relevance - redundancy + conditional redundancy, beside what chance would give."""
+        """Draw what the agents and their consensus hold of the label's entropy."""
         information = needed(self.information, "labels")
-        return plots.information_steps(axes(ax), information)
+        return plots.information_bars(axes(ax), information, self.agents["relevance"].mean())
 
     @property
     def findings(self) -> list[str]:
@@ -220,12 +234,10 @@ class Analysis(BaseAnalysis):
                 f"loss, from {members:.3g} to {ensemble:.3g}."
             )
         yield from base.comparison(self, self.metric, score_form.format)
-        how = "Together" if terms["order"] >= len(self.agents) else "Counted in pairs,"
         yield (
-            f"{how} their decisions hold {_nats(terms['joint'])} of {label}'s "
-            f"{_nats(terms['target_entropy'])} nats. The best one alone holds "
-            f"{_nats(self.agents.relevance.max())}, and chance would give "
-            f"{_nats(terms['baseline'])}."
+            f"Together they hold {_nats(terms['joint'])} of {label}'s "
+            f"{_nats(terms['target_entropy'])} nats (90% interval {_nats(terms['low'])} to "
+            f"{_nats(terms['high'])}), and their consensus keeps {_nats(terms['consensus'])}."
         )
 
 

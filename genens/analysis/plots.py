@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import PowerNorm
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -50,6 +51,7 @@ class Scale(NamedTuple):
     top: float
     write: Callable[[float], str]
     power: float = 1.0
+    undefined: str = "constant\nerror"
 
 
 def _scale_of_kl(kl: np.ndarray) -> Scale:
@@ -58,7 +60,7 @@ def _scale_of_kl(kl: np.ndarray) -> Scale:
     # One far-off agent would leave all other cells pale on an even scale.
     typical = np.nanmedian(kl[~np.eye(len(kl), dtype=bool)])
     power = 0.5 if top > _OUTLYING * max(typical, 0.05) else 1
-    return Scale(kl_distances(kl), 0, top, _short, power)
+    return Scale(kl_distances(kl), 0, top, _short, power, "other\ncolumns")
 
 
 def heat_map(ax: Axes, table: pd.DataFrame, unit: str, scale: Scale | None = None) -> Axes:
@@ -83,8 +85,8 @@ def heat_map(ax: Axes, table: pd.DataFrame, unit: str, scale: Scale | None = Non
             if row != column:
                 colour = "white" if norm(value) > 0.6 else page.INK
                 place = (column + 0.5, row + 0.5)
-                written = "–" if np.isnan(value) else scale.write(value)
-                ax.text(*place, written, ha="center", va="center", size=8, color=colour)
+                written, size = (scale.undefined, 6) if np.isnan(value) else (scale.write(value), 8)
+                ax.text(*place, written, ha="center", va="center", size=size, color=colour)
     return ax
 
 
@@ -130,23 +132,30 @@ def score_against_diversity(ax: Axes, agents: pd.DataFrame, score: float, metric
 
 
 def loss_steps(ax: Axes, loss: pd.Series, write: Callable[[float], str] | None = None) -> Axes:
-    steps = {"Agents' mean loss": loss["members"], "− diversity": -loss["diversity"]}
-    _waterfall(ax, steps, "= loss of their mean", write)
+    values = loss[["members", "diversity", "ensemble"]].tolist()
+    names = ["Agents' mean loss", "− diversity", "= loss of their mean"]
+    ax.barh(names, values, 0.65, [0, values[2], 0], color=[page.SKY, page.ORANGE, page.BLUE])
+    _write_beside(ax, [write(v) if write else f"{v:.{3 if v < 10 else 1}f}" for v in values])
+    if write:
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.xaxis.set_major_formatter(tick)
     ax.set_xlabel(f"{str(loss.name).capitalize()} loss")
     return ax
 
 
-def information_steps(ax: Axes, terms: pd.Series) -> Axes:
-    steps = {
-        "Relevance": terms["relevance"],
-        "+ conditional redundancy": terms["conditional_redundancy"],
-        "− redundancy": -terms["redundancy"],
+def information_bars(ax: Axes, terms: pd.Series, one_agent: float) -> Axes:
+    """Draw the estimates on the scale of the label. Sums over the agents would dwarf them."""
+    bars = {
+        "An average agent's decisions": one_agent,
+        "The consensus": terms["consensus"],
+        "All agents together": terms["joint"],
     }
-    _waterfall(ax, steps, "= joint information")
+    ax.barh(list(bars), list(bars.values()), 0.65, color=[page.SKY, page.SKY, page.BLUE])
+    ax.plot(terms[["low", "high"]], [2, 2], "|-", color=page.INK, ms=9, label="90% interval")
     ax.axvline(terms["target_entropy"], color=page.INK, ls="--", lw=1, label="all of the label")
-    ax.axvline(terms["baseline"], color=page.VERMILION, ls=":", label="with shuffled labels")
+    _write_beside(ax, [f"{value:.3f}" for value in bars.values()])
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    ax.set_xlabel(f"Information (nats), counted to order {terms['order']:.0f}")
+    ax.set(xlabel="Information about the label (nats)", xlim=(0, None))
     return ax
 
 
@@ -203,29 +212,17 @@ def _short(value: float) -> str:
 
 def _scatter(ax: Axes, points: np.ndarray, agents: pd.DataFrame) -> None:
     sizes = 25 + 75 * (agents.trust / agents.trust.max()).to_numpy()
-    for kind, (colour, marker) in _MARKS_OF_KINDS.items():
-        if (own := (agents.kind == kind).to_numpy()).any():
-            x, y = points[own].T
-            ax.scatter(x, y, sizes[own], colour, marker=marker, ec="white", lw=0.5, label=kind)
+    for kind in agents.kind.unique():
+        own = (agents.kind == kind).to_numpy()
+        (x, y), (colour, marker) = points[own].T, _MARKS_OF_KINDS.get(kind, (page.PURPLE, "s"))
+        ax.scatter(x, y, sizes[own], colour, marker=marker, ec="white", lw=0.5, label=kind)
 
 
-def _waterfall(
-    ax: Axes, steps: dict[str, float], total: str, write: Callable[[float], str] | None = None
-) -> None:
-    widths = np.array([*steps.values(), sum(steps.values())])
-    starts = np.array([0, *np.cumsum(widths[:-2]), 0])
-    # The last step is the one that takes away.
-    names, colours = [*steps, total], [page.SKY] * (len(steps) - 1) + [page.ORANGE]
-    ax.barh(names, widths, left=starts, height=0.65, color=[*colours, page.BLUE])
-    values = [*np.abs(widths[:-1]), widths[-1]]
-    # The numbers stand beside the axes, where no bar or line runs through them.
-    for row, value in enumerate(values):
-        figure = write(value) if write else f"{value:.{3 if abs(value) < 10 else 1}f}"
+def _write_beside(ax: Axes, figures: list[str]) -> None:
+    """Write each bar's number beside the axes, where no bar or line runs through it."""
+    for row, figure in enumerate(figures):
         ax.text(1.01, row, figure, va="center", transform=ax.get_yaxis_transform())
-    if write:
-        ax.xaxis.set_major_locator(MaxNLocator(4))
-        ax.xaxis.set_major_formatter(tick)
-    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.set_ylim(len(figures) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
 
@@ -287,8 +284,15 @@ def arc_diagrams(ax: Axes, structures: dict[str, dict[str, list[str]]]) -> Axes:
     for line, name in enumerate(names):
         edges = [(place[one], place[child]) for child in columns for one in structures[name][child]]
         arcs = [_arc(*edge, len(columns)) + np.array([0, line]) for edge in edges]
-        ax.add_collection(LineCollection(arcs, colors=page.BLUE, linewidths=width, alpha=alpha))
+        colours = [page.BLUE if parent < child else page.VERMILION for parent, child in edges]
+        ax.add_collection(LineCollection(arcs, colors=colours, linewidths=width, alpha=alpha))
         ax.plot(range(len(columns)), [line] * len(columns), "o", ms=4 * crowding, color=page.INK)
+    keys = [
+        Line2D([], [], color=page.INK, marker="o", ms=4, ls="", label="a column"),
+        Line2D([], [], color=page.BLUE, label="above: the left is parent of the right"),
+        Line2D([], [], color=page.VERMILION, label="below: the right is parent of the left"),
+    ]
+    ax.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=3)
     shown = range(0, len(columns), 1 + max(0, len(columns) - 1) // _MOST_COLUMN_TICKS)
     labels = [shorten(columns[at], 20) for at in shown]
     ax.set_xticks(shown, labels, size=8, parse_math=False, rotation=50, **_SLANTED)

@@ -185,9 +185,11 @@ class ScikitSource(Source):
     def n_training_rows(self) -> int | None:
         """Return the size of the training table, if the model or a member has kept it."""
         for fitted in [self.model, *self.model.estimators_]:
-            for name in ("_n_samples", "n_samples_fit_"):
-                if hasattr(fitted, name):
-                    return int(getattr(fitted, name))
+            if hasattr(type(fitted), "estimators_samples_"):
+                is_whole = fitted.max_samples is None or str(fitted.max_samples) == "1.0"
+                return len(fitted.estimators_samples_[0]) if is_whole else None
+            if hasattr(fitted, "n_samples_fit_"):
+                return int(fitted.n_samples_fit_)
             if hasattr(fitted, "tree_"):
                 return int(fitted.tree_.n_node_samples[0])
         return None

@@ -1,13 +1,17 @@
 """Measures of how the members of any ensemble differ, on plain arrays."""
 
 from genens.diversity.decisions import (
+    PairwiseMeasures,
+    PlugInInformation,
+    pairwise_measures,
+    plug_in_information,
+)
+from genens.diversity.estimates import (
     Information,
     PairwiseInformation,
-    PairwiseMeasures,
     consensus_information_loss,
     information,
     pairwise_information,
-    pairwise_measures,
 )
 from genens.diversity.probabilities import (
     BiasVarianceDiversity,
@@ -31,6 +35,7 @@ __all__ = [
     "ModelKL",
     "PairwiseInformation",
     "PairwiseMeasures",
+    "PlugInInformation",
     "ambiguity_decomposition",
     "bias_variance_diversity",
     "brier_decomposition",
@@ -44,4 +49,5 @@ __all__ = [
     "pairwise_information",
     "pairwise_kl",
     "pairwise_measures",
+    "plug_in_information",
 ]

@@ -12,7 +12,7 @@ from scipy.special import entr, logsumexp
 
 from genens.data.table import chunks
 from genens.data.votes import UNKNOWN
-from genens.diversity.inputs import VoteChunks, as_array, known_by_label
+from genens.diversity.inputs import VoteChunks, known_by_label
 from genens.errors import InputError, check_integer
 
 Order = int | Literal["auto", "exact"]
@@ -29,27 +29,6 @@ _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 2, 20
 # Each label is permuted on its own, so many labels need few permutations too.
 _PERMUTED_LABELS = 400
 _TIE = 1e-12
-
-
-@dataclass(frozen=True, eq=False)
-class PairwiseInformation:
-    """The information that each pair of agents' decisions share.
-
-    Arrays of shape (agents, agents), in nats. Those that need labels are None without them.
-
-    Attributes
-    ----------
-    mutual
-        ``I(O_i; O_j)``. The diagonal holds each agent's entropy.
-    conditional
-        ``I(O_i; O_j | Y)``.
-    interaction
-        ``conditional - mutual``: positive where a pair says more together than apart.
-    """
-
-    mutual: np.ndarray
-    conditional: np.ndarray | None = None
-    interaction: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,48 +54,27 @@ class PairwiseMeasures:
     correlation: np.ndarray | None = None
 
 
-def pairwise_information(P: Any, y: Any = None, *, multilabel: bool = False) -> PairwiseInformation:
-    """Return the mutual, conditional and interaction information of each pair of agents.
-
-    They are averaged over labels. The parameters are as for ``information``; with ``y``, all three
-    cover only the known cells.
-    """
-    votes = VoteChunks.read(P, multilabel)
-    if y is None:
-        return PairwiseInformation(_mean_of_defined(map(_mutual_information, votes.decisions())))
-    return _information_of_pairs(votes.decisions(), votes.truth(y))
-
-
 def pairwise_measures(P: Any, y: Any = None, *, multilabel: bool = False) -> PairwiseMeasures:
     """Return the classic measures of diversity for each pair of agents.
 
     Each entry is averaged over the labels for which it is defined. The parameters are as for
-    ``information``; with ``y``, all five cover only the known cells.
+    ``plug_in_information``; with ``y``, all five cover only the known cells.
     """
     votes = VoteChunks.read(P, multilabel)
     if y is None:
-        return PairwiseMeasures(*_mean_of_defined(map(_of_predictions, votes.decisions())))
+        return PairwiseMeasures(*mean_of_defined(map(_of_predictions, votes.decisions())))
     by_label = (
         np.concatenate([_of_predictions(decided), _of_mistakes(decided != true)])
         for decided, true in known_by_label(votes.decisions(), votes.truth(y))
     )
-    return PairwiseMeasures(*_mean_of_defined(by_label))
-
-
-def _information_of_pairs(decisions: np.ndarray, truth: np.ndarray) -> PairwiseInformation:
-    """Measure each pair from class positions ``(labels, agents, rows)``, ``(labels, rows)``."""
-    mutual, conditional = _mean_of_defined(
-        np.stack([_mutual_information(decided), _conditional_information(decided, true)])
-        for decided, true in known_by_label(decisions, truth)
-    )
-    return PairwiseInformation(mutual, conditional, conditional - mutual)
+    return PairwiseMeasures(*mean_of_defined(by_label))
 
 
 def entropy(codes: np.ndarray) -> float:
     return float(entr(np.bincount(codes) / len(codes)).sum())
 
 
-def _patterns(decisions: np.ndarray) -> np.ndarray:
+def patterns_of(decisions: np.ndarray) -> np.ndarray:
     """Number the distinct columns of ``decisions``, so that they act as one variable."""
     codes = np.zeros(decisions.shape[1], dtype=np.int64)
     for decided in decisions:
@@ -135,7 +93,7 @@ def relevance(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.array([_shared_information(decided, truth) for decided in decisions])
 
 
-def _mutual_information(decisions: np.ndarray) -> np.ndarray:
+def mutual_information(decisions: np.ndarray) -> np.ndarray:
     """Return ``I(O_i; O_j)``, ``(agents, agents)``. The diagonal holds the entropies."""
     n_rows = decisions.shape[1]
     # One indicator per class that an agent ever predicts: its Gram matrix holds every table.
@@ -154,12 +112,12 @@ def _mutual_information(decisions: np.ndarray) -> np.ndarray:
     return (joint.diagonal()[:, None] + joint.diagonal() - joint).clip(0)
 
 
-def _conditional_information(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def conditional_information(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Return ``I(O_i; O_j | Y)``, ``(agents, agents)``."""
     total = np.zeros((len(decisions), len(decisions)))
     for true_class in np.unique(truth):
         rows = truth == true_class
-        total += rows.mean() * _mutual_information(decisions[:, rows])
+        total += rows.mean() * mutual_information(decisions[:, rows])
     return total
 
 
@@ -196,7 +154,7 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom != 0)
 
 
-def _mean_of_defined(tables: Iterable[np.ndarray]) -> np.ndarray:
+def mean_of_defined(tables: Iterable[np.ndarray]) -> np.ndarray:
     total, count = np.zeros(()), np.zeros(())
     for table in tables:
         total, count = total + np.nan_to_num(table), count + ~np.isnan(table)
@@ -204,8 +162,8 @@ def _mean_of_defined(tables: Iterable[np.ndarray]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Information:
-    """What the agents' decisions say about the target, and its three terms.
+class PlugInInformation:
+    """What the agents' decisions say about the target, as counted on the rows at hand.
 
     ``joint = relevance - redundancy + conditional_redundancy``, in nats.
 
@@ -236,7 +194,7 @@ class Information:
     target_entropy: float
 
 
-def information(
+def plug_in_information(
     P: Any,
     y: Any,
     *,
@@ -244,10 +202,11 @@ def information(
     n_permutations: int | None = None,
     random_state: Any = 0,
     multilabel: bool = False,
-) -> Information:
-    """Split the information in the agents' hard predictions into its three terms.
+) -> PlugInInformation:
+    """Count the information in the agents' hard predictions, as Zanda and Brown do.
 
-    They are averaged over the labels that have a known cell.
+    On few rows it is far too high, as its ``baseline`` shows; `information` is an estimate. The
+    terms are averaged over the labels that have a known cell.
 
     Parameters
     ----------
@@ -266,12 +225,12 @@ def information(
     """
     votes = VoteChunks.read(P, multilabel)
     truth = votes.truth(y)
-    used_order = _choose_order(order, votes, truth)
-    n_permutations = _choose_permutations(n_permutations, truth)
+    used_order = choose_order(order, votes, truth)
+    n_permutations = choose_permutations(n_permutations, truth)
     rng = np.random.default_rng(random_state)
     terms, relevances = [], []
     for decided, true in known_by_label(votes.decisions(), truth):
-        whole = _patterns(decided) if used_order == len(decided) else None
+        whole = patterns_of(decided) if used_order == len(decided) else None
         own, joint, conditional = _terms(decided, whole, true)
         chance = [_terms(decided, whole, rng.permutation(true))[1] for _ in range(n_permutations)]
         terms.append((joint, conditional, np.mean(chance or np.nan), entropy(true)))
@@ -279,7 +238,7 @@ def information(
     joint, conditional, baseline, target_entropy = np.array(terms).mean(0).tolist()
     agent_relevance = np.mean(relevances, axis=0)
     total = float(agent_relevance.sum())
-    return Information(
+    return PlugInInformation(
         joint=joint,
         relevance=total,
         redundancy=max(0.0, total + conditional - joint),
@@ -291,33 +250,6 @@ def information(
     )
 
 
-def consensus_information_loss(
-    P: Any, y: Any, consensus_proba: Any, *, order: Order = "auto", multilabel: bool = False
-) -> float:
-    """Return ``H(Y | Ŷ) - H(Y | O)``: what the consensus's decision throws away, in nats.
-
-    It can be negative, as a consensus of probabilities sees more than the hard predictions.
-
-    Parameters
-    ----------
-    P, y, order, multilabel
-        As for ``information``.
-    consensus_proba : array-like of shape (rows, classes) or (rows, labels)
-    """
-    votes, proba = VoteChunks.read(P, multilabel), as_array(consensus_proba, "consensus_proba")
-    if proba.shape != votes.values.shape[1:]:
-        raise InputError(
-            f"consensus_proba must have the shape of one agent's probabilities, "
-            f"{votes.values.shape[1:]}, not {proba.shape}."
-        )
-    offered = information(votes.values, y, order=order, n_permutations=0, multilabel=multilabel)
-    try:
-        kept = information(proba[None], y, n_permutations=0, multilabel=multilabel)
-    except InputError as error:
-        raise InputError(f"consensus_proba is checked as a P of one agent. {error}") from None
-    return offered.joint - kept.joint
-
-
 def rank_by_information(decisions: np.ndarray, truth: np.ndarray, count: int) -> list[int]:
     """Return up to ``count`` agents in the order chosen; a tie goes to the earlier agent.
 
@@ -325,8 +257,10 @@ def rank_by_information(decisions: np.ndarray, truth: np.ndarray, count: int) ->
     over those before it. ``decisions`` is ``(labels, agents, rows)``, ``truth`` ``(labels, rows)``.
     """
     own = np.mean([relevance(*label) for label in known_by_label(decisions, truth)], axis=0)
-    interaction = _information_of_pairs(decisions, truth).interaction
-    assert interaction is not None
+    interaction = mean_of_defined(
+        conditional_information(decided, true) - mutual_information(decided)
+        for decided, true in known_by_label(decisions, truth)
+    )
     chosen: list[int] = []
     for _ in range(min(count, len(own))):
         gain = own + interaction[:, chosen].sum(1) / max(1, len(chosen))
@@ -352,7 +286,7 @@ def _terms(
     return own, joint, max(0.0, joint - own.sum() + redundancy)
 
 
-def _choose_order(order: Order, votes: VoteChunks, truth: np.ndarray) -> int:
+def choose_order(order: Order, votes: VoteChunks, truth: np.ndarray) -> int:
     agents, _, _, classes = votes.shape
     if isinstance(order, Integral) and order in (2, agents):
         return min(int(order), agents)
@@ -365,7 +299,7 @@ def _choose_order(order: Order, votes: VoteChunks, truth: np.ndarray) -> int:
     return agents if order == "exact" or classes**agents <= countable else min(2, agents)
 
 
-def _choose_permutations(n_permutations: int | None, truth: np.ndarray) -> int:
+def choose_permutations(n_permutations: int | None, truth: np.ndarray) -> int:
     if n_permutations is None:
         affordable = _PERMUTED_CELLS // int((truth != UNKNOWN).sum())
         most = min(_MOST_PERMUTATIONS, max(1, _PERMUTED_LABELS // len(truth)))
@@ -380,17 +314,16 @@ def _tree_bounds(decisions: np.ndarray, truth: np.ndarray) -> tuple[float, float
     The first is ``H(Y)`` less the log loss of the tree as a classifier. Unlike a sum over pairs,
     it cannot exceed ``H(Y)``, and a copy of an agent leaves it as it is.
     """
-    dependence = _conditional_information(decisions, truth)
-    parents = _parents(dependence)
-    weight = dependence[np.arange(1, len(parents)), parents[1:]].sum()
-    return entropy(truth) - _log_loss(decisions, truth, parents), float(weight)
+    parents, weight = spanning_tree(conditional_information(decisions, truth))
+    return entropy(truth) - _log_loss(decisions, truth, parents), weight
 
 
-def _parents(dependence: np.ndarray) -> np.ndarray:
-    """Return each agent's parent in the maximum spanning tree, negative for agent 0, the root."""
+def spanning_tree(dependence: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each agent's parent in the heaviest tree, whose root is agent 0, and its weight."""
     # SciPy takes a cost of 0 for a missing edge.
     tree = minimum_spanning_tree(dependence.max() + 1 - dependence)
-    return breadth_first_order(tree, 0, directed=False)[1]
+    parents = breadth_first_order(tree, 0, directed=False)[1]
+    return parents, float(dependence[np.arange(1, len(parents)), parents[1:]].sum())
 
 
 def _log_loss(decisions: np.ndarray, truth: np.ndarray, parents: np.ndarray) -> float:
@@ -399,7 +332,7 @@ def _log_loss(decisions: np.ndarray, truth: np.ndarray, parents: np.ndarray) -> 
     for decided, parent in zip(decisions, parents, strict=True):
         given = decisions[parent].astype(np.int64) if parent >= 0 else np.zeros_like(truth)
         # Only pairs that occur get a row: all of them would take classes ** 3 cells.
-        pair = _patterns(np.stack([given, decided]))
+        pair = patterns_of(np.stack([given, decided]))
         given_of_pair = np.empty(pair.max() + 1, np.int64)
         given_of_pair[pair] = given
         counts = _count_by_class(pair, truth, len(totals))

@@ -20,6 +20,8 @@ from genens.errors import InputError, check_choice, check_integer
 
 # From votes (agents, rows, labels, classes), one-hot targets and shares to each cell's three terms.
 _Terms = Callable[[Tensor, Tensor, Tensor], list[Tensor]]
+_NO_JOINT = "one of them has no density of rows and classes to compare"
+_OTHER_SPACES = "they model different columns, projections or classes"
 
 
 def pairwise_kl(P: Any, *, multilabel: bool = False) -> np.ndarray:
@@ -89,10 +91,13 @@ class ModelKL:
     ----------
     value, standard_error : DataFrame of shape (agents, agents)
         The standard error is 0 where there is a closed form.
+    reason : DataFrame of shape (agents, agents)
+        Why a value is NaN, and "" elsewhere.
     """
 
     value: pd.DataFrame
     standard_error: pd.DataFrame
+    reason: pd.DataFrame
 
 
 def model_kl(
@@ -139,7 +144,11 @@ def model_kl(
         points, classes, own = drawn[first]
         gaps = own - _own_class(joints[second], points, classes)
         value[first, second], error[first, second] = gaps.mean(), gaps.std() / n_samples**0.5
-    return ModelKL(*(pd.DataFrame(table, list(named), list(named)) for table in (value, error)))
+    has_joint = ~np.isnan(value.diagonal())
+    causes = [~np.outer(has_joint, has_joint), np.isnan(value)]
+    reason = np.select(causes, [_NO_JOINT, _OTHER_SPACES], "")
+    names = list(named)
+    return ModelKL(*(pd.DataFrame(table, names, names) for table in (value, error, reason)))
 
 
 def _own_class(joint: _JointDistribution, points: Tensor, classes: Tensor) -> Tensor:
@@ -204,7 +213,7 @@ def log_loss_decomposition(
     Parameters
     ----------
     P, y, multilabel
-        As for ``information``.
+        As for ``plug_in_information``.
     weights : array-like of shape (agents,), optional
         Each agent's share. They are scaled to a sum of 1.
     """
@@ -234,7 +243,7 @@ def bias_variance_diversity(
     Ps : array-like of shape (fits, agents, rows, classes) or (fits, agents, rows, labels)
         Each fit's probabilities for the same test rows, with the agents in the same order.
     y, multilabel
-        As for ``information``.
+        As for ``plug_in_information``.
     loss : {"log", "brier"}
         With the geometric mean and the arithmetic mean, respectively.
     """

@@ -48,7 +48,9 @@ def test_tables_on_new_rows_match_direct_calculation(subspaces):
     assert analysis.kl.iloc[0, 1] == pytest.approx(entropy(P[0], P[1], axis=1).mean(), rel=1e-3)
     assert analysis.pairs.disagreement.iloc[1] == pytest.approx((said[0] != said[2]).mean())
     np.testing.assert_allclose(analysis.agents.score, (said == NEW_Y).mean(axis=1))
-    assert analysis.agents.relevance.iloc[2] == pytest.approx(mutual_info_score(said[2], NEW_Y))
+    # The bias of a count on 120 rows is at most 4 / 240.
+    assert 0 < mutual_info_score(said[2], NEW_Y) - analysis.agents.relevance.iloc[2] < 0.02
+    assert analysis.information["consensus"] <= analysis.information["joint"]
     assert analysis.score == subspaces.score(NEW_X, NEW_Y)
     brier = ((P.mean(axis=0) - np.eye(3)[NEW_Y]) ** 2).sum(axis=1).mean()
     assert analysis.losses.loc["Brier", "ensemble"] == pytest.approx(brier, rel=1e-5)
@@ -96,6 +98,16 @@ def test_plots_draw_on_the_axes_given(agreeing, plot):
     ax = Figure().subplots()
     assert getattr(analyze(agreeing, NEW_X, NEW_Y), f"plot_{plot}")(ax) is ax
     assert ax.has_data()
+
+
+def test_models_without_a_kl_come_with_the_reason(agreeing):
+    (note,) = analyze(agreeing, NEW_X).model_kl_notes
+    assert "have no KL between their models: they model different columns" in note
+
+
+def test_the_information_figure_has_the_scale_of_the_label(subspaces):
+    ax = analyze(subspaces, NEW_X, NEW_Y).plot_information(Figure().subplots())
+    assert np.log(3) * 0.99 < ax.get_xlim()[1] < np.log(3) * 1.1
 
 
 def test_the_map_recovers_a_flat_layout():

@@ -14,9 +14,9 @@ WITH_LABELS = [
     lambda P, y, **kind: astuple(diversity.log_loss_decomposition(P, y, **kind)),
     lambda P, y, **kind: astuple(diversity.brier_decomposition(P, y, **kind)),
     lambda P, y, **kind: astuple(diversity.bias_variance_diversity([P, P[::-1]], y, **kind)),
-    lambda P, y, **kind: astuple(diversity.pairwise_information(P, y, **kind)),
+    lambda P, y, **kind: astuple(diversity.pairwise_information(P, y, n_permutations=0, **kind)),
     lambda P, y, **kind: astuple(diversity.pairwise_measures(P, y, **kind)),
-    lambda P, y, **kind: diversity.information(P, y, order=2, **kind).joint,
+    lambda P, y, **kind: diversity.plug_in_information(P, y, order=2, **kind).joint,
     lambda P, y, **kind: diversity.consensus_information_loss(P, y, P.mean(0), **kind),
 ]
 
