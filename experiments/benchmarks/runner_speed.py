@@ -44,11 +44,12 @@ def overhead(folder: Path, cells: int) -> None:
     """All that is not fitting and predicting counts: planning, splits, scores, storage, output."""
     study = study_in(folder, "sklearn.dummy.DummyClassifier", 40, cells)
     start = time.perf_counter()
-    models = study.run(folder / "cheap").frame["seconds"].sum()
+    models = study.run(folder / "cheap", report=False).frame["seconds"].sum()
     total = time.perf_counter() - start
     print(f"{cells:,} cells: {total:.1f} s, of which {models:.1f} s in the models")
     print(f"  overhead per cell: {1000 * (total - models) / cells:.2f} ms")
-    print(f"  rerun with nothing missing: {seconds(lambda: study.run(folder / 'cheap')):.2f} s")
+    again = seconds(lambda: study.run(folder / "cheap", report=False))
+    print(f"  rerun with nothing missing: {again:.2f} s")
 
 
 def plain_fit(seed: int) -> None:
@@ -62,7 +63,7 @@ def speed_up(folder: Path, cells: int) -> None:
     """Starting the processes is included on both sides."""
     study = study_in(folder, "MLP", SLOW_ROWS, cells)
     runners: dict[str, Callable[[int], object]] = {
-        "genens": lambda jobs: study.run(folder / f"jobs-{jobs}", jobs=jobs),
+        "genens": lambda jobs: study.run(folder / f"jobs-{jobs}", jobs=jobs, report=False),
         "plain joblib": lambda jobs: Parallel(jobs)(map(delayed(plain_fit), range(cells))),
     }
     plain_fit(0)

@@ -1,6 +1,7 @@
 """The figures of a diversity analysis. Each draws on the axes that it is given."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,19 +25,11 @@ _MOST_TICKS = 50
 _MOST_ARROWS = 25
 _OUTLYING = 5
 _SLANTED: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"}
-_MOST_LABELS = 16
+_MOST_LABELS = 40
 _BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
-# Each place is an offset in points, and the side of the text that faces the marker.
-_PLACES = [
-    ((7, 0), "left", "center"),
-    ((-7, 0), "right", "center"),
-    ((0, 7), "center", "bottom"),
-    ((0, -7), "center", "top"),
-    ((5, 6), "left", "bottom"),
-    ((5, -6), "left", "top"),
-    ((-5, 6), "right", "bottom"),
-    ((-5, -6), "right", "top"),
-]
+# A name is tried at these distances in points, and in these directions, from its marker.
+_REACHES = (7, 18, 30, 45, 62, 80, 100)
+_DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (0.7, 0.8), (0.7, -0.8), (-0.7, 0.8), (-0.7, -0.8))
 _MARKS_OF_KINDS = {"generative": (page.BLUE, "o"), "discriminative": (page.ORANGE, "^")}
 _MOST_WRITTEN_PEERS = 10
 _MOST_STRUCTURES = 12
@@ -174,8 +167,8 @@ def before_and_after(ax: Axes, agreement: pd.DataFrame, metric: str) -> Axes:
 
 
 def agreement_history(ax: Axes, history: pd.DataFrame) -> Axes:
-    if few := history.shape[1] <= len(page.PALETTE):
-        for name, colour, marker in zip(history, page.PALETTE, "o^sDvP", strict=False):
+    if few := history.shape[1] <= len(page.MARKERS):
+        for name, colour, marker in zip(history, page.MANY_COLOURS, page.MARKERS, strict=False):
             ax.plot(history[name], color=colour, marker=marker, markevery=0.2)
     else:
         ax.plot(history, color=page.GREY, linewidth=0.6)
@@ -184,7 +177,7 @@ def agreement_history(ax: Axes, history: pd.DataFrame) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(_percent)
     # Left to find the names itself, a legend would skip those that start with an underscore.
-    names = [shorten(name) for name in history] if few else ["mean of the agents"]
+    names = [shorten(name) for name in history] if few else ["each agent", "their mean"]
     lines = ax.lines[-len(names) :]
     for text in ax.legend(lines, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=3).texts:
         text.set_parse_math(False)
@@ -227,20 +220,31 @@ def _write_beside(ax: Axes, figures: list[str]) -> None:
 
 
 def _label_points(ax: Axes, points: np.ndarray, names: Sequence[str], priority: np.ndarray) -> None:
-    """Name the points of highest priority first, and skip a name that would cover something."""
+    """Name the points of highest priority first. A name that finds no room nearby gets a line."""
     # Positions on the page are known only once the figure has been laid out.
     ax.figure.draw_without_rendering()  # type: ignore[union-attr]
     radius = 4 * ax.figure.dpi / 72
     taken = [Bbox([xy - radius, xy + radius]) for xy in ax.transData.transform(points)]
     for at in np.argsort(-priority)[:_MOST_LABELS]:
-        for offset, across, up in _PLACES:
-            name, xy = shorten(names[at], 36), tuple(points[at])
-            text = ax.annotate(name, xy, offset, textcoords="offset points", ha=across, va=up)
-            text.set(parse_math=False, size=8, in_layout=False, zorder=0.95, bbox=_BACKING)
+        xy = tuple(points[at])
+        text = ax.annotate(shorten(names[at], 36), xy, (0, 0), textcoords="offset points", size=8)
+        text.set(parse_math=False, in_layout=False, zorder=0.95, bbox=_BACKING)
+        for reach, (x, y) in product(_REACHES, _DIRECTIONS):
+            across, up = (
+                ("center", "left", "right")[round(x)],
+                ("center", "bottom", "top")[round(y)],
+            )
+            text.set(position=(reach * x, reach * y), ha=across, va=up)
             box = text.get_window_extent()
             if ax.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
-                taken.append(box)
+                taken.append(box.padded(1))
+                line = {"arrowstyle": "-", "color": page.GREY, "lw": 0.5, "shrinkA": 0}
+                if reach > _REACHES[0]:
+                    ax.annotate(
+                        "", xy, text.xyann, textcoords=text.anncoords, arrowprops=line, zorder=0.9
+                    )
                 break
+        else:
             text.remove()
 
 

@@ -463,7 +463,6 @@ def study(
         causes = Counter(failures[["model", "data", "message"]].itertuples(index=False))
         for (model, name, message), count in causes.most_common(_MOST_FAILURES_SHOWN):
             tell(f"Failed: {model} on {name}, {count} of its cells: {message}")
-        results.report(out)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Finished cells are kept: the same command goes on.") from None
     tell(f"Wrote {out / RESULTS_CSV} ({len(results.frame):,} rows) and {out / REPORT}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Protocol, TypeVar
@@ -126,7 +127,12 @@ class Layout:
             if len(keys) != self.n_inputs:
                 raise InputError(f"A column mask needs {self.n_inputs} entries, not {len(keys)}.")
             keys = np.flatnonzero(keys).tolist()
-        return tuple(map(self.input_position, keys))
+        return tuple(self.input_position(one) for key in keys for one in self._matching(key))
+
+    def _matching(self, key: Any) -> list[Any]:
+        """Return the names that a pattern such as ``band*`` stands for, or else the key itself."""
+        is_pattern = isinstance(key, str) and "*" in key and key not in self.input_names
+        return [name for name in self.input_names if is_pattern and fnmatchcase(name, key)] or [key]
 
     def input_position(self, key: Any) -> int:
         if isinstance(key, Integral) and -self.n_inputs <= int(key) < self.n_inputs:

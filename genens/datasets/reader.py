@@ -362,6 +362,7 @@ _SHELVES: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ("tables", ".csv.xz", {"target": "class", "task": "classification"}),
     *(("multilabel", f".arff{packing}", {}) for packing in ("", ".gz", ".bz2", ".xz")),
     ("regression", ".csv.xz", {"target": "target", "task": "regression"}),
+    ("scenes", ".csv.xz", {"target": "target", "task": "classification"}),
 )
 
 
@@ -373,9 +374,10 @@ def load(name: str, *, random_state: Any = 0) -> Dataset:
     name : str
         ``"ringnorm"`` and ``"uniringnorm"`` are generated. Any other is the file
         ``tables/<name>.csv.xz``, whose target is ``class``; ``multilabel/<name>.arff``, plain or
-        compressed; or ``regression/<name>.csv.xz``, whose target is the number ``target``. They
-        are looked for in that order, in the folder that the environment variable ``GENENS_DATA``
-        names. A name with its subfolder, such as ``"tables/ringnorm"``, always means that file.
+        compressed; ``regression/<name>.csv.xz``, whose target is the number ``target``; or
+        ``scenes/<name>.csv.xz``, whose target is the class ``target``. They are looked for in that
+        order, in the folder that the environment variable ``GENENS_DATA`` names. A name with its
+        subfolder, such as ``"tables/ringnorm"``, always means that file.
     random_state : int, generator or None
         The draw of a generated set. The default gives the same rows every time.
 

@@ -108,13 +108,11 @@ def information(
     votes = VoteChunks.read(P, multilabel)
     truth, decisions = votes.truth(y), votes.decisions()
     consensus = None if consensus_proba is None else _consensus(consensus_proba, votes)
-    used_order, shuffles = (
-        choose_order(order, votes, truth),
-        choose_permutations(n_permutations, truth),
-    )
+    used_order = choose_order(order, votes, truth)
+    shuffles = choose_permutations(n_permutations, truth)
     seed, most = resolve_seed(random_state), _MOST_NUMBERS // votes.values[:, 0].size
     found, relevances = [], []
-    for label in np.flatnonzero((truth != UNKNOWN).any(1)):
+    for label in np.flatnonzero((truth != UNKNOWN).any(1)).tolist():
         known, rng = np.flatnonzero(truth[label] != UNKNOWN), np.random.default_rng(seed)
         rows = draw_rows(known, max(most, _FEWEST_SAMPLED), rng)
         outputs = _of_label(votes, label, rows)
@@ -124,7 +122,8 @@ def information(
         own, *terms = _terms(decided, true, used_order == len(decided), joint[0], shuffles, rng)
         found.append([*joint, *terms])
         relevances.append(own)
-    return Information(*np.mean(found, axis=0).tolist(), used_order, np.mean(relevances, axis=0))
+    fields: list[Any] = [*np.mean(found, axis=0).tolist(), used_order, np.mean(relevances, axis=0)]
+    return Information(*fields)
 
 
 def consensus_information_loss(

@@ -72,7 +72,7 @@ class Repairs:
             time, finding = later
             findings.append(finding)
         elif time is not None:
-            time = None if time is False else _read_time(time, len(problem))
+            time = None if time is False else read_time(time, len(problem))
         return cls(schema, None if groups is False else groups, time, tuple(findings))
 
 
@@ -95,7 +95,7 @@ def _later_rows(X: Any, schema: Schema, problem: Problem) -> tuple[np.ndarray, F
     return time, (TIME, name, FitNote.TIME_USED(column=name, share=share))
 
 
-def _read_time(time: Any, n_rows: int) -> np.ndarray:
+def read_time(time: Any, n_rows: int) -> np.ndarray:
     """Return numbers in the order of the dates or numbers that the user gave."""
     if isinstance(time, str):
         raise InputError(f"time takes a value for each row, such as X[{time!r}], not a name.")

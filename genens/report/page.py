@@ -27,6 +27,10 @@ VERMILION = "#d55e00"
 SKY = "#56b4e9"
 PURPLE = "#cc79a7"
 PALETTE = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE)
+# For many models. The counts of colours and markers share no factor, so no pair comes twice.
+_DARKER = ("#222222", "#882255", "#999933", "#332288", "#8c564b", "#888888")
+MANY_COLOURS = (*PALETTE, *_DARKER, "#ee3377", "#44cc44")
+MARKERS = "osD^vPX<>p*hd"
 INK = "#1f2933"
 GREY = "#7b8794"
 FAINT = "#e4e7eb"

@@ -20,6 +20,8 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.frozen import FrozenEstimator
+from sklearn.neighbors import NearestNeighbors
+from sklearn.semi_supervised import LabelPropagation, LabelSpreading
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
@@ -40,12 +42,14 @@ from genens.data.schema import Schema, named_inputs
 from genens.data.table import Table
 from genens.ensembles.agreement import AgreementRegressor
 from genens.ensembles.ensemble import Ensemble
+from genens.ensembles.votes import is_calibrated, uncalibrated_proba
 from genens.evaluation.checks import quietly
+from genens.notes import ClassPriorWarning
 from genens.parallel import Workers
 from genens.progress import listening
-from genens.studies.metrics import CellNumbers, CellPredictions, score
+from genens.studies.metrics import CellNumbers, CellPredictions, is_degenerate, score, score_part
 from genens.studies.plan import Cell, shortened
-from genens.studies.sets import StudySet, draw_rows
+from genens.studies.sets import StudySet
 
 # A batch ends after this long, so that no result waits to be stored for long.
 _BATCH_SECONDS = 0.5
@@ -110,26 +114,34 @@ def _attempt(data: StudySet, cell: Cell, metrics: Sequence[str]) -> Outcome:
 
 
 def _run(data: StudySet, cell: Cell, metrics: Sequence[str]) -> dict[str, Any]:
-    rows = draw_rows(data.y, data.n_train, cell.draw, data.groups)
+    rows = data.rows(cell.draw)
     seed = derive_seed(cell.draw.seed, cell.draw.repeat, cell.draw.fold)
     model = pickle.loads(cell.variant.pickled)
     if cell.draw.quick:
         model = shortened(model)
     start = time.perf_counter()
-    train = np.concatenate([rows.labeled, rows.unlabeled])
+    train = np.concatenate([rows.labeled, rows.unlabeled[: 0 if cell.labeled_only else None]])
+    # Listed splits keep the table's order, as a fit by hand would.
+    train = np.sort(train) if data.listed else train
     targets, unknown = (data.y, -1) if data.numbers is None else (data.numbers, np.nan)
     y, groups = targets[train], None if data.groups is None else data.groups[train]
-    y[len(rows.labeled) :] = unknown
+    y[~np.isin(train, rows.labeled)] = unknown
     X, X_test = data.features(train, rows.pool), data.features(rows.test, rows.pool)
     predict = _classes if data.numbers is None else _numbers
     predictions = predict(model, _Inputs(X, y, groups, X_test, data, seed), targets[rows.test])
     seconds = time.perf_counter() - start
+    scores = score(predictions, metrics) | {"degenerate": float(is_degenerate(predictions))}
+    if data.shares_test_rows(cell.draw):
+        # A random half shows how far a score depends on the test rows, which repeats cannot.
+        units = rows.test if data.groups is None else pd.factorize(data.groups[rows.test])[0]
+        half = np.random.default_rng(seed).permutation(units.max() + 1)[units]
+        scores |= score_part(predictions, half <= np.median(np.unique(half)), metrics)
     return {
         "n_labeled": len(rows.labeled),
-        "n_unlabeled": len(rows.unlabeled),
+        "n_unlabeled": len(train) - len(rows.labeled),
         "n_test": len(rows.test),
         "seed": seed,
-        "metrics": score(predictions, metrics),
+        "metrics": scores,
         "seconds": seconds,
         "versions": library_versions(),
     }
@@ -167,7 +179,8 @@ class _Inputs:
             model.set_params(text_encoder=data.text_encoder)
         if model.random_state is None:
             model.set_params(random_state=self.seed)
-        with quietly():
+        # The study chose the labels, so their faults are no news to the user.
+        with quietly(), warnings.catch_warnings(action="ignore", category=ClassPriorWarning):
             model.fit(self.X, y, groups=self.groups)
 
     def tables(self, peer: Any) -> tuple[Table, Table]:
@@ -223,7 +236,8 @@ def _classes(model: Any, cell: _Inputs, truth: np.ndarray) -> CellPredictions:
 
     @cache
     def votes() -> np.ndarray:
-        return with_every_class(model.agent_proba(X_test))
+        of = uncalibrated_proba if is_calibrated(model) else type(model).agent_proba
+        return with_every_class(of(model, X_test))
 
     proba = with_every_class(own := model.predict_proba(X_test))
     decided = model.evaluation_.decide(own)
@@ -239,6 +253,11 @@ def _peer_proba(classifier: Any, cell: _Inputs) -> np.ndarray:
     (table, test), n_classes = cell.tables(classifier), int(data.y.max()) + 1
     view = view_for(classifier, table)
     x, x_test = inputs_of(table, view), inputs_of(test, view)
+
+    if isinstance(inner := unmarked(classifier), LabelPropagation | LabelSpreading):
+        # The default width underflows on most standardized tables.
+        is_default = inner.kernel == "rbf" and inner.gamma == LabelSpreading().gamma
+        inner.gamma = local_gamma(x) if is_default else inner.gamma
 
     def of_label(target: np.ndarray) -> np.ndarray:
         proba = np.zeros((x_test.shape[0], max(n_classes, 2)))
@@ -257,6 +276,12 @@ def _peer_proba(classifier: Any, cell: _Inputs) -> np.ndarray:
     if y.ndim == 1:
         return of_label(y)
     return np.column_stack([of_label(target)[:, 1].copy() for target in y.T])
+
+
+def local_gamma(x: Any) -> float:
+    """Return the ``gamma`` of an RBF kernel that joins a row to about its ten nearest."""
+    distances = NearestNeighbors(n_neighbors=min(10, x.shape[0] - 1)).fit(x).kneighbors()[0][:, -1]
+    return 10 / float(np.median(distances[distances > 0]) if distances.any() else 1) ** 2
 
 
 def _two_views(classifier: Any, n_columns: int, seed: int) -> dict[str, Any]:

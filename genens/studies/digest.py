@@ -16,7 +16,7 @@ from genens.studies.statistics import ROUNDING, Ranking, amount, grids_of
 
 Names = Mapping[str, str]
 SIZE = "n_estimators"
-_MOST_MODEL_COLUMNS = 9
+DEGENERATE = "† In some runs the model gave nearly all rows one answer, or many rows none."
 
 
 def variant_name(names: Names, grid: dict[str, Any], hidden: Iterable[str] = ()) -> str:
@@ -82,6 +82,8 @@ class Digest:
         about = describe(metric)
         self.about = replace(about, words=self.shown(metric, about.words))
         self.baseline = outline.baseline and self.shown(outline.baseline)
+        self.test_used = statistics.paired_test_used(outline.split)
+        self.models = list(map(self.shown, [*outline.models, *frame["model"].unique()]))
         self.summary = renamed(statistics.summarise(frame, metric), self.names)
         self.headline = _at_full_size(self.summary, self.names)
 
@@ -96,8 +98,21 @@ class Digest:
     @property
     def lists_data_sets(self) -> bool:
         """Whether data sets make better rows than models do."""
-        counts = self.headline[["data", "labeled", "series"]].nunique()
-        return bool(counts["data"] > counts["labeled"] and counts["series"] <= _MOST_MODEL_COLUMNS)
+        return self.headline["data"].nunique() > self.headline["labeled"].nunique()
+
+    def by_data_set(self) -> pd.DataFrame:
+        """Return the means, with a row per label count and data set, and a column per series."""
+        rows, keys = self.headline, ["labeled", "data"]
+        table = rows.pivot(index=keys, columns="series", values="mean")
+        order = pd.MultiIndex.from_product([in_order(rows, key) for key in keys], names=keys)
+        table = table.reindex(order)[in_order(rows, "series")]
+        return table.dropna(how="all").rename_axis(columns=None)
+
+    @cached_property
+    def control_tests(self) -> pd.DataFrame:
+        """Each model against the baseline, across the data sets."""
+        controls = self.headline.loc[self.headline["model"] == self.baseline, "series"]
+        return statistics.pair_table(self.rankings, set(controls))
 
     @cached_property
     def leaders(self) -> pd.Series:

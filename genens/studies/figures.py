@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from typing import Any, cast
 
 import matplotlib
@@ -16,16 +17,16 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from genens.errors import InputError, check_choice
-from genens.report.page import FAINT, GREY, INK, axes, shorten, svg
-from genens.studies.digest import SIZE, Digest, in_order, line_name, size_note
+from genens.report.page import FAINT, GREY, INK, MANY_COLOURS, MARKERS, axes, shorten, svg
+from genens.studies.digest import DEGENERATE, SIZE, Digest, in_order, line_name, size_note
 from genens.studies.statistics import RANK_TESTS_USED, Ranking, amount
 from genens.studies.store import stems
 
 _WIDTH = 8.5
 _LEGEND_CHARACTERS = 115
 _ROW_COUNTS = {"labeled": "Labelled rows", "unlabeled": "Unlabelled rows"}
-_MARKERS = "osD^vPX<>p*"
-_DASHES = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3))]
+_DASHES = ["-", "--", ":", "-."]
+_MOST_DOT_PANELS, _MOST_CURVE_PANELS = 4, 5
 _MOST_TICKS = 10
 # Beyond this many lines, bands hide each other and bars take their place.
 _MOST_BANDS = 4
@@ -55,6 +56,7 @@ class Chart:
     shape: tuple[int, int] = (1, 1)
     title: str = ""
     ylabel: str = ""
+    shares_x: bool = True
 
     def as_files(self) -> tuple[Markup, bytes]:
         """Return the SVG and the PDF."""
@@ -96,7 +98,7 @@ class Chart:
         return ax
 
     def _fill(self, figure: Figure) -> np.ndarray:
-        grid = figure.subplots(*self.shape, sharex=True, sharey="row", squeeze=False)
+        grid = figure.subplots(*self.shape, sharex=self.shares_x, sharey="row", squeeze=False)
         with matplotlib.rc_context({"text.parse_math": False}):
             if keys := self.draw(grid):
                 labels = _labels(keys)
@@ -118,25 +120,26 @@ def _labels(keys: list[Line2D]) -> list[str]:
 
 
 class Styles:
-    """A colour and marker for each name, and a line style for each variant."""
+    """A colour and marker for each model of the study, and a line style for each variant."""
 
-    def __init__(self, names: Iterable[str], variants: Iterable[str] = ()) -> None:
-        colours = [*matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", []), "0.1", "0.55"]
+    def __init__(self, digest: Digest, names: Iterable[str], variants: Iterable[str] = ()) -> None:
+        looks = zip(dict.fromkeys(digest.models), cycle(MANY_COLOURS), cycle(MARKERS))
         self.marks: dict[str, dict[str, Any]] = {
-            name: {"color": colours[at % len(colours)], "marker": _MARKERS[at % len(_MARKERS)]}
-            for at, name in enumerate(dict.fromkeys(names))
+            name: {"color": colour, "marker": marker} for name, colour, marker in looks
         }
         # The last value of a grid tends to be the full method, so it gets the solid line.
         named = [variant for variant in dict.fromkeys(variants) if variant]
         # If a model has a variant without a name beside named ones, that one is solid.
         lines = set(zip(names, variants, strict=False))
         last = len(named) - 1 + any(variant and (name, "") in lines for name, variant in lines)
-        self.dashes: dict[str, Any] = {
-            variant: _DASHES[(last - at) % len(_DASHES)] for at, variant in enumerate(named)
-        }
+        patterns = [*_DASHES, *((0, (6, 1) + (1, 1) * dots) for dots in range(2, last))]
+        self.dashes: dict[str, Any] = {one: patterns[last - at] for at, one in enumerate(named)}
 
-    def mark_keys(self) -> list[Line2D]:
-        return [Line2D([], [], ms=4, label=name, **mark) for name, mark in self.marks.items()]
+    def mark_keys(self, points: pd.DataFrame) -> list[Line2D]:
+        return [
+            Line2D([], [], ms=5, label=name + " †" * bool(runs), **self.marks[name])
+            for name, runs in points.groupby("model", sort=False)["degenerate"].sum().items()
+        ]
 
     def dash_keys(self) -> list[Line2D]:
         return [Line2D([], [], color="0.3", ls=ls, label=name) for name, ls in self.dashes.items()]
@@ -218,11 +221,12 @@ def plot(digest: Digest, x: str, labeled: str | float | None, ax: Axes | None) -
         points = points[points["labeled"] == str(labeled)]
         title += f", {amount(str(labeled))} labelled"
     ax = axes(ax)
-    styles = Styles(points["model"], points["variant"])
+    styles = Styles(digest, points["model"], points["variant"])
     _draw_lines(ax, points, digest.about.scale, styles)
     _mark_positions(ax, points)
     ax.set(title=title, xlabel=_axis_name(digest, x), ylabel=digest.about.heading)
-    ax.legend(handles=styles.mark_keys() + styles.dash_keys())
+    lines = styles.mark_keys(points) + styles.dash_keys()
+    ax.legend(lines, _labels(lines))
     _keep_text_plain(ax)
     return ax
 
@@ -241,7 +245,7 @@ def _charts(digest: Digest) -> Iterator[Chart]:
     yield from (_diagram(digest, ranking) for ranking in digest.rankings)
     counts = headline["labeled"].nunique()
     if counts == 1 or (counts < _FEWEST_CURVE_POINTS and digest.lists_data_sets):
-        yield _dots(digest)
+        yield from (_dots(digest, labeled) for labeled in in_order(headline, "labeled"))
     else:
         yield from (_learning_curves(digest, data) for data in headline["data"].unique())
     for data, summary in digest.summary.groupby("data", sort=False):
@@ -249,7 +253,11 @@ def _charts(digest: Digest) -> Iterator[Chart]:
         swept = [key for key, n in keys if n >= (2 if key == SIZE else _FEWEST_CURVE_POINTS)]
         if summary["unlabeled"].nunique() >= _FEWEST_CURVE_POINTS:
             swept.append("unlabeled")
-        yield from (_panels(digest, data, key) for key in swept)
+        for key in swept:
+            points = _along(digest, key).dropna(subset="x")
+            models = points.loc[points["data"] == data, "model"].unique()
+            parts = np.array_split(models, -(-len(models) // _MOST_CURVE_PANELS) or 1)
+            yield from (_panels(digest, data, key, list(part)) for part in parts if len(part))
 
 
 def _diagram(digest: Digest, ranking: Ranking) -> Chart:
@@ -261,11 +269,21 @@ def _diagram(digest: Digest, ranking: Ranking) -> Chart:
         f"A bar joins models of which no two differ significantly ({RANK_TESTS_USED}).",
     ]
     parts += [ranking.too_few_sets_note(), ranking.left_out_note(), size_note(digest.headline)]
+    rows = digest.headline[digest.headline["labeled"] == ranking.labeled]
+    parts.append(DEGENERATE * bool(rows["degenerate"].any()))
     name, caption = f"{digest.metric}-ranks-{ranking.labeled}", " ".join(filter(None, parts))
-    return Chart(name, caption, partial(_draw_diagram, ranking, depth), 0.6 + 0.22 * depth)
+    draw = partial(_draw_diagram, ranking, _looks(digest, rows), depth)
+    return Chart(name, caption, draw, 0.6 + 0.22 * depth)
 
 
-def _draw_diagram(ranking: Ranking, bottom: float, grid: np.ndarray) -> list[Line2D]:
+def _looks(digest: Digest, rows: pd.DataFrame) -> dict[str, tuple[str, dict[str, Any]]]:
+    """Return each series's shown name, and its model's colour and marker."""
+    marks = Styles(digest, ()).marks
+    flags = rows.groupby(["series", "model"], as_index=False)["degenerate"].any().to_numpy()
+    return {name: (shorten(name, 40) + " †" * flag, marks[model]) for name, model, flag in flags}
+
+
+def _draw_diagram(ranking: Ranking, looks: Any, bottom: float, grid: np.ndarray) -> list[Line2D]:
     """Draw the critical-difference diagram: a line from each mean rank to its model's name."""
     ax, ranks, groups = grid.item(), ranking.mean_ranks, ranking.groups()
     count = len(ranks)
@@ -274,10 +292,18 @@ def _draw_diagram(ranking: Ranking, bottom: float, grid: np.ndarray) -> list[Lin
         on_left = at < count / 2
         depth = _BAR * (len(groups) + 1) + 0.5 + (at if on_left else count - 1 - at)
         edge = 1 - margin if on_left else count + margin
-        ax.plot([rank, rank, edge], [0, depth, depth], color=GREY, lw=0.9)
-        offset, side = ((-3, 0), "right") if on_left else ((3, 0), "left")
+        ax.plot(
+            [rank, rank, edge],
+            [0, depth, depth],
+            lw=0.9,
+            ms=4,
+            markevery=[2],
+            clip_on=False,
+            **looks[name][1],
+        )
+        offset, side = ((-6, 0), "right") if on_left else ((6, 0), "left")
         place = {"textcoords": "offset points", "ha": side, "va": "center"}
-        text = f"{shorten(name, 40)} ({rank:.2f})"
+        text = f"{looks[name][0]} ({rank:.2f})"
         ax.annotate(text, (edge, depth), offset, annotation_clip=False, **place)
     for level, group in enumerate(groups, start=1):
         ends = [ranks.iloc[group[0]] - margin / 4, ranks.iloc[group[-1]] + margin / 4]
@@ -298,26 +324,26 @@ def _learning_curves(digest: Digest, data: str) -> Chart:
 
     def draw(grid: np.ndarray) -> list[Line2D]:
         ax = grid.item()
-        styles = Styles(everywhere["model"], everywhere["variant"])
+        styles = Styles(digest, everywhere["model"], everywhere["variant"])
         _draw_lines(ax, points, digest.about.scale, styles)
         _mark_positions(ax, points)
         ax.set(title=shorten(data, 60), xlabel="Labelled rows", ylabel=digest.about.heading)
         ax.grid(axis="y")
-        return styles.mark_keys() + styles.dash_keys()
+        return styles.mark_keys(points) + styles.dash_keys()
 
     caption = f"{digest.about.heading} on {data} as labels are added."
     return Chart(digest.file_name(data), _explained(caption, points), draw, 4.4)
 
 
-def _panels(digest: Digest, data: str, key: str) -> Chart:
+def _panels(digest: Digest, data: str, key: str, models: list[str]) -> Chart:
     everywhere = _along(digest, key)
     points = everywhere[everywhere["data"] == data]
     placed = points.dropna(subset="x")
     levels = points[points["x"].isna() & (points["model"] == digest.baseline)]
-    models, counts = placed["model"].unique(), placed["labeled"].unique()
+    counts = placed["labeled"].unique()
 
     def draw(grid: np.ndarray) -> list[Line2D]:
-        styles = Styles(everywhere["model"], everywhere["variant"])
+        styles = Styles(digest, everywhere["model"], everywhere["variant"])
         for row, labeled in zip(grid, counts, strict=True):
             for ax, model in zip(row, models, strict=True):
                 shown = pd.concat([levels, placed[placed["model"] == model]])
@@ -348,57 +374,49 @@ def _panels(digest: Digest, data: str, key: str) -> Chart:
     return Chart(name, caption, draw, height, shape, shorten(data, 60), digest.about.heading)
 
 
-def _dots(digest: Digest) -> Chart:
-    points, scale = digest.headline, digest.about.scale
-    names, counts = list(points["data"].unique()), in_order(points, "labeled")
-    published = digest.published[digest.published["data"].isin(names)]
-    published = published[published["labeled"].isin(counts)]
-    series = list(dict.fromkeys([*in_order(points, "series"), *published["series"]]))
-    heading = digest.about.heading
-    if digest.about.in_target_units and len(names) > 1:
-        heading += ", relative to the lowest"
-        lowest = points[points["mean"] > 0].groupby("data")["mean"].min()
-        units = points["data"].map(lowest)
-        points = points.assign(mean=points["mean"] / units, std=points["std"] / units)
-        published = published.assign(value=published["value"] / published["data"].map(lowest))
-
-    def heights(rows: pd.DataFrame) -> np.ndarray:
-        within = (rows["series"].map(series.index).to_numpy(float) + 1) / (len(series) + 1)
-        return rows["data"].map(names.index).to_numpy(float) + within - 0.5
+def _dots(digest: Digest, labeled: str) -> Chart:
+    """Return a panel for each data set, on its own scale, with a named row for each model."""
+    points, published = (
+        rows[rows["labeled"] == labeled] for rows in (digest.headline, digest.published)
+    )
+    names, series, scale = points["data"].unique(), in_order(points, "series"), digest.about.scale
+    looks, n_rows = _looks(digest, points), -(-len(names) // _MOST_DOT_PANELS)
+    published = published[published["series"].isin(series)]
 
     def draw(grid: np.ndarray) -> list[Line2D]:
-        styles = Styles(series)
-        for ax, labeled in zip(grid[0], counts, strict=True):
-            ours = points[(points["labeled"] == labeled) & np.isfinite(points["mean"])]
-            for name, rows in ours.groupby("series"):
-                mean, spread = rows["mean"] * scale, rows["std"].fillna(0) * scale
-                ax.errorbar(mean, heights(rows), xerr=spread, ls="", ms=4, **styles.marks[name])
-            for name, rows in published[published["labeled"] == labeled].groupby("series"):
-                mark = styles.marks[name]
-                ax.plot(rows["value"] * scale, heights(rows), ls="", ms=4, mfc="none", **mark)
-            for at in range(0, len(names), 2):
-                ax.axhspan(at - 0.5, at + 0.5, color=FAINT, alpha=0.5, lw=0, zorder=0)
-            ax.set(title=f"{amount(labeled)} labelled", xlabel=heading)
-            ax.set_yticks(range(len(names)), [shorten(name) for name in names], parse_math=False)
-            ax.set_ylim(len(names) - 0.5, -0.5)
-            ax.tick_params(labelleft=ax is grid[0, 0])
-        _same_range(grid.flat, "x")
-        keys = styles.mark_keys()
-        if len(published):
-            keys.append(Line2D([], [], color=GREY, marker="o", ms=4, mfc="none", label="published"))
-        for key in keys:
-            key.set_linestyle("")
-        return keys
+        for ax, data in zip(grid.flat, names, strict=False):
+            for row in points[(points["data"] == data) & np.isfinite(points["mean"])].itertuples():
+                place = (row.mean * scale, series.index(row.series))
+                ax.errorbar(
+                    *place, xerr=np.nan_to_num(row.std) * scale, ms=4, **looks[row.series][1]
+                )
+                if row.degenerate:
+                    ax.annotate("†", place, (3, 1), textcoords="offset points")
+            for row in published[published["data"] == data].itertuples():
+                place = (row.value * scale, series.index(row.series))
+                ax.plot(*place, ms=6, mfc="none", **looks[row.series][1])
+            ax.set_title(shorten(data, 66 // grid.shape[1]), fontsize="medium")
+            ax.set_yticks(range(len(series)), [shorten(s, 40) for s in series], parse_math=False)
+            ax.set_ylim(len(series) - 0.5, -0.5)
+            ax.tick_params(axis="y", length=0, labelleft=ax in grid[:, 0])
+            ax.xaxis.set_major_locator(MaxNLocator(16 // (1 + grid.shape[1])))
+            ax.grid(axis="y", color=FAINT)
+        for ax in grid.flat[len(names) :]:
+            ax.set_axis_off()
+        hollow = Line2D([], [], color=GREY, marker="o", ls="", mfc="none", label="published")
+        return [hollow] if len(published) else []
 
-    caption = f"{heading} on each data set."
-    caption += " Hollow markers are published figures." if len(published) else ""
-    height, shape = 1.6 + len(names) * max(0.3, 0.07 * len(series)), (1, len(counts))
-    return Chart(digest.metric, _explained(caption, points), draw, max(height, 2.6), shape)
+    title = f"{digest.about.heading}, {amount(labeled)} labelled"
+    caption = _explained(f"{title}. Each data set has its own scale.", points)
+    name = digest.metric + f"-{labeled}" * (digest.headline["labeled"].nunique() > 1)
+    height, shape = 0.6 + n_rows * (0.6 + 0.16 * len(series)), (n_rows, -(-len(names) // n_rows))
+    return Chart(name, caption, draw, height, shape, title, shares_x=False)
 
 
 def _explained(caption: str, points: pd.DataFrame, *, sized: bool = True) -> str:
     spread = "Bands and bars are one standard deviation." if points["std"].notna().any() else ""
-    return " ".join(filter(None, [caption, spread, size_note(points) if sized else ""]))
+    flag = DEGENERATE * bool(points["degenerate"].any())
+    return " ".join(filter(None, [caption, spread, flag, size_note(points) if sized else ""]))
 
 
 def _same_range(axes: Iterable[Axes], side: str) -> None:

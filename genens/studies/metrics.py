@@ -1,7 +1,8 @@
 """The metrics that a study may ask for: how each is computed, and how it is read."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from sklearn.metrics import r2_score
 
 from genens import diversity
+from genens.errors import InputError
 from genens.metrics import macro_average_precision, platanios_trapezoid_area
 from genens.report.fit_targets import Amounts
 
@@ -62,8 +64,10 @@ _METRICS = {
     "interval_width": Metric("width of 90% intervals", in_target_units=True),
     "error_correlation": Metric("correlation of errors"),
     "disagreement": Metric("disagreement", 0, "%", 1),
-    "kl": Metric("KL divergence", 0, "nats"),
+    "kl": Metric("KL between uncalibrated agents", 0, "nats"),
     "jensen_shannon": Metric("Jensen-Shannon divergence", 0, "nats"),
+    "joint_information": Metric("joint information", 0, "nats"),
+    "plug_in_information": Metric("plug-in information", 0, "nats"),
     "relevance": Metric("relevance", 0, "nats"),
     "redundancy": Metric("redundancy", 0, "nats"),
     "conditional_redundancy": Metric("conditional redundancy", 0, "nats"),
@@ -119,7 +123,8 @@ class CellPredictions:
         ``truth`` is -1 where it is unknown.
     proba : (rows, classes) or (rows, labels)
     votes
-        A function for an ensemble's ``(agents, *proba.shape)``. None for any other model.
+        A function for an ensemble's ``(agents, *proba.shape)``, before any calibration, which
+        only some ensembles have. None for any other model.
     """
 
     truth: np.ndarray
@@ -140,9 +145,7 @@ class CellPredictions:
 
     @cached_property
     def information(self) -> diversity.Information:
-        return diversity.information(
-            self.votes(), self.truth, n_permutations=0, multilabel=self.multilabel
-        )
+        return diversity.information(self.votes(), self.truth, multilabel=self.multilabel)
 
 
 def _balanced_error(p: CellPredictions) -> float:
@@ -176,19 +179,28 @@ _OF_ANY_CLASSIFIER: dict[str, Callable[[CellPredictions], float]] = {
     "average_precision": lambda p: macro_average_precision(p.present, p.proba),
     "trapezoid_area": lambda p: platanios_trapezoid_area(p.present, p.proba.clip(0, 1)),
 }
-CLASS_METRICS: dict[str, Callable[[CellPredictions], float]] = _OF_ANY_CLASSIFIER | {
+OF_INFORMATION: dict[str, Callable[[CellPredictions], float]] = {
+    "joint_information": lambda p: p.information.joint,
+    "relevance": lambda p: p.information.relevance,
+    "redundancy": lambda p: p.information.redundancy,
+    "conditional_redundancy": lambda p: p.information.conditional_redundancy,
+}
+OF_VOTES = OF_INFORMATION | {
+    "plug_in_information": lambda p: (
+        diversity.plug_in_information(
+            p.votes(), p.truth, n_permutations=0, multilabel=p.multilabel
+        ).joint
+    ),
     "kl": lambda p: _mean_of_pairs(diversity.pairwise_kl(p.votes(), multilabel=p.multilabel)),
     "jensen_shannon": lambda p: diversity.jensen_shannon(p.votes(), multilabel=p.multilabel).mean(),
     "disagreement": lambda p: _mean_of_pairs(
         diversity.pairwise_measures(p.votes(), multilabel=p.multilabel).disagreement
     ),
-    "relevance": lambda p: p.information.relevance,
-    "redundancy": lambda p: p.information.redundancy,
-    "conditional_redundancy": lambda p: p.information.conditional_redundancy,
     "ambiguity": lambda p: (
         diversity.brier_decomposition(p.votes(), p.truth, multilabel=p.multilabel).diversity
     ),
 }
+CLASS_METRICS = _OF_ANY_CLASSIFIER | OF_VOTES
 METRICS = tuple(dict.fromkeys([*CLASS_METRICS, *NUMBER_METRICS]))
 
 
@@ -202,3 +214,28 @@ def score(cell: Any, metrics: Sequence[str]) -> dict[str, float]:
     else:
         raise ValueError("The model gave probabilities that are not finite.")
     return {name: float(defined[name](cell)) if name in defined else np.nan for name in metrics}
+
+
+def score_part(cell: Any, rows: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
+    """Return the scores on half of the rows, or none if those cannot be scored."""
+    names = [name for name in ("truth", "decided", "proba", "predicted") if hasattr(cell, name)]
+    part: dict[str, Any] = {name: getattr(cell, name)[rows] for name in names}
+    if cell.votes is not None:
+        part["votes"] = lambda: cell.votes()[:, rows]
+    if getattr(cell, "intervals", None) is not None:
+        part["intervals"] = lambda: cell.intervals()[rows]
+    with suppress(InputError):
+        return {f"{key}_half": one for key, one in score(replace(cell, **part), metrics).items()}
+    return {}
+
+
+def is_degenerate(cell: Any) -> bool:
+    """Whether a model gives one answer to nearly all rows, or none to many."""
+    if isinstance(cell, CellNumbers):
+        return bool(np.ptp(cell.predicted) == 0 < np.ptp(cell.truth))
+    is_constant = len(cell.proba) > 1 and np.ptp(cell.proba, axis=0).max() < 1e-6
+    if is_constant or cell.multilabel:
+        return bool(is_constant)
+    decided, true = (np.bincount(one).max() / len(one) for one in (cell.decided, cell.truth))
+    # Where one class has most of the rows, naming it everywhere may be the best answer.
+    return bool((decided >= 0.98 and true <= 0.8) or (cell.proba.sum(1) == 0).mean() > 0.1)

@@ -26,8 +26,10 @@ from genens.limits import STUDY_CELLS
 from genens.recipes import building
 from genens.recipes.building import ESTIMATOR_KEYS, FUNCTION, MEMBER_KEYS, NONE, Budget, is_name
 from genens.recipes.files import beside, recipe_names
-from genens.studies.sets import Draw, StudySet, draw_rows
+from genens.studies.metrics import OF_INFORMATION, OF_VOTES
+from genens.studies.sets import StudySet
 from genens.studies.settings import Settings
+from genens.studies.splits import Draw
 from genens.studies.store import FORMAT_VERSION
 from genens.training.schedules import Steps
 
@@ -37,6 +39,7 @@ _LIBRARY_FOLDERS: tuple[str | Path, ...] = (
     Path(__file__).parents[1],
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
 )
+_SHORTEN = "Shorten its grids, lists or repeats, or split it into several files."
 _MOST_WHEN_QUICK = {"max_iter": 20, "max_steps": 20, "n_draws": 20, "n_warmup": 20}
 
 
@@ -48,6 +51,7 @@ class Variant:
     pickled: bytes
     fingerprint: str
     predicts_number: bool
+    calibrates: bool
 
     @property
     def description(self) -> str:
@@ -80,7 +84,7 @@ def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -
         content = json.dumps(_with_code(table, path.parent), sort_keys=True, default=str)
         fingerprint = hashlib.sha256(content.encode()).hexdigest()
         pickled = cloudpickle.dumps(estimator)
-        variants.append(Variant(shown, pickled, fingerprint, _predicts_number(estimator)))
+        variants.append(Variant(shown, pickled, fingerprint, *_kind_of(estimator)))
     return variants
 
 
@@ -97,12 +101,13 @@ def variant_of(estimator: Any, where: str) -> Variant:
         raise InputError(f"{where}: each cell needs a copy of the model, but {error}.") from error
     code = b"".join(file.read_bytes() for file in sorted(pickler.files))
     fingerprint = hashlib.sha256(buffer.getvalue() + code).hexdigest()
-    return Variant({}, buffer.getvalue(), fingerprint, _predicts_number(estimator))
+    return Variant({}, buffer.getvalue(), fingerprint, *_kind_of(estimator))
 
 
-def _predicts_number(estimator: Any) -> bool:
+def _kind_of(estimator: Any) -> tuple[bool, bool]:
     estimator = unmarked(estimator)
-    return hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+    predicts_number = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+    return predicts_number, getattr(estimator, "has_folds", False) and not predicts_number
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -201,6 +206,7 @@ class Cell:
     label: str
     variant: Variant
     draw: Draw
+    labeled_only: bool
 
     @property
     def place(self) -> dict[str, Any]:
@@ -219,7 +225,7 @@ class Cell:
 def check_size(settings: Settings, path: Path) -> None:
     """Refuse a study with too many cells, before any is made."""
     protocol = settings.protocol
-    draws = len(protocol.labeled) * len(protocol.unlabeled) * protocol.folds
+    draws = len(protocol.labeled) * len(protocol.unlabeled) * protocol.runs_per_repeat
     cells = 0
     for name in settings.labels:
         role = settings.models[name]
@@ -227,44 +233,50 @@ def check_size(settings: Settings, path: Path) -> None:
         # A grid is built even if it runs on no data set.
         repeats = sum(map(settings.repeats_on, filter(role.runs_on, settings.data)))
         cells += points * draws * (repeats or protocol.repeats)
-    advice = "Shorten its grids, lists or repeats, or split it into several files."
-    STUDY_CELLS.check(cells, f"The study {path}", advice)
+    STUDY_CELLS.check(cells, f"The study {path}", _SHORTEN)
 
 
 def plan(
     name: str, data: StudySet, settings: Settings, variants: Variants, quick: bool
 ) -> Iterator[Cell]:
     """Yield the set's cells in the file's order. An impossible draw is refused before any runs."""
-    draws = _draws(data, settings, settings.repeats_on(name), quick)
+    draws = _draws(name, data, settings, quick)
+    STUDY_CELLS.check(len(draws) * sum(map(len, variants.values())), "The study", _SHORTEN)
     for draw in draws:
-        if draw.repeat == 0:
-            draw_rows(data.y, data.n_train, draw, data.groups)
+        if draw.repeat == 0 or draw.split == "file":
+            data.rows(draw)
     content = data.fingerprint()
     for model, label in settings.labels.items():
-        if not settings.models[model].runs_on(name):
+        if not (role := settings.models[model]).runs_on(name):
             continue
         chosen = _quick_variants(variants[model]) if quick else variants[model]
         for variant, draw in product(chosen, draws):
             # Stored cells are found by this: any change to it needs a new FORMAT_VERSION.
             identity = (FORMAT_VERSION, content, variant.fingerprint, *vars(draw).values())
-            key = hashlib.sha256(repr(identity).encode()).hexdigest()
-            yield Cell(key, name, label, variant, draw)
+            # Cells without the second mark hold these metrics in another meaning.
+            revised = (OF_VOTES if variant.calibrates else OF_INFORMATION).keys() & settings.metrics
+            marks = ("labeled only",) * role.labeled_only + ("own votes",) * bool(revised)
+            key = hashlib.sha256(repr(identity + marks).encode()).hexdigest()
+            yield Cell(key, name, label, variant, draw, role.labeled_only)
 
 
-def _draws(data: StudySet, settings: Settings, repeats: int, quick: bool) -> list[Draw]:
-    protocol = settings.protocol
+def _draws(name: str, data: StudySet, settings: Settings, quick: bool) -> list[Draw]:
+    protocol, bias = settings.protocol, settings.bias_on(name)
     has_classes = not data.multilabel and data.numbers is None
-    sampling = protocol.sampling or ("stratified" if has_classes else "random")
+    sampling = protocol.sampling or ("stratified" if has_classes and not bias else "random")
     if data.numbers is not None and sampling == "per-class":
         raise InputError('a number has no classes. Use sampling = "random" or "stratified".')
-    if data.multilabel and sampling != "random":
-        raise InputError(f'a multi-label set needs sampling = "random", not "{sampling}".')
+    if (data.multilabel or (bias and bias.by == "class")) and sampling != "random":
+        what = "a multi-label set" if data.multilabel else "a bias by class"
+        raise InputError(f'{what} needs sampling = "random", not "{sampling}".')
+    split = protocol.split.replace("k-", f"{protocol.folds}-")
+    runs = product(range(settings.repeats_on(name)), range(protocol.runs_per_repeat))
+    amounts = product(
+        protocol.labeled, protocol.unlabeled, data.listed if split == "file" else runs
+    )
     draws = [
-        Draw(protocol.split, sampling, labeled, unlabeled, settings.seed, repeat, fold, quick)
-        for labeled in protocol.labeled
-        for unlabeled in protocol.unlabeled
-        for repeat in range(repeats)
-        for fold in range(protocol.folds)
+        Draw(split, sampling, labeled, unlabeled, settings.seed, repeat, fold, quick)
+        for labeled, unlabeled, (repeat, fold) in amounts
     ]
     return _quick_draws(draws, data) if quick else draws
 
@@ -281,7 +293,7 @@ def _quick_draws(draws: list[Draw], data: StudySet) -> list[Draw]:
     kept = [
         draw
         for draw in draws
-        if draw.repeat == 0
+        if draw.repeat == first.repeat
         and str(draw.labeled) in (str(first.labeled), str(last.labeled))
         and str(draw.unlabeled) in (str(first.unlabeled), str(last.unlabeled))
     ]
@@ -289,7 +301,7 @@ def _quick_draws(draws: list[Draw], data: StudySet) -> list[Draw]:
     labeled = {str(draw.labeled): draw.labeled for draw in kept}
     unlabeled = {str(draw.unlabeled): draw.unlabeled for draw in kept}
     for draw in kept:
-        rows = draw_rows(data.y, data.n_train, draw, data.groups)
+        rows = data.rows(draw)
         if isinstance(count := labeled[str(draw.labeled)], int):
             given = len(rows.labeled)
             if draw.sampling == "per-class":

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,10 @@ from genens.report.page import one_line, render
 from genens.storage.atomic import write_files
 from genens.storage.spreadsheets import as_csv
 from genens.studies import statistics, store
-from genens.studies.digest import SIZE, Digest, in_order, renamed, size_note
+from genens.studies.digest import DEGENERATE, SIZE, Digest, in_order, renamed, size_note
 from genens.studies.figures import charts_of
 from genens.studies.results_file import Outline
 from genens.studies.statistics import (
-    F_TEST_USED,
     RANK_TESTS_USED,
     ROUNDING,
     SETTING,
@@ -33,8 +33,10 @@ _MARKS = {"better": "▲", "worse": "▽", "higher": "↑", "lower": "↓"}
 _SIDES = {"data": "data", "labeled": "labeled", "model": "series"}
 _CORNERS = {"data": "Data set", "labeled": "Labelled rows", "series": "Model"}
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
-_MOST_DATA_SETS = 3
 _MOST_NAMES = 3
+_MOST_RIVALS = 6
+# With more columns, a LaTeX table drops its spreads and slants its headings, to stay legible.
+_MOST_WIDE_COLUMNS = 6
 
 
 @dataclass
@@ -45,6 +47,7 @@ class TableCell:
     spread: str = ""
     mark: str = ""
     best: bool = False
+    degenerate: bool = False
     published: list[str] = field(default_factory=list)
 
 
@@ -83,12 +86,12 @@ def arrange(
         }
         where = {"data": f"on {name}", "labeled": f"with {amount(name)} labelled"}
         sources = published.loc[published[part] == name, "source"].unique()
-        notes = _key(body, summary[summary[part] == name], digest.comparisons, list(sources))
+        notes = _key(body, summary[summary[part] == name], digest, list(sources))
         notes += ["Label counts are per class."] * digest.per_class
         footer = {}
         if part == "labeled" and name in ranked:
-            footer["Mean rank"] = [_rank_cell(ranked[name], key) for key in heads]
-            notes += filter(None, [ranked[name].left_out_note()])
+            footer["Mean rank"] = [_rank_cell(digest, ranked[name], key) for key in heads]
+            notes += filter(None, [_rank_key(digest), ranked[name].left_out_note()])
         caption = " ".join([f"{digest.about.heading} {where.get(part, f'of {name}')}.", *notes])
         corner = _CORNERS["labeled" if across == "labeled" else down]
         headings = [_heading(across, key) for key in heads]
@@ -116,22 +119,35 @@ def _heading(side: str, key: str) -> str:
     return amount(key) if side == "labeled" else key
 
 
-def _rank_cell(ranking: Ranking, series: str) -> TableCell:
+def _rank_cell(digest: Digest, ranking: Ranking, series: str) -> TableCell:
     if series not in ranking.mean_ranks:
         return TableCell()
-    return TableCell(f"{ranking.mean_ranks[series]:.2f}", best=series in ranking.first)
+    tests = digest.control_tests
+    own = tests[(tests["labeled"] == ranking.labeled) & (tests["model"] == series)]
+    mark = _mark(set(own["verdict"]))
+    return TableCell(f"{ranking.mean_ranks[series]:.2f}", mark=mark, best=series in ranking.first)
+
+
+def _mark(verdicts: set[str]) -> str:
+    """Against several variants of the baseline, a mark must hold for all of them."""
+    return _MARKS.get(next(iter(verdicts)), "") if len(verdicts) == 1 else ""
+
+
+def _rank_key(digest: Digest) -> str:
+    key = f"At a rank, ▲ is better and ▽ worse than {digest.baseline} ({RANK_TESTS_USED})."
+    return key if digest.control_tests["verdict"].isin(_MARKS).any() else ""
 
 
 def _rank_table(digest: Digest) -> ResultTable:
     found, models = digest.rankings, in_order(digest.headline, "series")
-    notes = [size_note(digest.headline), *map(Ranking.left_out_note, found)]
+    notes = [_rank_key(digest), size_note(digest.headline), *map(Ranking.left_out_note, found)]
     caption = f"Mean rank by {digest.about.words} across data sets. The best is lowest, and bold."
     return ResultTable(
         name=f"{digest.metric}-ranks",
         caption=" ".join([caption, *dict.fromkeys(filter(None, notes))]),
         corner=_CORNERS["labeled"],
         columns=[amount(each.labeled) for each in found],
-        rows={series: [_rank_cell(each, series) for each in found] for series in models},
+        rows={series: [_rank_cell(digest, each, series) for each in found] for series in models},
         footer={"Data sets": [TableCell(str(len(each.losses))) for each in found]},
     )
 
@@ -147,8 +163,8 @@ def _cells(digest: Digest) -> dict[tuple[str, ...], TableCell]:
         cells[row.data, row.labeled, row.series] = TableCell(
             mean=about.number(row.mean),
             spread=f"{spread} (n={row.runs})".strip() if row.runs < most_runs[row.data] else spread,
-            # Against several variants of the baseline, a mark must hold for all of them.
-            mark=_MARKS.get(next(iter(found)), "") if len(found) == 1 else "",
+            mark=_mark(found),
+            degenerate=row.degenerate > 0,
             best=bool(digest.leaders[row.Index]),
         )
     for row in digest.published.itertuples():
@@ -157,7 +173,7 @@ def _cells(digest: Digest) -> dict[tuple[str, ...], TableCell]:
 
 
 def _key(
-    rows: dict[str, list[TableCell]], summary: pd.DataFrame, tests: pd.DataFrame, sources: list[str]
+    rows: dict[str, list[TableCell]], summary: pd.DataFrame, digest: Digest, sources: list[str]
 ) -> list[str]:
     """Return the notes under a table, which explain only the marks that it has."""
     cells = [cell for row in rows.values() for cell in row]
@@ -170,7 +186,9 @@ def _key(
         notes.append("The best is bold.")
     used = {cell.mark for cell in cells}
     if marks := [f"{mark} {word}" for word, mark in _MARKS.items() if mark in used]:
-        notes.append(f"{' or '.join(marks)} than {tests['baseline'].iloc[0]} ({F_TEST_USED}).")
+        notes.append(f"{' or '.join(marks)} than {digest.baseline} ({digest.test_used}).")
+    if any(cell.degenerate for cell in cells):
+        notes.append(DEGENERATE)
     if sources:
         notes.append(f"In square brackets: as published by {'; '.join(sources).rstrip('.')}.")
     if any(cell.mean == TableCell.mean for cell in cells):
@@ -185,51 +203,39 @@ def _greek_name(letter: str) -> str:
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
+    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
     # At the start of a row, LaTeX would take these for options of the line break before it.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
+    "[": "{[}", "]": "{]}", "*": "{*}",
     # Fonts join these with their neighbours, and babel makes a command of the double quote.
-    "`": r"\textasciigrave{}",
-    "'": r"\textquotesingle{}",
-    '"': r"\texttt{\symbol{34}}",
+    "`": r"\textasciigrave{}", "'": r"\textquotesingle{}", '"': r"\texttt{\symbol{34}}",
     # pdfLaTeX knows Latin letters only.
     **{letter: rf"$\{_greek_name(letter)}$" for letter in _GREEK},
-    "≤": r"$\leq$",
-    "≥": r"$\geq$",
-    "≠": r"$\neq$",
-    "≈": r"$\approx$",
-    "∞": r"$\infty$",
-    "−": "$-$",
-    "–": "--",
-    "±": r"$\pm$",
-    "▲": r"$\bullet$",
-    "▽": r"$\circ$",
-    "↑": r"$\uparrow$",
-    "↓": r"$\downarrow$",
-}
+    "≤": r"$\leq$", "≥": r"$\geq$", "≠": r"$\neq$", "≈": r"$\approx$", "∞": r"$\infty$",
+    "−": "$-$", "–": "--", "±": r"$\pm$", "†": r"$\dagger$",
+    "▲": r"$\bullet$", "▽": r"$\circ$", "↑": r"$\uparrow$", "↓": r"$\downarrow$",
+}  # fmt: skip
 
 
 def as_latex(table: ResultTable) -> str:
     """Return a ``table`` environment, which needs the booktabs and graphicx packages."""
+    heads, caption = list(map(_escaped, table.columns)), table.caption
+    if is_wide := len(heads) > _MOST_WIDE_COLUMNS:
+        heads = [rf"\rotatebox{{90}}{{{head}}}" for head in heads]
+        caption = caption.replace("Mean ± standard deviation", "Mean")
+    row = partial(_latex_row, with_spread=not is_wide)
     lines = [
         r"\begin{table}",
         r"\centering\small",
-        rf"\caption{{{_escaped(table.caption)}}}\label{{tab:{plain_name(table.name)}}}\smallskip",
+        rf"\caption{{{_escaped(caption)}}}\label{{tab:{plain_name(table.name)}}}\smallskip",
         # A table that is too wide shrinks, and any other keeps its size.
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
         r"\toprule",
-        " & ".join(map(_escaped, [table.corner, *table.columns])) + r" \\",
+        " & ".join([_escaped(table.corner), *heads]) + r" \\",
         r"\midrule",
-        *starmap(_latex_row, table.rows.items()),
-        *([r"\midrule", *starmap(_latex_row, table.footer.items())] if table.footer else []),
+        *starmap(row, table.rows.items()),
+        *([r"\midrule", *starmap(row, table.footer.items())] if table.footer else []),
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table}",
@@ -237,14 +243,14 @@ def as_latex(table: ResultTable) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _latex_row(name: str, cells: list[TableCell]) -> str:
-    return " & ".join([_escaped(name), *map(_latex_cell, cells)]) + r" \\"
-
-
-def _latex_cell(cell: TableCell) -> str:
-    mean = rf"\textbf{{{cell.mean}}}" if cell.best else _escaped(cell.mean)
-    rest = [cell.spread, cell.mark, *(f"[{figure}]" for figure in cell.published)]
-    return " ".join([mean, *map(_escaped, filter(None, rest))])
+def _latex_row(name: str, cells: list[TableCell], with_spread: bool) -> str:
+    texts = [_escaped(name)]
+    for cell in cells:
+        mean = rf"\textbf{{{cell.mean}}}" if cell.best else _escaped(cell.mean)
+        spread = cell.spread if with_spread else re.sub(r"± \S+ ?", "", cell.spread)
+        rest = [spread, cell.mark + "†" * cell.degenerate, *map("[{}]".format, cell.published)]
+        texts.append(" ".join([mean, *map(_escaped, filter(None, rest))]))
+    return " & ".join(texts) + r" \\"
 
 
 def _escaped(text: str) -> str:
@@ -262,12 +268,18 @@ def write_study_report(
     sections = []
     for each in digests:
         tables, figures = arrange(each), []
-        for stem, table in zip(store.stems(table.name for table in tables), tables, strict=True):
+        written = [*tables]
+        if each.headline["data"].nunique() > 1 and not each.lists_data_sets:
+            written += arrange(each, "data", "model")
+        for stem, table in zip(store.stems(table.name for table in written), written, strict=True):
             files[f"tables/{stem}.tex"] = as_latex(table).encode()
         for stem, chart in charts_of(each).items():
             svg, pdf = chart.as_files()
             files |= {f"figures/{stem}.svg": svg.encode(), f"figures/{stem}.pdf": pdf}
             figures.append((svg, chart.caption))
+        if figures:
+            means = Digest(frame, outline.with_names({}), each.metric).by_data_set()
+            files[f"tables/{each.metric}.csv"] = as_csv(means.reset_index(allow_duplicates=True))
         sections.append((each, tables, figures))
     stale = store.tables_and_figures(folder) - files.keys()
     files[store.MANIFEST] = "\n".join(files).encode()
@@ -292,12 +304,13 @@ def _summaries(frame: pd.DataFrame, outline: Outline) -> dict[str, bytes]:
     def stacked(table_of: Callable[[Digest], pd.DataFrame]) -> pd.DataFrame:
         return pd.concat([table_of(each).assign(metric=each.metric) for each in digests])
 
-    columns = [*SETTING, "n_labeled", "n_unlabeled", "metric", "mean", "std", "runs"]
+    columns = [*SETTING, "n_labeled", "n_unlabeled", "metric", "mean", "std", "runs", "degenerate"]
     return {
         store.SUMMARY: as_csv(stacked(lambda each: each.summary)[columns]),
         store.COMPARISONS: as_csv(stacked(lambda each: each.comparisons)),
         store.RANKS: as_csv(stacked(lambda each: statistics.rank_table(each.rankings))),
         store.RANK_TESTS: as_csv(stacked(lambda each: statistics.pair_table(each.rankings))),
+        store.CONTROL_TESTS: as_csv(stacked(lambda each: each.control_tests)),
     }
 
 
@@ -308,7 +321,7 @@ def findings(digests: list[Digest]) -> list[str]:
         return ["No cell of this study has a score."]
     main, *others = sorted(scored, key=lambda digest: not digest.about.sign)
     found = [_overall(main)]
-    for part in (_rank_findings, _by_data_set, _tests, _switches, _against_published):
+    for part in (_changes, _rank_findings, _tests, _switches, _against_published):
         found += part(main)
     for other in others:
         found += [_overall(other), *_against_published(other)]
@@ -343,20 +356,6 @@ def _overall(digest: Digest) -> str:
     )
 
 
-def _by_data_set(digest: Digest) -> Iterator[str]:
-    best = digest.headline[digest.leaders]
-    if best["data"].nunique() > _MOST_DATA_SETS or len(best.groupby(["data", "labeled"])) == 1:
-        return
-    for data, rows in best.groupby("data", sort=False):
-        parts = []
-        for labeled in rows.sort_values("n_labeled")["labeled"].iloc[[0, -1]].unique():
-            top = rows[rows["labeled"] == labeled]
-            value = digest.about.quantity(top["mean"].iloc[0])
-            who = _quoted(list(top["series"]))
-            parts.append(f"{value} with {amount(labeled)} labelled ({who})")
-        yield f"On {data} the {_superlative(digest)} is {', and '.join(parts)}."
-
-
 def _tests(digest: Digest) -> Iterator[str]:
     pairs = digest.comparisons
     if pairs.empty:
@@ -369,10 +368,33 @@ def _tests(digest: Digest) -> Iterator[str]:
         yield (
             f"Against “{baseline}”, the {digest.about.words} is significantly {up} in "
             f"{verdicts[up]} and {down} in {verdicts[down]} of {(~untested).sum()} comparisons"
-            f"{sizes} ({F_TEST_USED})."
+            f"{sizes} ({digest.test_used})."
         )
     for note, count in Counter(pairs.loc[untested, "note"]).items():
         yield f"No test against “{baseline}” in {count} of {len(pairs)} comparisons: {note}."
+
+
+def _changes(digest: Digest) -> Iterator[str]:
+    """Say how far each of a few models lies from the baseline, as an ablation asks."""
+    rows, about, means = digest.headline, digest.about, digest.by_data_set()
+    controls, n_sets = set(rows["series"][rows["model"] == digest.baseline]), rows["data"].nunique()
+    if len(controls) != 1 or means.shape[1] > _MOST_RIVALS + 1:
+        return
+    if about.in_target_units and n_sets > 1:
+        return
+    gaps = means.sub(means[control := controls.pop()], axis=0).groupby("labeled", sort=False).mean()
+    tests = digest.control_tests
+    if n_sets == 1:
+        tests = rows.merge(digest.comparisons, on=SETTING).assign(model=lambda t: t["series"])
+    found = set(tests[tests["verdict"].isin(_MARKS)].set_index(["model", "labeled"]).index)
+    unit = {"%": " points", "": ""}.get(about.unit, f" {about.unit}")
+    for series, own in gaps.drop(columns=control).dropna(axis=1, how="all").items():
+        parts = (
+            f"{'+' * (gap >= 0)}{about.number(gap)}{unit} with {amount(str(labeled))} labelled"
+            + " (significant)" * ((series, labeled) in found)
+            for labeled, gap in own.dropna().items()
+        )
+        yield f"The mean {about.words} of “{series}”, less that of “{control}”: {', '.join(parts)}."
 
 
 def _switches(digest: Digest) -> Iterator[str]:

@@ -29,7 +29,7 @@ class Results:
     frame : DataFrame
         A row per finished cell: ``data``, ``model``, ``params``, a ``param_<name>`` per grid key,
         ``labeled``, ``unlabeled``, ``n_labeled``, ``n_unlabeled``, ``n_test``, ``repeat``,
-        ``fold``, ``seed``, a column per metric, and ``seconds``.
+        ``fold``, ``seed``, a column per metric, ``seconds``, and ``degenerate``.
     failures : DataFrame
         A row per failed cell: ``data``, ``model``, ``params``, ``labeled``, ``unlabeled``,
         ``repeat``, ``fold`` and ``message``.
@@ -40,6 +40,9 @@ class Results:
     """
 
     def __init__(self, frame: pd.DataFrame, outline: Outline) -> None:
+        outline = outline.model_copy(
+            update={"models": outline.models or [*frame["model"].unique()]}
+        )
         self.frame, self._outline = frame, outline
         self.failures = pd.DataFrame(map(dict, outline.failures), columns=[*Failure.model_fields])
         self.metrics, self.versions = outline.metrics, outline.versions
@@ -74,20 +77,23 @@ class Results:
         summary = statistics.summarise(self._rows_on(data), metric)
         return summary.set_index(statistics.SETTING)[["mean", "std", "runs"]]
 
+    def by_data_set(self, metric: str | None = None) -> pd.DataFrame:
+        """Return the means with a row per ``labeled`` and ``data``, and a column per model."""
+        return self._plain(metric).by_data_set()
+
     def compare(self, metric: str | None = None) -> pd.DataFrame:
-        """Test every other model against the baseline, by the combined 5x2cv F test.
+        """Test every other model against the baseline, on each data set.
+
+        The test is the combined F test under "5x2", and else the corrected resampled t test.
 
         Returns
         -------
         DataFrame
-            A row per pair, with the mean ``difference`` (model less baseline), ``f``, ``p``,
+            A row per pair, with the mean ``difference`` (model less baseline), ``f``, ``t``, ``p``,
             ``p_holm`` and a ``verdict``. Holm's correction covers the pairs that share a data set
             and its row counts. Where no test is possible, ``note`` says why.
         """
-        outline = self._outline
-        if outline.baseline is None:
-            raise InputError("The study has no baseline. Name a model as baseline in [compare].")
-        return statistics.compare(self.frame, self._metric(metric), outline.baseline, outline.split)
+        return self._plain(metric, needs_baseline=True).comparisons
 
     def ranks(self, metric: str | None = None) -> pd.DataFrame:
         """Rank the models on each data set by their means, and average over the sets.
@@ -98,7 +104,7 @@ class Results:
             For each amount ``labeled``, best first: the ``model`` with its settings, its
             ``mean_rank``, where 1 is best, and the number of ``data_sets``.
         """
-        return statistics.rank_table(self._rankings(metric))
+        return statistics.rank_table(self._ranked(self._plain(metric)).rankings)
 
     def rank_tests(self, metric: str | None = None) -> pd.DataFrame:
         """Test across data sets: all models by Friedman's test, and each pair by Wilcoxon's.
@@ -110,7 +116,14 @@ class Results:
             ``model`` and ``other`` that ranks below it: ``wins``, ``ties``, ``losses``, ``w``,
             ``p``, ``p_holm`` and a ``verdict``.
         """
-        return statistics.pair_table(self._rankings(metric))
+        return statistics.pair_table(self._ranked(self._plain(metric)).rankings)
+
+    def control_tests(self, metric: str | None = None) -> pd.DataFrame:
+        """Test each model against the baseline across data sets, in the columns of `rank_tests`.
+
+        Holm's correction covers only these pairs, so it takes fewer sets to find a difference.
+        """
+        return self._ranked(self._plain(metric, needs_baseline=True)).control_tests
 
     def select(
         self,
@@ -245,8 +258,12 @@ class Results:
     def _charts(self) -> dict[str, Chart]:
         return {name: chart for each in self._digests() for name, chart in charts_of(each).items()}
 
-    def _rankings(self, metric: str | None) -> list[statistics.Ranking]:
-        digest = Digest(self.frame, self._outline.with_names({}), self._metric(metric))
+    def _plain(self, metric: str | None, needs_baseline: bool = False) -> Digest:
+        if needs_baseline and self._outline.baseline is None:
+            raise InputError("The study has no baseline. Name a model as baseline in [compare].")
+        return Digest(self.frame, self._outline.with_names({}), self._metric(metric))
+
+    def _ranked(self, digest: Digest) -> Digest:
         if not digest.about.sign:
             raise InputError(f"{digest.metric} is neither better high nor low, so it has no ranks.")
         if not digest.rankings:
@@ -254,7 +271,7 @@ class Results:
                 "Ranks need two models with all their runs on the same two or more data sets. "
                 "On one set, use table or compare."
             )
-        return digest.rankings
+        return digest
 
     def _rows_on(self, data: str | None) -> pd.DataFrame:
         if data is None:

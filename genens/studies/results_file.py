@@ -11,13 +11,14 @@ import pandas as pd
 from pydantic import BaseModel, Field, StrictInt, StrictStr, TypeAdapter
 
 from genens.errors import InputError, check_choice
+from genens.storage.migrations.results import upgrade_results
 from genens.storage.versions import checksum, genens_version, migrated, refuse_newer
 from genens.studies.settings import Amount, Split
 from genens.studies.statistics import SETTING, grids_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # MIGRATIONS[n] turns a document of version n into one of version n + 1.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: upgrade_results}
 
 COUNTS = ["n_labeled", "n_unlabeled", "n_test", "repeat", "fold", "seed"]
 # The file has its own names for types, since those of pandas change between its releases.
@@ -50,13 +51,17 @@ class Failure(BaseModel):
 
 
 class Outline(BaseModel, frozen=True):
-    """The description of a study that is saved beside its scores. ``baseline`` is a label."""
+    """The description of a study that is saved beside its scores.
+
+    ``baseline`` is a label. ``models`` has all labels, in the order that gives them their colours.
+    """
 
     title: str
     description: str
     split: Split
     metrics: Annotated[tuple[str, ...], Field(min_length=1)]
     baseline: str | None = None
+    models: list[str] = []
     data_notes: dict[str, str] = {}
     published: list[Published] = []
     names: dict[str, str] = {}
@@ -118,7 +123,8 @@ def _frame(stored: Any, outline: Outline) -> pd.DataFrame:
     for names, cell in ((SETTING, StrictStr), (COUNTS, StrictInt)):
         for name in names:
             TypeAdapter(list[cell]).validate_python(columns[name].values)  # type: ignore[valid-type]
-    for name in (*outline.metrics, "seconds"):
+    optional = (name for name in columns if name == "degenerate" or name.endswith("_half"))
+    for name in (*outline.metrics, "seconds", *optional):
         if columns[name].values and columns[name].type not in ("integer", "number"):
             raise ValueError(f"{name} holds no numbers")
     return pd.DataFrame(

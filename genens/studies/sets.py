@@ -1,163 +1,38 @@
-"""A study's data sets, and the rows of them that a cell trains on and is scored on."""
+"""A study's data sets, read and made ready for its protocol."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.ensemble import RandomForestRegressor
 
+from genens.agents.scikit import inputs_of
 from genens.data.containers import as_pandas, as_rows
+from genens.data.devices import CPU
 from genens.data.groups import each_in_a_group, read_groups
 from genens.data.number_task import Number, read_numbers
-from genens.data.problem import deal
 from genens.data.schema import Schema
+from genens.data.sparse_views import column_view
 from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
 from genens.datasets import Dataset, load
 from genens.datasets.reader import read_alike, take_groups
-from genens.errors import InputError
+from genens.errors import InputError, nearest
+from genens.evaluation.repairs import read_time
 from genens.files.target import TaskName
 from genens.recipes.files import beside, explaining_options
-from genens.studies.settings import Amount, DataSettings, Sampling, Settings, Split
+from genens.studies import splits
+from genens.studies.settings import Bias, DataSettings, Settings, Split
+from genens.studies.splits import Draw, Rows, Splits, draw_rows, priority
 
 _QUICK_ROWS, _QUICK_LABELS = 400, 10
 _OPTIONS_ARE_KEYS = (
     'In a study, options are keys of the data set, as in decimal = "," or header = false.'
 )
-
-
-@dataclass(frozen=True)
-class Draw:
-    """The settings that decide a cell's rows. The model is not one, so all see the same rows."""
-
-    split: Split
-    sampling: Sampling
-    labeled: Amount
-    unlabeled: Amount
-    seed: int
-    repeat: int
-    fold: int
-    # A quick study has fewer rows than its counts may ask for, and takes what there is.
-    quick: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Positions in a data set. ``pool`` holds every row that training could have taken."""
-
-    pool: np.ndarray
-    labeled: np.ndarray
-    unlabeled: np.ndarray
-    test: np.ndarray
-
-
-def draw_rows(y: np.ndarray, n_train: int, draw: Draw, groups: np.ndarray | None = None) -> Rows:
-    """Split the rows of ``y``, which is -1 where unknown; ``n_train`` come from a training file.
-
-    With ``groups``, each group is labelled, and falls in a half, as a whole.
-    """
-    order = np.random.default_rng(draw.seed + draw.repeat).permutation(len(y))
-    has_label = y.reshape(len(y), -1).max(axis=1) >= 0
-    if groups is not None:
-        # Large and small groups are as likely to come first.
-        places = np.random.default_rng(draw.seed + draw.repeat).permutation(groups.max() + 1)
-        groups = places[groups]
-        order = order[np.argsort(groups[order], kind="stable")]
-    if draw.split == "5x2":
-        in_test = _parts(y, order, groups, 2) != draw.fold
-    elif draw.split == "80/20":
-        in_test = _parts(y, order, groups, 5) == 4
-    else:
-        in_test = (np.arange(len(y)) >= n_train) & (draw.split == "given")
-    pool = order[~in_test[order]]
-    candidates = pool[has_label[pool]]
-    n_labeled = _n_labeled(y[candidates], draw)
-    if groups is None:
-        chosen = priority(y[candidates], draw.sampling)[:n_labeled]
-    else:
-        chosen = _whole_groups(y[candidates], groups[candidates], draw.sampling, n_labeled)
-    labeled = candidates[np.sort(chosen)]
-    rest = pool[~np.isin(pool, labeled)]
-    # From the far end, so that a larger labelled set leaves the unlabelled one as it was.
-    unlabeled = rest[len(rest) - _count("unlabeled", draw.unlabeled, len(rest), draw.quick) :]
-    test = rest if draw.split == "transductive" else np.flatnonzero(in_test)
-    if not has_label[test].any():
-        raise InputError(f"labeled = {draw.labeled!r} leaves no row with a label to score.")
-    return Rows(pool, labeled, unlabeled, test[has_label[test]])
-
-
-def priority(y: np.ndarray, sampling: Sampling) -> np.ndarray:
-    """Order shuffled rows so that the first n are a sample of that kind, whatever n is."""
-    if sampling == "random":
-        return np.arange(len(y))
-    _, classes, sizes = np.unique(y, return_inverse=True, return_counts=True)
-    rank = pd.Series(classes).groupby(classes).cumcount().to_numpy()
-    if sampling == "stratified":
-        # Each class gets one row; after that, rows come in proportion.
-        rank = np.where(rank == 0, 0, (rank + 0.5) / sizes[classes])
-    return np.argsort(rank, kind="stable")
-
-
-def _whole_groups(y: np.ndarray, groups: np.ndarray, sampling: Sampling, n: int) -> np.ndarray:
-    """Return the rows of the first groups, in a sample of that kind, that hold ``n`` rows."""
-    classes, groups = _by_group(y, groups)
-    ranked = priority(classes, sampling)
-    n_groups = 1 + int(np.searchsorted(np.bincount(groups)[ranked].cumsum(), n))
-    if sampling != "random":
-        n_groups = max(n_groups, len(np.unique(classes)))
-    return np.flatnonzero(np.isin(groups, ranked[:n_groups]))
-
-
-def _by_group(y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each group's commonest class, and each row's position among the groups."""
-    groups = np.unique(groups, return_inverse=True)[1]
-    counts = pd.DataFrame({"group": groups, "y": y if y.ndim == 1 else 0}).groupby(["group", "y"])
-    ranked = counts.size().sort_values(ascending=False, kind="stable").reset_index()
-    return ranked.drop_duplicates("group").sort_values("group")["y"].to_numpy(), groups
-
-
-def _parts(y: np.ndarray, order: np.ndarray, groups: np.ndarray | None, n: int) -> np.ndarray:
-    """Deal the shuffled rows, or groups, into ``n`` parts, class by class."""
-    if groups is not None:
-        classes, groups = _by_group(y, groups)
-        if len(classes) < 2:
-            raise InputError("all rows are in one group, which cannot be split in two.")
-        if len(classes) < n:
-            raise InputError(f"{len(classes)} groups are too few to hold out one in {n}.")
-        return deal(classes, n, np.arange(len(classes)))[groups]
-    return deal(y if y.ndim == 1 else np.zeros(len(y)), n, np.argsort(order))
-
-
-def _n_labeled(y: np.ndarray, draw: Draw) -> int:
-    amount = draw.labeled
-    sizes = np.unique(y, return_counts=True)[1] if draw.sampling != "random" else np.array([0])
-    if draw.sampling == "per-class" and isinstance(amount, int):
-        if amount > sizes.min() and not draw.quick:
-            raise InputError(
-                f"labeled = {amount} per class, but a class has only {sizes.min()} training rows."
-            )
-        amount *= len(sizes)
-    if isinstance(amount, int) and amount < len(sizes):
-        raise InputError(f"labeled = {amount} cannot give each of {len(sizes)} classes a label.")
-    if draw.quick and isinstance(amount, int):
-        amount = min(amount, len(y) // 2)
-    return max(_count("labeled", amount, len(y), draw.quick), len(sizes))
-
-
-def _count(key: str, amount: Amount, available: int, clip: bool) -> int:
-    if isinstance(amount, str):
-        return available
-    if isinstance(amount, float):
-        # Rounded down, though not by the error in a product such as 0.29 * 100.
-        return int(amount * available + 1e-9)
-    if amount > available and not clip:
-        raise InputError(
-            f'{key} = {amount}, but only {available} training rows are left for it. Use "all".'
-        )
-    return min(amount, available)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +43,8 @@ class StudySet:
     ``column_kinds`` and ``text_encoder`` go to each model that takes them.
     ``groups`` numbers each row's group, if the set has any. ``task`` names the classes.
     A set for regressors has ``numbers``, NaN where unknown; ``y`` is then the tenth of them that
-    each lies in, by which rows are split.
+    each lies in, by which rows are split. ``listed`` has any splits that are not random, and
+    ``odds`` each row's odds of a label.
     """
 
     X: Any
@@ -180,10 +56,23 @@ class StudySet:
     task: Task
     groups: np.ndarray | None
     numbers: np.ndarray | None
+    listed: Splits = field(default_factory=dict)
+    odds: np.ndarray | None = None
 
     @property
     def multilabel(self) -> bool:
         return self.y.ndim == 2
+
+    def rows(self, draw: Draw) -> Rows:
+        roles = self.listed.get((draw.repeat if draw.split == "file" else 0, draw.fold))
+        return draw_rows(self.y, self.n_train, draw, self.groups, roles, self.odds)
+
+    def shares_test_rows(self, draw: Draw) -> bool:
+        """Whether the runs are scored on mostly the same rows."""
+        if draw.split != "file":
+            return draw.split in ("given", "transductive")
+        tests = [splits.masks(roles, len(self.y))[2] for roles in [*self.listed.values()][:2]]
+        return bool(tests[0][tests[-1]].mean() > 0.5)
 
     def features(self, rows: np.ndarray, pool: np.ndarray) -> Any:
         """Return ``rows``, in the units of the training rows ``pool`` if the set is scaled."""
@@ -210,7 +99,10 @@ class StudySet:
         # Left out when unset, so that the keys of cells stored without these settings still match.
         if self.column_kinds or self.text_encoder:
             digest.update(repr((sorted(self.column_kinds.items()), self.text_encoder)).encode())
-        for part in (*parts, self.y, self.groups, self.numbers):
+        for run, roles in self.listed.items():
+            parts += [np.bytes_(repr((run, {role: len(roles[role]) for role in roles})))]
+            parts += roles.values()
+        for part in (*parts, self.y, self.groups, self.numbers, self.odds):
             digest.update(b"" if part is None else part.tobytes())
         return digest.hexdigest()
 
@@ -234,7 +126,9 @@ class StudySet:
         return replace(small, y=small.y[:, np.sort(commonest)])
 
 
-def load_set(name: str, study: Settings, folder: Path, table: Any, of_numbers: bool) -> StudySet:
+def load_set(
+    name: str, study: Settings, folder: Path, table: Any, of_numbers: bool, quick: bool
+) -> StudySet:
     """Read the set that the study calls ``name``, unless Python gave its ``table``."""
     settings, split = study.data[name], study.protocol.split
     if split == "given" and settings.test is None:
@@ -261,8 +155,50 @@ def load_set(name: str, study: Settings, folder: Path, table: Any, of_numbers: b
         codes, known = np.full(len(numbers), -1), ~np.isnan(numbers)
         codes[known] = task.strata(numbers[known, None])[0]
     n_train, scaled = parts[0].X.shape[0], settings.scale == "standard"
-    whole = StudySet(X, codes, n_train, scaled, kinds, settings.text_encoder, task, groups, numbers)
-    return whole if settings.rows is None else whole.capped(settings.rows, study.seed)
+    data = StudySet(X, codes, n_train, scaled, kinds, settings.text_encoder, task, groups, numbers)
+    if settings.splits is not None:
+        data = replace(data, listed=splits.read_splits(beside(folder, settings.splits), len(codes)))
+    else:
+        data = data.capped(settings.rows or len(codes), study.seed)
+        data = data.shrunk(study.seed) if quick else data
+    if settings.time is not None:
+        time = read_time(_column(data, "time", settings.time), len(data.y))
+        data = replace(data, listed=splits.forward_splits(np.asarray(time), study.protocol.folds))
+    if bias := study.bias_on(name):
+        data = replace(data, odds=splits.odds_of(_biased_by(data, bias, study.seed), bias.odds))
+    return data
+
+
+def _column(data: StudySet, key: str, name: str) -> pd.Series:
+    if sparse.issparse(data.X):
+        raise InputError(f"{key} cannot name a column of a sparse table.")
+    columns = pd.DataFrame(data.X).rename(columns=str)
+    if name not in columns:
+        raise InputError(f"{key}: there is no column {name!r}.{nearest(name, columns)}")
+    return columns[name]
+
+
+def _biased_by(data: StudySet, bias: Bias, seed: int) -> pd.Series:
+    """Return the values that decide each row's odds of a label."""
+    known = data.y.reshape(len(data.y), -1).max(axis=1) >= 0
+    if bias.by == "ease":
+        table = (schema := Schema.fit(data.X, [data.column_kinds])).encode(data.X, CPU)
+        table = schema.flattened(table, as_words=True)[1]
+        x = inputs_of(table, column_view(table, standardize=False))[known]
+        truth = data.y[known].clip(0) if data.multilabel else pd.get_dummies(data.y[known]).values
+        truth = truth if data.numbers is None else data.numbers[known]
+        forest = RandomForestRegressor(50, max_features="sqrt", oob_score=True, random_state=seed)
+        errors = np.square(forest.fit(x, truth).oob_prediction_ - truth).reshape(len(truth), -1)
+        return pd.Series(-errors.sum(1), np.flatnonzero(known)).reindex(range(len(known)))
+    if bias.by != "class":
+        return _column(data, "bias.by", bias.by)
+    if data.multilabel:
+        raise InputError("a multi-label row has no one class to be drawn by.")
+    if data.numbers is not None:
+        return pd.Series(data.numbers)
+    if isinstance(bias.odds, dict):
+        return pd.Series(data.task.classes[data.y]).where(known)
+    return -pd.Series(data.y).where(known).groupby(data.y).transform("count").where(known)
 
 
 def _given(table: Any, marker: int | None) -> tuple[list[Dataset], np.ndarray | None]:

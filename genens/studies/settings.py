@@ -15,14 +15,15 @@ from pydantic import (
     model_validator,
 )
 
-from genens.errors import InputError, nearest
-from genens.recipes.files import file_name
+from genens.errors import InputError, check_choice, nearest
+from genens.recipes.building import merged
+from genens.recipes.files import file_name, read_toml
 from genens.studies.metrics import METRICS, describe
 
 Amount = int | float | Literal["all"]
-Split = Literal["5x2", "80/20", "given", "transductive"]
+Split = Literal["5x2", "80/20", "k-fold", "forward", "given", "file", "transductive"]
 Sampling = Literal["stratified", "random", "per-class"]
-_FIVE_REPEATS = '"5x2" has five repeats; repeats is for "80/20", "given" and "transductive".'
+_OWN_REPEATS = {"5x2": '"5x2" has five repeats', "file": '"file" has the repeats of its file'}
 _TABLE_ERRORS = ("dict_type", "model_type")
 
 
@@ -74,6 +75,13 @@ class _Table(BaseModel):
         return table
 
 
+class Bias(_Table):
+    """Which rows are likelier to get a label. ``by`` is "class", "ease" or a column."""
+
+    by: str
+    odds: Annotated[FiniteFloat, Field(gt=0)] | dict[str, Annotated[FiniteFloat, Field(ge=0)]] = 10
+
+
 class DataSettings(_Table):
     load: str | None = None
     path: _File | None = None
@@ -81,6 +89,9 @@ class DataSettings(_Table):
     test: _File | None = None
     target: str | int | list[str | int] | None = None
     group: str | None = None
+    time: str | None = None
+    splits: _File | None = None
+    bias: Bias | None = None
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None
@@ -116,6 +127,8 @@ class DataSettings(_Table):
             raise InputError(f"give load, or path, or both train and test; not {given}.")
         if not self.files and self.reader_options:
             raise InputError(f"{', '.join(self.reader_options)} can only describe a file's path.")
+        if self.splits and self.rows:
+            raise InputError("rows would change the splits of the file. Give only one of the two.")
         return self
 
 
@@ -126,16 +139,18 @@ class Protocol(_Table):
     labeled: _Amounts
     unlabeled: _Amounts = ["all"]
     sampling: Sampling | None = None
+    bias: Bias | None = None
     repeats: int = Field(5, ge=1)
+    folds: int = Field(5, ge=2)
 
     @property
-    def folds(self) -> int:
-        return 2 if self.split == "5x2" else 1
+    def runs_per_repeat(self) -> int:
+        return {"5x2": 2, "k-fold": self.folds, "forward": self.folds}.get(self.split, 1)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.split == "5x2" and self.repeats != 5:
-            raise InputError(_FIVE_REPEATS)
+        if "folds" in self.model_fields_set and self.split not in ("k-fold", "forward"):
+            raise InputError('folds is for split = "k-fold" or "forward".')
         if 0 in self.labeled:
             raise InputError("labeled cannot be 0: a model needs labelled rows.")
         return self
@@ -146,6 +161,7 @@ class ModelRole(_Table):
 
     label: str | None = None
     run: bool = True
+    labeled_only: bool = False
     only: list[str] | None = None
     skip: list[str] = Field(default_factory=list)
     grid: dict[str, Any] = Field(default_factory=dict)
@@ -188,6 +204,9 @@ class Settings(_Table):
     def repeats_on(self, data: str) -> int:
         return self.data[data].repeats or self.protocol.repeats
 
+    def bias_on(self, data: str) -> Bias | None:
+        return self.data[data].bias or self.protocol.bias
+
     @property
     def baseline(self) -> str | None:
         name = self.compare.baseline
@@ -198,9 +217,14 @@ class Settings(_Table):
         for name, role in self.models.items():
             for data in [*(role.only or ()), *role.skip]:
                 require_name(f"models.{name}", "data set", data, self.data)
-        for data in self.data:
-            if self.protocol.split == "5x2" and self.data[data].repeats not in (None, 5):
-                raise InputError(f"data.{data}: {_FIVE_REPEATS}")
+        split = self.protocol.split
+        for data, keys in self.data.items():
+            if split in _OWN_REPEATS and self.repeats_on(data) != 5:
+                where = f"data.{data}" if keys.repeats else "protocol"
+                raise InputError(f"{where}: {_OWN_REPEATS[split]}. Leave repeats out.")
+            for key, own in (("splits", "file"), ("time", "forward")):
+                if (getattr(keys, key) is None) == (split == own):
+                    raise InputError(f'data.{data}: the key {key} and split = "{own}" go together.')
             if not any(role.runs_on(data) for role in self.models.values()):
                 raise InputError(f"no model runs on data.{data}.")
         if self.baseline is not None:
@@ -225,6 +249,10 @@ def read_settings(
     content: dict[str, Any], path: Path
 ) -> tuple[Settings, dict[str, dict[str, Any]]]:
     """Return the settings in a file's ``content``, and each model's recipe."""
+    if "extends" in content:
+        named = {file.stem: file for file in Path(__file__).with_name("named").glob("*.toml")}
+        check_choice(f"{path}: extends", name := content.pop("extends"), sorted(named))
+        content = merged(read_toml(named[name]), content)
     content["title"] = content.get("title") or path.stem
     recipes: dict[str, dict[str, Any]] = {}
     models = content.get("models")

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,25 @@ from genens.studies.metrics import describe
 
 SETTING = ["data", "model", "params", "labeled", "unlabeled"]
 LEVEL = 0.05
-F_TEST_USED = f"combined 5x2cv F test, Holm-corrected, at {LEVEL:.0%}"
 RANK_TESTS_USED = f"Wilcoxon tests, Holm-corrected, at {LEVEL:.0%}"
 _COMPARISON = [*SETTING, "baseline", "baseline_params", "metric"]
-_TEST = ["pairs", "difference", "f", "p", "p_holm", "verdict", "note"]
+_TEST = ["pairs", "difference", "f", "p", "p_holm", "verdict", "note", "t", "p_t"]
 # Scores that are equal on paper can differ by this much after subtraction.
 ROUNDING = 1e-12
 
-Scores = dict[tuple[int, int], float]
+# By repeat and fold: the score, that on half of the test rows, and the three counts of rows.
+Scores = dict[tuple[int, int], np.ndarray]
 _RANKS = ["labeled", "model", "mean_rank", "data_sets"]
 _PAIR = ["model", "other", "wins", "ties", "losses", "w", "p"]
 _TESTS = ["labeled", "data_sets", "friedman", "friedman_p", *_PAIR, "p_holm", "verdict"]
 # On this many data sets or fewer, with ties, `stats.wilcoxon` ranks every pattern of signs anew.
 # A permutation test on ranks that are computed once gives the same p, a second sooner a pair.
 _MOST_ENUMERATED = 13
+
+
+def paired_test_used(split: str) -> str:
+    test = "combined 5x2cv F test" if split == "5x2" else "corrected resampled t test"
+    return f"{test}, Holm-corrected, at {LEVEL:.0%}"
 
 
 def amount(rows: str) -> str:
@@ -40,15 +46,17 @@ def summarise(frame: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Return a row per setting that has the metric, in the order of the study file.
 
     Besides `SETTING` it holds ``mean``, ``std`` (of the sample), ``runs``, the mean row counts,
-    and ``grid``: the variant's values by parameter name.
+    the number of ``degenerate`` runs, and ``grid``: the variant's values by parameter name.
     """
     scored = frame[frame[metric].notna()].astype({metric: float})
+    scored["degenerate"] = scored.get("degenerate", 0) == 1
     summary = scored.groupby(SETTING, sort=False, as_index=False).agg(
         n_labeled=("n_labeled", "mean"),
         n_unlabeled=("n_unlabeled", "mean"),
         mean=(metric, "mean"),
         std=(metric, "std"),
         runs=(metric, "count"),
+        degenerate=("degenerate", "sum"),
     )
     grids = grids_of(scored)
     summary["grid"] = [grids[row.model, row.params] for row in summary.itertuples()]
@@ -68,6 +76,20 @@ def combined_f_test(differences: np.ndarray) -> tuple[float, float]:
     return f, float(stats.f.sf(f, 10, 5))
 
 
+def corrected_t_test(
+    differences: np.ndarray, overlap: float, shared: float = 0
+) -> tuple[float, float]:
+    """Return t and p of Nadeau and Bengio's test on the paired differences of runs that share rows.
+
+    Repeats cannot shrink ``overlap`` times their variance, nor the variance that is ``shared``.
+    """
+    error = np.sqrt(differences.var(ddof=1) * (1 / len(differences) + overlap) + shared)
+    if error <= ROUNDING:
+        return np.nan, 1.0 if np.abs(differences).max() <= ROUNDING else np.nan
+    t = float(differences.mean() / error)
+    return t, float(2 * stats.t.sf(abs(t), len(differences) - 1))
+
+
 def holm(p: np.ndarray) -> np.ndarray:
     """Return Holm's adjusted p values. A NaN stays one, and still counts as a test."""
     p = np.asarray(p, dtype=float)
@@ -80,9 +102,11 @@ def holm(p: np.ndarray) -> np.ndarray:
 def compare(frame: pd.DataFrame, metric: str, baseline: str | None, split: str) -> pd.DataFrame:
     """Return a row per pair of another model's setting and a variant of the baseline."""
     scores: defaultdict[tuple[str, ...], Scores] = defaultdict(dict)
-    scored = frame[[*SETTING, "repeat", "fold", metric]].dropna(subset=metric)
-    for *setting, repeat, fold, score in scored.itertuples(index=False, name=None):
-        scores[tuple(setting)][repeat, fold] = score
+    scored = frame.dropna(subset=metric)
+    columns = [metric, f"{metric}_half", "n_labeled", "n_unlabeled", "n_test"]
+    places = scored[[*SETTING, "repeat", "fold"]].itertuples(index=False, name=None)
+    for place, run in zip(places, scored.reindex(columns=columns).to_numpy(float), strict=True):
+        scores[place[:-2]][place[-2:]] = run
     grids = grids_of(frame)
     # A baseline without one finished cell still gets rows, which say so.
     variants = {params: grid for (model, params), grid in grids.items() if model == baseline}
@@ -138,21 +162,36 @@ def _partners(grid: dict[str, Any], variants: dict[str, dict[str, Any]]) -> list
 def _paired_test(ours: Scores, theirs: Scores, split: str) -> tuple[Any, ...]:
     """Return the columns of `_TEST`. Those that depend on the other tests are left empty."""
     runs = sorted(ours.keys() & theirs.keys())
-    differences = np.array([ours[run] - theirs[run] for run in runs])
-    f = p = np.nan
     if not runs:
-        note = "the baseline has no score on the same rows"
-    elif split != "5x2":
-        note = f'the F test needs the split "5x2", not "{split}"'
-    elif len(runs) != 10 or len({repeat for repeat, _ in runs}) != 5:
-        note = "the F test needs both scores in exactly 5 repeats of 2 folds"
-    elif not np.isfinite(differences).all():
+        return 0, *[np.nan] * 4, None, "the baseline has no score on the same rows", np.nan, np.nan
+    own, other = (np.array([scores[run] for run in runs]) for scores in (ours, theirs))
+    with np.errstate(invalid="ignore"):
+        differences, on_half = (own - other)[:, :2].T
+    n_labeled, n_unlabeled, n_test = np.maximum(own, other)[:, 2:].mean(0)
+    n_train, folds = n_labeled + n_unlabeled, np.array([fold for _, fold in runs])
+    f = t = p = p_t = np.nan
+    mean, note = sum(differences.tolist()) / len(runs), ""
+    if split == "forward":
+        # The repeats of a period differ only in their labels.
+        differences = pd.Series(differences).groupby(folds).mean().to_numpy()
+    if not np.isfinite(differences).all():
         note = "a score is infinite"
+    elif len(differences) < 2:
+        note = "a test needs two runs"
+    elif np.isfinite(on_half).all():
+        shared = np.square(on_half - differences).mean()
+        t, p = t, p_t = corrected_t_test(differences, n_labeled / n_train, shared)
+    elif split in ("given", "transductive"):
+        note = "the runs share their test rows, and have no scores on half of them"
     else:
-        f, p = combined_f_test(differences.reshape(5, 2))
-        note = "the difference does not vary between folds" if np.isnan(p) else ""
-    mean = sum(differences.tolist()) / len(runs) if runs else np.nan
-    return len(runs), mean, f, p, np.nan, None, note
+        overlap = {"5x2": 1, "80/20": 1 / 4, "k-fold": 1 / max(folds.max(), 1)}.get(split)
+        t, p = t, p_t = corrected_t_test(differences, overlap or min(n_test / n_train, 1))
+    if split == "5x2" and note != "a score is infinite":
+        is_whole = len(runs) == 10 and len({repeat for repeat, _ in runs}) == 5
+        f, p = combined_f_test(differences.reshape(5, 2)) if is_whole else (np.nan, np.nan)
+        note = "" if is_whole else "the F test needs both scores in exactly 5 repeats of 2 folds"
+    note = note or ("the difference does not vary between folds" if np.isnan(p) else "")
+    return len(runs), mean, f, p, np.nan, None, note, t, p_t
 
 
 def _verdict(row: Any, sign: int) -> str:
@@ -200,8 +239,16 @@ class Ranking:
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """A row per pair. ``model`` has the better mean rank, and the verdict is about it."""
+        return self.tested(combinations(self.mean_ranks.index, 2), not self.friedman[1] >= LEVEL)
+
+    def against(self, controls: Collection[str]) -> pd.DataFrame:
+        """Return a row per other model and control. Holm's correction covers only these."""
+        is_control = (models := self.losses.columns).isin(controls)
+        return self.tested(product(models[~is_control], models[is_control]), True)
+
+    def tested(self, chosen: Iterable[tuple[str, str]], may_differ: bool) -> pd.DataFrame:
         rows, leads = [], []
-        for model, other in combinations(self.mean_ranks.index, 2):
+        for model, other in chosen:
             tied = self._ranks[model] == self._ranks[other]
             gains = _settled((self.losses[other] - self.losses[model]).mask(tied, 0)).to_numpy()
             w, p, lead = signed_rank_test(gains)
@@ -209,7 +256,7 @@ class Ranking:
             leads.append(lead)
         pairs = pd.DataFrame(rows, columns=_PAIR)
         pairs["p_holm"] = holm(pairs["p"].to_numpy())
-        differ = (pairs["p_holm"] < LEVEL) & (not self.friedman[1] >= LEVEL)
+        differ = (pairs["p_holm"] < LEVEL) & may_differ
         pairs["verdict"] = np.where(differ, np.where(leads, "better", "worse"), "not significant")
         return pairs
 
@@ -285,11 +332,14 @@ def rank_table(found: list[Ranking]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_RANKS)
 
 
-def pair_table(found: list[Ranking]) -> pd.DataFrame:
+def pair_table(found: list[Ranking], controls: Collection[str] | None = None) -> pd.DataFrame:
+    """Return the tests of all pairs, or else of each other model against ``controls``."""
     rows = [
         (each.labeled, len(each.losses), *each.friedman, *pair)
         for each in found
-        for pair in each.pairs.itertuples(index=False)
+        for pair in (each.pairs if controls is None else each.against(controls)).itertuples(
+            index=False
+        )
     ]
     return pd.DataFrame(rows, columns=_TESTS)
 

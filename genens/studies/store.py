@@ -17,10 +17,10 @@ from genens.storage.versions import checksum, refuse_newer
 CELLS = "cells.sqlite"
 RESULTS_CSV, RESULTS_JSON = "results.csv", "results.json"
 SUMMARY, COMPARISONS, REPORT = "summary.csv", "comparisons.csv", "report.html"
-RANKS, RANK_TESTS = "ranks.csv", "rank_tests.csv"
+RANKS, RANK_TESTS, CONTROL_TESTS = "ranks.csv", "rank_tests.csv", "control_tests.csv"
 # Lists the tables and figures written, so that the next run removes those and never a user's.
 MANIFEST = ".report-files"
-_TABLE_OR_FIGURE = re.compile(r"tables/[\w.-]+\.tex|figures/[\w.-]+\.(pdf|svg)")
+_TABLE_OR_FIGURE = re.compile(r"tables/[\w.-]+\.(tex|csv)|figures/[\w.-]+\.(pdf|svg)")
 _LONGEST_STEM = 60
 # The user_version of CELLS, and part of every key. Raise it when the same settings would give a
 # cell other rows or another record.
@@ -60,7 +60,7 @@ def tables_and_figures(folder: Path) -> set[str]:
 
 def outputs(folder: Path) -> list[Path]:
     """Return the files that a run and its report may replace."""
-    summaries = (SUMMARY, COMPARISONS, RANKS, RANK_TESTS)
+    summaries = (SUMMARY, COMPARISONS, RANKS, RANK_TESTS, CONTROL_TESTS)
     names = (CELLS, RESULTS_CSV, RESULTS_JSON, *summaries, REPORT, MANIFEST)
     found = (path for inner in ("tables", "figures") for path in folder.glob(f"{inner}/*"))
     drawn = (p for p in found if _TABLE_OR_FIGURE.fullmatch(p.relative_to(folder).as_posix()))

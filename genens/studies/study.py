@@ -36,21 +36,23 @@ class Study:
     Parameters
     ----------
     data : dict
-        By name: ``(X, y)``, ``(X, y, groups)``, a ``Dataset``, or a dict of a data set's keys.
+        By name: ``(X, y)``, ``(X, y, groups)``, a ``Dataset``, or a dict of a data set's keys,
+        in which ``table`` may hold one of those.
     models : dict
         By name: an unfitted estimator, or a dict of a model's keys.
     protocol : dict
-        Such as ``{"labeled": [10, 30]}``.
+        Such as ``{"labeled": [10, 30]}``. With ``extends``, it and ``models`` may be left out.
     **keys
         The file's other keys: ``title``, ``seed``, ``metrics``, ``compare`` and so on.
     """
 
     def __init__(
-        self, data: Mapping[str, Any], models: Mapping[str, Any], protocol: Any, **keys: Any
+        self, data: Mapping[str, Any], models: Any = None, protocol: Any = None, **keys: Any
     ) -> None:
         data_keys, tables = _keys_and_objects("data", data)
-        model_keys, estimators = _keys_and_objects("models", models)
-        content = {"data": data_keys, "models": model_keys, "protocol": protocol, **keys}
+        model_keys, estimators = _keys_and_objects("models", {} if models is None else models)
+        tables |= {name: one.pop("table") for name, one in data_keys.items() if "table" in one}
+        content = {"data": data_keys, "models": model_keys, "protocol": protocol or {}, **keys}
         with noting_files() as self._recipe_files:
             self._read(content, Path("Study"), tables, estimators)
         self._folder = Path.cwd()
@@ -94,8 +96,9 @@ class Study:
         jobs: int = 1,
         scheduler: str | None = None,
         data: str | Sequence[str] | None = None,
+        report: bool = True,
     ) -> Results:
-        """Run the cells that ``out`` does not hold yet, and write results.csv and results.json.
+        """Run the cells that ``out`` does not hold yet, and write the results and their report.
 
         Parameters
         ----------
@@ -109,6 +112,8 @@ class Study:
             The address of a Dask scheduler, whose workers then run the cells.
         data : str or list of str, optional
             Run only these data sets. The results cover the others as far as they are stored.
+        report : bool
+            With False, only results.csv and results.json are written.
 
         Returns
         -------
@@ -122,7 +127,8 @@ class Study:
         for name in chosen:
             require_name(str(self._path), "data set", name, self._settings.data)
         folder = as_path(out)
-        files = [beside(self._folder, f) for one in self._settings.data.values() for f in one.files]
+        names = (name for one in self._settings.data.values() for name in (*one.files, one.splits))
+        files = [beside(self._folder, name) for name in names if name]
         check_writable(outputs(folder), inputs=[*self._recipe_files, *files])
         store = Store(folder / CELLS)
         done, failures = self._finished(store), {}
@@ -137,6 +143,8 @@ class Study:
                 failures = _run(missing, workers, store)
         results = _gather(self._settings, cells, self._finished(store), failures, quick)
         results.save(folder)
+        if report:
+            results.report(folder)
         return results
 
     def _check_names(self) -> None:
@@ -162,8 +170,7 @@ class Study:
         for name in track("Reading data", list(settings.data)):
             try:
                 table, of_numbers = self._tables.get(name), name in self._of_numbers
-                data = load_set(name, settings, self._folder, table, of_numbers)
-                data = data.shrunk(settings.seed) if quick else data
+                data = load_set(name, settings, self._folder, table, of_numbers, quick)
                 cells += list(plan(name, data, settings, self._variants, quick))
             except InputError as error:
                 if name in chosen:
@@ -256,6 +263,7 @@ def _gather(
     rows = [cell.place | cell.variant.columns | one | one["metrics"] for cell, one in finished]
     grid = dict.fromkeys(name for cell in cells for name in cell.variant.columns)
     columns = ["data", "model", "params", *grid, "labeled", "unlabeled", *COUNTS, *metrics]
+    halves = [name for name in map("{}_half".format, metrics) if any(name in row for row in rows)]
     planned = {(cell.data, str(cell.draw.labeled)) for cell in cells}
     published = [p for p in settings.published if not quick or (p.data, str(p.labeled)) in planned]
     outline = Outline(
@@ -264,7 +272,8 @@ def _gather(
         split=settings.protocol.split,
         metrics=metrics,
         baseline=settings.baseline,
-        data_notes={name: each.note for name, each in settings.data.items() if each.note},
+        data_notes={name: note for name in settings.data if (note := _note_on(name, settings))},
+        models=list(dict.fromkeys(settings.labels.values())),
         published=[Published(**dict(each)) for each in published],
         names=settings.names,
         per_class=settings.protocol.sampling == "per-class",
@@ -273,7 +282,15 @@ def _gather(
         versions=_versions([record["versions"] for _, record in finished] or [library_versions()]),
         failures=[Failure(**c.place, message=failures[c.key]) for c in cells if c.key in failures],
     )
-    return Results(pd.DataFrame(rows, columns=[*columns, "seconds"]), outline)
+    return Results(
+        pd.DataFrame(rows, columns=[*columns, "seconds", "degenerate", *halves]), outline
+    )
+
+
+def _note_on(name: str, settings: Settings) -> str:
+    bias = settings.bias_on(name)
+    drawn = f" Labels were drawn with a bias by {bias.by}, at odds of {bias.odds}." if bias else ""
+    return (settings.data[name].note + drawn).strip()
 
 
 def _warn_of_other_versions(cells: list[Cell], done: Records) -> None:

@@ -118,7 +118,7 @@ def test_a_store_that_fills_the_disk_keeps_its_cells(folder, capsys):
     assert "see that the disk has room" in capsys.readouterr().err
     assert set(contents(folder)) == names
     pd.testing.assert_frame_equal(Results.load("study").frame, earlier)
-    resumed = genens.studies.Study.from_file("study.toml").run("study").frame
+    resumed = genens.studies.Study.from_file("study.toml").run("study", report=False).frame
     assert resumed.query("repeat < 2")["seconds"].tolist() == earlier["seconds"].tolist()
 
 

@@ -291,12 +291,12 @@ def test_own_parts_in_a_study_file_and_in_a_study_of_objects(tmp_path):
     iris.data.assign(target=3 - iris.target).to_csv(tmp_path / "iris.csv", index=False)
     for name, text in {"mine.py": MINE, "mine.toml": MODEL, "study.toml": STUDY + MODEL}.items():
         (tmp_path / name).write_text(text)
-    written = Study.from_file(tmp_path / "study.toml").run(tmp_path / "file")
+    written = Study.from_file(tmp_path / "study.toml").run(tmp_path / "file", report=False)
     model = recipe(tmp_path / "mine.toml")
     protocol = {"labeled": 15, "split": "transductive", "repeats": 1}
     models = {"older": model.agents[0][1], "mine": model}
     study = Study({"iris": (iris.data, 3 - iris.target)}, models, protocol)
-    made = study.run(tmp_path / "objects")
+    made = study.run(tmp_path / "objects", report=False)
     assert not len(written.failures)
     assert made.frame["error"].tolist() == written.frame["error"].tolist()
     # The consensus hears the fixed agent alone, and 4 of its 6 errors on iris are test rows.
@@ -307,7 +307,7 @@ def test_a_study_of_objects_reruns_only_the_model_that_changed(tmp_path):
     def seconds(smoothing):
         models = {"same": GaussianNB(), "changed": NaiveBayes(smoothing=smoothing)}
         study = Study({"made": (X, NAMES[TRUTH])}, models, {"labeled": 9})
-        return study.run(tmp_path).frame.groupby("model")["seconds"].sum()
+        return study.run(tmp_path, report=False).frame.groupby("model")["seconds"].sum()
 
     first, second = seconds(1.0), seconds(2.0)
     assert (first == second).to_dict() == {"same": True, "changed": False}

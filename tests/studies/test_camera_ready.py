@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from genens import InputError
 from genens.studies import Results, Study
 from genens.studies.report import findings
-from tests.studies.made_up import AWKWARD, benchmark, ensembles, failure
+from tests.studies.made_up import AWKWARD, across_sets, benchmark, ensembles, failure
 
 NAMES = {
     "RSM": "Subspaces",
@@ -71,7 +71,7 @@ def test_a_study_keeps_its_names_and_checks_them_first(tmp_path):
     keys = {"ringnorm": {"rows": 40}}, models, {"labeled": 8, "split": "transductive", "repeats": 1}
     with pytest.raises(InputError, match="names: The study has nothing called 'bn'"):
         Study(*keys, names={"bn": "Bayes"})
-    Study(*keys, names={"nb": "Bayes", "unlabeled_weight": "w"}).run(tmp_path)
+    Study(*keys, names={"nb": "Bayes", "unlabeled_weight": "w"}).run(tmp_path, report=False)
     assert [row[0] for row in body(Results.load(tmp_path).latex())[1:]] == [
         "Bayes, w=0",
         "Bayes, w=1",
@@ -82,9 +82,10 @@ def test_a_table_says_what_its_counts_and_runs_are(tmp_path):
     data = {"ringnorm": {"rows": 40, "repeats": 3}, "uniringnorm": {"rows": 40}}
     models = {"nb": {"type": "NaiveBayes"}}
     protocol = {"labeled": 2, "sampling": "per-class", "split": "80/20", "repeats": 2}
-    results = Study(data, models, protocol).run(tmp_path)
+    results = Study(data, models, protocol).run(tmp_path, report=False)
     assert results.frame["repeat"].tolist() == [0, 1, 2, 0, 1]
-    assert "over 3 or 2 runs. Label counts are per class." in results.latex()
+    assert "over 3 or 2 runs." in results.latex()
+    assert "Label counts are per class." in results.latex()
     with pytest.raises(InputError, match=r"data\.ringnorm: .5x2. has five repeats"):
         Study(data, models, {"labeled": 2})
 
@@ -151,3 +152,26 @@ def test_panels_share_a_scale_and_need_their_axes():
     assert grid[0, 0].get_ylim() == grid[0, 1].get_ylim() != grid[1, 0].get_ylim()
     with pytest.raises(InputError, match=r"subplots\(2, 2\)"):
         results.draw("error-ring-n_estimators", Figure().subplots())
+
+
+def test_a_model_has_one_colour_of_its_own_in_every_figure_and_part():
+    scores = {f"m{at}": [0.1 + at / 50, 0.5 - at / 100] for at in range(12)}
+    results = across_sets(scores)
+    ax = results.draw("error", Figure().subplots(1, 2))[0]
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    colours = dict(zip(names, (line.get_color() for line in ax.lines), strict=True))
+    assert list(colours) == list(scores)
+    assert len(set(colours.values())) == 12
+    ax = results.draw("error-ranks-30", Figure().subplots())
+    for text, line in zip(ax.texts, ax.lines, strict=False):
+        assert line.get_color() == colours[text.get_text().split()[0]]
+    ax = results.select(models="m11").plot(ax=Figure().subplots())
+    assert ax.lines[0].get_color() == colours["m11"]
+
+
+def test_the_table_of_sets_by_models():
+    scores = {f"m{at}": [at / 50, 0.5] for at in range(12)}
+    results = across_sets(scores)
+    assert results.by_data_set().loc["30"].to_dict("list") == scores
+    head, first, *_ = body(results.latex())
+    assert (head[12], first[0], first[12]) == (r"\rotatebox{90}{m11}", "set0", "22.00")

@@ -5,7 +5,7 @@ import pytest
 
 from genens import InputError
 from genens.studies import Study
-from genens.studies.sets import Draw, draw_rows
+from genens.studies.splits import Draw, draw_rows
 from tests.tables import subjects
 
 X, Y, NAMES = subjects()
@@ -26,7 +26,7 @@ n_neighbors = 1
 def run(folder, source='path = "all.csv"', split="5x2", group="subject"):
     X.assign(subject=NAMES, kind=Y).to_csv(folder / "all.csv", index=False)
     (folder / "study.toml").write_text(STUDY.format(source=source, split=split, group=group))
-    return Study.from_file(folder / "study.toml").run(folder / "out")
+    return Study.from_file(folder / "study.toml").run(folder / "out", report=False)
 
 
 @pytest.mark.parametrize("split", ["5x2", "80/20", "transductive"])

@@ -38,7 +38,11 @@ def test_the_metrics_by_hand():
 def test_a_regressor_sees_the_first_labels_alone_and_minus_one_is_a_number(tmp_path):
     assert (Y == -1).sum() > 3
     own = AgreementRegressor([LinearRegression()], agreement_weight=0)
-    frame = Study({"a": (X, Y)}, {"line": LinearRegression(), "own": own}, ONCE).run(tmp_path).frame
+    frame = (
+        Study({"a": (X, Y)}, {"line": LinearRegression(), "own": own}, ONCE)
+        .run(tmp_path, report=False)
+        .frame
+    )
     seen, rest = np.split(np.random.default_rng(0).permutation(80), [30])
     errors = LinearRegression().fit(X[seen], Y[seen]).predict(X[rest]) - Y[rest]
     assert frame["n_test"].tolist() == [50, 50]
@@ -60,7 +64,9 @@ def test_a_study_file_of_prices(tmp_path):
 def test_other_numbers_are_other_cells(tmp_path):
     """The rows are split by the ranks of the numbers, which are the same here."""
     first, second = (
-        Study({"a": (X, unit * Y)}, {"line": Ridge()}, ONCE).run(tmp_path).frame["rmse"][0]
+        Study({"a": (X, unit * Y)}, {"line": Ridge()}, ONCE)
+        .run(tmp_path, report=False)
+        .frame["rmse"][0]
         for unit in (1, 1000)
     )
     assert second == pytest.approx(1000 * first)
@@ -70,7 +76,7 @@ def test_tests_across_sets_do_not_depend_on_their_units(tmp_path):
     models = {"line": Ridge(), "mean": DummyRegressor()}
     # The line loses on noise by little, which would outweigh its wins in these units.
     data = {"noise": (X, 1e6 * RNG.normal(size=80)), "a": (X, Y), "b": (X[:60], Y[:60])}
-    results = Study(data, models, ONCE).run(tmp_path)
+    results = Study(data, models, ONCE).run(tmp_path, report=False)
     table = results.frame.pivot_table("rmse", "data", "model")
     [ranking] = Digest(results.frame, results._outline, "rmse").rankings
     gaps = ranking.losses["line"] - ranking.losses["mean"]
@@ -82,7 +88,11 @@ def test_sets_of_both_kinds_get_their_own_default_metric(tmp_path):
         "line": {"type": "sklearn.linear_model.Ridge", "only": ["number"]},
         "bayes": {"type": "NaiveBayes", "only": ["sign"]},
     }
-    frame = Study({"number": (X, Y), "sign": (X, Y > 0)}, models, ONCE).run(tmp_path).frame
+    frame = (
+        Study({"number": (X, Y), "sign": (X, Y > 0)}, models, ONCE)
+        .run(tmp_path, report=False)
+        .frame
+    )
     assert frame[["rmse", "error"]].notna().to_numpy().tolist() == [[True, False], [False, True]]
 
 
@@ -96,7 +106,9 @@ def test_sets_of_both_kinds_get_their_own_default_metric(tmp_path):
 )
 def test_refusals(tmp_path, models, protocol, keys, message):
     with pytest.raises(InputError, match=message):
-        Study({"a": (X, Y)}, {"line": Ridge(), **models}, ONCE | protocol, **keys).run(tmp_path)
+        Study({"a": (X, Y)}, {"line": Ridge(), **models}, ONCE | protocol, **keys).run(
+            tmp_path, report=False
+        )
 
 
 def test_an_error_has_four_digits_in_any_unit():

@@ -61,7 +61,7 @@ def study(tmp_path):
 
 
 def test_a_grid_over_without_is_the_ablation_by_hand(study, tmp_path):
-    results = study[0].run(tmp_path / "out")
+    results = study[0].run(tmp_path / "out", report=False)
     losses = results.frame.set_index("params")["log_loss"]
     assert losses.nunique() == 3
 
@@ -78,7 +78,7 @@ def test_a_grid_over_without_is_the_ablation_by_hand(study, tmp_path):
 
 
 def test_a_quick_study_takes_the_ends_of_that_grid(study, tmp_path):
-    results = study[0].run(tmp_path / "out", quick=True)
+    results = study[0].run(tmp_path / "out", quick=True, report=False)
     assert results.frame["param_without"].tolist() == ["[]", '["discriminative"]']
     assert results.frame["disagreement"].gt(0).all()
 

@@ -53,7 +53,7 @@ def write_study(folder):
 
 
 def run(folder, **options):
-    results = Study.from_file(folder / "study.toml").run(folder / "out", **options)
+    results = Study.from_file(folder / "study.toml").run(folder / "out", report=False, **options)
     assert results.failures.empty
     return results.frame.drop(columns="seconds")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from genens import InputError
-from genens.studies.sets import Draw, draw_rows
+from genens.studies.splits import Draw, draw_rows
 
 Y = np.repeat([0, 1, 2], [120, 60, 20])
 DRAW = Draw("5x2", "stratified", 10, "all", seed=3, repeat=1, fold=0, quick=False)

@@ -21,8 +21,7 @@ def test_classes_match_scikit_learn_and_scipy():
         "kl": entropy(votes, votes[::-1], axis=2).mean(),
         "jensen_shannon": entropy(votes, proba[None], axis=2).mean(),
         "disagreement": (votes[0].argmax(1) != votes[1].argmax(1)).mean(),
-        "relevance": sum(metrics.mutual_info_score(y, each.argmax(1)) for each in votes),
-        "redundancy": metrics.mutual_info_score(*votes.argmax(2)),
+        "plug_in_information": metrics.mutual_info_score(y, [3, 1] @ votes.argmax(2)),
         "ambiguity": np.square(votes - proba).sum(2).mean(),
     }
     found = score(CellPredictions(y, decided, proba, lambda: votes), list(expected))
@@ -36,3 +35,11 @@ def test_unknown_cells_are_skipped_and_a_single_model_has_no_diversity():
     assert found["log_loss"] == pytest.approx(-np.log(0.8 * 0.4 * 0.9) / 3)
     assert found["brier"] == pytest.approx(2 * (0.04 + 0.36 + 0.01) / 3)
     assert np.isnan(found["kl"])
+
+
+def test_agents_that_guess_have_no_information():
+    votes, y = RNG.dirichlet(np.ones(3), (10, 60)), RNG.integers(3, size=60)
+    cell = CellPredictions(y, votes[0].argmax(1), votes[0], lambda: votes)
+    found = score(cell, ["plug_in_information", "joint_information", "redundancy"])
+    assert found.pop("plug_in_information") > 0.5
+    assert max(found.values()) < 0.1

@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 from mlxtend.evaluate import combined_ftest_5x2cv
-from sklearn.datasets import make_classification
+from scipy import stats
+from sklearn.datasets import make_classification, make_moons
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from genens.errors import InputError
-from genens.studies.statistics import holm
-from tests.studies.made_up import cells, results_of
+from genens.studies.statistics import corrected_t_test, holm
+from tests.studies.made_up import across_sets, cells, results_of
 
 BASE = np.linspace(0.2, 0.3, 10)
 NOISE = np.random.default_rng(0).normal(0, 0.002, 10)
@@ -69,7 +72,7 @@ def test_equal_scores_are_not_significant():
         (BASE[:9] + NOISE[:9], "5x2", "5 repeats of 2 folds"),
         ([np.nan, *BASE[1:]], "5x2", "5 repeats of 2 folds"),
         ([np.inf, *BASE[1:]], "5x2", "infinite"),
-        (BASE + NOISE, "given", 'not "given"'),
+        (BASE + NOISE, "given", "share their test rows"),
     ],
 )
 def test_an_impossible_test_says_why(scores, split, cause):
@@ -93,3 +96,50 @@ def test_an_absent_baseline_is_explained():
     assert "no score" in results_of(cells("a", BASE), baseline="base").compare()["note"][0]
     with pytest.raises(InputError, match="no baseline"):
         results_of(cells("a", BASE)).compare()
+
+
+def test_the_t_test_without_overlap_is_scipys():
+    assert corrected_t_test(NOISE, 0) == pytest.approx(tuple(stats.ttest_rel(BASE + NOISE, BASE)))
+
+
+def test_the_corrected_t_test_gives_the_values_that_scikit_learn_publishes():
+    """Those of its example "Statistical comparison of models using grid search", one-sided."""
+    X, y = make_moons(noise=0.352, random_state=1, n_samples=100)
+    folds, rows = RepeatedStratifiedKFold(n_splits=10, n_repeats=10, random_state=0), []
+    for kernel in ("rbf", "linear"):
+        scores = cross_val_score(SVC(kernel=kernel), X, y, cv=folds, scoring="roc_auc")
+        for at, score in enumerate(scores):
+            rows += cells(kernel, [score], repeat=at // 10, fold=at % 10)
+    found = results_of(rows, baseline="linear", split="k-fold").compare().iloc[0]
+    assert (found.t, found.p / 2) == pytest.approx((0.750, 0.227), abs=5e-4)
+
+
+@pytest.mark.parametrize(("split", "overlap"), [("80/20", 1 / 4), ("file", 1), ("5x2", 1)])
+def test_each_split_has_its_correction(split, overlap):
+    found = against_base(BASE + NOISE, split=split)
+    t = stats.ttest_1samp(NOISE, 0).statistic / np.sqrt(1 + 10 * overlap)
+    assert (found.t, found.p_t) == pytest.approx((t, 2 * stats.t.sf(abs(t), 9)))
+    assert (found.p == found.p_t) == (split != "5x2")
+
+
+def test_repeats_of_a_period_count_once():
+    found = against_base(BASE + np.tile([0.01, 0.03], 5), split="forward")
+    assert (found.t, found.p) == pytest.approx((2 / 3**0.5, 2 * stats.t.sf(2 / 3**0.5, 1)))
+
+
+def test_a_steady_gap_on_the_same_test_rows_is_weighed_against_their_own_noise():
+    rows = cells("base", [0.2] * 4, error_half=0.2) + cells("new", [0.21] * 4, error_half=0.23)
+    found = results_of(rows, baseline="base", split="given").compare().iloc[0]
+    assert (found.t, found.verdict) == (pytest.approx(0.5), "not significant")
+
+
+def test_tests_against_the_control_match_scipy_and_need_fewer_sets():
+    scores = np.random.default_rng(0).normal([0.3, 0.2, 0.3, 0.4], 0.01, (7, 4)).T
+    rows = across_sets(dict(zip(["base", *"abc"], scores, strict=True))).frame.to_dict("records")
+    results = results_of(rows, baseline="base")
+    found = results.control_tests()
+    p = np.array([stats.wilcoxon(own, scores[0]).pvalue for own in scores[1:]])
+    np.testing.assert_allclose(found[["p", "p_holm"]].T, [p, [3 / 64, p[1], 3 / 64]])
+    assert found["verdict"].tolist() == ["better", "not significant", "worse"]
+    assert set(results.rank_tests()["verdict"]) == {"not significant"}
+    assert r"\textbf{1.00} $\bullet$" in results.latex()

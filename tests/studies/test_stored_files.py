@@ -11,8 +11,9 @@ import pytest
 
 from genens import InputError
 from genens.storage.versions import checksum
-from genens.studies import Results, Study, cells, results_file, store
+from genens.studies import Results, Study, cells, store
 from genens.studies.store import Store
+from tests.released.make_files import HERE
 
 STUDY = """
 [data.mine]
@@ -37,7 +38,7 @@ def run(folder, text=STUDY):
     rows = "".join(f"{row % 2 * 5 + row / 8},{'ab'[row % 2]}\n" for row in range(12))
     (folder / "mine.csv").write_text("size,kind\n" + rows)
     (folder / "study.toml").write_text(text)
-    return Study.from_file(folder / "study.toml").run(folder / "out")
+    return Study.from_file(folder / "study.toml").run(folder / "out", report=False)
 
 
 def sql(path, *statements):
@@ -60,10 +61,10 @@ def test_the_columns_of_the_csv_files(finished):
     setting = "data,model,params,labeled,unlabeled"
     expected = {
         "results.csv": "data,model,params,param_unlabeled_weight,labeled,unlabeled,n_labeled,"
-        "n_unlabeled,n_test,repeat,fold,seed,error,seconds",
-        "summary.csv": f"{setting},n_labeled,n_unlabeled,metric,mean,std,runs",
+        "n_unlabeled,n_test,repeat,fold,seed,error,seconds,degenerate,error_half",
+        "summary.csv": f"{setting},n_labeled,n_unlabeled,metric,mean,std,runs,degenerate",
         "comparisons.csv": f"{setting},baseline,baseline_params,metric,pairs,difference,f,p,"
-        "p_holm,verdict,note",
+        "p_holm,verdict,note,t,p_t",
     }
     assert {name: (finished / name).read_text().split("\n")[0] for name in expected} == expected
 
@@ -133,7 +134,7 @@ def test_a_locked_store_says_that_another_run_holds_it(out, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda document: document.update(format_version=2), "Upgrade genens"),
+        (lambda document: document.update(format_version=3), "Upgrade genens"),
         (lambda document: document.update(format_version=0), "damaged"),
         (lambda document: document.pop("outline"), "damaged"),
         (lambda document: document["outline"].update(split="other"), "damaged"),
@@ -164,13 +165,8 @@ def test_missing_and_foreign_results_are_refused(tmp_path):
             Results.load(tmp_path)
 
 
-def test_older_results_are_migrated(out, monkeypatch):
-    def step(old):
-        return old | {"outline": old["outline"] | {"versions": {"a": ["1"]}}}
-
-    monkeypatch.setattr(results_file, "FORMAT_VERSION", 2)
-    monkeypatch.setitem(results_file.MIGRATIONS, 1, step)
-    assert Results.load(out).versions == {"a": ["1"]}
+def test_older_results_say_which_kl_they_hold():
+    assert "KL divergence after any calibration" in Results.load(HERE / "study-1-1").latex("kl")
 
 
 def damaged_copies(path, count):

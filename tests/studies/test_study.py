@@ -44,7 +44,11 @@ def table(tmp_path):
 def run(tmp_path, table):
     def run(text, **options):
         (tmp_path / "study.toml").write_text(text, encoding="utf-8")
-        return Study.from_file(tmp_path / "study.toml").run(tmp_path / "out", **options).frame
+        return (
+            Study.from_file(tmp_path / "study.toml")
+            .run(tmp_path / "out", report=False, **options)
+            .frame
+        )
 
     return run
 
@@ -115,7 +119,7 @@ def test_a_study_written_on_windows(run, tmp_path, encoding):
     expected = run(HEAD + BAYES + 'label = "“naïve”"').drop(columns="seconds")
     text = HEAD.replace('"mine.csv"', r"'..\mine.csv'") + BAYES + 'label = "“naïve”"'
     (file := tmp_path / "out/study.toml").write_text(text, encoding, newline="\r\n")
-    found = Study.from_file(file).run(tmp_path / "other").frame
+    found = Study.from_file(file).run(tmp_path / "other", report=False).frame
     pd.testing.assert_frame_equal(found.drop(columns="seconds"), expected)
 
 
@@ -242,6 +246,6 @@ def test_quick_keeps_fixed_agents_and_schedules_with_their_own_constructor(table
     fixed = FrozenEstimator(NaiveBayes().fit(X, y))
     models = {"fixed": fixed, "own": AgreementEnsemble([fixed, NaiveBayes()], schedule=Counted(1))}
     protocol = {"labeled": 11, "split": "transductive", "repeats": 1}
-    results = Study({"mine": (X, y)}, models, protocol).run(tmp_path, quick=True)
+    results = Study({"mine": (X, y)}, models, protocol).run(tmp_path, quick=True, report=False)
     assert results.frame["model"].tolist() == ["fixed", "own"]
     assert results.frame["error"].max() < 0.1

@@ -40,7 +40,7 @@ def test_findings_state_what_was_planted():
     results = benchmark(baseline="plain")
     found = " ".join(findings([Digest(results.frame, results._outline, "average_precision")]))
     assert "below it in 3 of 3 cases. The median gap is 9.0 points" in found
-    assert 'needs the split "5x2"' in found
+    assert "a test needs two runs" in found
 
 
 def test_only_its_own_stale_files_are_removed(tmp_path):
@@ -68,7 +68,13 @@ def test_names_that_look_alike_get_their_own_files(tmp_path):
         for row in cells(AWKWARD[0], [0.1, np.inf], data, labeled, kl=np.nan)
     ]
     results_of(rows, metrics=("error", "kl")).report(tmp_path)
-    assert set(contents(tmp_path / "tables")) == {"error-a-b.tex", "error-a-b-2.tex"}
+    assert set(contents(tmp_path / "tables")) == {
+        "error-a-b.tex",
+        "error-a-b-2.tex",
+        "error-10.tex",
+        "error-20.tex",
+        "error.csv",
+    }
 
 
 def test_a_quick_run_and_failures_are_flagged_even_without_scores(tmp_path):
