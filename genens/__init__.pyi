@@ -26,11 +26,13 @@ from .agents.sources.label_model import LabelModel as LabelModel
 from .agents.sources.label_model import MajorityVote as MajorityVote
 from .agents.views import ChosenView as ChosenView
 from .agents.views import ColumnView as ColumnView
+from .agents.views import EmbeddingView as EmbeddingView
 from .agents.views import RankView as RankView
 from .agents.views import TopicView as TopicView
 from .agents.views import VectorView as VectorView
 from .agents.views import WordView as WordView
 from .analysis.analysis import analyze as analyze
+from .data.pretrained import PretrainedEncoder as PretrainedEncoder
 from .data.sources import Rule as Rule
 from .data.wording import TableWarning as TableWarning
 from .ensembles.agreement import AgreementEnsemble as AgreementEnsemble

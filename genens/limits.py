@@ -50,6 +50,8 @@ FEWEST_GROUPS = 3
 FEWEST_SHOWN = 5
 # A cell of text is cut after this many characters.
 TEXT_LENGTH = 10_000
+# A larger image is not decoded.
+PIXELS = 120_000_000
 
 
 def require_memory(n_bytes: float, subject: str, advice: str) -> None:

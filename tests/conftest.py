@@ -4,6 +4,14 @@ from pathlib import Path
 import pytest
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """No test reads the user's cache of vectors, or adds to it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GENENS_CACHE", str(tmp_path_factory.mktemp("vectors")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public data sets."""

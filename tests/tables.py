@@ -85,13 +85,50 @@ def messages(n_rows=150, script="latin", seed=0):
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def has_encoder():
+IMAGE_ENCODER = "facebook/dinov2-small"
+
+
+def has_encoder(name=ENCODER):
     """Whether the encoder is on this machine already: no test downloads it."""
-    if not find_spec("sentence_transformers"):
+    if not find_spec("sentence_transformers" if name == ENCODER else "transformers"):
         return False
     from huggingface_hub import try_to_load_from_cache
 
-    return isinstance(try_to_load_from_cache(ENCODER, "model.safetensors"), str)
+    return isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+
+
+def tiny_image_encoder(folder, seed=0):
+    """Save a vision transformer with random weights, which is enough to tell colours apart."""
+    import torch
+    from transformers import ViTConfig, ViTModel
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "image_size": 16, "patch_size": 8}
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        model = ViTModel(ViTConfig(num_hidden_layers=2, num_attention_heads=2, **sizes))
+    model.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(
+        '{"image_processor_type": "ViTImageProcessor", "size": 16}'
+    )
+    return str(folder)
+
+
+COLOURS = ("red", "green", "blue")
+
+
+def photos(folder, n_rows=60, n_labels=24, seed=0):
+    """Write noisy images of three colours, the first in their classes' folders. Return a table."""
+    from PIL import Image
+
+    rng, rows = np.random.default_rng(seed), []
+    for at in range(n_rows):
+        colour = COLOURS[at % 3]
+        file = f"{colour if at < n_labels else 'unlabeled'}/{at:02}.png"
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        pixels = rng.integers(120, size=(20, 24, 3)) + 130 * np.eye(3)[at % 3]
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / file)
+        rows.append((file, colour if at < n_labels else None, colour))
+    return pd.DataFrame(rows, columns=["file", "label", "truth"])
 
 
 VOTED_CLASSES = ["ash", "birch", "cedar"]

@@ -15,7 +15,9 @@ from sklearn.preprocessing import normalize
 import genens
 from genens import MLP, AgreementEnsemble, Bagging, InputError, NaiveBayes, RandomSubspace
 from genens.cli import main
-from genens.data.text import Sentences, Words
+from genens.data import embeddings
+from genens.data.embeddings import Sentences, encode, text_encoder
+from genens.data.text import Words
 from genens.limits import TEXT_LENGTH
 from tests.tables import ENCODER, SUBJECTS, has_encoder, keep, messages, problem_of
 
@@ -190,3 +192,57 @@ def test_vectors_are_the_encoders_own_and_a_changed_encoder_is_refused():
     np.testing.assert_allclose(view.transform(table), expected, atol=1e-5)
     with pytest.raises(InputError, match="other vectors"):
         replace(view, probe=(0.5,) * 8).transform(table)
+
+
+def test_a_word_counts_by_the_column_that_holds_it():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    filler = [f"{one}{two}ing" for one in "bcdfgklm" for two in ("ar", "el", "it", "op", "um")]
+    cells = rng.choice(filler, (400, 2, 8))
+    cells[np.arange(400), y, rng.integers(8, size=400)] = "refund"
+    X = pd.DataFrame([map(" ".join, row) for row in cells], columns=["question", "answer"])
+    model = fast().fit(X, keep(y, 40))
+    assert model.score(X[40:], y[40:]) > 0.9
+    assert "words by column" in set(model.leaderboard()["view"])
+
+
+@needs_encoder
+def test_the_end_of_a_long_text_counts():
+    start = "We met on the usual day and went through the list. " * 30
+    ends = ["The striker scored a late goal in the football match. ", "Bake the cake in the oven. "]
+    long = [start + 8 * end for end in ends]
+    vectors = encode(text_encoder(ENCODER), "cpu", [*long, "football", "baking"])
+    likeness = vectors[:2] @ vectors[2:].T
+    assert (np.diag(likeness) > np.diag(likeness[::-1]) + 0.05).all()
+    # Models of earlier releases read only the start, and must keep their answers.
+    np.testing.assert_allclose(*encode(text_encoder(ENCODER), "cpu", long, False), atol=1e-6)
+
+
+@needs_encoder
+def test_a_prompt_is_the_users_or_else_the_models(monkeypatch):
+    plain = text_encoder(ENCODER)
+    assert len(plain.revision) == 40
+    expected = encode(plain, "cpu", ["query: a parcel"])
+    found = encode(replace(plain, prompt="query: "), "cpu", ["a parcel"])
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    e5 = genens.PretrainedEncoder("intfloat/e5-small-v2", revision="0" * 40)
+    assert text_encoder(e5).prompt == "query: "
+    model = embeddings._model(plain.name, plain.revision, "cpu")
+    monkeypatch.setattr(model, "prompts", {"own": "query: "})
+    monkeypatch.setattr(model, "default_prompt_name", "own")
+    np.testing.assert_allclose(encode(plain, "cpu", ["a parcel "]), expected, atol=1e-6)
+
+
+@needs_encoder
+def test_a_second_fit_encodes_no_text(monkeypatch):
+    table = problem_of(*messages(30)).table
+    first = Sentences.fit(table, ENCODER, (0,)).transform(table)
+    monkeypatch.setattr(embeddings, "_model", None)
+    np.testing.assert_array_equal(Sentences.fit(table, ENCODER, (0,)).transform(table), first)
+
+
+def test_a_broken_dependency_of_the_encoder_is_named(tmp_path, monkeypatch):
+    (tmp_path / "sentence_transformers.py").write_text("import its_own_absent_helper")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "sentence_transformers", raising=False)
+    with pytest.raises(InputError, match=r"is installed, but .* 'its_own_absent_helper'"):
+        fast(text_encoder=tmp_path).fit(*messages())

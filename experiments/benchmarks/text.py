@@ -22,7 +22,7 @@ from experiments.benchmarks import protocol
 from experiments.benchmarks.protocol import LABELS, SEEDS, TARGET
 from experiments.benchmarks.results_page import RESULTS, markdown, ratios, write_page
 from genens import AgreementEnsemble
-from genens.data.text import encode
+from genens.data.embeddings import encode, text_encoder
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PEERS = ["tf-idf logistic", "naive Bayes", "skrub trees", "skrub logistic"]
@@ -57,7 +57,7 @@ def peers(X, y, kinds, seed):
         ),
         "vectors logistic": (
             LogisticRegression(C=30, max_iter=1000),
-            encode(ENCODER, "cpu", documents),
+            encode(text_encoder(ENCODER), "cpu", documents),
         ),
     }
     return {name: peer.fit(x[:LABELS], y[:LABELS]).predict(x) for name, (peer, x) in fits.items()}

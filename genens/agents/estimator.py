@@ -181,7 +181,12 @@ class Estimator(BaseEstimator, ABC):
     def read_task(self, X: Any, y: Any) -> tuple[Schema, Task, list[Note]]:
         """Return what the columns hold, what the target is, and any notes on the two."""
         read = Number.read if is_regressor(self) else classification_task
-        return Schema.fit(X, kinds_given(self)), read(y, self.unlabeled_marker), []
+        return self.fit_schema(X), read(y, self.unlabeled_marker), []
+
+    def fit_schema(self, X: Any, *kinds: Any, **how: Any) -> Schema:
+        """Decide what each column holds, by this estimator's settings and any more ``kinds``."""
+        encoder = getattr(self, "image_encoder", None)
+        return Schema.fit(X, [*kinds_given(self), *kinds], image_encoder=encoder, **how)
 
     def named_columns(self, schema: Schema) -> set[int]:
         """Return the inputs that the user has asked for by name."""

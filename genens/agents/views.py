@@ -1,21 +1,21 @@
 """The views of a table that a member of an ensemble can read: columns, ranks, words, vectors."""
 
 from dataclasses import KW_ONLY, dataclass
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, fdtrc
 from torch import Tensor
 
+from genens.data.images import PARTS
 from genens.data.number_task import Number
+from genens.data.pretrained import PretrainedEncoder, encoder_name
 from genens.data.problem import Problem, Replicas
 from genens.data.readings import Reading
 from genens.data.table import Layout, Table
 from genens.data.views import Ranks
-from genens.errors import InputError, check_integer
+from genens.errors import InputError, check_choice, check_integer, check_number
 from genens.stored import stored
 
 # About this share of the chosen columns may be noise.
@@ -30,13 +30,16 @@ _MOST_WIDTH = 500
 class ColumnView:
     """The numbers and categories of a table, with the features of its dates. It is the base view.
 
-    A member without a view reads the same, but dates and text only where they are named.
+    It leaves out images and embeddings, if there is anything else. A member without a view reads
+    their numbers too, but dates and text only where they are named.
     """
 
     def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
         """Return what to read of these inputs' text and dates, or None for their plain columns."""
         dates = inputs & layout.block_inputs("dates")
-        return Reading(inputs, dates, columns=True) if dates else None
+        plain = inputs.difference(layout.embeddings)
+        is_mixed = plain < inputs and not plain.isdisjoint(layout.sources)
+        return Reading(plain, dates, columns=True) if dates or is_mixed else None
 
     def fit_ranks(self, table: Table) -> Ranks | None:
         """Return the ranks that take the place of the numbers, if any do."""
@@ -113,10 +116,20 @@ class ChosenView(ColumnView):
 @stored("WordView")
 @dataclass(frozen=True)
 class WordView(ColumnView):
-    """The text of a row as sparse tf-idf weights of its words and of their pieces."""
+    """The text of a row as sparse tf-idf weights of its words and of their pieces.
+
+    Parameters
+    ----------
+    by_column : bool
+        Keep the columns of text apart, so that a word counts by where it stands.
+    """
+
+    _: KW_ONLY
+    by_column: bool = False
 
     def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
-        return Reading(inputs, _text_inputs(self, layout, inputs, False), words=True)
+        texts = _text_inputs(self, layout, inputs, False)
+        return Reading(inputs, texts, words=True, by_column=self.by_column)
 
 
 @stored("TopicView")
@@ -131,13 +144,16 @@ class TopicView(ColumnView):
     neighbours : bool
         Add as many components of what each row's nearest rows say.
     with_columns : bool
-        Add what ``ColumnView`` reads.
+        Add what ``ColumnView`` reads, and as many components of any images and embeddings.
+    by_column : bool
+        Give each column of text its own components.
     """
 
     size: int = 50
     _: KW_ONLY
     neighbours: bool = False
     with_columns: bool = False
+    by_column: bool = False
 
     def __post_init__(self) -> None:
         check_integer("size", self.size, 1)
@@ -153,20 +169,21 @@ class VectorView(ColumnView):
 
     Parameters
     ----------
-    encoder : str or path
+    encoder : str, path or PretrainedEncoder
         A sentence-transformers model, by name or as a folder.
-    size, neighbours, with_columns
+    size, neighbours, with_columns, by_column
         As for ``TopicView``.
     with_topics : bool
         Add what ``TopicView`` reads.
     """
 
-    encoder: str
+    encoder: str | PretrainedEncoder
     size: int = 50
     _: KW_ONLY
     neighbours: bool = False
     with_columns: bool = False
     with_topics: bool = False
+    by_column: bool = False
 
     def __post_init__(self) -> None:
         check_integer("size", self.size, 1)
@@ -176,16 +193,51 @@ class VectorView(ColumnView):
         return _components(self, layout, inputs, topics=self.with_topics, encoder=self.encoder)
 
 
+@stored("EmbeddingView")
+@dataclass(frozen=True)
+class EmbeddingView(ColumnView):
+    """Each column of images or of vectors, as the leading components of their directions.
+
+    Rows have one length, so that distances are those of the cosine.
+
+    Parameters
+    ----------
+    size, neighbours, with_columns
+        As for ``TopicView``.
+    part : {"subject", "texture"} or None
+        Read only one of an image's two vectors.
+    emphasis : float
+        Stretch each component by its spread to this power. -1 makes all of them alike.
+    """
+
+    size: int = 50
+    _: KW_ONLY
+    neighbours: bool = False
+    with_columns: bool = False
+    part: Literal["subject", "texture"] | None = None
+    emphasis: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_integer("size", self.size, 1)
+        check_choice("part", self.part or PARTS[0], PARTS)
+        check_number("emphasis", self.emphasis, -1)
+
+    def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
+        if not (own := inputs.intersection(layout.embeddings)):
+            raise InputError(
+                "EmbeddingView reads images, or vectors of at least 16 numbers, but none of the "
+                "member's columns holds any. Give the member another view."
+            )
+        dates = inputs & layout.block_inputs("dates") if self.with_columns else frozenset()
+        how = {name: value for name, value in vars(self).items() if name != "with_columns"}
+        return Reading(inputs - own, dates, self.with_columns, embeddings=own, **how)
+
+
 def _components(view: Any, layout: Layout, inputs: frozenset[int], **kinds: Any) -> Reading:
     extra, columns = _text_inputs(view, layout, inputs, view.with_columns), view.with_columns
-    return Reading(inputs, extra, columns, neighbours=view.neighbours, size=view.size, **kinds)
-
-
-def encoder_name(name: object, setting: str) -> str:
-    """Return a model's name, or its folder as a path that holds from any working folder."""
-    if not isinstance(name, str | PathLike) or not str(name).strip():
-        raise InputError(f"{setting} must be a model's name or a folder, not {name!r}.")
-    return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+    own = inputs.intersection(layout.embeddings if columns else ())
+    kinds |= {"neighbours": view.neighbours, "size": view.size, "by_column": view.by_column}
+    return Reading(inputs - own, extra, columns, embeddings=own, **kinds)
 
 
 def _text_inputs(

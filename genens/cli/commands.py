@@ -138,6 +138,8 @@ def fit(
     labels: Annotated[list[Path] | None, ONE_PER_USE] = None,
     column: Annotated[list[str] | None, ONE_PER_USE] = None,
     text_encoder: str | None = None,
+    text_prompt: str | None = None,
+    image_encoder: str | None = None,
     keep_columns: KeepColumns = False,
     accept: Accept = None,
     distill: Annotated[bool, Parameter(negative="")] = False,
@@ -161,7 +163,8 @@ def fit(
     Parameters
     ----------
     data
-        The table. Rows whose target is empty are unlabelled.
+        The table. Rows whose target is empty are unlabelled. Or a folder of images: those in a
+        subfolder have its name as their label, unless that is "unlabeled".
     target
         The column that holds the labels: its name, or its position from 0. For several yes-or-no
         labels, repeat the option or put commas between them. An ARFF file may declare its own.
@@ -174,10 +177,15 @@ def fit(
         A file from suggest with its labels filled in. They train the model, but stay out of the
         estimate. Repeat the option for several files.
     column
-        What a column holds, as NAME=KIND: numeric, categorical, text, date, vector, identifier or
-        ignore; date-dmy or date-mdy for dates whose order cannot be told. Repeat it for several.
+        What a column holds, as NAME=KIND: numeric, categorical, text, date, vector, image,
+        identifier or ignore; date-dmy or date-mdy for dates of unclear order. It may be repeated.
     text_encoder
         A sentence-transformers model, by name or folder, whose vectors are one more view of text.
+    text_prompt
+        What to put before each text for that model. By default its own prompt, if it has one.
+    image_encoder
+        A transformers model, such as facebook/dinov2-small, that reads the images in a folder, or
+        those whose paths a column holds.
     distill
         Also write small.genens: one network that imitates the model, and predicts far faster.
     group
@@ -219,6 +227,8 @@ def fit(
             labels=labels or [],
             column_kinds=_read_kinds(column or []),
             text_encoder=text_encoder,
+            text_prompt=text_prompt,
+            image_encoder=image_encoder,
             keep_columns=keep_columns,
             accept=accept,
             distill=distill,

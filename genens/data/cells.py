@@ -48,6 +48,7 @@ _DRESSED = re.compile(
 )
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
 LARGEST_EXACT = 2**53
+IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 # Beside numbers these mean "no value"; beside words they may well be categories.
 DASHES = frozenset({"-", "--", "–", "—", "."})
 

@@ -16,6 +16,7 @@ import pandas as pd
 from genens.data.cells import MISSING, common_unit, loosely, spellings_of, split_unit, values_of
 from genens.data.dates import DATE_KINDS, duration_seconds, fit_dates, holds_durations
 from genens.data.hashes import Lookup
+from genens.data.images import ImageEncoder, names_images
 from genens.data.notation import Notation, RawCells, Reads
 from genens.data.parts import row_name
 from genens.data.wording import TableNote
@@ -105,6 +106,8 @@ class Column:
         The number of numeric columns that it gives.
     ignores_typing
         Whether a category is also found in full-width letters, or with a final period.
+    images
+        What makes those numbers of image files.
     """
 
     name: str
@@ -119,9 +122,12 @@ class Column:
     has_long_codes: bool = False
     width: int = 1
     ignores_typing: bool = False
+    images: ImageEncoder | None = None
 
     def numbers(self, cells: RawCells) -> np.ndarray:
         """Return float64 values with NaN for missing cells and for words; a vector's as rows."""
+        if self.images is not None:
+            return self.images.vectors(cells, self.width)
         if self.durations:
             return duration_seconds(self.notation.values(cells))
         values = self._vectors(cells) if self.kind == "vector" else self.notation.floats(cells)
@@ -183,8 +189,9 @@ def _plainly(word: str) -> str:
 class _Candidate:
     """A column whose kind is to be settled."""
 
-    def __init__(self, cells: RawCells, notation: Notation) -> None:
+    def __init__(self, cells: RawCells, notation: Notation, image_encoder: Any) -> None:
         self.name, self.cells, self.notation = cells.name, cells, notation
+        self.image_encoder = image_encoder
 
     @cached_property
     def values(self) -> pd.Series:
@@ -220,14 +227,16 @@ class _Candidate:
         return Column(self.name, kind, note, self.notation, **fields)
 
 
-def infer_column(cells: RawCells, notation: Notation, named: bool, kind: object = None) -> Column:
+def infer_column(
+    cells: RawCells, notation: Notation, named: bool, kind: object = None, image_encoder: Any = None
+) -> Column:
     """Return the column that ``cells`` hold, or the ``kind`` that the user says they are.
 
     Only a ``named`` column of numbers can be an identifier.
     """
     if kind is not None:
         check_choice(f"The kind of the column {cells.name!r}", kind, KINDS)
-    found = _Candidate(cells, notation)
+    found = _Candidate(cells, notation, image_encoder)
     if kind is None and _holds_vectors(cells):
         return _vector(found)
     if kind in (None, "categorical", "text") and found.values.isna().all():
@@ -300,6 +309,17 @@ def _vector(found: _Candidate) -> Column:
         raise InputError(f"The column {found.name!r} holds no list of numbers, so it is no vector.")
     COLUMNS.check(width, f"The vector {found.name!r}", "Keep fewer of its numbers.")
     return found.column("vector", TableNote.VECTOR(n=width), width=width)
+
+
+def _image(found: _Candidate) -> Column:
+    images, width, note = ImageEncoder.fit(found.cells, found.image_encoder)
+    return found.column("image", note, width=width, images=images)
+
+
+def _if_image_names(found: _Candidate) -> Column | None:
+    # As text, a path such as cat/17.jpg would give its label away.
+    are_paths = 2 * len(found.counts) > found.counts.sum() and names_images(found.cells)
+    return found.column("identifier", TableNote.IMAGES_UNREAD()) if are_paths else None
 
 
 def _if_durations(found: _Candidate) -> Column | None:
@@ -424,6 +444,7 @@ KINDS = {
     "date": Kind("text", partial(_dates, kind="date"), _dates),
     **{kind: Kind("text", partial(_dates, kind=kind)) for kind in DATE_KINDS[1:]},
     "vector": Kind("text", _vector),
+    "image": Kind("text", _image, _if_image_names),
     "identifier": Kind("text", _identifier, _if_identifier),
     "text": Kind("text", _text, _if_text),
     "categorical": Kind("text", _categorical, _any_categories),

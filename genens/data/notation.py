@@ -219,7 +219,8 @@ class Notation:
             unit = rules.common_unit(_filled_counts(cells)) if has_text else ""
         else:
             unit = _unit_if_numbers(cells)
-            if unit is None:
+            # 17.jpg is no amount.
+            if unit is None or f".{unit.lower()}" in rules.IMAGE_SUFFIXES:
                 is_text = cells.type == "string"
                 return cls(kept=rules.codes_like_na(cells.counts()) if is_text else ())
         found = cls(True, unit=unit or "")

@@ -1,7 +1,7 @@
 """What an agent reads of a table: its text and dates as well, or the columns as they were given."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,11 @@ from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
 from genens.data.containers import find_columns, names_of
+from genens.data.embeddings import Directions, Sentences
+from genens.data.images import PARTS
+from genens.data.pretrained import PretrainedEncoder
 from genens.data.table import Layout, Table
-from genens.data.text import Diffused, Emphasised, Sentences, WordComponents, Words
+from genens.data.text import Diffused, Emphasised, WordComponents, Words, WordsByColumn
 from genens.errors import InputError
 from genens.stored import stored
 
@@ -41,6 +44,10 @@ class Reading:
         Add to the topics and the vectors those of each row's neighbours.
     size
         The number of components that each of these has.
+    by_column
+        Read each column of text apart.
+    embeddings, part, emphasis
+        Read these inputs as ``EmbeddingView`` does.
     """
 
     inputs: frozenset[int] | None = None
@@ -48,9 +55,13 @@ class Reading:
     columns: bool = False
     words: bool = False
     topics: bool = False
-    encoder: str | None = None
+    encoder: str | PretrainedEncoder | None = None
     neighbours: bool = False
     size: int = 50
+    by_column: bool = False
+    embeddings: frozenset[int] = frozenset()
+    part: str | None = None
+    emphasis: float = 0.0
 
     @classmethod
     def of(
@@ -66,33 +77,56 @@ class Reading:
     @property
     def name(self) -> str:
         used = {"columns": self.columns, "words": self.words, "topics": self.topics}
-        used |= {"vectors": bool(self.encoder), "neighbours": self.neighbours}
-        return " + ".join(name for name, on in used.items() if on)
+        used |= {"vectors": bool(self.encoder), self.part or "embedding": bool(self.embeddings)}
+        used |= {"neighbours": self.neighbours}
+        return " + ".join(name for name, on in used.items() if on) + " by column" * self.by_column
 
 
-def fit_reading(table: Table, reading: Reading) -> "Words | Joined":
+def fit_reading(table: Table, reading: Reading) -> "Words | WordsByColumn | Joined":
     """Return the view that gives an agent its table."""
     layout = table.layout
     texts, dates = (
         _among([source for source, _ in layout.blocks.get(block, ())], reading.extra)
         for block in ("texts", "dates")
     )
+    if reading.words and reading.by_column:
+        return WordsByColumn(tuple(table.shared(Words.fit, (at,)) for at in texts))
     if reading.words:
         return table.shared(Words.fit, texts)
-    embeddings: dict[str, tuple[Any, float]] = {}
-    if reading.topics:
-        embeddings["topic"] = table.shared(WordComponents.fit, texts), _TOPIC_EMPHASIS
-    if reading.encoder is not None:
-        embeddings["vector"] = table.shared(Sentences.fit, reading.encoder, texts), _VECTOR_EMPHASIS
     parts: dict[str, Emphasised | Diffused] = {}
-    for name, (base, power) in embeddings.items():
+    sources: dict[str, int] = {}
+    for name, source, base, power in _bases(table, reading, texts):
         parts[name] = table.shared(Emphasised.fit, base, reading.size, power)
         if reading.neighbours:
             plain = table.shared(Emphasised.fit, base, _GRAPH_COMPONENTS, 0.0)
             parts[f"neighbours' {name}"] = table.shared(Diffused.fit, plain, reading.size)
+        sources = {name: sources.get(name, source) for name in parts}
     if not reading.columns:
-        return Joined((), (), texts, parts)
-    return Joined(_among(layout.sources, reading.inputs), dates, texts, parts)
+        return Joined((), (), texts, parts, sources)
+    return Joined(_among(layout.sources, reading.inputs), dates, texts, parts, sources)
+
+
+def _bases(
+    table: Table, reading: Reading, texts: tuple[int, ...]
+) -> Iterator[tuple[str, int, Any, float]]:
+    """Yield what to take components of: its name, its input, its view, and its emphasis."""
+    layout = table.layout
+    for group in filter(None, [(at,) for at in texts] if reading.by_column else [texts]):
+        source, column = layout.blocks["texts"][group[0]]
+        whose = f"{column}: " if reading.by_column else ""
+        if reading.topics:
+            yield f"{whose}topic", source, table.shared(WordComponents.fit, group), _TOPIC_EMPHASIS
+        if reading.encoder is not None:
+            sentences = table.shared(Sentences.fit, reading.encoder, group)
+            yield f"{whose}vector", source, sentences, _VECTOR_EMPHASIS
+    for source in sorted(reading.embeddings):
+        start, n_parts = layout.sources.index(source), layout.embeddings[source]
+        width = layout.sources.count(source)
+        if reading.part is not None and n_parts > 1:
+            width, n_parts = width // n_parts, 1
+            start += PARTS.index(reading.part) * width
+        directions = table.shared(Directions.fit, start, start + width, n_parts)
+        yield f"{layout.input_names[source]}: axis", source, directions, reading.emphasis
 
 
 def _among(sources: Sequence[int], inputs: frozenset[int] | None) -> tuple[int, ...]:
@@ -102,19 +136,25 @@ def _among(sources: Sequence[int], inputs: frozenset[int] | None) -> tuple[int, 
 @stored("joined-view")
 @dataclass(frozen=True, eq=False)
 class Joined:
-    """A dense table of plain ``columns``, features of ``dates``, and views of ``texts``."""
+    """A dense table of plain ``columns``, features of ``dates``, and ``parts`` made of components.
+
+    A part comes from its input in ``sources``, or else from the ``texts``.
+    """
 
     columns: tuple[int, ...]
     dates: tuple[int, ...]
     texts: tuple[int, ...]
     parts: dict[str, Emphasised | Diffused]
+    sources: dict[str, int] = field(default_factory=dict)
 
     def layout(self, layout: Layout) -> Layout:
         plain = layout.select(self.columns)
         described = [(source, plain.name(at)) for at, source in enumerate(plain.sources)]
         derived = [layout.blocks["dates"][at] for at in self.dates]
         for name, part in self.parts.items():
-            source = layout.blocks["texts"][self.texts[0]][0]
+            source = (
+                self.sources[name] if self.sources else layout.blocks["texts"][self.texts[0]][0]
+            )
             derived += [(source, f"{name} {at + 1}") for at in range(part.size)]
         described[plain.n_numeric : plain.n_numeric] = derived
         sources, names = zip(*described, strict=True)

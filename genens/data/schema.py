@@ -18,6 +18,7 @@ from genens.data.containers import (
     names_of,
     sparse_block,
 )
+from genens.data.images import NEEDS_ENCODER, PARTS, names_images
 from genens.data.notation import Notation, RawCells, ReadFrame, infer_notations, with_marks
 from genens.data.readings import Reading, as_fitted, fit_reading
 from genens.data.sources import Sources
@@ -32,6 +33,8 @@ from genens.stored import stored
 _MANY_SPARSE_COLUMNS = 100_000
 # A cell this many ranges beyond the bulk of its column is wild.
 _WILD_RANGES = 10
+# A shorter vector, such as a position, is no embedding: its numbers are plain columns.
+_SHORTEST_EMBEDDING = 16
 
 
 @stored("schema")
@@ -68,7 +71,9 @@ class Schema:
     sources: Sources | None = None
 
     @classmethod
-    def fit(cls, X: Any, kinds: Sequence[Any] = (), has_votes: bool = False) -> "Schema":
+    def fit(
+        cls, X: Any, kinds: Sequence[Any] = (), has_votes: bool = False, image_encoder: Any = None
+    ) -> "Schema":
         """Decide what each column holds. ``kinds`` lists settings of ``column_kinds``."""
         X = as_rows(X)
         if holds_sparse_rows(X):
@@ -80,20 +85,28 @@ class Schema:
         shown = names or tuple(f"x{at}" for at in range(X.shape[1]))
         declared = read_kinds(kinds, Layout((), (), shown, len(shown)))
         all_cells = [RawCells(name, one) for name, (_, one) in zip(shown, X.items(), strict=True)]
+        if image_encoder is not None and "image" not in declared.values():
+            found = {at: "image" for at, cells in enumerate(all_cells) if names_images(cells)}
+            if "image" not in (declared := found | declared).values():
+                raise InputError(
+                    "image_encoder is given, but no column holds the paths of images. Name one in "
+                    "column_kinds (--column NAME=image), or leave the encoder out."
+                )
         if isinstance(X, ReadFrame):
             notations = X.notations
         else:
             reads = {shown[at]: reads_of(kind) for at, kind in declared.items()}
             notations = infer_notations(all_cells, reads)
         columns = [
-            infer_column(cells, notations[cells.name], bool(names), declared.get(at))
+            infer_column(cells, notations[cells.name], bool(names), declared.get(at), image_encoder)
             for at, cells in enumerate(all_cells)
         ]
         schema = cls(len(columns), names, tuple(columns))
         has_votes = has_votes or "vote" in declared.values()
         if not (schema.layout.sources or schema.layout.blocks or has_votes):
             reasons = "; ".join(f"{column.name!r} is {column.note}" for column in columns[:5])
-            raise InputError(f"X has no column to learn from: {reasons}.")
+            hint = f" {NEEDS_ENCODER}" * any(map(names_images, all_cells))
+            raise InputError(f"X has no column to learn from: {reasons}.{hint}")
         CATEGORIES.check(sum(schema.layout.levels), "X", "Pass a sparse matrix of indicators.")
         return schema
 
@@ -118,7 +131,7 @@ class Schema:
             return self, table
         usual = UsualRange.fit(table.numeric, _WILD_RANGES)
         numeric = usual.tamed(table.numeric) if tames else table.numeric
-        wild = np.asarray(usual.is_wild(table.numeric).any(1))
+        wild = np.asarray(usual.is_wild(table.numeric).any(1)) | self.without_image(table)
         return replace(self, usual=usual, tames=tames), replace(table, numeric=numeric, wild=wild)
 
     def flattened(self, table: Table, as_words: bool = False) -> "tuple[Schema, Table]":
@@ -155,14 +168,14 @@ class Schema:
             return Layout(tuple(used), (), self.names, self.n_columns)
         numeric, categorical = (
             [at for at, column in enumerate(self.columns) if column.kind in kinds]
-            for kinds in (("numeric", "vector"), ("categorical",))
+            for kinds in (("numeric", "vector", "image"), ("categorical",))
         )
         sources, own_names = [], []
         for at in (*numeric, *categorical):
             column = self.columns[at]
             sources += [at] * column.width
             parts = [f"{column.name}: {part + 1}" for part in range(column.width)]
-            own_names += parts if column.kind == "vector" else [column.name]
+            own_names += parts if column.kind in ("vector", "image") else [column.name]
         blocks: dict[str, list[tuple[int, str]]] = {}
         for at, encoder in self._encoders.items():
             names = encoder.names(self.columns[at].name)
@@ -174,6 +187,11 @@ class Schema:
             n_inputs=self.n_columns,
             own_names=tuple(own_names) if len(set(sources)) < len(sources) else (),
             blocks=blocks,
+            embeddings={
+                at: 1 if column.images is None else len(PARTS)
+                for at, column in enumerate(self.columns)
+                if column.width >= _SHORTEST_EMBEDDING
+            },
         )
 
     @property
@@ -186,10 +204,19 @@ class Schema:
         if self.keeps_given:
             table = replace(table, given=as_fitted(X, self.names))
         wild = None if self.usual is None else self.usual.is_wild(table.numeric).any(1)
+        if wild is not None:
+            wild = wild | self.without_image(table)
         if self.tames and self.usual is not None:
             table = replace(table, numeric=self.usual.tamed(table.numeric))
         seen = table if self.view is None else table.view(self.view)
         return replace(seen, given=table.given if seen.given is None else seen.given, wild=wild)
+
+    def without_image(self, table: Table) -> np.ndarray:
+        """Mark the rows that lack a readable image, in a table with all of its own columns."""
+        inputs = [at for at, column in enumerate(self.columns) if column.images]
+        if not inputs:
+            return np.zeros(len(table), dtype=bool)
+        return np.isnan(table.numeric[:, list(map(table.layout.sources.index, inputs))]).any(1)
 
     def with_given(self, table: Table, X: Any) -> "tuple[Schema, Table]":
         """Return the schema, and the ``table`` that it made of ``X``, with the columns as given."""

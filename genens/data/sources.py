@@ -16,8 +16,9 @@ from scipy.special import softmax
 
 from genens.data.cells import ERROR_VALUES, MISSING, loosely, spelt
 from genens.data.columns import Column
+from genens.data.embeddings import encode, text_encoder
 from genens.data.notation import RawCells
-from genens.data.text import encode
+from genens.data.pretrained import PretrainedEncoder, pinned
 from genens.errors import InputError, check_number, nearest
 from genens.limits import CLASSES, SOURCES, TEXT_LENGTH
 from genens.stored import stored
@@ -134,19 +135,20 @@ def _distinct(numbers: np.ndarray) -> tuple[np.ndarray, list[str]]:
 class Descriptions:
     """A source that names the class whose ``directions`` is nearest to the text of ``inputs``."""
 
-    encoder: str
+    encoder: PretrainedEncoder
     inputs: tuple[int, ...]
     centre: np.ndarray
     directions: np.ndarray
 
     @classmethod
     def fit(
-        cls, encoder: str, described: list[str], cells: Mapping[int, RawCells]
+        cls, encoder: Any, described: list[str], cells: Mapping[int, RawCells]
     ) -> "Descriptions":
         """Start at each description, and move toward the texts that it attracts.
 
         A name is far from any sentence, so both are measured from their own centre.
         """
+        encoder = text_encoder(encoder)
         vectors = encode(encoder, "cpu", [text for text in _texts(cells.values()) if text])
         own, centre = encode(encoder, "cpu", described), vectors.mean(0)
         directions = anchors = _unit(own - own.mean(0))
@@ -159,7 +161,8 @@ class Descriptions:
 
     def votes(self, cells: Mapping[int, RawCells]) -> np.ndarray:
         texts = _texts(cells[at] for at in self.inputs)
-        scores = (encode(self.encoder, "cpu", texts) - self.centre) @ self.directions.T
+        vectors = encode(pinned(self.encoder, "text"), "cpu", texts)
+        scores = (vectors - self.centre) @ self.directions.T
         return np.where(list(map(bool, texts)), 1 + scores.argmax(1), 0)
 
 

@@ -55,6 +55,8 @@ class Layout:
         The last numeric columns that are on one scale already, which views keep.
     blocks
         The source and the name of each column of the table's other blocks.
+    embeddings
+        For each input that is an embedding, how many vectors its numeric columns hold in a row.
     """
 
     sources: tuple[int, ...]
@@ -64,6 +66,7 @@ class Layout:
     own_names: tuple[str, ...] = ()
     n_scaled: int = 0
     blocks: dict[str, list[tuple[int, str]]] = field(default_factory=dict, compare=False)
+    embeddings: dict[int, int] = field(default_factory=dict, compare=False)
 
     @cached_property
     def levels(self) -> tuple[int, ...]:

@@ -1,8 +1,8 @@
-"""Views of text: its sparse words, their components, and the vectors of a sentence encoder."""
+"""Views of text as sparse words, and the components of those or of any embedding."""
 
 import unicodedata
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -19,9 +19,7 @@ from genens.data.neighbours import Neighbours
 from genens.data.problem import draw_rows
 from genens.data.sparse_views import Latent
 from genens.data.table import Layout, Table, View, chunks
-from genens.errors import InputError
 from genens.limits import FEWEST_SHOWN
-from genens.progress import track
 from genens.stored import stored
 
 _VOCABULARY_ROWS = 20_000
@@ -43,9 +41,6 @@ _DECAY = 1.0
 # The share of a node's position that comes from its neighbours.
 _REACH = 0.75
 _DIFFUSION_STEPS = 5
-_PROBE = "A sentence by which to know the model again."
-_TEXTS_TO_ENCODE_AT_ONCE = 512
-_MOST_REMEMBERED = 50_000
 
 
 def documents(table: Table, columns: tuple[int, ...]) -> list[str]:
@@ -112,6 +107,27 @@ class Words:
         return normalize(sparse.hstack(blocks, format="csr"), copy=False).sorted_indices()
 
 
+@stored("words-by-column-view")
+@dataclass(frozen=True, eq=False)
+class WordsByColumn:
+    """The words of several columns side by side, so that a word counts by where it stands."""
+
+    parts: tuple[Words, ...]
+
+    is_costly: ClassVar[bool] = True
+
+    def layout(self, layout: Layout) -> Layout:
+        own = [part.layout(layout) for part in self.parts]
+        sources = tuple(source for one in own for source in one.sources)
+        names = [f"{layout.input_names[one.sources[0]]}: {w}" for one in own for w in one.own_names]
+        return replace(own[0], sources=sources, own_names=tuple(names), n_scaled=len(sources))
+
+    def transform(self, table: Table) -> Table:
+        joined = sparse.hstack([table.view(part).numeric for part in self.parts], format="csr")
+        matrix = sparse.csr_array(normalize(joined, copy=False))
+        return Table(matrix, table.codes[:, :0], self.layout(table.layout), table.device)
+
+
 def _folded(texts: list[str]) -> list[str]:
     # scikit-learn refuses texts that hold no term at all, so an empty one gets a stand-in.
     return [unicodedata.normalize("NFKC", text).casefold().strip() or "…" for text in texts]
@@ -175,7 +191,8 @@ class Emphasised:
         x = table.view(base).double()
         centred = x - x.mean(0)
         variances, axes = torch.linalg.eigh(centred.T @ centred / len(x))
-        stretched = axes * variances.clamp_min(0) ** (power / 2)
+        floor = 0 if power >= 0 else 1e-6 * float(variances[-1]) + 1e-30
+        stretched = axes * variances.clamp_min(floor) ** (power / 2)
         return cls(base, x.mean(0), stretched.flip(1)[:, :size].clone())
 
     @property
@@ -222,72 +239,3 @@ class Diffused:
 def _of_unit_variance(x: Tensor) -> Tensor:
     """Give rows the length that standardized columns would."""
     return functional.normalize(x, dim=1) * x.shape[1] ** 0.5
-
-
-@stored("sentences-view")
-@dataclass(frozen=True)
-class Sentences:
-    """The unit vector of each row's text. A saved model holds the encoder's name, not its weights.
-
-    ``probe`` is the start of one sentence's vector, to tell if the name now means another model.
-    """
-
-    encoder: str
-    columns: tuple[int, ...]
-    probe: tuple[float, ...]
-
-    is_costly: ClassVar[bool] = True
-
-    @classmethod
-    def fit(cls, table: Table, encoder: str, columns: tuple[int, ...]) -> "Sentences":
-        return cls(encoder, columns, _probe(encoder, str(table.device)))
-
-    def transform(self, table: Table) -> Tensor:
-        device = str(table.device)
-        if not np.allclose(_probe(self.encoder, device), self.probe, atol=1e-3):
-            raise InputError(
-                f"The text encoder {self.encoder!r} gives other vectors than when this model was "
-                "fitted. Restore that encoder, or fit again."
-            )
-        vectors = encode(self.encoder, device, documents(table, self.columns))
-        return table.tensor(vectors)
-
-
-def encode(name: str, device: str, texts: list[str]) -> np.ndarray:
-    """Return unit vectors ``(texts, dimensions)``. Recent texts are not encoded again."""
-    model, known = _model(name, device)
-    found = {text: known.get(text) for text in texts}
-    # Texts of like length need the least padding.
-    new = sorted((text for text, vector in found.items() if vector is None), key=len)
-    parts = chunks(len(new), 1, _TEXTS_TO_ENCODE_AT_ONCE)
-    for part in track("Encoding the text", parts) if new else ():
-        vectors = model.encode(new[part], normalize_embeddings=True, show_progress_bar=False)
-        found |= zip(new[part], vectors.astype(np.float32), strict=True)
-    if len(known) + len(new) > _MOST_REMEMBERED:
-        known.clear()
-    known |= {text: found[text] for text in new[:_MOST_REMEMBERED]}
-    return np.array([found[text] for text in texts])
-
-
-def _probe(name: str, device: str) -> tuple[float, ...]:
-    return tuple(encode(name, device, [_PROBE])[0, :8].tolist())
-
-
-@lru_cache(maxsize=1)
-def _model(name: str, device: str) -> tuple[Any, dict[str, Any]]:
-    """Return the encoder, and the vectors that it has given."""
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError as error:
-        raise InputError(
-            "A text encoder needs the package sentence-transformers. Run: pip install "
-            "sentence-transformers, or install genens with its extra [text]."
-        ) from error
-    try:
-        return SentenceTransformer(name, device=device, trust_remote_code=False), {}
-    except Exception as error:  # The hub, the disk and the model's own files each fail their way.
-        raise InputError(
-            f"Cannot load the text encoder {name!r}. Give the name of a sentence-transformers "
-            "model on huggingface.co, which needs a connection the first time, or a folder that "
-            f"holds one. The cause: {str(error).strip().partition(chr(10))[0][:200]}"
-        ) from error

@@ -56,6 +56,7 @@ class TableNote(Wording):
     RENAMED = "info", "Columns with an empty or repeated name were named {names}."
 
     # Folders.
+    NO_IMAGES = "info", "Files that are no images ({n:,}) were skipped: {names}."
     FILE_SKIPPED = "caution", "{path} was skipped. {why}"
     NO_ROWS = "caution", "{why} Its output has no rows."
     OTHER_OPTIONS = "caution", "Outputs of other tables stay as other options made them: {names}."
@@ -101,6 +102,12 @@ class TableNote(Wording):
     NUMBERS_BUT_ONE = "caution", "its numbers are used, and {first} is missing"
     NUMBERS_BUT_SOME = "caution", "its numbers are used, and {n:,} cells are missing, first {first}"
     VECTOR = "info", "used as a vector of {n:,} numbers"
+    IMAGES = "info", "used as images"
+    IMAGES_UNREAD = "caution", "left out: it names images, and only --image-encoder reads those"
+    IMAGES_BUT_SOME = "caution", (
+        "its images are used; those that cannot be read ({n:,}) are missing, first {first}")
+    IMAGES_UNREADABLE = "caution", (
+        "Images that cannot be read ({n:,}) were taken as missing, first {first}.")
     DURATIONS = "info", "used as durations, in seconds"
     CATEGORIES = "info", "used as {n} categories"
     CASES_MERGED = "caution", (

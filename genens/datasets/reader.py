@@ -147,7 +147,11 @@ def read_alike(
 
 def _plain(dataset: Dataset) -> Dataset:
     """The user may change the columns, after which their notations would be wrong."""
-    return dataset if sparse.issparse(dataset.X) else replace(dataset, X=pd.DataFrame(dataset.X))
+    if sparse.issparse(dataset.X):
+        return dataset
+    X = pd.DataFrame(dataset.X)
+    X.attrs = dataset.X.attrs
+    return replace(dataset, X=X)
 
 
 def task_choice(

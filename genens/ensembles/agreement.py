@@ -15,11 +15,11 @@ from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
 from genens.agents.sources.label_model import LabelModel
 from genens.agents.start import reads_votes
-from genens.agents.views import encoder_name
 from genens.consensus.base import Consensus
 from genens.consensus.choice import as_consensus, as_number_consensus
 from genens.data.containers import as_rows
 from genens.data.devices import CPU
+from genens.data.pretrained import PretrainedEncoder, encoder_name
 from genens.data.problem import Problem, draw_rows
 from genens.data.schema import Schema
 from genens.data.table import Table
@@ -82,9 +82,12 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     decision : {"argmax", "balanced"}
         "balanced" divides each probability by its class's mean on the training table before
         ``predict`` picks the largest, which favours rare classes. Not for multi-label.
-    text_encoder : str or None
+    text_encoder : str, PretrainedEncoder or None
         A sentence-transformers model, by name or as a folder, whose vectors are one more view of
         the text for the default agents. With None, nothing is downloaded.
+    image_encoder : str, PretrainedEncoder or None
+        A transformers model, such as ``"facebook/dinov2-small"``, that reads the columns of the
+        kind "image". If none is named so, those are the columns that hold paths of image files.
     column_kinds : dict or None
         As for ``NaiveBayes``. The default agents read text and dates unasked. A listed agent
         reads those that are named here, or in its own list of columns.
@@ -117,7 +120,8 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     agreement_weight: Any = 1.0
     schedule: Any = "rounds"
     preset: Literal["best", "fast"] = "best"
-    text_encoder: str | None = None
+    text_encoder: str | PretrainedEncoder | None = None
+    image_encoder: str | PretrainedEncoder | None = None
     vote_columns: Any = None
     rules: Any = None
     classes: Any = None
@@ -222,11 +226,11 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
         As for ``AgreementEnsemble``, with genens or scikit-learn regressors.
     consensus : {"trainable-vote", "vote"}, TrainableVote or Vote
         The agents' mean, with weights that minimise the out-of-fold squared error, or equal ones.
-    extra_agents, without, agreement_weight, schedule, preset, text_encoder, column_kinds
+    extra_agents, without, agreement_weight, schedule, preset, text_encoder, image_encoder
         As for ``AgreementEnsemble``. A schedule's ``sharpen`` and ``target`` change nothing.
     unlabeled_marker : value or None
         A value of ``y`` that means unknown, as None and NaN always do. By default -1 is a number.
-    random_state, device
+    random_state, device, column_kinds
         As for ``NaiveBayes``.
 
     Attributes
@@ -247,7 +251,8 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
     agreement_weight: Any = 1.0
     schedule: Any = "rounds"
     preset: Literal["best", "fast"] = "best"
-    text_encoder: str | None = None
+    text_encoder: str | PretrainedEncoder | None = None
+    image_encoder: str | PretrainedEncoder | None = None
     unlabeled_marker: Any = None
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
@@ -365,7 +370,7 @@ def _beside_votes(members: list[Member], problem: Problem) -> list[Member]:
     return members if readers else [*members, Member("label-model", LabelModel(), agrees=False)]
 
 
-def _text_encoder(model: Agreeing, problem: Problem) -> str | None:
+def _text_encoder(model: Agreeing, problem: Problem) -> Any:
     if model.text_encoder is None:
         return None
     name = encoder_name(model.text_encoder, "text_encoder")

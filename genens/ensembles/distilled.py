@@ -64,7 +64,7 @@ class TwoScales:
     @classmethod
     def fit(cls, table: Table) -> "TwoScales":
         columns = fit_reading(table, Reading(columns=True)) if "dates" in table.blocks else None
-        assert not isinstance(columns, Words)
+        assert isinstance(columns, Joined | None)
         plain = table if columns is None else table.view(columns)
         ranks = Ranks.fit(plain)
         ranked, standard = (Filled.fit(one, True) for one in (plain.view(ranks), _numbers(plain)))

@@ -421,6 +421,8 @@ class Ensemble(Estimator):
         return Vote()
 
     def check_nesting(self) -> None:
+        if getattr(self, "image_encoder", None) is not None:
+            raise InputError("Only the outermost ensemble reads images: give image_encoder to it.")
         for member in self._all_listed():
             if member.columns is not None:
                 raise InputError(

@@ -9,10 +9,11 @@ Each line of a pool is ``(condition, name, view, role, agent)``. `Facts` holds t
 # The pools are tables, whose lines may be long.
 # ruff: noqa: E501
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from genens.agents.classical.distances import GraphClassifier, KernelClassifier
 from genens.agents.classical.gaussian_process import GaussianProcess
@@ -22,15 +23,24 @@ from genens.agents.generative.bayes import GaussianDiscriminant, NaiveBayes
 from genens.agents.neural.mlp import MLP, MLPRegressor
 from genens.agents.sources.label_model import LabelModel, MajorityVote
 from genens.agents.start import reads_votes
-from genens.agents.views import ChosenView, ColumnView, RankView, TopicView, VectorView, WordView
+from genens.agents.views import (
+    ChosenView,
+    ColumnView,
+    EmbeddingView,
+    RankView,
+    TopicView,
+    VectorView,
+    WordView,
+)
 from genens.data.number_task import Number
+from genens.data.pretrained import PretrainedEncoder
 from genens.data.problem import Problem
 from genens.data.table import Table
 from genens.data.views import Cells
 from genens.limits import FEWEST_ROWS
 from genens.training.members import Member
 
-Line = tuple[bool, str, ColumnView, dict[str, Any], Any]
+Line = tuple[bool, str, ColumnView | None, dict[str, Any], Any]
 
 ALWAYS = True
 COLUMNS, RANKS, WORDS = ColumnView(), RankView(), WordView()
@@ -58,12 +68,21 @@ class Facts:
     many_labels: bool
     many_text_labels: bool
     few_text_classes: bool
-    encoder: str | None
+    encoder: str | PretrainedEncoder | None
+    several_texts: bool
+    has_embeddings: bool
+    has_images: bool
     enough_labels: bool
 
     @classmethod
-    def of(cls, problem: Problem, preset: str, encoder: str | None, may_economize: bool) -> "Facts":
+    def of(cls, problem: Problem, preset: str, encoder: Any, may_economize: bool) -> "Facts":
         table, n_labelled = problem.table, len(problem.labeled_rows)
+        layout = table.layout
+        if layout.embeddings:
+            plain = table.select(
+                tuple(at for at, own in enumerate(layout.sources) if own not in layout.embeddings)
+            )
+            table = replace(plain, blocks=table.blocks)
         plenty = may_economize and problem.has_plenty_of_labels
         effort = 1.0 if preset == "best" else 1 / 3
         steps = n_labelled * 0.6 if isinstance(problem.task, Number) else n_labelled / 4
@@ -84,6 +103,9 @@ class Facts:
             few_text_classes=problem.n_labels * problem.n_classes <= 100,
             encoder=encoder,
             enough_labels=n_labelled >= FEWEST_ROWS and not problem.lacks_classes,
+            several_texts=len(layout.block_inputs("texts")) > 1,
+            has_embeddings=bool(layout.embeddings),
+            has_images=max(layout.embeddings.values(), default=0) > 1,
         )
 
 
@@ -194,6 +216,36 @@ def classes_on_text(f: Facts) -> list[Line]:
     ]
 
 
+def classes_on_text_columns(f: Facts) -> list[Line]:
+    """A word may mean one thing in a question, and another in its answer."""
+    words, vectors = WordView(by_column=True), VectorView(f.encoder or "none", 60, by_column=True)
+    gaussian = _gaussian(shrinkage=200, n_dimensions=10 if f.many_text_labels else None)
+    return [
+        (f.few_text_classes, "column-words-bayes",      words,                         EXCHANGES, NaiveBayes(unlabeled_weight=0, smoothing=0.02)),
+        (ALWAYS,             "column-words-kernel",     words,                         VOTES,     KernelClassifier(narrowness=0.5, ridge=0.1)),
+        (ALWAYS,             "column-topics-gaussian",  TopicView(50, by_column=True), AGREES,    gaussian),
+        (bool(f.encoder),    "column-vectors-gaussian", vectors,                       AGREES,    clone(gaussian)),
+    ]
+
+
+def classes_on_embeddings(f: Facts) -> list[Line]:
+    """An image's subject and its texture are two views, which learn from each other."""
+    own, near = EmbeddingView(100), EmbeddingView(40, neighbours=True)
+    subject, texture = EmbeddingView(100, part="subject"), EmbeddingView(100, part="texture")
+    joint = EmbeddingView(30, with_columns=True)
+    gaussian: dict[str, Any] = {"shrinkage": 200, "n_dimensions": 10 if f.many_text_labels else None}
+    return [
+        (ALWAYS,        "embedding-gaussian",            own,     EXCHANGES, _gaussian(**gaussian)),
+        (ALWAYS,        "embedding-kernel",              own,     VOTES,     KernelClassifier(ridge=0.3)),
+        (ALWAYS,        "embedding-graph",               own,     VOTES,     GraphClassifier(n_dimensions=None)),
+        (ALWAYS,        "embedding-neighbours-gaussian", near,    VOTES,     _gaussian(**gaussian)),
+        (f.has_images,  "subject-gaussian",              subject, EXCHANGES, _gaussian(**gaussian)),
+        (f.has_images,  "texture-gaussian",              texture, EXCHANGES, _gaussian(**gaussian)),
+        (f.has_columns, "embedding-trees",               joint,   VOTES,     ForestClassifier(f.n_trees, max_features=0.4)),
+        (f.has_columns, "embedding-relevance-kernel",    joint,   VOTES,     KernelClassifier(ridge=0.5, by_relevance=True)),
+    ]
+
+
 def classes_on_votes(f: Facts) -> list[Line]:
     """No one reading of the votes wins everywhere. Without labels, nothing could choose among them."""
     return [
@@ -233,9 +285,19 @@ def numbers_on_sparse_rows(f: Facts) -> list[Line]:
 
 def numbers_on_text(f: Facts) -> list[Line]:
     return [
-        (ALWAYS, "words-ridge",  WORDS,         VOTES, RidgeRegressor()),
-        (ALWAYS, "text-process", _joint(f, 60), VOTES, GaussianProcess(spread=0.6, warped=True, with_ranks=True)),
-        (f.best, "text-trees",   _joint(f, 30), VOTES, ForestRegressor(f.n_trees, max_features=0.4)),
+        (ALWAYS,          "words-ridge",        WORDS,                    VOTES, RidgeRegressor()),
+        (f.several_texts, "column-words-ridge", WordView(by_column=True), VOTES, RidgeRegressor()),
+        (ALWAYS,          "text-process",       _joint(f, 60),            VOTES, GaussianProcess(spread=0.6, warped=True, with_ranks=True)),
+        (f.best,          "text-trees",         _joint(f, 30),            VOTES, ForestRegressor(f.n_trees, max_features=0.4)),
+    ]
+
+
+def numbers_on_embeddings(f: Facts) -> list[Line]:
+    joint = EmbeddingView(40, with_columns=f.has_columns)
+    return [
+        (ALWAYS, "embedding-ridge",   None,  VOTES, RidgeRegressor()),
+        (ALWAYS, "embedding-process", joint, VOTES, GaussianProcess(spread=0.6, warped=True)),
+        (f.best, "embedding-trees",   joint, VOTES, ForestRegressor(f.n_trees, max_features=0.4)),
     ]
 # fmt: on
 
@@ -247,27 +309,32 @@ def _gaussian(**settings: Any) -> GaussianDiscriminant:
 
 def _joint(f: Facts, size: int) -> ColumnView:
     """Return the view of everything: the topics, and any vectors and other columns."""
+    with_columns = f.has_columns or f.has_embeddings
     if f.encoder is None:
-        return TopicView(size, with_columns=f.has_columns)
-    return VectorView(f.encoder, size, with_columns=f.has_columns, with_topics=True)
+        return TopicView(size, with_columns=with_columns)
+    return VectorView(f.encoder, size, with_columns=with_columns, with_topics=True)
 
 
 def default_pool(problem: Problem, facts: Facts) -> tuple[list[Member], set[str]]:
     """Return the members that take part, and the names of all that do on some table."""
     table, is_number = problem.table, isinstance(problem.task, Number)
     is_dense, has_text = facts.has_columns and not table.is_sparse, "texts" in table.blocks
+    has_embeddings = facts.has_embeddings
     if (has_votes := "votes" in table.blocks) and not facts.enough_labels:
-        is_dense = has_text = False
+        is_dense = has_text = has_embeddings = False
     of_numbers = {
         numbers_on_columns: is_dense,
         numbers_on_sparse_rows: table.is_sparse,
         numbers_on_text: has_text,
+        numbers_on_embeddings: has_embeddings,
     }
     of_classes = {
         classes_on_columns: is_dense and problem.n_labels == 1,
         labels_on_columns: is_dense and problem.n_labels > 1,
         classes_on_sparse_rows: table.is_sparse,
         classes_on_text: has_text,
+        classes_on_text_columns: has_text and facts.several_texts,
+        classes_on_embeddings: has_embeddings,
         classes_on_votes: has_votes,
     }
     members, names = [], set()

@@ -10,10 +10,10 @@ from scipy import sparse
 
 from genens.agents.estimator import kinds_given
 from genens.agents.sources.label_model import VotePredictor
-from genens.agents.views import encoder_name
 from genens.data.cells import spelt
 from genens.data.containers import as_rows, names_of
 from genens.data.notation import RawCells
+from genens.data.pretrained import encoder_name
 from genens.data.problem import Problem
 from genens.data.schema import Schema
 from genens.data.sources import Descriptions, Rule, Sources, answer_key, vote_inputs, voted_classes
@@ -48,7 +48,7 @@ def read_sources(model: Any, X: Any, y: Any) -> tuple[Schema, Task, list[Note]]:
         raise InputError("vote_columns and rules need dense columns, such as a DataFrame's.")
     names = names_of(X) or [f"x{at}" for at in range(X.shape[1])]
     kinds = dict.fromkeys(vote_inputs(model.vote_columns, names), "vote")
-    schema = Schema.fit(X, [*kinds_given(model), kinds], has_votes=bool(rules))
+    schema = model.fit_schema(X, kinds, has_votes=bool(rules))
     columns = tuple(at for at, one in enumerate(schema.columns) if one.kind == "vote")
     placed = tuple((schema.layout.input_position(one.column), one) for one in dict.fromkeys(rules))
     texts = sorted(schema.layout.block_inputs("texts"))

@@ -111,7 +111,7 @@ class MeasuredRows:
         found = [
             Measure(source, "number" if at < layout.n_numeric else "category")
             for at, source in enumerate(layout.sources)
-            if self.schema.columns[source].kind != "vector"
+            if self.schema.columns[source].kind not in ("vector", "image")
         ]
         found += [Measure(source, "date") for source in sorted(layout.block_inputs("dates"))]
         for source in sorted(layout.block_inputs("texts").difference(layout.sources)):

@@ -20,6 +20,7 @@ from genens.data.cells import TextColumn
 from genens.data.columns import Column
 from genens.data.containers import as_rows
 from genens.data.dates import holds_durations
+from genens.data.images import FOLDER
 from genens.data.notation import Notation, RawCells, ReadFrame, Reads, with_marks
 from genens.data.parts import Parts
 from genens.data.wording import TableNote, listed
@@ -28,6 +29,7 @@ from genens.files.arff.header import starts_with_declarations
 from genens.files.arff.table import ArffTable, read_arff
 from genens.files.delimited import delimited_parts, read_delimited
 from genens.files.paths import as_path, files_among, is_one_table, partition_of
+from genens.files.photos import holds_photos, read_photos
 from genens.files.records import SUFFIXES, is_json, read_records
 from genens.files.table import (
     Columns,
@@ -66,6 +68,8 @@ def read_table(path: Path, options: FileOptions, notes: list[Note]) -> TextTable
 
 def open_table(path: Path, options: FileOptions, notes: list[Note]) -> TextTable | ArffTable:
     """Read a file of any format, adding what was decided on the way to ``notes``."""
+    if holds_photos(path):
+        return read_photos(path, options, notes)
     if is_one_table(path):
         return _joined(path, options, notes)
     with opened(path) as content:
@@ -179,8 +183,8 @@ def open_parts(
 
     It takes the list for notes. Only delimited text and Parquet come in several parts.
     """
-    if is_one_table(path):
-        joined = _joined(path, options, notes)
+    if holds_photos(path) or is_one_table(path):
+        joined = open_table(path, options, notes)
         yield lambda _: [joined]
         return
     with opened(path) as content:
@@ -301,6 +305,12 @@ class ParsedFile:
         options.note_unused("a frame", notes, "separator", "encoding", "header", "sheet")
         return cls(frame_table(data), options, notes)
 
+    @property
+    def folder(self) -> Path:
+        """Where the paths in its cells start from."""
+        path = self.table.path.absolute()
+        return path if path.is_dir() else path.parent
+
     def named(self, names: Iterable[str]) -> list[int]:
         """Return the positions of those of ``names`` that the file has."""
         return [position for name in names for position in self.table.matches(name)]
@@ -342,6 +352,7 @@ class ParsedFile:
         if len(positions) < read.shape[1]:
             notations, read = read.notations, ReadFrame(read.iloc[:, : len(positions)])
             read.notations = notations
+        read.attrs[FOLDER] = str(self.folder)
         return read
 
     def written(self, positions: Sequence[int]) -> pd.DataFrame:

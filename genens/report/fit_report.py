@@ -15,6 +15,7 @@ from genens.report.fit_page import Fit
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import class_words, is_number, words_for
 from genens.report.page import BLUE, GREY, ORANGE, render, svg
+from genens.report.pictures import Pictures
 
 _TARGETS = (0.8, 0.9, 0.95, 0.99)
 
@@ -72,13 +73,14 @@ def importance(fit: Fit) -> pd.DataFrame:
     return frame.rename(columns={"name": "column"})
 
 
-def fit_report(summary: Summary, evaluation: Evaluation) -> str:
+def fit_report(summary: Summary, evaluation: Evaluation, pictures: Pictures | None = None) -> str:
     """Return the page for a fit's summary and its evaluation."""
     return render(
         Path(__file__).with_name("templates") / "fit.html",
         fit=Fit(summary, words_for(summary), evaluation, evaluation.outcomes()),
         of_number=is_number(summary),
         residuals=Residuals.of(evaluation) if is_number(summary) else None,
+        pictures=pictures or Pictures(),
         say=fit_wording,
         draw=fit_page,
         answers={part.__name__: part for part in (accepting, shares, suspects, importance)},

@@ -41,6 +41,7 @@ _USES = {
     "text": "text",
     "date": "dates",
     "vector": "vectors",
+    "image": "images",
 }
 # The notes of columns that are left out although they are of a usable kind.
 _UNREAD = (TableNote.NOT_NAMED.code, TableNote.UNUSABLE_DATES.code)

@@ -39,7 +39,7 @@ HEAT = "Blues"
 
 _ABOUT_VIEWS = (
     "An agent's view is what it reads: the columns of numbers, categories and dates; the words of "
-    "the text; topics found in those words; or sentence vectors"
+    "the text; topics found in those words; or the vectors of sentences, of images or of your own"
 )
 _MOST_VECTOR_MARKS = 500
 _RASTER_DPI = 200

@@ -49,8 +49,8 @@ class Member:
         The columns of ``X`` that it may read. None allows all.
     view : view or None
         How it reads them: ``ColumnView``, ``RankView``, ``ChosenView``, ``WordView``,
-        ``TopicView`` or ``VectorView``. With None it reads the numbers and categories, and the
-        text and dates that ``columns`` or ``column_kinds`` name.
+        ``TopicView``, ``VectorView`` or ``EmbeddingView``. With None it reads the numbers and
+        categories, and the text and dates that ``columns`` or ``column_kinds`` name.
     agrees : bool
         Whether it trains toward the consensus, if its agent can. It votes either way.
     exchanges : int

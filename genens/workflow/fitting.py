@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,8 +16,11 @@ from sklearn.base import is_regressor
 
 from genens.agents.estimator import Estimator, kinds_given
 from genens.data.devices import resolve_device
+from genens.data.images import image_paths
+from genens.data.notation import RawCells
 from genens.data.number_task import Number
 from genens.data.parts import naming_rows
+from genens.data.pretrained import PretrainedEncoder
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, warn_of
 from genens.datasets.reader import Dataset, dataset_of, take_groups, task_choice
@@ -26,6 +30,7 @@ from genens.ensembles.ensemble import Ensemble
 from genens.errors import InputError, check_choice
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path
+from genens.files.photos import CLASS, FILE, holds_photos
 from genens.files.table import Columns, FileOptions
 from genens.files.target import Target, TaskName, find_column
 from genens.notes import Note
@@ -33,6 +38,7 @@ from genens.recipes.files import noting_files
 from genens.report.fit_report import fit_report
 from genens.report.fit_summary import Summary, numbered_suspects, summarise, summarise_answers
 from genens.report.fit_targets import Amounts
+from genens.report.pictures import Pictures
 from genens.storage.atomic import check_writable, only_writer, write_files
 from genens.storage.models import model_bytes
 from genens.storage.privacy import without_cells
@@ -89,6 +95,7 @@ class FitResult:
     small: Any
     _table: PredictionTable
     _inputs: list[Path]
+    _pictures: Pictures | None
     _more_files: Mapping[str, bytes] = field(default_factory=dict)
 
     @cached_property
@@ -118,7 +125,7 @@ class FitResult:
             self._table.as_csv(),
             # A note may quote the name of a file, which need not be valid Unicode.
             document.encode(errors="replace"),
-            fit_report(public, self.model.evaluation_).encode(errors="replace"),
+            fit_report(public, self.model.evaluation_, self._pictures).encode(errors="replace"),
         )
         files = {**dict(zip(RESULTS, results, strict=True)), **self._more_files}
         files[SUSPECTS] = as_csv(self.suspects)
@@ -136,7 +143,9 @@ def fit_table(
     task: TaskName | None = None,
     labels: Folder | Sequence[Folder] = (),
     column_kinds: Mapping[Any, str] | None = None,
-    text_encoder: str | None = None,
+    text_encoder: Any = None,
+    text_prompt: str | None = None,
+    image_encoder: Any = None,
     keep_columns: bool = False,
     accept: float | None = None,
     distill: bool = False,
@@ -162,6 +171,7 @@ def fit_table(
     ----------
     data : str, path or DataFrame
         A file, or a frame of pandas, polars or Arrow. Rows whose target is empty are unlabelled.
+        Or a folder of images, whose subfolders name their classes.
     target : str, int, list of them, or None
         The column that holds the labels, or several yes-or-no columns. ARFF may declare its own.
     labels : path or list of paths
@@ -178,7 +188,7 @@ def fit_table(
         What marks an unlabelled row, besides an empty cell and ``?``.
     task, text_encoder, keep_columns, accept, distill, group, time, preset, decision, seed
         As the options of ``genens fit``.
-    device, scheduler
+    text_prompt, image_encoder, device, scheduler
         As the options of ``genens fit``.
     check_folder : str or path, optional
         The folder that you will ``save`` to. If that would fail, the fit does not start.
@@ -214,9 +224,22 @@ def fit_table(
         check_choice("task", task, get_args(TaskName))
     if not isinstance(column_kinds, Mapping | None):
         raise InputError(f"column_kinds must be a dict or None, not {column_kinds!r}.")
+    if text_prompt is not None:
+        if not isinstance(text_encoder, str | os.PathLike):
+            raise InputError("--text-prompt goes with the name of a model in --text-encoder.")
+        text_encoder = PretrainedEncoder(os.fspath(text_encoder), prompt=text_prompt)
     settings: dict[str, Any] = {"class_prior": class_prior, "decision": decision, "preset": preset}
     settings |= {"text_encoder": text_encoder, "without": without or None}
-    apply_settings(model, settings)
+    apply_settings(model, settings | {"image_encoder": image_encoder})
+    if _is_path(data) and holds_photos(as_path(data)):
+        if getattr(model, "image_encoder", None) is None:
+            paths = (shlex.quote(str(one)) for one in (data, check_folder or "results"))
+            raise InputError(
+                "A folder of images needs a pretrained encoder, and none is downloaded unasked. "
+                "With the extra [images], run: genens fit {} --out {} --image-encoder "
+                "facebook/dinov2-small".format(*paths)
+            )
+        target, column_kinds = target or CLASS, {FILE: "image", **(column_kinds or {})}
     if scheduler is not None:
         apply_scheduler(model, scheduler)
     resolve_device(model.set_params(device=device or model.device).device)
@@ -284,9 +307,24 @@ def fit_table(
         summary["model_notes"].append(_note_on_small(small, unit or ""))
     if isinstance(model.evaluation_.task, Number):
         suspects["suggested"] = rounded(model.evaluation_.task, suspects["suggested"])
+    by_position = suspects.set_axis(numbers.searchsorted(suspects["row"]))
+    pictures = _pictures(model, dataset, table, by_position)
     suspects = _with_own_cells(suspects, model, file)
     table = table.keeping(file) if keep_columns else table
-    return FitResult(model, summary, suspects.round({"score": DECIMALS}), small, table, inputs)
+    suspects = suspects.round({"score": DECIMALS})
+    return FitResult(model, summary, suspects, small, table, inputs, pictures)
+
+
+def _pictures(
+    model: Estimator, dataset: Dataset, table: PredictionTable, suspects: pd.DataFrame
+) -> Pictures | None:
+    """Return what the report shows of the first column of images, if there is one."""
+    for name in (column.name for column in model.schema_.columns if column.images):
+        is_labelled = pd.DataFrame(dataset.y).notna().any(axis=1).to_numpy()
+        proba = np.where(is_labelled[:, None], np.nan, table.proba)
+        paths = image_paths(RawCells(name, dataset.X[name]))
+        return Pictures.of(paths, model.task_, proba, suspects)
+    return None
 
 
 def _remembered(reading: Mapping[str, Any], notes: list[Note]) -> dict[str, Any]:
@@ -298,10 +336,8 @@ def _remembered(reading: Mapping[str, Any], notes: list[Note]) -> dict[str, Any]
 
 def _with_own_cells(suspects: pd.DataFrame, model: Estimator, file: ParsedFile) -> pd.DataFrame:
     """Add each suspect's identifiers and texts, by which a person can judge it."""
-    kinds = model.columns_["kind"]
-    names = [
-        name for name in kinds.index[kinds.isin(["identifier", "text"])] if name not in suspects
-    ]
+    is_shown = model.columns_["kind"].isin(["identifier", "image", "text"])
+    names = [name for name in is_shown.index[is_shown] if name not in suspects]
     if not (positions := file.named(names)):
         return suspects
     rows = np.searchsorted(file.table.row_numbers, suspects["row"].to_numpy(int))

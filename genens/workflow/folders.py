@@ -22,6 +22,7 @@ from urllib.parse import quote, unquote
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
 from genens.files.paths import as_path, files_among, is_one_table, is_parquet_name
+from genens.files.photos import holds_photos
 from genens.notes import Note
 from genens.progress import Listener
 from genens.storage.atomic import check_writable, only_writer, write_files
@@ -103,6 +104,8 @@ def _starting_up() -> Iterator[None]:
 
 
 def names_many(data: Sequence[Path], out: str | None) -> bool:
+    if len(data) == 1 and holds_photos(as_path(data[0])):
+        return False
     # A shell's pattern may happen to match one file.
     if len(data) > 1 or (out and (out.endswith(("/", os.sep)) or as_path(out).is_dir())):
         return True

@@ -21,6 +21,9 @@ from genens.files.parsed import ParsedFile
 from genens.files.target import class_key
 from genens.storage.spreadsheets import DECIMALS, as_csv
 
+# The kinds of column that name a row, and are copied beside its prediction.
+_NAMING = ("identifier", "image")
+
 
 @dataclass(frozen=True, eq=False)
 class PredictionTable:
@@ -112,7 +115,7 @@ def predict_rows(
 
     identifiers: dict[str, Any] = {}
     for name, kind in _kinds(model).items():
-        if kind == "identifier" and (X is None or name in X):
+        if kind in _NAMING and (X is None or name in X):
             taken = {
                 "prediction",
                 *found.figures,
@@ -139,6 +142,9 @@ def predict_rows(
         **marks,
         **found.spread,
     }
+    if "image" in _kinds(last).values():
+        lacks = np.zeros(0, bool) if table is None else last.schema_.without_image(table)
+        result["note"] = np.where(lacks, "no readable image", "")
     own = {_free(name, "table", identifiers): cells for name, cells in result.items()}
     return PredictionTable(
         pd.DataFrame(identifiers | own), found.figures, proba, marks, tuple(identifiers)
@@ -223,7 +229,7 @@ def _kinds(model: Any) -> dict[str, str]:
 def with_identifiers(model: Any, X: Any, file: ParsedFile) -> Any:
     """Return ``X`` with the model's identifiers as ``file`` writes them, under their own names."""
     kinds = _kinds(model)
-    for name in (name for name, kind in kinds.items() if kind == "identifier"):
+    for name in (name for name, kind in kinds.items() if kind in _NAMING):
         if found := [at for at in file.named([name]) if file.table.names[at] in X]:
             own = file.table.names[found[0]]
             if own == name or own not in kinds:

@@ -85,7 +85,12 @@ class SavedModel:
 
     def options(self, reading: Mapping[str, Any]) -> FileOptions:
         """Return the user's options for ``reading`` a file, with those of the fit behind them."""
-        given = FileOptions.of(reading, self.origin.reading)
+        at_fit = dict(self.origin.reading)
+        for column in (one for one in self.last.schema_.columns[::-1] if one.images):
+            is_class = len(self.targets) == 1 and not is_regressor(self.last)
+            target, classes = (self.targets[0], self.last.classes_) if is_class else ("", ())
+            at_fit["photos"] = [column.name, target], classes
+        given = FileOptions.of(reading, at_fit)
         return replace(given, keep_case=given.keep_case or self.origin.keep_case)
 
     def marker(self, option: str) -> str | None:

@@ -1,5 +1,7 @@
 """A small fit of each estimator. Together they hold every class that a saved model can hold."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pyro
@@ -18,7 +20,7 @@ from torch import nn
 
 import genens
 from genens.consensus import RBM, TrainableVote, Vote
-from tests.tables import ENCODER, has_encoder, keep, messages, mixed, tagged
+from tests.tables import COLOURS, ENCODER, IMAGE_ENCODER, has_encoder, keep, messages, mixed, tagged
 
 ROWS, LABELS = 30, 19
 
@@ -76,6 +78,8 @@ def as_input(table, kind):
     """Return ``X`` and ``y`` from a table as it is kept in a CSV file."""
     targets = [name for name in table if name.startswith("target")]
     X, y = table.drop(columns=targets), table[targets].squeeze("columns")
+    if kind == "photos":
+        X["file"] = [str(Path(__file__).with_name("tables") / file) for file in X["file"]]
     if kind == "votes":
         P = X.to_numpy().T
         return np.stack([1 - P, P], axis=-1), y
@@ -105,6 +109,11 @@ def tables():
             target=names,
         ),
         "texts": messages(ROWS)[0].assign(length=X["length"].round(4), target=names),
+        "photos": messages(ROWS)[0].assign(
+            reply=messages(ROWS, seed=1)[0]["message"],
+            file=[f"photos/{COLOURS[at % 3]}/{at % 6:02}.png" for at in range(ROWS)],
+            target=names,
+        ),
         "prices": X.round(4).assign(
             target=np.exp(X["length"] / 4 + y).round(2).where(names.notna())
         ),
@@ -191,6 +200,11 @@ def unfitted():
     if has_encoder():
         with_vectors = genens.AgreementEnsemble(preset="fast", text_encoder=ENCODER)
         models["AgreementEnsemble-vectors"] = with_vectors, "texts"
+    if has_encoder(IMAGE_ENCODER):
+        views = [genens.EmbeddingView(2), genens.WordView(by_column=True)]
+        members = [genens.Member(f"trees-{at}", trees, view=view) for at, view in enumerate(views)]
+        with_images = genens.AgreementEnsemble(members, image_encoder=IMAGE_ENCODER)
+        models["AgreementEnsemble-images"] = with_images, "photos"
     for model, _ in models.values():
         model.set_params(random_state=0)
     return models | {type(one).__name__: (one, "votes") for one in (Vote(), TrainableVote(), RBM())}

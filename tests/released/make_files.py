@@ -15,6 +15,7 @@ from genens.report import fit_summary
 from genens.storage import container
 from genens.studies import results_file, store
 from tests.released import examples
+from tests.tables import photos
 
 HERE = Path(__file__).parent
 TABLES = HERE / "tables"
@@ -22,6 +23,8 @@ TABLES = HERE / "tables"
 
 def write_tables():
     TABLES.mkdir(exist_ok=True)
+    if not (TABLES / "photos").exists():
+        photos(TABLES / "photos", 6)
     for kind, table in examples.tables().items():
         if not (TABLES / f"{kind}.csv").exists():
             table.to_csv(TABLES / f"{kind}.csv", index=False)

@@ -28,6 +28,8 @@ def each(pattern):
 def load(path):
     if "vectors" in path.name and not examples.has_encoder():
         pytest.skip("The text encoder is not installed.")
+    if "images" in path.name and not examples.has_encoder(examples.IMAGE_ENCODER):
+        pytest.skip("The image encoder is not installed.")
     return genens.load_model(path, functions=examples.FUNCTIONS)
 
 

@@ -74,15 +74,14 @@ def _folds(table: Table) -> np.ndarray:
     return fingerprints(replace(table, blocks=features)) % _FOLDS
 
 
-def feature_readings(table: Table, encoder: str | None) -> list[Reading]:
+def feature_readings(table: Table, encoder: Any) -> list[Reading]:
     """Return the words, if there are any, and the dense view of all else."""
-    has_text = "texts" in table.blocks
-    columns, encoder = (
-        bool(table.n_columns) or "dates" in table.blocks,
-        encoder if has_text else None,
-    )
-    dense = Reading(columns=columns, topics=has_text and not encoder, encoder=encoder, size=_TOPICS)
-    return [Reading(words=True)] * has_text + [dense] * bool(columns or encoder)
+    has_text, embeddings = "texts" in table.blocks, frozenset(table.layout.embeddings)
+    plain, encoder = frozenset(table.layout.sources) - embeddings, encoder if has_text else None
+    columns = bool(plain) or "dates" in table.blocks
+    dense = Reading(plain, None, columns, topics=has_text and not encoder, encoder=encoder)
+    dense = replace(dense, size=_TOPICS, embeddings=embeddings)
+    return [Reading(words=True)] * has_text + [dense] * bool(columns or encoder or embeddings)
 
 
 class Regression:

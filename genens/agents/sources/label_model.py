@@ -19,6 +19,7 @@ from genens.agents.classical.base import ClassicalAgent
 from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
 from genens.agents.sources.features import CrossFitted, Regression, feature_readings
+from genens.data.pretrained import PretrainedEncoder
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sources import differences, indicators
 from genens.data.table import Table
@@ -293,7 +294,7 @@ class LabelModel(VoteReader):
     n_sweeps: int = 6
     _: KW_ONLY
     features: bool = True
-    text_encoder: str | None = None
+    text_encoder: str | PretrainedEncoder | None = None
 
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
         check_integer("n_sweeps", self.n_sweeps, 1)
