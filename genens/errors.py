@@ -10,10 +10,10 @@ class InputError(ValueError):
     """Data, a file or a setting that genens cannot use. The message names the cause."""
 
 
-def nearest(word: object, options: Iterable[object]) -> str:
+def nearest(word: object, options: Iterable[object], cutoff: float = 0.6) -> str:
     """Return " Did you mean ...?" for the option closest to ``word``, or "" if none is close."""
     by_spelling = {str(option).casefold(): option for option in options}
-    close = get_close_matches(str(word).casefold(), by_spelling, n=1)
+    close = get_close_matches(str(word).casefold(), by_spelling, 1, cutoff)
     return f" Did you mean {by_spelling[close[0]]!r}?" if close else ""
 
 

@@ -1,12 +1,10 @@
 """The commands and their options. Their work is imported late, so that --help is instant."""
 
-import re
 import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,84 +12,23 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter, validators
 
+from genens.cli.options import (
+    ONE_PER_USE,
+    Accept,
+    FileFlags,
+    KeepColumns,
+    Marker,
+    ModelFlags,
+    SourceFlags,
+    read_kinds,
+    read_prior,
+)
 from genens.cli.terminal import emit, paragraph, show, showing_counts, showing_progress, tell
 from genens.errors import InputError
 from genens.files.paths import check_csv_name, is_parquet_name
 from genens.progress import listening
 
-# A class's name may itself hold commas and equals signs.
-_NAMED_SHARE = re.compile(r"(.+?)=\s*([0-9.eE+%-]+)\s*(?:,|$)")
 _MOST_FAILURES_SHOWN = 10
-# A column may be called "[a]", which is not to be read as JSON.
-ONE_PER_USE = Parameter(negative="", json_list=False)
-Marker = Annotated[
-    str,
-    Parameter(
-        allow_leading_hyphen=True,
-        help='A target value that means "no label", such as -1; or none. A saved model keeps that '
-        "of its fit.",
-    ),
-]
-Accept = Annotated[
-    float | None,
-    Parameter(
-        help="An accuracy, such as 0.95. Adds the column accepted, which marks the surest rows, "
-        "as many as are right that often.",
-    ),
-]
-KeepColumns = Annotated[
-    bool,
-    Parameter(negative="", help="Also copy every column of DATA, as written, to the predictions."),
-]
-
-
-@Parameter(name="*", group="How to read DATA (detected unless given)")
-@dataclass(frozen=True, kw_only=True)
-class FileFlags:
-    """How to read a table. For a saved model, the options of its fit hold where they suit the file.
-
-    Parameters
-    ----------
-    separator
-        The character between cells, or tab, or space.
-    decimal
-        The decimal mark: a point or a comma.
-    encoding
-        The text encoding, such as utf-8 or cp1252.
-    header
-        Whether the first row names the columns.
-    sheet
-        The name of a workbook's sheet. Needed only if several hold a table.
-    keep_case
-        Keep apart classes that differ only in case, such as hid and hId.
-    """
-
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    sheet: str | None = None
-    keep_case: Annotated[bool, Parameter(negative="", show_default=False)] = False
-
-
-@Parameter(name="*", group="How to open MODEL")
-@dataclass(frozen=True, kw_only=True)
-class ModelFlags:
-    """How to open a saved model.
-
-    Parameters
-    ----------
-    code
-        A Python file that defines your own functions and classes in the model. It is run.
-        Repeat the option for several files.
-    device
-        Where to compute: cpu, cuda or cuda:N. By default the device of the fit if this machine
-        has it, or else cpu.
-    """
-
-    code: Annotated[tuple[Path, ...], ONE_PER_USE, Parameter(show_default=False)] = ()
-    device: str | None = None
-
 
 app = App(
     name="genens",
@@ -99,7 +36,7 @@ app = App(
     version=lambda: version("genens-ssl"),
 )
 
-_DETECT, _AS_SAVED = FileFlags(), ModelFlags()
+_DETECT, _AS_SAVED, _NO_SOURCES = FileFlags(), ModelFlags(), SourceFlags()
 
 
 @app.command
@@ -156,6 +93,7 @@ def fit(
     unlabeled_marker: Marker = "auto",
     device: str | None = None,
     scheduler: str | None = None,
+    sources: SourceFlags = _NO_SOURCES,
     reading: FileFlags = _DETECT,
 ) -> None:
     """Label every row of a table, and estimate how well that went.
@@ -175,7 +113,7 @@ def fit(
         or too many different values for classes.
     labels
         A file from suggest with its labels filled in. They train the model, but stay out of the
-        estimate. Repeat the option for several files.
+        estimate. With --id, also a labeller's own file. Repeat the option for several files.
     column
         What a column holds, as NAME=KIND: numeric, categorical, text, date, vector, image,
         identifier or ignore; date-dmy or date-mdy for dates of unclear order. It may be repeated.
@@ -225,7 +163,7 @@ def fit(
             target or None,
             task=task,
             labels=labels or [],
-            column_kinds=_read_kinds(column or []),
+            column_kinds=read_kinds(column or []),
             text_encoder=text_encoder,
             text_prompt=text_prompt,
             image_encoder=image_encoder,
@@ -237,13 +175,14 @@ def fit(
             recipe=recipe,
             preset=preset,
             without=without,
-            class_prior=_read_prior(class_prior or []),
+            class_prior=read_prior(class_prior or []),
             decision=decision,
             seed=seed,
             unlabeled_marker=unlabeled_marker,
             device=device,
             scheduler=scheduler,
             check_folder=out,
+            **sources.as_settings(),
             **vars(reading),
         )
     show(describe(result.save(out), out))
@@ -259,33 +198,6 @@ def _fitting() -> Iterator[None]:
         for category in [*WARNING_BY_CODE.values(), TableWarning]:
             warnings.simplefilter("ignore", category)
         yield
-
-
-def _read_kinds(options: list[str]) -> dict[str, str]:
-    kinds: dict[str, str] = {}
-    for option in options:
-        name, _, kind = (part.strip() for part in option.rpartition("="))
-        if not name:
-            raise InputError(f"--column takes NAME=KIND, as in zip=categorical, not {option!r}.")
-        if kinds.setdefault(name, kind) != kind:
-            raise InputError(f"--column gives {name!r} two kinds.")
-    return kinds
-
-
-def _read_prior(options: list[str]) -> dict[str, float] | None:
-    from genens.data.cells import plain_number
-
-    shares: dict[str, float] = {}
-    for option in options:
-        pairs = [(name.strip(), plain_number(x, ".")) for name, x in _NAMED_SHARE.findall(option)]
-        for name, share in pairs or [("", None)]:
-            if share is None or name in shares or _NAMED_SHARE.sub("", option).strip():
-                raise InputError(
-                    "--class-prior takes each class once with its share, as in "
-                    f"healthy=0.9,ill=0.1, not {option!r}."
-                )
-            shares[name] = float(share)
-    return shares or None
 
 
 @app.command

@@ -23,6 +23,7 @@ def describe(summary: Summary, out: Path) -> list[str]:
         *map(_paragraphs, fit_wording.statements(summary)),
         _TARGET_TABLES[type(words)](summary["classes"], fit_wording.shares(summary)),
         _paragraphs(fit_wording.accepted(summary) + fit_wording.suspects(summary)),
+        _sources(summary),
         _agents(summary["agents"], words),
         _columns(summary),
         _bullets("Notes:", fit_wording.notes(summary)),
@@ -39,7 +40,7 @@ def _paragraphs(texts: list[str]) -> list[str]:
 def _classes(classes: list[Summary], shares: dict[object, str]) -> list[str]:
     if all(entry["recall"] is None for entry in classes):
         counts = [(entry["name"], entry["labels"]) for entry in classes]
-        return ["Classes:", *_shortened(("class", "labels"), counts, _MOST_CLASSES)]
+        return ["Classes:", *_with_shares(("class", "labels"), counts, shares)]
     title = "Classes, and the share of each that the model finds (recall):"
     if len(classes) > _MOST_CLASSES:
         title = "The classes that the model finds least often (recall):"
@@ -83,6 +84,20 @@ def _with_shares(heading: tuple[str, ...], rows: list[Any], shares: dict[object,
 
 
 _TARGET_TABLES = {ClassWords: _classes, LabelWords: _labels, NumberWords: lambda *_: []}
+
+
+def _sources(summary: Summary) -> list[str]:
+    if not summary.get("sources"):
+        return []
+    rows = [
+        (name, _percent(coverage), f"{value:.0%} ({low:.0%} to {high:.0%})" if coverage else "-")
+        for name, coverage, value, low, high, *_ in fit_wording.source_table(summary).to_numpy()
+    ]
+    heading = ("source", "votes on", "accuracy (90% interval)")
+    return [
+        *paragraph(fit_wording.about_sources(summary)),
+        *_shortened(heading, rows, _MOST_COLUMNS),
+    ]
 
 
 def _agents(agents: list[Summary], words: TargetWords) -> list[str]:

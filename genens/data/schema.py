@@ -333,6 +333,8 @@ class Origin:
         The other options for reading the file that were given, such as its ``encoding``.
     target : Notation or None
         How the target was written, if it is a number.
+    id : str or None
+        The column by which files of labels are joined.
     """
 
     unlabeled_marker: str = "auto"
@@ -341,6 +343,7 @@ class Origin:
     keep_case: bool = False
     reading: dict[str, Any] = field(default_factory=dict)
     target: Notation | None = None
+    id: str | None = None
 
 
 def read_kinds(settings: Sequence[Any], layout: Layout) -> dict[int, Any]:

@@ -199,6 +199,11 @@ class Sources:
         return len(self.columns) + len(self.rules) + (self.descriptions is not None)
 
     @property
+    def inputs(self) -> list[int]:
+        """The input that each source reads; for the descriptions, their first."""
+        return [*self.columns, *self.needed_inputs][: len(self)]
+
+    @property
     def needed_inputs(self) -> list[int]:
         """The inputs that new rows must have. They may lack the columns of votes."""
         described = () if self.descriptions is None else self.descriptions.inputs

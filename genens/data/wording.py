@@ -159,6 +159,14 @@ class TableNote(Wording):
     NO_LABELS_YET = "caution", "{path} holds no labels yet."
     LABELS_UNCHECKED = "caution", (
         "{path} holds only row numbers and labels, so its rows were not checked.")
+    UNKNOWN_IDS = "caution", (
+        "{path} has ids that the table lacks ({n:,}; first at {at}). Their labels are left out.")
+    REPEATED_IDS = "info", "{path} repeats ids with the same label ({n:,}; first at {at})."
+    LABELLERS_VOTE = "info", (
+        "The labels disagree on {n:,} rows, so those of {names} count as votes, not as the truth.")
+    TARGET_ADDED = "info", "The table has no column {name!r}, so it starts without labels."
+    MINUS_ONE_ABSTAINS = "caution", (
+        "A vote of -1 is taken for no opinion. If it is a class, pass --unlabeled-marker none.")
     NEW_CLASS = "caution", "{place}: {cell!r} is a new class.{hint}"
     FAR_LABEL = "caution", (
         "{place}: {label:g} lies far from the table's labels, which run from {low:g} to {high:g}. "

@@ -205,6 +205,8 @@ class DistilledRegressor(Distilled, RegressorMixin, BaseEstimator):
 @full_precision()
 def distill(ensemble: Estimator, X: Any) -> Any:
     table, task = ensemble.encode(X), ensemble.task_
+    if not (table.n_columns or table.layout.blocks):
+        raise InputError("A distilled model reads the features, and this table has only votes.")
     train, held_out = map(table.take, _split(table, ensemble.evaluation_.seed))
 
     def votes_on(rows: Table) -> Tensor:
@@ -220,7 +222,10 @@ def distill(ensemble: Estimator, X: Any) -> Any:
     kept: Any = {"weights": found.weights, "findings": found.findings}
     own_task = replace(task, usual=None, labels=None) if isinstance(task, Number) else task
     small.evaluation_ = replace(found.for_part(same_rows=False), task=own_task, **kept)
-    small.schema_, small.origin_ = replace(ensemble.schema_, keeps_given=False), ensemble.origin_
+    small.schema_, small.origin_ = (
+        replace(ensemble.schema_, keeps_given=False, sources=None),
+        ensemble.origin_,
+    )
     small.predictor_ = move(imitate(votes_on, train, task, ensemble.evaluation_.seed), CPU)
 
     own, theirs = small.predict_encoded(held_out), ensemble.predict_encoded(held_out)

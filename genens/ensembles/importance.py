@@ -38,7 +38,8 @@ def column_importance(
     donors, budget = table.take(np.roll(np.arange(len(table)), 1)), predictions - size
 
     vectors = (at for at, column in enumerate(model.schema_.columns) if column.width > 1)
-    unranked = layout.block_inputs().union(vectors)
+    voters = [] if model.schema_.sources is None else model.schema_.sources.inputs
+    unranked, origins = layout.block_inputs().union(vectors, voters), _origins(table, voters)
     if table.given is not None and not table.is_sparse:
         # An agent that gets the columns as they are may read any of them.
         unranked |= frozenset(range(layout.n_inputs)).difference(layout.sources)
@@ -47,12 +48,13 @@ def column_importance(
     inputs = [*sorted(unranked), *compress(layout.sources, is_ranked)]
     importance = pd.Series(np.nan, inputs)
     if len(inputs) > (most := budget // _FEWEST_SWAPS):
-        strength = np.append(np.full(len(unranked), np.inf), _association(table, proba)[is_ranked])
+        ranked = _association(table, proba)[is_ranked] if is_ranked.any() else np.empty(0)
+        strength = np.append(np.full(len(unranked), np.inf), ranked)
         inputs = np.array(inputs)[np.argsort(-strength, kind="stable")[:most]].tolist()
     swaps, texts = min(_MOST_SWAPS, budget // len(inputs)), layout.block_inputs("texts")
     swaps_of_text = min(swaps, max(_FEWEST_SWAPS, text_swaps // max(1, len(texts))))
     # A swap of equal cells changes nothing, and needs no prediction.
-    differing = [np.flatnonzero(_differs(table, donors, source)) for source in inputs]
+    differing = [np.flatnonzero(_differs(table, donors, origins, source)) for source in inputs]
     tried = [
         own[: swaps_of_text if source in texts else swaps]
         for source, own in zip(inputs, differing, strict=True)
@@ -62,28 +64,28 @@ def column_importance(
     moved = np.zeros(len(rows))
     for part in chunks(len(rows), 1 if table.is_sparse else table.n_columns, 2**23):
         own, sources = rows[part], np.array(inputs)[owners[part]]
-        after = model.predict_encoded(_swapped(table.take(own), donors.take(own), sources))
+        after = model.predict_encoded(_swapped(table.take(own), donors.take(own), origins, sources))
         moved[part] = model.task_.distance(after, proba[own])
     means = np.bincount(owners, moved, len(inputs)) / counts.clip(1)
     importance.loc[inputs] = means * [len(own) / len(table) for own in differing]
     return importance
 
 
-def _parts(table: Table) -> list[tuple[Any, np.ndarray]]:
-    """Return each array of the table, and the input that each of its columns comes from."""
-    arrays = [table.numeric, table.codes, *table.blocks.values()]
-    return list(zip(arrays, table.shared(_sources), strict=True))
+def _arrays(table: Table) -> list[Any]:
+    return [table.numeric, table.codes, *table.blocks.values()]
 
 
-def _sources(table: Table) -> list[np.ndarray]:
+def _origins(table: Table, voters: list[int]) -> list[np.ndarray]:
+    """Return, for each of the table's arrays, the input that each of its columns comes from."""
     layout = table.layout
-    blocks = (np.array([source for source, _ in layout.blocks[name]]) for name in table.blocks)
+    inputs = {name: [source for source, _ in own] for name, own in layout.blocks.items()}
+    blocks = (np.array(inputs.get(name, voters)) for name in table.blocks)
     return [*np.split(np.array(layout.sources), [layout.n_numeric]), *blocks]
 
 
-def _differs(table: Table, donors: Table, source: int) -> np.ndarray:
+def _differs(table: Table, donors: Table, origins: list[np.ndarray], source: int) -> np.ndarray:
     differs = np.zeros(len(table), dtype=bool)
-    for (own, sources), (other, _) in zip(_parts(table), _parts(donors), strict=True):
+    for own, other, sources in zip(_arrays(table), _arrays(donors), origins, strict=True):
         own, other = (part[:, np.flatnonzero(sources == source)] for part in (own, other))
         if sparse.issparse(own):
             own, other = own.toarray(), other.toarray()
@@ -94,7 +96,7 @@ def _differs(table: Table, donors: Table, source: int) -> np.ndarray:
     return differs
 
 
-def _swapped(table: Table, donors: Table, swapped: np.ndarray) -> Table:
+def _swapped(table: Table, donors: Table, origins: list[np.ndarray], swapped: np.ndarray) -> Table:
     """Return the table in which each row has its donor's cell of the input in ``swapped``."""
     if table.given is not None:
         table = replace(table, given=_swapped_given(table.given, donors.given, swapped))
@@ -104,7 +106,7 @@ def _swapped(table: Table, donors: Table, swapped: np.ndarray) -> Table:
         return replace(table, numeric=table.numeric - table.numeric * mask + donors.numeric * mask)
     numeric, codes, *blocks = (
         np.where(swapped[:, None] == sources, other, own)
-        for (own, sources), (other, _) in zip(_parts(table), _parts(donors), strict=True)
+        for own, other, sources in zip(_arrays(table), _arrays(donors), origins, strict=True)
     )
     named = dict(zip(table.blocks, blocks, strict=True))
     return replace(table, numeric=numeric, codes=codes, blocks=named)

@@ -33,7 +33,7 @@ def has_sources(model: Any) -> bool:
     declared = (
         kind for one in kinds_given(model) if isinstance(one, Mapping) for kind in one.values()
     )
-    settings = (model.vote_columns, model.rules, model.classes)
+    settings = (getattr(model, name, None) for name in ("vote_columns", "rules", "classes"))
     return any(one is not None and np.size(one) for one in settings) or "vote" in declared
 
 

@@ -164,6 +164,24 @@ def coverage(groups: pd.DataFrame, amounts: Amounts) -> Markup:
     return svg(draw, _WIDTH, 0.8 + 0.3 * len(groups))
 
 
+def source_accuracies(sources: pd.DataFrame) -> Markup:
+    shown = sources.dropna(subset="accuracy").head(MOST_BARS)
+
+    def draw(ax: Axes) -> None:
+        rows = range(len(shown))
+        ax.hlines(rows, shown["from"], shown["to"], color=SKY, linewidth=2)
+        ax.plot(shown["accuracy"], rows, "o", color=BLUE, clip_on=False)
+        ax.set_yticks(rows, [shorten(name, 32) for name in shown["source"]])
+        ax.set(
+            xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), xlabel="Share of its votes that are right"
+        )
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        _write_at_right(ax, [f"{share:.0%}" for share in shown["coverage"]], pad=9)
+        ax.grid(axis="x")
+
+    return svg(draw, _WIDTH, 0.8 + 0.26 * len(shown))
+
+
 def _points(ax: Axes, found: Residuals, heights: np.ndarray, xlabel: str) -> None:
     """Draw ``heights`` over the predictions, and mark the labels that their interval missed."""
     look = {"s": 9, "alpha": 0.4} if len(heights) > _MANY_POINTS else {"s": 22, "alpha": 0.7}

@@ -69,6 +69,9 @@ def summarise(
         "classes": [] if is_number else _classes(evaluation, y),
         "numbers": _numbers(evaluation, y) if is_number else None,
         "agents": _records(model.leaderboard()) if hasattr(model, "leaderboard") else [],
+        "sources": []
+        if evaluation.sources is None
+        else evaluation.sources.reset_index().to_dict("records"),
         "n_columns": model.n_features_in_,
         "columns": [_fields(column, "name kind note") for column in model.schema_.columns],
         "model_notes": _notes(model, evaluation),
@@ -161,7 +164,8 @@ def summarise_answers(
     given = evaluation.task.truth(*evaluation.task.encode(dataset.y, None))
     is_open = np.isnan(given).all(1)
     found["unexplored"] = marks["unexplored"][is_open].sum()
-    if evaluation.estimate is not None and not is_regressor(model):
+    has_shares = evaluation.estimate is not None or evaluation.weights.ends is not None
+    if has_shares and not is_regressor(model):
         found["class_shares"] = _records(class_shares(evaluation, proba, given))
     if accuracy is not None:
         acceptance = Acceptance.of(evaluation)

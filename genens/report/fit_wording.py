@@ -42,6 +42,7 @@ _USES = {
     "date": "dates",
     "vector": "vectors",
     "image": "images",
+    "vote": "votes",
 }
 # The notes of columns that are left out although they are of a usable kind.
 _UNREAD = (TableNote.NOT_NAMED.code, TableNote.UNUSABLE_DATES.code)
@@ -294,7 +295,7 @@ def has_unscored_labels(classes: list[Summary]) -> bool:
 
 def cautions(summary: Summary) -> list[str]:
     """Name the classes that the model misses, or that have too few labels."""
-    if is_number(summary):
+    if is_number(summary) or (summary.get("sources") and summary["estimate"] is None):
         return []
     words, classes = class_words(summary), class_table(summary)
 
@@ -312,7 +313,8 @@ def cautions(summary: Summary) -> list[str]:
             f"There are fewer than {_FEW_LABELS} labelled rows for {those(rare)}: "
             "too few to learn much from, or to judge by."
         )
-    return found + unseen_labels(summary["classes"])
+    # Votes, or the unlabelled rows beside positives, teach a class that has no label.
+    return found + unseen_labels(summary["classes"]) * summary["multilabel"]
 
 
 def confidence(summary: Summary, outcomes: Outcomes | None) -> list[str]:
@@ -352,6 +354,8 @@ def next_step(summary: Summary, model_file: str = "model.genens") -> list[str]:
     # After a failed check, more labels are not the remedy; the check gives its own advice.
     if not summary["unlabeled"] or summary.get("checks"):
         return []
+    if summary.get("sources") and summary["estimate"] is None:
+        return ["To learn how good these labels are, label 50 rows at random, and fit again."]
     earlier = ", and the earlier --labels to both commands" if summary["selected"] else ""
     return [
         "To do better, label the rows that the model is least sure of. Get them with:",
@@ -377,6 +381,24 @@ def columns_used(summary: Summary) -> str:
         if kinds[kind] or kind in ("numeric", "categorical")
     )
     return f"Columns used: {', '.join(first)} and {last}."
+
+
+def source_table(summary: Summary) -> pd.DataFrame:
+    """Return the sources, those with the most weight in all first."""
+    frame = pd.DataFrame(summary["sources"]).rename(
+        columns={"low": "from", "high": "to", "labelled_votes": "labelled votes"}
+    )
+    frame = frame.astype(dict.fromkeys(["accuracy", "from", "to", "confused"], float))
+    frame = frame.iloc[np.argsort(-frame.trust * frame.coverage, kind="stable")]
+    return frame if frame["copies"].any() else frame.drop(columns="copies")
+
+
+def about_sources(summary: Summary) -> str:
+    copying = [one["source"] for one in summary["sources"] if one["copies"]]
+    copies = f" {_named(copying)} copy others, and copies share one vote." if copying else ""
+    if summary["estimate"] is None:
+        return f"These accuracies are untested: they rest on how far the sources agree.{copies}"
+    return f"These accuracies rest on the labels, and on how far the sources agree.{copies}"
 
 
 def several_views(agents: list[Summary]) -> bool:

@@ -27,6 +27,7 @@ from genens.datasets.reader import Dataset, dataset_of, take_groups, task_choice
 from genens.datasets.task_choice import TaskChoice
 from genens.ensembles.distilled import TOLERANCE
 from genens.ensembles.ensemble import Ensemble
+from genens.ensembles.sources import has_sources
 from genens.errors import InputError, check_choice
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path
@@ -43,6 +44,7 @@ from genens.storage.atomic import check_writable, only_writer, write_files
 from genens.storage.models import model_bytes
 from genens.storage.privacy import without_cells
 from genens.storage.spreadsheets import DECIMALS, as_csv
+from genens.workflow.labellers import with_labellers
 from genens.workflow.labels import add_labels
 from genens.workflow.predictions import (
     PredictionTable,
@@ -56,15 +58,16 @@ from genens.workflow.settings import (
     apply_kinds,
     apply_scheduler,
     apply_settings,
-    declare_group,
+    declare_identifier,
     seeded_model,
     settle_task,
 )
+from genens.workflow.sources import source_settings, vote_marker, with_target
 
 Folder = str | os.PathLike[str]
 
 RESULTS = ("model.genens", "predictions.csv", "summary.json", "report.html")
-SUSPECTS, SMALL = "suspect_labels.csv", "small.genens"
+SUSPECTS, SOURCES, SMALL = "suspect_labels.csv", "sources.csv", "small.genens"
 DEMO_LABELS = 100
 _DEMO_TABLE = "digits.csv"
 # The options that hold for later files too. The decimal mark is in each column's notation.
@@ -129,6 +132,7 @@ class FitResult:
         )
         files = {**dict(zip(RESULTS, results, strict=True)), **self._more_files}
         files[SUSPECTS] = as_csv(self.suspects)
+        files[SOURCES] = as_csv(pd.DataFrame(summary["sources"] or {"source": []}).round(DECIMALS))
         if self.small is not None:
             files[SMALL] = model_bytes(self.small)
         with only_writer(out):
@@ -142,6 +146,10 @@ def fit_table(
     *,
     task: TaskName | None = None,
     labels: Folder | Sequence[Folder] = (),
+    id: str | None = None,
+    votes: Any = None,
+    rules: Any = None,
+    classes: Any = None,
     column_kinds: Mapping[Any, str] | None = None,
     text_encoder: Any = None,
     text_prompt: str | None = None,
@@ -175,7 +183,12 @@ def fit_table(
     target : str, int, list of them, or None
         The column that holds the labels, or several yes-or-no columns. ARFF may declare its own.
     labels : path or list of paths
-        Filled-in files from ``genens suggest``.
+        Filled-in files from ``genens suggest``; with ``id``, also a file for each labeller.
+    id : str, optional
+        The column by which those files name their rows.
+    votes, rules, classes
+        An ``AgreementEnsemble``'s ``vote_columns``, ``rules`` and ``classes``. The last two may be
+        paths. With any of these four, the table need not have the target.
     column_kinds : dict, optional
         What columns hold, such as ``{"zip": "categorical"}``: the option ``--column``.
     recipe : str, path or estimator
@@ -210,7 +223,9 @@ def fit_table(
     with noting_files() as recipe_files:
         model = seeded_model(recipe, seed)
     label_files = list(map(as_path, [labels] if _is_path(labels) else labels))  # type: ignore[arg-type]
+    sources, source_files = source_settings(votes, rules, classes)
     inputs = [*([as_path(data)] if _is_path(data) else []), *recipe_files, *label_files]
+    inputs += source_files
     if distill and not isinstance(model, Ensemble):
         raise InputError(
             f"--distill makes one small model of an ensemble, and {type(model).__name__} is a "
@@ -229,7 +244,7 @@ def fit_table(
             raise InputError("--text-prompt goes with the name of a model in --text-encoder.")
         text_encoder = PretrainedEncoder(os.fspath(text_encoder), prompt=text_prompt)
     settings: dict[str, Any] = {"class_prior": class_prior, "decision": decision, "preset": preset}
-    settings |= {"text_encoder": text_encoder, "without": without or None}
+    settings |= {"text_encoder": text_encoder, "without": without or None, **sources}
     apply_settings(model, settings | {"image_encoder": image_encoder})
     if _is_path(data) and holds_photos(as_path(data)):
         if getattr(model, "image_encoder", None) is None:
@@ -250,7 +265,11 @@ def fit_table(
     marker = marker_from(str(unlabeled_marker))
 
     file = ParsedFile.parse(data, options)
-    target = _split_at_commas(file.table, target)
+    target, as_given = _split_at_commas(file.table, target), file
+    if id is not None:
+        id = declare_identifier(model, file.table, id)
+    if has_sources(model) or (id is not None and label_files):
+        file, target = with_target(file, target, getattr(model, "vote_columns", None))
     apply_kinds(model, column_kinds or {}, file.table, target)
     if time is not None and not model.has_folds:
         raise InputError(
@@ -264,7 +283,9 @@ def fit_table(
         if str(name) == "none" and not file.table.matches("none")
     }
     group = (
-        None if group is None or "groups" in sampling else declare_group(model, file.table, group)
+        None
+        if group is None or "groups" in sampling
+        else declare_identifier(model, file.table, group)
     )
     if time is not None and "time" not in sampling:
         sampling["time"] = file.written([find_column(file.table, time)]).iloc[:, 0]
@@ -280,12 +301,23 @@ def fit_table(
             f"{file.table.path} does not say which column holds the labels. Pass --target."
         )
     notation, selected = notations[str(y.name)] if task == "regression" else None, None
+    votes = getattr(model, "vote_columns", None)
+    abstention = vote_marker(dataset.X, y, votes, marker, file.notes)
     if label_files:
-        y, selected = add_labels(y, label_files, file, marker, notation)
+        y, selected, voters = add_labels(y, label_files, file, marker, notation, id)
+        if voters and not hasattr(model, "vote_columns"):
+            raise InputError(f"{file.notes[-1]} That needs an AgreementEnsemble as the recipe.")
+        if voters:
+            model.set_params(
+                vote_columns=[*np.ravel([] if votes is None else votes).tolist(), *voters]
+            )
+        dataset = replace(dataset, X=with_labellers(dataset.X, voters))
     warn_of(file.notes)
 
     dataset = replace(dataset, y=y, notes=tuple(file.notes))
     with naming_rows(file.row_name):
+        # The reader has already turned every marker in the target into a missing value.
+        model.set_params(unlabeled_marker=abstention)
         dataset = _fit(model, dataset, selected, group, sampling)
     model.origin_ = Origin(
         str(unlabeled_marker),
@@ -294,6 +326,7 @@ def fit_table(
         options.keep_case,
         _remembered(reading, file.notes),
         notation,
+        id,
     )
     numbers = file.table.row_numbers
     table = predict_rows(model, with_identifiers(model, dataset.X, file), y, numbers, accept)
@@ -310,7 +343,7 @@ def fit_table(
     by_position = suspects.set_axis(numbers.searchsorted(suspects["row"]))
     pictures = _pictures(model, dataset, table, by_position)
     suspects = _with_own_cells(suspects, model, file)
-    table = table.keeping(file) if keep_columns else table
+    table = table.keeping(as_given) if keep_columns else table
     suspects = suspects.round({"score": DECIMALS})
     return FitResult(model, summary, suspects, small, table, inputs, pictures)
 
@@ -349,9 +382,18 @@ def _is_path(value: object) -> bool:
 
 
 def _outputs(model: Estimator, distill: bool, out: Path | None) -> list[str]:
-    """Return the names of the files to write. An earlier fit's suspects must not stay."""
-    has_suspects = getattr(model, "has_folds", False) or (out and (out / SUSPECTS).exists())
-    return [*RESULTS, *([SUSPECTS] if has_suspects else []), *([SMALL] if distill else [])]
+    """Return the names of the files to write. An earlier fit's lists must not stay."""
+    is_fitted = hasattr(model, "schema_")
+    due = {
+        SUSPECTS: getattr(model, "has_folds", False),
+        SOURCES: model.schema_.sources is not None if is_fitted else has_sources(model),
+    }
+    if out is not None:
+        due[SUSPECTS] |= (out / SUSPECTS).exists()
+        # A table of the user's may well have that name.
+        earlier = (out / SOURCES).read_bytes() if (out / SOURCES).is_file() else b""
+        due[SOURCES] |= earlier.startswith(b"source,coverage,")
+    return [*RESULTS, *(name for name in due if due[name]), *([SMALL] if distill else [])]
 
 
 def _split_at_commas(table: Columns, target: Any) -> Target | None:
@@ -374,8 +416,7 @@ def _fit(
     if group is not None:
         others, extras["groups"] = take_groups(dataset, group)
         dataset = others if sparse.issparse(dataset.X) else dataset
-    # The reader has already turned every marker into a missing value.
-    model.set_params(unlabeled_marker=None).fit(dataset.X, dataset.y, **extras)
+    model.fit(dataset.X, dataset.y, **extras)
     return dataset
 
 

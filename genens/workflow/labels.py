@@ -1,4 +1,4 @@
-"""The file of rows to label: writing it, finding its rows again, and merging its answers."""
+"""Files of labels: writing the rows to label, finding them again, and merging the answers."""
 
 import codecs
 import os
@@ -29,8 +29,10 @@ from genens.notes import Note
 from genens.recipes.files import explaining_options
 from genens.storage.atomic import check_writable, write_files
 from genens.storage.spreadsheets import as_csv, unescaped
+from genens.workflow.labellers import join_by_id, settle, with_labellers
 from genens.workflow.predictions import last_input
 from genens.workflow.saved import SavedModel
+from genens.workflow.sources import ONLY_FOR_DATA
 
 Source = TextTable | ArffTable
 
@@ -68,9 +70,11 @@ def write_suggestions(
     if file.named(targets):
         y = saved.labels(file, marker)
     else:
-        file.notes.append(TableNote.NO_TARGET(path=str(file.table.path)))
+        if not saved.last.schema_.sources and saved.origin.id is None:
+            file.notes.append(TableNote.NO_TARGET(path=str(file.table.path)))
         y = pd.DataFrame(np.nan, range(X.shape[0]), targets).squeeze(axis=1)
-    y, _ = add_labels(y, labels, file, marker, saved.origin.target)
+    y, _, votes = add_labels(y, labels, file, marker, saved.origin.target, saved.origin.id)
+    X = with_labellers(X, votes)
     labeled = pd.DataFrame(y).notna().any(axis=1).to_numpy()
     with naming_rows(file.row_name):
         rows = suggest_rows(saved.last, last_input(saved.model, X), labeled, n, saved.groups(file))
@@ -97,14 +101,18 @@ def _blank_labels_file(table: Source, rows: np.ndarray, targets: list[str]) -> b
     return content if content.isascii() else codecs.BOM_UTF8 + content
 
 
-def _read_labels_file(
-    path: Path, table: Source, targets: list[str], notes: list[Note]
-) -> tuple[np.ndarray, TextTable]:
-    """Return the positions in ``table`` of the file's rows, and the file's target columns."""
-    with explaining_options("Those options apply only to DATA: save this file as CSV, in UTF-8."):
+def _open_labels(path: Path, table: Source) -> TextTable:
+    with explaining_options(ONLY_FOR_DATA):
         file = read_table(as_path(path), FileOptions(header=True), [])
     headings = [name if name in table.names else unescaped(name) for name in file.headings]
-    file = replace(file, headings=headings)
+    return replace(file, headings=headings)
+
+
+def _join_by_number(
+    file: TextTable, table: Source, targets: list[str], notes: list[Note]
+) -> tuple[np.ndarray, TextTable]:
+    """Return the positions in ``table`` of the file's rows, and the file's target columns."""
+    path = file.path
     numbers, *answers = (_position(file, name) for name in (_number_heading(table), *targets))
     file = _without_remarks(file, [numbers, *answers])
     counted = _row_numbers(file, numbers, table)
@@ -147,7 +155,7 @@ def _position(file: TextTable, name: str) -> int:
     if len(found := file.matches(name)) != 1:
         raise InputError(
             f"{file.path} needs one column called {name!r}, as in the files that genens suggest "
-            f"writes. Its columns are {listed(file.names)}."
+            f"writes. Its columns are {listed(file.names)}. To join other files, pass --id."
         )
     return found[0]
 
@@ -247,29 +255,21 @@ def add_labels(
     data: ParsedFile,
     marker: str | None,
     notation: Notation | None = None,
-) -> tuple[pd.Series | pd.DataFrame, np.ndarray]:
-    """Return the target of ``data`` with the files' labels, and a mask of the rows they label.
+    id_column: str | None = None,
+) -> tuple[pd.Series | pd.DataFrame, np.ndarray, dict[str, np.ndarray]]:
+    """Return the target with the files' labels, a mask of the suggested ones, and any votes.
 
-    ``notation`` is how the table writes a target that is a number.
+    ``notation`` is how the table writes a target that is a number. A file without row numbers is
+    joined by ``id_column``. If its classes differ from other labels, they are votes under its name.
     """
     table, notes, is_number = data.table, data.notes, data.task == "regression"
     names = [str(name) for name in pd.DataFrame(y)]
     cells = pd.DataFrame(y).to_numpy(dtype=object, copy=True)
     origins: dict[tuple[int, int], str] = {}
-    selected = np.zeros(len(y), dtype=bool)
-    for path in files:
-        rows, file = _read_labels_file(path, table, names, notes)
-        if y.ndim == 2:
-            answers = read_labels(file, list(range(len(names))), marker, notes).to_numpy()
-        elif is_number:
-            answers = _read_numbers(ParsedFile(file, FileOptions(), notes), y, marker, notation)
-        else:
-            classes = pd.Series(cells[:, 0]).dropna().unique()
-            answers = _read_classes(file, classes, marker, notes, data.options.keep_case)
-        filled = np.argwhere(pd.notna(answers)).tolist()
-        if not filled:
-            notes.append(TableNote.NO_LABELS_YET(path=str(path)))
-        for at, column in filled:
+    selected, classes = np.zeros(len(y), dtype=bool), pd.Series(cells[:, 0]).dropna().unique()
+
+    def merge(rows: np.ndarray, file: TextTable, answers: np.ndarray) -> None:
+        for at, column in np.argwhere(pd.notna(answers)).tolist():
             cell, answer = (rows[at], column), answers[at, column]
             if pd.notna(cells[cell]) and cells[cell] != answer:
                 raise InputError(
@@ -277,12 +277,39 @@ def add_labels(
                     f"{_shown(answer)} here, but {_shown(cells[cell])} in "
                     f"{origins.get(cell, table.path)}. Correct one of the two."
                 )
-            cells[cell], selected[rows[at]] = answer, True
-            origins[cell] = f"{path}, {file.unit} {file.lines[at]}"
+            cells[cell], origins[cell] = answer, f"{file.path}, {file.unit} {file.lines[at]}"
+
+    labellers: dict[Path, np.ndarray] = {}
+    for path in files:
+        file = _open_labels(path, table)
+        if is_suggested := id_column is None or bool(file.matches(_number_heading(table))):
+            rows, file = _join_by_number(file, table, names, notes)
+        else:
+            rows, file = join_by_id(file, data, str(id_column), names)
+        if not len(rows):
+            answers = cells[:0]
+        elif y.ndim == 2:
+            answers = read_labels(file, list(range(len(names))), marker, notes).to_numpy()
+        elif is_number:
+            answers = _read_numbers(ParsedFile(file, FileOptions(), notes), y, marker, notation)
+        else:
+            answers = _read_classes(file, classes, marker, notes, data.options.keep_case)
+            classes = pd.Series([*classes, *answers[:, 0]], dtype=object).dropna().unique()
+        if not (is_filled := pd.notna(answers).any(1)).any():
+            notes.append(TableNote.NO_LABELS_YET(path=str(path)))
+        elif is_suggested or is_number or y.ndim == 2:
+            merge(rows, file, answers)
+            selected[rows[is_filled]] |= is_suggested
+        else:
+            labellers[path] = np.full(len(y), None)
+            labellers[path][rows] = answers[:, 0]
     if y.ndim == 2:
-        return pd.DataFrame(cells, columns=names).astype(float), selected
+        return pd.DataFrame(cells, columns=names).astype(float), selected, {}
     merged = pd.Series(cells[:, 0], name=y.name, dtype=object)
-    return merged.astype(float) if is_number else _one_type(merged), selected
+    if is_number:
+        return merged.astype(float), selected, {}
+    merged, votes = settle(merged, labellers, data)
+    return _one_type(merged), selected, votes
 
 
 def _read_numbers(
@@ -314,15 +341,16 @@ def _read_classes(
         cell = written if written in by_text else tidy(unescaped(written))
         if (key := key_of(cell)) not in by_key:
             by_key[key] = key if isinstance(key, int) else cell
-            hint = nearest(cell, by_text)
-            notes.append(TableNote.NEW_CLASS(place=file.place(at, 0), cell=cell, hint=hint))
+            if by_text:
+                hint = nearest(cell, by_text)
+                notes.append(TableNote.NEW_CLASS(place=file.place(at, 0), cell=cell, hint=hint))
         answers[at] = by_text.get(cell, by_key[key])
     return answers
 
 
 def _one_type(classes: pd.Series) -> pd.Series:
     """A new class may be a word among numbers, or a number among words."""
-    if any(isinstance(name, str) for name in classes):
+    if classes.isna().all() or any(isinstance(name, str) for name in classes):
         return classes.map(str, na_action="ignore").astype(object)
     return classes.astype("Int64")
 

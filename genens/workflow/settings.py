@@ -20,7 +20,7 @@ from genens.training.schedules import Rounds, Steps, as_schedule
 
 # In these, an agent that cannot take steps is refitted up to three times.
 _STEPS_FOR_A_ROUND = 400
-_OF_CLASSES = ("class_prior", "decision")
+_OF_CLASSES = ("class_prior", "decision", "vote_columns", "rules", "classes")
 
 
 def seeded_model(source: Any, seed: int | None) -> Estimator:
@@ -43,12 +43,16 @@ def apply_settings(model: Estimator, given: Mapping[str, Any]) -> None:
             continue
         if name not in parameters:
             raise InputError(
-                f"--{name.replace('_', '-')} needs an AgreementEnsemble, but the recipe gives "
+                f"{_flag(name)} needs an AgreementEnsemble, but the recipe gives "
                 f"{type(model).__name__}. Leave out the option or the recipe."
             )
         model.set_params(**{name: value})
     if given["preset"] is not None and parameters["agents"] is not None:
         raise InputError("--preset chooses the agents, but the recipe lists its own. Use one only.")
+
+
+def _flag(setting: str) -> str:
+    return "--votes" if setting == "vote_columns" else f"--{setting.replace('_', '-')}"
 
 
 def apply_scheduler(model: Estimator, scheduler: str) -> None:
@@ -89,9 +93,9 @@ def apply_kinds(
         model.set_params(column_kinds={**(model.column_kinds or {}), **kinds})
 
 
-def declare_group(model: Estimator, table: Columns, group: str) -> str:
-    """Return the group's heading. It becomes an identifier, unless the table is sparse."""
-    name = table.names[find_column(table, group)]
+def declare_identifier(model: Estimator, table: Columns, column: str) -> str:
+    """Return the heading of a group or an id. It is an identifier, unless the table is sparse."""
+    name = table.names[find_column(table, column)]
     if not sparse.issparse(getattr(table, "cells", None)):
         model.set_params(column_kinds={**(model.column_kinds or {}), name: "identifier"})
     return name
@@ -109,7 +113,7 @@ def settle_task(
     It follows --task; else the recipe, or an option that only classes have; else the cells.
     """
     name = type(model).__name__
-    flags = [f"--{key.replace('_', '-')}" for key in _OF_CLASSES if settings[key] is not None]
+    flags = [_flag(key) for key in _OF_CLASSES if settings[key] is not None]
     if is_regressor(model):
         if asked == "classification":
             raise InputError(f"--task classification needs a classifier, and {name} is none.")

@@ -118,7 +118,7 @@ def test_a_labels_file_in_another_form_labels_the_same_rows(folder, sheet, tmp_p
     sheet = sheet.assign(kind=["cat", "dog", "dog", "", "cat", "cat"]).drop(index=4)
     SAVED_AS[form](sheet.sort_values("size"), path)
     file = ParsedFile.parse(folder / "data.csv", FileOptions())
-    y, selected = add_labels(file.classes([3], "todo"), [path], file, "todo")
+    y, selected, _ = add_labels(file.classes([3], "todo"), [path], file, "todo")
     expected = {
         row - 1: kind for row, kind in zip(sheet["row"], sheet["kind"], strict=True) if kind
     }
@@ -129,7 +129,7 @@ def test_a_row_number_with_three_decimals_is_no_thousand(tmp_path):
     (tmp_path / "data.csv").write_text("size,kind\n" + "0.5,\n" * 1500)
     (tmp_path / "labels.csv").write_text("row,kind\n1.000,cat\n25.000,dog\n")
     file = ParsedFile.parse(tmp_path / "data.csv", FileOptions())
-    y, _ = add_labels(file.classes([1], None), [tmp_path / "labels.csv"], file, None)
+    y, *_ = add_labels(file.classes([1], None), [tmp_path / "labels.csv"], file, None)
     assert y.dropna().to_dict() == {0: "cat", 24: "dog"}
 
 

@@ -1,0 +1,116 @@
+"""What a fit is told besides its target column: files of rules and of classes, and vote columns."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genens.data.cells import TextColumn
+from genens.data.sources import Rule, answer_key, vote_inputs
+from genens.data.wording import TableNote, listed
+from genens.errors import InputError, nearest
+from genens.files.parsed import ParsedFile, read_table
+from genens.files.paths import as_path
+from genens.files.table import FileOptions, TextTable, tidy
+from genens.files.target import Target
+from genens.files.text import decode, opened
+from genens.notes import Note
+from genens.recipes.files import explaining_options
+
+_TESTS, _BOUNDS = ("contains", "equals"), ("above", "below")
+_HEADINGS = {"class", "classes", "label", "labels", "name"}
+_DEFAULT_TARGET = "label"
+ONLY_FOR_DATA = "Those options apply only to DATA: save this file as CSV, in UTF-8."
+
+
+def read_rules(path: str | os.PathLike[str]) -> list[Rule]:
+    """Return the rules of a table that has one a row, under the names of ``Rule``'s settings."""
+    with explaining_options(ONLY_FOR_DATA):
+        file = ParsedFile.parse(path, FileOptions(header=True))
+    table, names = file.table, ("column", "label", *_TESTS, *_BOUNDS)
+    found = {name: at for name in names for at in table.matches(name)}
+    for at in set(range(len(table.names))) - set(found.values()):
+        # Other columns may hold remarks, but a misspelt condition would widen its rules.
+        if hint := nearest(table.names[at], set(names) - set(found)):
+            raise InputError(f"{path} has a column {table.names[at]!r}.{hint}")
+    if not {"column", "label"} < found.keys():
+        raise InputError(
+            f"{path} needs the columns 'column' and 'label', and any of {listed(names[2:])}. Its "
+            f"columns are {listed(table.names)}."
+        )
+    cells = file.written(list(found.values())).set_axis(list(found), axis=1).map(str.strip)
+    for name in found.keys() & _BOUNDS:
+        cells[name] = file.numbers([found[name]], None, None).to_numpy()
+    rules = []
+    for row, own in enumerate(cells.to_dict("records")):
+        given = {name: cell for name, cell in own.items() if pd.notna(cell) and cell != ""}
+        try:
+            rules.append(Rule(given.pop("column", ""), label=given.pop("label", ""), **given))
+        except InputError as error:
+            raise InputError(f"{path}, row {file.row_name(row)}: {error}") from None
+    return rules
+
+
+def read_class_list(path: str | os.PathLike[str]) -> dict[str, str | None]:
+    """Return the classes of a text file's lines, ``name: description``, or of a table's rows."""
+    if (path := as_path(path)).suffix.lower() in ("", ".txt"):
+        with opened(path) as content:
+            lines = decode(path, content.whole(), None, []).splitlines()
+        rows = [line.partition(": ")[::2] for line in lines]
+    else:
+        with explaining_options(ONLY_FOR_DATA):
+            table = read_table(path, FileOptions(header=False), [])
+        names, *others = (column.tolist() for column in table.columns)
+        rows = list(zip(names, others[0] if others else [""] * len(names), strict=True))
+        rows = rows[tidy(names[0]).casefold() in _HEADINGS :]
+    if not (found := {tidy(name): tidy(text) or None for name, text in rows if tidy(name)}):
+        raise InputError(f"{path} names no class. Write one on each line.")
+    return found
+
+
+def with_target(
+    file: ParsedFile, target: Target | None, votes: Any
+) -> tuple[ParsedFile, Target | None]:
+    """Add an empty target to a table that is labelled from elsewhere, and lacks it."""
+    table, names = file.table, [_DEFAULT_TARGET] if target is None else target
+    if not isinstance(table, TextTable) or not isinstance(names, Sequence) or len(names) != 1:
+        return file, target
+    if table.matches(name := str(names[0])) or name.lstrip("-").isdecimal():
+        return file, target
+    others = set(table.names) - {table.names[at] for at in vote_inputs(votes, table.names)}
+    # A misspelt target would turn the true labels into a feature.
+    if target is not None and (hint := nearest(name, others, cutoff=0.8)):
+        raise InputError(f"{table.path} has no column {name!r}.{hint} Or add it, empty.")
+    columns = [*table.columns, TextColumn.of([""] * len(table.lines))]
+    table = replace(table, headings=[*table.headings, name], columns=columns)
+    file.notes.append(TableNote.TARGET_ADDED(name=name))
+    return replace(file, table=table), names
+
+
+def vote_marker(X: Any, y: Any, votes: Any, marker: str | None, notes: list[Note]) -> Any:
+    """Return the answer that means no opinion. As in a target, -1 does unless cells are empty."""
+    if not isinstance(X, pd.DataFrame) or not (columns := vote_inputs(votes, list(X))):
+        return None
+    if marker != "auto":
+        return marker
+    answers, minus = [X.iloc[:, at].unique() for at in columns], answer_key(-1)
+    keys = {answer_key(one) for own in answers for one in own if pd.notna(one)}
+    is_class = any(pd.isna(own).any() for own in answers) or minus in map(answer_key, np.ravel(y))
+    if minus not in keys or is_class or keys == {minus, answer_key(1)}:
+        return None
+    notes.append(TableNote.MINUS_ONE_ABSTAINS())
+    return -1
+
+
+def source_settings(votes: Any, rules: Any, classes: Any) -> tuple[Mapping[str, Any], list[Path]]:
+    """Return an ensemble's settings for these options, and the files that they were read from."""
+    paths = [as_path(one) for one in (rules, classes) if isinstance(one, str | os.PathLike)]
+    return {
+        "vote_columns": votes,
+        "rules": read_rules(rules) if isinstance(rules, str | os.PathLike) else rules,
+        "classes": read_class_list(classes) if isinstance(classes, str | os.PathLike) else classes,
+    }, paths
