@@ -57,4 +57,5 @@ from .training.schedules import Rounds as Rounds
 from .training.schedules import Schedule as Schedule
 from .training.schedules import Steps as Steps
 from .workflow.fitting import fit_table as fit_table
+from .workflow.loop import LabelingLoop as LabelingLoop
 from .workflow.predicting import predict_table as predict_table

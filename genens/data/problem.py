@@ -43,6 +43,15 @@ def read_selected(selected: Any, n_rows: int) -> np.ndarray:
     return np.isin(np.arange(n_rows), given)
 
 
+def read_positions(rows: Any, n_rows: int) -> np.ndarray:
+    given = np.asarray(list(rows) if np.iterable(rows) else None)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise InputError(f"rows must be a list of row positions, not {rows!r}.")
+    if len(outside := given[(given < 0) | (given >= n_rows)]):
+        raise InputError(f"There is no row {outside[0]}: positions are 0 to {n_rows - 1}.")
+    return given.astype(int)
+
+
 def resolve_seed(random_state: Any) -> int:
     """Return a seed without touching NumPy's global generator."""
     if random_state is None:

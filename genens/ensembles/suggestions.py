@@ -1,22 +1,20 @@
-"""Which rows to label next: uncertain ones that are unlike each other."""
+"""Which rows to label next: typical, far and uncertain ones that are unlike each other."""
 
-import warnings
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.preprocessing import normalize
 
 from genens.data.groups import each_in_a_group, fingerprints, read_groups
 from genens.data.problem import draw_rows
-from genens.data.readings import Reading, fit_reading
-from genens.data.sparse_views import dense_view
-from genens.data.table import Table
+from genens.ensembles.geometry import Geometry
 from genens.errors import InputError, check_integer
 
-_SHORTLIST_PER_ROW, _MOST_UNEXPLORED = 10, 2000
+# Rows are chosen among so many, with at most so many labels in view.
+CANDIDATES, MOST_SEEN = 3000, 1500
+_EARLY, _EARLY_PER_CLASS, _SHELLS, _DOUBTFUL_PER_ROW = 20, 3, 4, 6
 
 
 def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = None) -> np.ndarray:
@@ -44,22 +42,24 @@ def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = 
     fresh = rows[~repeats]
     if groups is not None and len(fresh):
         fresh = _in_turns(fresh, each_in_a_group(groups)[fresh], n)
-    is_new = model.evaluation_.unexplored(table)[fresh]
-    # A few labels open up an unexplored region, so it gets no more than half of the rows.
-    unexplored = draw_rows(fresh[is_new], _MOST_UNEXPLORED, np.random.default_rng(0))
-    first = _spread(table, unexplored, n_first := min(len(unexplored), -(-n // 2)))[:n_first]
-    others = _spread(table, fresh[~is_new][: _SHORTLIST_PER_ROW * n], n - n_first)
-    shortlist = np.concatenate([first, others, np.setdiff1d(unexplored, first)])
+    is_new, rng = model.evaluation_.unexplored(table)[fresh], np.random.default_rng(0)
+    unexplored, known = draw_rows(fresh[is_new], CANDIDATES, rng), fresh[~is_new]
+    n_doubtful = _DOUBTFUL_PER_ROW * max(n, 5)
+    known = np.r_[known[:n_doubtful], draw_rows(known[n_doubtful:], CANDIDATES, rng)]
+    pool = np.r_[unexplored, known, draw_rows(np.flatnonzero(labeled), MOST_SEEN, rng)]
+    new, free, taken = np.split(np.arange(len(pool)), np.cumsum([len(unexplored), len(known)]))
+    first, others = [], []
+    geometry = Geometry.of(table.take(pool)) if len(fresh) else None
+    if geometry is not None and len(new):
+        # A few labels open up an unexplored region, so it gets no more than half of the rows.
+        first = [at for at, _ in islice(geometry.cover(new, taken), -(-n // 2))]
+    if geometry is not None:
+        n_classes = len(model.task_.classes)
+        ranks, is_early = np.linspace(0, 1, len(free)), _is_early(labeled.sum(), n_classes)
+        chosen = _by_margin(geometry, free, taken, ranks, is_early, n)
+        others = sorted(at for at, _ in islice(chosen, n - len(first)))
     # A copy of another row teaches little, so copies only make up the number.
-    return np.concatenate([shortlist, rows[repeats][:n]])[:n]
-
-
-def _spread(table: Table, rows: np.ndarray, n: int) -> np.ndarray:
-    """Return ``rows`` with ``n`` of them in front that are unlike each other."""
-    if not 0 < n < len(rows):
-        return rows
-    is_central = np.isin(np.arange(len(rows)), _central_rows(table.take(rows), n))
-    return np.concatenate([rows[is_central], rows[~is_central]])
+    return pd.unique(np.r_[pool[first + others], fresh, rows[repeats]])[:n]
 
 
 def _in_turns(rows: np.ndarray, groups: np.ndarray, n: int) -> np.ndarray:
@@ -68,29 +68,39 @@ def _in_turns(rows: np.ndarray, groups: np.ndarray, n: int) -> np.ndarray:
     return rows[turn <= np.sort(turn)[:n][-1]]
 
 
-def _central_rows(table: Table, n: int) -> np.ndarray:
-    """Return the row nearest to the centre of each of at most ``n`` clusters."""
-    from sklearn.cluster import KMeans  # Slow to import, and predicting does without it.
+def choose_rows(
+    geometry: Geometry, free: np.ndarray, taken: np.ndarray, labeled: np.ndarray, truth: Any, n: int
+) -> Iterator[tuple[int, str]]:
+    """Yield the ``free`` rows to label, best first, as "typical", "far" or "uncertain".
 
-    points = _points(table)
-    if not points.shape[1]:
-        return np.arange(n)
-    with warnings.catch_warnings():
-        # Rows that differ may still fall on one point, which leaves clusters empty.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        clusters = KMeans(n, n_init=1, random_state=0).fit(points)
-    distances = clusters.transform(points).min(1)
-    return pd.Series(distances).groupby(clusters.labels_).idxmin().to_numpy()
+    ``truth`` has the targets of the ``labeled`` rows in columns of 0 and 1, or is None for numbers.
+    """
+    margins, is_early = np.zeros(len(free)), True
+    if truth is not None and len(truth) and np.ptp(truth, axis=0).any():
+        proba = geometry.quick_proba(labeled, truth)[free]
+        is_one_class = (truth.sum(1) == 1).all()
+        ordered = np.sort(proba, axis=1)
+        margins = ordered[:, -1] - ordered[:, -2] if is_one_class else abs(2 * proba - 1).mean(1)
+        is_early = _is_early(len(truth), truth.shape[1] * is_one_class)
+    return _by_margin(geometry, free, taken, margins, is_early, n)
 
 
-def _points(table: Table) -> Any:
-    if table.blocks:
-        table = table.view(
-            fit_reading(table, Reading(columns=True, topics="texts" in table.blocks, size=20))
-        )
-    if not table.is_sparse:
-        return table.view(dense_view(table, None)).cpu().numpy()
-    rows = table.numeric
-    # KMeans takes only 32-bit indices.
-    parts = (np.nan_to_num(rows.data), rows.indices.astype(np.int32), rows.indptr.astype(np.int32))
-    return normalize(sparse.csr_array(parts, shape=rows.shape))
+def _is_early(n_labels: int, n_classes: int) -> bool:
+    """Until each class has a few labels, a model cannot tell where it is in doubt."""
+    return n_labels < max(_EARLY, _EARLY_PER_CLASS * n_classes)
+
+
+def _by_margin(
+    geometry: Geometry,
+    free: np.ndarray,
+    taken: np.ndarray,
+    margins: np.ndarray,
+    is_early: bool,
+    n: int,
+) -> Iterator[tuple[int, str]]:
+    if is_early and len(free):
+        for row, is_far in geometry.cover(free, taken, 1 - margins, _SHELLS):
+            yield row, "far" if is_far else "typical"
+    elif len(free):
+        shortlist = free[np.argsort(margins, kind="stable")[: _DOUBTFUL_PER_ROW * max(n, 5)]]
+        yield from ((row, "uncertain") for row, _ in geometry.cover(shortlist, taken))

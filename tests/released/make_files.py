@@ -12,7 +12,7 @@ from pathlib import Path
 import genens
 from genens.cli import main
 from genens.report import fit_summary
-from genens.storage import container
+from genens.storage import container, label_log
 from genens.studies import results_file, store
 from tests.released import examples
 from tests.tables import photos
@@ -57,6 +57,42 @@ def study_command(out):
     return main(["study", str(TABLES / "study.toml"), "--out", str(out)])
 
 
+def loop_in(folder, name=""):
+    X, _ = examples.read_input(TABLES, "mixed")
+    X = X.assign(ticket=[f"T-{row}" for row in range(len(X))])
+    return genens.LabelingLoop(X, folder=folder, name=name, id_column="ticket")
+
+
+def state_of(loop):
+    return {
+        "answers": loop.answers().to_numpy().tolist(),
+        "labels": [[row, label] for row, label in loop.y.dropna().items()],
+        "selected": loop.selected.nonzero()[0].tolist(),
+        "classes": loop.store.classes,
+        "rules": list(map(repr, loop.settings()["rules"])),
+        "history": list(loop.store.history.values()),
+    }
+
+
+def write_labels(folder):
+    """Log an event of each kind."""
+    if folder.exists():
+        return
+    anna, ben = loop_in(folder, "anna"), loop_in(folder, "ben")
+    chosen, drawn = anna.next_rows(4), anna.next_rows(4, only_random=True)
+    anna.label([*chosen, *drawn], [*"abcabca", None])
+    ben.label(chosen[:2], ["b", "a"])
+    ben.label(chosen[:1], ["c"], how="review")
+    ben.label(ben.next_rows(2), ["a", "b"], how="bulk", passed=drawn[:1].tolist())
+    anna.add_class("d")
+    anna.add_rule(genens.Rule("ticket", contains="T-1", label="c"))
+    anna.rename_class("c", "é")
+    anna.rename_class("a", "b")
+    anna.undo()
+    anna.store.add("anna", "fit", labels=8, estimate=None)
+    (folder / "state.json").write_text(json.dumps(state_of(anna)) + "\n")
+
+
 def keep_output(command, names, folder):
     if not folder.exists():
         with tempfile.TemporaryDirectory() as out:
@@ -68,6 +104,7 @@ def keep_output(command, names, folder):
 
 if __name__ == "__main__":
     write_tables()
+    write_labels(HERE / f"labels-{label_log.FORMAT_VERSION}")
     write_models(HERE / f"models-{container.FORMAT_VERSION}")
     for kind in ("", "-number"):
         fit = HERE / f"fit-{container.FORMAT_VERSION}-{fit_summary.FORMAT_VERSION}{kind}"

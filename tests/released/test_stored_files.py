@@ -11,11 +11,19 @@ import pytest
 import genens
 from genens.cli import main
 from genens.report import fit_summary
-from genens.storage import container
+from genens.storage import container, label_log
 from genens.stored import CLASS_BY_NAME
 from genens.studies import Results, results_file, store
 from tests.released import examples
-from tests.released.make_files import HERE, TABLES, fit_command, inputs_of, study_command
+from tests.released.make_files import (
+    HERE,
+    TABLES,
+    fit_command,
+    inputs_of,
+    loop_in,
+    state_of,
+    study_command,
+)
 from tests.training.simulated_cluster import simulate
 
 
@@ -43,6 +51,13 @@ def test_the_current_version_of_each_format_has_files():
     assert (HERE / f"models-{container.FORMAT_VERSION}").is_dir()
     assert (HERE / f"fit-{container.FORMAT_VERSION}-{fit_summary.FORMAT_VERSION}").is_dir()
     assert (HERE / f"study-{results_file.FORMAT_VERSION}-{store.FORMAT_VERSION}").is_dir()
+    assert (HERE / f"labels-{label_log.FORMAT_VERSION}").is_dir()
+
+
+@each("labels-*")
+def test_a_folder_of_labels_resumes(path, tmp_path):
+    loop = loop_in(shutil.copytree(path, tmp_path / "copy"))
+    assert state_of(loop) == json.loads((path / "state.json").read_text())
 
 
 @each("models-*/*.genens")
