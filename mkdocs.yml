@@ -62,6 +62,7 @@ nav:
   - genens: index.md
   - Label a table:
       - label-a-table.md
+      - sources.md
       - labelling.md
       - files.md
       - saved-models.md

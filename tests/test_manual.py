@@ -74,6 +74,10 @@ def folder(tmp_path, monkeypatch):
         table[target] = table[target].where(table.index < 40)
         table.to_csv(f"{make.__name__}.csv", index=False)
         make(20, 1).drop(columns=target).to_csv(f"new-{make.__name__}.csv", index=False)
+    table, rng = tickets(200, 0), np.random.default_rng(0)
+    queue = table.pop("queue")
+    guesses = {f"llm_{one}": queue.mask(rng.random(200) < 0.2, "login") for one in "abc"}
+    table[["message"]].assign(**guesses).to_csv("guesses.csv", index=False)
     yield
     plt.close("all")
 

@@ -118,6 +118,12 @@ def tables():
             target=np.exp(X["length"] / 4 + y).round(2).where(names.notna())
         ),
         "islands": islands(),
+        "guesses": messages(ROWS)[0].assign(
+            length=X["length"].round(4),
+            first=names.shift(LABELS, fill_value="ash").where(y == 0),
+            second=pd.Series(np.array(["ash", "birch", "cedar"])[np.roll(y, 1) * (y > 0)]),
+            target=names,
+        ),
         "words": words.assign(target=keep(tags[:, 0], LABELS)),
         "tags": words.join(pd.DataFrame(keep(tags, LABELS)).add_prefix("target")),
         "votes": votes.round(3).add_prefix("agent").assign(target=keep(tags[:, 0], LABELS)),
@@ -197,7 +203,13 @@ def unfitted():
     )
     models["DistilledClassifier"] = Distilling(reader), "texts"
     models["DistilledRegressor"] = Distilling(genens.AgreementRegressor([Ridge()])), "prices"
+    sources = {"vote_columns": ["first", "second"], "preset": "fast"}
+    sources["rules"] = [genens.Rule("length", above=1, label="cedar")]
+    models["AgreementEnsemble-sources"] = genens.AgreementEnsemble(**sources), "guesses"
     if has_encoder():
+        named = {"classes": ["ash", "birch", "cedar"], "text_encoder": ENCODER}
+        named = genens.AgreementEnsemble([genens.MajorityVote()], **named)
+        models["AgreementEnsemble-descriptions-vectors"] = named, "guesses"
         with_vectors = genens.AgreementEnsemble(preset="fast", text_encoder=ENCODER)
         models["AgreementEnsemble-vectors"] = with_vectors, "texts"
     if has_encoder(IMAGE_ENCODER):
