@@ -17,11 +17,13 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.preprocessing import normalize
 
 from experiments.benchmarks.not_random import load
 from experiments.benchmarks.protocol import data_file, encode
 from experiments.benchmarks.results_page import markdown, ratios, write_page
 from genens import AgreementEnsemble
+from genens.data import embeddings
 
 Figures = dict[str, float]
 
@@ -163,14 +165,12 @@ def positives(name: str, seed: int) -> Figures:
 
 
 def names(name: str, seed: int) -> Figures:
-    from sentence_transformers import SentenceTransformer
-
     X, truth = load(name, seed)
     X, classes = X[NAMED[name]], np.unique(truth)
     model = AgreementEnsemble(classes=classes, text_encoder=ENCODER, random_state=seed).fit(X)
     texts = (X.fillna("").agg(". ".join, axis=1), pd.Series(classes).str.replace("_", " "))
-    encoder = SentenceTransformer(ENCODER)
-    rows, own = (encoder.encode(one.tolist(), normalize_embeddings=True) for one in texts)
+    encoder = embeddings.text_encoder(ENCODER)
+    rows, own = (normalize(embeddings.encode(encoder, "cpu", one.tolist())) for one in texts)
     return {
         "genens": 100 * (model.transduction_ != truth).mean(),
         "nearest name": 100 * (classes[(rows @ own.T).argmax(1)] != truth).mean(),

@@ -28,7 +28,9 @@ _NO_OPINION |= {word.casefold() for word in MISSING} | ERROR_VALUES
 # An answer that nobody declared is a class if it leads on so many rows, or on this share of them.
 _FEWEST_WINS, _LEAST_SHARE = 3, 0.02
 # A description moves toward its texts for so many steps, and keeps this share of itself.
-_STEPS, _ANCHORED, _SHARPNESS = 10, 0.2, 3.0
+_STEPS, _ANCHORED, _SHARPNESS = 10, 0.3, 3.0
+# So many texts place the descriptions, each blended with so many of its nearest.
+_MOST_TEXTS, _NEIGHBOURS = 4000, 10
 
 
 def answer_key(answer: Any) -> str:
@@ -146,18 +148,22 @@ class Descriptions:
     ) -> "Descriptions":
         """Start at each description, and move toward the texts that it attracts.
 
-        A name is far from any sentence, so both are measured from their own centre.
+        A name is far from any sentence, so both are measured from their own centre. The broadest
+        directions are damped, since they are more often of style than of topic.
         """
-        encoder = text_encoder(encoder)
-        vectors = encode(encoder, "cpu", [text for text in _texts(cells.values()) if text])
+        encoder, texts = text_encoder(encoder), [one for one in _texts(cells.values()) if one]
+        vectors = encode(encoder, "cpu", texts[:: 1 + len(texts) // _MOST_TEXTS])
         own, centre = encode(encoder, "cpu", described), vectors.mean(0)
-        directions = anchors = _unit(own - own.mean(0))
+        variances, axes = np.linalg.eigh((vectors - centre).T @ (vectors - centre))
+        damping = axes * (variances + variances.mean() / 2 + 1e-6) ** -0.25
+        points = _with_neighbours(_unit((vectors - centre) @ damping))
+        directions = anchors = _unit((own - own.mean(0)) @ damping)
         for _ in range(_STEPS):
-            scores = (vectors - centre) @ directions.T
+            scores = points @ directions.T
             pull = softmax(_SHARPNESS * scores / scores.std(0).clip(1e-9), axis=1)
-            moved = _unit(pull.T @ (vectors - centre))
-            directions = _unit(_ANCHORED * anchors + (1 - _ANCHORED) * moved)
-        return cls(encoder, tuple(cells), centre, directions)
+            directions = _unit(_ANCHORED * anchors + (1 - _ANCHORED) * _unit(pull.T @ points))
+        spreads = (points @ directions.T).std(0).clip(1e-9)
+        return cls(encoder, tuple(cells), centre, directions / spreads[:, None] @ damping.T)
 
     def votes(self, cells: Mapping[int, RawCells]) -> np.ndarray:
         texts = _texts(cells[at] for at in self.inputs)
@@ -171,6 +177,15 @@ def _texts(columns: Iterable[RawCells]) -> list[str]:
     return [
         ". ".join(cell[:TEXT_LENGTH] for cell in row if cell) for row in zip(*parts, strict=True)
     ]
+
+
+def _with_neighbours(points: np.ndarray) -> np.ndarray:
+    from sklearn.neighbors import kneighbors_graph  # Slow to import.
+
+    graph = kneighbors_graph(points, min(_NEIGHBOURS, 1 + len(points) // 20), include_self=True)
+    graph = sparse.csr_array(graph + graph.T)
+    graph = graph / graph.sum(1)[:, None]
+    return _unit(points + 2 * (graph @ (graph @ points)))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

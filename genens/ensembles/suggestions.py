@@ -11,6 +11,7 @@ from genens.data.groups import each_in_a_group, fingerprints, read_groups
 from genens.data.problem import draw_rows
 from genens.ensembles.geometry import Geometry
 from genens.errors import InputError, check_integer
+from genens.evaluation.sources import most_settling
 
 # Rows are chosen among so many, with at most so many labels in view.
 CANDIDATES, MOST_SEEN = 3000, 1500
@@ -26,9 +27,8 @@ def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = 
     rows, groups = np.flatnonzero(~labeled), read_groups(groups, len(table))
     if not len(rows):
         return rows
-    margins = model.task_.margins(
-        model.evaluation_.weights.decision_scores(model.predict_encoded(table, rows))
-    )
+    proba = model.evaluation_.weights.decision_scores(model.predict_encoded(table, rows))
+    margins, by_row = model.task_.margins(proba), pd.Index(rows)
     if np.ptp(margins):
         rows = rows[np.argsort(margins, kind="stable")]
     else:
@@ -42,6 +42,10 @@ def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = 
     fresh = rows[~repeats]
     if groups is not None and len(fresh):
         fresh = _in_turns(fresh, each_in_a_group(groups)[fresh], n)
+    if (votes := table.blocks.get("votes")) is not None and len(fresh):
+        # An unexplored row goes first, as if the model had no idea of it.
+        proba = proba[by_row.get_indexer(fresh)] * ~model.evaluation_.unexplored(table)[fresh, None]
+        return np.r_[most_settling(votes, proba, fresh, labeled, n), rows[repeats]][:n]
     is_new, rng = model.evaluation_.unexplored(table)[fresh], np.random.default_rng(0)
     unexplored, known = draw_rows(fresh[is_new], CANDIDATES, rng), fresh[~is_new]
     n_doubtful = _DOUBTFUL_PER_ROW * max(n, 5)
