@@ -53,7 +53,7 @@ class ClassPriorWarning(UserWarning):
 
 
 class CollapseWarning(UserWarning):
-    """The agents were trained toward a target without a single row of some label or class."""
+    """A fit gave all rows one class, or trained toward a target without some label or class."""
 
 
 _UNJUDGED = (

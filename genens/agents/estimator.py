@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from genens.agents.draws import N_ENSEMBLE_DRAWS, centred, draws_of, split_entropy
 from genens.agents.protocol import Agent, Learner, Predictor
 from genens.data.containers import as_rows
 from genens.data.devices import CPU, full_precision, in_threads, move, resolve_device
@@ -245,6 +246,41 @@ class Estimator(BaseEstimator, ABC):
         """
         return self.predict_encoded(self.encode(X))
 
+    @available_if(is_classifier)
+    def predict_proba_draws(self, X: Any) -> np.ndarray:
+        """Return ``(draws, rows, classes or labels)``, whose mean is ``predict_proba(X)``.
+
+        An agent needs a posterior, and ``Bagging`` gives its bags. An ensemble shares 100 draws
+        among its agents by trust: from their posteriors, or else their bags, folds or one vote.
+        """
+        return self._from_draws(
+            lambda draws: self.task_.to_columns(draws).swapaxes(0, 1), self.encode(X)
+        ).swapaxes(0, 1)
+
+    @available_if(is_classifier)
+    def uncertainty(self, X: Any) -> pd.DataFrame:
+        """Return each row's ``total`` entropy in nats, and its two parts.
+
+        ``aleatoric`` is the mean entropy of ``predict_proba_draws``: the classes overlap. The rest
+        is ``epistemic``: the draws differ, so more labels would help.
+        """
+        parts = self._from_draws(split_entropy, self.encode(X))
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(parts, index, ["total", "aleatoric", "epistemic"])
+
+    def _from_draws(self, summary: Callable[..., torch.Tensor], table: Table) -> np.ndarray:
+        def compute(predictor: Predictor, part: Table) -> np.ndarray:
+            if len(draws := draws_of(predictor, part)) == 1:
+                raise InputError(
+                    f"This {type(self).__name__} is one fitted model, so it has no draws. Put it "
+                    "in Bagging, or give a generative agent a posterior: inference='nuts', "
+                    "SVI(guide='mean-field'), or for a VariationalAgent autoguide='mean-field'."
+                )
+            mean = self.evaluation_.reported(predictor.predict_raw(part)[0].exp())
+            return summary(centred(draws, self.task_.from_columns(part.tensor(mean)))).cpu().numpy()
+
+        return self.in_chunks(compute, table, None, N_ENSEMBLE_DRAWS * len(self.task_.columns))
+
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class, its labels, or its expected number.
 
@@ -333,14 +369,14 @@ class Estimator(BaseEstimator, ABC):
         compute: Callable[[Any, Table], np.ndarray],
         table: Table,
         rows: np.ndarray | None = None,
+        least_width: int = 0,
     ) -> np.ndarray:
         """Apply ``compute(predictor, part)`` to parts of the table, and join the rows."""
         predictor = self.predictor_ if table.device == CPU else move(self.predictor_, table.device)
         n_rows = len(table) if rows is None else len(rows)
         dense_width = 0 if table.is_sparse else table.layout.width
-        width = max(
-            _TEXT_WIDTH if "texts" in table.blocks else 256, dense_width, self.numbers_per_row()
-        )
+        least_width = max(least_width, _TEXT_WIDTH if "texts" in table.blocks else 256)
+        width = max(least_width, dense_width, self.numbers_per_row())
         n_threads = torch.get_num_threads() if self.predicts_in_threads(table) else 1
         size = max(_FEWEST_ROWS_A_THREAD, -(-n_rows // n_threads))
         parts = chunks(n_rows, width, min(_PREDICT_ELEMENTS, size * width))

@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from genens.agents.draws import draws_of
 from genens.agents.estimator import Estimator
 from genens.agents.protocol import Agent, ConsensusTarget, Learner, Predictor
 from genens.agents.scikit import (
@@ -161,6 +162,10 @@ def kind_of(agent: Any) -> str:
     return agent.agent_kind if isinstance(agent, Estimator) else "discriminative"
 
 
+def draws_by_folds(agent: Any) -> bool:
+    return is_ours(agent) and getattr(agent, "draws_by_folds", False)
+
+
 def takes_sparse(agent: Any) -> bool:
     """A scikit-learn classifier always does: if it needs dense input, it gets the SVD."""
     return not is_ours(agent) or get_tags(agent).input_tags.sparse
@@ -192,6 +197,9 @@ class OnColumns:
     def predict_raw(self, table: Table) -> Tensor:
         return self.predictor.predict_raw(table.select(self.columns))
 
+    def predict_draws(self, table: Table) -> Tensor:
+        return draws_of(self.predictor, table.select(self.columns))
+
     def select(self, replicas: Sequence[int]) -> "OnColumns":
         return replace(self, predictor=self.predictor.select(replicas))
 
@@ -207,6 +215,9 @@ class OnView:
     def predict_raw(self, table: Table) -> Tensor:
         return self.predictor.predict_raw(table.view(self.view))
 
+    def predict_draws(self, table: Table) -> Tensor:
+        return draws_of(self.predictor, table.view(self.view))
+
     def select(self, replicas: Sequence[int]) -> "OnView":
         return replace(self, predictor=self.predictor.select(replicas))
 
@@ -220,6 +231,9 @@ class SeparateReplicas:
 
     def predict_raw(self, table: Table) -> Tensor:
         return torch.cat([predictor.predict_raw(table) for predictor in self.predictors])
+
+    def predict_draws(self, table: Table) -> Tensor:
+        return torch.cat([draws_of(predictor, table) for predictor in self.predictors])
 
     def select(self, replicas: Sequence[int]) -> "SeparateReplicas":
         return SeparateReplicas([self.predictors[replica] for replica in replicas])

@@ -391,7 +391,8 @@ def _train(
     specs = [spec.weighted(weight) for spec, weight in zip(specs, weights, strict=True)]
     state, trial = train(specs, consensus, schedule, problem, seed, shares)
     model.__dict__.update(history_=pd.DataFrame(state.history), peer_trust_=state.peer_trust())
-    return state.predictor(), trial
+    # The default pool is broad enough to give draws, and its folds would multiply its size.
+    return state.predictor(keep_folds=model.agents is not None), trial
 
 
 def _runs_only_our_code(model: Agreeing, table: Table) -> bool:

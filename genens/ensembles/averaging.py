@@ -10,6 +10,7 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
+from genens.agents.draws import draws_of
 from genens.agents.estimator import from_settings
 from genens.agents.generative.bayes import NaiveBayes
 from genens.agents.generative.predictors import log_mean, spread
@@ -62,6 +63,9 @@ class MeanOfMembers:
             votes = self.members.predict_raw(table.take(rows)).unflatten(0, (-1, self.n_members))
             parts.append(log_mean(votes, dim=1))
         return torch.cat(parts, dim=1)
+
+    def predict_draws(self, table: Table) -> Tensor:
+        return draws_of(self.members, table)
 
     def select(self, replicas: Sequence[int]) -> "MeanOfMembers":
         return replace(self, members=self.members.select(spread(replicas, self.n_members)))

@@ -25,7 +25,7 @@ from genens.ensembles.distilled import distill
 from genens.ensembles.importance import importance_by_name
 from genens.ensembles.parts import FittedConsensus, fitted_agent
 from genens.ensembles.suggestions import suggest_rows
-from genens.errors import InputError
+from genens.errors import InputError, check_choice
 from genens.evaluation.acceptance import Acceptance, why_changed
 from genens.evaluation.conformal import prediction_sets, set_thresholds, why_every_class
 from genens.evaluation.estimate import Estimate, UnlabeledEffect
@@ -34,6 +34,7 @@ from genens.evaluation.shares import class_shares
 from genens.evaluation.suspects import suspect_labels
 from genens.notes import WARNING_BY_CODE, FitNote, Note
 from genens.training.members import AgentSpec, Member, as_members, with_agents
+from genens.training.schedules import with_schedule_settings
 
 
 def _has_folds(model: "Ensemble") -> bool:
@@ -290,7 +291,9 @@ class Ensemble(Estimator):
         check_is_fitted(self)
         return importance_by_name(self, X)
 
-    def suggest(self, X: Any, y: Any, n: int = 20, *, groups: Any = None) -> np.ndarray:
+    def suggest(
+        self, X: Any, y: Any, n: int = 20, *, groups: Any = None, by: str = "margin"
+    ) -> np.ndarray:
         """Return the positions of the unlabelled rows to label next.
 
         Unexplored rows come first, and then rows that the model is unsure of, all unlike each
@@ -307,6 +310,8 @@ class Ensemble(Estimator):
             How many rows to suggest.
         groups : array of shape (rows,) or None
             Each row's group. The rows then come from different groups, as far as there are enough.
+        by : {"margin", "epistemic"}
+            What unsure means: a close call, or for classes that part of ``uncertainty``.
 
         Returns
         -------
@@ -315,7 +320,8 @@ class Ensemble(Estimator):
         """
         y = [None] * as_rows(X).shape[0] if y is None else y
         labeled = np.asarray(known_cells(y, self.unlabeled_marker).any(axis=1))
-        return suggest_rows(self, X, labeled, n, groups)
+        check_choice("by", by, ("margin", "epistemic") if is_classifier(self) else ("margin",))
+        return suggest_rows(self, X, labeled, n, groups, by)
 
     def distill(self, X: Any) -> Any:
         """Return one small network that imitates the ensemble, and predicts many times as fast.
@@ -356,8 +362,10 @@ class Ensemble(Estimator):
         ----------
         **params
             The ensemble's own settings, ``name=agent`` to replace a listed agent, and
-            ``name__setting`` for one of an agent's.
+            ``name__setting`` for one of an agent's, or of the ``schedule``'s.
         """
+        if hasattr(self, "schedule"):
+            params = with_schedule_settings(params, self.schedule)
         for setting in self.member_settings:
             if setting in params:
                 setattr(self, setting, params.pop(setting))

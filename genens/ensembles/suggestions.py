@@ -18,7 +18,9 @@ CANDIDATES, MOST_SEEN = 3000, 1500
 _EARLY, _EARLY_PER_CLASS, _SHELLS, _DOUBTFUL_PER_ROW = 20, 3, 4, 6
 
 
-def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = None) -> np.ndarray:
+def suggest_rows(
+    model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = None, by: str = "margin"
+) -> np.ndarray:
     """Return up to ``n`` positions outside the mask ``labeled``: unexplored, then least certain."""
     check_integer("n", n, 1)
     table = model.encode(X)
@@ -29,6 +31,8 @@ def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = 
         return rows
     proba = model.evaluation_.weights.decision_scores(model.predict_encoded(table, rows))
     margins, by_row = model.task_.margins(proba), pd.Index(rows)
+    if by == "epistemic":
+        margins = -model.uncertainty(X)["epistemic"].to_numpy()[rows]
     if np.ptp(margins):
         rows = rows[np.argsort(margins, kind="stable")]
     else:
@@ -42,7 +46,7 @@ def suggest_rows(model: Any, X: Any, labeled: np.ndarray, n: int, groups: Any = 
     fresh = rows[~repeats]
     if groups is not None and len(fresh):
         fresh = _in_turns(fresh, each_in_a_group(groups)[fresh], n)
-    if (votes := table.blocks.get("votes")) is not None and len(fresh):
+    if (votes := table.blocks.get("votes")) is not None and len(fresh) and by == "margin":
         # An unexplored row goes first, as if the model had no idea of it.
         proba = proba[by_row.get_indexer(fresh)] * ~model.evaluation_.unexplored(table)[fresh, None]
         return np.r_[most_settling(votes, proba, fresh, labeled, n), rows[repeats]][:n]

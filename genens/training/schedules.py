@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, ClassVar, Literal
 
@@ -363,6 +363,18 @@ def as_schedule(choice: Any) -> Schedule:
         raise InputError("A schedule of your own must derive from genens.Schedule.")
     check_choice("schedule", choice, ("rounds", "steps"))
     return Rounds() if choice == "rounds" else Steps()
+
+
+def with_schedule_settings(params: dict[str, Any], current: Any) -> dict[str, Any]:
+    """Turn any ``schedule__setting`` of ``set_params`` into a new ``schedule``."""
+    others = {key: value for key, value in params.items() if not key.startswith("schedule__")}
+    own = {key.removeprefix("schedule__"): params[key] for key in params.keys() - others}
+    if not own:
+        return params
+    schedule = as_schedule(params.get("schedule", current))
+    for name in own:
+        check_choice("A schedule's setting", name, tuple(one.name for one in fields(schedule)))
+    return others | {"schedule": replace(schedule, **own)}
 
 
 def train(

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from genens.agents.protocol import BatchSource, ConsensusTarget
+from genens.agents.start import draws_by_folds
 from genens.consensus.base import Consensus
 from genens.consensus.calibration import Tempering
 from genens.data.problem import Folds, Problem, derive_seed, draw_rows
@@ -364,7 +365,13 @@ class TrainingState:
         shares = [self._peer_shares.get(agent, nobody) for agent in self._agents]
         return pd.DataFrame(shares, pd.Index(names, name="agent"), pd.Index(names, name="peer"))
 
-    def predictor(self) -> EnsemblePredictor:
-        """Return the full fit."""
+    def predictor(self, keep_folds: bool = False) -> EnsemblePredictor:
+        """Return the full fit. Agents whose folds stand in for a posterior may keep those too."""
         voters = [snapshot.predictor.select([0]) for snapshot in self.snapshots]
-        return EnsemblePredictor(voters, self.consensus_by_replica[0])
+        if not (keep_folds and (folds := list(range(1, len(self.consensus_by_replica))))):
+            return EnsemblePredictor(voters, self.consensus_by_replica[0])
+        with_folds = [
+            one.predictor.select(folds) if draws_by_folds(one.spec.agent) else voter
+            for one, voter in zip(self.snapshots, voters, strict=True)
+        ]
+        return EnsemblePredictor(voters, self.consensus_by_replica[0], with_folds)

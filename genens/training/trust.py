@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genens.agents.draws import mixed_draws
 from genens.agents.protocol import Predictor
 from genens.consensus.base import Combiner, Consensus
 from genens.consensus.calibration import Calibration, Tempering
@@ -51,10 +52,14 @@ class CalibratedConsensus:
 @stored("panel")
 @dataclass(frozen=True, eq=False)
 class EnsemblePredictor:
-    """The predictor of an ensemble: voters of one replica each, and the trust in them."""
+    """The predictor of an ensemble: voters of one replica each, and the trust in them.
+
+    ``with_folds`` holds the voters again, some with the replicas of their folds, to give draws.
+    """
 
     voters: list[Predictor]
     trust: CalibratedConsensus
+    with_folds: list[Predictor] | None = None
 
     @property
     def shares(self) -> Tensor:
@@ -80,6 +85,9 @@ class EnsemblePredictor:
             votes = calibration.apply(torch.cat([vote[:, rows] for vote in raw_votes]))
             parts.append(self.combine(votes))
         return calibration.task.to_raw(torch.cat(parts))[None]
+
+    def predict_draws(self, table: Table) -> Tensor:
+        return mixed_draws(self.with_folds or self.voters, self.votes(table), self.shares, table)
 
     def select(self, replicas: Sequence[int]) -> "EnsemblePredictor":
         return self

@@ -241,3 +241,11 @@ def test_a_network_with_a_negative_weight_moves_away_with_a_bounded_loss(schedul
 def test_bad_settings_are_named(attempt, message):
     with pytest.raises(InputError, match=message):
         attempt()
+
+
+def test_set_params_reaches_into_a_schedule():
+    model = AgreementEnsemble().set_params(schedule__n_rounds=2).set_params(schedule__folds=3)
+    assert model.schedule == Rounds(n_rounds=2, folds=3)
+    assert model.set_params(schedule="steps", schedule__max_steps=9).schedule == Steps(max_steps=9)
+    with pytest.raises(InputError, match=r"'max_steps'.*not 'n_rounds'"):
+        model.set_params(schedule__n_rounds=1)

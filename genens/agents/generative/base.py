@@ -96,8 +96,8 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
         return super().start_learner(problem, replicas, seed)
 
     @property
-    def has_draws(self) -> bool:
-        return self.inference not in ("em", "svi") and getattr(self.inference, "guide", 0) != "map"
+    def draws_by_folds(self) -> bool:
+        return self.inference in ("em", "svi") or getattr(self.inference, "guide", None) == "map"
 
     def as_member(self, predictor: Any) -> None:
         super().as_member(predictor)

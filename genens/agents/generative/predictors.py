@@ -70,9 +70,7 @@ class GenerativePredictor(Predictor, ABC):
 
     def predict_draws(self, table: Table) -> Tensor:
         parts = self.scores_in_parts(table.view(self.view), to_classify=True)
-        return torch.cat(
-            [one.log_softmax(3).permute(0, 2, 4, 1, 3).flatten(0, 1) for one in parts], 1
-        )
+        return torch.cat([one.softmax(3).permute(0, 2, 4, 1, 3).flatten(0, 1) for one in parts], 1)
 
     def log_joint(self, x: Tensor) -> Tensor:
         """Return ``log p(x, class)`` as ``(rows, classes)``, for rows in the model's view."""

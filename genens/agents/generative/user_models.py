@@ -260,8 +260,8 @@ class VariationalAgent(UserModelAgent):
         return trace_axes(values, blueprint.make_model, tuple(self.task_.classes.tolist()), names)
 
     @property
-    def has_draws(self) -> bool:
-        return self.autoguide != "map"
+    def draws_by_folds(self) -> bool:
+        return self.autoguide == "map"
 
     def keep_fit(self, learner: Any, problem: Problem) -> None:
         super().keep_fit(learner, problem)
@@ -347,10 +347,10 @@ class VariationalPredictor(GenerativePredictor):
     def predict_draws(self, table: Table) -> Tensor:
         with self.opened() as program:
             if not program.has_posterior:
-                return self.predict_raw(table)
+                return self.predict_raw(table).exp()
         x, pairs = table.view(self.view), product(range(len(self.states)), range(self.n_draws))
         scores = torch.stack([self._by_class(x, at, True, draw) for at, draw in pairs])
-        return scores.clamp_min(LEAST_SCORE).log_softmax(2)[:, :, None]
+        return scores.clamp_min(LEAST_SCORE).softmax(2)[:, :, None]
 
     def sample(self, n_rows: int, seed: int) -> tuple[Tensor, Tensor]:
         with self.opened() as program, seeded(seed, self.blueprint.example.device), torch.no_grad():

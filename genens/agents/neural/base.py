@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from sklearn.base import is_classifier
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
@@ -43,6 +44,7 @@ class NeuralAgent(InspectableAgent):
     """The base of the neural agents."""
 
     can_disagree = takes_sparse = True
+    draws_by_folds = property(is_classifier)
 
     _: KW_ONLY
     learning_rate: float = 0.01
