@@ -3,7 +3,6 @@
 import argparse
 import json
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -110,18 +109,21 @@ def speed(seed):
     }
 
 
-def extra(name):
+def extra(name, families=(student_t,)):
     X, y, _, error_of = table(name)
-    agents = {one.__name__: [PyroAgent(one)] for one in (student_t, hierarchical, class_mixture)}
-    models = {
-        key: AgreementEnsemble(extra_agents=own, random_state=0)
-        for key, own in ({"default": None} | agents).items()
-    }
-    seconds = timed(*(lambda one=one: one.fit(X, y) for one in models.values()), repeats=2)
-    shares = zip(agents, seconds[1:] / seconds[0] - 1, strict=True)
-    added = {f"{key} adds, %": 100 * share for key, share in shares}
-    errors = {f"error, {key}": error_of(model.transduction_) for key, model in models.items()}
-    return {"default, s": seconds[0]} | added | errors
+    agents = {"default": None} | {one.__name__: [PyroAgent(one)] for one in families}
+    found = {}
+    for key, own in agents.items():
+        model = AgreementEnsemble(extra_agents=own, random_state=0)
+        [found[f"{key}, s"]] = timed(lambda model=model: model.fit(X, y), repeats=1)
+        found[f"{key}, error"] = error_of(model.transduction_)
+        if own:
+            found[f"{key} adds, %"] = 100 * (found[f"{key}, s"] / found["default, s"] - 1)
+    return found
+
+
+def gallery(name):
+    return extra(name, (hierarchical, class_mixture))
 
 
 def priors(name):
@@ -163,8 +165,9 @@ def hybrid(name):
         model = NaiveBayes(variance="shared", discriminative_weight=weight, random_state=0)
         found[f"weight {weight}"] = error_of(model.fit(X, y).transduction_)
     x = encode(X)
-    peer = LogisticRegression(max_iter=1000).fit(x[:LABELS], y[:LABELS])
-    found["logistic"] = error_of(peer.predict(x))
+    for key, strength in {"logistic": 1, "logistic, weak penalty": 100}.items():
+        peer = LogisticRegression(C=strength, max_iter=1000).fit(x[:LABELS], y[:LABELS])
+        found[key] = error_of(peer.predict(x))
     return found | {"auto's choice": model.discriminative_weight_}
 
 
@@ -180,7 +183,8 @@ def neural(name):
 
 PARTS = {
     speed: ("Speed, by seed", lambda: range(3)),
-    extra: ("In the default pool", lambda: ("ringnorm", "pendigits", "landsat", "credit-g")),
+    extra: ("Student's t in the default pool", table_names),
+    gallery: ("Other families in that pool", lambda: ("ringnorm", "pendigits", "diabetes")),
     priors: ("A hierarchical prior, on 500 rows", lambda: ("wdbc", "diabetes", "ringnorm")),
     uncertainty: ("Epistemic uncertainty, in nats", lambda: ("pendigits", "segment", "landsat")),
     hybrid: ("Naive Bayes with a shared variance: error in percent", table_names),
@@ -193,8 +197,8 @@ def main():
     parser.add_argument("--runs", type=Path, help="a JSON file that keeps finished rows")
     parser.add_argument("--parts", nargs="+", default=[part.__name__ for part in PARTS])
     options, paragraphs = parser.parse_args(), []
-    warnings.simplefilter("ignore", UserWarning)
     torch.set_num_threads(1)
+    extra("wdbc")  # A first fit imports much, and must not be timed.
     runs = json.loads(options.runs.read_text()) if options.runs and options.runs.exists() else {}
     for part, (title, cases) in PARTS.items():
         rows = runs.setdefault(part.__name__, {})

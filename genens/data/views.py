@@ -163,7 +163,7 @@ class Filled:
         return numbers, torch.cat([self.kept.new_empty(len(x), 0), *codes], dim=1)
 
     def log_jacobian(self, x: Tensor) -> Tensor:
-        return -self.scale.log().sum().expand(len(x))
+        return -(~x.isnan() * self.scale.log()).sum(1)
 
     def names(self, layout: Layout) -> list[str]:
         names = [*map(layout.name, range(layout.n_numeric)), *layout.level_names()]

@@ -133,4 +133,7 @@ def test_suggestions_follow_the_epistemic_part():
     model = Bagging(NaiveBayes(unlabeled_weight=0), 30, random_state=0).fit(X, y)
     epistemic = model.uncertainty(X).epistemic.to_numpy()
     chosen, close_calls = (model.suggest(X, y, 5, by=by) for by in ("epistemic", "margin"))
-    assert epistemic[chosen].mean() > epistemic[close_calls].mean()
+    # Five rows that are unlike each other are picked from the first thirty.
+    shortlist = set(45 + np.argsort(-epistemic[45:])[:30])
+    assert set(chosen) <= shortlist
+    assert set(chosen) != set(close_calls)

@@ -31,9 +31,11 @@ _LARGE = 2**18
 # Autograd holds about this many copies of the cells.
 _GRAPH_COPIES = 8
 # Interpolation may miss a row's log density by this much per cell, on average.
-_MISS, _CHECKED_ROWS = 0.002, 128
+_MISS, _CHECKED_ROWS = 0.01, 128
 # The fit to the labelled rows only picks the right hill for the one that follows.
-_START_TOL = 0.003
+_START_TOL = 0.01
+# The consensus is itself a rough target, so a fit toward it stops at this many times the tolerance.
+_AGREEMENT_SLACK = 10
 
 
 def as_inference(choice: Any, names: tuple[str, ...] = ("em", "svi", "nuts")) -> Any:
@@ -223,11 +225,12 @@ class TracedLearner:
         evidence, quick = self.evidence, self._quick
         sample = evidence.x[:: 1 + len(evidence.x) // _CHECKED_ROWS]
         rough: Any = torch.ones(evidence.n_models, dtype=torch.bool, device=sample.device)
+        tol = self._tol * (1 if target is None else _AGREEMENT_SLACK)
         if quick is not None:
-            ascent = self._ascend(evidence.em(quick, target, large=True), self._tol)
+            ascent = self._ascend(evidence.em(quick, target, large=True), tol)
             rough = ~(quick.miss(self._free, sample) < _MISS) | ascent.active
         if rough.any():
-            ascent = self._ascend(evidence.em(self._exact, target), self._tol, rough)
+            ascent = self._ascend(evidence.em(self._exact, target), tol, rough)
         ascent.warn_unless_converged()
         self._predictor = ProgramPredictor(
             evidence.view, self.family, self.params, sample.shape[1], 1

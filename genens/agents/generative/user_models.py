@@ -173,7 +173,7 @@ class PyroAgent(UserModelAgent):
     _: KW_ONLY
     inference: Any = "em"
     max_iter: int = 100
-    tol: float = 5e-5
+    tol: float = 1e-4
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         check_integer("max_iter", self.max_iter, 1)

@@ -6,6 +6,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 from scipy import special, stats
+from sklearn.exceptions import ConvergenceWarning
 
 import genens
 from genens import SVI, InputError, PyroAgent, VariationalAgent, load_model, save_model
@@ -115,3 +116,35 @@ def test_a_missing_count_is_left_out():
     tables = model.parameters_
     expected = stats.poisson.pmf(1, tables["rate"]["calls"]) @ tables["class_prior"].to_numpy()
     np.testing.assert_allclose(model.score_samples(counts[3:4]), np.log(expected))
+
+
+def plain_normal(n_classes, n_features):
+    def model(x, y):
+        loc = pyro.sample("loc", dist.Normal(0.0, 3.0).expand([n_classes, n_features]).to_event(2))
+        with pyro.plate("rows", len(x)):
+            pyro.sample("y", dist.Categorical(torch.ones(n_classes)), obs=y)
+            pyro.sample("x", dist.Normal(loc[y], 1.0).to_event(1), obs=x)
+
+    return model
+
+
+def test_a_mean_field_guide_gives_draws_and_goes_to_arviz():
+    X, y = blobs(40, n_columns=2, n_classes=2)
+    model = VariationalAgent(plain_normal, autoguide="mean-field", standardize=False, n_draws=10)
+    model.set_params(max_iter=60, learning_rate=0.2, random_state=0).fit(X, y)
+    data = model.to_arviz()
+    loc = data.posterior["loc"].to_numpy()[0]
+    np.testing.assert_allclose(loc.mean(0), [X[y == 0].mean(0), X[y == 1].mean(0)], atol=0.3)
+    joint = stats.norm.logpdf(X[:, None], loc[:, None]).sum(3) - np.log(2)
+    np.testing.assert_allclose(data.log_likelihood["x"][0], joint[:, range(40), y], atol=1e-8)
+    draws = model.predict_proba_draws(X)
+    np.testing.assert_allclose(draws, special.softmax(joint, 2), atol=0.1)
+    np.testing.assert_allclose(draws.mean(0), model.predict_proba(X), atol=1e-8)
+
+
+def test_an_unfinished_or_collapsed_fit_warns():
+    X, y = blobs(40, gap=9.0)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        VariationalAgent(plain_normal, standardize=False, max_iter=8).fit(X, y)
+    with pytest.warns(genens.CollapseWarning):
+        VariationalAgent(plain_normal, standardize=False, max_iter=1).fit(X + 1000, y)

@@ -1,11 +1,15 @@
+from inspect import getmodule, getsource
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
-from genens import InputError, TorchAgent
-from tests.tables import blobs
+from genens import AgreementEnsemble, InputError, NaiveBayes, Rounds, TorchAgent
+from models.mean_teacher import MeanTeacher, consistency
+from models.vime import VIME, pretext
+from tests.tables import blobs, keep
 
 
 def zero_linear(n_features, n_outputs):
@@ -49,3 +53,32 @@ def test_lazy_layers_and_batch_statistics():
 def test_errors_say_what_to_change(make_module, message):
     with pytest.raises(InputError, match=message):
         TorchAgent(make_module).fit(*blobs())
+
+
+def entropy(module, x):
+    return torch.special.entr(module(x).softmax(1)).sum(1).mean()
+
+
+def test_a_loss_on_unlabelled_rows_matches_a_plain_torch_loop():
+    X, y = blobs(60)
+    module, x = zero_linear(4, 3), torch.tensor(X).float()
+    optimizer = torch.optim.AdamW(module.parameters(), 0.01, weight_decay=0.01)
+    for _ in range(30):
+        optimizer.zero_grad()
+        on_labels = functional.cross_entropy(module(x[:20]), torch.tensor(y[:20]))
+        (on_labels + entropy(module, x[20:])).backward()
+        optimizer.step()
+    model = TorchAgent(zero_linear, unlabeled_loss=entropy, max_iter=30, standardize=False)
+    found = model.fit(X, keep(y, 20)).predict_proba(X)
+    np.testing.assert_allclose(found, module(x).softmax(1).detach(), atol=1e-5)
+    with pytest.raises(InputError, match="must return one number"):
+        model.set_params(unlabeled_loss=lambda module, x: module(x)).fit(X, keep(y, 20))
+
+
+@pytest.mark.parametrize(("module", "loss"), [(MeanTeacher, consistency), (VIME, pretext)])
+def test_the_examples_are_short_and_join_an_ensemble(module, loss):
+    assert len(getsource(getmodule(module)).splitlines()) < 60
+    X, y = blobs(gap=4.0)
+    agents = [("own", TorchAgent(module, unlabeled_loss=loss, max_iter=15)), NaiveBayes()]
+    model = AgreementEnsemble(agents, schedule=Rounds(folds=2), random_state=0).fit(X, keep(y, 30))
+    assert model.agents_["own+agreement"].score(X, y) > 0.95

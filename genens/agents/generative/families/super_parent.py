@@ -130,9 +130,9 @@ class SuperParentFamily(ExponentialFamily):
 
     def coefficients(self, params: Params) -> Tensor:
         naive = self.naive
-        shape = (*self.naive_tables.shape[:2], 3 + self.n_gates, naive.width)
-        coefficients = self.naive_tables.new_zeros(shape)
-        linear, square, constant, tables = coefficients.split(naive.sizes, dim=3)
+        shape = (*self.naive_tables.shape[:2], 3 + self.n_gates)
+        parts = [self.naive_tables.new_zeros(*shape, size) for size in naive.sizes]
+        linear, square, constant, tables = parts
         if naive.n_numeric:
             linear[:, :, 0], square[:, :, 0], constant[:, :, 0] = naive.normal_terms(params)
             loc, precision = params["loc"][:, :, None], params["precision"][:, :, None]
@@ -145,7 +145,7 @@ class SuperParentFamily(ExponentialFamily):
         if naive.levels:
             log_tables = priors.log_levels(params, naive.level_columns)
             tables[:, :, self._terms(0)] = log_tables * self.tables_used
-        return coefficients
+        return torch.cat(parts, dim=3)
 
     def _terms(self, power: int) -> list[int]:
         """The positions in the basis of the parent to this power, then of the gates."""
