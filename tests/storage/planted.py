@@ -1,12 +1,21 @@
-"""A table with unique strings planted in it, and the search for them in what genens writes."""
+"""A table with unique strings planted in it, and the search for them in what genens writes.
+
+``python -m tests.storage.planted`` searches all outputs of the default models, for classes and for
+a number. Exits with status 1 if one gives a string away.
+"""
 
 import io
+import sys
+import tempfile
 import zipfile
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import safetensors.numpy
 
+from genens.cli import main
 from tests.tables import messages
 
 
@@ -71,3 +80,27 @@ def spellings(secret):
 def found_in(content, secrets):
     whole = b"\n".join(unpacked(content))
     return [secret for secret in secrets if any(one in whole for one in spellings(secret))]
+
+
+def leaks():
+    """Yield each output that lists no rows on purpose, with the planted strings in it."""
+    table, secrets = planted_table()
+    price = (pd.to_numeric(table.weight, errors="coerce").abs() + 1).where(table.team != "")
+    for out, rows in {"classes": table, "number": table.assign(team=price)}.items():
+        rows.to_csv("table.csv", index=False)
+        for command in (
+            f"fit table.csv --target team --distill --out {out}",
+            f"diversity {out}/model.genens table.csv --out {out}/diversity.html",
+        ):
+            with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
+                assert main(command.split()) == 0, said.getvalue()
+        for path in sorted(Path(out).iterdir()):
+            if path.name not in ("predictions.csv", "suspect_labels.csv"):
+                yield path, found_in(path.read_bytes(), secrets)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        found = dict(leaks())
+    print(*(f"{path}: {len(own)} of 50" for path, own in found.items()), sep="\n")
+    sys.exit(any(found.values()))
