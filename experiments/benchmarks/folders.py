@@ -1,14 +1,15 @@
 """Two runs of genens predict that race for one folder, and a rerun over many finished files.
 
-It forks, so that each run is a process of its own without the seconds of starting one. Exits with
+The racers are forked, so that they start together. A rerun is the whole command. Exits with
 status 1 if outputs mix, or if ten times the files take over twelve times as long.
 """
 
 import io
 import multiprocessing
+import os
+import subprocess
 import sys
 import tempfile
-import time
 from contextlib import chdir, redirect_stderr
 from pathlib import Path
 
@@ -55,12 +56,14 @@ def is_mixed(out: str) -> bool:
 def rerun_seconds(n_files: int) -> float:
     # A rerun opens no table, so these need no rows.
     write_tables(f"in{n_files}", n_files, "x\n")
-    seconds = []
-    for _ in range(1 + REPEATS):
-        start = time.process_time()
-        assert predict(f"ant.genens in{n_files} --out out{n_files}") == 0
-        seconds.append(time.process_time() - start)
-    return min(seconds[1:])
+    arguments, seconds = f"ant.genens in{n_files} --out out{n_files}", []
+    assert predict(arguments) == 0
+    for _ in range(REPEATS):
+        start = sum(os.times()[2:4])
+        command = [sys.executable, "-m", "genens.cli", "predict", *arguments.split()]
+        subprocess.run(command, check=True, capture_output=True)
+        seconds.append(sum(os.times()[2:4]) - start)
+    return min(seconds)
 
 
 def main() -> int:

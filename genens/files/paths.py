@@ -46,7 +46,7 @@ def is_parquet_name(path: Path) -> bool:
 def files_among(paths: Iterable[Path], notes: list[Note]) -> list[Path]:
     """Return the files that may be tables, at any depth and behind links. Note all the others."""
     files = []
-    for path in sorted(paths):
+    for path in sorted(paths, key=str):
         why = ""
         if _NO_TABLE.fullmatch(path.name):
             why = "Its name is that of no table."
