@@ -102,7 +102,9 @@ class Facts:
             # Every class of every label has its own share of each word.
             few_text_classes=problem.n_labels * problem.n_classes <= 100,
             encoder=encoder,
-            enough_labels=n_labelled >= FEWEST_ROWS and not problem.lacks_classes,
+            # Suggested rows are those on which the votes fail, so they cannot judge the votes.
+            enough_labels=n_labelled - problem.selected.sum() >= FEWEST_ROWS
+            and not problem.lacks_classes,
             several_texts=len(layout.block_inputs("texts")) > 1,
             has_embeddings=bool(layout.embeddings),
             has_images=max(layout.embeddings.values(), default=0) > 1,

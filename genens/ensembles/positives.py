@@ -24,9 +24,9 @@ Train = Callable[[Problem, ClassWeights], tuple[EnsemblePredictor, Trial]]
 _NEGATIVES_FOR_EACH, _FEWEST_NEGATIVES, _RANKED_ROWS = 4, 200, 5000
 _SHARES = np.linspace(0.005, 0.995, 100)
 # People collect the rarer class: a Beta prior on its share.
-_PRIOR = (2.5, 5.0)
+_PRIOR = (2.0, 5.0)
 # On the negatives' normal scale, the positives lie this far off and have this spread.
-_DISTANCES, _SPREADS = np.geomspace(0.3, 6, 14), (0.7, 1.0, 1.3)
+_DISTANCES, _SPREADS = np.geomspace(0.3, 6, 14), (0.7, 1.0)
 _DISTANCE_PRIOR = -0.5 * (np.log(_DISTANCES / 1.3) / 0.8) ** 2
 # Ranks are counted in bands, which are narrow at the top. This share of positives may be anywhere.
 _EDGES, _STRAYS = np.linspace(0, 1, 21) ** 1.5, 0.02

@@ -112,12 +112,16 @@ class TrackRecord:
     ) -> "TrackRecord":
         raw_votes, folds = votes.all_out_of_fold(), votes.folds
         targets = votes.problem.targets[votes.problem.labeled_rows].to(raw_votes)
-        if folds.fair.sum() < FEWEST_ROWS:
+        # A row that was selected because its sources conflict would only discredit them.
+        selected = votes.problem.selected[votes.problem.labeled_rows]
+        judges = folds.fair.new_tensor(~selected | ("votes" not in votes.problem.table.blocks))
+        if (folds.fair & judges).sum() < FEWEST_ROWS:
             compares = method.discounts_duplicates and not votes.problem.task.multilabel
             unlabeled = _unlabeled_raw_votes(votes, rng) if compares else None
             return cls(raw_votes, targets, folds, torch.zeros_like(folds.fair), unlabeled)
         unlabeled = _unlabeled_raw_votes(votes, rng) if method.learns_from_unlabeled else None
-        return cls(raw_votes, targets, folds, _sampled_rows(targets, calibrate, rng), unlabeled)
+        sampled = _sampled_rows(targets, calibrate, rng) & judges
+        return cls(raw_votes, targets, folds, sampled, unlabeled)
 
     def labeled(self, replica: int) -> tuple[Tensor, Tensor]:
         """Return the raw votes and the targets, without the labels of the replica's fold."""

@@ -193,6 +193,15 @@ def test_a_label_settles_most_where_an_untested_answer_is_common():
     assert chosen.tolist() == [0, 3, 5]
 
 
+def test_suggested_labels_do_not_discredit_the_sources(table, unlabelled):
+    X, truth = table
+    rows = unlabelled.suggest(X, None, n=30)
+    y = truth.where(truth.index.isin(rows))
+    model = ensemble(vote_columns=["vote_*"]).fit(X, y, selected=rows)
+    assert (unlabelled.predict(X) == truth)[rows].mean() < 0.7
+    np.testing.assert_allclose(model.sources_.accuracy, list(SKILLS.values()), atol=0.07)
+
+
 def test_positives_only_give_the_class_and_its_share():
     rng = np.random.default_rng(0)
     truth = rng.random(800) < 0.25
