@@ -21,6 +21,7 @@ _COMPARISON = [*SETTING, "baseline", "baseline_params", "metric"]
 _TEST = ["pairs", "difference", "f", "p", "p_holm", "verdict", "note", "t", "p_t"]
 # Scores that are equal on paper can differ by this much after subtraction.
 ROUNDING = 1e-12
+_MOST_OVERLAP = 2
 
 # By repeat and fold: the score, that on half of the test rows, and the three counts of rows.
 Scores = dict[tuple[int, int], np.ndarray]
@@ -180,9 +181,11 @@ def _paired_test(ours: Scores, theirs: Scores, split: str) -> tuple[Any, ...]:
         note = "a test needs two runs"
     elif np.isfinite(on_half).all():
         shared = np.square(on_half - differences).mean()
-        t, p = t, p_t = corrected_t_test(differences, n_labeled / n_train, shared)
+        # The more of the training rows a run labels, the less the runs show of their variance.
+        drawn = min(n_labeled / max(n_unlabeled, 1), _MOST_OVERLAP)
+        t, p = t, p_t = corrected_t_test(differences, drawn, shared)
     elif split in ("given", "transductive"):
-        note = "the runs share their test rows, and have no scores on half of them"
+        note = "the runs share their test rows, and were stored without scores on half of them"
     else:
         overlap = {"5x2": 1, "80/20": 1 / 4, "k-fold": 1 / max(folds.max(), 1)}.get(split)
         t, p = t, p_t = corrected_t_test(differences, overlap or min(n_test / n_train, 1))
