@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation
 
 from genens.errors import InputError, check_choice
 from genens.report.page import FAINT, GREY, INK, MANY_COLOURS, MARKERS, axes, shorten, svg
@@ -30,6 +31,8 @@ _MOST_DOT_PANELS, _MOST_CURVE_PANELS = 4, 5
 _MOST_TICKS = 10
 # Beyond this many lines, bands hide each other and bars take their place.
 _MOST_BANDS = 4
+# Lines with bars stand side by side, within this many inches of their place on full-width axes.
+_SIDESTEP = 0.24
 _FEWEST_CURVE_POINTS = 3
 # In a diagram, a name takes one unit of height and a bar this much.
 _BAR = 0.45
@@ -169,25 +172,29 @@ def _along(digest: Digest, x: str) -> pd.DataFrame:
 def _draw_lines(ax: Axes, points: pd.DataFrame, scale: float, styles: Styles) -> None:
     """Draw a line per model and variant. One with no position is a level across the axes."""
     lines = points[np.isfinite(points["mean"])].groupby(["model", "variant"], sort=False)
-    for (model, variant), line in lines:
+    for at, ((model, variant), line) in enumerate(lines):
         line = line.sort_values("x")
         mark, dashes = styles.marks[model], styles.dashes.get(variant, "-")
         mean, spread = line["mean"] * scale, line["std"] * scale
         if line["x"].isna().all():
             ax.axhline(mean.iloc[0], color=mark["color"], ls=dashes, lw=0.8)
             continue
-        ax.plot(line["x"], mean, ls=dashes, lw=1.3, ms=3.5, **mark)
+        (curve,) = ax.plot(line["x"], mean, ls=dashes, lw=1.3, ms=4.5, **mark)
         low, high = mean - spread, mean + spread
         if len(lines) <= _MOST_BANDS and len(line) > 1:
             ax.fill_between(line["x"], low, high, color=mark["color"], alpha=0.15, lw=0)
         else:
-            ax.vlines(line["x"], low, high, color=mark["color"], alpha=0.4, lw=1)
+            bars = ax.vlines(line["x"], low, high, color=mark["color"], alpha=0.5, lw=1)
+            step = _SIDESTEP * ax.get_position().width * ((2 * at + 1) / len(lines) - 1)
+            aside = ax.transData + ScaledTranslation(step, 0, ax.figure.dpi_scale_trans)
+            curve.set_transform(aside)
+            bars.set_transform(aside)
 
 
 def _mark_positions(ax: Axes, points: pd.DataFrame) -> None:
     """Tick the positions that were run, on a log scale where they span a wide range."""
     positions = np.unique(points["x"].dropna().astype(float))
-    if positions[0] > 0 and positions[-1] > 10 * positions[0]:
+    if positions[0] > 0 and positions[-1] > 5 * positions[0]:
         ax.set_xscale("log")
     ticks = positions[:: -(-len(positions) // _MOST_TICKS)]
     ax.set_xticks(ticks, [f"{tick:,.0f}" if tick >= 100 else f"{tick:.3g}" for tick in ticks])

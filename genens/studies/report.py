@@ -1,14 +1,13 @@
-"""A study's report: its tables, also in LaTeX, its findings, its page and its files."""
+"""A study's report: its tables, also in LaTeX, its page and its files."""
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import starmap
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -17,24 +16,17 @@ from genens.report.page import one_line, render
 from genens.storage.atomic import write_files
 from genens.storage.spreadsheets import as_csv
 from genens.studies import statistics, store
-from genens.studies.digest import DEGENERATE, SIZE, Digest, in_order, renamed, size_note
+from genens.studies.digest import DEGENERATE, Digest, in_order, renamed, size_note
 from genens.studies.figures import charts_of
+from genens.studies.findings import findings
 from genens.studies.results_file import Outline
-from genens.studies.statistics import (
-    RANK_TESTS_USED,
-    ROUNDING,
-    SETTING,
-    Ranking,
-    amount,
-)
+from genens.studies.statistics import RANK_TESTS_USED, SETTING, Ranking, amount
 from genens.studies.store import plain_name
 
 _MARKS = {"better": "▲", "worse": "▽", "higher": "↑", "lower": "↓"}
 _SIDES = {"data": "data", "labeled": "labeled", "model": "series"}
 _CORNERS = {"data": "Data set", "labeled": "Labelled rows", "series": "Model"}
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
-_MOST_NAMES = 3
-_MOST_RIVALS = 6
 # With more columns, a LaTeX table drops its spreads and slants its headings, to stay legible.
 _MOST_WIDE_COLUMNS = 6
 
@@ -312,175 +304,3 @@ def _summaries(frame: pd.DataFrame, outline: Outline) -> dict[str, bytes]:
         store.RANK_TESTS: as_csv(stacked(lambda each: statistics.pair_table(each.rankings))),
         store.CONTROL_TESTS: as_csv(stacked(lambda each: each.control_tests)),
     }
-
-
-def findings(digests: list[Digest]) -> list[str]:
-    """Describe the first metric that has a better direction, and name the others' leaders."""
-    scored = [digest for digest in digests if len(digest.summary)]
-    if not scored:
-        return ["No cell of this study has a score."]
-    main, *others = sorted(scored, key=lambda digest: not digest.about.sign)
-    found = [_overall(main)]
-    for part in (_changes, _rank_findings, _tests, _switches, _against_published):
-        found += part(main)
-    for other in others:
-        found += [_overall(other), *_against_published(other)]
-    return [*found, *filter(None, [size_note(main.headline)])]
-
-
-def _superlative(digest: Digest) -> str:
-    return f"{'highest' if digest.about.sign > 0 else 'lowest'} {digest.about.words}"
-
-
-def _overall(digest: Digest) -> str:
-    if digest.rankings:
-        return _rank_headline(digest)
-    rows, about = digest.headline, digest.about
-    best = rows[digest.leaders]
-    if best.empty:
-        low, high = (about.quantity(value) for value in (rows["mean"].min(), rows["mean"].max()))
-        span = f"is {low}" if low == high else f"runs from {low} to {high}"
-        return f"The {about.words} {span}."
-    settings = len(best.drop_duplicates(["data", "labeled"]))
-    wins = Counter(best["series"])
-    most = max(wins.values())
-    top = [name for name, count in wins.items() if count == most]
-    if settings == 1:
-        value = about.quantity(best["mean"].iloc[0])
-        return f"The {_superlative(digest)} is {value}, by {_quoted(top)}."
-    who = f"{_quoted(top)} has" if len(top) == 1 else f"{_quoted(top)} each have"
-    shared = ", ties included" if len(best) > settings else ""
-    return (
-        f"{who} the {_superlative(digest)} most often: in {most} of {settings} "
-        f"combinations of data set and label count{shared}."
-    )
-
-
-def _tests(digest: Digest) -> Iterator[str]:
-    pairs = digest.comparisons
-    if pairs.empty:
-        return
-    baseline, untested = pairs["baseline"].iloc[0], pairs["verdict"] == "not tested"
-    if not untested.all():
-        verdicts = Counter(pairs["verdict"])
-        up, down = ("better", "worse") if digest.about.sign else ("higher", "lower")
-        sizes = ", at all ensemble sizes" if len(digest.summary) > len(digest.headline) else ""
-        yield (
-            f"Against “{baseline}”, the {digest.about.words} is significantly {up} in "
-            f"{verdicts[up]} and {down} in {verdicts[down]} of {(~untested).sum()} comparisons"
-            f"{sizes} ({digest.test_used})."
-        )
-    for note, count in Counter(pairs.loc[untested, "note"]).items():
-        yield f"No test against “{baseline}” in {count} of {len(pairs)} comparisons: {note}."
-
-
-def _changes(digest: Digest) -> Iterator[str]:
-    """Say how far each of a few models lies from the baseline, as an ablation asks."""
-    rows, about, means = digest.headline, digest.about, digest.by_data_set()
-    controls, n_sets = set(rows["series"][rows["model"] == digest.baseline]), rows["data"].nunique()
-    if len(controls) != 1 or means.shape[1] > _MOST_RIVALS + 1:
-        return
-    if about.in_target_units and n_sets > 1:
-        return
-    gaps = means.sub(means[control := controls.pop()], axis=0).groupby("labeled", sort=False).mean()
-    tests = digest.control_tests
-    if n_sets == 1:
-        tests = rows.merge(digest.comparisons, on=SETTING).assign(model=lambda t: t["series"])
-    found = set(tests[tests["verdict"].isin(_MARKS)].set_index(["model", "labeled"]).index)
-    unit = {"%": " points", "": ""}.get(about.unit, f" {about.unit}")
-    for series, own in gaps.drop(columns=control).dropna(axis=1, how="all").items():
-        parts = (
-            f"{'+' * (gap >= 0)}{about.number(gap)}{unit} with {amount(str(labeled))} labelled"
-            + " (significant)" * ((series, labeled) in found)
-            for labeled, gap in own.dropna().items()
-        )
-        yield f"The mean {about.words} of “{series}”, less that of “{control}”: {', '.join(parts)}."
-
-
-def _switches(digest: Digest) -> Iterator[str]:
-    """Count how often the second value of a two-valued parameter beats the first."""
-    # By grid key, then by its value, then by all other settings.
-    means: dict[str, dict[Any, dict[Any, float]]] = defaultdict(lambda: defaultdict(dict))
-    for row in digest.headline.itertuples():
-        for key in (key for key in row.grid if key != SIZE):
-            rest = tuple(item for item in row.grid.items() if item[0] != key)
-            setting = (row.data, row.model, row.labeled, row.unlabeled, rest)
-            means[key][row.grid[key]][setting] = row.mean
-    for key, by_value in means.items():
-        if len(by_value) != 2:
-            continue
-        (first, before), (second, after) = by_value.items()
-        changes = [after[setting] - mean for setting, mean in before.items() if setting in after]
-        if changes:
-            lower = sum(change < -ROUNDING for change in changes)
-            higher = sum(change > ROUNDING for change in changes)
-            old, new = (digest.names.get(f"{key}={value}") or value for value in (first, second))
-            named = old != first and new != second and key not in digest.names
-            change = "Going" if named else f"Changing {digest.shown(key)}"
-            yield (
-                f"{change} from {old} to {new} lowers the {digest.about.words} in "
-                f"{lower} and raises it in {higher} of {len(changes)} cases."
-            )
-
-
-def _against_published(digest: Digest) -> Iterator[str]:
-    if digest.published.empty:
-        return
-    both = pd.merge(digest.headline, digest.published, on=["data", "labeled", "series"])
-    if len(both):
-        gaps, about = both["mean"] - both["value"], digest.about
-        unit = "points" if about.unit == "%" else about.unit
-        gap = f"{about.number(gaps.abs().median())} {unit}".strip()
-        yield (
-            f"The {about.words} is above the published figure in {(gaps > ROUNDING).sum()} and "
-            f"below it in {(gaps < -ROUNDING).sum()} of {len(both)} cases. The median gap is {gap}."
-        )
-
-
-def _quoted(names: Sequence[str], kind: str = "tied models") -> str:
-    if len(names) > _MOST_NAMES:
-        return f"{len(names)} {kind}"
-    return " and ".join(f"“{name}”" for name in names)
-
-
-def _rank_headline(digest: Digest) -> str:
-    """Say who ranks first, and whether the tests bear that out."""
-    found, words = digest.rankings, digest.about.words
-    sets = " or ".join(map(str, sorted({len(each.losses) for each in found})))
-    subject = f"the best mean rank by {words} across {sets} data sets"
-    first = [name for name in found[0].first if all(name in each.first for each in found)]
-    if not first:
-        led: dict[str, list[str]] = {}
-        for each in found:
-            led.setdefault(_quoted(each.first), []).append(amount(each.labeled))
-        leaders = (f"{who} with {' or '.join(counts)} labelled" for who, counts in led.items())
-        return f"No one model has {subject}: it is {', and '.join(leaders)}."
-    who = f"{_quoted(first)} {'has' if len(first) == 1 else 'share'}"
-    if len(found) == 1:
-        ranks = found[0].mean_ranks
-        subject += f": {ranks.iloc[0]:.2f} among {len(ranks)} models"
-    else:
-        counts = ", ".join(amount(each.labeled) for each in found)
-        subject += f", at each ranked label count ({counts})"
-    beaten = [len(each.beaten_by(first[0])) for each in found]
-    if all(count == len(each.mean_ranks) - 1 for count, each in zip(beaten, found, strict=True)):
-        return f"{who} {subject}. It is significantly better than every other."
-    lead = "significant over only some of the others" if any(beaten) else "not significant"
-    return f"{who} {subject}. The lead is {lead}."
-
-
-def _rank_findings(digest: Digest) -> Iterator[str]:
-    """Yield what the tests say at each label count."""
-    for each in digest.rankings:
-        leader, ranks = each.first[0], each.mean_ranks
-        opening = (
-            f"With {amount(each.labeled)} labelled, “{leader}” has a mean rank of "
-            f"{ranks.iloc[0]:.2f} and “{ranks.index[1]}” of {ranks.iloc[1]:.2f}."
-        )
-        outcome = ""
-        if (beaten := each.beaten_by(leader)) or len(each.losses) >= each.sets_needed:
-            others = _quoted(beaten, "models") or "no other model"
-            outcome = f"“{leader}” is significantly better than {others} ({RANK_TESTS_USED})."
-        sentences = [opening, each.friedman_note(), outcome, each.left_out_note()]
-        yield " ".join(filter(None, sentences))
-    yield from dict.fromkeys(filter(None, (each.too_few_sets_note() for each in digest.rankings)))

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from genens import InputError
 from genens.studies import Results, Study
-from genens.studies.report import findings
+from genens.studies.findings import findings
 from tests.studies.made_up import AWKWARD, across_sets, benchmark, ensembles, failure
 
 NAMES = {

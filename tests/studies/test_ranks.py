@@ -8,7 +8,7 @@ from scipy import stats
 
 from genens import InputError
 from genens.studies.digest import Digest
-from genens.studies.report import findings
+from genens.studies.findings import findings
 from genens.studies.statistics import signed_rank_test
 from tests.studies.made_up import across_sets, cells, ensembles, results_of
 

@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from genens.errors import InputError
+from genens.studies.findings import findings
 from genens.studies.statistics import corrected_t_test, holm
 from tests.studies.made_up import across_sets, cells, results_of
 
@@ -143,3 +144,5 @@ def test_tests_against_the_control_match_scipy_and_need_fewer_sets():
     assert found["verdict"].tolist() == ["better", "not significant", "worse"]
     assert set(results.rank_tests()["verdict"]) == {"not significant"}
     assert r"\textbf{1.00} $\bullet$" in results.latex()
+    said = "better with 30 labelled: “a”; worse with 30 labelled: “c”."
+    assert said in " ".join(findings(results._digests()))

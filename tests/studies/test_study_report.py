@@ -5,7 +5,7 @@ from defusedxml import ElementTree
 
 from genens.errors import InputError
 from genens.studies.digest import Digest
-from genens.studies.report import findings
+from genens.studies.findings import findings
 from tests.studies.made_up import AWKWARD, benchmark, cells, ensembles, failure, results_of
 
 
