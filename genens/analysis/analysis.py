@@ -12,6 +12,7 @@ from genens import diversity
 from genens.analysis import base, plots
 from genens.analysis.base import BaseAnalysis, needed
 from genens.analysis.predictions import AgentPredictions, GenensSource, Sample, Source, take_rows
+from genens.analysis.sources import SourceAnalysis
 from genens.data.table import chunks
 from genens.ensembles.votes import is_calibrated, uncalibrated_proba
 from genens.errors import InputError, check_choice
@@ -26,12 +27,13 @@ _SAME_DECISIONS, _SAME_KL = 0.05, 0.01
 
 def analyze(
     model: Any, X: Any, y: Any = None, *, training: bool | None = None, groups: Any = None
-) -> "Analysis | NumberAnalysis":
+) -> "Analysis | NumberAnalysis | SourceAnalysis":
     """Measure the diversity of a fitted ensemble. The model is left as it is.
 
     Measures that need labels never use an agent's prediction on a row whose label it trained on:
     such rows get out-of-fold predictions, from the fit or from clones fitted on five folds.
-    A regressor gives a `NumberAnalysis`, and any other model an `Analysis`.
+    A regressor gives a `NumberAnalysis`, and a classifier an `Analysis`. If that has a single agent
+    on several sources of votes, as it does without labels, it gives a `SourceAnalysis`.
 
     Parameters
     ----------
@@ -50,6 +52,10 @@ def analyze(
     if training not in (None, True, False):
         raise InputError(f"training must be True, False or None, not {training!r}.")
     sample = Sample.read(model, X, y, groups)
+    if len(sample.source.names) < 2:
+        if sources := SourceAnalysis.of(sample):
+            return sources
+        raise InputError(f"This {type(model).__name__} has one agent, and diversity needs two.")
     return (NumberAnalysis if sample.source.is_number else Analysis)(sample, training)
 
 
@@ -76,6 +82,8 @@ class Analysis(BaseAnalysis):
         Why any pair of generative agents has none.
     structures : dict or None
         The ``structures_`` of a ``StructureEnsemble``.
+    sources : SourceAnalysis or None
+        How the sources of votes differ, if there are several.
     peer_trust : DataFrame of shape (agents, agents), or None
         The model's ``peer_trust_``, if any agent learned from peers.
     information : Series or None
@@ -124,6 +132,7 @@ class Analysis(BaseAnalysis):
             # The disagreement needs no labels, so that of all rows is the one to keep.
             matrices |= self._score(source, held_out, sample.truth[held_out.rows]) | matrices
         self.pairs = base.pair_table(matrices, names)
+        self.sources = SourceAnalysis.of(sample)
         self.structures = getattr(source.model, "structures_", None)
         if isinstance(source, GenensSource) and source.kinds.count("generative") > 1:
             between = diversity.model_kl(source.model)
@@ -203,7 +212,8 @@ class Analysis(BaseAnalysis):
     @property
     def findings(self) -> list[str]:
         """What the figures say, in plain sentences."""
-        return [*self._findings(), *base.closing_findings(self, "how often", _percent)]
+        of_sources = self.sources.findings if self.sources else []
+        return [*self._findings(), *of_sources, *base.closing_findings(self, "how often", _percent)]
 
     def _findings(self) -> Iterator[str]:
         decisions, label, score_form, scale = "rows", "the label", "{:.1%}", 1.0

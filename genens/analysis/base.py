@@ -29,13 +29,40 @@ _SMALL_CHANGE = 0.05
 _PROPER_NAMES = {"kl": "KL", "q": "Q", "jensen_shannon": "Jensen-Shannon"}
 
 
-class BaseAnalysis(ABC):
+class Report(ABC):
+    """Findings, and the page that shows them."""
+
+    @property
+    @abstractmethod
+    def findings(self) -> list[str]:
+        """What the figures say, in plain sentences."""
+
+    def to_html(self, path: str | PathLike[str]) -> None:
+        """Write the report as one file that works offline.
+
+        An earlier file at ``path`` is replaced only once the new one is complete.
+        """
+        write_files({as_path(path): self._page().encode()})
+
+    def _repr_html_(self) -> str:
+        # The frame keeps the page's style out of the notebook.
+        return (
+            f'<iframe title="Diversity report" srcdoc="{escape(self._page())}" '
+            'style="width: 100%; height: 48rem; border: 0"></iframe>'
+        )
+
+    @abstractmethod
+    def _page(self) -> str: ...
+
+
+class BaseAnalysis(Report):
     """What an analysis has whatever the target. Its subclasses describe each attribute."""
 
     pairs: pd.DataFrame
     disputed: pd.DataFrame
     score: float | None = None
     losses: pd.DataFrame | None = None
+    sources: Any = None
 
     def __init__(
         self, sample: Sample, n_rows: int, held_out: AgentPredictions | None, **apart: np.ndarray
@@ -54,11 +81,6 @@ class BaseAnalysis(ABC):
         trust = getattr(source.model, "peer_trust_", None)
         self.peer_trust = trust if trust is not None and trust.any(axis=None) else None
 
-    @property
-    @abstractmethod
-    def findings(self) -> list[str]:
-        """What the figures say, in plain sentences."""
-
     def plot_peers(self, ax: Axes | None = None) -> Axes:
         """Draw who learns from whom, and how far each agent trusts each of its peers."""
         return plots.trust_grid(axes(ax), needed(self.peer_trust, "agents that learned from peers"))
@@ -75,20 +97,6 @@ class BaseAnalysis(ABC):
         agreement = needed(self.agreement, "an AgreementEnsemble whose agents were coupled")
         return plots.before_and_after(axes(ax), agreement, self.metric)
 
-    def to_html(self, path: str | PathLike[str]) -> None:
-        """Write the report as one file that works offline.
-
-        An earlier file at ``path`` is replaced only once the new one is complete.
-        """
-        write_files({as_path(path): self._page().encode()})
-
-    def _repr_html_(self) -> str:
-        # The frame keeps the page's style out of the notebook.
-        return (
-            f'<iframe title="Diversity report" srcdoc="{escape(self._page())}" '
-            'style="width: 100%; height: 48rem; border: 0"></iframe>'
-        )
-
     def __repr__(self) -> str:
         heading = f"{self.model_name}: {len(self.agents)} agents on {self.n_rows:,} rows"
         return "\n- ".join([heading, *self.findings])
@@ -98,13 +106,16 @@ class BaseAnalysis(ABC):
         if "view" in agents:
             # The table is a column wider, so long names need a place to wrap.
             agents = agents.rename(index=lambda name: name.replace("+", " +"))
-        return render(
-            Path(__file__).with_name("page.html"),
-            analysis=self,
-            agents=agents,
-            heading=lambda column: _PROPER_NAMES.get(column, column.replace("_", " ")),
-            partial=partial,
-        )
+        return page_of(analysis=self, agents=agents, sources=self.sources)
+
+
+def page_of(**parts: Any) -> str:
+    return render(
+        Path(__file__).with_name("page.html"),
+        heading=lambda column: _PROPER_NAMES.get(column, column.replace("_", " ")),
+        partial=partial,
+        **parts,
+    )
 
 
 def needed(value: Any, what: str) -> Any:

@@ -213,10 +213,7 @@ def _source_of(model: Any) -> Source:
         check_is_fitted(model)
     except NotFittedError:
         raise InputError(f"This {name} is not fitted. Call fit before analyze.") from None
-    source = GenensSource(model) if isinstance(model, Ensemble) else ScikitSource(model)
-    if len(source.names) < 2:
-        raise InputError(f"This {name} has one agent, and diversity needs at least two.")
-    return source
+    return GenensSource(model) if isinstance(model, Ensemble) else ScikitSource(model)
 
 
 def _scikit_kind(member: Any) -> str:
@@ -343,9 +340,17 @@ class Sample:
 
     def _origins(self, training: bool | None) -> np.ndarray:
         """Return which labelled training row each row of X is, or -1."""
+        model, n_rows = self.source.model, self.X.shape[0]
         if not isinstance(self.source, ScikitSource):
-            return match_labeled(self.source.model, self.X)
-        n_rows = self.X.shape[0]
+            if not _lacks_votes(model, self.X):
+                return match_labeled(model, self.X)
+            is_whole = n_rows == len(model.transduction_)
+            self.notes.append(
+                "Without their vote columns, rows cannot be recognised. Going by their number, X "
+                f"was taken to be {'the training table' if is_whole else 'new rows'}."
+            )
+            rows = np.arange(n_rows)
+            return np.where(is_whole & np.isin(rows, model.evaluation_.labeled_rows), rows, -1)
         if training is None:
             size = self.source.n_training_rows()
             training = size in (None, n_rows, self.labeled.sum())
@@ -421,6 +426,12 @@ class Sample:
         for part in track("Predicting", chunks(len(rows), n_agents * width, _CHUNK_NUMBERS)):
             votes[:, part], consensus[part] = source.predict(take_rows(self.X, rows[part]))
         return AgentPredictions(rows, votes, consensus)
+
+
+def _lacks_votes(model: Any, X: Any) -> bool:
+    sources = model.schema_.sources
+    n_columns = 0 if sources is None else len(sources.columns)
+    return n_columns > 0 and not model.encode(X).blocks["votes"][:, :n_columns].any()
 
 
 def _folds(origins: np.ndarray, truth: np.ndarray, task: Task, units: Units) -> np.ndarray:

@@ -314,8 +314,8 @@ def indicators(votes: np.ndarray, n_classes: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), places), (len(votes), votes.shape[1] * n_classes))
 
 
-def differences(votes: np.ndarray) -> np.ndarray:
-    """Return ``(sources, sources)``: the share of either's rows on which the two differ."""
+def meetings(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Count for each two sources the rows on which both vote, and those on which they agree."""
     (rows, sources), n_sources = votes.nonzero(), votes.shape[1]
     answers = np.unique(rows * (1 + int(votes.max())) + votes[rows, sources], return_inverse=True)[
         1
@@ -323,5 +323,11 @@ def differences(votes: np.ndarray) -> np.ndarray:
     shape = (len(votes) + len(rows), n_sources)
     marks = (sparse.csr_array((np.ones(len(rows)), (at, sources)), shape) for at in (answers, rows))
     same, both = ((one.T @ one).toarray() for one in marks)
+    return both, same
+
+
+def differences(votes: np.ndarray) -> np.ndarray:
+    """Return ``(sources, sources)``: the share of either's rows on which the two differ."""
+    both, same = meetings(votes)
     either = both.diagonal() + both.diagonal()[:, None] - both
-    return (1 - same / either.clip(1)) * (1 - np.eye(n_sources))
+    return (1 - same / either.clip(1)) * (1 - np.eye(len(both)))

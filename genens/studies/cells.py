@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -35,10 +35,12 @@ from genens.agents.scikit import (
     view_for,
 )
 from genens.agents.start import fixed_proba, is_fixed, start
+from genens.data.cells import spelt
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.readings import holds, reads_given
 from genens.data.schema import Schema, named_inputs
+from genens.data.sources import Sources
 from genens.data.table import Table
 from genens.ensembles.agreement import AgreementRegressor
 from genens.ensembles.ensemble import Ensemble
@@ -119,6 +121,9 @@ def _run(data: StudySet, cell: Cell, metrics: Sequence[str]) -> dict[str, Any]:
     model = pickle.loads(cell.variant.pickled)
     if cell.draw.quick:
         model = shortened(model)
+    if has_sources := data.give_sources(model):
+        # Votes and rules speak of the cells as they are written.
+        data = replace(data, standardize=False)
     start = time.perf_counter()
     train = np.concatenate([rows.labeled, rows.unlabeled[: 0 if cell.labeled_only else None]])
     # Listed splits keep the table's order, as a fit by hand would.
@@ -128,7 +133,8 @@ def _run(data: StudySet, cell: Cell, metrics: Sequence[str]) -> dict[str, Any]:
     y[~np.isin(train, rows.labeled)] = unknown
     X, X_test = data.features(train, rows.pool), data.features(rows.test, rows.pool)
     predict = _classes if data.numbers is None else _numbers
-    predictions = predict(model, _Inputs(X, y, groups, X_test, data, seed), targets[rows.test])
+    inputs = _Inputs(X, y, groups, X_test, data, seed, has_sources)
+    predictions = predict(model, inputs, targets[rows.test])
     seconds = time.perf_counter() - start
     scores = score(predictions, metrics) | {"degenerate": float(is_degenerate(predictions))}
     if data.shares_test_rows(cell.draw):
@@ -169,6 +175,7 @@ class _Inputs:
     X_test: Any
     data: StudySet
     seed: int
+    has_sources: bool
 
     def fit(self, model: Estimator, y: np.ndarray, marker: int | None) -> None:
         data = self.data
@@ -218,20 +225,21 @@ def _classes(model: Any, cell: _Inputs, truth: np.ndarray) -> CellPredictions:
         return CellPredictions(truth, decided, proba, None)
 
     classes = np.arange(data.y.max() + 1)
-    if holds(model, FrozenEstimator) and not data.multilabel:
-        # A fixed agent knows the classes by their names.
+    if (cell.has_sources or holds(model, FrozenEstimator)) and not data.multilabel:
+        # Sources and fixed agents know the classes by their names.
         classes = data.task.classes
-        cell.fit(model, np.where(y >= 0, classes.astype(object)[y], np.array(None)), None)
+        marker = None if "-1" in map(spelt, classes.tolist()) else -1
+        cell.fit(model, np.where(y >= 0, classes.astype(object)[y], np.array(None)), marker)
     else:
         cell.fit(model, y, -1)
-    position = pd.Index(classes).get_indexer
+    places = np.arange(0) if data.multilabel else _places(model.classes_, classes)
 
     def with_every_class(proba: np.ndarray) -> np.ndarray:
         if data.multilabel:
             return proba
         # A random sample may leave a class without a label.
-        full = np.zeros((*proba.shape[:-1], data.y.max() + 1), dtype=proba.dtype)
-        full[..., position(model.classes_)] = proba
+        full = np.zeros((*proba.shape[:-1], max(len(classes), places.max() + 1)), proba.dtype)
+        full[..., places] = proba
         return full
 
     @cache
@@ -241,8 +249,14 @@ def _classes(model: Any, cell: _Inputs, truth: np.ndarray) -> CellPredictions:
 
     proba = with_every_class(own := model.predict_proba(X_test))
     decided = model.evaluation_.decide(own)
-    decided = decided if data.multilabel else position(decided)
+    decided = decided if data.multilabel else places[pd.Index(model.classes_).get_indexer(decided)]
     return CellPredictions(truth, decided, proba, votes if isinstance(model, Ensemble) else None)
+
+
+def _places(own: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return where a model's classes lie among the set's. Those that only votes name come after."""
+    places = Sources(tuple(map(spelt, classes.tolist()))).codes(map(spelt, own.tolist())) - 1
+    return np.where(places < 0, len(classes) - 1 + np.cumsum(places < 0), places)
 
 
 def _peer_proba(classifier: Any, cell: _Inputs) -> np.ndarray:

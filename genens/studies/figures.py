@@ -31,8 +31,8 @@ _MOST_DOT_PANELS, _MOST_CURVE_PANELS = 4, 5
 _MOST_TICKS = 10
 # Beyond this many lines, bands hide each other and bars take their place.
 _MOST_BANDS = 4
-# Lines with bars stand side by side, within this many inches of their place on full-width axes.
-_SIDESTEP = 0.24
+# Lines with bars stand side by side, within this share of the axes' width from their place.
+_SIDESTEP = 0.03
 _FEWEST_CURVE_POINTS = 3
 # In a diagram, a name takes one unit of height and a bar this much.
 _BAR = 0.45
@@ -185,7 +185,7 @@ def _draw_lines(ax: Axes, points: pd.DataFrame, scale: float, styles: Styles) ->
             ax.fill_between(line["x"], low, high, color=mark["color"], alpha=0.15, lw=0)
         else:
             bars = ax.vlines(line["x"], low, high, color=mark["color"], alpha=0.5, lw=1)
-            step = _SIDESTEP * ax.get_position().width * ((2 * at + 1) / len(lines) - 1)
+            step = _SIDESTEP * ax.bbox.width / ax.figure.dpi * ((2 * at + 1) / len(lines) - 1)
             aside = ax.transData + ScaledTranslation(step, 0, ax.figure.dpi_scale_trans)
             curve.set_transform(aside)
             bars.set_transform(aside)

@@ -245,12 +245,22 @@ def plan(
     for draw in draws:
         if draw.repeat == 0 or draw.split == "file":
             data.rows(draw)
-    content = data.fingerprint()
+    content, needs_sources = data.fingerprint(), not all(draw.labeled for draw in draws)
+    told = {
+        variant
+        for model in (settings.labels if needs_sources else ())
+        for variant in variants[model]
+        if settings.models[model].runs_on(name) and data.give_sources(pickle.loads(variant.pickled))
+    }
+    if needs_sources and not told:
+        raise InputError("labeled cannot be 0, unless a model has vote_columns, rules or classes.")
     for model, label in settings.labels.items():
         if not (role := settings.models[model]).runs_on(name):
             continue
         chosen = _quick_variants(variants[model]) if quick else variants[model]
         for variant, draw in product(chosen, draws):
+            if not draw.labeled and (role.labeled_only or variant not in told):
+                continue
             # Stored cells are found by this: any change to it needs a new FORMAT_VERSION.
             identity = (FORMAT_VERSION, content, variant.fingerprint, *vars(draw).values())
             # Cells without the second mark hold these metrics in another meaning.
@@ -304,7 +314,7 @@ def _quick_draws(draws: list[Draw], data: StudySet) -> list[Draw]:
         rows = data.rows(draw)
         if isinstance(count := labeled[str(draw.labeled)], int):
             given = len(rows.labeled)
-            if draw.sampling == "per-class":
+            if draw.sampling == "per-class" and given:
                 given = int(np.unique(data.y[rows.labeled], return_counts=True)[1].min())
             labeled[str(draw.labeled)] = min(count, given)
         if isinstance(draw.unlabeled, int) and len(rows.unlabeled) < draw.unlabeled:

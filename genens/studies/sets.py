@@ -21,6 +21,8 @@ from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
 from genens.datasets import Dataset, load
 from genens.datasets.reader import read_alike, take_groups
+from genens.ensembles.agreement import AgreementEnsemble
+from genens.ensembles.sources import has_sources
 from genens.errors import InputError, nearest
 from genens.evaluation.repairs import read_time
 from genens.files.target import TaskName
@@ -28,6 +30,7 @@ from genens.recipes.files import beside, explaining_options
 from genens.studies import splits
 from genens.studies.settings import Bias, DataSettings, Settings, Split
 from genens.studies.splits import Draw, Rows, Splits, draw_rows, priority
+from genens.workflow.sources import source_settings
 
 _QUICK_ROWS, _QUICK_LABELS = 400, 10
 _OPTIONS_ARE_KEYS = (
@@ -44,7 +47,7 @@ class StudySet:
     ``groups`` numbers each row's group, if the set has any. ``task`` names the classes.
     A set for regressors has ``numbers``, NaN where unknown; ``y`` is then the tenth of them that
     each lies in, by which rows are split. ``listed`` has any splits that are not random, and
-    ``odds`` each row's odds of a label.
+    ``odds`` each row's odds of a label. ``sources`` are settings for the ensembles that take votes.
     """
 
     X: Any
@@ -58,6 +61,7 @@ class StudySet:
     numbers: np.ndarray | None
     listed: Splits = field(default_factory=dict)
     odds: np.ndarray | None = None
+    sources: dict[str, Any] = field(default_factory=dict)
 
     @property
     def multilabel(self) -> bool:
@@ -66,6 +70,13 @@ class StudySet:
     def rows(self, draw: Draw) -> Rows:
         roles = self.listed.get((draw.repeat if draw.split == "file" else 0, draw.fold))
         return draw_rows(self.y, self.n_train, draw, self.groups, roles, self.odds)
+
+    def give_sources(self, model: Any) -> bool:
+        """Fill in the sources that ``model`` leaves unset, and return whether it then has any."""
+        if not isinstance(model, AgreementEnsemble):
+            return False
+        unset = (name for name in self.sources if getattr(model, name) is None)
+        return has_sources(model.set_params(**{name: self.sources[name] for name in unset}))
 
     def shares_test_rows(self, draw: Draw) -> bool:
         """Whether the runs are scored on mostly the same rows."""
@@ -99,6 +110,8 @@ class StudySet:
         # Left out when unset, so that the keys of cells stored without these settings still match.
         if self.column_kinds or self.text_encoder:
             digest.update(repr((sorted(self.column_kinds.items()), self.text_encoder)).encode())
+        if self.sources:
+            digest.update(repr(self.sources).encode())
         for run, roles in self.listed.items():
             parts += [np.bytes_(repr((run, {role: len(roles[role]) for role in roles})))]
             parts += roles.values()
@@ -156,6 +169,7 @@ def load_set(
         codes[known] = task.strata(numbers[known, None])[0]
     n_train, scaled = parts[0].X.shape[0], settings.scale == "standard"
     data = StudySet(X, codes, n_train, scaled, kinds, settings.text_encoder, task, groups, numbers)
+    data = replace(data, sources=_sources(settings, folder))
     if settings.splits is not None:
         data = replace(data, listed=splits.read_splits(beside(folder, settings.splits), len(codes)))
     else:
@@ -167,6 +181,15 @@ def load_set(
     if bias := study.bias_on(name):
         data = replace(data, odds=splits.odds_of(_biased_by(data, bias, study.seed), bias.odds))
     return data
+
+
+def _sources(settings: DataSettings, folder: Path) -> dict[str, Any]:
+    rules, classes = (
+        beside(folder, one) if isinstance(one, str) else one
+        for one in (settings.rules, settings.classes)
+    )
+    found = source_settings(settings.vote_columns, rules, classes)[0]
+    return {name: setting for name, setting in found.items() if setting is not None}
 
 
 def _column(data: StudySet, key: str, name: str) -> pd.Series:

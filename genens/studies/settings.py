@@ -101,6 +101,9 @@ class DataSettings(_Table):
     unlabeled_marker: str | int | float = "auto"
     column_kinds: dict[str, str] = {}
     text_encoder: str | None = None
+    vote_columns: list[str] | None = None
+    rules: _File | None = None
+    classes: _File | list[str | int] | dict[str, str] | None = None
     scale: Literal["standard", "none"] = "none"
     rows: int | None = Field(None, ge=4)
     repeats: int | None = Field(None, ge=1)
@@ -110,6 +113,11 @@ class DataSettings(_Table):
     @property
     def files(self) -> list[str]:
         return [file for file in (self.path, self.train, self.test) if file is not None]
+
+    @property
+    def all_files(self) -> list[str]:
+        others = (self.splits, self.rules, self.classes)
+        return [*self.files, *(file for file in others if isinstance(file, str))]
 
     @property
     def reader_options(self) -> dict[str, Any]:
@@ -151,8 +159,6 @@ class Protocol(_Table):
     def _consistent(self) -> Self:
         if "folds" in self.model_fields_set and self.split not in ("k-fold", "forward"):
             raise InputError('folds is for split = "k-fold" or "forward".')
-        if 0 in self.labeled:
-            raise InputError("labeled cannot be 0: a model needs labelled rows.")
         return self
 
 

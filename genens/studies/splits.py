@@ -87,10 +87,10 @@ def draw_rows(
         turns = rankdata(waits[units] / rates.clip(1e-300), "dense")
         candidates = candidates[np.argsort(turns[candidates], kind="stable")]
         candidates, groups = candidates[rates[candidates] > 0], None if groups is None else turns
-    if not len(candidates):
+    if draw.labeled and not len(candidates):
         raise InputError("a split has no training row that can get a label.")
-    n_labeled = _n_labeled(y[candidates], draw)
-    if groups is None:
+    n_labeled = _n_labeled(y[candidates], draw) if draw.labeled else 0
+    if groups is None or not n_labeled:
         chosen = priority(y[candidates], draw.sampling)[:n_labeled]
     else:
         chosen = _whole_groups(y[candidates], groups[candidates], draw.sampling, n_labeled)

@@ -127,8 +127,8 @@ class Study:
         for name in chosen:
             require_name(str(self._path), "data set", name, self._settings.data)
         folder = as_path(out)
-        names = (name for one in self._settings.data.values() for name in (*one.files, one.splits))
-        files = [beside(self._folder, name) for name in names if name]
+        names = (name for one in self._settings.data.values() for name in one.all_files)
+        files = [beside(self._folder, name) for name in names]
         check_writable(outputs(folder), inputs=[*self._recipe_files, *files])
         store = Store(folder / CELLS)
         done, failures = self._finished(store), {}

@@ -169,6 +169,7 @@ def write_diversity(
     """Write the report on how an ensemble's agents differ, and return the notes."""
     # It brings matplotlib, which predict does without.
     from genens.analysis.analysis import analyze
+    from genens.analysis.sources import SourceAnalysis
 
     (file, X), y = saved.whole(data, reading), None
     if absent := [name for name in saved.targets if not file.table.matches(name)]:
@@ -180,8 +181,9 @@ def write_diversity(
         file.notes.append(TableNote.WITHOUT_LABELS(reason=reason))
     with naming_rows(file.row_name):
         analysis = analyze(saved.model, X, y, groups=saved.groups(file))
-    # The files of suggest count rows from 1, and both must mean the same row.
-    numbers = file.table.row_numbers[analysis.disputed.index]
-    analysis.disputed.index = pd.Index(numbers, name="row, from 1")
+    if not isinstance(analysis, SourceAnalysis):
+        # The files of suggest count rows from 1, and both must mean the same row.
+        numbers = file.table.row_numbers[analysis.disputed.index]
+        analysis.disputed.index = pd.Index(numbers, name="row, from 1")
     analysis.to_html(out)
     return file.notes
