@@ -132,12 +132,13 @@ def test_the_report_shows_each_class_and_the_suspects(run):
     assert page.count('src="data:image/jpeg') >= 35
 
 
-def test_predict_and_suggest_take_a_folder(run, encoder, encoded, tmp_path, monkeypatch):
+def test_predict_and_suggest_take_a_folder(run, encoder, encoded, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model, folder = str(run[0] / "out/model.genens"), str(run[0] / "photos")
     new = photos(tmp_path / "new", 9, 0, seed=1)
     (tmp_path / "new/unlabeled").rename("new/monday")
     assert main(["predict", model, "new", "--out", "new.csv"]) == 0
+    assert "Encoding the images: 0 of 9" in capsys.readouterr().err
     found = pd.read_csv("new.csv")
     assert found["label"].tolist() == new["truth"].tolist()
     assert sum(encoded) == 9
@@ -220,12 +221,12 @@ def test_an_interrupted_run_keeps_what_it_encoded():
         return [np.full(2, one) for one in batch]
 
     with pytest.raises(KeyboardInterrupt):
-        cached_vectors(("interrupted",), items, encode, 2, "Encoding")
+        cached_vectors(("image", "interrupted"), items, encode, 2)
     with listening(lambda *told: shown.append(told)):
-        found = cached_vectors(("interrupted",), items, encode, 2, "Encoding")
+        found = cached_vectors(("image", "interrupted"), items, encode, 2)
     assert seen == [[0, 1], [2, 3], [4, 5], [4, 5]]
     assert {key: vector[0] for key, vector in found.items()} == items
-    assert shown == [("Encoding", 0, 1), ("Encoding", 1, 1)]
+    assert shown == [("Encoding the images", done, 2) for done in range(3)]
 
 
 def embeddings(n_rows=150):

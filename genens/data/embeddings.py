@@ -122,7 +122,7 @@ def encode(
     # Texts of like length need the least padding.
     items = {keys[at]: contents[at].decode() for at in np.argsort(list(map(len, texts)))}
     recipe = ("text", encoder.revision, encoder.prompt, windows)
-    found = cached_vectors(recipe, items, encode_new, _TEXTS_AT_ONCE, "Encoding the text")
+    found = cached_vectors(recipe, items, encode_new, _TEXTS_AT_ONCE)
     return np.array([found[key] for key in keys])
 
 

@@ -181,7 +181,7 @@ class ImageEncoder:
             return list(map(dict(zip(images, vectors, strict=True)).get, batch))
 
         recipe, files = ("image", model.revision, self.is_small), {k: p for p, k in keys.items()}
-        found = cached_vectors(recipe, files, encode, _AT_ONCE, "Encoding the images")
+        found = cached_vectors(recipe, files, encode, _AT_ONCE)
         faults |= {path: damage[key] for path, key in keys.items() if key in damage}
         return {path: found[key] for path, key in keys.items() if key in found}, faults
 

@@ -23,6 +23,8 @@ from genens.stored import stored
 Medium = Literal["text", "image"]
 
 _NEEDS = {"text": ("sentence-transformers", "text"), "image": ("transformers", "images")}
+# The stages that report their progress.
+ENCODING = {"text": "Encoding the text", "image": "Encoding the images"}
 _MODEL_FILES = (".bin", ".json", ".model", ".safetensors", ".txt")
 _COMMIT = re.compile("[0-9a-f]{40}")
 
@@ -141,11 +143,10 @@ def cached_vectors(
     items: Mapping[bytes, Any],
     encode: Callable[[list[Any]], Sequence[np.ndarray | None]],
     at_once: int,
-    description: str,
 ) -> dict[bytes, np.ndarray]:
     """Return the vectors of ``items``, by the hash of their content, and ``encode`` the new ones.
 
-    ``recipe`` holds all else that a vector depends on. Each batch is kept as soon as it is done.
+    ``recipe`` is the medium, and all else that a vector depends on. Each batch is kept at once.
     """
     name = hashlib.sha256(ascii(recipe).encode()).hexdigest()[:32]
     path = _cache_folder() / f"{name}.sqlite"
@@ -155,8 +156,8 @@ def cached_vectors(
             query = "SELECT key, vector FROM vectors WHERE key = ?"
             found = dict(row for key in items for row in store.execute(query, (key,)))
             new = [key for key in items if key not in found]
-            batches = [new[at : at + at_once] for at in range(0, len(new), at_once)]
-            for keys in track(description, batches) if new else ():
+            counted = track(ENCODING[recipe[0]], range(len(new))) if new else ()
+            for keys in (new[at : at + at_once] for at in counted if not at % at_once):
                 pairs = zip(keys, encode([items[key] for key in keys]), strict=True)
                 done = {key: one.astype("<f4").tobytes() for key, one in pairs if one is not None}
                 with store:

@@ -19,6 +19,7 @@ import pandas as pd
 
 from genens.data.dates import DateEncoder, days_in, order_shown
 from genens.data.parts import Parts, naming_rows
+from genens.data.pretrained import ENCODING
 from genens.data.wording import TableNote, warn_of
 from genens.errors import InputError
 from genens.evaluation.acceptance import Acceptance
@@ -147,7 +148,12 @@ class TablePredictor:
         if data is None:
             write(predict_rows(saved.model, None, None, None, self.accept))
             return notes
-        with self._opened(data, notes) as parts:
+
+        def of_encoders(stage: str, done: int, total: int) -> None:
+            if stage in ENCODING.values():
+                report(stage, done, total)
+
+        with self._opened(data, notes) as parts, listening(of_encoders):
             found = _Scan.of(saved, parts(notes), report)
             tallies, changes = Parts(found.date_orders), self._changes(parts([]), found)
             for file in parts([]):
@@ -191,7 +197,7 @@ class TablePredictor:
         self, file: ParsedFile, found: "_Scan", tallies: Parts, in_doubt: bool
     ) -> PredictionTable:
         y, numbers = found.labels.read(file), file.table.row_numbers
-        with tallies.encoding(len(numbers)), naming_rows(file.row_name), listening(None):
+        with tallies.encoding(len(numbers)), naming_rows(file.row_name):
             X = self._rows(file, found)
             predictions = predict_rows(self.saved.model, X, y, numbers, self.accept, in_doubt)
         return predictions.keeping(file) if self.keep_columns else predictions
