@@ -45,7 +45,7 @@ _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
 _WHITES = (1, 255, 1023, 4095, 16383, 65535)
 # DINOv2 takes any size. It sees thumbnails at this one, in a third of the time.
 _SMALL_SIDE, _THUMBNAIL = 126, 160
-_AT_ONCE, _SAMPLE = 8, 50
+_AT_ONCE, _SAMPLE, _LEAST_SPREAD = 8, 50, 1e-3
 
 
 def names_images(cells: RawCells) -> bool:
@@ -123,8 +123,8 @@ def thumbnail(path: Path | None, side: int) -> bytes | None:
 class ImageEncoder:
     """Gives an image its subject, the encoder's own vector, and then its texture.
 
-    The texture is the mean of a middle layer over the image. ``faulty`` are the files that could
-    not be read at the fit, of which the column's note has told.
+    The texture is how much each unit of a middle layer varies over the image, as a logarithm.
+    ``faulty`` are the files that could not be read at the fit, of which the column's note has told.
     """
 
     model: PretrainedEncoder
@@ -180,7 +180,7 @@ class ImageEncoder:
             vectors = network.vectors(list(images.values())) if images else []
             return list(map(dict(zip(images, vectors, strict=True)).get, batch))
 
-        recipe, files = ("image", model.revision, self.is_small), {k: p for p, k in keys.items()}
+        recipe, files = ("image", model.revision, self.is_small, PARTS), {k: p for p, k in keys.items()}
         found = cached_vectors(recipe, files, encode, _AT_ONCE)
         faults |= {path: damage[key] for path, key in keys.items() if key in damage}
         return {path: found[key] for path, key in keys.items() if key in found}, faults
@@ -249,7 +249,8 @@ class _Network:
             pooled = seen.get("pooler_output") if self.pools else None
             subject = seen.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
             middle = seen.hidden_states[len(seen.hidden_states) // 2]
-            # A convolutional network has its channels first.
-            places = middle.flatten(2).mT if middle.dim() == 4 else middle
-            texture = torch.layer_norm(places, places.shape[2:]).mean(1)
+            # A convolutional network has its channels first, and a transformer a class token.
+            places = middle.flatten(2).mT if middle.dim() == 4 else middle[:, 1:]
+            spread = torch.layer_norm(places, places.shape[2:]).std(1, correction=0)
+            texture = (spread + _LEAST_SPREAD).log()
             return torch.cat([subject, texture], dim=1).cpu().numpy()
