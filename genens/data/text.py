@@ -187,13 +187,11 @@ class Emphasised:
     axes: Tensor
 
     @classmethod
-    def fit(cls, table: Table, base: View, size: int, power: float) -> "Emphasised":
-        x = table.view(base).double()
-        centred = x - x.mean(0)
-        variances, axes = torch.linalg.eigh(centred.T @ centred / len(x))
+    def fit(cls, table: Table, base: Any, size: int, power: float) -> "Emphasised":
+        mean, variances, axes = table.shared(_spectrum, base)
         floor = 0 if power >= 0 else 1e-6 * float(variances[-1]) + 1e-30
         stretched = axes * variances.clamp_min(floor) ** (power / 2)
-        return cls(base, x.mean(0), stretched.flip(1)[:, :size].clone())
+        return cls(base, mean, stretched.flip(1)[:, :size].clone())
 
     @property
     def size(self) -> int:
@@ -201,6 +199,13 @@ class Emphasised:
 
     def transform(self, table: Table) -> Tensor:
         return _of_unit_variance((table.view(self.base) - self.mean) @ self.axes)
+
+
+def _spectrum(table: Table, base: View) -> tuple[Tensor, Tensor, Tensor]:
+    x = table.view(base).double()
+    centred = x - x.mean(0)
+    variances, axes = torch.linalg.eigh(centred.T @ centred / len(x))
+    return x.mean(0), variances, axes
 
 
 @stored("diffused-view")
