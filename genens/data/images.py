@@ -180,7 +180,10 @@ class ImageEncoder:
             vectors = network.vectors(list(images.values())) if images else []
             return list(map(dict(zip(images, vectors, strict=True)).get, batch))
 
-        recipe, files = ("image", model.revision, self.is_small, PARTS), {k: p for p, k in keys.items()}
+        recipe, files = (
+            ("image", model.revision, self.is_small, PARTS),
+            {k: p for p, k in keys.items()},
+        )
         found = cached_vectors(recipe, files, encode, _AT_ONCE)
         faults |= {path: damage[key] for path, key in keys.items() if key in damage}
         return {path: found[key] for path, key in keys.items() if key in found}, faults

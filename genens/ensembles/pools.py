@@ -69,6 +69,7 @@ class Facts:
     many_text_labels: bool
     few_text_classes: bool
     encoder: str | PretrainedEncoder | None
+    one_label: bool
     several_texts: bool
     has_embeddings: bool
     has_images: bool
@@ -105,6 +106,7 @@ class Facts:
             # Suggested rows are those on which the votes fail, so they cannot judge the votes.
             enough_labels=n_labelled - problem.selected.sum() >= FEWEST_ROWS
             and not problem.lacks_classes,
+            one_label=is_one_label,
             several_texts=len(layout.block_inputs("texts")) > 1,
             has_embeddings=bool(layout.embeddings),
             has_images=max(layout.embeddings.values(), default=0) > 1,
@@ -232,17 +234,20 @@ def classes_on_text_columns(f: Facts) -> list[Line]:
 
 def classes_on_embeddings(f: Facts) -> list[Line]:
     """An image's subject and its texture are two views, which learn from each other."""
-    own, near = EmbeddingView(100), EmbeddingView(40, neighbours=True)
-    subject, texture = EmbeddingView(100, part="subject"), EmbeddingView(100, part="texture")
-    joint = EmbeddingView(30, with_columns=True)
-    gaussian: dict[str, Any] = {"shrinkage": 200, "n_dimensions": 10 if f.many_text_labels else None}
+    part: Any = "subject" if f.has_images else None
+    own, subject, texture = (EmbeddingView(100, part=one) for one in (None, part, "texture"))
+    near, broad = EmbeddingView(30, part=part, neighbours=True), replace(subject, emphasis=0.5)
+    joint, kernel = EmbeddingView(30, with_columns=True), KernelClassifier(narrowness=0.5)
+    plain = _gaussian(shrinkage=200, n_dimensions=10 if f.many_text_labels else None)
+    semi = clone(plain).set_params(unlabeled_weight=0.2 if f.one_label else 0, max_iter=10)
     return [
-        (ALWAYS,        "embedding-gaussian",            own,     EXCHANGES, _gaussian(**gaussian)),
-        (ALWAYS,        "embedding-kernel",              own,     VOTES,     KernelClassifier(ridge=0.3)),
+        (ALWAYS,        "embedding-gaussian",            own,     EXCHANGES, semi),
+        (ALWAYS,        "broad-embedding-gaussian",      broad,   EXCHANGES, plain),
+        (ALWAYS,        "embedding-kernel",              own,     VOTES,     kernel),
+        (ALWAYS,        "embedding-neighbours-kernel",   near,    VOTES,     clone(kernel)),
         (ALWAYS,        "embedding-graph",               own,     VOTES,     GraphClassifier(n_dimensions=None)),
-        (ALWAYS,        "embedding-neighbours-gaussian", near,    VOTES,     _gaussian(**gaussian)),
-        (f.has_images,  "subject-gaussian",              subject, EXCHANGES, _gaussian(**gaussian)),
-        (f.has_images,  "texture-gaussian",              texture, EXCHANGES, _gaussian(**gaussian)),
+        (f.has_images,  "subject-gaussian",              subject, EXCHANGES, clone(semi)),
+        (f.has_images,  "texture-gaussian",              texture, EXCHANGES, clone(semi)),
         (f.has_columns, "embedding-trees",               joint,   VOTES,     ForestClassifier(f.n_trees, max_features=0.4)),
         (f.has_columns, "embedding-relevance-kernel",    joint,   VOTES,     KernelClassifier(ridge=0.5, by_relevance=True)),
     ]
