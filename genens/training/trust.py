@@ -159,7 +159,7 @@ def fit_trust(
         mean = method.mean_type.uniform(record.raw_votes.double())
         if record.unlabeled is not None and record.unlabeled.shape[2] >= FEWEST_ROWS:
             mean = replace(mean, trust=shares_by_distinctness(record.unlabeled[:, 0]))
-        return [CalibratedConsensus(identity, mean)]
+        return [CalibratedConsensus(identity, mean)] * (1 + record.folds.n_folds)
     fitted = []
     for replica in range(1 + record.folds.n_folds):
         calibration = kind.fit(*record.labeled(replica)) if calibrate else identity
