@@ -31,7 +31,7 @@ plugins:
             filters:
               - "!^_"
               - "!(?x)^(
-                fit_problem | fit_sample | read_problem | read_task | reads_votes | fires |
+                fit_problem | fit_sample | read_problem | read_task | reads_votes | prior_trust | fires |
                 narrow_schema | keep_learned |
                 keep_trial | judge | named_columns | encode_first |
                 as_member | can_mask | check_nesting | encode | in_chunks |

@@ -180,6 +180,10 @@ class Problem:
         return np.flatnonzero(~self.known.all(1).cpu().numpy())
 
     @property
+    def has_votes(self) -> bool:
+        return "votes" in self.table.blocks
+
+    @property
     def lacks_classes(self) -> bool:
         """Whether the target is one class a row, and the labels hold fewer than two."""
         return isinstance(self.task, OneClass) and int(self.targets[:, 0].any(0).sum()) < 2

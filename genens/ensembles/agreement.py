@@ -352,7 +352,7 @@ def _members(model: Agreeing, problem: Problem) -> list[Member]:
         )
     else:
         members = as_members(model.agents)
-        if "votes" in problem.table.blocks:
+        if problem.has_votes:
             members = _beside_votes(members, problem)
     extra = model.extra_agents
     added = [] if extra is None or extra in ([], ()) else as_members(extra, "extra_agents")

@@ -33,7 +33,7 @@ _EDGES, _STRAYS = np.linspace(0, 1, 21) ** 1.5, 0.02
 
 
 def has_positives_only(problem: Problem) -> bool:
-    return problem.lacks_classes and "votes" not in problem.table.blocks
+    return problem.lacks_classes and not problem.has_votes
 
 
 def fit_positives(

@@ -306,7 +306,9 @@ def _with_unlabeled(
         if trial.aligned is None or len(others) < FEWEST_ROWS:
             return found.weights
         columns = (every := ColumnEvidence.of(problem, rows)) and every.take(scored)
-        estimate = ShareEstimate.of(trial.aligned[scored], truth, others, tested, units, columns)
+        estimate = ShareEstimate.of(
+            trial.aligned[scored], truth, others, tested, units, columns, problem.has_votes
+        )
         return ClassWeights.from_estimate(estimate)
 
     weights, chances = weights_by(rows, outputs), np.ones(len(problem))
@@ -343,7 +345,7 @@ def _scoring_notes(
 ) -> Iterator[Note]:
     """Say which rows were scored and how they were held out, or why there is no estimate."""
     is_number, n, selected = isinstance(problem.task, Number), FEWEST_ROWS, problem.selected.sum()
-    if "votes" in problem.table.blocks and trial.fair.sum() < n:
+    if problem.has_votes and trial.fair.sum() < n:
         yield FitNote.VOTES_UNCHECKED(n=n)
     elif problem.lacks_classes:
         return
@@ -374,7 +376,7 @@ def _scoring_notes(
 
 def _label_notes(problem: Problem, truth: np.ndarray, scored: np.ndarray) -> Iterator[Note]:
     """Speak of the labels that no row has; ``scored`` is a mask over the labelled rows."""
-    if isinstance(problem.task, Number) or "votes" in problem.table.blocks:
+    if isinstance(problem.task, Number) or problem.has_votes:
         return
     if scored.any() and not (truth[scored] == 1).any():
         yield FitNote.NO_POSITIVES()

@@ -33,6 +33,8 @@ _FARTHEST = 16
 # Folds share rows, so the variances are rough: a mean's error is Student's, with these degrees.
 _FREEDOM = 4
 _SWEEPS = 3
+# A label model takes its shares from all rows' votes, so reweighting it needs this many nats more.
+_WITH_VOTES = 2.0
 # Beside the columns the scores count for this much, since both rest on the same labelled rows.
 _SCORES_WEIGHT = 0.4
 # Principal components are pooled in bands that start here. A band's variance gets padding rows.
@@ -144,6 +146,7 @@ class ShareEstimate:
         tested: np.ndarray,
         units: np.ndarray | None = None,
         columns: ColumnEvidence | None = None,
+        has_votes: bool = False,
     ) -> Self:
         """Estimate the shares among the rows with the probabilities ``others``.
 
@@ -163,7 +166,7 @@ class ShareEstimate:
         noise = rows_per_draw * scores.var(0) / len(scores)
         noise = noise + 4 * _BETWEEN_FITS**2 * _GRID * (1 - _GRID)
         prior_odds = _log_dirichlet_multinomial(counts, _EVENNESS)
-        prior_odds -= _log_dirichlet_multinomial(counts, 1)
+        prior_odds -= _log_dirichlet_multinomial(counts, 1) + _WITH_VOTES * has_votes
         for _ in range(_SWEEPS):
             rest = (shares[:, None] + 1e-12) * (1 - np.eye(n_classes))
             rest /= rest.sum(0)

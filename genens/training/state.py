@@ -305,7 +305,9 @@ class TrainingState:
                 seen = is_random & (self.folds.fair & (self.folds.replica != at)).cpu().numpy()
                 if seen.sum() >= FEWEST_ROWS:
                     own = None if units is None else units[seen], columns and columns.take(seen)
-                    found = ShareEstimate.of(proba[seen], truth[seen], others, seen[seen], *own)
+                    found = ShareEstimate.of(
+                        proba[seen], truth[seen], others, seen[seen], *own, problem.has_votes
+                    )
                     by_replica[at] = ClassWeights.from_estimate(found)
         if all(one.prior is None for one in by_replica):
             return None

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from genens.agents.draws import mixed_draws
 from genens.agents.protocol import Predictor
-from genens.consensus.base import Combiner, Consensus
+from genens.consensus.base import Combiner, Consensus, TrainableVote, WeightedMean
 from genens.consensus.calibration import Calibration, Tempering
 from genens.data.problem import Folds, Problem, draw_rows
 from genens.data.table import Table, chunks
@@ -24,6 +24,9 @@ _CALIBRATED_CELLS = 2**20
 _FEWEST_CALIBRATED_ROWS = 1000
 # Two votes at the mean distance count as exp(-this) of a copy of each other.
 _LIKENESS_DECAY = 2
+# The readers of votes have learned from every row. That counts for as much as so many labels, on
+# which one of many agents that learn from the labels alone may look better by chance.
+_PRIOR_LABELS = 28
 
 
 @stored("trust")
@@ -98,6 +101,7 @@ class TrackRecord:
     """What trust is learned from: votes on the labelled rows, and perhaps on unlabelled ones.
 
     ``sampled`` marks the labelled rows to use. It marks none if they are too few to tell anything.
+    ``prior`` is the trust that each vote has without labels, if some read the sources' votes.
     """
 
     raw_votes: Tensor
@@ -105,6 +109,7 @@ class TrackRecord:
     folds: Folds
     sampled: Tensor
     unlabeled: Tensor | None = None
+    prior: Tensor | None = None
 
     @classmethod
     def gather(
@@ -114,14 +119,24 @@ class TrackRecord:
         targets = votes.problem.targets[votes.problem.labeled_rows].to(raw_votes)
         # A row that was selected because its sources conflict would only discredit them.
         selected = votes.problem.selected[votes.problem.labeled_rows]
-        judges = folds.fair.new_tensor(~selected | ("votes" not in votes.problem.table.blocks))
+        judges = folds.fair.new_tensor(~selected | (not votes.problem.has_votes))
         if (folds.fair & judges).sum() < FEWEST_ROWS:
             compares = method.discounts_duplicates and not votes.problem.task.multilabel
             unlabeled = _unlabeled_raw_votes(votes, rng) if compares else None
             return cls(raw_votes, targets, folds, torch.zeros_like(folds.fair), unlabeled)
         unlabeled = _unlabeled_raw_votes(votes, rng) if method.learns_from_unlabeled else None
         sampled = _sampled_rows(targets, calibrate, rng) & judges
-        return cls(raw_votes, targets, folds, sampled, unlabeled)
+        prior = raw_votes.new_tensor(
+            [getattr(one.spec.agent, "prior_trust", 0) for one in votes.snapshots]
+        )
+        return cls(
+            raw_votes,
+            targets,
+            folds,
+            sampled,
+            unlabeled,
+            prior / prior.sum() if prior.any() else None,
+        )
 
     def labeled(self, replica: int) -> tuple[Tensor, Tensor]:
         """Return the raw votes and the targets, without the labels of the replica's fold."""
@@ -166,6 +181,9 @@ def fit_trust(
         raw_votes, targets = record.with_unlabeled(replica)
         start = warm[replica].combiner if warm else None
         combiner = method.learn_combiner(calibration.apply(raw_votes), targets, start)
+        if record.prior is not None and isinstance(method, TrainableVote):
+            pull = _PRIOR_LABELS / (_PRIOR_LABELS + len(raw_votes[0]))
+            combiner = WeightedMean(combiner.trust.lerp(record.prior.to(combiner.trust), pull))
         fitted.append(CalibratedConsensus(calibration, combiner))
     return fitted
 

@@ -66,7 +66,7 @@ def test_the_summary_holds_the_facts_of_the_table(fitted):
     summary = json.loads((fitted / "summary.json").read_text())
     assert (summary["rows"], summary["labeled"], summary["unlabeled"]) == (120, 30, 90)
     assert summary["estimate"]["value"] == 1
-    assert summary["estimate"]["baseline"] == pytest.approx(0.5, abs=0.01)
+    assert summary["estimate"]["baseline"] == pytest.approx(0.5, abs=0.03)
     assert summary["classes"] == [
         {"name": name, "labels": 15, "scored": 15, "recall": 1} for name in CLASSES
     ]

@@ -25,7 +25,8 @@ def folder(tmp_path):
 def test_the_group_is_no_feature_and_reaches_every_command(folder):
     assert fit(folder, folder, "--group", "Subject") == 0
     found = summary(folder)
-    assert found["estimate"]["high"] < 0.9
+    # Folds across the groups would give nearly 1.
+    assert found["estimate"]["value"] < 0.7
     assert found["columns"][-1]["kind"] == "identifier"
     assert (
         run("predict", folder / "model.genens", folder / "data.csv", "--out", folder / "p.csv") == 0

@@ -238,6 +238,7 @@ class VoteReader(ClassicalAgent, ClassifierMixin, BaseEstimator):
     """An agent that reads an ensemble's ``vote_columns``, ``rules`` and descriptions."""
 
     reads_votes: ClassVar[bool] = True
+    prior_trust: ClassVar[float] = 1
     takes_sparse = False
 
 
@@ -288,7 +289,7 @@ class LabelModel(VoteReader):
         As for ``NaiveBayes``.
     """
 
-    agent_kind = "generative"
+    agent_kind, prior_trust = "generative", 4
     model = staticmethod(label_model)
 
     n_sweeps: int = 6
