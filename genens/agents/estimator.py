@@ -146,7 +146,13 @@ class Estimator(BaseEstimator, ABC):
         return self
 
     def read_problem(
-        self, X: Any, y: Any, selected: Any = None, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any,
+        selected: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        at_random: bool = False,
     ) -> Problem:
         """Return the encoded rows with their targets, checked and repaired; set ``schema_``."""
         rows, marker, (full, task, notes) = as_rows(X), self.unlabeled_marker, self.read_task(X, y)
@@ -177,7 +183,7 @@ class Estimator(BaseEstimator, ABC):
         self.evaluation_ = Evaluation(
             task, seed, notes=tuple(notes), findings=repairs.findings, wild_labels=wild
         )
-        return replace(problem, time=repairs.time)
+        return replace(problem, time=repairs.time, at_random=at_random)
 
     def read_task(self, X: Any, y: Any) -> tuple[Schema, Task, list[Note]]:
         """Return what the columns hold, what the target is, and any notes on the two."""

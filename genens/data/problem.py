@@ -126,6 +126,8 @@ class Problem:
         When each row arose, if folds go forward in time. It is NaN where unknown.
     set_aside : positions or None
         The rows whose label is wild, and counts as unknown.
+    at_random
+        Whether the labels that are not ``selected`` are known to be a random draw.
     """
 
     table: Table
@@ -136,6 +138,7 @@ class Problem:
     units: Units
     time: np.ndarray | None = None
     set_aside: np.ndarray | None = None
+    at_random: bool = False
 
     @classmethod
     def read(
@@ -202,7 +205,7 @@ class Problem:
     def take(self, rows: Rows) -> "Problem":
         parts = (self.targets[rows], self.known[rows], self.selected[rows], self.units.take(rows))
         time = None if self.time is None else self.time[rows]
-        return Problem(self.table.take(rows), self.task, *parts, time)
+        return Problem(self.table.take(rows), self.task, *parts, time, None, self.at_random)
 
     def select(self, columns: tuple[int, ...]) -> "Problem":
         return replace(self, table=self.table.select(columns))

@@ -33,7 +33,7 @@ _PUNCTUATION = (
     r"!-&(-/:-@\[-`{-¿" + "\u060c\u061f\u0964\u2010-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
 )
 # A word, or else one character. \w would break words at the vowel signs of Indic scripts.
-_TOKEN = rf"[^\s{_UNSPACED}{_PUNCTUATION}]+|\S"
+TOKEN = rf"[^\s{_UNSPACED}{_PUNCTUATION}]+|\S"
 _WORD_COMPONENTS = 150
 _MOST_NODES = 4000
 _NEIGHBOURS = 20
@@ -71,14 +71,14 @@ class Words:
         texts = _folded(documents(table.take(rows), columns))
         terms, rarities = [], []
         for count, fewest in ((_count_words, 2), (_count_grams, _FEWEST_WITH_GRAM)):
-            counts, names = count(texts, _TOKEN, None)
+            counts, names = count(texts, TOKEN, None)
             rows_with = np.bincount(counts.indices, minlength=len(names))
             # A term in one row only links no two rows, but a view needs a column.
             size = np.clip((rows_with >= fewest).sum(), 1, _MOST_TERMS)
             kept = np.sort(np.argsort(-rows_with, kind="stable")[:size])
             terms.append(tuple(names[kept].tolist()))
             rarities.append(1 + np.log((1 + len(texts)) / (1 + rows_with[kept])))
-        return cls(columns, _TOKEN, terms[0], terms[1], np.concatenate(rarities))
+        return cls(columns, TOKEN, terms[0], terms[1], np.concatenate(rarities))
 
     @cached_property
     def _vocabularies(self) -> list[Lookup]:

@@ -22,6 +22,7 @@ from genens.data.schema import Schema
 from genens.data.table import Layout, Table
 from genens.data.targets import known_cells
 from genens.ensembles.distilled import distill
+from genens.ensembles.explanations import Examples, explain
 from genens.ensembles.importance import importance_by_name
 from genens.ensembles.parts import FittedConsensus, fitted_agent
 from genens.ensembles.suggestions import suggest_rows
@@ -61,7 +62,14 @@ class Ensemble(Estimator):
     unfitted_agents_: list[Any]
 
     def fit(
-        self, X: Any, y: Any = None, *, selected: Any = None, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        selected: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        at_random: bool = False,
     ) -> Self:
         """Learn from labelled and unlabelled rows.
 
@@ -82,8 +90,11 @@ class Ensemble(Estimator):
             Each row's date, or a number such as its year. Every fold is then tested on later rows
             than it learns from. With None, a column of dates is taken if many unlabelled rows come
             after all labelled ones; False takes none.
+        at_random : bool
+            You know that the rows that are not ``selected`` were drawn at random. Their labels are
+            then never taken to be picked class by class.
         """
-        self.fit_sample(X, y, selected=selected, groups=groups, time=time)
+        self.fit_sample(X, y, selected=selected, groups=groups, time=time, at_random=at_random)
         notes = list(self.evaluation_.notes)
         if self.has_folds and self.evaluation_.failed_checks:
             notes.append(
@@ -291,6 +302,25 @@ class Ensemble(Estimator):
         check_is_fitted(self)
         return importance_by_name(self, X)
 
+    def explain(self, X: Any, rows: Any = None) -> pd.DataFrame:
+        """Return for each row the columns or words that decided, and the nearest labelled rows.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (rows, columns)
+            A saved or pickled model keeps no rows: give it a table that holds the labelled ones.
+        rows : row positions or None
+            The rows to explain. By default all, which takes up to 360 predictions for each.
+
+        Returns
+        -------
+        DataFrame
+            The ``prediction``; dicts ``by_column`` and ``by_word`` with up to five reasons in all,
+            and what each adds to the prediction's log odds, or to the number; the positions in
+            ``fit`` of the three ``nearest`` labelled rows, and their ``nearest_labels``.
+        """
+        return explain(self, getattr(self, "_examples", None), X, rows)
+
     def suggest(
         self, X: Any, y: Any, n: int = 20, *, groups: Any = None, by: str = "margin"
     ) -> np.ndarray:
@@ -417,6 +447,7 @@ class Ensemble(Estimator):
         self.unfitted_agents_ = [trial.agents[name] for name in voters["agent"]]
 
     def judge(self, problem: Problem, outputs: np.ndarray) -> None:
+        self._examples = Examples.of(problem)
         if self.has_folds:
             self.evaluation_ = evaluate(problem, self._trial, self.evaluation_, outputs)
             del self._trial

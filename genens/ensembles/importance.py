@@ -39,7 +39,7 @@ def column_importance(
 
     vectors = (at for at, column in enumerate(model.schema_.columns) if column.width > 1)
     voters = [] if model.schema_.sources is None else model.schema_.sources.inputs
-    unranked, origins = layout.block_inputs().union(vectors, voters), _origins(table, voters)
+    unranked, origins = layout.block_inputs().union(vectors, voters), origins_of(table, voters)
     if table.given is not None and not table.is_sparse:
         # An agent that gets the columns as they are may read any of them.
         unranked |= frozenset(range(layout.n_inputs)).difference(layout.sources)
@@ -48,7 +48,7 @@ def column_importance(
     inputs = [*sorted(unranked), *compress(layout.sources, is_ranked)]
     importance = pd.Series(np.nan, inputs)
     if len(inputs) > (most := budget // _FEWEST_SWAPS):
-        ranked = _association(table, proba)[is_ranked] if is_ranked.any() else np.empty(0)
+        ranked = association(table, proba)[is_ranked] if is_ranked.any() else np.empty(0)
         strength = np.append(np.full(len(unranked), np.inf), ranked)
         inputs = np.array(inputs)[np.argsort(-strength, kind="stable")[:most]].tolist()
     swaps, texts = min(_MOST_SWAPS, budget // len(inputs)), layout.block_inputs("texts")
@@ -64,7 +64,7 @@ def column_importance(
     moved = np.zeros(len(rows))
     for part in chunks(len(rows), 1 if table.is_sparse else table.n_columns, 2**23):
         own, sources = rows[part], np.array(inputs)[owners[part]]
-        after = model.predict_encoded(_swapped(table.take(own), donors.take(own), origins, sources))
+        after = model.predict_encoded(swapped(table.take(own), donors.take(own), origins, sources))
         moved[part] = model.task_.distance(after, proba[own])
     means = np.bincount(owners, moved, len(inputs)) / counts.clip(1)
     importance.loc[inputs] = means * [len(own) / len(table) for own in differing]
@@ -75,7 +75,7 @@ def _arrays(table: Table) -> list[Any]:
     return [table.numeric, table.codes, *table.blocks.values()]
 
 
-def _origins(table: Table, voters: list[int]) -> list[np.ndarray]:
+def origins_of(table: Table, voters: list[int]) -> list[np.ndarray]:
     """Return, for each of the table's arrays, the input that each of its columns comes from."""
     layout = table.layout
     inputs = {name: [source for source, _ in own] for name, own in layout.blocks.items()}
@@ -96,16 +96,16 @@ def _differs(table: Table, donors: Table, origins: list[np.ndarray], source: int
     return differs
 
 
-def _swapped(table: Table, donors: Table, origins: list[np.ndarray], swapped: np.ndarray) -> Table:
-    """Return the table in which each row has its donor's cell of the input in ``swapped``."""
+def swapped(table: Table, donors: Table, origins: list[np.ndarray], inputs: np.ndarray) -> Table:
+    """Return the table in which each row has its donor's cell of the input in ``inputs``."""
     if table.given is not None:
-        table = replace(table, given=_swapped_given(table.given, donors.given, swapped))
+        table = replace(table, given=_swapped_given(table.given, donors.given, inputs))
     if table.is_sparse:
-        cells = (np.arange(len(table)), np.searchsorted(table.layout.sources, swapped))
+        cells = (np.arange(len(table)), np.searchsorted(table.layout.sources, inputs))
         mask = sparse.csr_array((np.ones(len(table)), cells), shape=table.numeric.shape)
         return replace(table, numeric=table.numeric - table.numeric * mask + donors.numeric * mask)
     numeric, codes, *blocks = (
-        np.where(swapped[:, None] == sources, other, own)
+        np.where(inputs[:, None] == sources, other, own)
         for own, other, sources in zip(_arrays(table), _arrays(donors), origins, strict=True)
     )
     named = dict(zip(table.blocks, blocks, strict=True))
@@ -120,7 +120,7 @@ def _swapped_given(own: Any, donors: Any, swapped: np.ndarray) -> Any:
     return own.mask(swapped[:, None] == np.arange(own.shape[1]), donors)
 
 
-def _association(table: Table, proba: np.ndarray) -> np.ndarray:
+def association(table: Table, proba: np.ndarray) -> np.ndarray:
     """Return how much of the probabilities' spread each column explains, beyond chance."""
     centred = proba - proba.mean(0)
     chance = np.square(centred).sum(1).mean()

@@ -296,7 +296,7 @@ class TrainingState:
         A replica estimates them without the labels of its own fold.
         """
         by_replica, problem = [self._weights] * len(self.consensus_by_replica), self.problem
-        if (scores := self.aligned(watched)) is not None:
+        if not problem.at_random and (scores := self.aligned(watched)) is not None:
             (proba, others), rows = scores, problem.labeled_rows
             truth = problem.task.probabilities(problem.targets[rows])
             units, is_random = problem.units.take(rows).of_row, ~problem.selected[rows]

@@ -1,7 +1,7 @@
 """The state of a labelling session, replayed from its log: who said what of which row."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
@@ -56,16 +56,19 @@ class LabelStore:
         self._is_number = about["task"] == "regression"
         names = [] if sparse.issparse(X) else [str(name) for name in X]
         with self.log.writing():
-            if not (events := self.log.after(0)):
-                self.log.add("", "start", about | {"columns": names})
-        start = events[0].body if events else about | {"columns": names}
-        if any(start[key] != about[key] for key in ("task", "targets")):
-            raise InputError(
-                f"{self.log.path} holds labels for {listed(start['targets'])} ({start['task']}), "
-                f"not for {listed(about['targets'])} ({about['task']}). Choose another folder."
-            )
-        self._find_rows(X, names, start, events)
-        self._events: list[Event] = []
+            events = self.log.after(0)
+            starts = [one for one in events if one.kind == "start"]
+            start = starts[-1].body if starts else {}
+            if any(start.get(key) != about[key] for key in ("task", "targets")):
+                if any(one.kind == "label" for one in events):
+                    raise InputError(
+                        f"{self.log.path} holds labels for {listed(start['targets'])} "
+                        f"({start['task']}), not for {listed(about['targets'])} ({about['task']}). "
+                        "Choose another folder."
+                    )
+                starts = self.log.after(self.log.add("", "start", about | {"columns": names}) - 1)
+        self._find_rows(X, names, starts[-1].body, events)
+        self._events = starts[-1:]
         self._replay()
         self.sync()
 
@@ -119,7 +122,9 @@ class LabelStore:
     def sync(self) -> None:
         """Take in the events that are new, whoever wrote them."""
         with self.log.lock:
-            new = self.log.after(self._events[-1].id if self._events else 0)
+            new = self.log.after(self._events[-1].id)
+            if any(one.kind == "start" for one in new):
+                raise InputError(f"Another run has taken {self.log.path} for another target.")
             self._events += new
             if any(one.kind == "undo" for one in new):
                 self._replay()
@@ -231,7 +236,7 @@ class LabelStore:
         own = [self.answers.get(row, {}).get(name), self.reviews.get(row, (None, None))[1]]
         return max((one.event for one in own if one is not None), default=0)
 
-    def conflicts(self) -> Sequence[int]:
+    def conflicts(self) -> list[int]:
         """Return the rows on which labellers differ, and that no review has settled."""
         shared = (row for row, own in self.answers.items() if len(own) > 1)
         return [row for row in shared if row not in self.reviews and len({*self.opinions(row)}) > 1]

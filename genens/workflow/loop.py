@@ -103,6 +103,8 @@ class LabelingLoop:
         known = [*map(self._plain, [] if classes is None or self.targets[1:] else classes)]
         known += sorted({*given.values()}, key=str) if self.task == "classification" else []
         self._selected = read_selected(selected, n_rows)
+        self.at_random = bool(self._selected[list(given)].all())
+        """Whether the loop itself drew every label that is not ``selected``."""
         about = {"task": self.task, "targets": self.targets, "id": id_column}
         where = None if folder is None else as_path(folder)
         self.store = LabelStore(self.X, given, list(dict.fromkeys(known)), where, **about)
@@ -335,7 +337,7 @@ class LabelingLoop:
         """Fit and return an ensemble on the labels so far. Its estimate is from the random ones."""
         y, kind = self.y, type(self._model)
         model = kind(**self._model.get_params(deep=False) | self.settings())
-        return model.fit(self.X, y, selected=self.selected)
+        return model.fit(self.X, y, selected=self.selected, at_random=self.at_random)
 
     def _is_random(self, row: int) -> bool:
         return self.store.is_random(row) and not self._selected[row]

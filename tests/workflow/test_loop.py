@@ -60,6 +60,19 @@ def test_only_random_rows_are_scored():
     assert loop.selected.sum() == 75 - held.scored.sum()
 
 
+def test_the_loops_own_random_labels_are_never_taken_for_picked():
+    X, truth = blobs(600, 4, 2)
+    rare = np.flatnonzero((truth == 0) | (np.arange(600) < 60))
+    X, y = X[rare], np.where(rare < 40, truth[rare], -1)
+    given = LabelingLoop(X, y, **QUICK)
+    assert given.model().evaluation_.weights.prior[1] < 0.25
+    assert not given.at_random
+    assert LabelingLoop(X).at_random
+    with pytest.warns(genens.CheckWarning):
+        model = genens.AgreementEnsemble(**QUICK, random_state=0).fit(X, y, at_random=True)
+    assert model.evaluation_.weights.prior is None
+
+
 def test_every_row_is_offered_once_and_a_seed_repeats():
     X, truth = messages(45)
     first, again = (answer(LabelingLoop(X, random_state=3), truth, 60) for _ in range(2))
@@ -155,7 +168,10 @@ def test_changed_cells_need_a_real_id(table, tmp_path):
 
 
 def test_a_store_of_another_kind_is_refused(table, tmp_path):
-    LabelingLoop(table, folder=tmp_path)
+    mistaken = LabelingLoop(table, folder=tmp_path, task="regression")
+    LabelingLoop(table, folder=tmp_path).label([0], ["a"])
+    with pytest.raises(InputError, match="another target"):
+        mistaken.label([1], [2.5])
     with pytest.raises(InputError, match="Choose another folder"):
         LabelingLoop(table, folder=tmp_path, task="regression")
     sqlite3.connect(tmp_path / "labels.sqlite").execute("PRAGMA user_version = 99")
