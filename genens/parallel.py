@@ -399,7 +399,7 @@ def start_workers(
         return _cluster(work, shared, scheduler, if_lost)
     if jobs > 1:
         # Processes are used even on one core, so that a crash does not end the caller.
-        return _processes(work, shared, min(jobs, max(2, cpu_count())))
+        return in_processes(work, shared, min(jobs, max(2, cpu_count())))
 
     def run_here(name: str, part: Any) -> Future[Any]:
         future: Future[Any] = Future()
@@ -410,7 +410,7 @@ def start_workers(
 
 
 @contextmanager
-def _processes(work: Work, shared: Shared, jobs: int) -> Iterator[Workers]:
+def in_processes(work: Work, shared: Shared, jobs: int) -> Iterator[Workers]:
     def pool() -> Any:
         # It gives the same pool each time, or a new one after a crash.
         return get_reusable_executor(

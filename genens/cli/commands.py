@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter, validators
 
@@ -16,16 +16,16 @@ from genens.cli.options import (
     ONE_PER_USE,
     Accept,
     FileFlags,
+    FitFlags,
     KeepColumns,
     Marker,
     ModelFlags,
+    PageFlags,
     SourceFlags,
-    read_kinds,
-    read_prior,
 )
 from genens.cli.terminal import emit, paragraph, show, showing_counts, showing_progress, tell
 from genens.errors import InputError
-from genens.files.paths import check_csv_name, is_parquet_name
+from genens.files.paths import as_path, check_csv_name, is_parquet_name
 from genens.progress import listening
 
 _MOST_FAILURES_SHOWN = 10
@@ -37,17 +37,28 @@ app = App(
 )
 
 _DETECT, _AS_SAVED, _NO_SOURCES = FileFlags(), ModelFlags(), SourceFlags()
+_DEFAULTS, _ANY_PORT = FitFlags(), PageFlags()
 
 
 @app.command
-def demo(*, out: Path = Path("demo-output")) -> None:
+def demo(
+    *,
+    out: Path = Path("demo-output"),
+    on_page: Annotated[bool, Parameter(name="--label", negative="")] = False,
+    page: PageFlags = _ANY_PORT,
+) -> None:
     """Label 1,797 images of handwritten digits from 100 labels, offline.
 
     Parameters
     ----------
     out
         The folder for the table and the results.
+    on_page
+        Instead, open the page for labelling, on 600 made-up support tickets.
     """
+    if on_page:
+        label(Path(__file__).parents[1] / "page/tickets.csv", target=["team"], out=out, page=page)
+        return
     from genens.cli.summary_text import describe
     from genens.workflow.fitting import DEMO_LABELS, fit_demo
 
@@ -71,28 +82,7 @@ def fit(
     *,
     target: Annotated[list[str] | None, ONE_PER_USE] = None,
     out: Path,
-    task: Literal["classification", "regression"] | None = None,
-    labels: Annotated[list[Path] | None, ONE_PER_USE] = None,
-    column: Annotated[list[str] | None, ONE_PER_USE] = None,
-    text_encoder: str | None = None,
-    text_prompt: str | None = None,
-    image_encoder: str | None = None,
-    keep_columns: KeepColumns = False,
-    accept: Accept = None,
-    distill: Annotated[bool, Parameter(negative="")] = False,
-    group: str | None = None,
-    time: str | None = None,
-    recipe: str = "default",
-    preset: Literal["best", "fast"] | None = None,
-    without: Annotated[list[str] | None, ONE_PER_USE] = None,
-    class_prior: Annotated[
-        list[str] | None, ONE_PER_USE, Parameter(allow_leading_hyphen=True)
-    ] = None,
-    decision: Literal["argmax", "balanced"] | None = None,
-    seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None,
-    unlabeled_marker: Marker = "auto",
-    device: str | None = None,
-    scheduler: str | None = None,
+    options: FitFlags = _DEFAULTS,
     sources: SourceFlags = _NO_SOURCES,
     reading: FileFlags = _DETECT,
 ) -> None:
@@ -108,84 +98,53 @@ def fit(
         labels, repeat the option or put commas between them. An ARFF file may declare its own.
     out
         The folder for model.genens, predictions.csv, summary.json and report.html.
-    task
-        Whether the target is classes or a number. By default it is a number if it holds fractions,
-        or too many different values for classes.
-    labels
-        A file from suggest with its labels filled in. They train the model, but stay out of the
-        estimate. With --id, also a labeller's own file. Repeat the option for several files.
-    column
-        What a column holds, as NAME=KIND: numeric, categorical, text, date, vector, image,
-        identifier or ignore; date-dmy or date-mdy for dates of unclear order. It may be repeated.
-    text_encoder
-        A sentence-transformers model, by name or folder, whose vectors are one more view of text.
-    text_prompt
-        What to put before each text for that model. By default its own prompt, if it has one.
-    image_encoder
-        A transformers model, such as facebook/dinov2-small, that reads the images in a folder, or
-        those whose paths a column holds.
-    distill
-        Also write small.genens: one network that imitates the model, and predicts far faster.
-    group
-        The column that says which rows belong together, such as a customer. It is no feature, and
-        keeps the estimate honest when whole groups are labelled. By default a column that looks
-        like one is taken; none takes none.
-    time
-        The column of dates or years by which to validate forward in time. By default one is taken
-        if many unlabelled rows come after the labelled ones; none takes none.
-    recipe
-        The model to fit: a named recipe, such as naive-bayes or aode, or a TOML file. Any Python
-        file that it names is run.
-    preset
-        Which agents to use: best (the default) or fast.
-    without
-        A member of the default pool to leave out, by its name or its kind in the summary. Repeat
-        the option for several.
-    class_prior
-        The true shares of the classes, such as healthy=0.9,ill=0.1, if you know them. By
-        default they are estimated where the labels look picked class by class.
-    decision
-        argmax (the default) picks the likeliest class; balanced favours rare classes.
-    seed
-        The same seed gives the same result. By default the recipe's random_state, or else 0.
-    device
-        Where to compute: cpu, cuda or cuda:N. By default the recipe's device, or else cpu.
-    scheduler
-        The address of a Dask scheduler, or local for processes on this machine. The agents then
-        train on its workers, each at its own pace, so a seed no longer gives the same result.
     """
     from genens.cli.summary_text import describe
     from genens.workflow.fitting import fit_table
 
+    settings = options.as_settings() | sources.as_settings() | vars(reading)
     with _fitting():
-        result = fit_table(
-            data,
-            target or None,
-            task=task,
-            labels=labels or [],
-            column_kinds=read_kinds(column or []),
-            text_encoder=text_encoder,
-            text_prompt=text_prompt,
-            image_encoder=image_encoder,
-            keep_columns=keep_columns,
-            accept=accept,
-            distill=distill,
-            group=group,
-            time=time,
-            recipe=recipe,
-            preset=preset,
-            without=without,
-            class_prior=read_prior(class_prior or []),
-            decision=decision,
-            seed=seed,
-            unlabeled_marker=unlabeled_marker,
-            device=device,
-            scheduler=scheduler,
-            check_folder=out,
-            **sources.as_settings(),
-            **vars(reading),
-        )
+        result = fit_table(data, target or None, check_folder=out, **settings)
     show(describe(result.save(out), out))
+
+
+@app.command
+def label(
+    data: Path,
+    /,
+    *,
+    target: Annotated[list[str] | None, ONE_PER_USE] = None,
+    out: Path,
+    name: str = "",
+    page: PageFlags = _ANY_PORT,
+    options: FitFlags = _DEFAULTS,
+    sources: SourceFlags = _NO_SOURCES,
+    reading: FileFlags = _DETECT,
+) -> None:
+    """Label a table in your browser, from no labels on, with a model that learns as you go.
+
+    Parameters
+    ----------
+    data
+        The table, or a folder of images. It is never written to.
+    target
+        The column for the labels, which DATA need not have. Name several for yes-or-no labels.
+    out
+        The folder for your labels and the results. The same command goes on where you stopped.
+    name
+        Who labels. Each of several people runs the command with their name and the same folder.
+    """
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise InputError("The page needs the extra [page]. Run: pip install starlette uvicorn")
+    from genens.page.server import serve
+    from genens.workflow.fitting import read_job
+
+    def say(address: str) -> None:
+        show([f"Label at {address}", f"Each answer is saved at once, in {out}. Ctrl-C stops."])
+
+    settings = options.as_settings() | sources.as_settings() | vars(reading)
+    job = read_job(data, target or None, True, check_folder=out, **settings)
+    serve(job, as_path(out), name.strip(), page.port, page.browser, say)
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from genens.errors import InputError
 
@@ -83,6 +83,107 @@ class ModelFlags:
     device: str | None = None
 
 
+@Parameter(name="*", group="The page")
+@dataclass(frozen=True, kw_only=True)
+class PageFlags:
+    """Where the page for labelling is served.
+
+    Parameters
+    ----------
+    port
+        The port, on 127.0.0.1. With 0, any that is free.
+    browser
+        Whether to open the page in a browser.
+    """
+
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**16))] = 0
+    browser: bool = True
+
+
+@Parameter(name="*", group="How to fit")
+@dataclass(frozen=True, kw_only=True)
+class FitFlags:
+    """The options that fit and label share.
+
+    Parameters
+    ----------
+    task
+        Whether the target is classes or a number. By default it is a number if it holds fractions,
+        or too many different values for classes.
+    labels
+        A file from suggest with its labels filled in. They train the model, but stay out of the
+        estimate. With --id, also a labeller's own file. Repeat the option for several files.
+    column
+        What a column holds, as NAME=KIND: numeric, categorical, text, date, vector, image,
+        identifier or ignore; date-dmy or date-mdy for dates of unclear order. It may be repeated.
+    text_encoder
+        A sentence-transformers model, by name or folder, whose vectors are one more view of text.
+    text_prompt
+        What to put before each text for that model. By default its own prompt, if it has one.
+    image_encoder
+        A transformers model, such as facebook/dinov2-small, that reads the images in a folder, or
+        those whose paths a column holds.
+    distill
+        Also write small.genens: one network that imitates the model, and predicts far faster.
+    group
+        The column that says which rows belong together, such as a customer. It is no feature, and
+        keeps the estimate honest when whole groups are labelled. By default a column that looks
+        like one is taken; none takes none.
+    time
+        The column of dates or years by which to validate forward in time. By default one is taken
+        if many unlabelled rows come after the labelled ones; none takes none.
+    recipe
+        The model to fit: a named recipe, such as naive-bayes or aode, or a TOML file. Any Python
+        file that it names is run.
+    preset
+        Which agents to use: best (the default) or fast.
+    without
+        A member of the default pool to leave out, by its name or its kind in the summary. Repeat
+        the option for several.
+    class_prior
+        The true shares of the classes, such as healthy=0.9,ill=0.1, if you know them. By
+        default they are estimated where the labels look picked class by class.
+    decision
+        argmax (the default) picks the likeliest class; balanced favours rare classes.
+    seed
+        The same seed gives the same result. By default the recipe's random_state, or else 0.
+    device
+        Where to compute: cpu, cuda or cuda:N. By default the recipe's device, or else cpu.
+    scheduler
+        The address of a Dask scheduler, or local for processes on this machine. The agents then
+        train on its workers, each at its own pace, so a seed no longer gives the same result.
+    """
+
+    task: Literal["classification", "regression"] | None = None
+    labels: Annotated[list[Path] | None, ONE_PER_USE] = None
+    column: Annotated[list[str] | None, ONE_PER_USE] = None
+    text_encoder: str | None = None
+    text_prompt: str | None = None
+    image_encoder: str | None = None
+    keep_columns: KeepColumns = False
+    accept: Accept = None
+    distill: Annotated[bool, Parameter(negative="")] = False
+    group: str | None = None
+    time: str | None = None
+    recipe: str = "default"
+    preset: Literal["best", "fast"] | None = None
+    without: Annotated[list[str] | None, ONE_PER_USE] = None
+    class_prior: Annotated[list[str] | None, ONE_PER_USE, Parameter(allow_leading_hyphen=True)] = (
+        None
+    )
+    decision: Literal["argmax", "balanced"] | None = None
+    seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None
+    unlabeled_marker: Marker = "auto"
+    device: str | None = None
+    scheduler: str | None = None
+
+    def as_settings(self) -> dict[str, Any]:
+        found = vars(self) | {"labels": self.labels or []}
+        del found["column"]
+        found["column_kinds"] = _read_kinds(self.column or [])
+        return found | {"class_prior": _read_prior(self.class_prior or [])}
+
+
 @Parameter(name="*", group="Other sources of labels")
 @dataclass(frozen=True, kw_only=True)
 class SourceFlags:
@@ -117,7 +218,7 @@ class SourceFlags:
         return vars(self) | {"votes": self.votes or None, "classes": classes}
 
 
-def read_kinds(options: list[str]) -> dict[str, str]:
+def _read_kinds(options: list[str]) -> dict[str, str]:
     kinds: dict[str, str] = {}
     for option in options:
         name, _, kind = (part.strip() for part in option.rpartition("="))
@@ -128,7 +229,7 @@ def read_kinds(options: list[str]) -> dict[str, str]:
     return kinds
 
 
-def read_prior(options: list[str]) -> dict[str, float] | None:
+def _read_prior(options: list[str]) -> dict[str, float] | None:
     from genens.data.cells import plain_number
 
     shares: dict[str, float] = {}

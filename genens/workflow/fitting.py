@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -96,14 +96,14 @@ class FitResult:
     summary: Summary
     suspects: pd.DataFrame
     small: Any
-    _table: PredictionTable
+    table: PredictionTable
     _inputs: list[Path]
     _pictures: Pictures | None
     _more_files: Mapping[str, bytes] = field(default_factory=dict)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        return self._table.as_frame()
+        return self.table.as_frame()
 
     def save(self, folder: Folder) -> Summary:
         """Write the files of ``genens fit``, all or none, and return their summary.
@@ -125,7 +125,7 @@ class FitResult:
         document = json.dumps(public, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         results = (
             model_bytes(self.model),
-            self._table.as_csv(),
+            self.table.as_csv(),
             # A note may quote the name of a file, which need not be valid Unicode.
             document.encode(errors="replace"),
             fit_report(public, self.model.evaluation_, self._pictures).encode(errors="replace"),
@@ -140,37 +140,28 @@ class FitResult:
         return summary
 
 
-def fit_table(
-    data: Any,
-    target: Target | None = None,
-    *,
-    task: TaskName | None = None,
-    labels: Folder | Sequence[Folder] = (),
-    id: str | None = None,
-    votes: Any = None,
-    rules: Any = None,
-    classes: Any = None,
-    column_kinds: Mapping[Any, str] | None = None,
-    text_encoder: Any = None,
-    text_prompt: str | None = None,
-    image_encoder: Any = None,
-    keep_columns: bool = False,
-    accept: float | None = None,
-    distill: bool = False,
-    group: str | None = None,
-    time: str | None = None,
-    recipe: Any = "default",
-    preset: str | None = None,
-    without: Sequence[str] | None = None,
-    class_prior: Mapping[Any, float] | None = None,
-    decision: str | None = None,
-    seed: int | None = None,
-    unlabeled_marker: str | float | None = "auto",
-    device: str | None = None,
-    scheduler: str | None = None,
-    check_folder: Folder | None = None,
-    **reading: Any,
-) -> FitResult:
+@dataclass(frozen=True, eq=False)
+class FitJob:
+    """A table that has been read, and the model to fit on it. The page fits one many times.
+
+    ``as_given`` is the file without any target that was added, and ``sampling`` goes to ``fit``.
+    """
+
+    model: Any
+    file: ParsedFile
+    as_given: ParsedFile
+    dataset: Dataset
+    selected: np.ndarray | None
+    sampling: dict[str, Any]
+    origin: Origin
+    about_task: Note
+    inputs: list[Path]
+    accept: float | None
+    distill: bool
+    keep_columns: bool
+
+
+def fit_table(data: Any, target: Target | None = None, **options: Any) -> FitResult:
     """Label every row of a table, and estimate how well that went, as ``genens fit`` does.
 
     What the reader decided comes as a ``TableWarning`` each, and is in the summary too.
@@ -219,6 +210,41 @@ def fit_table(
     InputError
         If the table cannot be read or learnt from, or an option does not suit the model.
     """
+    return fit_job(read_job(data, target, False, **options))
+
+
+def read_job(
+    data: Any,
+    target: Target | None,
+    may_lack_target: bool,
+    *,
+    task: TaskName | None = None,
+    labels: Folder | Sequence[Folder] = (),
+    id: str | None = None,
+    votes: Any = None,
+    rules: Any = None,
+    classes: Any = None,
+    column_kinds: Mapping[Any, str] | None = None,
+    text_encoder: Any = None,
+    text_prompt: str | None = None,
+    image_encoder: Any = None,
+    keep_columns: bool = False,
+    accept: float | None = None,
+    distill: bool = False,
+    group: str | None = None,
+    time: str | None = None,
+    recipe: Any = "default",
+    preset: str | None = None,
+    without: Sequence[str] | None = None,
+    class_prior: Mapping[Any, float] | None = None,
+    decision: str | None = None,
+    seed: int | None = None,
+    unlabeled_marker: str | float | None = "auto",
+    device: str | None = None,
+    scheduler: str | None = None,
+    check_folder: Folder | None = None,
+    **reading: Any,
+) -> FitJob:
     options = FileOptions.of(reading)
     with noting_files() as recipe_files:
         model = seeded_model(recipe, seed)
@@ -268,7 +294,7 @@ def fit_table(
     target, as_given = _split_at_commas(file.table, target), file
     if id is not None:
         id = declare_identifier(model, file.table, id)
-    if has_sources(model) or (id is not None and label_files):
+    if may_lack_target or has_sources(model) or (id is not None and label_files):
         file, target = with_target(file, target, getattr(model, "vote_columns", None))
     apply_kinds(model, column_kinds or {}, file.table, target)
     if time is not None and not model.has_folds:
@@ -315,27 +341,43 @@ def fit_table(
     warn_of(file.notes)
 
     dataset = replace(dataset, y=y, notes=tuple(file.notes))
-    with naming_rows(file.row_name):
-        # The reader has already turned every marker in the target into a missing value.
-        model.set_params(unlabeled_marker=abstention)
-        dataset = _fit(model, dataset, selected, group, sampling)
-    model.origin_ = Origin(
+    # The reader has already turned every marker in the target into a missing value.
+    model.set_params(unlabeled_marker=abstention)
+    origin = Origin(
         str(unlabeled_marker),
-        dataset.feature_names if sparse.issparse(dataset.X) else None,
+        None,
         group,
         options.keep_case,
         _remembered(reading, file.notes),
         notation,
         id,
     )
-    numbers = file.table.row_numbers
+    wishes = accept, distill, keep_columns
+    return FitJob(
+        model, file, as_given, dataset, selected, sampling, origin, about_task, inputs, *wishes
+    )
+
+
+def fit_job(job: FitJob) -> FitResult:
+    model, file, selected, accept, distill = (
+        job.model,
+        job.file,
+        job.selected,
+        job.accept,
+        job.distill,
+    )
+    with naming_rows(file.row_name):
+        dataset = _fit(model, job.dataset, selected, job.origin.group, job.sampling)
+    names = dataset.feature_names if sparse.issparse(dataset.X) else None
+    model.origin_ = replace(job.origin, sparse_columns=names)
+    numbers, notation, y = file.table.row_numbers, job.origin.target, cast(pd.Series, dataset.y)
     table = predict_rows(model, with_identifiers(model, dataset.X, file), y, numbers, accept)
     suspects = numbered_suspects(model.evaluation_, numbers)
     small = model.distill(dataset.X) if distill else None
     n_selected, unit = 0 if selected is None else int(selected.sum()), notation and notation.unit
     summary = summarise(model, y, dataset.notes, _outputs(model, distill, None), n_selected)
     summary |= summarise_answers(model, dataset, table.proba, table.marks, suspects, accept)
-    summary |= {"task_note": about_task, "unit": unit or None}
+    summary |= {"task_note": job.about_task, "unit": unit or None}
     if small is not None:
         summary["model_notes"].append(_note_on_small(small, unit or ""))
     if isinstance(model.evaluation_.task, Number):
@@ -343,9 +385,9 @@ def fit_table(
     by_position = suspects.set_axis(numbers.searchsorted(suspects["row"]))
     pictures = _pictures(model, dataset, table, by_position)
     suspects = _with_own_cells(suspects, model, file)
-    table = table.keeping(as_given) if keep_columns else table
+    table = table.keeping(job.as_given) if job.keep_columns else table
     suspects = suspects.round({"score": DECIMALS})
-    return FitResult(model, summary, suspects, small, table, inputs, pictures)
+    return FitResult(model, summary, suspects, small, table, job.inputs, pictures)
 
 
 def _pictures(

@@ -1,6 +1,7 @@
 """What a fit is told besides its target column: files of rules and of classes, and vote columns."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -77,18 +78,22 @@ def with_target(
 ) -> tuple[ParsedFile, Target | None]:
     """Add an empty target to a table that is labelled from elsewhere, and lacks it."""
     table, names = file.table, [_DEFAULT_TARGET] if target is None else target
-    if not isinstance(table, TextTable) or not isinstance(names, Sequence) or len(names) != 1:
+    if not isinstance(table, TextTable) or not isinstance(names, Sequence):
         return file, target
-    if table.matches(name := str(names[0])) or name.lstrip("-").isdecimal():
+    # Positions and patterns name columns that are there.
+    new = [str(one) for one in names if not re.search(r"^-?\d+$|[*?[]", str(one))]
+    if len(new) < len(names) or file.named(new):
         return file, target
     others = set(table.names) - {table.names[at] for at in vote_inputs(votes, table.names)}
-    # A misspelt target would turn the true labels into a feature.
-    if target is not None and (hint := nearest(name, others, cutoff=0.8)):
-        raise InputError(f"{table.path} has no column {name!r}.{hint} Or add it, empty.")
-    columns = [*table.columns, TextColumn.of([""] * len(table.lines))]
-    table = replace(table, headings=[*table.headings, name], columns=columns)
-    file.notes.append(TableNote.TARGET_ADDED(name=name))
-    return replace(file, table=table), names
+    for name in new:
+        # A misspelt target would turn the true labels into a feature.
+        if target is not None and (hint := nearest(name, others, cutoff=0.8)):
+            raise InputError(f"{table.path} has no column {name!r}.{hint} Or add it, empty.")
+        file.notes.append(TableNote.TARGET_ADDED(name=name))
+    columns = [*table.columns, *[TextColumn.of([""] * len(table.lines))] * len(new)]
+    return replace(
+        file, table=replace(table, headings=[*table.headings, *new], columns=columns)
+    ), names
 
 
 def vote_marker(X: Any, y: Any, votes: Any, marker: str | None, notes: list[Note]) -> Any:

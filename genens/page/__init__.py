@@ -1,0 +1,1 @@
+"""The page for labelling: a server on this machine, over a ``LabelingLoop``."""

@@ -1,0 +1,98 @@
+"""A table's rows as a person reads and searches them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genens.agents.estimator import kinds_given
+from genens.data.images import image_paths, names_images
+from genens.data.notation import RawCells
+from genens.data.schema import Schema, read_kinds
+from genens.data.sources import Rule
+from genens.data.table import Layout
+from genens.errors import InputError
+from genens.limits import TEXT_LENGTH
+from genens.workflow.fitting import FitJob
+
+_SAMPLE, _MOST_CELLS, _BRIEF_CELLS, _BRIEF_LENGTH = 3000, 1000, 6, 240
+_FIRST = ("image", "text")
+_USUAL = [0.05, 0.95]
+
+
+class Rows:
+    """The features as the file writes them, and what the model takes each column for."""
+
+    def __init__(self, job: FitJob) -> None:
+        X, names = job.dataset.X, job.dataset.feature_names
+        self.numbers = job.file.table.row_numbers
+        self._columns, self._raw, self.usual, self.images = {}, {}, {}, {}
+        if sparse.issparse(X):
+            held = np.split(np.array(names, object)[X.indices], X.indptr[1:-1])
+            self._cells, self.kinds = {"not zero": list(map(", ".join, held))}, {"not zero": "text"}
+            return
+        self._raw = {name: RawCells(name, X[name]) for name in names}
+        declared = read_kinds(kinds_given(job.model), Layout((), (), names, len(names)))
+        for at, (name, cells) in enumerate(self._raw.items()):
+            if declared.get(at) == "image" or (at not in declared and names_images(cells)):
+                self.images[name], declared[at] = image_paths(cells), "ignore"
+        sample = X.iloc[:: len(X) // _SAMPLE + 1]
+        kinds = {names[at]: kind for at, kind in declared.items()}
+        # An image alone is enough to learn from, but only once it has been encoded.
+        schema = Schema.fit(sample, [kinds], has_votes=job.model.image_encoder is not None)
+        self._columns = {one.name: one for one in schema.columns}
+        self._cells = job.file.written(job.file.named(names)).to_dict("list")
+        self.kinds = {name: self._columns[name].kind for name in self._cells}
+        self.kinds |= dict.fromkeys(self.images, "image")
+        self._values = {
+            name: self._columns[name].numbers(self._raw[name]).ravel()
+            for name, kind in self.kinds.items()
+            if kind == "numeric"
+        }
+        self.usual = {name: np.nanquantile(own, _USUAL) for name, own in self._values.items()}
+
+    def shown(self, row: int, is_brief: bool) -> list[dict[str, Any]]:
+        """Return a row's cells. A number has its column's usual range, and its place in that."""
+        found, most = [], _BRIEF_LENGTH if is_brief else TEXT_LENGTH
+        for name in self._order[: _BRIEF_CELLS if is_brief else _MOST_CELLS]:
+            text, kind = self._cells[name][row], self.kinds[name]
+            cell = {"name": name, "kind": kind, "text": text[:most] + "…" * (len(text) > most)}
+            if kind == "image":
+                cell["source"] = f"image/{list(self.images).index(name)}/{row}"
+            elif kind == "numeric" and np.isfinite(value := self._values[name][row]):
+                cell |= {"value": value, "usual": self.usual[name].tolist()}
+            found.append(cell)
+        return found
+
+    @cached_property
+    def _order(self) -> list[str]:
+        return sorted(
+            self.kinds, key=lambda name: (*_FIRST, self.kinds[name]).index(self.kinds[name])
+        )
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return ["\n".join(cells).casefold() for cells in zip(*self._cells.values(), strict=True)]
+
+    def matching(self, text: str, column: str, test: str) -> np.ndarray:
+        """Mark the rows that a search finds. In one column, it finds what its rule would."""
+        if not text.strip():
+            return np.ones(len(self.numbers), bool)
+        if not column or not self._raw:
+            word = text.casefold()
+            return np.array([word in line for line in self.lines])
+        return self.rule(text, column, test, "any").fires(self._raw[column], self._columns[column])
+
+    def rule(self, text: str, column: str, test: str, label: str) -> Rule:
+        if column not in self._raw or test not in ("contains", "equals", "above", "below"):
+            raise InputError(
+                "A rule reads one column of a dense table. Choose it beside the search."
+            )
+        value: Any = (
+            text if test in ("contains", "equals") else pd.to_numeric(text, "coerce").item()
+        )
+        if value != value:
+            raise InputError(f"{text!r} is no number. Write one such as 1200.5.")
+        return Rule(column, label=label, **{test: value})
