@@ -137,10 +137,12 @@ def test_predict_and_suggest_take_a_folder(run, encoder, encoded, tmp_path, monk
     model, folder = str(run[0] / "out/model.genens"), str(run[0] / "photos")
     new = photos(tmp_path / "new", 9, 0, seed=1)
     (tmp_path / "new/unlabeled").rename("new/monday")
+    shutil.copy("new/monday/00.png", os.fsdecode(b"new/z\xe9bra.png"))
     assert main(["predict", model, "new", "--out", "new.csv"]) == 0
-    assert "Encoding the images: 0 of 9" in capsys.readouterr().err
-    found = pd.read_csv("new.csv")
-    assert found["label"].tolist() == new["truth"].tolist()
+    said = capsys.readouterr().err
+    assert "Encoding the images: 0 of 9" in said
+    assert "its name is not UTF-8" in said
+    assert pd.read_csv("new.csv")["label"][:9].tolist() == new["truth"].tolist()
     assert sum(encoded) == 9
 
     assert main(["suggest", model, folder, "--out", "next.csv", "-n", "3"]) == 0

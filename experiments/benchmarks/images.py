@@ -29,6 +29,7 @@ from genens import AgreementEnsemble
 ENCODER = "facebook/dinov2-small"
 SETS = ("cifar10", "clothing", "elpv", "flowers", "neu-steel", "rsscn7")
 PEERS = ["logistic", "centroid", "spreading", "self-training"]
+FORMS = ("", ", centred", ", subject")
 SEEDS, LABELS = (0, 1, 2), (30, 100)
 
 
@@ -53,14 +54,23 @@ def peers(x, y):
     return {name: classes[peer.predict(x)] for name, peer in zip(PEERS, fits, strict=True)}
 
 
+def peers_on_each_input(subject, texture, y):
+    centred = [(x - x.mean(0)) / x.var(0).sum() ** 0.5 for x in (subject, texture)]
+    inputs = ([subject, texture], centred, [subject])
+    return {
+        name + form: predicted
+        for form, parts in zip(FORMS, inputs, strict=True)
+        for name, predicted in peers(normalize(np.hstack(parts)), y).items()
+    }
+
+
 def run(table, seed, labels):
     visible, truth = protocol.split(table, seed, labels)
     X, y = visible[["file"]], visible[TARGET]
     model = ensemble(seed).fit(X, y)
     subject, texture = map(normalize, np.hsplit(model.encode(X).numeric, 2))
-    found = peers(normalize(np.hstack([subject, texture])), y)
-    found |= {f"{name}, subject": one for name, one in peers(subject, y).items()}
     alone = AgreementEnsemble(random_state=seed).fit(pd.DataFrame({"x": list(subject)}), y)
+    found = peers_on_each_input(subject, texture, y)
     found |= {"genens, subject": alone.transduction_, "genens": model.transduction_}
     errors = {name: protocol.error(one, visible, truth) for name, one in found.items()}
     return errors | {"estimate": 100 - 100 * model.estimate_.value}
@@ -68,18 +78,21 @@ def run(table, seed, labels):
 
 def accuracy(runs, labels):
     errors = runs[runs["labels"] == labels].drop(columns=["seed", "labels"]).groupby("set").mean()
-    yardstick, on_subject = (
-        np.log(errors[[name + on for name in PEERS]]).mean().idxmin() for on in ("", ", subject")
-    )
-    behind = errors["genens"] - errors[PEERS].min(axis=1)
-    ours = ratios(errors[["genens, subject", "genens"]], errors[on_subject]).iloc[0]
+    estimates, others = errors.pop("estimate"), errors.drop(columns=["genens", "genens, subject"])
+    yardstick, behind = np.log(others).mean().idxmin(), errors["genens"] - others.min(axis=1)
+    shown = pd.concat([errors.round(1), ratios(errors, errors[yardstick]).round(3)]).T
+
+    def ratio(ours, theirs):
+        return np.exp(np.log(ours).mean() - np.log(theirs).mean().min())
+
+    easiest, on_subject = errors["genens"].idxmin(), others.filter(like="subject")
     return [
         f"## {labels} labels",
-        markdown(pd.concat([errors.round(1), ratios(errors, errors[yardstick]).round(3)])),
-        f"The ratios are to {yardstick}. The largest gap to a set's best peer is "
-        f"{behind.max():+.1f} points, on {behind.idxmax()}. To the best peer on the subject alone "
-        f"({on_subject}), the ratio is {ours.iloc[1]:.3f}, or with that vector alone "
-        f"{ours.iloc[0]:.3f}.",
+        markdown(pd.concat([shown, estimates.round(1).to_frame("genens's estimate").T])),
+        f'The ratios are to "{yardstick}". The largest gap to a set\'s best peer is '
+        f"{behind.max():+.1f} points, on {behind.idxmax()}. Without {easiest}, the ratio to the "
+        f"best peer is {ratio(errors['genens'].drop(easiest), others.drop(easiest)):.3f}. With the "
+        f"subject alone for all, it is {ratio(errors['genens, subject'], on_subject):.3f}.",
     ]
 
 
@@ -163,7 +176,7 @@ def main():
             pd.DataFrame(runs).round(2).to_csv(saved, index=False)
         page = [
             f"Error in percent, as the mean of seeds {SEEDS}. All get both of an image's vectors, "
-            'unless marked "subject". The last column is the estimate that genens gives.',
+            'at unit length, unless marked "subject". "Centred" vectors also have equal spread.',
             *(part for n in LABELS for part in accuracy(pd.read_csv(saved), n)),
             "## crowd-cifar10n",
             crowd(root / "cifar10"),

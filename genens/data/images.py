@@ -74,8 +74,9 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     """Read an image's header. Whatever goes wrong in the block is an InputError that says why."""
     try:
         if not path.is_file():
-            is_address = any(part.endswith(":") for part in path.parts)
-            raise InputError("an address is never fetched" if is_address else "no such file")
+            if any(part.endswith(":") for part in path.parts):
+                raise InputError("an address is never fetched")
+            raise InputError("its name is not UTF-8" if "\ufffd" in str(path) else "no such file")
         # Given a name, Pillow maps a turned TIFF into memory with its sides swapped.
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             image = Image.open(file, formats=_FORMATS)

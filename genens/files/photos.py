@@ -40,7 +40,7 @@ def holds_photos(folder: Path) -> bool:
 def read_photos(folder: Path, options: FileOptions, notes: list[Note]) -> TextTable:
     """Read a folder. For a fitted model, the columns and the classes are those of its fit."""
     options.note_unused("a folder of images", notes, "separator", "encoding", "header", "sheet")
-    files = [one.relative_to(folder) for one in _files(folder)]
+    files = [Path(spelling(bytes(one.relative_to(folder)))) for one in _files(folder)]
     images = [one for one in files if one.suffix.lower() in IMAGE_SUFFIXES]
     if others := [str(one) for one in files if one.suffix.lower() not in IMAGE_SUFFIXES]:
         notes.append(TableNote.NO_IMAGES(n=len(others), names=listed(others)))
@@ -56,5 +56,5 @@ def read_photos(folder: Path, options: FileOptions, notes: list[Note]) -> TextTa
             f"The subfolders of {folder} are the parts of a data set, not its classes. Give the "
             "one that has a folder for each class, such as train."
         )
-    columns = [TextColumn.of(map(spelling, one)) for one in (map(Path.as_posix, images), labels)]
+    columns = [TextColumn.of(map(Path.as_posix, images)), TextColumn.of(labels)]
     return TextTable(folder, headings, columns, np.arange(1, len(images) + 1), "row")
