@@ -147,6 +147,7 @@ def test_predict_and_suggest_take_a_folder(run, encoder, encoded, tmp_path, monk
 
     assert main(["suggest", model, folder, "--out", "next.csv", "-n", "3"]) == 0
     asked = pd.read_csv("next.csv")
+    assert "unlabeled/cut.png" not in asked["file"].tolist()
     asked.assign(**{"class": "red"}).to_csv("next.csv", index=False)
     again = genens.fit_table(folder, labels="next.csv", image_encoder=encoder, preset="fast")
     given = again.predictions.set_index("file").loc[asked["file"]]
@@ -188,6 +189,7 @@ def test_paths_start_from_the_tables_file_and_are_only_read_as_images(encoder, t
     assert result.model.columns_["kind"].tolist() == ["image", "numeric"]
     assert "an address is never fetched" in result.model.columns_["note"].iloc[0]
     lacking = result.predictions["note"] != ""
+    assert not result.predictions["unexplored"][lacking].any()
     assert np.flatnonzero(lacking).tolist() == [32, 33, 34, 35, 36]
     assert (result.predictions["prediction"] == table["truth"])[~lacking].all()
     result.save(tmp_path / "out")

@@ -131,7 +131,7 @@ class Schema:
             return self, table
         usual = UsualRange.fit(table.numeric, _WILD_RANGES)
         numeric = usual.tamed(table.numeric) if tames else table.numeric
-        wild = np.asarray(usual.is_wild(table.numeric).any(1)) | self.without_image(table)
+        wild = np.asarray(usual.is_wild(table.numeric).any(1)) | self.is_blank(table)
         return replace(self, usual=usual, tames=tames), replace(table, numeric=numeric, wild=wild)
 
     def flattened(self, table: Table, as_words: bool = False) -> "tuple[Schema, Table]":
@@ -203,9 +203,7 @@ class Schema:
         table = self._encoded(X, device, owner)
         if self.keeps_given:
             table = replace(table, given=as_fitted(X, self.names))
-        wild = None if self.usual is None else self.usual.is_wild(table.numeric).any(1)
-        if wild is not None:
-            wild = wild | self.without_image(table)
+        wild = self.usual and self.usual.is_wild(table.numeric).any(1) | self.is_blank(table)
         if self.tames and self.usual is not None:
             table = replace(table, numeric=self.usual.tamed(table.numeric))
         seen = table if self.view is None else table.view(self.view)
@@ -217,6 +215,11 @@ class Schema:
         if not inputs:
             return np.zeros(len(table), dtype=bool)
         return np.isnan(table.numeric[:, list(map(table.layout.sources.index, inputs))]).any(1)
+
+    def is_blank(self, table: Table) -> np.ndarray:
+        """Mark the rows whose image is missing, if there is nothing else to go by."""
+        is_alone = len(set(table.layout.sources)) == 1 and not table.blocks
+        return self.without_image(table) & is_alone
 
     def with_given(self, table: Table, X: Any) -> "tuple[Schema, Table]":
         """Return the schema, and the ``table`` that it made of ``X``, with the columns as given."""

@@ -42,7 +42,7 @@ def suggest_rows(
     prints = fingerprints(table)
     answered = np.concatenate([prints[labeled], model.evaluation_.labeled_fingerprints])
     ranked = pd.Index(prints[rows])
-    repeats = ranked.duplicated() | ranked.isin(answered)
+    repeats = ranked.duplicated() | ranked.isin(answered) | model.schema_.is_blank(table)[rows]
     fresh = rows[~repeats]
     if groups is not None and len(fresh):
         fresh = _in_turns(fresh, each_in_a_group(groups)[fresh], n)
