@@ -11,7 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 N_HIDDEN, SWAPPED, N_COPIES = 128, 0.3, 3
 # The weights of the reconstruction and of the consistency: the paper's alpha and beta.
-RECONSTRUCTION, CONSISTENCY = 2.0, 1.0
+# With an encoder that is not frozen, a beta near 1 can make the classifier constant.
+RECONSTRUCTION, CONSISTENCY = 2.0, 0.02
 
 
 class VIME(nn.Module):
@@ -38,5 +39,5 @@ def pretext(module, x):
     codes = module.encoder(copies)
     finding = binary_cross_entropy_with_logits(module.finder(codes), (copies != x).float())
     mending = mse_loss(module.mender(codes), x.expand_as(copies))
-    wavering = module.classifier(codes).softmax(2).var(0).sum(1).mean()
+    wavering = module.classifier(codes).var(0).mean()
     return finding + RECONSTRUCTION * mending + CONSISTENCY * wavering
