@@ -210,7 +210,7 @@ def main():
                     options.runs.write_text(json.dumps(runs, indent=1))
         if rows:
             frame = pd.DataFrame(rows).T
-            frame.loc["mean"] = frame.mean()
+            frame = pd.concat([frame, frame.agg(["mean", "median"])])
             paragraphs += [f"## {title}", markdown(frame.map("{:.3g}".format))]
     write_page("own_models", "Models of one's own", paragraphs)
 

@@ -200,25 +200,22 @@ class EMLearner:
 class TracedLearner:
     """Fits all models of a user's family at once, by gradient. Each fit goes on from the last."""
 
-    def __init__(
-        self, program: Program, evidence: Evidence, max_iter: int, tol: float, seed: int
-    ) -> None:
-        self.evidence, self._max_iter, self._tol = evidence, max_iter, tol
-        self.family = program.family
+    def __init__(self, program: Program, evidence: Evidence, agent: Any, seed: int) -> None:
+        self.evidence, self._max_iter, self._tol = evidence, agent.max_iter, agent.tol
+        self.family, self.n_iter = program.family, 1
         self._exact = exact = TracedFamily(program, evidence.x, seed)
         self._quick = None if exact.cells is None else InterpolatedFamily(exact, evidence.x)
         self._free = take(exact.start, [0] * evidence.n_models)
         # From a random start, unlabelled rows settle under the wrong classes.
-        self._ascend(evidence.labeled_only().em(self._quick or exact), _START_TOL)
+        has_unlabeled = bool(evidence.problem.cell_weights(evidence.replicas)[1].any())
+        if has_unlabeled or evidence.discriminative_weight or agent.inference != "em":
+            self._ascend(evidence.labeled_only().em(self._quick or exact), _START_TOL)
 
     def _ascend(self, em: EM, tol: float, chosen: Tensor | bool = True) -> Ascent:
         ascent = Ascent(em, self._free)
         ascent.active &= chosen
-        self._free, self.n_iter = (
-            ascent.run(self._max_iter, tol * self._exact.width),
-            ascent.n_steps,
-        )
-        self._losses = em.losses
+        self._free = ascent.run(self._max_iter, tol * self._exact.width)
+        self._losses, self.n_iter = em.losses, ascent.n_steps
         return ascent
 
     def fit(self, target: ConsensusTarget | None) -> None:

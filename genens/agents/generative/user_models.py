@@ -186,7 +186,7 @@ class PyroAgent(UserModelAgent):
             return NaiveBayes().start_learner(problem, replicas, seed)
         program = Program(family, problem.n_classes, x.shape[1])
         check_support(program, check_family(program, x.device), x)
-        mode = TracedLearner(program, evidence, self.max_iter, self.tol, seed)
+        mode = TracedLearner(program, evidence, self, seed)
         return with_inference(mode, as_inference(self.inference), seed)
 
 
