@@ -279,6 +279,7 @@ class Schema:
                 if not self.names or not names or self.names[at].strip().casefold() in has
             )
             sources |= dict.fromkeys([*self.sources.needed_inputs, *votes])
+            sources = sources or dict.fromkeys(self.sources.columns)  # It has nothing else.
         if self.names and names:
             found = find_columns([self.names[source] for source in sources], names)
             return dict(zip(sources, found, strict=True))

@@ -35,7 +35,8 @@ _MOST_TEXTS, _NEIGHBOURS = 4000, 10
 
 def answer_key(answer: Any) -> str:
     """Return what all spellings of one answer share. Models add full stops and quotes."""
-    return loosely(" ".join(spelt(answer).split()).strip("\"'*“”").rstrip(".\"'*“”"))
+    text = " ".join(spelt(answer).split())
+    return loosely(text.strip("\"'*“”").rstrip(".\"'*“”")) or "*" * text.count("*")
 
 
 @stored("Rule")
@@ -109,7 +110,8 @@ class Rule:
         if self.equals is not None:
             keys = set(map(loosely, map(spelt, _listed(self.equals))))
             if column.kind == "numeric":
-                position, spellings = _distinct(column.numbers(cells))
+                values, position = np.unique(column.numbers(cells), return_inverse=True)
+                spellings = ["" if np.isnan(one) else spelt(one) for one in values.tolist()]
             fires &= np.array([loosely(text) in keys for text in spellings])[position]
         if self.above is not None or self.below is not None:
             if not column.notation.numbers:
@@ -125,11 +127,6 @@ class Rule:
 
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _distinct(numbers: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    values, position = np.unique(numbers, return_inverse=True)
-    return position, ["" if np.isnan(one) else spelt(one) for one in values.tolist()]
 
 
 @stored("descriptions")
@@ -261,7 +258,7 @@ def vote_inputs(setting: Any, names: Sequence[str]) -> tuple[int, ...]:
     """Return the positions that ``vote_columns`` stands for: names, patterns or positions."""
     found: list[int] = []
     for key in [] if setting is None else setting if np.ndim(setting) else [setting]:
-        if isinstance(key, int | np.integer) and -len(names) <= key < len(names):
+        if np.issubdtype(type(key), np.integer) and -len(names) <= key < len(names):
             own = [int(key) % len(names)]
         else:
             own = [at for at, name in enumerate(names) if name == key]
@@ -317,9 +314,8 @@ def indicators(votes: np.ndarray, n_classes: int) -> sparse.csr_array:
 def meetings(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Count for each two sources the rows on which both vote, and those on which they agree."""
     (rows, sources), n_sources = votes.nonzero(), votes.shape[1]
-    answers = np.unique(rows * (1 + int(votes.max())) + votes[rows, sources], return_inverse=True)[
-        1
-    ]
+    codes = rows * (1 + int(votes.max())) + votes[rows, sources]
+    answers = np.unique(codes, return_inverse=True)[1]
     shape = (len(votes) + len(rows), n_sources)
     marks = (sparse.csr_array((np.ones(len(rows)), (at, sources)), shape) for at in (answers, rows))
     same, both = ((one.T @ one).toarray() for one in marks)

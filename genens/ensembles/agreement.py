@@ -27,7 +27,7 @@ from genens.data.tasks import Task
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.pools import Facts, default_pool
 from genens.ensembles.positives import fit_positives, has_positives_only
-from genens.ensembles.sources import has_sources, read_sources, trusted_evidence
+from genens.ensembles.sources import has_sources, read_sources, trusted_evidence, votes_set_shares
 from genens.errors import InputError, check_choice
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.conformal import interval_factor, prediction_intervals, why_unbounded
@@ -153,17 +153,21 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
             )
         weights = ClassWeights.from_prior(self.class_prior, problem)
         is_balanced = self.decision == "balanced"
+        rows = draw_rows(np.arange(len(problem)), _BALANCE_ROWS, np.random.default_rng(seed))
         if has_positives_only(problem):
             # Positives fix the balanced decision, but leave the likelier class open with the share.
             is_balanced |= weights.prior is None
             predictor, trial, weights = fit_positives(
                 problem, partial(_train, self, seed), weights, seed
             )
+        elif weights.is_given and votes_set_shares(problem):
+            predictor, trial = _train(self, seed, problem, ClassWeights())
+            weights = replace(weights, label_shares=proba_on(predictor, problem, rows).mean(0))
+            trial = replace(trial, aligned=None)  # Or an estimate would replace the prior.
         else:
             predictor, trial = _train(self, seed, problem, weights)
         self.evaluation_ = replace(self.evaluation_, weights=weights)
         if is_balanced:
-            rows = draw_rows(np.arange(len(problem)), _BALANCE_ROWS, np.random.default_rng(seed))
             trial = replace(trial, training_proba=proba_on(predictor, problem, rows))
         self.keep_trial(trial)
         return predictor

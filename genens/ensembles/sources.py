@@ -1,11 +1,13 @@
 """An ensemble's other knowledge of the classes: their list, vote columns, rules, descriptions."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from genens.agents.estimator import kinds_given
@@ -20,12 +22,14 @@ from genens.data.sources import Descriptions, Rule, Sources, answer_key, vote_in
 from genens.data.targets import find_classes, read_cells
 from genens.data.targets import names_of as target_names
 from genens.data.tasks import OneClass, Task
-from genens.errors import InputError
-from genens.limits import SOURCES
+from genens.errors import InputError, nearest
+from genens.limits import FEWEST_ROWS, SOURCES
 from genens.notes import FitNote, Note
 from genens.training.trust import EnsemblePredictor
 
 _MOST_NAMED = 3
+# A code such as 007 is no number.
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.0*)?")
 
 
 def has_sources(model: Any) -> bool:
@@ -62,16 +66,30 @@ def read_sources(model: Any, X: Any, y: Any) -> tuple[Schema, Task, list[Note]]:
         )
     if len(labels) != X.shape[0]:
         raise InputError(f"X has {X.shape[0]} rows, but y has {len(labels)}.")
-    given = labels[~unknown]
+    given, silence = labels[~unknown], "" if marker is None else marker
     named = [*described, *(one.label for one in rules)]
-    if columns and not described:
+    if described:
+        listed = {answer_key(one): spelt(one) for one in [*pd.unique(given), *described]}
+        for rule in (one for one in rules if answer_key(one.label) not in listed):
+            hint = nearest(spelt(rule.label), listed.values())
+            raise InputError(f"{rule!r} votes for a class that classes lacks.{hint}")
+    elif columns:
         voters = [cells[at] for at in columns]
-        named += voted_classes(voters, [*pd.unique(given), *named], ~unknown[:, 0], marker)
+        found = voted_classes(voters, [*pd.unique(given), *named], ~unknown[:, 0], silence)
+        is_bool = {infer_dtype(X.iloc[:, at].dropna()) for at in columns} - {"empty"} == {"boolean"}
+        named += [one == "True" for one in found] if is_bool else found
     classes = _all_classes(given, named)
-    if len(classes) < 2:
-        found = f"only the class {classes.tolist()[0]!r}" if len(classes) else "no class"
+    is_empty, is_class = read_cells(y, None)[1], answer_key(silence) in map(answer_key, classes)
+    # Beside positives alone, the other class may well mark the unlabelled rows.
+    if is_class and (unknown & ~is_empty).any() and (columns or rules or is_empty.any()):
         raise InputError(
-            f"The labels, votes and rules name {found}; two are needed. List them in classes "
+            f"{marker!r} is a class, but in y it marks unlabelled rows. Leave those empty, and "
+            "pass unlabeled_marker=None (--unlabeled-marker none)."
+        )
+    if len(classes) < 2:
+        only = f"only the class {classes.tolist()[0]!r}" if len(classes) else "no class"
+        raise InputError(
+            f"The labels, votes and rules name {only}; two are needed. List them in classes "
             "(--classes)."
         )
     sources = Sources(tuple(map(spelt, classes.tolist())), columns, placed)
@@ -81,7 +99,7 @@ def read_sources(model: Any, X: Any, y: Any) -> tuple[Schema, Task, list[Note]]:
         encoder = encoder_name(model.text_encoder, "text_encoder")
         fitted = Descriptions.fit(encoder, meanings, {at: cells[at] for at in texts})
         sources = replace(sources, descriptions=fitted)
-    notes = list(_notes(sources, cells, marker, any(described.values())))
+    notes = list(_notes(sources, cells, silence, any(described.values())))
     if not len(sources) and len(set(given.tolist())) < min(2, len(classes) - 1):
         raise InputError(
             "Labels of one class can only be set against one other: list two classes, or label "
@@ -123,7 +141,7 @@ def _all_classes(given: np.ndarray, named: list[Any]) -> np.ndarray:
         return np.union1d(own, numbers.to_numpy().astype(own.dtype))
     if not len(own) and not any(isinstance(one, str) for one in values):
         return np.unique(values)
-    if not len(own) and all(spelt(one).lstrip("-").isdecimal() for one in values):
+    if not len(own) and all(_WHOLE.fullmatch(spelt(one)) for one in values):
         return np.unique(numbers.to_numpy(int))
     return np.array(sorted([*own.tolist(), *map(spelt, values)]), dtype=object)
 
@@ -136,6 +154,15 @@ def _notes(
         yield FitNote.STRAY_ANSWERS(n=strays.total(), where=named)
     if is_described and sources.descriptions is None:
         yield FitNote.DESCRIPTIONS_UNREAD()
+
+
+def votes_set_shares(problem: Problem) -> bool:
+    """Whether the labels cannot say which shares a ``class_prior`` has to replace."""
+    has_every_class = bool(problem.targets[:, 0].any(0).all())
+    if not problem.has_votes and not has_every_class:
+        raise InputError("class_prior needs a label of every class. Add some, or leave it out.")
+    is_few = len(problem.labeled_rows) - problem.selected.sum() < FEWEST_ROWS
+    return problem.has_votes and (is_few or not has_every_class)
 
 
 def trusted_evidence(predictor: EnsemblePredictor, problem: Problem) -> np.ndarray:

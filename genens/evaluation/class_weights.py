@@ -59,7 +59,8 @@ class ClassWeights:
             "apply to a multi-label target. Leave it out."
         )
         counts = _counts(problem, problem.labeled_rows)
-        return cls(_read_prior(class_prior, problem.task.classes.tolist()), counts / counts.sum())
+        prior = _read_prior(class_prior, problem.task.classes.tolist())
+        return cls(prior, counts / max(1, counts.sum()))
 
     @classmethod
     def from_estimate(cls, found: ShareEstimate) -> Self:
@@ -76,7 +77,8 @@ class ClassWeights:
 
     @property
     def is_given(self) -> bool:
-        return self.prior is not None and self.picked is None
+        is_exact = self.ends is None or np.array_equal(*self.ends)
+        return self.prior is not None and self.picked is None and is_exact
 
     @property
     def factors(self) -> np.ndarray | float:

@@ -377,7 +377,7 @@ def _scoring_notes(
 
 def _label_notes(problem: Problem, truth: np.ndarray, scored: np.ndarray) -> Iterator[Note]:
     """Speak of the labels that no row has; ``scored`` is a mask over the labelled rows."""
-    if isinstance(problem.task, Number) or problem.has_votes:
+    if isinstance(problem.task, Number) or problem.has_votes or problem.lacks_classes:
         return
     if scored.any() and not (truth[scored] == 1).any():
         yield FitNote.NO_POSITIVES()

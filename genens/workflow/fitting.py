@@ -62,7 +62,7 @@ from genens.workflow.settings import (
     seeded_model,
     settle_task,
 )
-from genens.workflow.sources import source_settings, vote_marker, with_target
+from genens.workflow.sources import source_settings, vote_kinds, vote_marker, with_target
 
 Folder = str | os.PathLike[str]
 
@@ -294,8 +294,9 @@ def read_job(
     target, as_given = _split_at_commas(file.table, target), file
     if id is not None:
         id = declare_identifier(model, file.table, id)
+    votes = getattr(model, "vote_columns", None)
     if may_lack_target or has_sources(model) or (id is not None and label_files):
-        file, target = with_target(file, target, getattr(model, "vote_columns", None))
+        file, target = with_target(file, target, votes)
     apply_kinds(model, column_kinds or {}, file.table, target)
     if time is not None and not model.has_folds:
         raise InputError(
@@ -317,6 +318,7 @@ def read_job(
         sampling["time"] = file.written([find_column(file.table, time)]).iloc[:, 0]
     given = [kinds for kinds in kinds_given(model) if isinstance(kinds, Mapping)]
     kinds = {key: kind for one in given for key, kind in one.items()}
+    kinds |= vote_kinds(file.table, target, votes)
     found = TaskChoice() if task else task_choice(file, target, marker, kinds)
     model, task, about_task = settle_task(model, task, found, recipe == "default", settings)
     check_accept(model, accept)
@@ -327,8 +329,7 @@ def read_job(
             f"{file.table.path} does not say which column holds the labels. Pass --target."
         )
     notation, selected = notations[str(y.name)] if task == "regression" else None, None
-    votes = getattr(model, "vote_columns", None)
-    abstention = vote_marker(dataset.X, y, votes, marker, file.notes)
+    abstention = vote_marker(dataset.X, y, model, marker, file.notes)
     if label_files:
         y, selected, voters = add_labels(y, label_files, file, marker, notation, id)
         if voters and not hasattr(model, "vote_columns"):

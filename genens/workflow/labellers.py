@@ -96,6 +96,10 @@ def settle(
     for path, answers in labellers.items():
         if pd.notna(answers[disputed]).any():
             votes[path.stem if stems.count(path.stem) == 1 else str(path)] = answers
+            # A stray vote is no new class, and must not be quoted in the summary.
+            own = (one for one in data.notes if one.code == TableNote.NEW_CLASS.code)
+            for note in [one for one in own if one.startswith(f"{path},")]:
+                data.notes.remove(note)
         else:
             y = y.where(pd.isna(answers), answers)
     if votes:

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genens.data.cells import TextColumn
+from genens.data.cells import MISSING, TextColumn
 from genens.data.sources import Rule, answer_key, vote_inputs
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
 from genens.files.parsed import ParsedFile, read_table
 from genens.files.paths import as_path
-from genens.files.table import FileOptions, TextTable, tidy
-from genens.files.target import Target
+from genens.files.table import Columns, FileOptions, TextTable, tidy
+from genens.files.target import Target, find_columns
 from genens.files.text import decode, opened
 from genens.notes import Note
 from genens.recipes.files import explaining_options
 
 _TESTS, _BOUNDS = ("contains", "equals"), ("above", "below")
-_HEADINGS = {"class", "classes", "label", "labels", "name"}
+_HEADINGS = {"class", "classes", "label", "labels", "name", "category", "description"}
 _DEFAULT_TARGET = "label"
 ONLY_FOR_DATA = "Those options apply only to DATA: save this file as CSV, in UTF-8."
 
@@ -34,6 +34,8 @@ def read_rules(path: str | os.PathLike[str]) -> list[Rule]:
         file = ParsedFile.parse(path, FileOptions(header=True))
     table, names = file.table, ("column", "label", *_TESTS, *_BOUNDS)
     found = {name: at for name in names for at in table.matches(name)}
+    for name in (name for name in names if len(table.matches(name)) > 1):
+        raise InputError(f"{path} has several columns {name!r}. Give each rule its own row.")
     for at in set(range(len(table.names))) - set(found.values()):
         # Other columns may hold remarks, but a misspelt condition would widen its rules.
         if hint := nearest(table.names[at], set(names) - set(found)):
@@ -45,12 +47,16 @@ def read_rules(path: str | os.PathLike[str]) -> list[Rule]:
         )
     cells = file.written(list(found.values())).set_axis(list(found), axis=1).map(str.strip)
     for name in found.keys() & _BOUNDS:
-        cells[name] = file.numbers([found[name]], None, None).to_numpy()
+        numbers = file.numbers([found[name]], None, None).set_axis(cells.index)
+        cells[name] = cells[name].astype(object).mask(numbers.notna(), numbers)
     rules = []
     for row, own in enumerate(cells.to_dict("records")):
-        given = {name: cell for name, cell in own.items() if pd.notna(cell) and cell != ""}
+        column, label = own.pop("column"), own.pop("label")
+        # R writes NA for an empty cell. As a rule's only condition, it is a word.
+        given = {name: cell for name, cell in own.items() if cell not in MISSING}
+        given = given or {name: cell for name, cell in own.items() if cell}
         try:
-            rules.append(Rule(given.pop("column", ""), label=given.pop("label", ""), **given))
+            rules.append(Rule(column, label=label, **given))
         except InputError as error:
             raise InputError(f"{path}, row {file.row_name(row)}: {error}") from None
     return rules
@@ -61,13 +67,15 @@ def read_class_list(path: str | os.PathLike[str]) -> dict[str, str | None]:
     if (path := as_path(path)).suffix.lower() in ("", ".txt"):
         with opened(path) as content:
             lines = decode(path, content.whole(), None, []).splitlines()
-        rows = [line.partition(": ")[::2] for line in lines]
+        rows = [f"{line} ".partition(": ")[::2] for line in lines]
     else:
         with explaining_options(ONLY_FOR_DATA):
             table = read_table(path, FileOptions(header=False), [])
-        names, *others = (column.tolist() for column in table.columns)
+        columns = [column.tolist() for column in table.columns]
+        # A single row is a list of names.
+        names, *others = columns if len(table.lines) > 1 else [[one[0] for one in columns]]
         rows = list(zip(names, others[0] if others else [""] * len(names), strict=True))
-        rows = rows[tidy(names[0]).casefold() in _HEADINGS :]
+        rows = rows[any(tidy(cell).casefold() in _HEADINGS for cell in rows[0]) :]
     if not (found := {tidy(name): tidy(text) or None for name, text in rows if tidy(name)}):
         raise InputError(f"{path} names no class. Write one on each line.")
     return found
@@ -87,24 +95,35 @@ def with_target(
     others = set(table.names) - {table.names[at] for at in vote_inputs(votes, table.names)}
     for name in new:
         # A misspelt target would turn the true labels into a feature.
-        if target is not None and (hint := nearest(name, others, cutoff=0.8)):
-            raise InputError(f"{table.path} has no column {name!r}.{hint} Or add it, empty.")
+        if hint := nearest(name, others, cutoff=0.8):
+            raise InputError(f"{table.path} lacks the target {name!r}.{hint} Or add it, empty.")
         file.notes.append(TableNote.TARGET_ADDED(name=name))
     columns = [*table.columns, *[TextColumn.of([""] * len(table.lines))] * len(new)]
-    return replace(
-        file, table=replace(table, headings=[*table.headings, *new], columns=columns)
-    ), names
+    table = replace(table, headings=[*table.headings, *new], columns=columns)
+    return replace(file, table=table), names
 
 
-def vote_marker(X: Any, y: Any, votes: Any, marker: str | None, notes: list[Note]) -> Any:
-    """Return the answer that means no opinion. As in a target, -1 does unless cells are empty."""
+def vote_kinds(table: Columns, target: Target | None, votes: Any) -> dict[str, str]:
+    """Return the kind of the columns of votes, which are read as written: 10% is a class."""
+    targets = [] if target is None or votes is None else find_columns(table, target)
+    for name in {table.names[at] for at in targets}.intersection(np.ravel(votes).tolist()):
+        raise InputError(f"{name!r} is the target, so it cannot vote. Give --target a new name.")
+    names = [table.names[at] for at in table.besides(targets)]
+    return {names[at]: "vote" for at in vote_inputs(votes, names)}
+
+
+def vote_marker(X: Any, y: Any, model: Any, marker: str | None, notes: list[Note]) -> Any:
+    """Return the answer that means no opinion. As in a target, -1 does if no cell is empty."""
+    votes, classes = getattr(model, "vote_columns", None), getattr(model, "classes", None)
     if not isinstance(X, pd.DataFrame) or not (columns := vote_inputs(votes, list(X))):
         return None
     if marker != "auto":
         return marker
-    answers, minus = [X.iloc[:, at].unique() for at in columns], answer_key(-1)
-    keys = {answer_key(one) for own in answers for one in own if pd.notna(one)}
-    is_class = any(pd.isna(own).any() for own in answers) or minus in map(answer_key, np.ravel(y))
+    answers = [set(map(answer_key, X.iloc[:, at].unique())) for at in columns]
+    minus, empty = answer_key(-1), set(map(answer_key, MISSING))
+    keys = set().union(*answers) - empty
+    known = map(answer_key, [*pd.unique(np.ravel(y)), *(classes if np.iterable(classes) else ())])
+    is_class = minus in known or any(minus in own and own & empty for own in answers)
     if minus not in keys or is_class or keys == {minus, answer_key(1)}:
         return None
     notes.append(TableNote.MINUS_ONE_ABSTAINS())

@@ -166,6 +166,8 @@ def test_rules_fire_where_a_person_would_say():
     ("settings", "message"),
     [
         ({"vote_columns": ["vote_god"]}, "which X lacks.*vote_good"),
+        ({"vote_columns": [False, True]}, "names False"),
+        ({"rules": [Rule("x0", above=0, label="birhc")], "classes": VOTED_CLASSES}, "mean 'birch'"),
         ({"rules": ["x0 > 1"]}, "list of genens.Rule"),
         ({"rules": [Rule("x0", above=0, label="ash")]}, "only the class 'ash'"),
         ({"rules": [Rule("x0", above=99, label=one) for one in "ab"]}, "No source has voted"),
@@ -213,6 +215,8 @@ def test_positives_only_give_the_class_and_its_share():
     assert share.low <= truth[hidden].mean() <= share.high
     assert model.estimate_ is None
     assert model.checks_.empty
+    assert codes(model) == {"positives_only", "balanced"}
+    assert not model.evaluation_.weights.is_given
     with pytest.raises(InputError, match="positives only"):
         ensemble().fit(X, y)
 
@@ -233,3 +237,49 @@ def test_the_names_of_classes_are_enough():
     truth, classes = X.pop("topic"), {"sport": None, "food": "cooking and recipes"}
     model = ensemble(classes=classes, text_encoder=ENCODER, column_kinds={"text": "text"})
     assert (model.fit(X).predict(X) == truth).all()
+
+
+def respelt(X, classes):
+    names = dict(zip(VOTED_CLASSES, classes, strict=True))
+    return X.assign(**{name: X[name].map(names) for name in SKILLS})
+
+
+@pytest.mark.parametrize(
+    "classes", [[False, True, True], [0, 1, 2], ["01", "02", "03"], ["*", "**", "***"]]
+)
+def test_classes_keep_the_type_of_the_votes(table, unlabelled, classes):
+    model = ensemble(vote_columns=["vote_*"]).fit(respelt(table[0], classes))
+    assert list(map(repr, model.classes_.tolist())) == list(map(repr, dict.fromkeys(classes)))
+    assert model.sources_.coverage.equals(unlabelled.sources_.coverage)
+
+
+@pytest.mark.filterwarnings("ignore:.*unlike every")
+@pytest.mark.parametrize("n_rows", [0, 6, 30])
+def test_a_class_prior_replaces_the_shares_of_the_votes(table, n_rows):
+    X, truth = table[0][:200], table[1][:200]
+    y, prior = truth.where((truth.index < n_rows) & (truth != "cedar")), np.array([0.1, 0.1, 0.8])
+    model = ensemble(vote_columns=["vote_*"]).fit(X, y)
+    plain = model.evaluation_.weights.unweighted(model.predict_proba(X))
+    found = ensemble(vote_columns=["vote_*"], class_prior=prior).fit(X, y).predict_proba(X)
+    expected = plain * prior / plain.mean(0)
+    expected /= expected.sum(1, keepdims=True)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_labels_that_do_not_suit_the_classes_are_refused(table):
+    X, truth = table
+    y = truth.where((truth.index < 30) & (truth != "cedar"))
+    with pytest.raises(InputError, match="a label of every class"):
+        ensemble(classes=VOTED_CLASSES, class_prior=[0.1, 0.1, 0.8]).fit(X, y)
+    model = ensemble(vote_columns=["vote_*"], classes=[-1, 1])
+    with pytest.raises(InputError, match="-1 is a class, but in y it marks"):
+        model.fit(respelt(X, [-1, 1, 1]), y.map({"ash": -1, "birch": 1}))
+
+
+def test_a_model_of_votes_alone_needs_some_of_them(table):
+    X = table[0]
+    model = ensemble(vote_columns=["vote_*"]).fit(X[list(SKILLS)])
+    assert len(model.predict(X[["vote_good"]])) == len(X)
+    assert len(model.suggest(X, None, 3, by="epistemic")) == 3
+    with pytest.raises(InputError, match="vote_good"):
+        model.predict(X[["x0"]])

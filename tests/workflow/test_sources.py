@@ -59,15 +59,35 @@ def test_votes_and_rules_label_a_table_without_a_target(tmp_path, capsys):
 def test_minus_one_abstains_as_in_a_label_matrix():
     X, _ = voted(200, SKILLS)
     numbers = X[list(SKILLS)].apply(lambda own: pd.Index(VOTED_CLASSES).get_indexer(own))
-    result = fit_table(numbers, votes=list(SKILLS))
+    result = fit_table(numbers.assign(vote_4=None), votes="vote_*")
     assert result.model.classes_.tolist() == [0, 1, 2]
     assert "minus_one_abstains" in result.summary["note_codes"]
+    result = fit_table(numbers, votes="vote_*", classes=[-1, 0, 1, 2])
+    assert "minus_one_abstains" not in result.summary["note_codes"]
+    (numbers.where(numbers >= 0) - 1).to_csv("table.csv", index=False, na_rep="NA")
+    assert fit_table("table.csv", votes="vote_*").model.classes_.tolist() == [-1, 0, 1]
 
 
 def test_a_misspelt_target_is_refused():
     X, truth = voted(50, SKILLS)
     with pytest.raises(InputError, match="Did you mean 'species'"):
         fit_table(X.assign(species=truth), "speceis", votes="vote_*")
+    with pytest.raises(InputError, match="Did you mean 'labels'"):
+        fit_table(X.assign(labels=truth), votes="vote_*")
+    with pytest.raises(InputError, match="'vote_2' is the target"):
+        fit_table(X, "vote_2", votes=list(SKILLS))
+
+
+@pytest.mark.parametrize("classes", [["10%", "20%", "30%"], ["1", "2", "None"]])
+def test_votes_are_read_as_they_are_written(classes):
+    X, _ = voted(100, SKILLS)
+    X = X.replace(dict(zip(VOTED_CLASSES, classes, strict=True)))
+    X.assign(vote_4=None).to_csv("table.csv", index=False)
+    X.assign(vote_4=X.vote_2).to_csv("later.csv", index=False)
+    model = fit_table("table.csv", votes="vote_*").model
+    assert model.classes_.tolist() == classes
+    expected = model.predict_proba(X.assign(vote_4=X.vote_2)).max(1)
+    np.testing.assert_allclose(predict_table(model, "later.csv").confidence, expected, atol=1e-5)
 
 
 def test_a_file_of_rules_is_read_as_people_save_it():
@@ -78,7 +98,11 @@ def test_a_file_of_rules_is_read_as_people_save_it():
         Rule("text", contains="refund", label="billing"),
         Rule("amount", above=1200.5, label="fraud"),
     ]
+    write("r.csv", "column,equals,above,label\na,NA,0,b\na,NA,,c\n")
+    assert read_rules("r.csv") == [Rule("a", above=0, label="b"), Rule("a", equals="NA", label="c")]
     for text, message in {
+        "column,label,above,below\na,b,ten,20\n": "line 2.*above.*'ten'",
+        "column,label,contains,contains\na,b,c,d\n": "several columns 'contains'",
         "column,label,contain\na,b,c\n": "Did you mean 'contains'",
         "column,contains\na,b\n": "needs the columns",
         "column,label,contains\na,b,c\na,,d\n": "line 3.*must be a class",
@@ -89,9 +113,10 @@ def test_a_file_of_rules_is_read_as_people_save_it():
 
 def test_classes_come_from_lines_or_from_a_table():
     expected = {"billing": "invoices, payments: all", "bug": None}
-    assert read_class_list(write("c.txt", "billing: invoices, payments: all\n\nbug\n")) == expected
-    table = 'class,description\nbilling,"invoices, payments: all"\nbug,\n'
+    assert read_class_list(write("c.txt", "billing: invoices, payments: all\n\nbug:\n")) == expected
+    table = 'topic,description\nbilling,"invoices, payments: all"\nbug,\n'
     assert read_class_list(write("c.csv", table)) == expected
+    assert list(read_class_list(write("c.csv", "a,b,c\n"))) == ["a", "b", "c"]
 
 
 def joined(**files):
@@ -112,9 +137,11 @@ def test_labels_are_joined_by_id_and_odd_ids_are_reported():
 
 
 def test_labellers_who_disagree_are_votes():
-    files = {"anna": "id,kind\n8,a\n9,b\n", "ben": "id,kind\n8,b\n", "cy": "id,kind\n10,b\n"}
-    y, votes, _ = joined(**files)
-    assert y == ["a", "", "", "b", "", ""]
+    files = {"anna": "id,kind\n8,a\n9,b\n", "ben": "id,kind\n8,b\n", "cy": "id,kind\n10,c\n"}
+    y, votes, notes = joined(**files)
+    assert y == ["a", "", "", "c", "", ""]
+    assert notes["new_class"].startswith("cy.csv")
+    assert "new_class" not in joined(anna="id,kind\n7,a private remark\n")[2]
     assert {name: own[1:3].tolist() for name, own in votes.items()} == {
         "anna": ["a", "b"],
         "ben": ["b", None],
@@ -145,3 +172,28 @@ def test_a_fit_weighs_the_labellers_files():
     assert result.model.sources_.accuracy.sort_values().index.tolist() == ["ben", "cy", "anna"]
     assert (result.predictions.label == truth).mean() > 0.88
     assert result.summary["estimate"] is None
+
+
+def test_positives_are_followed_by_random_labels(capsys):
+    X, truth = voted(120, {})
+    X.assign(tree=truth.where((truth == "ash") & (X.index < 60))).to_csv("t.csv", index=False)
+    assert (
+        main(
+            [
+                "fit",
+                "t.csv",
+                "--target",
+                "tree",
+                "--classes",
+                "ash,other",
+                "--preset",
+                "fast",
+                "--out",
+                "run",
+            ]
+        )
+        == 0
+    )
+    printed = capsys.readouterr().out
+    assert "as given" not in printed
+    assert "genens suggest" not in printed
