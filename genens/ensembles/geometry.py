@@ -29,10 +29,12 @@ class Geometry:
 
     table: Table
     views: tuple[View, ...]
-    components: View
+    components: View | None
 
     @classmethod
     def of(cls, table: Table, text_encoder: Any = None) -> "Geometry":
+        if "votes" in table.blocks and not (table.n_columns or table.layout.blocks):
+            return cls(table, (), None)
         views: list[Any] = []
         seen, has_text = table, "texts" in table.blocks
         if (embedded := frozenset(table.layout.embeddings)) or table.layout.blocks:
@@ -57,7 +59,10 @@ class Geometry:
         return table
 
     def project(self, table: Table) -> np.ndarray:
-        """Return any rows' leading components."""
+        """Return any rows' leading components; in a table of votes alone, a mark for each vote."""
+        if self.components is None:
+            answers = np.arange(1, 2 + self.table.blocks["votes"].max(initial=0))
+            return np.hstack([table.blocks["votes"] == one for one in answers], dtype=np.float32)
         return self._seen(table).view(self.components).float().cpu().numpy()
 
     @cached_property

@@ -46,8 +46,7 @@ def suggest_rows(
     fresh = rows[~repeats]
     if groups is not None and len(fresh):
         fresh = _in_turns(fresh, each_in_a_group(groups)[fresh], n)
-    by_votes = by == "margin" or not (table.n_columns or table.layout.blocks)
-    if (votes := table.blocks.get("votes")) is not None and len(fresh) and by_votes:
+    if (votes := table.blocks.get("votes")) is not None and len(fresh) and by == "margin":
         # An unexplored row goes first, as if the model had no idea of it.
         proba = proba[by_row.get_indexer(fresh)] * ~model.evaluation_.unexplored(table)[fresh, None]
         return np.r_[most_settling(votes, proba, fresh, labeled, n), rows[repeats]][:n]

@@ -283,3 +283,10 @@ def test_a_model_of_votes_alone_needs_some_of_them(table):
     assert len(model.suggest(X, None, 3, by="epistemic")) == 3
     with pytest.raises(InputError, match="vote_good"):
         model.predict(X[["x0"]])
+
+
+def test_among_votes_alone_the_nearest_row_has_the_same_votes(table):
+    X, truth = table[0][list(SKILLS)].fillna("")[:200], table[1][:200]
+    model = ensemble(vote_columns=["vote_*"]).fit(X, truth.where(truth.index < 8))
+    for row, nearest in enumerate(model.explain(X).nearest[:8]):
+        assert X.iloc[nearest[0]].equals(X.iloc[row])
