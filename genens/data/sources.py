@@ -292,6 +292,7 @@ def voted_classes(
         counts += sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), counts.shape)
     votes = counts.tocoo()
     leads = votes.data == counts.max(1).toarray().ravel()[votes.row]
+    leads &= np.bincount(votes.row, leads)[votes.row] == 1
     wins, refuted = (
         np.bincount(votes.col, own, counts.shape[1])
         for own in (leads, leads & is_labeled[votes.row])

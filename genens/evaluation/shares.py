@@ -35,8 +35,9 @@ def class_shares(
     index = pd.Index(task.columns, name="label" if task.multilabel else "class")
     if evaluation.out_of_fold is None and weights.ends is not None and weights.prior is not None:
         # From positives only, the shares are those of the fit.
-        low, high = weights.ends
-        return pd.DataFrame({"share": weights.prior, "low": low, "high": high}, index)
+        known = np.zeros_like(proba) if given is None else np.nan_to_num(given)
+        ends = dict(zip(("share", "low", "high"), (weights.prior, *weights.ends), strict=True))
+        return pd.DataFrame(ends, index).mul(1 - known.sum(1).mean()).add(known.mean(0), axis=0)
     sample = ScoredRows.of(evaluation)
     if not len(sample):
         raise InputError(

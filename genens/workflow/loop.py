@@ -210,6 +210,8 @@ class LabelingLoop:
         X, model = self.X[rows] if sparse.issparse(self.X) else self.X.iloc[rows], self._model
         votes = vote_inputs(getattr(model, "vote_columns", None), names_of(X))
         schema = model.fit_schema(X, dict.fromkeys(votes, "vote"))
+        if not (schema.layout.sources or schema.layout.blocks):
+            schema = model.read_task(X, [None] * len(rows))[0]  # Only the votes tell rows apart.
         return Geometry.of(schema.encode(X, CPU), model.text_encoder)
 
     def label(self, rows: Any, labels: Any, *, how: str = "single", **saving: Any) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from genens import Rule, fit_table, predict_table
+from genens import LabelingLoop, Rule, fit_table, predict_table
 from genens.cli import main
 from genens.errors import InputError
 from genens.files.parsed import ParsedFile
@@ -197,3 +197,15 @@ def test_positives_are_followed_by_random_labels(capsys):
     printed = capsys.readouterr().out
     assert "as given" not in printed
     assert "genens suggest" not in printed
+
+
+def test_the_loop_starts_on_votes_alone():
+    X, _ = voted(100, SKILLS)
+    rows = LabelingLoop(X[list(SKILLS)], vote_columns=list(SKILLS)).next_rows(5)
+    assert len(set(rows)) == 5
+
+
+def test_a_refusal_that_only_ties_is_no_class():
+    X = voted(100, SKILLS)[0].drop(columns="vote_3")
+    X.loc[X.vote_2.dropna().index[:5], "vote_<b>"] = "I cannot tell"
+    assert fit_table(X, votes="vote_*").model.classes_.tolist() == VOTED_CLASSES
