@@ -62,6 +62,7 @@ nav:
   - genens: index.md
   - Label a table:
       - label-a-table.md
+      - page.md
       - sources.md
       - labelling.md
       - files.md

@@ -43,16 +43,14 @@ STRATEGIES = {
     "Clue": lambda seed: pool.Clue(random_state=seed),
     "BADGE": lambda seed: pool.Badge(random_state=seed),
 }
-# The best on seed 100 of the sets below, by --choose-peer.
+# The model, and the strategies that were best at 20 and at 100 labels by --choose-peer, in turn.
 PEERS = {
-    "tables": ("forest", "margin"),
-    "text": ("logistic", "margin"),
-    "images": ("logistic", "margin"),
+    "tables": ("forest", "Clue", "margin"),
+    "text": ("logistic", "TypiClust"),
+    "images": ("logistic", "Clue", "margin"),
 }
-TO_CHOOSE_ON = [
-    f"tables/{name}" for name in ("car", "credit-a", "landsat", "pendigits", "spambase", "vehicle")
-]
-TO_CHOOSE_ON += ["text/ag-news", "text/trec", "images/flowers", "images/neu-steel"]
+TO_CHOOSE_ON = [f"tables/{name}" for name in ("car", "credit-a", "landsat", "pendigits")]
+TO_CHOOSE_ON += ["text/trec", "images/flowers"]
 RUNS = RESULTS / "labelling_loop.csv"
 
 
@@ -84,17 +82,17 @@ def error(y: pd.Series, truth: pd.Series, fit: Any) -> tuple[float, Any]:
 
 def peer_errors(X: np.ndarray, truth: pd.Series, peer: tuple, seed: int) -> Iterator[tuple]:
     """Yield the number of labels and the error. The peer is told the classes."""
-    codes, y, (kind, name) = pd.factorize(truth)[0], np.full(len(X), np.nan), peer
+    codes, y, (kind, *names) = pd.factorize(truth)[0], np.full(len(X), np.nan), peer
     model = RandomForestClassifier(random_state=seed)
     if kind == "logistic":
         # Rows of length 1 need a weaker penalty than standardized ones.
         is_unit = np.allclose(np.linalg.norm(X, axis=1).max(), 1)
         model = LogisticRegression(C=30 if is_unit else 1, max_iter=1000)
     model = SklearnClassifier(model, classes=np.unique(codes), random_state=seed).fit(X, y)
-    strategy = STRATEGIES[name](seed)
-    role = {"TypiClust": None, "Clue": "estimator"}.get(name, "clf")
-    using = {role: model, f"fit_{role}": False} if role else {}
     for n in (one for one in PEER_STEPS if one < len(X)):
+        strategy = STRATEGIES[name := names[0] if n <= BUDGETS[0] else names[-1]](seed)
+        role = {"TypiClust": None, "Clue": "estimator"}.get(name, "clf")
+        using = {role: model, f"fit_{role}": False} if role else {}
         rows = strategy.query(X, y, batch_size=int(n - np.isfinite(y).sum()), **using)
         y[rows] = codes[rows]
         yield n, 100 * (model.fit(X, y).predict(X) != codes)[np.isnan(y)].mean()
@@ -142,7 +140,7 @@ def write(runs: pd.DataFrame) -> None:
     summary = {}
     for kind, own in means.groupby(means.index.str.partition("/").get_level_values(0)):
         logs, each = np.log(own[columns].clip(lower=LEAST_ERROR)), runs[runs["set"].isin(own.index)]
-        summary[kind] = {"sets": len(own), "runs": len(each), "peer": " with ".join(PEERS[kind])}
+        summary[kind] = {"sets": len(own), "runs": len(each), "peer": ", ".join(PEERS[kind])}
         for n, arm in product(BUDGETS, ("random", "peer")):
             ratio = np.exp((logs[f"loop {n}"] - logs[f"{arm} {n}"]).mean())
             summary[kind][f"error over {arm}'s at {n}"] = round(ratio, 3)

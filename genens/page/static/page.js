@@ -8,7 +8,7 @@ const POLL_MS = 1500;
 const REASONS = {
   typical: "Typical of many rows",
   far: "Unlike most rows",
-  uncertain: "The model is unsure here",
+  uncertain: "Near a border between classes",
   random: "Drawn at random to test the model, so its guess is hidden",
 };
 // A tab keeps its row over a reload. A duplicated tab starts with a copy of the storage.
@@ -117,9 +117,10 @@ function put(next) {
 
 async function show(back) {
   const mine = ++turn, name = current();
-  for (const link of $("nav").children) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   const next = await SCREENS[name](back);
-  if (next && mine === turn) put(next);
+  if (!next || mine !== turn) return;
+  for (const link of $("nav").children) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  put(next);
 }
 
 app.onStatus = (status) => {

@@ -15,7 +15,8 @@ function ticks(low, high) {
 
 function chart(points) {
   const last = points.at(-1), all = (key) => points.map((one) => one.estimate[key]);
-  const xs = ticks(0, last.labels), ys = ticks(Math.min(...all("low")), Math.max(...all("high")));
+  const xs = ticks(0, last.labels), top = Math.max(...all("high"));
+  const ys = ticks(Math.max(0, Math.min(...all("low"), 0.9 * top)), top);
   const x = (n) => LEFT + ((WIDTH - LEFT - 20) * n) / xs.at(-1);
   const y = (value) => 10 + ((HEIGHT - BOTTOM - 10) * (ys.at(-1) - value)) / (ys.at(-1) - ys[0]);
   const line = (key) => points.map((one) => `${x(one.labels)},${y(one.estimate[key])}`);
@@ -65,7 +66,7 @@ export async function progress() {
   const about = await ask("progress");
   if (!about) return null;
   const found = h("div", { class: "findings" }, findings(about)), result = h("div", { role: "status" });
-  const finish = button("Finish", "f", () => ask("finish"), { class: "primary" });
+  const finish = button("Finish", "f", () => { finish.scrollIntoView(); ask("finish"); }, { class: "primary" });
   let fitted = app.status.fitted, shown;
   const update = async () => {
     const { finishing, finished, counts } = app.status, state = `${finishing} ${finished}`;
@@ -77,6 +78,7 @@ export async function progress() {
           h("a", { class: "button", href: "result/labelled.csv", download: "labelled.csv", "data-key": "d" }, h("kbd", { "aria-hidden": "true" }, "D"), "Download the labelled table"),
           h("a", { class: "button", href: "result/report.html", target: "_blank" }, "Open the report")),
       ]);
+      if (shown?.startsWith("true")) result.scrollIntoView({ block: "nearest" });
     }
     shown = state;
     if (fitted === app.status.fitted) return;
