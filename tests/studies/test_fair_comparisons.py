@@ -92,3 +92,15 @@ def test_the_ablation_runs_on_the_users_table(tmp_path):
     default, other = pd.read_csv(tmp_path / "results.csv")["error"]
     words = f"“no discriminative agents”, less that of “default”: {100 * (other - default):+.2f} p"
     assert words in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_pattern_gives_a_member_the_columns_of_one_sensor(tmp_path):
+    X = DATA.X.iloc[:, :4].set_axis(["band1", "lidar1", "band2", "lidar2"], axis=1)
+    views = {"pattern": ["band*"], "listed": ["band1", "band2"], "other": ["lidar*"]}
+    models = {
+        name: {"type": "AgreementEnsemble", "agents": [{"type": "NaiveBayes", "columns": columns}]}
+        for name, columns in views.items()
+    }
+    results = run(tmp_path, models, data=(X, DATA.y), metrics=["log_loss"])
+    pattern, listed, other = results.frame["log_loss"]
+    assert pattern == listed != other
