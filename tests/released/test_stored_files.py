@@ -120,6 +120,8 @@ def test_a_summary_keeps_its_keys(path, tmp_path):
 
     assert fit_command(path, tmp_path) == 0
     then, now = (json.loads((folder / "summary.json").read_text()) for folder in (path, tmp_path))
+    if (suspects := then.get("suspect_labels")) and not now["suspect_labels"]["count"]:
+        suspects["first"] = []  # An empty list shows no keys.
     assert keys(then) - keys(now) == set()
 
 
