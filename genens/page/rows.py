@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from genens.agents.estimator import kinds_given
+from genens.data.cells import spelt
 from genens.data.images import image_paths, names_images
 from genens.data.notation import RawCells
 from genens.data.schema import Schema, read_kinds
@@ -29,6 +30,7 @@ class Rows:
         X, names = job.dataset.X, job.dataset.feature_names
         self.numbers = job.file.table.row_numbers
         self._columns, self._raw, self.usual, self.images = {}, {}, {}, {}
+        self._folded: dict[str, list[str]] = {}
         if sparse.issparse(X):
             held = np.split(np.array(names, object)[X.indices], X.indptr[1:-1])
             self._cells, self.kinds = {"not zero": list(map(", ".join, held))}, {"not zero": "text"}
@@ -72,18 +74,23 @@ class Rows:
             self.kinds, key=lambda name: (*_FIRST, self.kinds[name]).index(self.kinds[name])
         )
 
-    @cached_property
-    def lines(self) -> list[str]:
-        return ["\n".join(cells).casefold() for cells in zip(*self._cells.values(), strict=True)]
+    def folded(self, column: str = "") -> list[str]:
+        """Return each row's cell, or else all of its cells, as a search reads them."""
+        if column not in self._folded:
+            own = [self._cells[column]] if column in self._cells else self._cells.values()
+            rows = map(" \n ".join, zip(*own, strict=True))
+            self._folded[column] = [f" {spelt(one).casefold()} " for one in rows]
+        return self._folded[column]
 
     def matching(self, text: str, column: str, test: str) -> np.ndarray:
-        """Mark the rows that a search finds. In one column, it finds what its rule would."""
+        """Mark the rows that a search finds. In one column, that is what its rule would."""
         if not text.strip():
             return np.ones(len(self.numbers), bool)
-        if not column or not self._raw:
-            word = text.casefold()
-            return np.array([word in line for line in self.lines])
-        return self.rule(text, column, test, "any").fires(self._raw[column], self._columns[column])
+        if column and self._raw and test != "contains":
+            rule = self.rule(text, column, test, "any")
+            return rule.fires(self._raw[column], self._columns[column])
+        word = spelt(f"|{text}|")[1:-1].casefold()
+        return np.array([word in line for line in self.folded(column)])
 
     def rule(self, text: str, column: str, test: str, label: str) -> Rule:
         if column not in self._raw or test not in ("contains", "equals", "above", "below"):

@@ -58,7 +58,7 @@ class Session:
             except Exception as error:
                 self._error = f"Rows are drawn at random, since choosing them failed: {error}"
             self._has_chosen.set()
-            self.rows.lines  # noqa: B018 (so that the first search need not wait)
+            self.rows.folded()  # So that the first search need not wait.
             self._wanted.wait()
             self._wanted.clear()
 

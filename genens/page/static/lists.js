@@ -44,7 +44,7 @@ function finder(search, about, draw) {
     if (!search.column) tests.value = search.test = "contains";
     tests.hidden = !search.column;
     clearTimeout(timer);
-    timer = setTimeout(() => refresh(0), key === "text" ? 120 : 0);
+    timer = setTimeout(() => refresh(0), key === "text" ? 30 : 0);
   };
   const select = (key, name, options) => h("select", { "aria-label": name, onchange: set(key) },
     options.map(([value, text = value]) => h("option", { value, selected: value === search[key] }, text)));
