@@ -60,6 +60,8 @@ class Ensemble(Estimator):
     """Whether each of ``agent_names_`` is "generative" or "discriminative"."""
     # The unfitted agent behind each vote, or None where a saved model does not say.
     unfitted_agents_: list[Any]
+    # The rows that explain compares with. A saved model has none.
+    _examples: Any = None
 
     def fit(
         self,
@@ -319,7 +321,7 @@ class Ensemble(Estimator):
             and what each adds to the prediction's log odds, or to the number; the positions in
             ``fit`` of the three ``nearest`` labelled rows, and their ``nearest_labels``.
         """
-        return explain(self, getattr(self, "_examples", None), X, rows)
+        return explain(self, self._examples, X, rows)
 
     def suggest(
         self, X: Any, y: Any, n: int = 20, *, groups: Any = None, by: str = "margin"
