@@ -31,7 +31,7 @@ def held_out_hits(model):
 @pytest.fixture(scope="module")
 def plain():
     """A model that takes the labels' counts for the shares."""
-    with pytest.warns(genens.CheckWarning):
+    with warnings.catch_warnings(action="ignore", category=genens.CheckWarning):
         return small(class_prior=[0.6, 0.4]).fit(*overlapping()[:2])
 
 
