@@ -19,10 +19,10 @@ class TableWarning(UserWarning):
     """What a command would say about a table. ``args[0]`` is the note, with its ``code``."""
 
 
-def warn_of(notes: Iterable[Note]) -> None:
+def warn_of(notes: Iterable[Note], depth: int = 1) -> None:
     """Raise each note as a warning, at the place that called the public function."""
     for note in dict.fromkeys(notes):
-        warnings.warn(TableWarning(note), stacklevel=3)
+        warnings.warn(TableWarning(note), stacklevel=2 + depth)
 
 
 # fmt: off

@@ -32,7 +32,9 @@ _BETWEEN_FITS = 0.02
 _FARTHEST = 16
 # Folds share rows, so the variances are rough: a mean's error is Student's, with these degrees.
 _FREEDOM = 4
-_SWEEPS = 3
+_SWEEPS, _DECISIVENESS = 3, 6
+# With fewer labels a class, a fold's fit is too unlike the full one, and the shares hardly move.
+_ENOUGH_FOR_A_CLASS = 10
 # A label model takes its shares from all rows' votes, so reweighting it needs this many nats more.
 _WITH_VOTES = 2.0
 # Beside the columns the scores count for this much, since both rest on the same labelled rows.
@@ -182,9 +184,12 @@ class ShareEstimate:
             picked = float(expit(for_picked - for_random + prior_odds))
             free = (if_picked * _GRID).sum(0)
             free /= free.sum()
-            shares = (1 - picked) * of_labels + picked * free
+            # Equal counts alone would move balanced classes by noise. The rows must contradict them.
+            moved = picked * float(expit(_DECISIVENESS * (for_picked - for_random)))
+            moved *= min(1, truth.sum() / n_classes / _ENOUGH_FOR_A_CLASS) ** 3
+            shares = (1 - moved) * of_labels + moved * free
         posterior = (1 - picked) * if_random + picked * if_picked
-        return cls(picked, shares, 1 - picked + picked * free / implied, posterior, others.mean(0))
+        return cls(picked, shares, 1 - moved + moved * free / implied, posterior, others.mean(0))
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of each share's 90% interval."""

@@ -339,7 +339,7 @@ def read_job(
                 vote_columns=[*np.ravel([] if votes is None else votes).tolist(), *voters]
             )
         dataset = replace(dataset, X=with_labellers(dataset.X, voters))
-    warn_of(file.notes)
+    warn_of(file.notes, depth=2)
 
     dataset = replace(dataset, y=y, notes=tuple(file.notes))
     # The reader has already turned every marker in the target into a missing value.

@@ -155,7 +155,7 @@ def test_bad_input_is_explained(subspaces):
     for arguments, message in [
         ((NaiveBayes().fit(X, y), X), "no agents to compare"),
         ((Bagging(), X), "not fitted"),
-        ((Bagging(n_estimators=1).fit(X, y), X), "at least two"),
+        ((Bagging(n_estimators=1).fit(X, y), X), "diversity needs two"),
         ((subspaces, X, y[:5]), "150 rows, but y has 5"),
         ((subspaces, X, y + 10), "none of the model's classes"),
         ((subspaces, X[:0]), "at least one row"),

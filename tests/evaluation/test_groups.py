@@ -41,7 +41,7 @@ def grouped_problem(y, groups):
 def test_whole_groups_are_held_out_when_whole_groups_are_labelled(tmp_path):
     assert fit().estimate_.value > 0.98
     model = fit(groups=GROUPS)
-    assert model.estimate_.high < 0.9
+    assert model.estimate_.value < 0.7
     assert covers(model)
     assert "Whole groups are held out (31 " in notes(model)
     genens.save_model(model, tmp_path / "model.genens")

@@ -40,7 +40,8 @@ def test_a_loaded_model_predicts_the_same(name, data, tmp_path):
     genens.save_model(model, tmp_path / "model")
     loaded = genens.load_model(tmp_path / "model")
     assert repr(loaded) == repr(model)
-    assert vars(loaded).keys() == vars(model).keys()
+    # The rows that explain compares with are not saved.
+    assert vars(loaded).keys() == vars(model).keys() - {"_examples"}
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     np.testing.assert_array_equal(loaded.transduction_, model.transduction_, strict=True)
 
