@@ -32,7 +32,9 @@ _BETWEEN_FITS = 0.02
 _FARTHEST = 16
 # Folds share rows, so the variances are rough: a mean's error is Student's, with these degrees.
 _FREEDOM = 4
-_SWEEPS, _DECISIVENESS = 3, 6
+_SWEEPS = 3
+# The shares move half way when the unlabelled rows favour the counts by so many nats.
+_HALF_WAY, _STEEPNESS = 0.35, 5
 # With fewer labels a class, a fold's fit is too unlike the full one, and the shares hardly move.
 _ENOUGH_FOR_A_CLASS = 10
 # A label model takes its shares from all rows' votes, so reweighting it needs this many nats more.
@@ -184,8 +186,8 @@ class ShareEstimate:
             picked = float(expit(for_picked - for_random + prior_odds))
             free = (if_picked * _GRID).sum(0)
             free /= free.sum()
-            # Equal counts alone would move balanced classes by noise. The rows must contradict them.
-            moved = picked * float(expit(_DECISIVENESS * (for_picked - for_random)))
+            # Equal counts alone would move balanced classes by noise, so the rows have a veto.
+            moved = picked * float(expit(_STEEPNESS * (for_picked - for_random + _HALF_WAY)))
             moved *= min(1, truth.sum() / n_classes / _ENOUGH_FOR_A_CLASS) ** 3
             shares = (1 - moved) * of_labels + moved * free
         posterior = (1 - picked) * if_random + picked * if_picked

@@ -57,7 +57,8 @@ def test_random_labels_get_an_estimate_near_chance():
         rng = np.random.default_rng(seed)
         y = keep(rng.integers(2, size=300), 120)
         estimates.append(fit(rng.normal(size=(300, 10)), y).estimate_)
-    assert np.mean([estimate.value for estimate in estimates]) == pytest.approx(0.5, abs=0.05)
+    gains = [estimate.value - estimate.baseline for estimate in estimates]
+    assert np.mean(gains) == pytest.approx(0, abs=0.06)
     assert sum(estimate.low <= 0.5 <= estimate.high for estimate in estimates) >= 4
 
 

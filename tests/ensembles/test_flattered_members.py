@@ -40,7 +40,7 @@ def test_a_frozen_member_from_other_rows_keeps_its_own_score():
 
 def test_an_ensemble_under_bagging_does_not_test_a_row_on_its_copy():
     agents = [("nearest", KNeighborsClassifier(1)), ("gaussian", GaussianDiscriminant())]
-    inner = AgreementEnsemble(agents, schedule=Rounds(n_rounds=0))
+    inner = AgreementEnsemble(agents, schedule=Rounds(n_rounds=0), class_prior=[0.5, 0.5])
     model = Bagging(inner, n_estimators=3, random_state=0).fit(X[:600], Y)
     # A copy would make the nearest neighbour right on most rows. The true rule is linear.
     assert model.score(X[600:], TRUTH[600:]) > 0.04 + KNeighborsClassifier(1).fit(

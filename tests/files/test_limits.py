@@ -67,8 +67,8 @@ def test_the_manual_states_every_limit():
     page = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
     rows = page.partition("## Limits")[2].partition("## ")[0].splitlines()
     stated = [row.split("|")[2].strip() for row in rows if row.startswith("| ")][1:]
-    known = [limit for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
-    assert sorted(stated) == sorted(f"{limit.most:,}" for limit in known)
+    known = [limit.most for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
+    assert sorted(stated) == sorted(f"{most:,}" for most in [*known, limits.PIXELS])
 
 
 def test_too_many_columns_classes_labels_or_categories(check):
