@@ -86,6 +86,8 @@ def detect_dialect(lines: Iterable[str], options: FileOptions) -> Dialect:
         return Dialect(";")
     dialects = [_with_quoting(candidate, sample) for candidate in _SEPARATORS]
     best = max(dialects, key=lambda dialect: _even_rows(dialect, sample))
+    if _is_column_of_phrases(sample):
+        return best
     blanks = _with_quoting(" ", sample)
     # Blanks separate only where they beat the rest and nearly every line agrees.
     if _even_rows(blanks, sample) > max(1.5 * _even_rows(best, sample), 0.8 * len(sample)):
@@ -116,6 +118,14 @@ def _is_column_of_numbers(sample: list[str]) -> bool:
         len(sample) > 1
         and not any(separator in sample[0] for separator in _SEPARATORS)
         and all(is_number(line) for line in sample[1:])
+    )
+
+
+def _is_column_of_phrases(sample: list[str]) -> bool:
+    """Recognise a heading of one word above words, which may happen to be as many in each line."""
+    words = " ".join(sample[1:]).split()
+    return (
+        bool(words) and len(sample[0].split()) == 1 and 2 * sum(map(is_number, words)) < len(words)
     )
 
 

@@ -267,3 +267,11 @@ def test_real_tables_match_pandas(real_data, name):
     data = read(path, "class")
     assert data.y.tolist() == expected.pop("class").tolist()
     pd.testing.assert_frame_equal(data.X, expected)
+
+
+def test_one_column_of_equally_long_texts_is_not_split(tmp_path):
+    texts = [
+        f"refund my order {word}" for word in ["now", "today", "please", "again", "soon", "fast"]
+    ]
+    (tmp_path / "texts.csv").write_text("\n".join(["message", *texts]))
+    assert read(tmp_path / "texts.csv").X.to_dict("list") == {"message": texts}
