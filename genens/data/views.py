@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from genens.data.hashes import pooled_quantiles
-from genens.data.table import Layout, Table, View
+from genens.data.table import Layout, Table, View, chunks
 from genens.limits import require_memory
 from genens.stored import stored
 
@@ -21,6 +21,8 @@ _BYTES_PER_FILLED_CELL = 24
 # One decomposition of a wide table serves all agents that ask for up to this many axes.
 _SHARED_AXES = 100
 _SPARE_AXES, _ITERATIONS = 10, 5
+# A gap is inferred as if the cells had noise of this variance at least, in so many steps.
+_LEAST_NOISE, _GAP_STEPS = 0.1, 8
 _SHARES = np.linspace(0.005, 0.995, 100)
 # Ranks that are this closely correlated with their column tell nothing new.
 _ALIKE = 0.99
@@ -193,24 +195,44 @@ def _indicators(table: Table) -> Tensor:
 @stored("principal-view")
 @dataclass(frozen=True, eq=False)
 class Principal:
-    """The leading principal components of the standardized view."""
+    """The leading principal components of the standardized view.
+
+    A row with missing cells gets their expectation given its other cells, as in probabilistic PCA.
+    ``signal`` is the share of each component's variance that is not noise.
+    """
 
     base: Filled
     axes: Tensor
+    signal: Tensor | None = None
 
     @classmethod
     def fit(cls, table: Table, n_components: int) -> "Principal":
         if table.layout.is_wide:
-            variances, axes = table.shared(_leading_axes, max(n_components, _SHARED_AXES))
+            squares, axes = table.shared(_leading_axes, max(n_components, _SHARED_AXES))
         else:
-            variances, axes = table.shared(_principal_axes)
-        rank = max(1, int((variances > 1e-9 * variances[0]).sum()))
-        return cls(table.shared(Filled.fit, True), axes[:, : min(rank, n_components)].clone())
+            squares, axes = table.shared(_principal_axes)
+        size = min(n_components, max(1, int((squares > 1e-9 * squares[0]).sum())))
+        base, variances = table.shared(Filled.fit, True), squares[:size] / len(table)
+        is_number = base.kept < table.layout.n_numeric
+        total = torch.where(is_number, 1.0, (base.mean * (1 - base.mean))[base.kept]).sum()
+        noise = max(_LEAST_NOISE, float(total - variances.sum()) / max(1, len(axes) - size))
+        return cls(base, axes[:, :size].clone(), variances / (variances + noise))
 
     def transform(self, table: Table) -> Tensor:
         if table.layout.is_wide and table.layout.levels:
-            return table.tensor(self.base.as_operator(table) @ self.axes.cpu().numpy())
-        return table.view(self.base) @ self.axes
+            x = table.tensor(self.base.as_operator(table) @ self.axes.cpu().numpy())
+        else:
+            x = table.view(self.base) @ self.axes
+        gaps = np.hstack([np.isnan(table.numeric), table.codes == 0])
+        if self.signal is None or not gaps.any():
+            return x
+        rows, columns = np.flatnonzero(gaps.any(1)), self.base.columns(table).cpu().numpy()
+        places = np.flatnonzero(np.isin(columns, np.flatnonzero(gaps.any(0))))
+        axes = self.axes[places]
+        for part in chunks(len(rows), max(axes.shape)):
+            own, missing = rows[part], table.tensor(gaps[np.ix_(rows[part], columns[places])])
+            x[own] += _expected_cells(x[own], missing, axes, self.signal) @ axes
+        return x
 
     def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         return self.base.inverse(x @ self.axes.T, layout)
@@ -221,6 +243,20 @@ class Principal:
 
     def names(self, layout: Layout) -> list[str]:
         return [f"pc{at + 1}" for at in range(self.axes.shape[1])]
+
+
+def _expected_cells(components: Tensor, missing: Tensor, axes: Tensor, signal: Tensor) -> Tensor:
+    """Return the cells that their completed rows' signal reproduces, by conjugate gradients."""
+    weighted = signal[:, None] * axes.T
+    direction = residual = (components @ weighted) * missing
+    cells, size = torch.zeros_like(residual), residual.square().sum(1, keepdim=True)
+    for _ in range(min(_GAP_STEPS, int(missing.sum(1).max()))):
+        moved = direction - (direction @ axes @ weighted) * missing
+        step = size / (direction * moved).sum(1, keepdim=True).clamp_min(1e-300)
+        cells, residual = cells + step * direction, residual - step * moved
+        size, before = residual.square().sum(1, keepdim=True), size.clamp_min(1e-300)
+        direction = residual + size / before * direction
+    return cells
 
 
 def _principal_axes(table: Table) -> tuple[Tensor, Tensor]:

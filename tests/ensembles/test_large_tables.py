@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,7 @@ def test_the_leading_axes_of_a_wide_table_are_those_of_a_full_decomposition(n_ro
     copies = X[["x0", "x1", "c0"] * 8].set_axis([f"copy{at}" for at in range(24)], axis=1)
     table = problem_of(X.join(copies).assign(constant=1.0), y).table
     assert table.layout.is_wide
-    found = table.view(Principal.fit(table, 2)).numpy()
+    found = table.view(replace(Principal.fit(table, 2), signal=None)).numpy()
     filled = table.shared(Filled.fit, True)
     assert filled not in table._cache
     expected = PCA(2, svd_solver="full").fit_transform(table.view(filled).numpy())

@@ -115,12 +115,18 @@ def unfilled(table: Table, standardize: bool) -> Filled:
     return replace(view, mean=view.mean.index_fill(0, view.kept, torch.nan))
 
 
+def normal_view(table: Table, n_dimensions: int | None) -> Any:
+    """Return what a multivariate normal models: the columns with their gaps, or components."""
+    view = dense_view(table, n_dimensions)
+    return table.shared(unfilled, True) if isinstance(view, Filled) else view
+
+
 @stored("GaussianDiscriminant")
 @from_settings
 class GaussianDiscriminant(FamilyAgent):
     """A multivariate normal per class, on standardized, one-hot columns.
 
-    A missing cell is integrated out. Only a projection, which needs whole rows, fills in the mean.
+    A missing cell is integrated out. Principal components are those expected from the other cells.
 
     Parameters
     ----------
@@ -153,8 +159,7 @@ class GaussianDiscriminant(FamilyAgent):
         check_choice("covariance", self.covariance, ("tied", "full"))
         check_integer("n_components", self.n_components, 1)
         check_number("shrinkage", self.shrinkage, positive=True)
-        view = dense_view(problem.table, self.n_dimensions)
-        view = problem.table.shared(unfilled, True) if isinstance(view, Filled) else view
+        view = normal_view(problem.table, self.n_dimensions)
         evidence = Evidence.of(self, problem, replicas, view)
         n_features, tied = evidence.x.shape[1], self.covariance == "tied"
         family = GaussianFamily(n_features, tied, self.shrinkage, self.n_components)

@@ -1,8 +1,7 @@
 """The generative agent for a number: a mixture of linear regressions, gated by the columns.
 
-In each component ``x`` is normal, and ``y`` lies on a line. A row is ``[x, y]``. Where ``y`` is NaN
-it is integrated out, which leaves the density of ``x``. To the Pyro program and to EM, this is a
-family with one class.
+In each component ``x`` is normal, and ``y`` lies on a line. A row is ``[x, y]``. Any NaN in it,
+like an unlabelled row's ``y``, is integrated out. To Pyro and to EM, this family has one class.
 """
 
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from genens.agents.estimator import from_settings
+from genens.agents.generative.bayes import normal_view
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.learners import Evidence, as_inference, find_mode
@@ -27,16 +27,15 @@ from genens.agents.inspectable import Axis, Tables, feature_names, labelled
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas
-from genens.data.sparse_views import dense_view
 from genens.data.table import Layout, Table, View, chunks
 from genens.data.views import Filled, Principal
 from genens.errors import InputError, check_integer, check_number
 from genens.inference.em import EM, Block, ExponentialFamily
+from genens.inference.missing import normal_gaps
 from genens.inference.program import (
     Observations,
     Params,
     Program,
-    RowDistribution,
     join_params,
     take,
 )
@@ -47,22 +46,8 @@ from genens.stored import stored
 # Pseudo-rows that pull the noise toward the labels' variance, and the intercepts together.
 _NOISE_ROWS = _INTERCEPT_ROWS = 0.1
 _NOISE_PRIOR = (1 + _NOISE_ROWS / 2, _NOISE_ROWS / 2)
-
-
-class _ColumnsAndNumber(RowDistribution):
-    def __init__(self, columns: Any, lines: Tensor, noise: Tensor) -> None:
-        self.columns, self.lines, self.noise = columns, lines, noise
-        super().__init__(torch.Size([1]), lines.shape[1:])
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        x, y, columns = value[..., :-1], value[..., -1:], self.columns
-        if isinstance(columns, torch.distributions.MixtureSameFamily):
-            joint = columns.component_distribution.log_prob(x[..., None, :])
-            joint = joint + columns.mixture_distribution.logits
-        else:
-            joint = columns.log_prob(x)[..., None]
-        on_lines = dist.Normal(x @ self.lines[:, 1:].T + self.lines[:, 0], self.noise)
-        return (joint + on_lines.log_prob(y.nan_to_num()) * ~y.isnan()).logsumexp(-1)
+# Integrating gaps out holds about this many copies of the features.
+_GRAPH_COPIES = 16
 
 
 @stored("lines-family")
@@ -94,7 +79,18 @@ class LinesFamily(ExponentialFamily):
         line = pyro.sample("line", prior.to_event(1))
         prior = dist.Normal(0.0, self._offset_precision(line).rsqrt())
         offset = pyro.sample("offset", prior.expand([self.n_components, n_features]).to_event(2))
-        return _ColumnsAndNumber(columns, (line + offset) * precision.rsqrt(), precision.rsqrt())
+        lines, normal = (line + offset) * precision.rsqrt(), columns
+        if self.n_components > 1:
+            normal = columns.component_distribution
+        # The number is one more column, whose row of the covariance's root follows from its line.
+        slopes, root = lines[:, None, 1:], normal.scale_tril
+        mean = lines[:, :1] + (slopes @ normal.loc[..., None])[..., 0]
+        last = functional.pad(slopes @ root, (0, 1)) + precision.rsqrt() * torch.eye(n_features)[-1]
+        root = torch.cat([functional.pad(root, (0, 1)), last], dim=-2)
+        joint = dist.MultivariateNormal(torch.cat([normal.loc, mean], dim=-1), scale_tril=root)
+        if self.n_components == 1:
+            return joint
+        return dist.MixtureSameFamily(columns.mixture_distribution, joint)
 
     @property
     def width(self) -> int:
@@ -155,6 +151,41 @@ class LinesFamily(ExponentialFamily):
     def separate(self, params: Params, generator: torch.Generator) -> Params:
         return self.columns.separate(params, generator)
 
+    def for_rows(self, x: Tensor) -> "LinesFamily":
+        has_gaps = x[:, : self.columns.n_features].isnan().any()
+        kind = _LinesWithGaps if has_gaps else LinesFamily
+        return kind(self.columns, self.ridge, self.offset_rows)
+
+
+class _LinesWithGaps(LinesFamily):
+    """A score is that of the row with 0 in its gaps, plus what integrating them out adds."""
+
+    is_linear = False
+
+    def features(self, x: Tensor) -> Any:
+        plain = super().features(torch.cat([x[:, :-1].nan_to_num(), x[:, -1:]], dim=1))
+        has_gaps, known = x[:, :-1].isnan().any(1), ~x[:, -1].isnan()
+        groups = [(has_gaps & (known == kind)).nonzero()[:, 0] for kind in (False, True)]
+        return plain, [(rows, x[rows]) for rows in groups]
+
+    def scores(self, coefficients: Tensor, features: Any) -> Tensor:
+        (plain, groups), width, n = features, self.columns.width, self.columns.n_features
+        scores = super().scores(coefficients, plain)
+        of_columns, squares, products, _ = coefficients.split([width, width, n + 1, 1], dim=2)
+        for (rows, x), own in zip(groups, (of_columns, of_columns + squares), strict=True):
+            if len(rows):
+                half = own.new_zeros((*own.shape[:2], n + 1, n + 1))
+                half[..., *self._places(own)] = own
+                y, pairs = x[:, -1, None, None, None].nan_to_num(), half[..., 1:, 1:]
+                linear = own[..., 1 : n + 1] + y * products[..., 1:]
+                added = normal_gaps(-(pairs + pairs.mT), linear, x[:, None, None, :-1])
+                scores = scores.index_add(2, rows, added.permute(1, 2, 0))
+        return scores
+
+    def statistics(self, weights: Tensor, features: Any) -> Tensor:
+        """For the start, which has no parameters to integrate by."""
+        return super().statistics(weights, features[0])
+
 
 def _lines_of(params: Params) -> Tensor:
     """Return ``(batch, components, 1 + columns)``: each intercept, and then the slopes."""
@@ -173,21 +204,26 @@ class LinesPredictor:
     n_draws: int
 
     @cached_property
-    def _gates(self) -> Tensor:
-        return self.family.columns.coefficients(self.params)
+    def _coefficients(self) -> Tensor:
+        return self.family.coefficients(self.params)
 
     def predict_raw(self, table: Table) -> Tensor:
-        x, width = table.view(self.view), max(self.family.width, self._gates[..., 0].numel())
-        return torch.cat([self._vote(x[rows]) for rows in chunks(len(x), width)], dim=1)
+        x, n_states = table.view(self.view), self._coefficients[..., 0].numel()
+        width = self.family.width * (n_states if x.isnan().any() else 1)
+        parts = chunks(len(x), max(width, n_states))
+        return torch.cat([self._vote(x[rows]) for rows in parts], dim=1)
 
     def _vote(self, x: Tensor) -> Tensor:
-        columns, lines = self.family.columns, _lines_of(self.params)
-        shares = columns.scores(self._gates, columns.features(x)).softmax(1) / self.n_draws
-        means = lines[..., 1:] @ x.T + lines[..., :1]
-        noise = (1 / self.params["noise_precision"]).view(-1, self.n_draws).mean(1, keepdim=True)
-        shares, means = (part.reshape(len(noise), -1, len(x)) for part in (shares, means))
+        # A component's log density is a parabola in the number, which three points give.
+        family = self.family.for_rows(x)
+        rows = (family.features(functional.pad(x, (0, 1), value=y)) for y in (-1.0, 0.0, 1.0))
+        below, at, above = (family.scores(self._coefficients, own) for own in rows)
+        noise, slope = 1 / (2 * at - below - above), (above - below) / 2
+        shares = (at + (slope.square() * noise + noise.log()) / 2).softmax(1) / self.n_draws
+        parts = (shares, slope * noise, noise)
+        shares, means, noise = (one.reshape(len(at) // self.n_draws, -1, len(x)) for one in parts)
         mean = (shares * means).sum(1)
-        return as_vote(mean, noise + (shares * (means - mean[:, None]).square()).sum(1))
+        return as_vote(mean, (shares * (noise + (means - mean[:, None]).square())).sum(1))
 
     def select(self, replicas: Sequence[int]) -> "LinesPredictor":
         return replace(self, params=take(self.params, spread(replicas, self.n_draws)))
@@ -204,6 +240,7 @@ class _MixtureLearner:
         self._agent, self._evidence, self._seeds = agent, evidence, evidence.seeds(seed)
         columns = GaussianFamily(evidence.x.shape[1], False, agent.shrinkage, agent.n_components)
         self.family = family = LinesFamily(columns, agent.ridge, agent.slope_shrinkage)
+        self._for_rows = family.for_rows(evidence.x)
         self.program = Program(family, 1, columns.n_features + 1)
         size = evidence.n_models * family.n_coefficients(1, 0)
         subject = f"A mixture with {size:,} coefficients"
@@ -235,13 +272,14 @@ class _MixtureLearner:
             # Taking off the density of the columns leaves that of the number, given them.
             known = (one for one in weighted if one[0] is not rows.unlabeled)
             weighted += [(_without_number(x[:, :-1]), -share * weight) for x, weight in known]
+        family = self._for_rows
         blocks = [
             partial(Block, x[part], x.new_full((1, 1, len(x[part])), weight), None)
             for x, weight in weighted
             if weight
-            for part in chunks(len(x), self.family.width)
+            for part in chunks(len(x), family.width * (1 if family.is_linear else _GRAPH_COPIES))
         ]
-        return EM(self.family, blocks)
+        return EM(family, blocks)
 
     def fit(self, target: ConsensusTarget | None) -> None:
         agent, settings = self._agent, as_inference(self._agent.inference)
@@ -267,11 +305,11 @@ class _MixtureLearner:
 @stored("MixtureRegressor")
 @from_settings
 class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
-    """A mixture over the columns and the number, on standardized, mean-filled, one-hot columns.
+    """A mixture over the columns and the number, on standardized, one-hot columns.
 
     In each component the columns are normal, and the number lies on a line. Unlabelled rows enter
     through their marginal likelihood, and so shape the components. One component gives linear
-    regression, on which they have no effect.
+    regression, on which they have no effect. A missing cell is integrated out.
 
     Parameters
     ----------
@@ -318,7 +356,7 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
         return super().start_learner(problem, replicas, seed)
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        view = dense_view(problem.table, self.n_dimensions)
+        view = normal_view(problem.table, self.n_dimensions)
         evidence = Evidence.of(self, problem, replicas, view)
         return _MixtureLearner(self, evidence, seed)
 

@@ -26,7 +26,9 @@ def two_lines(n_rows, n_labels, seed=0):
 
 
 X_NUMBERS, Y, _ = two_lines(60, 25)
+X_GAPS = np.where(np.random.default_rng(1).random(X_NUMBERS.shape) < 0.2, np.nan, X_NUMBERS)
 MODELS = {
+    "gaps": ({"n_components": 2}, X_GAPS),
     "one": ({"n_components": 1}, X_NUMBERS),
     "three": ({"n_components": 3, "ridge": 2.0}, X_NUMBERS),
     "mixed": ({"n_components": 2}, mixed(60)[0][["length", "round"]]),
@@ -95,6 +97,23 @@ def test_predicts_the_mean_and_deviation_of_the_number_given_the_columns():
     np.testing.assert_allclose(
         model.predict_encoded(model.encode([row]))[0], [mean, deviation], 1e-6
     )
+
+
+def test_a_missing_cell_is_integrated_out_of_a_prediction():
+    model = MixtureRegressor(2, random_state=0).fit(X_GAPS, Y)
+    predictor, tables, grid = model.predictor_, model.parameters_, np.linspace(-12, 12, 2001)
+    rows = np.c_[np.full_like(grid, 0.2), grid, np.full_like(grid, 0.1)]
+    roots = predictor.family.columns.whitener(predictor.params)[0].numpy() / np.nanstd(X_GAPS, 0)
+    shares, centres = tables["share"].values, tables["mean"].values
+    density = sum(
+        share * multivariate_normal(mean, np.linalg.inv(root.T @ root)).pdf(rows)
+        for share, mean, root in zip(shares, centres, roots, strict=True)
+    )
+    means, deviations = model.predict_encoded(model.encode(rows)).T
+    mean = np.average(means, weights=density)
+    deviation = np.average(deviations**2 + (means - mean) ** 2, weights=density) ** 0.5
+    found = model.predict_encoded(model.encode([[0.2, np.nan, 0.1]]))[0]
+    np.testing.assert_allclose(found, [mean, deviation], 1e-6)
 
 
 def test_unlabelled_rows_place_the_components():
