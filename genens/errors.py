@@ -3,11 +3,18 @@
 import math
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from numbers import Integral, Real
 
 
 class InputError(ValueError):
     """Data, a file or a setting that genens cannot use. The message names the cause."""
+
+
+def require_extra(extra: str, feature: str, *modules: str) -> None:
+    """Refuse a ``feature`` that lacks any of its optional ``modules``, and say how to get them."""
+    if not all(map(find_spec, modules)):
+        raise InputError(f'{feature} needs an extra. Run: pip install "genens-ssl[{extra}]"')
 
 
 def nearest(word: object, options: Iterable[object], cutoff: float = 0.6) -> str:

@@ -28,7 +28,7 @@ import cloudpickle
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 
-from genens.errors import InputError
+from genens.errors import InputError, require_extra
 
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 300
@@ -39,11 +39,8 @@ Shared = Mapping[str, Any]
 
 
 def dask_distributed(purpose: str = "A scheduler", also: str = "dask") -> ModuleType:
-    try:
-        import_module(also)
-        return import_module("distributed")
-    except ImportError as error:
-        raise InputError(f'{purpose} needs Dask: pip install "genens-ssl[dask]"') from error
+    require_extra("dask", purpose, "distributed", also)
+    return import_module("distributed")
 
 
 @contextmanager

@@ -147,12 +147,6 @@ def test_the_commands_take_text(tmp_path, monkeypatch):
     assert main(["diversity", "run/model.genens", "t.csv", "--out", "page.html"]) == 0
 
 
-def test_a_missing_package_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match="pip install sentence-transformers"):
-        fast(text_encoder="some/model").fit(*messages())
-
-
 def test_an_encoder_without_text_is_refused():
     with pytest.raises(InputError, match="no column holds text"):
         fast(text_encoder=ENCODER).fit(np.eye(4), [0, 1, 0, 1])

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,7 +23,7 @@ from genens.cli.options import (
     SourceFlags,
 )
 from genens.cli.terminal import emit, paragraph, show, showing_counts, showing_progress, tell
-from genens.errors import InputError
+from genens.errors import InputError, require_extra
 from genens.files.paths import as_path, check_csv_name, is_parquet_name
 from genens.progress import listening
 
@@ -134,8 +133,7 @@ def label(
     name
         Who labels. Each of several people runs the command with their name and the same folder.
     """
-    if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise InputError("The page needs the extra [page]. Run: pip install starlette uvicorn")
+    require_extra("page", "The page for labelling", "starlette", "uvicorn")
     from genens.page.server import serve
     from genens.workflow.fitting import read_job
 
@@ -210,8 +208,6 @@ def predict(
         check_writable([file], inputs=[model, *data, *loading.code])
         if not is_parquet_name(file):
             check_csv_name(file, "CSV or Parquet")
-        elif not find_spec("pyarrow"):
-            raise InputError(f"{file} takes pyarrow to write. Run: pip install pyarrow")
     if jobs > 1 or scheduler is not None:
         tell("Note: --jobs and --scheduler share out many tables. This one is predicted here.")
     with showing_counts("rows") as report:

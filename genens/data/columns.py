@@ -49,6 +49,7 @@ _IDENTIFIER_NAME = re.compile(
     r"|employee|invoice|loan|member|order|patient|phone|policy|record|ref|reference|serial|student"
     r"|ticket|transaction|user)[\W_]*(id|no|nr|num|number|code|ref|#)\.?$)|[a-z](Id|ID)$"
 )
+_TRUTHS = {"false": 0, "true": 1}
 _POSTCODE_NAME = re.compile(r"(?i)zip|post(al)?[\W_]*code|plz")
 
 
@@ -140,6 +141,13 @@ class Column:
                 f"X holds {what} in row {row_name(row)}, column {self.name!r}. Correct or empty it."
             )
         return np.where(_are_long(values), np.nan, values) if self.has_long_codes else values
+
+    def numbers_in(self, given: list[Any]) -> np.ndarray:
+        """Return the numbers that a user means, who may write them as cells are: $3.50, 2 kg."""
+        given = [_TRUTHS.get(str(one).casefold(), one) for one in given]
+        cells = RawCells(self.name, pd.Series(given, dtype=object))
+        own, unit = self.notation, self.notation.unit or split_unit(cells.spelling(0))[1]
+        return replace(own, decimal=own.decimal or ".", unit=unit).parse(cells)[0]
 
     def _vectors(self, cells: RawCells) -> np.ndarray:
         values = np.full((len(cells.series), self.width), np.nan)

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from platformdirs import user_cache_path
 
-from genens.errors import InputError
+from genens.errors import InputError, require_extra
 from genens.progress import track
 from genens.stored import stored
 
@@ -68,11 +67,7 @@ def pinned(encoder: str | PretrainedEncoder, medium: Medium) -> PretrainedEncode
     """Return the encoder with its exact revision. A folder that has changed is refused."""
     own = encoder if isinstance(encoder, PretrainedEncoder) else PretrainedEncoder(encoder)
     package, extra = _NEEDS[medium]
-    if not find_spec(package.replace("-", "_")):
-        raise InputError(
-            f"The {medium} encoder needs the package {package}. Run: pip install {package}, or "
-            f"install genens with its extra [{extra}]."
-        )
+    require_extra(extra, f"The {medium} encoder", package.replace("-", "_"), "huggingface_hub")
     with loading(own, medium):
         if not (folder := Path(own.name)).is_dir():
             is_exact = _COMMIT.fullmatch(own.revision or "")

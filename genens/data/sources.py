@@ -53,7 +53,7 @@ class Rule:
     contains : str, list of str or None
         The cell holds this text, or one of these, in any case. It is no pattern.
     equals : value, list or None
-        The cell is this value, or one of these, in any case.
+        The cell is this value, or one of these, in any case. A number may be written as in a cell.
     above, below : float or None
         The cell is a larger, or a smaller, number.
     """
@@ -108,11 +108,11 @@ class Rule:
             texts = (f" {text.casefold()} " for text in spellings)
             fires &= np.array([any(word in text for word in words) for text in texts])[position]
         if self.equals is not None:
-            keys = set(map(loosely, map(spelt, _listed(self.equals))))
             if column.kind == "numeric":
-                values, position = np.unique(column.numbers(cells), return_inverse=True)
-                spellings = ["" if np.isnan(one) else spelt(one) for one in values.tolist()]
-            fires &= np.array([loosely(text) in keys for text in spellings])[position]
+                fires &= np.isin(column.numbers(cells), column.numbers_in(_listed(self.equals)))
+            else:
+                keys = set(map(loosely, _listed(self.equals)))
+                fires &= np.array([loosely(text) in keys for text in spellings])[position]
         if self.above is not None or self.below is not None:
             if not column.notation.numbers:
                 raise InputError(

@@ -24,7 +24,7 @@ from genens.data.images import FOLDER
 from genens.data.notation import Notation, RawCells, ReadFrame, Reads, with_marks
 from genens.data.parts import Parts
 from genens.data.wording import TableNote, listed
-from genens.errors import InputError
+from genens.errors import InputError, require_extra
 from genens.files.arff.header import starts_with_declarations
 from genens.files.arff.table import ArffTable, read_arff
 from genens.files.delimited import delimited_parts, read_delimited
@@ -137,8 +137,8 @@ def is_parquet(start: bytes) -> bool:
 
 def parquet_reader(path: Path, options: FileOptions, notes: list[Note]) -> ModuleType:
     options.note_unused("a Parquet file", notes, "separator", "encoding", "header", "sheet")
-    with _needing("pyarrow", f"{path} is a Parquet file"):
-        return import_module("genens.files.parquet")
+    require_extra("parquet", f"Reading the Parquet file {path}", "pyarrow")
+    return import_module("genens.files.parquet")
 
 
 def _by_format(
@@ -146,8 +146,9 @@ def _by_format(
 ) -> TextTable | ArffTable:
     if content.startswith(ZIP):
         options.note_unused("a workbook", notes, "separator", "encoding")
-        with _needing("openpyxl", f"{path} is an Excel workbook"):
-            from genens.files.xlsx import read_xlsx
+        require_extra("xlsx", f"Reading the workbook {path}", "openpyxl")
+        from genens.files.xlsx import read_xlsx
+
         return read_xlsx(path, content, options, notes)
     if is_parquet(content):
         return parquet_reader(path, options, notes).read_parquet(path, content)
@@ -163,16 +164,6 @@ def _by_format(
         return read_records(path, text, suffix)
     options.note_unused("a text file", notes, "sheet")
     return read_delimited(path, text, options, notes)
-
-
-@contextmanager
-def _needing(library: str, reason: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise InputError(
-            f"{reason}, which takes {library} to read. Run: pip install {library}"
-        ) from error
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from genens.errors import require_extra
+
 DECIMALS = 6
 _CELLS_AT_ONCE = 2**17
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
@@ -88,7 +90,8 @@ def _spelt(values: np.ndarray) -> bytes:
 @contextmanager
 def parquet_writer(file: IO[bytes]) -> Iterator[Callable[[pd.DataFrame], None]]:
     """Yield a function that adds rows. Their columns must keep their types from part to part."""
-    import pyarrow as pa  # It is an extra.
+    require_extra("parquet", "Writing Parquet", "pyarrow")
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     def array(cells: pd.Series) -> Any:

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 import torch
 
+from genens import Rule
 from genens.data.columns import MAX_CATEGORIES
+from genens.data.notation import RawCells
 from genens.data.schema import Schema
 from genens.data.views import Filled
 from tests.data.one_column import cells_of, column_of
@@ -82,3 +84,22 @@ def test_a_category_is_found_however_it_is_typed():
 def test_numbers_that_may_be_a_spreadsheets_dates_are_noted(start, is_noted):
     column = column_of([start + 3 * at for at in range(30)])
     assert (column.kind, "spreadsheet's dates" in column.note) == ("numeric", is_noted)
+
+
+@pytest.mark.parametrize(
+    ("cells", "wanted"),
+    [
+        (["$3.50", "$35.00", "$1,200.00"], ["$3.50", "3.5", 3.5, "$3.5"]),
+        (["3,50 €", "35,00 €", "1.200,00 €"], ["3,50 €", "3,5", 3.5]),
+        (["12%", "1.2%", "50%"], ["12%", 0.12]),
+        (["1.2k", "12k", "3M"], ["1.2k", 1200]),
+        (["2 kg", "20 kg", "7 kg"], ["2 kg", 2]),
+        ([2.0, 20.0, 7.0], ["2 kg", "$2", "2"]),
+        ([1, 0, 0], [True, "true", 1]),
+    ],
+)
+def test_a_rule_equals_a_number_however_it_is_written(cells, wanted):
+    column = Schema.fit(X := pd.DataFrame({"c": cells})).columns[0]
+    for value in wanted:
+        fires = Rule("c", equals=value, label="a").fires(RawCells("c", X["c"]), column)
+        assert fires.tolist() == [True, False, False], value

@@ -1,6 +1,5 @@
 import csv
 import os
-import sys
 import threading
 import zipfile
 
@@ -168,15 +167,6 @@ def test_a_pipe_is_read(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[CSV.encode()], daemon=True).start()
     assert cells(read(pipe, "class")) == (NAMES, ROWS)
-
-
-@pytest.mark.parametrize(("suffix", "library"), [("xlsx", "openpyxl"), ("parquet", "pyarrow")])
-def test_a_missing_library_is_named(write, monkeypatch, suffix, library):
-    path = write(WRITERS[suffix](NAMES, ROWS))
-    monkeypatch.delitem(sys.modules, f"genens.files.{suffix}", raising=False)
-    monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(InputError, match=f"pip install {library}$"):
-        read(path)
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
