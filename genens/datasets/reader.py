@@ -12,17 +12,14 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
-from genens.data.columns import reads_of
 from genens.data.notation import Notation, mixes_units
-from genens.data.wording import TableNote, listed
-from genens.datasets.task_choice import TaskChoice, choose_task
+from genens.data.wording import TableNote
+from genens.datasets.task_choice import choose_task
 from genens.errors import InputError, check_choice, check_integer, nearest
-from genens.files.arff.header import declared_labels, unlisted
-from genens.files.arff.table import ArffTable
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path
 from genens.files.table import FileOptions
-from genens.files.target import Target, TaskName, checked_numbers, find_columns
+from genens.files.target import Target, TaskName, checked_numbers
 from genens.notes import Note
 
 _N_COLUMNS = 20
@@ -117,7 +114,7 @@ def read(
     file, kinds = ParsedFile.parse(as_path(path), options), column_kinds or {}
     if task is not None:
         check_choice("task", task, get_args(TaskName))
-    elif why := task_choice(file, target, unlabeled_marker, kinds).why_number:
+    elif why := choose_task(file, target, unlabeled_marker, kinds).why_number:
         file.notes.append(TableNote.TARGET_IS_NUMBER(why=why))
         task = "regression"
     return _plain(dataset_of(replace(file, task=task), target, unlabeled_marker, kinds)[0])
@@ -137,11 +134,8 @@ def read_alike(
         file = replace(ParsedFile.parse(path, FileOptions(**options)), task=task)
         part, found = dataset_of(file, target, unlabeled_marker, column_kinds or {}, known)
         parts.append(_plain(part))
-        known = {
-            name: own
-            for name, own in found.items()
-            if name not in part.feature_names or part.X[name].notna().any()
-        }
+        empty = {name for name in found.keys() & part.feature_names if part.X[name].isna().all()}
+        known = {name: own for name, own in found.items() if name not in empty}
     return parts
 
 
@@ -154,35 +148,18 @@ def _plain(dataset: Dataset) -> Dataset:
     return replace(dataset, X=X)
 
 
-def task_choice(
-    file: ParsedFile, target: Target | None, marker: object, kinds: Mapping[Any, str]
-) -> TaskChoice:
-    """Return what the cells say about the kind of the target."""
-    file = replace(file, notes=[])
-    positions, labels = _target_columns(file, target)
-    if len(positions) != 1:
-        return TaskChoice()
-    kept = file.table.besides(positions + labels)
-
-    def features() -> Any:
-        return file.features(kept, file.read(file.cells(kept), {}, _reads(file, kept, kinds)))
-
-    return choose_task(file, positions[0], marker, features)
-
-
 def dataset_of(
     file: ParsedFile,
     target: Target | None,
     marker: object,
     kinds: Mapping[Any, str],
-    known: Mapping[str, Notation] | None = None,
+    known: Mapping[str, Notation] = {},
 ) -> tuple[Dataset, Mapping[str, Notation]]:
     """Return the features and the target, and how each column is written if not as ``known``."""
-    positions, labels = _target_columns(file, target)
+    positions, kept = file.split(target)
     is_number = file.task == "regression" and bool(positions)
     y = file.classes(positions, marker) if positions and not is_number else None
-    kept = file.table.besides(positions + labels)
-    columns, reads = file.cells(kept), _reads(file, kept, kinds)
+    columns, reads = file.cells(kept), file.declared(kept, kinds)
     if is_number:
         # It is read with the features, since any column may show the table's decimal mark.
         columns.append(cells := file.number_cells(positions, marker))
@@ -192,67 +169,12 @@ def dataset_of(
                 f"{file.table.path}: {cells.name!r} mixes currencies or units. Write every label "
                 "in the same one."
             )
-    known = {
-        file.table.names[at]: own
-        for name, own in (known or {}).items()
-        for at in file.named([name])
-    }
+    known = {file.table.names[at]: own for name, own in known.items() for at in file.named([name])}
     read = file.read(columns, known, reads)
     if is_number:
-        y = checked_numbers(cells, read[cells.name], marker, file.notes)
+        y = checked_numbers(cells, read.pop(cells.name), marker, file.notes)
     X, names = file.features(kept, read), tuple(file.table.names[at] for at in kept)
     return Dataset(X, y, tuple(file.notes), names), read.notations
-
-
-def _reads(file: ParsedFile, kept: list[int], kinds: Mapping[Any, str]) -> dict[str, Any]:
-    """Return how to read the columns that ``kinds`` names, or numbers among the ``kept``."""
-    by_number = dict(enumerate(kept))
-    return {
-        file.table.names[at]: reads_of(kind)
-        for key, kind in kinds.items()
-        for at in (file.named([key]) if isinstance(key, str) else [by_number.get(key)])
-        if at is not None
-    }
-
-
-def feature_columns(
-    file: ParsedFile, targets: Sequence[str], expected: Sequence[str] | None = None
-) -> list[int]:
-    """Return the positions of a later table's features: all but ``targets`` and declared labels.
-
-    A sparse matrix has no names for a model to check. With ``expected``, the features at fit,
-    an ARFF file gives just those, in that order, or is refused.
-    """
-    table = file.table
-    if not isinstance(table, ArffTable):
-        return table.besides(file.named(targets))
-    if expected is None:
-        labels = declared_labels(table.path, table.header, False, file.notes)
-        return table.besides(file.named(targets) + labels + unlisted(table.header, file.notes))
-    positions = {name: at for at, name in enumerate(table.names)}
-    if absent := [str(name) for name in expected if name not in positions]:
-        raise InputError(
-            f"{table.path} lacks attributes that the model was fitted on: {listed(absent)}. "
-            f"Give it the header of the training file."
-        )
-    return [positions[name] for name in expected]
-
-
-def _target_columns(file: ParsedFile, target: Target | None) -> tuple[list[int], list[int]]:
-    """Return the positions of the targets, and of what the file declares to be no feature."""
-    table, notes = file.table, file.notes
-    if not isinstance(table, ArffTable):
-        return [] if target is None else find_columns(table, target), []
-    labels = declared_labels(table.path, table.header, target is None, notes)
-    if target is not None:
-        positions = find_columns(table, target)
-        # They would give the target away, and are unknown when it is to be predicted.
-        if unused := [table.names[at] for at in sorted(set(labels) - set(positions))]:
-            notes.append(TableNote.OTHER_LABELS(names=listed(unused)))
-    elif not (positions := labels):
-        positions = [len(table.names) - 1]
-        notes.append(TableNote.LAST_IS_TARGET(name=table.names[-1]))
-    return positions, labels + unlisted(table.header, notes)
 
 
 def take_groups(dataset: Dataset, name: str) -> tuple[Dataset, np.ndarray]:
@@ -394,27 +316,12 @@ def load(name: str, *, random_state: Any = 0) -> Dataset:
         raise InputError(f"name must be a string, not {name!r}. For a file, use datasets.read.")
     if name in _GENERATORS:
         return _GENERATORS[name](random_state=random_state)
-    folder = os.environ.get("GENENS_DATA")
-    files = _files(Path(folder).expanduser()) if folder else {}
-    for known, (path, options) in files.items():
-        if name in (known, known.partition("/")[2]):
-            return read(path, **options)
-    raise InputError(_not_found(name, folder, list(files)))
-
-
-def _files(folder: Path) -> dict[str, tuple[Path, Any]]:
-    return {
-        f"{shelf}/{path.name.removesuffix(suffix)}": (path, options)
-        for shelf, suffix, options in _SHELVES
-        for path in sorted((folder / shelf).glob(f"*{suffix}"))
-    }
-
-
-def _not_found(name: str, folder: str | None, files: list[str]) -> str:
-    short = (known.partition("/")[2] for known in files)
-    names = [
-        own if own not in _GENERATORS else full for own, full in zip(short, files, strict=True)
-    ]
+    folder, names = os.environ.get("GENENS_DATA", ""), []
+    for shelf, suffix, options in _SHELVES if folder else ():
+        for path in sorted(as_path(folder).glob(f"{shelf}/*{suffix}")):
+            if name in (short := path.name.removesuffix(suffix), f"{shelf}/{short}"):
+                return read(path, **options)
+            names.append(f"{shelf}/{short}" if short in _GENERATORS else short)
     patterns = "tables/<name>.csv.xz, multilabel/<name>.arff or regression/<name>.csv.xz"
     if names:
         stored = f"In {folder}: {', '.join(names)}."
@@ -422,7 +329,7 @@ def _not_found(name: str, folder: str | None, files: list[str]) -> str:
         stored = f"GENENS_DATA is {folder}, which holds no {patterns}."
     else:
         stored = f"For others, set GENENS_DATA to a folder that holds {patterns}."
-    return (
+    raise InputError(
         f"There is no data set {name!r}.{nearest(name, [*_GENERATORS, *names])} "
         f"Generated: {', '.join(_GENERATORS)}. {stored}"
     )

@@ -1,8 +1,8 @@
 """Whether a file's target is a number or a class. In doubt it is a class."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from genens.data.cells import (
 )
 from genens.files.arff.table import ArffTable
 from genens.files.parsed import ParsedFile
-from genens.files.target import Key, class_key
+from genens.files.target import Key, Target, class_key
 from genens.limits import CLASSES, FEWEST_ROWS
 
 # Up to this many distinct values are classes, unless they are counts or amounts.
@@ -57,15 +57,20 @@ class TaskChoice:
 
 
 def choose_task(
-    file: ParsedFile, position: int, marker: object, features: Callable[[], Any]
+    file: ParsedFile, target: Target | None, marker: object, kinds: Mapping[Any, str]
 ) -> TaskChoice:
-    """Judge one column. ``features`` reads the others, which only a close case needs."""
-    table = file.table
-    if isinstance(table, ArffTable):
-        if table.header.attributes[position].kind == "nominal":
-            return TaskChoice()
-        table, position = table.as_text([position]), 0
-    cells = pd.Series(table.columns[position].tolist(), dtype=object)
+    """Return what the cells say about the kind of the target."""
+    table, file = file.table, replace(file, notes=[])
+    positions, kept = file.split(target)
+    declared = table.header.attributes if isinstance(table, ArffTable) else ()
+    if len(positions) != 1 or (declared and declared[positions[0]].kind == "nominal"):
+        return TaskChoice()
+
+    def features() -> Any:
+        """Read the other columns, which only a close case needs."""
+        return file.features(kept, file.read(file.cells(kept), {}, file.declared(kept, kinds)))
+
+    cells = pd.Series(table.as_text(positions).columns[0].tolist(), dtype=object)
     cells = _sample(cells[~cells.isin(MISSING)], _MOST_LABELS).map(str.strip)
     cells = cells[~cells.isin(MISSING)]
     marked = set() if marker in (None, "auto") else {class_key(str(marker))}
@@ -162,9 +167,7 @@ def _alike_rows_are_close(numbers: pd.Series, X: Any, most_hits: float = _FEW_HI
         X = sparse.csr_matrix(X[numbers.index])
         X.data = np.nan_to_num(X.data)
     else:
-        X = X.iloc[numbers.index].apply(
-            lambda cells: cells.map(str) if holds_lists(cells) else cells
-        )
+        X = X.iloc[numbers.index].apply(lambda one: one.map(str) if holds_lists(one) else one)
         X = X.apply(lambda cells: pd.factorize(cells, sort=True)[0])
     ranks = numbers.rank().to_numpy()
     folds = KFold(10, shuffle=True, random_state=0)

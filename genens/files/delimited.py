@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, dropwhile, islice
@@ -12,9 +12,9 @@ from typing import Any
 
 from genens.data.cells import is_number
 from genens.errors import InputError
-from genens.files.grid import NumberedRows, parts_of
-from genens.files.table import FileOptions, TextTable
-from genens.files.text import LongText, lines_of
+from genens.files.grid import Grid, NumberedRows
+from genens.files.table import FileOptions, ReadParts, TextTable
+from genens.files.text import Text
 from genens.limits import COLUMNS, LINE_LENGTH
 from genens.notes import Note
 
@@ -72,7 +72,7 @@ class Dialect:
             yield line + "\n"
 
 
-def detect_dialect(lines: Iterable[str], options: FileOptions) -> Dialect:
+def _detect_dialect(lines: Iterable[str], options: FileOptions) -> Dialect:
     """Return the dialect that splits the first of ``lines`` most evenly."""
     sample = _sample(lines)
     if (separator := options.remembered("separator")) is not None:
@@ -174,32 +174,23 @@ def _even_rows(dialect: Dialect, sample: list[str]) -> int:
     return even if even >= unsplit or (even > 1 and len(body) == len(split)) else 0
 
 
-def read_delimited(path: Path, text: str, options: FileOptions, notes: list[Note]) -> TextTable:
-    dialect = detect_dialect(lines_of(path, text), options)
+def read_delimited(text: Text, options: FileOptions, most_rows: int | None) -> ReadParts:
+    """Return a function that reads the table whole, or in parts of at most ``most_rows``."""
+    path, dialect = text.content.path, _detect_dialect(text.lines(), options)
+    is_plain = most_rows is None and all(map(dialect.needs_only_splitting, text.blocks()))
 
     def rows() -> NumberedRows:
-        if dialect.needs_only_splitting(text):
-            return enumerate((line.split(dialect.separator) for line in lines_of(path, text)), 1)
-        return _quoted_rows(path, lines_of(path, text), dialect)
-
-    header = options.remembered("header")
-    (table,) = parts_of(path, rows, header, notes, "line", fills_rows=dialect.marks_empty_cells)
-    return _with_doubts(table, dialect)
-
-
-def delimited_parts(
-    text: LongText, options: FileOptions, most_rows: int
-) -> Callable[[list[Note]], Iterator[TextTable]]:
-    """Return a function that reads a long file in parts of at most ``most_rows``."""
-    path, dialect = text.content.path, detect_dialect(text.lines(), options)
-
-    def rows() -> NumberedRows:
+        if is_plain:
+            return enumerate((line.split(dialect.separator) for line in text.lines()), 1)
         return _quoted_rows(path, text.lines(), dialect)
 
-    def parts(notes: list[Note], used: Container[int]) -> Iterator[TextTable]:
-        header, fills_rows = options.remembered("header"), dialect.marks_empty_cells
-        return parts_of(path, rows, header, notes, "line", most_rows, used, fills_rows)
+    def parts(notes: list[Note], used: Container[int] | None = None) -> Iterator[TextTable]:
+        grid = Grid(path, rows, "line", notes, dialect.marks_empty_cells)
+        for part in grid.parts(options.remembered("header"), most_rows, used):
+            yield _with_doubts(part, dialect)
 
+    if most_rows is None:
+        return parts
     # The columns that have a name or a cell. One part nearly always settles it.
     used: set[int] = set()
     for part in parts([], range(COLUMNS.most)):
@@ -207,7 +198,7 @@ def delimited_parts(
         used.update(at for at, (heading, cells) in columns if heading or not cells.is_empty())
         if len(used) == len(part.columns):
             break
-    return lambda notes: (_with_doubts(part, dialect) for part in parts(notes, used))
+    return lambda notes: parts(notes, used)
 
 
 def _with_doubts(table: TextTable, dialect: Dialect) -> TextTable:

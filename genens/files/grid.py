@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
@@ -48,7 +48,7 @@ _FEWEST_SAMPLE_ROWS = 10
 _MOST_SUMS = 8
 
 
-def count_title_rows(rows: Rows) -> int:
+def _count_title_rows(rows: Rows) -> int:
     """Return how many of the non-empty, stripped ``rows`` stand above the table."""
     start = 0
     body = [row for row in rows if not row[0].startswith("#")] or rows
@@ -69,7 +69,7 @@ def count_title_rows(rows: Rows) -> int:
     return start
 
 
-def numbers_the_columns(rows: Rows) -> bool:
+def _numbers_the_columns(rows: Rows) -> bool:
     """Recognise a header of 0, 1, 2, as pandas writes, or a longer one of 1, 2, 3 and so on."""
     numbers = [cell for cell in rows[0] if cell]
     return len(rows) > 1 and any(
@@ -80,7 +80,7 @@ def numbers_the_columns(rows: Rows) -> bool:
     )
 
 
-def has_header(path: Path, rows: Rows) -> bool:
+def _has_header(path: Path, rows: Rows) -> bool:
     """Return whether the first of ``rows`` names the columns."""
     first = rows[0]
     below = [row for row in rows[1:] if row != first]
@@ -107,7 +107,7 @@ def has_header(path: Path, rows: Rows) -> bool:
     )
 
 
-def is_units_row(row: list[str], below: Rows) -> bool:
+def _is_units_row(row: list[str], below: Rows) -> bool:
     """Recognise a second header: no number, and words above most columns of numbers."""
     if below and not "".join(row).strip("-=–—"):
         return True  # A ruled line, or a dash for each column without a unit.
@@ -125,7 +125,7 @@ def is_units_row(row: list[str], below: Rows) -> bool:
     return convincing and 2 * n_marked >= len(above_numbers) and not _recurs(row, below)
 
 
-def is_survey_header(row: list[str], below: Rows) -> bool:
+def _is_survey_header(row: list[str], below: Rows) -> bool:
     """Recognise questions, or the marks of Qualtrics and SurveyMonkey, above the answers."""
     if any(map(_SURVEY_MARK.match, row)) or (below and below[0][0].startswith(_IMPORT_ID)):
         return True
@@ -196,68 +196,61 @@ def _recurs(first: list[str], below: Rows) -> bool:
     return 2 * sum(bool(cell) and cell in column for cell, column in columns) > len(first)
 
 
-def parts_of(
-    path: Path,
-    read: Callable[[], NumberedRows],
-    header: bool | None,
-    notes: list[Note],
-    unit: str,
-    most_rows: int | None = None,
-    used: Container[int] | None = None,
-    fills_rows: bool = True,
-) -> Iterator[TextTable]:
-    """Yield the table among the rows that ``read`` gives, whose numbers count a ``unit``.
-
-    Without ``most_rows`` it is one part. Of the columns without a name, only the ``used`` are kept:
-    by default, those that hold a cell. Unless it ``fills_rows``, a short row is an error.
-    """
-    empty: list[tuple[int, int]] = []
-    grid, rows = _Grid(path, unit, notes, read, empty, fills_rows), _filled(read(), empty)
-    sample = grid.sample(rows)
-    headings, start = grid.headings(sample, header)
-    body = grid.even_rows(chain(sample[start:], rows), headings)
-    first = sample[max(start - 1, 0)][0]
-    n_rows = n_gaps = first_gap = 0
-    for numbers, columns in grid.packed(body, len(headings), most_rows):
-        # A stray separator at the end of every line makes a column with no name and no cells.
-        if used is None:
-            used = {at for at, column in enumerate(columns) if not column.is_empty()}
-        kept = [at for at, heading in enumerate(headings) if heading or at in used]
-        # A line without a separator is no row, unless the table has just one column.
-        least = min(2, len(kept))
-        gaps = tuple(at for at, width in empty if first < at < numbers[-1] and width >= least)
-        empty[:] = [gap for gap in empty if gap[0] > numbers[-1]]
-        named, cells = [headings[at] for at in kept], [columns[at] for at in kept]
-        yield TextTable(path, named, cells, np.array(numbers), unit, gaps, n_rows + n_gaps)
-        first_gap = first_gap or (gaps[0] if gaps else 0)
-        n_rows, n_gaps = n_rows + len(numbers), n_gaps + len(gaps)
-    if not n_rows:
-        raise NoRowsError(f"{path} has a header but no rows. If that is data, pass --no-header.")
-    if n_gaps:
-        notes.append(TableNote.EMPTY_ROWS_SKIPPED(n=n_gaps, place=f"{unit} {first_gap}"))
-
-
-def _filled(rows: NumberedRows, empty: list[tuple[int, int]]) -> NumberedRows:
-    """Yield the rows that hold something, and add the number and width of others to ``empty``."""
-    for number, row in rows:
-        if any(map(str.strip, row)):
-            yield number, row
-        else:
-            empty.append((number, len(row) or 1))
-
-
 @dataclass(frozen=True)
-class _Grid:
-    """The steps that find a table's header and body, noting what they skip."""
+class Grid:
+    """The rows that ``read`` gives, whose numbers count a ``unit``, and the table among them.
+
+    What is skipped goes to ``notes``. Unless it ``fills_rows``, a short row is an error.
+    """
 
     path: Path
+    read: Callable[[], NumberedRows]
     unit: str
     notes: list[Note]
-    read: Callable[[], NumberedRows]
-    empty: list[tuple[int, int]]
-    fills_rows: bool
+    fills_rows: bool = True
+    # The number and the width of each empty row that no part has taken yet.
+    _empty: list[tuple[int, int]] = field(default_factory=list)
 
-    def sample(self, rows: NumberedRows) -> list[tuple[int, list[str]]]:
+    def parts(
+        self, header: bool | None, most_rows: int | None = None, used: Container[int] | None = None
+    ) -> Iterator[TextTable]:
+        """Yield the table, which is one part without ``most_rows``.
+
+        Of the columns without a name, only the ``used`` are kept: by default, those with a cell.
+        """
+        sample = self._sample(rows := self._filled())
+        headings, start = self._headings(sample, header)
+        body = self._even_rows(chain(sample[start:], rows), headings)
+        first, empty, unit = sample[max(start - 1, 0)][0], self._empty, self.unit
+        n_rows = n_gaps = first_gap = 0
+        for numbers, columns in self._packed(body, len(headings), most_rows):
+            # A stray separator at the end of every line makes a column with no name and no cells.
+            if used is None:
+                used = {at for at, column in enumerate(columns) if not column.is_empty()}
+            kept = [at for at, heading in enumerate(headings) if heading or at in used]
+            # A line without a separator is no row, unless the table has just one column.
+            least = min(2, len(kept))
+            gaps = tuple(at for at, width in empty if first < at < numbers[-1] and width >= least)
+            empty[:] = [gap for gap in empty if gap[0] > numbers[-1]]
+            named, cells = [headings[at] for at in kept], [columns[at] for at in kept]
+            yield TextTable(self.path, named, cells, np.array(numbers), unit, gaps, n_rows + n_gaps)
+            first_gap = first_gap or (gaps[0] if gaps else 0)
+            n_rows, n_gaps = n_rows + len(numbers), n_gaps + len(gaps)
+        if not n_rows:
+            raise NoRowsError(
+                f"{self.path} has a header but no rows. If that is data, pass --no-header."
+            )
+        if n_gaps:
+            self.notes.append(TableNote.EMPTY_ROWS_SKIPPED(n=n_gaps, place=f"{unit} {first_gap}"))
+
+    def _filled(self) -> NumberedRows:
+        for number, row in self.read():
+            if any(map(str.strip, row)):
+                yield number, row
+            else:
+                self._empty.append((number, len(row) or 1))
+
+    def _sample(self, rows: NumberedRows) -> list[tuple[int, list[str]]]:
         sample, cells = [], 0
         for number, row in islice(rows, _SAMPLE_ROWS):
             check_width(f"{self.path}, {self.unit} {number}", len(row))
@@ -269,12 +262,12 @@ class _Grid:
             raise NoRowsError(f"{self.path} is empty.")
         return sample
 
-    def headings(
+    def _headings(
         self, sample: list[tuple[int, list[str]]], header: bool | None
     ) -> tuple[list[str], int]:
         """Return the headings, empty if there are none, and the position of the first data row."""
         rows = [[tidy(cell) for cell in row] for _, row in sample]
-        start = count_title_rows(rows)
+        start = _count_title_rows(rows)
         if start:
             titles = [" ".join(filter(None, row)) for row in rows[:start]]
             self.notes.append(TableNote.TITLE_SKIPPED(titles=listed(titles)))
@@ -282,21 +275,21 @@ class _Grid:
             return [""] * len(rows[start]), start
         for at in range(start + 1, len(rows)):
             row, below = rows[at], rows[at + 1 :]
-            is_header = is_units_row(row, below) or is_survey_header(row, below)
+            is_header = _is_units_row(row, below) or _is_survey_header(row, below)
             if not (row[0].startswith(_IMPORT_ID) or (at == start + 1 and is_header)):
                 return rows[start], at
             self.notes.append(TableNote.UNITS_SKIPPED(place=f"{self.unit.title()} {sample[at][0]}"))
         return rows[start], len(rows)
 
     def _detect_header(self, rows: list[list[str]]) -> bool:
-        if numbers_the_columns(rows):
+        if _numbers_the_columns(rows):
             self.notes.append(TableNote.NUMBERED_HEADER())
             return True
-        if not (header := has_header(self.path, rows)):
+        if not (header := _has_header(self.path, rows)):
             self.notes.append(TableNote.NO_HEADER())
         return header
 
-    def even_rows(self, rows: NumberedRows, headings: list[str]) -> NumberedRows:
+    def _even_rows(self, rows: NumberedRows, headings: list[str]) -> NumberedRows:
         """Yield the data rows, each with one cell for every heading."""
         width = len(headings)
         needed = max((at + 1 for at, heading in enumerate(headings) if heading), default=width)
@@ -321,7 +314,7 @@ class _Grid:
                 yield number, row
         if n_short and last_short[0] == number:
             # A row that is cut off has no line break after it, and a footnote is one cell.
-            is_ended = bool(self.empty) and self.empty[-1][0] > number
+            is_ended = bool(self._empty) and self._empty[-1][0] > number
             if n_short == 1 or not is_ended or last_short[1] == 1 < needed - 1:
                 raise self._uneven(*last_short, needed)
         if n_short:
@@ -330,14 +323,25 @@ class _Grid:
             place = f"{self.unit} {skipped[0]}"
             self.notes.append(TableNote.COMMENTS_SKIPPED(n=len(skipped), place=place))
 
-    def packed(
+    def _packed(
         self, rows: NumberedRows, width: int, most_rows: int | None
     ) -> Iterator[tuple[list[int], list[TextColumn]]]:
         """Yield the numbers and the columns of each part, without a last row of totals."""
+        size = most_rows and part_rows(most_rows, width)
         following = next(rows, None)
         first = following[0] if following else 0
         while following is not None:
-            numbers, columns = _pack(chain([following], rows), width, most_rows)
+            numbers, pieces, characters = list[int](), [list[str]() for _ in range(width)], 0
+            for batch in batches(islice(chain([following], rows), size), width, _BATCH_ROWS):
+                lines, cells = zip(*batch, strict=True)
+                numbers += lines
+                for own, column in zip(pieces, zip(*cells, strict=True), strict=True):
+                    own.append(BREAK.join(column))
+                    characters += len(own[-1])
+                if size and characters > PART_CHARACTERS:
+                    break
+            # Each column's pieces are freed as soon as they are joined.
+            columns = [TextColumn.of(pieces.pop()) for _ in range(width)][::-1]
             following = next(rows, None)
             if following is None and self._is_totals(columns, range(first, numbers[-1])):
                 numbers.pop()
@@ -359,9 +363,8 @@ class _Grid:
         if any(row[at:] and row[at].strip() == label for row in above()):
             return False
         found = all(is_number(split_unit(cell)[0]) for cell in rest) and _are_sums(last, above())
-        self.notes.append(
-            (TableNote.TOTALS_SKIPPED if found else TableNote.TOTALS_KEPT)(place=place)
-        )
+        wording = TableNote.TOTALS_SKIPPED if found else TableNote.TOTALS_KEPT
+        self.notes.append(wording(place=place))
         return found
 
     def _uneven(self, number: int, found: int, expected: int) -> InputError:
@@ -375,23 +378,3 @@ class _Grid:
             f"{self.path}, {self.unit} {number}: the row has {cells}, but the table has "
             f"{expected}. {advice}"
         )
-
-
-def _pack(
-    rows: NumberedRows, width: int, most_rows: int | None
-) -> tuple[list[int], list[TextColumn]]:
-    if most_rows is not None:
-        rows = islice(rows, part_rows(most_rows, width))
-    characters = 0
-    numbers: list[int] = []
-    parts: list[list[str]] = [[] for _ in range(width)]
-    for batch in batches(rows, width, _BATCH_ROWS):
-        lines, cells = zip(*batch, strict=True)
-        numbers += lines
-        for pieces, column in zip(parts, zip(*cells, strict=True), strict=True):
-            pieces.append(BREAK.join(column))
-            characters += len(pieces[-1])
-        if most_rows is not None and characters > PART_CHARACTERS:
-            break
-    # Each column's pieces are freed as soon as they are joined.
-    return numbers, [TextColumn.of(parts.pop()) for _ in range(width)][::-1]

@@ -17,6 +17,7 @@ from genens.files.table import (
     CELL_BYTES,
     PART_CHARACTERS,
     NoRowsError,
+    ReadParts,
     TextTable,
     TypedColumn,
     check_width,
@@ -33,34 +34,37 @@ _opened = partial(pq.ParquetFile, page_checksum_verification=True)
 _explaining_damage = partial(explaining_damage, state="a Parquet file, but damaged", errors=_DAMAGE)
 
 
-def read_parquet(path: Path, content: bytes) -> TextTable:
+def read_parquet(content: Content, most_rows: int | None) -> TextTable | ReadParts:
+    """Return the table; or if it has over ``most_rows``, a function that reads it in parts."""
+    # Parquet is read out of order, which a compressed stream cannot offer.
+    path, in_parts = content.path, most_rows and not content.is_packed
+    source = content.stream if in_parts else pa.BufferReader(content.whole())
     with _explaining_damage(path):
-        table = _table(path, content)
+        # Only once pandas has made a period does pyarrow know the type.
+        pa.array(pd.PeriodIndex([], freq="D").array)
+        metadata = pq.read_metadata(source)
+        check_width(str(path), width := metadata.num_columns)
+        # The metadata of single columns are left alone: if damaged, they end the process.
+        groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+        size = sum(group.total_byte_size for group in groups)
+        fitting = min(most_rows or 0, PART_CHARACTERS * metadata.num_rows // max(size, 1))
+        if in_parts and width and metadata.num_rows > (n_rows := part_rows(fitting, width)):
+            return lambda _: _parts(content, n_rows)
+        check_size(path, max(size, CELL_BYTES * width * sum(group.num_rows for group in groups)))
+        table = _whole(path, pa.BufferReader(content.whole()) if in_parts else source, width)
         return _as_text_table(path, table, 0, table.num_rows)
 
 
-def has_parts(content: Content, most_rows: int) -> bool:
-    with _explaining_damage(content.path):
-        metadata = _metadata(content.path, content.stream)
-        return bool(metadata.num_columns) and metadata.num_rows > _part_rows(metadata, most_rows)
-
-
-def read_parts(content: Content, most_rows: int) -> Iterator[TextTable]:
+def _parts(content: Content, most_rows: int) -> Iterator[TextTable]:
     n_rows = 0
     with _explaining_damage(content.path):
         # Without a buffer of its own, pyarrow reads a whole group of rows at once.
         file = _opened(content.stream, buffer_size=_BUFFER, pre_buffer=False)
-        for batch in file.iter_batches(_part_rows(file.metadata, most_rows), use_threads=False):
+        for batch in file.iter_batches(most_rows, use_threads=False):
             if batch.num_rows:
                 table = pa.Table.from_batches([batch])
                 yield _as_text_table(content.path, table, n_rows, file.metadata.num_rows)
                 n_rows += batch.num_rows
-
-
-def _part_rows(metadata: Any, most_rows: int) -> int:
-    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
-    fitting = PART_CHARACTERS * metadata.num_rows // max(size, 1)
-    return part_rows(min(most_rows, fitting), metadata.num_columns)
 
 
 def _as_text_table(path: Path, table: Any, rows_before: int, n_rows: int) -> TextTable:
@@ -83,35 +87,17 @@ def _as_text_table(path: Path, table: Any, rows_before: int, n_rows: int) -> Tex
     return TextTable(path, headings, columns, rows_before + rows, "row", (), rows_before)
 
 
-def _metadata(path: Path, source: Any) -> Any:
-    # Only once pandas has made a period does pyarrow know the type.
-    pa.array(pd.PeriodIndex([], freq="D").array)
-    metadata = pq.read_metadata(source)
-    check_width(str(path), metadata.num_columns)
-    return metadata
-
-
-def _table(path: Path, content: bytes) -> Any:
-    """Read the file, having measured it first by its metadata and then by its dictionaries."""
-    metadata = _metadata(path, pa.BufferReader(content))
-    # The metadata of single columns are left alone: if they are damaged, pyarrow ends the process.
-    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    check_size(path, CELL_BYTES * metadata.num_columns * sum(group.num_rows for group in groups))
-    check_size(path, sum(group.total_byte_size for group in groups))
+def _whole(path: Path, source: Any, width: int) -> Any:
+    """Read the file with its text in dictionaries, which are measured before they unfold."""
     try:
-        table = _read(content, read_dictionary=list(range(metadata.num_columns)))
+        table = _opened(source, read_dictionary=list(range(width))).read(use_threads=False)
     except (OSError, pa.ArrowNotImplementedError):
         # Text in a delta encoding cannot be read as a dictionary.
-        table = _read(content, read_dictionary=None)
+        table = _opened(source).read(use_threads=False)
     if not table.num_rows or not table.num_columns:
         raise NoRowsError(f"{path} is empty.")
     check_size(path, sum(_size(chunk) for column in table.columns for chunk in column.chunks))
     return table
-
-
-def _read(content: bytes, read_dictionary: list[int] | None) -> Any:
-    with _opened(pa.BufferReader(content), read_dictionary=read_dictionary) as file:
-        return file.read(use_threads=False)
 
 
 def _size(chunk: Any) -> int:

@@ -1,15 +1,11 @@
 """Opening a table of any format, whole or in parts, and reading its columns by their notations."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import partial
-from importlib import import_module
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from genens.data.cells import TextColumn
-from genens.data.columns import Column
+from genens.data.columns import Column, reads_of
 from genens.data.containers import as_rows
 from genens.data.dates import holds_durations
 from genens.data.images import FOLDER
@@ -25,30 +21,32 @@ from genens.data.notation import Notation, RawCells, ReadFrame, Reads, with_mark
 from genens.data.parts import Parts
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, require_extra
-from genens.files.arff.header import starts_with_declarations
+from genens.files.arff.header import FIRST_DECLARATION, declared_labels, unlisted
 from genens.files.arff.table import ArffTable, read_arff
-from genens.files.delimited import delimited_parts, read_delimited
+from genens.files.delimited import read_delimited
 from genens.files.paths import as_path, files_among, is_one_table, partition_of
 from genens.files.photos import holds_photos, read_photos
-from genens.files.records import SUFFIXES, is_json, read_records
+from genens.files.records import is_json, read_records
 from genens.files.table import (
-    Columns,
     FileOptions,
     NoRowsError,
+    ReadParts,
     TextTable,
     TypedColumn,
     check_width,
     tidy,
 )
 from genens.files.target import (
-    Spellings,
+    Target,
     TaskName,
+    Whole,
     checked_numbers,
+    find_columns,
     read_classes,
     read_labels,
     without_marker,
 )
-from genens.files.text import ZIP, Content, LongText, decode, opened
+from genens.files.text import ZIP, Content, Text, opened
 from genens.limits import LABELS
 from genens.notes import Note
 
@@ -57,7 +55,7 @@ _REFUSED_SUFFIXES = (".html", ".xml")
 _PARQUET = b"PAR1\x15"
 # A text file of up to this many bytes is a single part.
 WHOLE_BYTES = 2**21
-_WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0$")
+AnyTable = TextTable | ArffTable
 
 
 def read_table(path: Path, options: FileOptions, notes: list[Note]) -> TextTable:
@@ -66,14 +64,71 @@ def read_table(path: Path, options: FileOptions, notes: list[Note]) -> TextTable
     return table.as_text(range(len(table.names))) if isinstance(table, ArffTable) else table
 
 
-def open_table(path: Path, options: FileOptions, notes: list[Note]) -> TextTable | ArffTable:
+def open_table(path: Path, options: FileOptions, notes: list[Note]) -> AnyTable:
     """Read a file of any format, adding what was decided on the way to ``notes``."""
-    if holds_photos(path):
-        return read_photos(path, options, notes)
-    if is_one_table(path):
-        return _joined(path, options, notes)
+    with open_parts(path, options, notes, None) as parts:
+        return next(iter(parts([])))
+
+
+@contextmanager
+def open_parts(
+    path: Path, options: FileOptions, notes: list[Note], most_rows: int | None
+) -> Iterator[Callable[[list[Note]], Iterable[AnyTable]]]:
+    """Yield a function that reads a file's parts, as often as needed, in memory that does not grow.
+
+    It takes the list for notes. Only delimited text and Parquet come in several parts.
+    """
+    if (are_photos := holds_photos(path)) or is_one_table(path):
+        table = (read_photos if are_photos else _joined)(path, options, notes)
+        yield lambda _: [table]
+        return
     with opened(path) as content:
-        return table_in(content, options, notes)
+        if callable(found := _by_format(content, options, notes, most_rows)):
+            yield lambda into: _noting_names(found(into), into)
+        else:
+            whole = list(_noting_names([found], notes))
+            yield lambda _: whole
+
+
+def _by_format(
+    content: Content, options: FileOptions, notes: list[Note], most_rows: int | None
+) -> AnyTable | ReadParts:
+    path, suffix, start = content.path, content.suffix, content.start(WHOLE_BYTES + 1)
+    if start.startswith(ZIP):
+        options.note_unused("a workbook", notes, "separator", "encoding")
+        require_extra("xlsx", f"Reading the workbook {path}", "openpyxl")
+        from genens.files.xlsx import read_xlsx
+
+        return read_xlsx(path, content.whole(), options, notes)
+    # A CSV file may well start with a column called PAR1.
+    if start.startswith(_PARQUET) or start[:4] == start[-4:] == _PARQUET[:4]:
+        options.note_unused("a Parquet file", notes, "separator", "encoding", "header", "sheet")
+        require_extra("parquet", f"Reading the Parquet file {path}", "pyarrow")
+        from genens.files.parquet import read_parquet
+
+        return read_parquet(content, most_rows)
+    if suffix in _REFUSED_SUFFIXES:
+        raise InputError(f"{path}: genens reads no {suffix} files. Save the table as CSV.")
+    if most_rows is None or len(start) <= WHOLE_BYTES:
+        content, most_rows = content.in_memory(), None
+    text = Text.of(content, options.encoding, notes, options.at_fit.get("encoding"))
+    if suffix == ".arff" or FIRST_DECLARATION.match(first := next(text.blocks())):
+        options.note_unused("ARFF or KEEL", notes, "separator", "decimal", "header", "sheet")
+        return read_arff(replace(text, content=content.in_memory()), notes)
+    if is_json(first, suffix):
+        options.note_unused("JSON", notes, "separator", "header", "sheet")
+        return read_records(path, replace(text, content=content.in_memory()).whole(), suffix)
+    options.note_unused("a text file", notes, "sheet")
+    read = read_delimited(text, options, most_rows)
+    return read if most_rows else list(read(notes)).pop()
+
+
+def _noting_names(parts: Iterable[AnyTable], notes: list[Note]) -> Iterator[AnyTable]:
+    for part in parts:
+        yield part
+    renamed = [name for name, old in zip(part.names, part.headings, strict=True) if name != old]
+    if renamed and any(part.headings):
+        notes.append(TableNote.RENAMED(names=listed(renamed)))
 
 
 def _joined(folder: Path, options: FileOptions, notes: list[Note]) -> TextTable:
@@ -118,105 +173,6 @@ def frame_table(frame: Any) -> TextTable:
     return TextTable(Path("The frame"), headings, columns, rows, "row")
 
 
-def table_in(content: Content, options: FileOptions, notes: list[Note]) -> TextTable | ArffTable:
-    table = _by_format(content.path, content.whole(), content.suffix, options, notes)
-    note_renamed(table, notes)
-    return table
-
-
-def note_renamed(table: Columns, notes: list[Note]) -> None:
-    renamed = [name for name, old in zip(table.names, table.headings, strict=True) if name != old]
-    if renamed and any(table.headings):
-        notes.append(TableNote.RENAMED(names=listed(renamed)))
-
-
-def is_parquet(start: bytes) -> bool:
-    # A CSV file may well start with a column called PAR1.
-    return start.startswith(_PARQUET) or start[:4] == start[-4:] == _PARQUET[:4]
-
-
-def parquet_reader(path: Path, options: FileOptions, notes: list[Note]) -> ModuleType:
-    options.note_unused("a Parquet file", notes, "separator", "encoding", "header", "sheet")
-    require_extra("parquet", f"Reading the Parquet file {path}", "pyarrow")
-    return import_module("genens.files.parquet")
-
-
-def _by_format(
-    path: Path, content: bytes, suffix: str, options: FileOptions, notes: list[Note]
-) -> TextTable | ArffTable:
-    if content.startswith(ZIP):
-        options.note_unused("a workbook", notes, "separator", "encoding")
-        require_extra("xlsx", f"Reading the workbook {path}", "openpyxl")
-        from genens.files.xlsx import read_xlsx
-
-        return read_xlsx(path, content, options, notes)
-    if is_parquet(content):
-        return parquet_reader(path, options, notes).read_parquet(path, content)
-    if suffix in _REFUSED_SUFFIXES:
-        raise InputError(f"{path}: genens reads no {suffix} files. Save the table as CSV.")
-    text = decode(path, content, options.encoding, notes, options.at_fit.get("encoding"))
-    del content
-    if suffix == ".arff" or starts_with_declarations(text):
-        options.note_unused("ARFF or KEEL", notes, "separator", "decimal", "header", "sheet")
-        return read_arff(path, text, suffix, notes)
-    if is_json(text, suffix):
-        options.note_unused("JSON", notes, "separator", "header", "sheet")
-        return read_records(path, text, suffix)
-    options.note_unused("a text file", notes, "sheet")
-    return read_delimited(path, text, options, notes)
-
-
-@contextmanager
-def open_parts(
-    path: Path, options: FileOptions, notes: list[Note], most_rows: int
-) -> Iterator[Callable[[list[Note]], Iterable[TextTable | ArffTable]]]:
-    """Yield a function that reads a file's parts, as often as needed, in memory that does not grow.
-
-    It takes the list for notes. Only delimited text and Parquet come in several parts.
-    """
-    if holds_photos(path) or is_one_table(path):
-        joined = open_table(path, options, notes)
-        yield lambda _: [joined]
-        return
-    with opened(path) as content:
-        if (read := _reader(content, options, notes, most_rows)) is None:
-            whole = table_in(content, options, notes)
-            yield lambda _: [whole]
-        else:
-            yield partial(_noting_names, read)
-
-
-def _reader(
-    content: Content, options: FileOptions, notes: list[Note], most_rows: int
-) -> Callable[[list[Note]], Iterator[TextTable]] | None:
-    start = content.start(WHOLE_BYTES + 1)
-    found: list[Note] = []
-    if is_parquet(start):
-        parquet = parquet_reader(content.path, options, found)
-        # Parquet is read out of order, which a compressed stream cannot offer.
-        if content.is_packed or not parquet.has_parts(content, most_rows):
-            return None
-        notes += found
-        return lambda _: parquet.read_parts(content, most_rows)
-    is_other = start.startswith(ZIP) or content.suffix in (".arff", *SUFFIXES, *_REFUSED_SUFFIXES)
-    if is_other or len(start) <= WHOLE_BYTES:
-        return None
-    text = LongText.of(content, options, found)
-    if starts_with_declarations(first := next(text.blocks())) or is_json(first, content.suffix):
-        return None
-    notes += found
-    options.note_unused("a text file", notes, "sheet")
-    return delimited_parts(text, options, most_rows)
-
-
-def _noting_names(
-    read: Callable[[list[Note]], Iterator[TextTable]], notes: list[Note]
-) -> Iterator[TextTable]:
-    for part in read(notes):
-        yield part
-    note_renamed(part, notes)
-
-
 class ColumnReader:
     """Reads a table's columns, whole or a part at a time, and gathers the notes on them.
 
@@ -241,10 +197,7 @@ class ColumnReader:
             self._shown[name] = found.decimal
             if len(found.kept) == 1:
                 self._remarks[TableNote.NA_IS_CODE, found.kept[0]].add(name)
-            elif (
-                not (found.numbers or found.kept or cells.type == "lists")
-                and "NA" in cells.distinct[1]
-            ):
+            elif found == Notation() and cells.type != "lists" and "NA" in cells.distinct[1]:
                 self._remarks[TableNote.NA_IS_MISSING, ""].add(name)
 
     def settled(self) -> dict[str, Notation]:
@@ -282,7 +235,7 @@ class ParsedFile:
     Without a ``task`` the target is classes, but none of fractions.
     """
 
-    table: TextTable | ArffTable
+    table: AnyTable
     options: FileOptions
     notes: list[Note] = field(default_factory=list)
     task: TaskName | None = None
@@ -296,23 +249,41 @@ class ParsedFile:
         options.note_unused("a frame", notes, "separator", "encoding", "header", "sheet")
         return cls(frame_table(data), options, notes)
 
-    @property
-    def folder(self) -> Path:
-        """Where the paths in its cells start from."""
-        path = self.table.path.absolute()
-        return path if path.is_dir() else path.parent
-
     def named(self, names: Iterable[str]) -> list[int]:
         """Return the positions of those of ``names`` that the file has."""
         return [position for name in names for position in self.table.matches(name)]
 
     def row_name(self, row: int) -> str:
-        line, is_text = self.table.lines[row], getattr(self.table, "unit", "line") == "line"
+        line, is_text = self.table.lines[row], self.table.unit == "line"
         return f"{self.table.row_numbers[row]} (line {line})" if is_text else str(line)
 
     def reader(self, notations: Mapping[str, Notation]) -> ColumnReader:
-        doubtful = self.table.doubtful if isinstance(self.table, TextTable) else ""
-        return ColumnReader(notations, self.options.decimal, doubtful)
+        return ColumnReader(notations, self.options.decimal, self.table.doubtful)
+
+    def split(self, target: Target | None) -> tuple[list[int], list[int]]:
+        """Return the positions of the targets and of the features. ARFF may declare either."""
+        table, notes = self.table, self.notes
+        positions = [] if target is None else find_columns(table, target)
+        if not isinstance(table, ArffTable):
+            return positions, table.besides(positions)
+        labels = declared_labels(table.path, table.header, target is None, notes)
+        if not (positions := positions or labels):
+            positions = [len(table.names) - 1]
+            notes.append(TableNote.LAST_IS_TARGET(name=table.names[-1]))
+        # They would give the target away, and are unknown when it is to be predicted.
+        if unused := [table.names[at] for at in sorted(set(labels) - set(positions))]:
+            notes.append(TableNote.OTHER_LABELS(names=listed(unused)))
+        return positions, table.besides(positions + labels + unlisted(table.header, notes))
+
+    def declared(self, kept: list[int], kinds: Mapping[Any, str]) -> dict[str, Any]:
+        """Return how to read the columns that ``kinds`` names, or numbers among the ``kept``."""
+        by_number = dict(enumerate(kept))
+        return {
+            self.table.names[at]: reads_of(kind)
+            for key, kind in kinds.items()
+            for at in (self.named([key]) if isinstance(key, str) else [by_number.get(key)])
+            if at is not None
+        }
 
     def cells(self, positions: Iterable[int]) -> list[RawCells]:
         """Return these columns, unless the file declares their types, as ARFF does."""
@@ -321,10 +292,7 @@ class ParsedFile:
         return [table.cells(at, self.options.decimal) for at in positions]
 
     def read(
-        self,
-        columns: list[RawCells],
-        known: Mapping[str, Notation],
-        reads: Mapping[str, Reads | None],
+        self, columns: list[RawCells], known: Mapping[str, Notation], reads: Mapping[str, Any]
     ) -> ReadFrame:
         """Read the columns of a whole table: as ``known`` says, or else as their cells suggest."""
         reader, parts = self.reader(known), Parts()
@@ -340,55 +308,39 @@ class ParsedFile:
         """Return these of the columns that were ``read``; for ARFF, as the file declares them."""
         if isinstance(self.table, ArffTable):
             return self.table.with_iso_dates(fitted).features(positions, self.notes)
-        if len(positions) < read.shape[1]:
-            notations, read = read.notations, ReadFrame(read.iloc[:, : len(positions)])
-            read.notations = notations
-        read.attrs[FOLDER] = str(self.folder)
+        # The paths in its cells start from there.
+        path = self.table.path.absolute()
+        read.attrs[FOLDER] = str(path if path.is_dir() else path.parent)
         return read
 
-    def written(self, positions: Sequence[int]) -> pd.DataFrame:
+    def written(self, positions: Iterable[int]) -> pd.DataFrame:
         """Return these columns as the file's own text."""
-        table = self.table
-        if isinstance(table, ArffTable):
-            table, positions = table.as_text(positions), range(len(positions))
-        cells = {table.names[at]: table.columns[at].tolist() for at in positions}
-        for at in positions:
-            if table is not self.table or isinstance(table.columns[at], TypedColumn):
-                # A format that stores numbers may hold the identifier 12 as the float 12.0.
-                cells[table.names[at]] = [_WHOLE_FLOAT.sub(r"\1", one) for one in table.columns[at]]
-        return pd.DataFrame(cells, dtype=object)
+        return self.table.as_text(positions).written()
 
-    def classes(
-        self, positions: list[int], marker: object, whole: Mapping[int, Spellings] | None = None
-    ) -> pd.Series | pd.DataFrame:
-        """Return the classes or the labels. For a part, ``whole`` has the spellings of its file."""
+    def classes(self, positions: list[int], marker: object, whole: Whole = None) -> Any:
+        """Return the classes as a series, or several labels as a frame."""
         LABELS.check(len(positions), str(self.table.path), "Name fewer targets.")
         spelling = {"keep_case": self.options.keep_case, "fractions": self.task is not None}
         if isinstance(table := self.table, ArffTable):
             return table.targets(positions, marker, self.notes, **spelling)
-        if len(positions) == 1:
-            return read_classes(table, positions[0], marker, self.notes, whole=whole, **spelling)
-        return read_labels(table, positions, marker, self.notes, whole)
+        if len(positions) > 1:
+            return read_labels(table.as_text(positions), marker, self.notes, whole)
+        return read_classes(table.as_text(positions), marker, self.notes, whole=whole, **spelling)
 
     def number_cells(self, positions: list[int], marker: object) -> RawCells:
         """Return the cells of a target that is a number, with those of the ``marker`` emptied."""
-        table, position, decimal = self.table, positions[0], self.options.decimal
         if len(positions) > 1:
             raise InputError(
                 f"A regressor predicts one number, but the target is {len(positions):,} columns of "
-                f"{table.path}. Fit a model for each."
+                f"{self.table.path}. Fit a model for each."
             )
-        if isinstance(table, ArffTable):
-            table, position, decimal = table.as_text(positions), 0, "."
-        name = table.names[position]
+        table = self.table.as_text(positions)
         if marker not in (None, "auto"):
-            if (unmarked := without_marker(table, position, marker)) is None:
-                self.notes.append(TableNote.ABSENT_MARKER(name=name, marker=marker))
-            table = unmarked or table
-        cells = table.cells(position, decimal)
+            table = without_marker(table, marker, self.notes)
+        cells = table.cells(0, "." if isinstance(self.table, ArffTable) else self.options.decimal)
         if not cells.bare and holds_durations(cells.series):
             raise InputError(
-                f"{table.path}: {name!r} holds durations. Give a number, such as of days."
+                f"{table.path}: {cells.name!r} holds durations. Give a number, such as of days."
             )
         return cells
 

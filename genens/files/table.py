@@ -1,8 +1,9 @@
 """The table that readers return, with named but uninterpreted columns, and their options."""
 
+import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from functools import cached_property, partial
@@ -26,6 +27,7 @@ Row = TypeVar("Row")
 CELL_BYTES = 8
 # A part of a file ends at about this many cells or characters.
 _PART_CELLS, PART_CHARACTERS = 2**21, 2**25
+_WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0$")
 
 
 class NoRowsError(InputError):
@@ -106,20 +108,17 @@ class Columns:
 
     def matches(self, name: str) -> list[int]:
         """Return the columns called ``name``; failing that, whatever the case and blanks."""
-        return self._exact.get(name) or self._loose.get(_squeezed(name), [])
+        exact, loose = self._positions
+        return exact.get(name) or loose.get(_squeezed(name), [])
 
     @cached_property
-    def _labels(self) -> list[str]:
-        return [heading or own for heading, own in zip(self.headings, self.names, strict=True)]
-
-    @cached_property
-    def _exact(self) -> dict[str, list[int]]:
-        repeats = {name: [at] for at, name in enumerate(self.names) if name != self._labels[at]}
-        return repeats | _positions(self._labels)
-
-    @cached_property
-    def _loose(self) -> dict[str, list[int]]:
-        return _positions(map(_squeezed, self._labels))
+    def _positions(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        exact, loose = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+        for at, (heading, name) in enumerate(zip(self.headings, self.names, strict=True)):
+            for label in {heading or name, name}:
+                exact[label].append(at)
+            loose[_squeezed(heading or name)].append(at)
+        return exact, loose
 
 
 class TypedColumn(TextColumn):
@@ -163,6 +162,25 @@ class TextTable(Columns):
         given = column.values if isinstance(column, TypedColumn) else column
         return RawCells(self.names[position], given, decimal, partial(self.place, column=position))
 
+    def as_text(self, positions: Iterable[int]) -> "TextTable":
+        """Return the table of these columns."""
+        kept = {self.names[at]: self.columns[at] for at in positions}
+        return replace(self, headings=list(kept), columns=list(kept.values()))
+
+    def take(self, rows: np.ndarray) -> "TextTable":
+        columns = [TextColumn.of(np.array(one.tolist(), object)[rows]) for one in self.columns]
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    def written(self) -> pd.DataFrame:
+        """Return the file's own text. A format that stores numbers may hold the id 12 as 12.0."""
+        cells = (
+            [_WHOLE_FLOAT.sub(r"\1", cell) for cell in one]
+            if isinstance(one, TypedColumn)
+            else one.tolist()
+            for one in self.columns
+        )
+        return pd.DataFrame(dict(zip(self.names, cells, strict=True)), dtype=object)
+
     def with_constants(self, cells: Mapping[str, str]) -> "TextTable":
         """Return the table with a column for each of these names that it lacks."""
         new = [name for name in cells if not self.matches(name)]
@@ -171,6 +189,10 @@ class TextTable(Columns):
 
     def place(self, row: int, column: int) -> str:
         return f"{self.path}, {self.unit} {self.lines[row]}, column {self.names[column]!r}"
+
+
+# Yields a long table in parts, as often as it is called. It takes the list for notes.
+ReadParts = Callable[[list[Note]], Iterable[TextTable]]
 
 
 def part_rows(most_rows: int, width: int) -> int:
@@ -202,13 +224,6 @@ def batches(rows: Iterator[Row], width: int, most: int) -> Iterator[list[Row]]:
     size = min(max(1_000_000 // width, 20), most)
     while batch := list(islice(rows, size)):
         yield batch
-
-
-def _positions(labels: Iterable[str]) -> dict[str, list[int]]:
-    positions: dict[str, list[int]] = {}
-    for position, label in enumerate(labels):
-        positions.setdefault(label, []).append(position)
-    return positions
 
 
 def _squeezed(name: str) -> str:

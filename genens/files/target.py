@@ -39,7 +39,6 @@ _BINARY: dict[Key, int] = {
     **dict.fromkeys((0, "false", "no", "f", "n"), 0),
     **dict.fromkeys((1, "true", "yes", "t", "y"), 1),
 }
-_LARGEST_INTEGER = 2**63 - 1
 # A target with more spellings holds no classes, and so many are enough to show that.
 _MOST_SPELLINGS = 2 * CLASSES.most
 # Among amounts that are otherwise never negative, these may mean "no label".
@@ -61,6 +60,10 @@ class Spellings:
             for cell in first.keys() - self.places.keys():
                 self.places[cell] = table.place(first[cell], position)
         return self
+
+
+# For a part of a file, the spellings of the whole by column. They decide what each cell means.
+Whole = Mapping[str, Spellings] | None
 
 
 def find_columns(table: Columns, target: Target) -> list[int]:
@@ -103,32 +106,24 @@ def find_column(table: Columns, target: str | int) -> int:
 
 def read_classes(
     table: TextTable,
-    position: int,
     marker: object,
     notes: list[Note],
     keep_case: bool = False,
     fractions: bool = False,
-    whole: Mapping[int, Spellings] | None = None,
+    whole: Whole = None,
 ) -> pd.Series:
-    """Return a column of classes, with unlabelled rows missing. ``fractions`` may name them.
-
-    If the table is a part of a file, the spellings of the ``whole`` decide what each cell means.
-    """
-    column = _TargetColumn(table, position, marker, whole, keep_case)
-    classes = column.labelled(notes)
-    name = column.name
-    if marker is not None and (errors := [key for key in classes if key in ERROR_VALUES]):
-        spelt = listed([column.spelling(key) for key in errors])
-        notes.append(TableNote.UNLABELLED_WORD(name=name, words=spelt))
-        classes = [key for key in classes if key not in errors]
-    if words := [key for key in classes if key in _MISSING_KEYS]:
-        spelt = listed([column.spelling(key) for key in words])
-        if marker is None or column.has_blanks:
+    """Return the one column as classes, missing where unlabelled. ``fractions`` may name them."""
+    column = _TargetColumn(table, 0, marker, whole, keep_case)
+    classes, name = column.labelled(notes), column.name
+    for unknown in (ERROR_VALUES if marker is not None else (), _MISSING_KEYS):
+        if not (spelt := listed([column.spelling(key) for key in classes if key in unknown])):
+            continue
+        if unknown is _MISSING_KEYS and (marker is None or column.has_blanks):
             reason = "other cells are empty" if column.has_blanks else "no marker is in use"
             notes.append(TableNote.CLASS_WORD(name=name, words=spelt, reason=reason))
         else:
             notes.append(TableNote.UNLABELLED_WORD(name=name, words=spelt))
-            classes = [key for key in classes if key not in words]
+            classes = [key for key in classes if key not in unknown]
     if -1 in classes:
         if marker == "auto" and not column.has_blanks and set(classes) != {-1, 1}:
             raise InputError(
@@ -143,11 +138,8 @@ def read_classes(
             f"{column.spelling(real[0])}, so it is no class column. Use a regressor, or choose "
             "another target. To take each value as a class, pass --task classification."
         )
-    are_integers = (
-        numeric and not real and all(abs(int(key)) <= _LARGEST_INTEGER for key in classes)
-    )
-    if are_padded_codes({column.spelling(key): 1 for key in classes}):
-        are_integers = False
+    are_codes = are_padded_codes({column.spelling(key): 1 for key in classes})
+    are_integers = not are_codes and all(type(key) is int and abs(key) < 2**63 for key in classes)
     labels = {key: key if are_integers else column.spelling(key) for key in classes}
     for key, label in labels.items():
         if len(spellings := list(column.spellings[key])) > 1:
@@ -163,14 +155,10 @@ def check_classes(path: Path, name: str, count: int) -> None:
 
 
 def read_labels(
-    table: TextTable,
-    positions: list[int],
-    marker: object,
-    notes: list[Note],
-    whole: Mapping[int, Spellings] | None = None,
+    table: TextTable, marker: object, notes: list[Note], whole: Whole = None
 ) -> pd.DataFrame:
-    """Return several yes-or-no columns as 0, 1 and NaN."""
-    columns = [_TargetColumn(table, position, marker, whole) for position in positions]
+    """Return the yes-or-no columns as 0, 1 and NaN."""
+    columns = [_TargetColumn(table, at, marker, whole) for at in range(len(table.names))]
     # A marker that some of the columns lack is no surprise, so their notes are dropped.
     labelled = [column.labelled([]) for column in columns]
     keys = {key for column_keys in labelled for key in column_keys}
@@ -197,18 +185,12 @@ class _TargetColumn:
     """The cells of one column, grouped by the class that they spell."""
 
     def __init__(
-        self,
-        table: TextTable,
-        position: int,
-        marker: object,
-        whole: Mapping[int, Spellings] | None,
-        keep_case: bool = False,
+        self, table: TextTable, position: int, marker: object, whole: Whole, keep_case: bool = False
     ) -> None:
-        self._column, self._marker = table.columns[position], marker
-        found = whole[position] if whole else Spellings().add(table, position)
-        self._places = found.places
+        self._column, self.name = table.columns[position], table.names[position]
+        found = whole[self.name] if whole else Spellings().add(table, position)
+        self._places, self._marker = found.places, marker
         self._marked = set() if marker in (None, "auto") else {class_key(str(marker), keep_case)}
-        self.name = table.names[position]
         self.spellings: dict[Key, dict[str, int]] = {}
         no_classes, n_classes = {*BLANKS, *_MISSING_KEYS, *self._marked}, 0
         for cell, count in found.counts.most_common():
@@ -251,19 +233,18 @@ def class_key(cell: str, keep_case: bool = False) -> Key:
     return text if keep_case and text.casefold() not in _MISSING_KEYS else text.casefold()
 
 
-def without_marker(table: TextTable, position: int, marker: object) -> TextTable | None:
-    """Return the table with a number's marked cells emptied, or None if there are none."""
-    column, key = table.columns[position], class_key(str(marker))
+def without_marker(table: TextTable, marker: object, notes: list[Note]) -> TextTable:
+    """Return a table of one column of numbers, with the cells of the ``marker`` emptied."""
+    (column,), key = table.columns, class_key(str(marker))
     # The marker 0 is also $0.00.
     marked = {one for one in set(column) if key in (class_key(one), class_key(split_unit(one)[0]))}
     if not marked:
-        return None
-    columns = list(table.columns)
-    if isinstance(column, TypedColumn):
-        columns[position] = TypedColumn(column.values.mask([cell in marked for cell in column]))
+        notes.append(TableNote.ABSENT_MARKER(name=table.names[0], marker=marker))
+    elif isinstance(column, TypedColumn):
+        column = TypedColumn(column.values.mask([cell in marked for cell in column]))
     else:
-        columns[position] = TextColumn.of("" if cell in marked else cell for cell in column)
-    return replace(table, columns=columns)
+        column = TextColumn.of("" if cell in marked else cell for cell in column)
+    return replace(table, columns=[column])
 
 
 def checked_numbers(

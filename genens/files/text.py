@@ -9,8 +9,8 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from io import BytesIO
 from itertools import chain
 from pathlib import Path, PurePath
@@ -21,7 +21,6 @@ from genens.data.cells import split_in_parts
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
 from genens.files.paths import DOCUMENTATION
-from genens.files.table import FileOptions
 from genens.limits import DECOMPRESSED_SIZE, LINE_LENGTH
 from genens.notes import Note
 
@@ -48,10 +47,9 @@ _BINARY_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook or one with a password",
     b"%PDF-": "a PDF file",
 }
-_ENCODINGS = [
-    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
-    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
-]
+_MARKED = ("utf-16", "utf-32")
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252"]
+_ENCODINGS += [name + order for name in _MARKED for order in ("", "-le", "-be")]
 # Given more to choose from, such as cp1250 or cp1254, chardet garbles Western text.
 _SCRIPTS = ["cp1252", "cp1251", "cp1253", "cp932", "gb18030", "cp949"]
 # Two letters in a row that are not Latin. Without any, chardet would take a pound sign for one.
@@ -64,12 +62,8 @@ class Content:
 
     path: Path
     stream: IO[bytes]
-    suffix: str
-    is_packed: bool
-
-    def whole(self) -> bytes:
-        with explaining_damage(self.path):
-            return _content(self.path, self.stream)
+    suffix: str = ""
+    is_packed: bool = False
 
     def start(self, size: int) -> bytes:
         with explaining_damage(self.path):
@@ -78,9 +72,26 @@ class Content:
 
     def chunks(self) -> Iterator[bytes]:
         """Yield all from the start. Nothing is kept, so there is no limit on the size."""
+        unbroken = 0
         with explaining_damage(self.path):
             self.stream.seek(0)
-            yield from _chunks(self.path, self.stream, limited=False)
+            while chunk := self.stream.read(_CHUNK):
+                unbroken = 0 if b"\n" in chunk or b"\r" in chunk else unbroken + len(chunk)
+                _check_line(str(self.path), unbroken // _LONGEST_CHARACTER)
+                yield chunk
+
+    def whole(self) -> bytes:
+        if isinstance(self.stream, BytesIO):
+            return self.stream.getvalue()
+        kept, size = BytesIO(), 0
+        for chunk in self.chunks():
+            check_size(self.path, size := size + len(chunk))
+            if size <= _KEPT_UNMEASURED:
+                kept.write(chunk)
+        return kept.getvalue() if size <= _KEPT_UNMEASURED else self.start(size)
+
+    def in_memory(self) -> Self:
+        return replace(self, stream=BytesIO(self.whole()))
 
 
 @contextmanager
@@ -110,7 +121,7 @@ def check_size(path: Path, size: int) -> None:
     DECOMPRESSED_SIZE.check(size, str(path), "Keep fewer rows or columns.")
 
 
-def check_line(place: str, length: int) -> None:
+def _check_line(place: str, length: int) -> None:
     LINE_LENGTH.check(length, place, "A table has a line for each row.")
 
 
@@ -142,7 +153,7 @@ def _innermost(path: Path, stream: IO[bytes], stack: ExitStack) -> tuple[IO[byte
             stream = stack.enter_context(opener(stream))
         elif start.startswith(ZIP):
             # A zip file is read from its end, which only measured content may be asked for.
-            stream = BytesIO(_content(path, stream)) if layer else stream
+            stream = Content(path, stream).in_memory().stream if layer else stream
             archive = stack.enter_context(ZipFile(stream))
             if (member := _only_table(path, archive)) is None:
                 return stream, name
@@ -175,72 +186,40 @@ def _only_table(path: Path, archive: ZipFile) -> ZipInfo | None:
     return tables[0]
 
 
-def _content(path: Path, stream: IO[bytes]) -> bytes:
-    kept = BytesIO()
-    stream.seek(0)
-    chunks = _chunks(path, stream)
-    for chunk in chunks:
-        kept.write(chunk)
-        if kept.tell() > _KEPT_UNMEASURED:
-            for _ in chunks:
-                pass
-            stream.seek(kept.tell())
-            shutil.copyfileobj(stream, kept, _CHUNK)
-    return kept.getvalue()
-
-
-def _chunks(path: Path, stream: IO[bytes], limited: bool = True) -> Iterator[bytes]:
-    size = unbroken = 0
-    while chunk := stream.read(_CHUNK):
-        size += len(chunk)
-        unbroken = 0 if b"\n" in chunk or b"\r" in chunk else unbroken + len(chunk)
-        if limited:
-            check_size(path, size)
-        check_line(str(path), unbroken // _LONGEST_CHARACTER)
-        yield chunk
-
-
 def read_text(path: Path, encoding: str | None, notes: list[Note]) -> str:
     """Return the text of a file, which may be compressed."""
     with opened(path) as content:
-        return decode(path, content.whole(), encoding, notes)
-
-
-def decode(
-    path: Path, content: bytes, encoding: str | None, notes: list[Note], at_fit: str | None = None
-) -> str:
-    """Return the text of ``content``, with every line ending in ``\\n``."""
-    _refuse_binary_format(path, content)
-    encoding, errors = (encoding, "strict") if encoding else _detect(content, notes, at_fit)
-    # DOS programs end a file with Ctrl-Z.
-    return _cleaned(path, _decode(path, content, encoding, errors)).rstrip("\x1a")
+        return Text.of(content.in_memory(), encoding, notes).whole()
 
 
 @dataclass(frozen=True)
-class LongText:
-    """The text that ``decode`` would give, for content that is too long to hold."""
+class Text:
+    """Content of any length as text, with every line ending in ``\\n``."""
 
     content: Content
     encoding: str
     errors: str = "strict"
 
     @classmethod
-    def of(cls, content: Content, options: FileOptions, notes: list[Note]) -> Self:
-        start, at_fit = next(content.chunks()), options.at_fit.get("encoding")
-        _refuse_binary_format(content.path, start)
-        if encoding := options.encoding:
-            _decode(content.path, b"\0\0\0\0", encoding, "replace")  # Refuses an unknown name.
-            return cls(content, encoding)
-        if (found := _detect(start, [], at_fit)[0]).lower().startswith(("utf-16", "utf-32")):
-            return cls(content, found)
-        # A file may be ASCII for a million lines, and show its encoding only then.
-        decoder = codecs.getincrementaldecoder("utf-8")()
+    def of(
+        cls, content: Content, encoding: str | None, notes: list[Note], at_fit: str | None = None
+    ) -> Self:
+        """Take the user's ``encoding``, or else detect it."""
+        path, start = content.path, content.start(8)
+        for signature, kind in _BINARY_FORMATS.items():
+            if start.startswith(signature):
+                raise InputError(f"{path} is {kind}, not a text table. Save the table as CSV.")
+        if not encoding:
+            return cls(content, *_detect(_first_without_utf8(content), notes, at_fit))
         try:
-            for chunk in content.chunks():
-                decoder.decode(chunk)
-        except UnicodeDecodeError as error:
-            return cls(content, *_detect(b"\n\n" + error.object, notes, at_fit))
-        return cls(content, "utf-8")
+            b"text".decode(encoding, "replace")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding {encoding!r} is unknown. Common ones are utf-8, utf-16 and cp1252."
+            ) from None
+        # In parts, Python decodes these only after a byte-order mark.
+        is_unmarked = (name := codecs.lookup(encoding).name) in _MARKED and b"\xff" not in start[:4]
+        return cls(content, f"{name}-le" if is_unmarked else encoding)
 
     def blocks(self) -> Iterator[str]:
         """Yield whole lines, without the break after the last of them."""
@@ -248,27 +227,47 @@ class LongText:
         decoder = codecs.getincrementaldecoder(self.encoding)(self.errors)
         for chunk in chain(self.content.chunks(), [b""]):
             try:
-                rest += decoder.decode(chunk, final=not chunk)
+                rest += (new := decoder.decode(chunk, final=not chunk))
             except UnicodeDecodeError as error:
-                raise _not_text(path, error, self.encoding, n_lines + rest.count("\n")) from None
+                before = rest + error.object[: error.start].decode(self.encoding, "replace")
+                line = n_lines + before.count("\n") + 1
+                raise InputError(
+                    f"{path}, line {line}: this is not {self.encoding} text, and may be binary. "
+                    "Pass the file's --encoding, or save it again as UTF-8."
+                ) from None
             # The next chunk may go on with the "\n" of a break.
-            if end := 1 + max(rest.rfind("\n"), rest.rstrip("\r").rfind("\r")):
-                block, rest = _cleaned(path, rest[:end]), rest[end:]
+            if end := 1 + max(new.rfind("\n"), new.rstrip("\r").rfind("\r")):
+                block, rest = _cleaned(path, rest[: len(rest) - len(new) + end]), new[end:]
                 n_lines += block.count("\n")
                 yield block[:-1]
+        # DOS programs end a file with Ctrl-Z.
         yield _cleaned(path, rest).rstrip("\x1a")
 
     def lines(self) -> Iterator[str]:
         count = 0
         for block in self.blocks():
-            yield from lines_of(self.content.path, block, count)
-            count += block.count("\n") + 1
+            for lines in split_in_parts(block, "\n"):
+                count += len(lines)
+                _check_line(f"{self.content.path}, line {count}", len(lines[-1]))
+                yield from lines
+
+    def whole(self) -> str:
+        return "\n".join(self.blocks())
 
 
-def _refuse_binary_format(path: Path, content: bytes) -> None:
-    for signature, kind in _BINARY_FORMATS.items():
-        if content.startswith(signature):
-            raise InputError(f"{path} is {kind}, not a text table. Save the table as CSV.")
+def _first_without_utf8(content: Content) -> bytes:
+    """Return the first chunk that shows another encoding. It may come after a million lines."""
+    decoder, sample = codecs.getincrementaldecoder("utf-8")(), b""
+    with suppress(UnicodeDecodeError):
+        for chunk in content.chunks():
+            # chardet takes a start such as BMI or ID3 for the signature of a binary format.
+            sample = b"\n\n" + chunk if sample or chunk[:2].isalpha() else chunk
+            # UTF-16 and UTF-32 always have zero bytes.
+            if "\0" in decoder.decode(chunk):
+                return sample
+        decoder.decode(b"", final=True)
+        return b""
+    return sample
 
 
 def _detect(content: bytes, notes: list[Note], at_fit: str | None) -> tuple[str, str]:
@@ -276,25 +275,21 @@ def _detect(content: bytes, notes: list[Note], at_fit: str | None) -> tuple[str,
 
     ``at_fit`` is the encoding that a model's fit was given. It holds for all but Unicode.
     """
-    if content.isascii() and b"\0" not in content:
+    if not content:
         return "utf-8", "strict"
-    # UTF-16 and UTF-32 always have zero bytes. A fit in Unicode says nothing about other files.
-    is_older = at_fit and b"\0" not in content and not codecs.lookup(at_fit).name.startswith("utf")
-    if is_older and content.decode(errors="ignore").encode() != content:
+    # A fit in Unicode says nothing about other files.
+    if at_fit and b"\0" not in content and not codecs.lookup(at_fit).name.startswith("utf"):
         notes.append(TableNote.NOT_UTF8(encoding=f"{at_fit}, like the training file"))
-        return str(at_fit), "strict"
+        return at_fit, "strict"
     import chardet  # Most tables do without it, and start sooner.
 
-    # chardet takes a first heading such as BMI or ID3 for the signature of a binary format.
-    sample = b"\n\n" + content if content[:2].isalpha() else content
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))
+    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))
     encoding = found["encoding"] or "utf-8"
     if encoding != "Windows-1252" or content.isascii():
         return encoding, "strict"
     if word := _OTHER_SCRIPT.search(content):
         # Digits and repeats would drown the few words that tell.
-        start = content.rfind(b"\n", 0, word.start()) + 1
-        lines = content[start : start + _CHUNK]
+        lines = content[content.rfind(b"\n", 0, word.start()) + 1 :]
         cells = re.split(rb"[,;\t\n]", lines.rpartition(b"\n")[0] or lines)
         sample = b" ".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
         found = chardet.detect(b"\n\n" + sample, include_encodings=_SCRIPTS)
@@ -314,30 +309,3 @@ def _cleaned(path: Path, text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text
-
-
-def lines_of(path: Path, text: str, count: int = 0) -> Iterator[str]:
-    """Yield the lines of ``text``, which has ``count`` lines before it in its file."""
-    for lines in split_in_parts(text, "\n"):
-        count += len(lines)
-        check_line(f"{path}, line {count}", len(lines[-1]))
-        yield from lines
-
-
-def _decode(path: Path, content: bytes, encoding: str, errors: str) -> str:
-    try:
-        return content.decode(encoding, errors)
-    except (LookupError, TypeError):
-        raise InputError(
-            f"--encoding {encoding!r} is unknown. Common ones are utf-8, utf-16 and cp1252."
-        ) from None
-    except UnicodeDecodeError as error:
-        raise _not_text(path, error, encoding, 0) from None
-
-
-def _not_text(path: Path, error: UnicodeDecodeError, encoding: str, n_before: int) -> InputError:
-    line = n_before + error.object[: error.start].decode(encoding, "replace").count("\n") + 1
-    return InputError(
-        f"{path}, line {line}: this is not {encoding} text, and may be binary. Pass the file's "
-        f"--encoding, or save it again as UTF-8."
-    )

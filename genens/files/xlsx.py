@@ -14,7 +14,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
-from genens.files.grid import NumberedRows, parts_of
+from genens.files.grid import Grid, NumberedRows
 from genens.files.table import CELL_BYTES, FileOptions, TextTable, TypedColumn, spelling, tidy
 from genens.files.text import check_size
 from genens.notes import Note
@@ -50,7 +50,7 @@ def read_xlsx(path: Path, content: bytes, options: FileOptions, notes: list[Note
     def grid() -> NumberedRows:
         return ((number, cells(number)) for number in range(1, max(rows, default=0) + 1))
 
-    (table,) = parts_of(path, grid, options.remembered("header"), notes, "row")
+    (table,) = Grid(path, grid, "row", notes).parts(options.remembered("header"))
     return _with_values(table, [rows[number] for number in table.lines])
 
 

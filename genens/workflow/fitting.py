@@ -23,8 +23,8 @@ from genens.data.parts import naming_rows
 from genens.data.pretrained import PretrainedEncoder
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, warn_of
-from genens.datasets.reader import Dataset, dataset_of, take_groups, task_choice
-from genens.datasets.task_choice import TaskChoice
+from genens.datasets.reader import Dataset, dataset_of, take_groups
+from genens.datasets.task_choice import TaskChoice, choose_task
 from genens.ensembles.distilled import TOLERANCE
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.sources import has_sources
@@ -319,7 +319,7 @@ def read_job(
     given = [kinds for kinds in kinds_given(model) if isinstance(kinds, Mapping)]
     kinds = {key: kind for one in given for key, kind in one.items()}
     kinds |= vote_kinds(file.table, target, votes)
-    found = TaskChoice() if task else task_choice(file, target, marker, kinds)
+    found = TaskChoice() if task else choose_task(file, target, marker, kinds)
     model, task, about_task = settle_task(model, task, found, recipe == "default", settings)
     check_accept(model, accept)
     file = replace(file, task=task)

@@ -289,7 +289,7 @@ def add_labels(
         if not len(rows):
             answers = cells[:0]
         elif y.ndim == 2:
-            answers = read_labels(file, list(range(len(names))), marker, notes).to_numpy()
+            answers = read_labels(file, marker, notes).to_numpy()
         elif is_number:
             answers = _read_numbers(ParsedFile(file, FileOptions(), notes), y, marker, notation)
         else:

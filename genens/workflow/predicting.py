@@ -296,7 +296,7 @@ class _GivenLabels:
 
     def __init__(self, saved: SavedModel, reader: ColumnReader) -> None:
         self._saved, self._reader, self._marker = saved, reader, saved.marker("auto")
-        self._spellings: dict[int, Spellings] = defaultdict(Spellings)
+        self._spellings: dict[str, Spellings] = defaultdict(Spellings)
         self._tallies, self._fault = Parts(), ""
 
     def scan(self, file: ParsedFile) -> None:
@@ -305,7 +305,7 @@ class _GivenLabels:
                 self._labels(file)
         elif isinstance(file.table, TextTable):
             for at in file.named(self._saved.targets):
-                self._spellings[at].add(file.table, at)
+                self._spellings[file.table.names[at]].add(file.table, at)
 
     def finish(self) -> None:
         with self._noting_faults():

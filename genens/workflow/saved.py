@@ -17,8 +17,9 @@ from genens.data.notation import Notation, RawCells, ReadFrame
 from genens.data.parts import naming_rows
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, listed
-from genens.datasets.reader import feature_columns
 from genens.errors import InputError
+from genens.files.arff.header import declared_labels, unlisted
+from genens.files.arff.table import ArffTable
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path
 from genens.files.table import FileOptions
@@ -98,12 +99,27 @@ class SavedModel:
         return marker_from(self.origin.unlabeled_marker if option == "auto" else option)
 
     def feature_columns(self, file: ParsedFile) -> list[int]:
-        expected = self.origin.sparse_columns
-        kept = feature_columns(file, self.targets, expected)
-        if expected is not None and tuple(file.table.names[at] for at in kept) != expected:
+        """Return the positions of all columns but the targets, and the labels that ARFF declares.
+
+        A sparse matrix has no names for the model to check, so its columns are found here.
+        """
+        table, expected, others = file.table, self.origin.sparse_columns, file.named(self.targets)
+        if isinstance(table, ArffTable) and expected is not None:
+            positions = {name: at for at, name in enumerate(table.names)}
+            if absent := [name for name in expected if name not in positions]:
+                raise InputError(
+                    f"{table.path} lacks attributes that the model was fitted on: "
+                    f"{listed(absent)}. Give it the header of the training file."
+                )
+            return [positions[name] for name in expected]
+        if isinstance(table, ArffTable):
+            others += declared_labels(table.path, table.header, False, file.notes)
+            others += unlisted(table.header, file.notes)
+        kept = table.besides(others)
+        if expected not in (None, tuple(table.names[at] for at in kept)):
             raise InputError(
-                f"The model was fitted on a sparse file, so {file.table.path} must be an ARFF "
-                "file, or hold just the columns of that file, in their order."
+                f"The model was fitted on a sparse file, so {table.path} must be an ARFF file, or "
+                "hold just the columns of that file, in their order."
             )
         return kept
 

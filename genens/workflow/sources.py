@@ -18,7 +18,7 @@ from genens.files.parsed import ParsedFile, read_table
 from genens.files.paths import as_path
 from genens.files.table import Columns, FileOptions, TextTable, tidy
 from genens.files.target import Target, find_columns
-from genens.files.text import decode, opened
+from genens.files.text import read_text
 from genens.notes import Note
 from genens.recipes.files import explaining_options
 
@@ -65,9 +65,7 @@ def read_rules(path: str | os.PathLike[str]) -> list[Rule]:
 def read_class_list(path: str | os.PathLike[str]) -> dict[str, str | None]:
     """Return the classes of a text file's lines, ``name: description``, or of a table's rows."""
     if (path := as_path(path)).suffix.lower() in ("", ".txt"):
-        with opened(path) as content:
-            lines = decode(path, content.whole(), None, []).splitlines()
-        rows = [f"{line} ".partition(": ")[::2] for line in lines]
+        rows = [f"{line} ".partition(": ")[::2] for line in read_text(path, None, []).splitlines()]
     else:
         with explaining_options(ONLY_FOR_DATA):
             table = read_table(path, FileOptions(header=False), [])

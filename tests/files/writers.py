@@ -6,20 +6,23 @@ import gzip
 import io
 import lzma
 import zipfile
+from types import SimpleNamespace
 
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from genens.datasets.reader import Dataset, feature_columns
+from genens.datasets.reader import Dataset
 from genens.files.parsed import ParsedFile
 from genens.files.table import FileOptions
+from genens.workflow.saved import SavedModel
 
 
 def features_of(path, drop, expected=None):
     """Read a file back as a table to predict."""
     file = ParsedFile.parse(path, FileOptions())
-    kept = feature_columns(file, drop, expected)
+    saved = SimpleNamespace(targets=drop, origin=SimpleNamespace(sparse_columns=expected))
+    kept = SavedModel.feature_columns(saved, file)
     X = file.features(kept, file.read(file.cells(kept), {}, {}))
     return Dataset(X, None, feature_names=tuple(file.table.names[at] for at in kept))
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
+from genens.files.text import Text
 from genens.limits import CATEGORIES, SPARSE_COLUMNS
 from genens.notes import Note
 
@@ -24,7 +26,7 @@ _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
 PUNCTUATION = frozenset(",{}")
 KEEL_NULL = "<null>"
 
-_FIRST_DECLARATION = re.compile(r"(?i)\s*+(?:%.*+\s*+)*+@(?:relation|attribute)\s")
+FIRST_DECLARATION = re.compile(r"(?i)\s*+(?:%.*+\s*+)*+@(?:relation|attribute)\s")
 _ATTRIBUTE = re.compile(r"(?im)^[ \t]*+@attribute")
 _KEEL_BLANKS = frozenset({"?", KEEL_NULL})
 _KEEL_UNLABELED = "unlabeled"
@@ -125,11 +127,8 @@ class Attribute:
             return self.codes.setdefault(value, len(self.codes))
         if value in self.codes:
             return self.codes[value]
-        try:
+        with suppress(ValueError):
             number = float(value)
-        except ValueError:
-            pass
-        else:
             if self.kind == "numeric":
                 return number
             for spelt in (f"{number:.0f}", f"{number:.1f}") if number.is_integer() else ():
@@ -158,26 +157,19 @@ class Header:
     data_line: int = 0
 
 
-def starts_with_declarations(text: str) -> bool:
-    return bool(_FIRST_DECLARATION.match(text))
-
-
-def check_attribute_count(path: Path, text: str) -> None:
-    """Refuse too many attributes by a quick count, before the slow parsing."""
-    if text.count("@") > SPARSE_COLUMNS.most:
-        SPARSE_COLUMNS.check(sum(1 for _ in _ATTRIBUTE.finditer(text)), str(path))
-
-
-def read_header(path: Path, lines: Iterator[tuple[int, str]], named_arff: bool) -> Header:
-    """Consume the numbered ``lines`` up to @data."""
-    header, number = Header(), 1
+def read_header(text: Text, lines: Iterator[tuple[int, str]]) -> Header:
+    """Consume the numbered ``lines`` of the ``text`` up to @data."""
+    path, header, number = text.content.path, Header(), 1
+    # Too many attributes are refused by a quick count, before the slow parsing.
+    if text.content.whole().count(b"@") > SPARSE_COLUMNS.most:
+        SPARSE_COLUMNS.check(sum(len(_ATTRIBUTE.findall(one)) for one in text.blocks()), str(path))
     for number, line in lines:
         try:
             _declare(header, path, number, tokenise(line))
         except LineError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         if header.data_line:
-            if header.inputs or header.outputs or not named_arff:
+            if header.inputs or header.outputs or text.content.suffix != ".arff":
                 _follow_keel(header)
             return header
     raise InputError(f"{path}, line {number}: the file ends before @data. It may be cut off.")
@@ -274,11 +266,17 @@ def declared_labels(path: Path, header: Header, required: bool, notes: list[Note
     if header.outputs:
         return header.outputs
     if (xml := _matching_xml(path)) and (names := _label_names(xml)):
-        labels = _listed_labels(path, header, xml, names, required)
-        source = xml.name
+        known = {attribute.name: at for at, attribute in enumerate(header.attributes)}
+        # Some XML files repeat the ARFF's backslashes.
+        found = {name: known.get(name, known.get(unescape(name))) for name in names}
+        if required and (absent := [name for name, at in found.items() if at is None]):
+            raise InputError(
+                f"{xml} lists labels that are no attributes of {path}: {listed(absent)}. "
+                f"Correct the XML, or name the target."
+            )
+        labels, source = sorted({at for at in found.values() if at is not None}), xml.name
     else:
-        labels = _meka_labels(path, header)
-        source = "-C in the relation's name"
+        labels, source = _meka_labels(path, header), "-C in the relation's name"
     if labels:
         notes.append(TableNote.DECLARED_LABELS(source=source, n=len(labels)))
     return labels
@@ -324,20 +322,6 @@ def _label_names(xml: Path) -> list[str]:
     if not names or not all(names):
         raise InputError(f'{xml} must list each label as <label name="..."/>.')
     return names
-
-
-def _listed_labels(
-    path: Path, header: Header, xml: Path, names: list[str], required: bool
-) -> list[int]:
-    known = {attribute.name: at for at, attribute in enumerate(header.attributes)}
-    # Some XML files repeat the ARFF's backslashes.
-    found = {name: known.get(name, known.get(unescape(name))) for name in names}
-    if required and (absent := [name for name, at in found.items() if at is None]):
-        raise InputError(
-            f"{xml} lists labels that are no attributes of {path}: {listed(absent)}. "
-            f"Correct the XML, or name the target."
-        )
-    return sorted({at for at in found.values() if at is not None})
 
 
 def _meka_labels(path: Path, header: Header) -> list[int]:

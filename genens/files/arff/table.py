@@ -5,7 +5,7 @@ line by line, so that every error has one source and knows its line.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain, compress
@@ -26,7 +26,6 @@ from genens.files.arff.header import (
     Attribute,
     Header,
     LineError,
-    check_attribute_count,
     count_values,
     fields,
     joined,
@@ -36,7 +35,7 @@ from genens.files.arff.header import (
 )
 from genens.files.table import Columns, NoRowsError, TextTable, batches, check_width, spelling
 from genens.files.target import check_classes, read_classes, read_labels
-from genens.files.text import lines_of
+from genens.files.text import Text
 from genens.notes import Note
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -57,24 +56,23 @@ _MOST_DENSE_CELLS = 50_000_000
 _WHOLE_NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(?:\.0)?")
 
 
-def read_rows(
-    path: Path, lines: Iterator[tuple[int, str]], header: Header, notes: list[Note]
-) -> tuple[Matrix, np.ndarray]:
-    """Return the cells ``(rows, attributes)``, sparse if any row is, and each row's line."""
+def read_arff(text: Text, notes: list[Note]) -> "ArffTable":
+    """Return the table, whose cells are sparse if any row is."""
+    path, header = text.content.path, read_header(text, lines := enumerate(text.lines(), 1))
     rows = ((number, row) for number, line in lines if (row := line.strip()) and row[0] != "%")
-    reader = _BatchReader(path, header, notes)
-    blocks, counted = [], []
+    reader, blocks, numbers = _BatchReader(path, header, notes), [], []
     for batch in batches(rows, len(header.attributes), _BATCH_ROWS):
         blocks.append(reader.read(batch))
-        counted.append([number for number, _ in batch])
+        numbers += [number for number, _ in batch]
     if not blocks:
         raise NoRowsError(f"{path}, line {header.data_line}: there are no rows after @data.")
-    numbers = np.concatenate(counted)
-    if not any(map(sparse.issparse, blocks)):
-        return np.concatenate(blocks), numbers
-    cells = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
-    cells.eliminate_zeros()
-    return cells, numbers
+    if any(map(sparse.issparse, blocks)):
+        cells = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+        cells.eliminate_zeros()
+    else:
+        cells = np.concatenate(blocks)
+    names = [each.name for each in header.attributes]
+    return ArffTable(path, names, header, cells, np.array(numbers))
 
 
 class _BatchReader:
@@ -123,28 +121,23 @@ class _BatchReader:
         text = " ".join(line[1:-1] for line in lines).replace(",", " ").replace("?", "nan")
         numbers = np.array(text.split(), dtype=float)
         columns, values = numbers[::2].astype(np.int32), numbers[1::2].copy()
-        if (columns >= self._width).any() or not self._declared(values, columns):
+        if (columns >= self._width).any():
+            return None
+        is_code = (values >= 0) & (values < self._levels[columns]) & (values == np.floor(values))
+        if not (self._numeric[columns] | is_code | np.isnan(values)).all():
             return None
         sizes = [0 if line == "{}" else line.count(",") + 1 for line in lines]
         block = self._assemble(values, columns, sizes)
         return block if block.nnz == len(values) else None
 
-    def _declared(self, values: np.ndarray, columns: np.ndarray) -> bool:
-        is_code = (values >= 0) & (values < self._levels[columns]) & (values == np.floor(values))
-        return bool((self._numeric[columns] | is_code | np.isnan(values)).all())
-
-    def _assemble(
-        self, values: np.ndarray, columns: np.ndarray, sizes: list[int]
-    ) -> sparse.csr_array:
-        starts = np.cumsum([0, *sizes], dtype=np.int32)
-        block = sparse.csr_array((values, columns, starts), shape=(len(sizes), self._width))
+    def _assemble(self, values: Any, columns: Any, sizes: list[int]) -> sparse.csr_array:
+        places = np.asarray(columns, np.int32), np.cumsum([0, *sizes], dtype=np.int32)
+        block = sparse.csr_array((values, *places), (len(sizes), self._width), float)
         block.sum_duplicates()
         return block
 
     def _line_by_line(self, rows: list[tuple[int, str]]) -> Matrix:
-        values: list[float] = []
-        columns: list[int] = []
-        sizes = []
+        values, columns, sizes = list[float](), list[int](), []
         for number, line in rows:
             try:
                 cells = self._sparse_row(line) if line[0] == "{" else self._dense_row(line)
@@ -154,7 +147,7 @@ class _BatchReader:
             columns += cells
             sizes.append(len(cells))
         if any(line[0] == "{" for _, line in rows):
-            return self._assemble(np.array(values, float), np.array(columns, np.int32), sizes)
+            return self._assemble(values, columns, sizes)
         return np.array(values, float).reshape(len(rows), self._width)
 
     def _dense_row(self, line: str) -> dict[int, str]:
@@ -238,14 +231,6 @@ def _directive(part: re.Match[str]) -> str:
     return _DIRECTIVES.get(part[0]) or _DIRECTIVES.get(part[2], part[0])
 
 
-def read_arff(path: Path, text: str, suffix: str, notes: list[Note]) -> "ArffTable":
-    check_attribute_count(path, text)
-    lines = enumerate(lines_of(path, text), 1)
-    header = read_header(path, lines, named_arff=suffix == ".arff")
-    cells, numbers = read_rows(path, lines, header, notes)
-    return ArffTable(path, [each.name for each in header.attributes], header, cells, numbers)
-
-
 @dataclass(frozen=True, eq=False)
 class ArffTable(Columns):
     """An ARFF file: its header, its encoded cells ``(rows, attributes)`` and each row's line."""
@@ -253,6 +238,8 @@ class ArffTable(Columns):
     header: Header
     cells: Matrix
     lines: np.ndarray
+
+    unit, doubtful = "line", ""
 
     @property
     def row_numbers(self) -> np.ndarray:
@@ -305,23 +292,21 @@ class ArffTable(Columns):
         if is_unmarked and any(one.kind == "nominal" and len(one.codes) > 2 for one in attributes):
             notes.append(TableNote.MULTICLASS_TARGETS())
             return pd.concat([self._classes(at, marker, notes) for at in positions], axis=1)
-        return read_labels(self.as_text(positions), list(range(len(positions))), marker, notes)
+        return read_labels(self.as_text(positions), marker, notes)
 
     def _classes(
         self, position: int, marker: object, notes: list[Note], **spelling: Any
     ) -> pd.Series:
         attribute, name = self.header.attributes[position], self.names[position]
         if attribute.kind != "nominal":
-            return read_classes(self.as_text([position]), 0, marker, notes, **spelling)
+            return read_classes(self.as_text([position]), marker, notes, **spelling)
         # Declared values are classes as written, so NA, -1 and case need no guessing.
         classes = pd.Series(_decode(attribute, self._dense([position])[:, 0]), name=name)
         if marker not in ("auto", None):
-            kept = {
-                value: code for value, code in attribute.codes.items() if not _spells(value, marker)
-            }
-            if len(kept) == len(attribute.codes):
+            marked = [str(marker) in (one, one.removesuffix(".0")) for one in attribute.codes]
+            if not any(marked):
                 notes.append(TableNote.ABSENT_MARKER(name=name, marker=marker))
-            classes = classes.cat.set_categories(classes.cat.categories[list(kept.values())])
+            classes = classes.cat.remove_categories(classes.cat.categories[marked])
         check_classes(self.path, name, classes.nunique())
         if (classes == -1).any():
             notes.append(TableNote.MINUS_ONE_IS_CLASS(name=name))
@@ -339,18 +324,17 @@ class ArffTable(Columns):
             {self.names[at]: _decode(self.header.attributes[at], cells) for at, cells in columns}
         )
 
-    def as_text(self, positions: Sequence[int]) -> TextTable:
+    def as_text(self, positions: Iterable[int]) -> TextTable:
         frame = self._frame(list(positions)).astype(object).fillna("")
         columns = [TextColumn.of(map(_spelt, cells)) for _, cells in frame.items()]
         return TextTable(self.path, list(frame), columns, self.lines)
 
+    def take(self, rows: np.ndarray) -> "ArffTable":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+
 
 def _spelt(cell: object) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-
-
-def _spells(value: str, marker: object) -> bool:
-    return str(marker) in (value, value.removesuffix(".0"))
 
 
 def _decode(attribute: Attribute, cells: np.ndarray) -> np.ndarray | pd.Categorical:
