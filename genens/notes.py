@@ -56,17 +56,16 @@ class CollapseWarning(UserWarning):
     """A fit gave all rows one class, or trained toward a target without some label or class."""
 
 
-_UNJUDGED = (
-    "There is no estimate, and no vote is judged by the labels: that needs {n} labelled rows"
-)
+_FEW = "There is no estimate, and all models get an equal vote. Label at least {n} rows"
 _FEW_RANDOM = (
-    "There is no estimate: selected labels ({selected:,}) cannot be scored, and it needs {n} others"
+    "There is no estimate: selected labels ({selected:,}) cannot test the model. Label at least "
+    "{n} rows drawn at random"
 )
 _FEW_GROUPS = (
-    "There is no estimate: rows of one group, or copies of one row, cannot test each other. It "
-    "needs {n} random labels from at least {groups} groups"
+    "There is no estimate: rows of one group, or copies of one row, cannot test each other. Label "
+    "at least {n} random rows from {groups} groups or more"
 )
-_TWICE = "in classes that have at least two labels each"
+_TWICE = ", with two or more in each class."
 
 
 # fmt: off
@@ -74,90 +73,86 @@ class FitNote(Wording):
     """The wording of every note on a fit."""
 
     # Why there is no estimate.
-    TOO_FEW_NUMBERS = "caution", _UNJUDGED + "."
-    TOO_FEW_LABELS = "caution", f"{_UNJUDGED} {_TWICE}."
-    TOO_FEW_RANDOM_NUMBERS = "caution", _FEW_RANDOM + ". Label some rows at random."
-    TOO_FEW_RANDOM_LABELS = "caution", f"{_FEW_RANDOM}, {_TWICE}. Label some rows at random."
-    TOO_FEW_GROUPS = "caution", _FEW_GROUPS + ". Label rows of other groups."
-    TOO_FEW_GROUPS_A_CLASS = "caution", _FEW_GROUPS + (
-        ", in classes that occur in two groups or more. Label rows of other groups.")
-    NO_FOLDS = "caution", "There is no estimate, because the schedule holds no labelled rows out."
+    TOO_FEW_NUMBERS = "caution", _FEW + "."
+    TOO_FEW_LABELS = "caution", _FEW + _TWICE
+    TOO_FEW_RANDOM_NUMBERS = "caution", _FEW_RANDOM + "."
+    TOO_FEW_RANDOM_LABELS = "caution", _FEW_RANDOM + _TWICE
+    TOO_FEW_GROUPS = "caution", _FEW_GROUPS + "."
+    TOO_FEW_GROUPS_A_CLASS = "caution", _FEW_GROUPS + ", with each class in two of them."
+    NO_FOLDS = "caution", "There is no estimate, because the schedule has no folds to test on."
     NO_POSITIVES = "caution", (
-        "There is no estimate, because no row that could be scored has any of the labels.")
-
+        "There is no estimate, because no row drawn at random has any of the labels.")
+    NOT_VALIDATED = "caution", (
+        "{model} does not cross-validate itself, so there is no estimate. For one, use the default "
+        'recipe, or list this model under [[agents]] in a recipe with type = "{ensemble}".')
     VOTES_UNCHECKED = "caution", (
-        "There is no estimate: a vote is no label, and sources that err together agree as well as "
-        "sources that are right. The sources' accuracies rest on that agreement alone, and the "
-        f"probabilities may be too sure. Label 50 rows at random: it needs {{n}}, {_TWICE}.")
+        "There is no estimate: sources can agree and still be wrong, so their accuracies and the "
+        "probabilities may be too high. To test them, label 50 rows at random, or at least {n}"
+        + _TWICE)
     POSITIVES_ONLY = "caution", (
-        "Every label is {label!r}, so the fit learns from positives only, and takes them for a "
-        "random sample of their class. That has about {share:.0%} of the unlabelled rows "
-        "({low:.0%} to {high:.0%}). Unless class_prior (--class-prior) gives the share, the "
-        "decision is balanced. There is no estimate of accuracy: label 50 rows at random for one.")
+        "The fit learned from positives only, and took them for a random sample of the class "
+        "{label!r}. That has about {share:.0%} of the unlabelled rows ({low:.0%} to {high:.0%}). "
+        "If you know its share, give class_prior (--class-prior); until then the decision is "
+        "balanced. For an estimate of accuracy, label 50 rows at random, and pass the positives "
+        "as selected (in a --labels file).")
 
     # The votes.
     VOTE_COLUMN = "info", "votes"
     STRAY_ANSWERS = "caution", (
-        "Answers that are no class ({n:,}) count as no opinion; most are: {where}. To add a class, "
-        "list all in classes (--classes).")
+        "Answers that name no class ({n:,}) were ignored: {where}. To add a class, list all of "
+        "them in classes (--classes).")
     UNEVEN_VOTES = "info", (
-        "Some sources ({n:,}) have voted on far more of the labelled rows than of the others. The "
-        "folds see only as many of those votes as another row has, so that the estimate holds.")
+        "Some sources ({n:,}) have voted on far more of the labelled rows than of the others. "
+        "Their extra votes were hidden, or the estimate would be too high.")
     DESCRIPTIONS_UNREAD = "caution", (
         "The classes' descriptions were not read: that takes a column of text, and text_encoder "
         "(--text-encoder).")
     FEWER_VOTES = "caution", (
-        "These rows have {now:.1f} votes each, and those of the fit had {before:.1f}. They are "
-        "predicted from what they have, but the estimate does not speak for them.")
+        "These rows have {now:.1f} votes each, and those of the fit had {before:.1f}, so the "
+        "predictions may be worse than estimated.")
 
     # The labels.
     SUPERVISED = "info", "Every row has a label, so this is a supervised fit."
     SELECTED_UNSCORED = "info", (
-        "Selected labels ({selected:,}) train the model but are not scored: rows picked for being "
+        "Selected labels ({selected:,}) train the model but do not test it: rows picked for being "
         "hard would make it look worse than it is.")
     UNSEEN_LABELS = "caution", (
         "No labelled row has {unseen} of the {n} labels. The model cannot learn those, so the "
-        "estimate counts them as 0.")
+        "estimate counts them as 0. Label rows that have them.")
     OUTLYING_LABEL = "caution", (
         "The label {label:.15g} lies far from the others, which run from {low:g} to {high:g}, so "
         "the fit and its estimate set it aside ({n:,} in all). Correct it if it is a mistake. If "
         "such labels are real, fit their logarithm.")
     EQUAL_COUNTS = "warning", (
-        "Every class has the same number of labels, and this fit cannot estimate the true shares: "
-        "that takes folds and the default consensus. If the classes are not equally common, give "
-        "their shares as class_prior (--class-prior on the command line).")
+        "Every class has the same number of labels, so the fit takes the classes to be equally "
+        "common. If they are not, give their shares as class_prior (--class-prior).")
     REWEIGHTED = "info", "The probabilities and the scores are reweighted to the class prior."
     SHARES_ESTIMATED = "info", (
-        "The labels look picked class by class (probability {picked:.0%}), so their counts are not "
-        "taken for the classes' shares. The probabilities and the scores are reweighted to shares "
-        "that the unlabelled rows suggest. If you know the true shares, give them as class_prior "
-        "(--class-prior).")
+        "The labels look picked class by class, so the classes' shares were estimated from the "
+        "unlabelled rows. If you know them, give class_prior (--class-prior).")
     SHARES_HEDGED = "info", (
-        "The labels look like a random sample, but may have been picked class by class "
-        "(probability {picked:.0%}). The probabilities and the scores are reweighted a little, "
-        "toward the shares that the unlabelled rows suggest.")
+        "The labels may have been picked class by class, so the intervals allow for other shares "
+        "of the classes. If you drew the rows at random, pass at_random=True (--at-random).")
     UNEXPLORED = "caution", (
-        "{share:.0%} of the unlabelled rows are unlike every labelled row, and may be of a kind "
-        "that has no label yet. The estimate speaks only for the others. Label some of them: "
-        "suggest offers them first.")
+        "{share:.0%} of the unlabelled rows are unlike every labelled row, and are left out of the "
+        "estimate. They may be of a new kind. Label some of them: suggest offers them first.")
     BALANCED = "info", (
         "The decision is balanced: it finds more rows of rare classes, at a cost in accuracy, so a "
         "row's prediction need not be its likeliest class.")
 
     # Groups and duplicate rows in the folds.
     FOLDS_BY_ROW = "caution", (
-        "Rows are held out one by one, not by group: unlabelled rows have about as many labelled "
-        "rows in their group as labelled ones do. The estimate is for the rows of this table, and "
-        "may be too high for new groups.")
+        "The labels are scattered over the groups, so rows were tested one by one. The estimate is "
+        "for the rows of this table, and may be too high for new groups.")
     FOLDS_BY_GROUP = "info", (
-        "Whole groups are held out ({n:,} have scored labels), so the estimate is for groups "
-        "without a label.")
+        "Whole groups are held out ({n:,} were tested), so the estimate is for groups without a "
+        "label.")
     UNGROUPED_ROWS = "info", "Rows without a group ({n:,}) each count as a group of their own."
     DUPLICATE_ROWS = "info", (
         "Labelled rows that repeat another ({n:,}) are held out together with it, so that no row "
         "is tested on its own copy.")
     FORWARD_IN_TIME = "info", (
-        "Each fold was tested on later rows than it learned from, so the estimate is for rows that "
+        "The model was tested on later rows than it learned from, so the estimate is for rows that "
         "come after the labelled ones.")
     UNTESTABLE_ROWS = "caution", (
         "Labelled rows whose class occurs in no other group or fold ({n:,}) cannot be tested, and "
@@ -165,8 +160,8 @@ class FitNote(Wording):
 
     # The agents and their training.
     FROZEN_AGENT = "caution", (
-        "The agent {agent!r} is frozen, so no label can be held out from it. It shows no sign of "
-        "having been fitted on these labelled rows. If it was, the estimate is somewhat too high.")
+        "The agent {agent!r} is frozen, and seems not to have been fitted on these labelled rows. "
+        "If it was, the estimate is somewhat too high.")
     COLLAPSE = "warning", (
         "For all or part of the training, the agreement target had no positive row for {lost} of "
         "{n} {noun} ({names}). Agents that train toward it unlearn them. Use target='matched' or "
@@ -185,7 +180,7 @@ class FitNote(Wording):
 
     FROZEN_HAS_SEEN = "info", (
         "The frozen agent {agent!r} seems to have been fitted on these labelled rows, so they "
-        "cannot test it. It is trusted, and scored, as the median of the other agents is.")
+        "cannot test it. It gets the median weight and score of the other agents.")
 
     # The checks of the labelled rows.
     FAILED_CHECK = "warning", "The estimate and the predictions may mislead; see checks_. {first}"
@@ -200,11 +195,11 @@ class FitNote(Wording):
     UNREPRESENTATIVE = "caution", "The labelled rows are unlike the rest: {fact}."
 
     EASY_LABELS = "caution", (
-        "The labelled rows are easier than the rest: the model is surer of a labelled row, with "
-        "its label held back, than of an unlabelled one in {share:.0%} of the pairs.")
+        "The labelled rows are easier than the rest: even with their labels hidden, the model is "
+        "surer of them than of unlabelled rows, in {share:.0%} of comparisons.")
 
     NOT_FORWARD = "caution", (
-        "The estimate was not tested on later rows: fewer than {n} random labels come after the "
+        "The model was not tested on later rows: fewer than {n} random labels come after the "
         "earliest ones. Label some later rows, or pass time=False (--time none) if time does not "
         "matter.")
 
@@ -216,11 +211,11 @@ class FitNote(Wording):
     GROUP_COLUMN = "info", "left out: it names the groups"
     GROUP_USED = "info", (
         "The column {column!r} was taken as a group: the labelled rows share {n:,} of its values, "
-        "which {shared:.0%} of the unlabelled rows have. To hold rows out one by one, pass "
+        "which {shared:.0%} of the unlabelled rows have. If it is no group, pass "
         "groups=False (--group none).")
     TIME_USED = "info", (
         "The column {column!r} was taken as the time: {share:.0%} of the unlabelled rows come "
-        "after the last labelled one. To draw the folds at random, pass time=False (--time none).")
+        "after the last labelled one. If time does not matter, pass time=False (--time none).")
 
     # The checks of new rows.
     EMPTIED = "caution", "The column {fact}: most of its cells are gone."

@@ -25,9 +25,7 @@ from experiments.benchmarks.results_page import markdown, write_page
 from genens import AgreementEnsemble
 from genens.datasets import Dataset
 from genens.report import fit_report
-from genens.report.fit_page import Fit
 from genens.report.fit_summary import numbered_suspects, summarise_answers
-from genens.report.fit_targets import ClassWords
 from genens.report.page import svg
 
 FOLDERS = {"clean": "tables", "business": "business"}
@@ -113,10 +111,7 @@ def seconds_of_answers(model: Timed, X: pd.DataFrame, y: pd.Series) -> float:
     suspects = numbered_suspects(evaluation, None)
     marks = {"unexplored": model.unexplored(X), "accepted": model.accept(X, TARGET)}
     summary = summarise_answers(model, Dataset(X, y), proba, marks, suspects, TARGET)
-    summary |= {"unlabeled": int(y.isna().sum()), "multilabel": False}
-    fit = Fit(summary, ClassWords(), evaluation, None)
-    for name in ("accepting", "shares", "suspects", "importance"):
-        list(getattr(fit_report, name)(fit))
+    fit_report.accepting(summary, evaluation)
     return time.process_time() - start
 
 

@@ -35,6 +35,7 @@ from genens.evaluation.checks import (
     check_new_rows,
     is_repaired,
 )
+from genens.evaluation.estimate import LEVEL
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.repairs import Repairs
 from genens.notes import FitNote, Note
@@ -153,6 +154,7 @@ class Estimator(BaseEstimator, ABC):
         groups: Any = None,
         time: Any = None,
         at_random: bool = False,
+        level: float = LEVEL,
     ) -> Problem:
         """Return the encoded rows with their targets, checked and repaired; set ``schema_``."""
         rows, marker, (full, task, notes) = as_rows(X), self.unlabeled_marker, self.read_task(X, y)
@@ -181,7 +183,7 @@ class Estimator(BaseEstimator, ABC):
             notes.append(FitNote.OUTLYING_LABEL(label=first, low=low, high=high, n=len(wild)))
         seed = resolve_seed(self.random_state)
         self.evaluation_ = Evaluation(
-            task, seed, notes=tuple(notes), findings=repairs.findings, wild_labels=wild
+            task, seed, notes=tuple(notes), findings=repairs.findings, wild_labels=wild, level=level
         )
         return replace(problem, time=repairs.time, at_random=at_random)
 

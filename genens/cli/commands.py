@@ -166,6 +166,7 @@ def predict(
     out: str | None = None,
     keep_columns: KeepColumns = False,
     accept: Accept = None,
+    level: float | None = None,
     force: Annotated[bool, Parameter(negative="")] = False,
     jobs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
     scheduler: str | None = None,
@@ -184,6 +185,8 @@ def predict(
     out
         The CSV or Parquet file to write. Without it, CSV goes to standard output. For many tables,
         the folder to write: what it holds already is not predicted again.
+    level
+        For a number, how often low to high should hold it, such as 0.95. By default as in the fit.
     force
         Predict even if a column seems to have changed its unit, or to have been emptied.
     jobs
@@ -196,7 +199,7 @@ def predict(
     from genens.workflow.folders import Request, names_many, predict_many
 
     request = Request(
-        model, loading.code, loading.device, vars(reading), keep_columns, accept, force
+        model, loading.code, loading.device, vars(reading), keep_columns, accept, force, level
     )
     if names_many(data, out):
         if out is None:

@@ -132,6 +132,10 @@ class FitFlags:
     time
         The column of dates or years by which to validate forward in time. By default one is taken
         if many unlabelled rows come after the labelled ones; none takes none.
+    at_random
+        You know that the labelled rows of DATA were drawn at random, and not picked by class.
+    level
+        How often each interval should hold the truth, such as 0.95. By default 0.9.
     recipe
         The model to fit: a named recipe, such as naive-bayes or aode, or a TOML file. Any Python
         file that it names is run.
@@ -165,6 +169,8 @@ class FitFlags:
     distill: Annotated[bool, Parameter(negative="")] = False
     group: str | None = None
     time: str | None = None
+    at_random: Annotated[bool, Parameter(negative="")] = False
+    level: float | None = None
     recipe: str = "default"
     preset: Literal["best", "fast"] | None = None
     without: Annotated[list[str] | None, ONE_PER_USE] = None

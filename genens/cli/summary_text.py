@@ -47,7 +47,10 @@ def _classes(classes: list[Summary], shares: dict[object, str]) -> list[str]:
         classes = sorted(classes, key=lambda entry: entry["recall"] or 0)
     counted = ["labels", "scored"] if fit_wording.has_unscored_labels(classes) else ["labels"]
     rows = [(one["name"], *map(one.get, counted), _percent(one["recall"])) for one in classes]
-    return [title, *_with_shares(("class", *counted, "found"), rows, shares)]
+    return [
+        title,
+        *_with_shares(("class", *("labels", "tested")[: len(counted)], "found"), rows, shares),
+    ]
 
 
 def _labels(labels: list[Summary], shares: dict[object, str]) -> list[str]:
@@ -57,7 +60,7 @@ def _labels(labels: list[Summary], shares: dict[object, str]) -> list[str]:
     rows: list[tuple[Any, ...]] = [(entry["name"], f"{entry['labels']:,}") for entry in labels]
     title = "Labels, commonest first, and the labelled rows that have each"
     if fit_wording.has_unscored_labels(labels):
-        heading += ("scored",)
+        heading += ("tested",)
         rows = [(*row, f"{entry['scored']:,}") for row, entry in zip(rows, labels, strict=True)]
     if any(entry["average_precision"] is not None for entry in labels):
         title += (
@@ -78,7 +81,7 @@ def _labels(labels: list[Summary], shares: dict[object, str]) -> list[str]:
 
 def _with_shares(heading: tuple[str, ...], rows: list[Any], shares: dict[object, str]) -> list[str]:
     if shares:
-        heading += ("of all rows (90% interval)",)
+        heading += ("share of all rows",)
         rows = [(*row, shares.get(row[0], "-")) for row in rows]
     return _shortened(heading, rows, _MOST_CLASSES)
 
@@ -93,7 +96,7 @@ def _sources(summary: Summary) -> list[str]:
         (name, _percent(coverage), f"{value:.0%} ({low:.0%} to {high:.0%})" if coverage else "-")
         for name, coverage, value, low, high, *_ in fit_wording.source_table(summary).to_numpy()
     ]
-    heading = ("source", "votes on", "accuracy (90% interval)")
+    heading = ("source", "votes on", f"accuracy ({fit_wording.level(summary)} interval)")
     return [
         *paragraph(fit_wording.about_sources(summary)),
         *_shortened(heading, rows, _MOST_COLUMNS),
@@ -103,13 +106,15 @@ def _sources(summary: Summary) -> list[str]:
 def _agents(agents: list[Summary], words: TargetWords) -> list[str]:
     if not agents:
         return []
-    heading = ("agent", "trust", words.agent_score, "view")[: 3 + fit_wording.several_views(agents)]
+    heading = ("model", "weight", words.agent_score, "view")[
+        : 3 + fit_wording.several_views(agents)
+    ]
     rows = [
         (one["name"], _percent(one["trust"]), _score(one, words), one.get("view"))[: len(heading)]
         for one in agents
     ]
     return [
-        "The most trusted agents (the models that vote on each row):",
+        "The models with the most weight in the vote:",
         *_shortened(heading, rows, _MOST_AGENTS),
     ]
 

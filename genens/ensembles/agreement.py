@@ -30,7 +30,7 @@ from genens.ensembles.positives import fit_positives, has_positives_only
 from genens.ensembles.sources import has_sources, read_sources, trusted_evidence, votes_set_shares
 from genens.errors import InputError, check_choice
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.conformal import interval_factor, prediction_intervals, why_unbounded
+from genens.evaluation.conformal import intervals, why_no_intervals
 from genens.evaluation.evaluation import Trial
 from genens.evaluation.sources import conflicts, evenly_voted, source_table
 from genens.notes import Note
@@ -103,7 +103,7 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         With a schedule's ``peers``, how far the row's agent trusted the column's when it last
         learned from it. A row sums to 1, or to 0 if its agent learns from nobody.
     sources_ : DataFrame
-        For each source of votes: its ``coverage`` of the rows; its ``accuracy``, with a 90%
+        For each source of votes: its ``coverage`` of the rows; its ``accuracy``, with an
         interval from ``low`` to ``high``; its share of the ``trust``; its ``labelled_votes``; its
         commonest ``confusion``, and the share of its votes so ``confused``; and its ``copies``.
     agent_names_ : list of str
@@ -158,7 +158,7 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
             # Positives fix the balanced decision, but leave the likelier class open with the share.
             is_balanced |= weights.prior is None
             predictor, trial, weights = fit_positives(
-                problem, partial(_train, self, seed), weights, seed
+                problem, partial(_train, self, seed), weights, self.evaluation_
             )
         elif weights.is_given and votes_set_shares(problem):
             predictor, trial = _train(self, seed, problem, ClassWeights())
@@ -178,7 +178,7 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         if sources is not None:
             names, proba = sources.names(self.schema_.columns), found.weights.reweight(outputs)
             evidence = trusted_evidence(cast(EnsemblePredictor, self.predictor_), problem)
-            table = source_table(problem, votes, names, proba, found.out_of_fold, evidence)
+            table = source_table(problem, votes, names, proba, found, evidence)
             self.evaluation_ = replace(found, sources=table)
 
     @property
@@ -288,9 +288,11 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
             The lower and the upper end, with the prediction between them.
         """
         check_is_fitted(self)
-        if math.isinf(factor := interval_factor(self.evaluation_, coverage)):
-            warnings.warn(why_unbounded(coverage), stacklevel=2)
-        return prediction_intervals(self.evaluation_, self.predict_encoded(self.encode(X)), factor)
+        predicted = self.predict_encoded(self.encode(X))
+        if why := why_no_intervals(self.evaluation_, coverage):
+            warnings.warn(why, stacklevel=2)
+            return np.tile([-np.inf, np.inf], (len(predicted), 1))
+        return intervals(self.evaluation_, predicted, coverage)
 
     def agent_predictions(self, X: Any) -> np.ndarray:
         """Return each agent's predictions, whose weighted mean is that of the ensemble.

@@ -27,9 +27,9 @@ from genens.ensembles.importance import importance_by_name
 from genens.ensembles.parts import FittedConsensus, fitted_agent
 from genens.ensembles.suggestions import suggest_rows
 from genens.errors import InputError, check_choice
-from genens.evaluation.acceptance import Acceptance, why_changed
+from genens.evaluation.acceptance import Acceptance, check_share, why_changed
 from genens.evaluation.conformal import prediction_sets, set_thresholds, why_every_class
-from genens.evaluation.estimate import Estimate, UnlabeledEffect
+from genens.evaluation.estimate import LEVEL, Estimate, UnlabeledEffect
 from genens.evaluation.evaluation import Evaluation, Trial, evaluate
 from genens.evaluation.shares import class_shares
 from genens.evaluation.suspects import suspect_labels
@@ -72,6 +72,7 @@ class Ensemble(Estimator):
         groups: Any = None,
         time: Any = None,
         at_random: bool = False,
+        level: float = LEVEL,
     ) -> Self:
         """Learn from labelled and unlabelled rows.
 
@@ -95,8 +96,12 @@ class Ensemble(Estimator):
         at_random : bool
             You know that the rows that are not ``selected`` were drawn at random. Their labels are
             then never taken to be picked class by class.
+        level : float
+            How often the intervals of ``estimate_``, ``class_shares`` and the like hold the truth.
         """
-        self.fit_sample(X, y, selected=selected, groups=groups, time=time, at_random=at_random)
+        check_share("level", level)
+        sampling = {"selected": selected, "groups": groups, "time": time, "at_random": at_random}
+        self.fit_sample(X, y, **sampling, level=float(level))
         notes = list(self.evaluation_.notes)
         if self.has_folds and self.evaluation_.failed_checks:
             notes.append(
@@ -109,7 +114,7 @@ class Ensemble(Estimator):
 
     @property
     def estimate_(self) -> Estimate | None:
-        """The out-of-fold score with its 90% interval; None with too few labels."""
+        """The out-of-fold score with its interval; None with too few labels."""
         return self._judgement.estimate
 
     @property
@@ -263,7 +268,7 @@ class Ensemble(Estimator):
         Returns
         -------
         DataFrame
-            The ``share`` and its 90% interval from ``low`` to ``high``, in the order of
+            The ``share`` and its interval from ``low`` to ``high``, in the order of
             ``classes_``.
         """
         proba = self.predict_proba(X)

@@ -14,7 +14,8 @@ from scipy.special import ndtr
 from genens.data.problem import Problem, draw_rows
 from genens.errors import InputError
 from genens.evaluation.class_weights import ClassWeights
-from genens.evaluation.evaluation import Trial
+from genens.evaluation.estimate import tails
+from genens.evaluation.evaluation import Evaluation, Trial
 from genens.limits import FEWEST_ROWS
 from genens.notes import FitNote
 from genens.training.trust import EnsemblePredictor, proba_on
@@ -37,7 +38,7 @@ def has_positives_only(problem: Problem) -> bool:
 
 
 def fit_positives(
-    problem: Problem, train: Train, given: ClassWeights, seed: int
+    problem: Problem, train: Train, given: ClassWeights, known: Evaluation
 ) -> tuple[EnsemblePredictor, Trial, ClassWeights]:
     """Return the fit, its trial without scores, and the weights that give it the true shares."""
     positives, others = problem.labeled_rows, problem.unlabeled_rows
@@ -46,7 +47,10 @@ def fit_positives(
             f"Learning from labels of one class needs {FEWEST_ROWS} of them, and "
             f"{4 * FEWEST_ROWS} unlabelled rows. Label more rows, or some of the other class."
         )
-    rng, positive = np.random.default_rng(seed), int(problem.targets[positives[0], 0].argmax())
+    rng, positive = (
+        np.random.default_rng(known.seed),
+        int(problem.targets[positives[0], 0].argmax()),
+    )
     n = min(max(_FEWEST_NEGATIVES, _NEGATIVES_FOR_EACH * len(positives)), len(others) // 2)
     sample = draw_rows(others, n, rng)
     first = _with_negatives(problem, sample, positive)
@@ -61,7 +65,7 @@ def fit_positives(
     own = held[np.isin(first.labeled_rows, positives), positive]
     below = (np.sort(scores).searchsorted(own) + np.sort(scores).searchsorted(own, "right")) / 2
     posterior = share_posterior(1 - below / len(scores))
-    low, share, high = _SHARES[posterior.cumsum().searchsorted([0.05, 0.5, 0.95])]
+    low, high, share = _SHARES[posterior.cumsum()[:-1].searchsorted([*tails(known.level), 0.5])]
     if given.prior is not None:
         low = share = high = given.prior[positive]
 

@@ -131,7 +131,7 @@ class Acceptance:
         confidence, threshold = _confidence(self.evaluation, proba), self.threshold(accuracy)
         if self.evaluation.task.multilabel or math.isinf(threshold):
             return confidence >= threshold
-        decided = self._decided(proba)
+        decided = self.evaluation.weights.decided(proba)
         # A row that is likelier than most to be of a rare class must not be swept into another.
         shares = self.tested.weights @ self.tested.truth / self.tested.weights.sum()
         may_be_rare = (proba > shares.clip(_LEAST_RARE)) & (shares < RARE / len(shares))
@@ -139,15 +139,12 @@ class Acceptance:
         by_class = self._class_thresholds(threshold, accuracy)
         return (confidence >= by_class[decided]) & ~may_be_rare.any(1)
 
-    def _decided(self, proba: np.ndarray) -> np.ndarray:
-        return self.evaluation.weights.decision_scores(proba).argmax(1)
-
     def _class_thresholds(self, least: float, accuracy: float) -> np.ndarray:
         """Raise the threshold of each predicted class until its own rows are right often enough.
 
         Few labels cannot bound each class's accuracy, so the stated confidence counts as some more.
         """
-        tested, decided = self.tested, self._decided(self.tested.proba)
+        tested, decided = self.tested, self.evaluation.weights.decided(self.tested.proba)
         confidence = _confidence(self.evaluation, tested.proba)
         hits = decided == tested.truth.argmax(1)
         thresholds = np.full(tested.proba.shape[1], max(least, accuracy))
@@ -167,9 +164,8 @@ class Acceptance:
     def lost(self, accuracy: float) -> np.ndarray:
         """Return the share of each class's labels that would be accepted as another class."""
         tested = self.tested
-        wrong = self.accepted(tested.proba, accuracy) & (
-            self._decided(tested.proba) != tested.truth.argmax(1)
-        )
+        wrong = self.evaluation.weights.decided(tested.proba) != tested.truth.argmax(1)
+        wrong &= self.accepted(tested.proba, accuracy)
         counts = tested.truth.sum(0)
         return wrong @ tested.truth / np.where(counts, counts, np.nan)
 
@@ -182,25 +178,21 @@ class Acceptance:
             return f"{opening}: a failed check puts the estimate in doubt. {failed[0][2]}"
         fewest = math.ceil(math.log(_RISK) / math.log(accuracy))
         if self.n_rows < fewest:
-            cause = "there are too few labels"
-            if self.evaluation.out_of_fold is None:
-                cause += ", or the schedule has no folds"
             return (
-                f"{opening}: {cause}. It takes at least {fewest:,} labelled rows "
-                f"drawn at random, even if the model gets all right, and {self.n_rows:,} could be "
-                "scored."
+                f"{opening}: that takes at least {fewest:,} labelled rows drawn at random, and "
+                f"this fit could test {self.n_rows:,}. Label more rows, or ask for less."
             )
         sizeable = self.curve[self.curve.share * self.n_rows >= min(FEWEST_ROWS, self.n_rows)]
         for factor in _MORE_LABELS:
             if (_bound(sizeable.accuracy, factor * sizeable.rows) >= accuracy).any():
                 needed = float(f"{factor * self.n_rows:.2g}")
                 return (
-                    f"{opening}: {self.n_rows:,} labels are too few to show it. If the surest rows "
-                    f"keep doing as well, it takes about {needed:,.0f} labels drawn at random."
+                    f"{opening}: {self.n_rows:,} labels are too few to show it. Ask for less, or "
+                    f"label rows at random until you have about {needed:,.0f}."
                 )
         return (
             f"{opening}: even the surest labelled rows are not clearly right that often. Ask for "
-            f"less, or label more rows: it takes {fewest:,} of the surest without a mistake."
+            "less, or label more rows."
         )
 
 

@@ -13,6 +13,8 @@ from genens.data.containers import as_rows
 from genens.data.groups import repeats_among_labeled
 from genens.data.problem import Problem
 from genens.data.schema import Schema
+from genens.data.wording import listed
+from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.profile import (
     LEAST_GAP,
     ColumnProfile,
@@ -22,7 +24,6 @@ from genens.evaluation.profile import (
     MeasuredRows,
     Profile,
     Tally,
-    as_draws,
     percent,
     sample,
     sizes_of,
@@ -53,7 +54,6 @@ _EASE_ERRORS, _LEAST_EASE, _LEAST_GAIN = 2.5, 0.05, 0.01
 # About this share of files like the training table gets a warning from each check, at most.
 _FALSE_ALARMS = 0.01
 _LEAST_UNSEEN = 0.01
-_MOST_NAMED = 3
 # New rows should have this share of the votes that the training rows had.
 _VOTES_LEFT = 0.8
 # A change of unit multiplies by this much at least, and leaves less than half of an overlap.
@@ -179,10 +179,7 @@ def _one_of_each_unit(rows: np.ndarray, units: np.ndarray | None) -> np.ndarray:
 def _by_column(
     labeled: MeasuredRows, others: MeasuredRows, targets: np.ndarray, prior: np.ndarray | None
 ) -> list[Finding]:
-    schema, weights = labeled.schema, np.ones(len(targets))
-    if prior is not None:
-        truth = targets[:, 0].argmax(1)
-        weights = as_draws(prior[truth] / np.bincount(truth)[truth])
+    schema, weights = labeled.schema, ClassWeights(prior).row_weights(targets[:, 0].argmax(1))
     measures = list(dict.fromkeys([*others.measures(), *labeled.measures()]))
     level = _FALSE_ALARMS_AT_FIT / max(1, len(measures), labeled.table.n_columns)
     found: dict[int, tuple[float, Finding]] = {}
@@ -328,7 +325,7 @@ class _Comparison:
         categories = self.new.schema.columns[measure.source].categories
         known = [categories[at] for at in np.argsort(tally.counts[1:], kind="stable")[::-1]]
         message = FitNote.UNSEEN_CATEGORIES(
-            column=self._name, new=_some(new), share=percent(contrast.share), known=_some(known)
+            column=self._name, new=listed(new), share=percent(contrast.share), known=listed(known)
         )
         return UNSEEN, self._name, message
 
@@ -388,11 +385,6 @@ class _Comparison:
         if difference is None:
             return None
         return DRIFT, self._name, FitNote.DRIFT(fact=self._fact(difference))
-
-
-def _some(words: list[str]) -> str:
-    named = ", ".join(repr(word[:40]) for word in words[:_MOST_NAMED])
-    return f"{named} and {len(words) - _MOST_NAMED:,} more" if words[_MOST_NAMED:] else named
 
 
 def _times(factor: float) -> str:

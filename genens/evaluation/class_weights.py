@@ -9,7 +9,9 @@ import pandas as pd
 
 from genens.data.problem import Problem
 from genens.errors import InputError, check_number, nearest
+from genens.evaluation.estimate import LEVEL
 from genens.evaluation.label_shift import ShareEstimate
+from genens.evaluation.profile import as_draws
 from genens.notes import FitNote, Note
 from genens.stored import stored
 
@@ -63,7 +65,7 @@ class ClassWeights:
         return cls(prior, counts / max(1, counts.sum()))
 
     @classmethod
-    def from_estimate(cls, found: ShareEstimate) -> Self:
+    def from_estimate(cls, found: ShareEstimate, level: float = LEVEL) -> Self:
         weights = cls(picked=found.picked, mean_proba=found.mean_proba)
         if found.picked < _DOUBT:
             return weights
@@ -72,7 +74,7 @@ class ClassWeights:
             prior=found.shares,
             label_shares=found.shares / found.factors,
             variances=found.variances,
-            ends=np.stack(found.interval()),
+            ends=np.stack(found.interval(level)),
         )
 
     @property
@@ -100,6 +102,10 @@ class ClassWeights:
     def decision_scores(self, reweighted: np.ndarray) -> np.ndarray:
         return reweighted if self.means is None else _normalized(reweighted / self.means)
 
+    def decided(self, reweighted: np.ndarray) -> np.ndarray:
+        """Return the position of each row's predicted class."""
+        return self.decision_scores(reweighted).argmax(1)
+
     def row_weights(self, truth: np.ndarray) -> np.ndarray:
         """Return weights that give rows of the classes ``truth`` the true shares.
 
@@ -107,8 +113,7 @@ class ClassWeights:
         """
         if self.prior is None:
             return np.ones(len(truth))
-        weights = self.prior[truth] / np.bincount(truth)[truth]
-        return weights * weights.sum() / np.square(weights).sum()
+        return as_draws(self.prior[truth] / np.bincount(truth)[truth])
 
     def notes(self) -> list[Note]:
         notes = [FitNote.REWEIGHTED()] if self.is_given else []

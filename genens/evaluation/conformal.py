@@ -9,12 +9,10 @@ import pandas as pd
 
 from genens.data.number_task import Number, piled_bounds
 from genens.evaluation.acceptance import ScoredRows, check_share
-from genens.evaluation.estimate import design_effect, wilson
+from genens.evaluation.estimate import design_effect, quantile, wilson
 from genens.evaluation.evaluation import Evaluation
 from genens.limits import FEWEST_ROWS
 
-# That of the intervals which the commands write.
-COVERAGE = 0.9
 _THIRDS = ("lowest third", "middle third", "highest third")
 _FEWEST_IN_A_THIRD = 10
 
@@ -73,41 +71,39 @@ def prediction_sets(
 
 
 def why_every_class(coverage: float) -> str:
-    fewest = fewest_labels(coverage)
     return (
-        f"Every set holds every class: there are too few labels for a coverage of "
-        f"{100 * coverage:g}%. It takes at least {fewest:,} independent labelled rows drawn at "
-        "random, and more if some classes have only one."
+        f"Every set holds every class: a coverage of {100 * coverage:g}% takes at least "
+        f"{fewest_labels(coverage):,} labelled rows drawn at random, and more if some classes have "
+        "only one. Label more rows, or ask for less."
     )
 
 
-def interval_factor(evaluation: Evaluation, coverage: float) -> float:
+def _reach(sample: ScoredRows, coverage: float) -> float:
     """Return how many deviations an interval reaches; infinitely many if labels are too few."""
     check_share("coverage", coverage)
-    sample = ScoredRows.of(evaluation)
     if not len(sample):
         return math.inf
     errors = np.abs(sample.truth[:, 0] - sample.proba[:, 0]) / sample.proba[:, 1]
     return conformal_quantile(errors, sample, coverage)
 
 
-def prediction_intervals(
-    evaluation: Evaluation, predicted: np.ndarray, factor: float
-) -> np.ndarray:
-    """Turn predictions and deviations ``(rows, 2)`` into lower and upper ends."""
-    centre, (low, high) = predicted[:, :1], piled_bounds(ScoredRows.of(evaluation).truth[:, 0])
-    ends = centre + factor * predicted[:, 1:] * [-1, 1]
-    if math.isinf(factor):
-        return ends
-    ends = ends.clip(*cast(Number, evaluation.task).bounds)
+def intervals(evaluation: Evaluation, predicted: np.ndarray, coverage: float) -> np.ndarray:
+    """Turn predictions and deviations ``(rows, 2)`` into ends: NaN if labels are too few."""
+    sample, centre = ScoredRows.of(evaluation), predicted[:, :1]
+    if math.isinf(reach := _reach(sample, coverage)):
+        return np.full(predicted.shape, np.nan)
+    ends = (centre + reach * predicted[:, 1:] * [-1, 1]).clip(*cast(Number, evaluation.task).bounds)
+    low, high = piled_bounds(sample.truth[:, 0])
     return ends.clip(np.minimum(low, centre), np.maximum(high, centre))
 
 
-def why_unbounded(coverage: float) -> str:
+def why_no_intervals(evaluation: Evaluation, coverage: float) -> str | None:
+    if math.isfinite(_reach(ScoredRows.of(evaluation), coverage)):
+        return None
     return (
-        f"The intervals have no ends: too few labels were held out for a coverage of "
-        f"{100 * coverage:g}%. It takes a schedule with folds, and at least "
-        f"{max(FEWEST_ROWS, fewest_labels(coverage)):,} independent labelled rows drawn at random."
+        f"There are no {100 * coverage:g}% intervals: they take a cross-validated "
+        f"AgreementRegressor with at least {max(FEWEST_ROWS, fewest_labels(coverage)):,} "
+        "independent labelled rows, drawn at random."
     )
 
 
@@ -119,13 +115,14 @@ class Residuals:
     predicted: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    level: float
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self | None:
         if not len(sample := ScoredRows.of(evaluation)):
             return None
-        low, high = intervals(evaluation, sample.proba).T
-        return cls(sample.truth[:, 0], sample.proba[:, 0], low, high)
+        low, high = intervals(evaluation, sample.proba, evaluation.level).T
+        return cls(sample.truth[:, 0], sample.proba[:, 0], low, high, evaluation.level)
 
     @property
     def errors(self) -> np.ndarray:
@@ -144,7 +141,7 @@ class Residuals:
     def coverage(self) -> pd.DataFrame:
         """Return for all rows, and for thirds of them, how often the interval held the number.
 
-        The columns are ``rows``, the median ``width``, and the share ``covered`` with its 90%
+        The columns are ``rows``, the median ``width``, and the share ``covered`` with its
         interval from ``low`` to ``high``. Only the thirds are a test: these rows set the widths.
         """
         widths, n_rows = self.high - self.low, len(self.true)
@@ -154,23 +151,8 @@ class Residuals:
                 parts = np.array_split(np.argsort(values, kind="stable"), 3)
                 groups |= {f"{noun}, {name}": at for name, at in zip(_THIRDS, parts, strict=True)}
         rows = [
-            (len(at), np.median(widths[at]), share, *wilson(share, len(at)))
+            (len(at), np.median(widths[at]), share, *wilson(share, len(at), quantile(self.level)))
             for at in groups.values()
             for share in [self.covered[at].mean()]
         ]
         return pd.DataFrame(rows, list(groups), ["rows", "width", "covered", "low", "high"])
-
-
-def intervals(evaluation: Evaluation, predicted: np.ndarray) -> np.ndarray:
-    """Return the ends ``(rows, 2)`` that the commands write: NaN if labels are too few for any."""
-    ends = prediction_intervals(evaluation, predicted, interval_factor(evaluation, COVERAGE))
-    return np.where(np.isfinite(ends).all(1, keepdims=True), ends, np.nan)
-
-
-def why_no_intervals(evaluation: Evaluation) -> str | None:
-    if np.isfinite(interval_factor(evaluation, COVERAGE)):
-        return None
-    return (
-        "The columns low and high are empty: an interval needs an AgreementRegressor with "
-        f"{FEWEST_ROWS} or more independent labelled rows, drawn at random."
-    )

@@ -1,4 +1,4 @@
-"""How well an ensemble does, with 90% intervals, its mistakes, and its calibration."""
+"""How well an ensemble does, with intervals, its mistakes, and its calibration."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from genens.stored import stored
 
-Z = float(ndtri(0.95))
+LEVEL = 0.9
 # Folds share most of their training rows, so their errors go together.
 _SHARED_TRAINING = 1.25
 # And each lacks a fifth of the labels. This makes the interval cover on random samples of them.
@@ -20,9 +20,14 @@ SURE = 0.9
 _ROWS_FOR_TEN_BINS = 300
 
 
-def quantile(units: np.ndarray | None) -> float:
-    """Return what takes the place of ``Z`` when a variance is measured between units."""
-    return Z if units is None else float(stdtrit(max(1, len(np.unique(units)) - 1), 0.95))
+def tails(level: float) -> tuple[float, float]:
+    return (1 - level) / 2, (1 + level) / 2
+
+
+def quantile(level: float, units: np.ndarray | None = None) -> float:
+    """Return the standard errors that an interval reaches. Among few units, that is Student's."""
+    tail = tails(level)[1]
+    return float(ndtri(tail) if units is None else stdtrit(max(1, len(np.unique(units)) - 1), tail))
 
 
 def design_effect(hits: np.ndarray, weights: np.ndarray, units: np.ndarray | None) -> float:
@@ -38,12 +43,22 @@ def design_effect(hits: np.ndarray, weights: np.ndarray, units: np.ndarray | Non
     return max(1.0, weights.sum() * (variance + pad / n_units) / (share * (1 - share) + pad))
 
 
-def wilson(share: float, n_rows: float) -> tuple[float, float]:
+def wilson(share: float, n_rows: float, z: float) -> tuple[float, float]:
     """Return Wilson's interval for a share of ``n_rows``, which need not be a whole number."""
-    pad = Z**2 / n_rows
+    pad = z**2 / n_rows
     margin = np.sqrt(pad * (share * (1 - share) + pad / 4))
     low, high = ((share + pad / 2 + sign * margin) / (1 + pad) for sign in (-1, 1))
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+
+
+def share_interval(share: float, variance: float, n_rows: float, z: float) -> tuple[float, float]:
+    """Return Wilson's interval for a share that was measured on ``n_rows`` with this variance."""
+    return wilson(share, max(share * (1 - share), 1 / n_rows) / variance, z)
+
+
+def padded(variance: float, n_rows: float) -> float:
+    """Add half a mistake, since a few rows without one do not show that there are none."""
+    return variance + 0.5 / n_rows**2
 
 
 def score_inflation(n_scored: float, n_unlabeled: int, units: np.ndarray | None) -> float:
@@ -74,7 +89,7 @@ class Estimate:
     metric : {"accuracy", "macro average precision", "rmse"}
         The second is for multi-label targets. The third, for a number, is an error: less is better.
     value, low, high : float
-        The out-of-fold score and its 90% interval: as fractions, or in the number's units.
+        The out-of-fold score and its interval: as fractions, or in the number's units.
     baseline : float
         The score of always naming the commonest class, of a constant for every label, or of the
         labels' mean.
@@ -84,6 +99,8 @@ class Estimate:
         Each class's number of scored ``labels`` and out-of-fold ``recall`` (NaN without any). For
         multi-label targets, each label's positives, recall and ``average_precision``. Empty for a
         number.
+    level : float
+        How often such an interval holds the true score.
     """
 
     metric: str
@@ -93,11 +110,12 @@ class Estimate:
     baseline: float
     n_rows: int
     per_class: pd.DataFrame
+    level: float = LEVEL
 
     def __repr__(self) -> str:
         form = ".4g" if self.metric == "rmse" else ".3f"
         value, low, high = (format(one, form) for one in (self.value, self.low, self.high))
-        return f"Estimate({self.metric} {value}, 90% from {low} to {high})"
+        return f"Estimate({self.metric} {value}, {100 * self.level:g}% from {low} to {high})"
 
 
 @stored("unlabeled-effect")
@@ -112,7 +130,7 @@ class UnlabeledEffect:
     supervised : float
         That fit's out-of-fold score, on the same folds.
     difference, low, high : float
-        The ensemble's score minus that one, and its 90% interval. For an RMSE, below 0 is good.
+        The ensemble's score minus that one, and its interval. For an RMSE, below 0 is good.
     """
 
     verdict: Literal["helped", "hurt", "cannot tell"]
@@ -120,16 +138,6 @@ class UnlabeledEffect:
     difference: float
     low: float
     high: float
-
-    @classmethod
-    def judged(
-        cls, supervised: float, difference: float, low: float, high: float, sign: int = 1
-    ) -> "UnlabeledEffect":
-        """Return the effect with its verdict. ``sign`` is -1 for a score that should be low."""
-        least, most = sorted([sign * low, sign * high])
-        verdict: Literal["helped", "hurt", "cannot tell"]
-        verdict = "helped" if least > 0 else "hurt" if most < 0 else "cannot tell"
-        return cls(verdict, supervised, float(difference), float(low), float(high))
 
 
 @stored("out-of-fold")
@@ -195,9 +203,9 @@ class Outcomes:
         }
         return pd.DataFrame(pairs).sort_values(list(pairs)[2:], ascending=False)
 
-    def calibration(self) -> pd.DataFrame:
+    def calibration(self, level: float = LEVEL) -> pd.DataFrame:
         """Return for each band of probability its ``count``, the mean ``stated`` probability, the
-        share that ``happened``, and that share's 90% interval from ``low`` to ``high``.
+        share that ``happened``, and that share's interval from ``low`` to ``high``.
         """
         n_bins = 10 if len(self.stated) >= _ROWS_FOR_TEN_BINS else 5
         bins = np.minimum((self.stated * n_bins).astype(int), n_bins - 1)
@@ -205,6 +213,6 @@ class Outcomes:
         used = counts > 0
         stated, hits = (np.bincount(bins, each)[used] for each in (self.stated, self.happened))
         counts = counts[used]
-        low, high = np.transpose(list(map(wilson, hits / counts, counts)))
+        low, high = np.vectorize(wilson)(hits / counts, counts, quantile(level))
         shares = {"stated": stated / counts, "happened": hits / counts}
         return pd.DataFrame({"count": counts, **shares, "low": low, "high": high})

@@ -26,10 +26,10 @@ from genens.evaluation.checks import (
     is_repaired,
 )
 from genens.evaluation.class_weights import ClassWeights, has_equal_counts
-from genens.evaluation.estimate import Estimate, Outcomes, OutOfFold, UnlabeledEffect
+from genens.evaluation.estimate import LEVEL, Estimate, Outcomes, OutOfFold, UnlabeledEffect
 from genens.evaluation.label_shift import ColumnEvidence, ShareEstimate
 from genens.evaluation.profile import Profile
-from genens.evaluation.scorers import PrecisionScorer, Scorer, narrowed, scorer_type
+from genens.evaluation.scorers import Scorer, narrowed, scorer_type
 from genens.evaluation.unexplored import UnexploredRegion, find_unexplored
 from genens.limits import FEWEST_GROUPS, FEWEST_ROWS
 from genens.notes import FitNote, Note
@@ -112,6 +112,8 @@ class Evaluation:
         folds the number ``suggested`` and its ``deviation``.
     sources
         An ensemble's ``sources_``, if anything votes.
+    level
+        That of every interval.
     """
 
     task: Task
@@ -129,6 +131,7 @@ class Evaluation:
     region: UnexploredRegion | None = None
     wild_labels: pd.DataFrame | None = None
     sources: pd.DataFrame | None = None
+    level: float = LEVEL
 
     def remembering(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":
         """Keep what knowing and checking later rows takes."""
@@ -180,14 +183,8 @@ class Evaluation:
 
     def for_part(self, same_rows: bool = True) -> "Evaluation":
         """Return what also holds for a member: no score, and on other columns no known rows."""
-        rows = (self.labeled_rows, self.labeled_fingerprints) if same_rows else (None, None)
-        return Evaluation(
-            self.task,
-            self.seed,
-            profile=self.profile,
-            labeled_rows=rows[0],
-            labeled_fingerprints=rows[1],
-        )
+        known = ("profile", "labeled_rows", "labeled_fingerprints") if same_rows else ("profile",)
+        return Evaluation(self.task, self.seed, **{name: getattr(self, name) for name in known})
 
     def noting(self, *notes: Note) -> "Evaluation":
         return replace(self, notes=(*self.notes, *notes))
@@ -201,10 +198,8 @@ class Evaluation:
         return self.task.decide(self.weights.decision_scores(proba))
 
     def scorer(self, truth: np.ndarray, units: np.ndarray | None = None) -> Scorer:
-        scorer = scorer_type(self.task)(truth, self.task, self.weights, units)
-        if isinstance(scorer, PrecisionScorer) and self.out_of_fold is not None:
-            scorer.unlearned = ~(self.out_of_fold.truth == 1).any(0)
-        return scorer
+        unlearned = self.out_of_fold is not None and ~(self.out_of_fold.truth == 1).any(0)
+        return scorer_type(self.task)(truth, self.task, self.weights, units, self.level, unlearned)
 
     def outcomes(self) -> Outcomes | None:
         """Return the scored out-of-fold predictions beside their labels, if there are any."""
@@ -285,8 +280,7 @@ def evaluate(problem: Problem, trial: Trial, known: Evaluation, outputs: np.ndar
     scores = [scorer.score(weights.reweight(vote[scored])) for vote in votes]
     estimate = scorer.estimate(proba[scored], len(problem) - len(rows))
     if trial.is_tempered and units is None and weights.prior is None and len(outputs):
-        decided = weights.decision_scores(outputs).argmax(1)
-        estimate = narrowed(estimate, outputs[np.arange(len(outputs)), decided])
+        estimate = narrowed(estimate, outputs[np.arange(len(outputs)), weights.decided(outputs)])
     board = _leaderboard(trial, scores)
     return replace(found, estimate=estimate, unlabeled_effect=effect, leaderboard=board)
 
@@ -310,7 +304,7 @@ def _with_unlabeled(
             trial.aligned[scored], truth, others, tested, units, columns, problem.has_votes
         )
         estimate = replace(estimate, picked=0.0) if problem.at_random else estimate
-        return ClassWeights.from_estimate(estimate)
+        return ClassWeights.from_estimate(estimate, found.level)
 
     weights, chances = weights_by(rows, outputs), np.ones(len(problem))
     if weights.prior is not None:

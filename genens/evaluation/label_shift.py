@@ -17,7 +17,7 @@ from scipy.special import expit, gammaln, logit
 from genens.data.problem import Problem
 from genens.data.sparse_views import dense_view
 from genens.data.views import Ranks
-from genens.evaluation.estimate import design_effect
+from genens.evaluation.estimate import LEVEL, design_effect, tails
 
 _GRID = expit(np.linspace(-8, 8, 161))[:, None]
 # People who pick take about as many of each class: Dirichlet-multinomial, with this concentration.
@@ -193,12 +193,10 @@ class ShareEstimate:
         posterior = (1 - picked) * if_random + picked * if_picked
         return cls(picked, shares, 1 - moved + moved * free / implied, posterior, others.mean(0))
 
-    def interval(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ends of each share's 90% interval."""
-        below = self.posterior.cumsum(0)
-        low, high = (
-            _GRID[(below < end).sum(0).clip(max=len(_GRID) - 1), 0] for end in (0.05, 0.95)
-        )
+    def interval(self, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of each share's interval."""
+        below = self.posterior.cumsum(0)[:-1]
+        low, high = (_GRID[(below < end).sum(0), 0] for end in tails(level))
         return np.minimum(low, self.shares), np.maximum(high, self.shares)
 
     @property

@@ -1,10 +1,8 @@
-"""Each task's score, with its 90% interval. Probabilities and truth are ``(rows, columns)``.
+"""Each task's score, with its interval. Probabilities and truth are ``(rows, columns)``."""
 
-Rows with equal ``units`` were held out together, and an interval takes them as one draw.
-"""
-
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -13,14 +11,16 @@ from genens.data.number_task import Number
 from genens.data.tasks import ManyLabels, OneClass, Task
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.estimate import (
+    LEVEL,
     Estimate,
     Outcomes,
     UnlabeledEffect,
-    Z,
     design_effect,
     mean_variance,
+    padded,
     quantile,
     score_inflation,
+    share_interval,
     wilson,
 )
 from genens.metrics import RankedRows
@@ -36,135 +36,150 @@ _CONFIDENCE_GAIN, _ROOM = 0.9, 0.4
 _UNLEARNED_SHARE = 1 / 3
 
 
-class SquaredErrorScorer:
-    """Scores predictions ``(rows, 2)`` against ``truth`` of shape ``(rows, 1)``."""
+@dataclass(frozen=True, eq=False)
+class _Scorer:
+    """Scores predictions against the ``truth``.
 
-    per_class = ()
+    Rows with equal ``units`` were held out together, and an interval takes them as one draw.
+    ``unlearned`` marks the labels that the fit saw no positive of.
+    """
 
-    def __init__(
-        self, truth: np.ndarray, task: Any, weights: object, units: np.ndarray | None = None
-    ) -> None:
-        self._truth, self._units = truth[:, 0], units
-        self._task: Task = task
-        # Errors are squared in this unit, in which they neither vanish nor overflow.
-        self._unit: float = task.scale
+    per_class: ClassVar[tuple[str, ...]] = ()
+    truth: np.ndarray
+    task: Task
+    weights: ClassWeights
+    units: np.ndarray | None = None
+    level: float = LEVEL
+    unlearned: Any = False
+
+    @property
+    def z(self) -> float:
+        return quantile(self.level, self.units)
+
+    def _stated(self, per_class: pd.DataFrame, *figures: float) -> Estimate:
+        value, low, high, baseline = map(float, figures)
+        n_rows = len(self.truth)
+        return Estimate(self.task.metric, value, low, high, baseline, n_rows, per_class, self.level)
+
+    def _effect(self, other: float, change: float, centre: float, margin: float) -> UnlabeledEffect:
+        gain = -centre if isinstance(self.task, Number) else centre
+        verdict: Literal["helped", "hurt", "cannot tell"]
+        verdict = "helped" if gain > margin else "hurt" if gain < -margin else "cannot tell"
+        ends = float(centre - margin), float(centre + margin)
+        return UnlabeledEffect(verdict, other, float(change), *ends)
+
+
+class SquaredErrorScorer(_Scorer):
+    """The root mean squared error of predictions ``(rows, 2)``."""
+
+    @property
+    def _unit(self) -> float:
+        """Errors are squared in this unit, in which they neither vanish nor overflow."""
+        return cast(Number, self.task).scale
 
     def _squares(self, predicted: np.ndarray) -> np.ndarray:
-        return np.square((predicted[:, 0] - self._truth) / self._unit)
-
-    def _root(self, mean_square: float) -> float:
-        return self._unit * float(np.sqrt(mean_square))
+        return np.square((predicted[:, 0] - self.truth[:, 0]) / self._unit)
 
     def _margin(self, values: np.ndarray) -> float:
         weights = np.full(len(values), 1 / len(values))
-        return quantile(self._units) * mean_variance(values, weights, self._units) ** 0.5
+        return self.z * mean_variance(values, weights, self.units) ** 0.5
 
     def outcomes(self, predicted: np.ndarray, tested: np.ndarray) -> None:
         """A number has no classes to confuse."""
 
     def score(self, predicted: np.ndarray) -> float:
-        return self._root(self._squares(predicted).mean())
+        return self._unit * float(np.sqrt(self._squares(predicted).mean()))
 
     def estimate(self, predicted: np.ndarray, n_unlabeled: int) -> Estimate:
         squares, value, n_rows = self._squares(predicted), self.score(predicted), len(predicted)
         # The interval is one of the logarithm, which is less skewed.
         reach = self._margin(squares) / (2 * squares.mean() or 1.0)
-        reach *= score_inflation(n_rows, n_unlabeled, self._units) ** 0.5
-        low, high = value * float(np.exp(-reach)), value * float(np.exp(_UPWARD * reach))
+        reach *= score_inflation(n_rows, n_unlabeled, self.units) ** 0.5
+        low, high = value * np.exp(-reach), value * np.exp(_UPWARD * reach)
         # Each row against the mean of the others.
-        baseline = self._root((self._truth / self._unit).var()) * n_rows / (n_rows - 1)
-        return Estimate(self._task.metric, value, low, high, baseline, n_rows, pd.DataFrame())
+        baseline = self._unit * (self.truth / self._unit).std() * n_rows / (n_rows - 1)
+        return self._stated(pd.DataFrame(), value, low, high, baseline)
 
     def compare(self, predicted: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
         own, other = self._squares(predicted), self._squares(supervised)
         # The difference of two roots is that of the squares, over the sum of the roots.
         total = np.sqrt(own.mean()) + np.sqrt(other.mean())
-        changes = self._unit * (own - other) / (total or 1.0)
-        change = changes.mean()
-        margin = float(np.hypot(self._margin(changes), _BETWEEN_FITS * self.score(supervised)))
-        return UnlabeledEffect.judged(
-            self.score(supervised), change, change - margin, change + margin, -1
-        )
+        changes, before = self._unit * (own - other) / (total or 1.0), self.score(supervised)
+        margin = np.hypot(self._margin(changes), _BETWEEN_FITS * before)
+        return self._effect(before, changes.mean(), changes.mean(), margin)
 
 
-class AccuracyScorer:
+class AccuracyScorer(_Scorer):
     """The accuracy of the decision that ``weights`` makes, on rows in the shares that it gives."""
 
     per_class = ("recall",)
 
-    def __init__(
-        self, truth: np.ndarray, task: Task, weights: ClassWeights, units: np.ndarray | None = None
-    ) -> None:
-        self._units = units
-        self._task, self._weights, self._truth = task, weights, truth.argmax(1)
-        self._row_weights = weights.row_weights(self._truth)
+    @cached_property
+    def _actual(self) -> np.ndarray:
+        return self.truth.argmax(1)
 
-    def _decided(self, proba: np.ndarray) -> np.ndarray:
-        return self._weights.decision_scores(proba).argmax(1)
+    @cached_property
+    def _row_weights(self) -> np.ndarray:
+        return self.weights.row_weights(self._actual)
 
     def _hits(self, proba: np.ndarray) -> np.ndarray:
-        return self._decided(proba) == self._truth
+        return self.weights.decided(proba) == self._actual
 
     def outcomes(self, proba: np.ndarray, tested: np.ndarray) -> Outcomes:
         """Set predictions against labels. Only the rows marked ``tested`` state a probability."""
-        decided = self._decided(proba)
-        stated, happened = proba[np.arange(len(proba)), decided], decided == self._truth
-        names = self._task.classes.tolist()
-        return Outcomes(names, self._truth, decided, stated[tested], happened[tested])
+        decided = self.weights.decided(proba)
+        stated, happened = proba[np.arange(len(proba)), decided], decided == self._actual
+        names = self.task.classes.tolist()
+        return Outcomes(names, self._actual, decided, stated[tested], happened[tested])
 
     def score(self, proba: np.ndarray) -> float:
         return float(np.average(self._hits(proba), weights=self._row_weights))
 
     def estimate(self, proba: np.ndarray, n_unlabeled: int) -> Estimate:
-        hits, classes = self._hits(proba), self._task.classes
-        labels = np.bincount(self._truth, minlength=len(classes))
-        recall = np.bincount(self._truth, hits, len(classes)) / np.where(labels, labels, np.nan)
-        per_class = pd.DataFrame(
-            {"labels": labels, "recall": recall}, pd.Index(classes, name="class")
-        )
+        hits, classes = self._hits(proba), pd.Index(self.task.classes, name="class")
+        labels = np.bincount(self._actual, minlength=len(classes))
+        recall = np.bincount(self._actual, hits, len(classes)) / np.where(labels, labels, np.nan)
         value, effective_rows = self.score(proba), self._row_weights.sum()
-        inflation = score_inflation(effective_rows, n_unlabeled, self._units)
-        inflation *= (quantile(self._units) / Z) ** 2
-        inflation *= design_effect(hits, self._row_weights, self._units)
-        low, high = wilson(value, effective_rows / inflation)
-        if (variances := self._weights.variances) is not None:
+        inflation = score_inflation(effective_rows, n_unlabeled, self.units)
+        inflation *= design_effect(hits, self._row_weights, self.units)
+        low, high = wilson(value, effective_rows / inflation, self.z)
+        if (variances := self.weights.variances) is not None:
             # Other shares would weigh the classes' recalls differently.
             variance = np.nansum((recall - value) ** 2 * variances)
-            doubt = Z * (variance * len(classes) / (len(classes) - 1)) ** 0.5
+            doubt = quantile(self.level) * (variance * len(classes) / (len(classes) - 1)) ** 0.5
             low = max(0, value - np.hypot(value - low, doubt))
             high = min(1, value + np.hypot(high - value, doubt))
-        baseline = float(np.bincount(self._truth, self._row_weights).max() / effective_rows)
-        return Estimate(self._task.metric, value, low, high, baseline, len(hits), per_class)
+        baseline = np.bincount(self._actual, self._row_weights).max() / effective_rows
+        per_class = pd.DataFrame({"labels": labels, "recall": recall}, classes)
+        return self._stated(per_class, value, low, high, baseline)
 
     def compare(self, proba: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
         gains = self._hits(proba).astype(float) - self._hits(supervised)
-        # Bonett and Price's interval: a made-up win and loss keep it honest when few rows differ.
-        pad = design_effect(self._hits(proba), self._row_weights, self._units)
-        padded, weights = np.append(gains, [1, -1]), np.append(self._row_weights, [pad, pad])
-        centre = np.average(padded, weights=weights)
-        squares = weights @ (padded - centre) ** 2
-        if self._units is not None:
-            units = np.append(self._units + 2, [0, 1])
-            squares = max(squares, np.square(np.bincount(units, weights * (padded - centre))).sum())
-        margin = quantile(self._units) * np.sqrt(squares) / weights.sum()
         gain = np.average(gains, weights=self._row_weights)
-        return UnlabeledEffect.judged(
-            self.score(supervised), gain, centre - margin, centre + margin
-        )
+        # Bonett and Price's interval: a made-up win and loss keep it honest when few rows differ.
+        pad = design_effect(self._hits(proba), self._row_weights, self.units)
+        gains, weights = np.append(gains, [1, -1]), np.append(self._row_weights, [pad, pad])
+        centre = np.average(gains, weights=weights)
+        squares = weights @ (gains - centre) ** 2
+        if self.units is not None:
+            units = np.append(self.units + 2, [0, 1])
+            squares = max(squares, np.square(np.bincount(units, weights * (gains - centre))).sum())
+        margin = self.z * np.sqrt(squares) / weights.sum()
+        return self._effect(self.score(supervised), gain, centre, margin)
 
 
-class PrecisionScorer:
+class PrecisionScorer(_Scorer):
     """Macro average precision. Its bootstrap reweights rows, so no rare label drops out of it."""
 
     per_class = ("recall", "average_precision")
-    unlearned: Any = False
-    """Marks the labels that the fit saw no positive of. Leaving them out would flatter it."""
 
-    def __init__(
-        self, truth: np.ndarray, task: Task, weights: ClassWeights, units: np.ndarray | None = None
-    ) -> None:
-        self._units = units
-        self._task, self._present, self._known = task, truth == 1, ~np.isnan(truth)
+    @cached_property
+    def _present(self) -> np.ndarray:
+        return self.truth == 1
+
+    @cached_property
+    def _known(self) -> np.ndarray:
+        return ~np.isnan(self.truth)
 
     def _ranking(self, proba: np.ndarray) -> RankedRows:
         return RankedRows(self._present, self._known, proba)
@@ -174,15 +189,15 @@ class PrecisionScorer:
         return Outcomes(["no", "yes"], present, stated > 0.5, stated, present)
 
     def _macro(self, by_label: np.ndarray) -> float:
+        # Leaving the unlearned labels out would flatter the fit.
         counted = self._present.any(0) | self.unlearned
         return float(np.nan_to_num(by_label[counted]).mean()) if self._present.any() else np.nan
 
     def _bootstrap(self, proba: np.ndarray) -> np.ndarray:
         ranking = self._ranking(proba)
-        units = np.arange(len(proba)) if self._units is None else pd.factorize(self._units)[0]
+        units = np.arange(len(proba)) if self.units is None else pd.factorize(self.units)[0]
         draws = np.random.default_rng(0).exponential(size=(_BOOTSTRAP_DRAWS, units.max() + 1))
-        weights = draws[:, units]
-        return np.array([self._macro(ranking.average_precision(row)) for row in weights])
+        return np.array([self._macro(ranking.average_precision(row)) for row in draws[:, units]])
 
     def score(self, proba: np.ndarray) -> float:
         return self._macro(self._ranking(proba).average_precision())
@@ -193,24 +208,21 @@ class PrecisionScorer:
         recall = found / np.where(positives > 0, positives, np.nan)
         per_class = pd.DataFrame(
             {"labels": positives, "recall": recall, "average_precision": precision},
-            pd.Index(self._task.names, name="label"),
+            pd.Index(self.task.names, name="label"),
         )
-        variance = self._bootstrap(proba).var(ddof=1) * score_inflation(
-            len(proba), n_unlabeled, self._units
-        )
-        value, margin = self._macro(precision), quantile(self._units) * float(np.sqrt(variance))
-        baseline = self._macro(positives / self._known.sum(0).clip(1))
+        value, n_rows = self._macro(precision), len(proba)
+        variance = padded(self._bootstrap(proba).var(ddof=1), n_rows)
+        variance *= score_inflation(n_rows, n_unlabeled, self.units)
+        low, high = share_interval(min(value, 1), variance, n_rows, self.z)
         # An unlearned label may still rank above chance, or be absent from the other rows too.
-        slack = _UNLEARNED_SHARE * (float(np.nanmean(precision)) - value)
-        interval = (max(0.0, value - margin), min(1.0, value + margin + slack))
-        return Estimate(self._task.metric, value, *interval, baseline, len(proba), per_class)
+        high = min(1, high + _UNLEARNED_SHARE * (np.nanmean(precision) - value))
+        baseline = self._macro(positives / self._known.sum(0).clip(1))
+        return self._stated(per_class, value, low, high, baseline)
 
     def compare(self, proba: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
-        gain = self.score(proba) - self.score(supervised)
-        margin = quantile(self._units) * (self._bootstrap(proba) - self._bootstrap(supervised)).std(
-            ddof=1
-        )
-        return UnlabeledEffect.judged(self.score(supervised), gain, gain - margin, gain + margin)
+        gain = self.score(proba) - (before := self.score(supervised))
+        variance = (self._bootstrap(proba) - self._bootstrap(supervised)).var(ddof=1)
+        return self._effect(before, gain, gain, self.z * padded(variance, len(proba)) ** 0.5)
 
 
 Scorer = AccuracyScorer | PrecisionScorer | SquaredErrorScorer
@@ -235,7 +247,9 @@ def narrowed(estimate: Estimate, confidence: np.ndarray) -> Estimate:
         return estimate
     weight = min(1 / 3, _CONFIDENCE_ROWS / (_CONFIDENCE_ROWS + n_rows))
     inflation = score_inflation(n_rows, len(confidence), None) * _CONFIDENCE_GAIN ** (3 * weight)
-    low, high = wilson(value + weight * (confidence.mean() - value), n_rows / inflation)
+    low, high = wilson(
+        value + weight * (confidence.mean() - value), n_rows / inflation, quantile(estimate.level)
+    )
     # The estimate keeps some room on both sides, however far the confidence lies from it.
     low = min(low, value - (value - estimate.low) * _ROOM)
     high = max(high, value + (estimate.high - value) * _ROOM)

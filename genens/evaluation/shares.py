@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genens.data.tasks import Task
 from genens.errors import InputError
 from genens.evaluation.acceptance import RARE, ScoredRows
-from genens.evaluation.estimate import Z, mean_variance, quantile, wilson
+from genens.evaluation.estimate import mean_variance, padded, quantile, share_interval
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.label_shift import ShareEstimate
 
-# A made-up squared error, since a few rows without a mistake do not show that there are none.
-_PAD = 0.5
 # Rows whose mean probability is this many standard errors from the labelled rows' are others.
 _SHIFTED = 3.0
 # Rows whose mean probabilities are this close to the training table's have the fit's own shares.
@@ -31,19 +28,16 @@ def class_shares(
 
     ``given`` has the shape of ``proba``, and is NaN where unknown. Its labels count as they are.
     """
-    task, weights = evaluation.task, evaluation.weights
+    task, weights, record = evaluation.task, evaluation.weights, evaluation.out_of_fold
     index = pd.Index(task.columns, name="label" if task.multilabel else "class")
-    if evaluation.out_of_fold is None and weights.ends is not None and weights.prior is not None:
+    if record is None and weights.ends is not None and weights.prior is not None:
         # From positives only, the shares are those of the fit.
         known = np.zeros_like(proba) if given is None else np.nan_to_num(given)
         ends = dict(zip(("share", "low", "high"), (weights.prior, *weights.ends), strict=True))
         return pd.DataFrame(ends, index).mul(1 - known.sum(1).mean()).add(known.mean(0), axis=0)
     sample = ScoredRows.of(evaluation)
     if not len(sample):
-        raise InputError(
-            "The shares are corrected on labelled rows drawn at random, and this fit could score "
-            "too few of them. Its notes_ say why."
-        )
+        raise InputError("This fit has too few random labels to estimate shares: see its notes_.")
     found = np.empty((proba.shape[1], 3))
     counted, open_share = np.zeros(len(found)), np.ones(len(found))
     for at, column in enumerate(proba.T):
@@ -51,13 +45,9 @@ def class_shares(
             unknown = np.isnan(given[:, at])
             counted[at] = (given[:, at] == 1).mean()
             open_share[at], column = unknown.mean(), column[unknown] if unknown.any() else column
-        found[at] = _share(sample, at, column.astype(float))
+        found[at] = _share(sample, at, column.astype(float), evaluation.level)
     share, low, high = found.T
-    if (
-        (record := evaluation.out_of_fold)
-        and record.aligned is not None
-        and weights.picked is not None
-    ):
+    if record is not None and record.aligned is not None and weights.picked is not None:
         rows = proba if given is None or not np.isnan(given).any() else proba[np.isnan(given[:, 0])]
         labeled, others = record.aligned[record.scored], weights.unweighted(rows)
         usual = weights.mean_proba
@@ -65,19 +55,15 @@ def class_shares(
             either = ShareEstimate.of(labeled, sample.truth, others, sample.tested, sample.units)
             # Labels that are a random sample of these rows allow the sharper estimate above.
             if weights.prior is not None or either.picked > 0.5:
-                share, (low, high) = either.shares, either.interval()
+                share, (low, high) = either.shares, either.interval(evaluation.level)
         elif weights.prior is not None and weights.ends is not None:
             share, (low, high) = weights.prior, weights.ends
-    share = _adding_up(task, share)
+    share = share if task.multilabel else share / np.sum(share)
     ends = {"share": share, "low": np.minimum(low, share), "high": np.maximum(high, share)}
     return pd.DataFrame({name: counted + open_share * own for name, own in ends.items()}, index)
 
 
-def _adding_up(task: Task, shares: np.ndarray) -> np.ndarray:
-    return shares if task.multilabel else shares / shares.sum()
-
-
-def _share(sample: ScoredRows, at: int, proba: np.ndarray) -> tuple[float, float, float]:
+def _share(sample: ScoredRows, at: int, proba: np.ndarray, level: float) -> tuple[float, ...]:
     """Return one column's share among rows with these probabilities, and its interval."""
     known = ~np.isnan(sample.truth[:, at])
     if not known.any():
@@ -89,19 +75,18 @@ def _share(sample: ScoredRows, at: int, proba: np.ndarray) -> tuple[float, float
     stated = np.where(tested, sample.proba[known, at], proba.mean())
     share = float(np.clip(proba.mean() + weights @ (truth - stated), 0, 1))
 
-    n_rows = 1 / (weights @ weights)
-    variance = mean_variance(truth - stated, weights, units) + _PAD / n_rows**2
+    n_rows, z = 1 / (weights @ weights), quantile(level, units)
     # The rows in question stray from their own probabilities too.
-    variance *= (1 + n_rows / len(proba)) * (quantile(units) / Z) ** 2
-    spread = max(share * (1 - share), 1 / n_rows)
-    low, high = wilson(share, spread / variance)
+    variance = padded(mean_variance(truth - stated, weights, units), n_rows)
+    variance *= 1 + n_rows / len(proba)
+    low, high = share_interval(share, variance, n_rows, z)
 
     shift, present = proba.mean() - weights @ stated, truth == 1
     noise = np.sqrt(mean_variance(stated, weights, units) + proba.var() / len(proba))
     if abs(shift) > _SHIFTED * noise and 0 < present.sum() < len(truth):
         # Probabilities follow a change in the shares only as far as they tell the classes apart.
         follows = max(stated[present].mean() - stated[~present].mean(), 1e-6)
-        centre, margin = weights @ truth + shift / follows, Z * np.sqrt(variance) / follows
+        centre, margin = weights @ truth + shift / follows, z * np.sqrt(variance) / follows
         low, high = max(0.0, min(low, centre - margin)), min(1.0, max(high, centre + margin))
     return share, low, high
 

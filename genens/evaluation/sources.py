@@ -10,7 +10,8 @@ from scipy.stats import betabinom
 
 from genens.data.problem import Problem
 from genens.data.sources import differences, indicators
-from genens.evaluation.estimate import OutOfFold
+from genens.evaluation.estimate import tails
+from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.profile import LEAST_GAP, Contrast
 from genens.notes import FitNote, Note
 
@@ -55,7 +56,7 @@ def source_table(
     votes: np.ndarray,
     names: Sequence[str],
     outputs: np.ndarray,
-    out_of_fold: OutOfFold | None,
+    found: Evaluation,
     evidence: np.ndarray,
 ) -> pd.DataFrame:
     """Return ``sources_``. ``outputs`` are the model's probabilities on the unlabelled rows.
@@ -78,7 +79,7 @@ def source_table(
     (hits, n_labeled), (likely, n_open) = hits_and_votes(labeled), hits_and_votes(expected)
     mean, strength = (likely + 0.25) / (n_open + 0.5), _UNCHECKED_VOTES
     tested, n_tested = np.zeros((2, len(names)))
-    if out_of_fold is not None and out_of_fold.scored.any():
+    if (out_of_fold := found.out_of_fold) is not None and out_of_fold.scored.any():
         rows, proba = out_of_fold.rows[out_of_fold.scored], out_of_fold.proba[out_of_fold.scored]
         tested, n_tested = hits_and_votes(confusions(random, truth[random]))
         stated, n_stated = hits_and_votes(confusions(rows, proba))
@@ -90,7 +91,7 @@ def source_table(
     total = np.where(n_labeled + n_open > 0, n_labeled + n_open, np.nan)
     # Beyond so many votes, the share among them is that of the source.
     draws = n_open.clip(1, 200)
-    ends = (betabinom.ppf(end, draws, right, wrong) / draws for end in (0.05, 0.95))
+    ends = (betabinom.ppf(end, draws, right, wrong) / draws for end in tails(found.level))
     accuracy, low, high = (
         (hits + n_open * one) / total for one in (right / (right + wrong), *ends)
     )

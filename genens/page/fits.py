@@ -58,7 +58,8 @@ class Fitter:
     """
 
     def __init__(self, job: FitJob, loop: LabelingLoop, folder: Path, workers: Workers) -> None:
-        self._job = replace(job, sampling=job.sampling | {"at_random": loop.at_random})
+        at_random = loop.at_random or job.sampling.get("at_random", False)
+        self._job = replace(job, sampling=job.sampling | {"at_random": at_random})
         self._loop, self._folder, self._workers = loop, folder, workers
         self.fit: Fit | None = None
         self.tried, self.finished, self.n_fits = -1, -1, 0

@@ -1,29 +1,199 @@
-"""report.html: can these labels be trusted? Its sections are in templates/fit.html."""
+"""report.html: its figures and tables. The sections are in templates/fit.html."""
 
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.conformal import Residuals
 from genens.evaluation.evaluation import Evaluation
-from genens.report import fit_page, fit_wording
-from genens.report.fit_page import Fit
+from genens.report import fit_wording
 from genens.report.fit_summary import Summary
-from genens.report.fit_targets import class_words, is_number, words_for
-from genens.report.page import BLUE, GREY, ORANGE, render, svg
+from genens.report.fit_targets import (
+    MOST_BARS,
+    Amounts,
+    ClassWords,
+    TargetWords,
+    is_number,
+    tick,
+    words_for,
+)
+from genens.report.page import (
+    BLUE,
+    FAINT,
+    GREY,
+    HEAT,
+    INK,
+    ORANGE,
+    SKY,
+    VERMILION,
+    render,
+    shorten,
+    svg,
+)
 from genens.report.pictures import Pictures
 
+_MOST_NAMED_CELLS = 40
+_MOST_COUNTED_CELLS = 20
+_WIDTH = 7.0
+_MANY_POINTS = 500
+_FEWEST_COUNTS_ON_A_LOG_SCALE = 50
 _TARGETS = (0.8, 0.9, 0.95, 0.99)
 
 
-def accepting(fit: Fit) -> tuple[Markup, pd.DataFrame] | tuple[()]:
+def fit_report(summary: Summary, evaluation: Evaluation, pictures: Pictures | None = None) -> str:
+    """Return the page for a fit's summary and its evaluation."""
+    return render(
+        Path(__file__).with_name("templates") / "fit.html",
+        summary=summary,
+        words=words_for(summary),
+        evaluation=evaluation,
+        residuals=Residuals.of(evaluation) if is_number(summary) else None,
+        pictures=pictures or Pictures(),
+        say=fit_wording,
+        draw=sys.modules[__name__],
+    )
+
+
+def estimate(summary: Summary, words: TargetWords) -> Markup:
+    found, effect = summary["estimate"], summary["unlabeled_effect"]
+    bars = [("This model", found["value"], SKY), (words.guess, found["baseline"], GREY)]
+    if effect is not None:
+        bars.insert(1, ("Without unlabelled rows", effect["supervised"], GREY))
+    names, scores, colours = zip(*bars, strict=True)
+
+    def draw(ax: Axes) -> None:
+        top = 1.05 * max(*scores, found["high"]) if is_number(summary) else None
+        _bars(ax, list(names), np.array(scores), colours, list(map(words.score, scores)), top)
+        ax.plot([found["low"], found["high"]], [0, 0], "|-", color=INK, ms=9, clip_on=False)
+        ax.set_xlabel(
+            words.metric[0].upper() + words.metric[1:] + "; shorter is better" * bool(top)
+        )
+
+    return svg(draw, _WIDTH, 0.6 + 0.35 * len(bars))
+
+
+def scores_by_class(scores: pd.Series, counts: pd.Series) -> Markup:
+    """Bars for a few classes; for many, each one's score against its number of labels."""
+
+    def draw_bars(ax: Axes) -> None:
+        texts = [
+            f"{'–' if np.isnan(score) else f'{score:.0%}'} ({count:,})"
+            for score, count in zip(scores, counts, strict=True)
+        ]
+        _bars(ax, list(scores.index), scores.fillna(0).to_numpy(), BLUE, texts)
+        ax.set_xlabel(str(scores.name).capitalize())
+
+    def draw_points(ax: Axes) -> None:
+        ax.scatter(counts, scores, s=20, color=BLUE, alpha=0.45, linewidths=0, clip_on=False)
+        if counts.max() >= _FEWEST_COUNTS_ON_A_LOG_SCALE * counts[counts > 0].min():
+            ax.set_xscale("log")
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.set(xlabel="Labelled rows", ylabel=str(scores.name).capitalize(), ylim=(0, 1))
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.grid()
+
+    if len(scores) > MOST_BARS:
+        return svg(draw_points, _WIDTH, 3.2)
+    return svg(draw_bars, _WIDTH, 0.7 + 0.23 * len(scores))
+
+
+def confusion(counts: pd.DataFrame, noun: str) -> Markup:
+    n = len(counts)
+    cells = counts.to_numpy()
+    shares = cells / cells.sum(1, keepdims=True).clip(1)
+    names = [shorten(name, 18) for name in counts.index]
+    longest = max(map(len, names)) if n <= _MOST_NAMED_CELLS else 0
+
+    def draw(ax: Axes) -> None:
+        image = ax.imshow(shares, cmap=HEAT, vmin=0, vmax=1, interpolation="nearest")
+        key = ax.inset_axes((1.04, 0, 0.04, 1))
+        ax.figure.colorbar(image, key, format=PercentFormatter(1), label="Share of the row")
+        ax.set(xlabel=f"Predicted {noun}", ylabel=f"True {noun}", xticks=[], yticks=[])
+        ax.spines[:].set(visible=True, color=FAINT)
+        ax.tick_params(length=0, labelsize=9 if n <= _MOST_COUNTED_CELLS else 7)
+        if n <= _MOST_NAMED_CELLS:
+            ax.set_xticks(range(n), names, rotation=90 if longest * n > 30 else 0)
+            ax.set_yticks(range(n), names)
+        if n <= _MOST_COUNTED_CELLS:
+            for row, column in np.argwhere(cells):
+                colour = "white" if shares[row, column] > 0.6 else INK
+                text = f"{cells[row, column]:,}"
+                size = min(9, 400 / (n * len(text)))
+                ax.text(column, row, text, color=colour, size=size, ha="center", va="center")
+
+    side = float(np.clip(2 + 0.2 * n, 2.6, 5.5)) + 0.07 * longest
+    return svg(draw, side + 1.1, side)
+
+
+def calibration(bands: pd.DataFrame, words: ClassWords) -> Markup:
+    def draw(ax: Axes) -> None:
+        ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
+        ax.vlines(bands["stated"], bands["low"], bands["high"], color=SKY, linewidth=2)
+        ax.plot(bands["stated"], bands["happened"], "o", color=BLUE, clip_on=False)
+        ax.set(xlim=(0, 1), ylim=(0, 1), xlabel=words.stated, ylabel=words.happened)
+        _in_percent(ax)
+        top = ax.secondary_xaxis("top")
+        top.set_xticks(bands["stated"], [f"{count:,}" for count in bands["count"]], size=7)
+        top.set_xlabel(f"{words.case.capitalize()}s in the band")
+        top.tick_params(length=0, pad=6)
+        top.spines["top"].set_color(FAINT)
+
+    return svg(draw, 5.2, 3.8)
+
+
+def predicted_against_true(found: Residuals, name: str, amounts: Amounts) -> Markup:
+    def draw(ax: Axes) -> None:
+        _points(ax, found, found.true, amounts.heading(f"Predicted {shorten(name, 30)}"))
+        ends = np.array([f(np.r_[found.true, found.predicted]) for f in (np.min, np.max)])
+        ax.plot(ends, ends, "--", color=GREY, linewidth=1, zorder=0.9)
+        ax.set_ylabel(amounts.heading(f"True {shorten(name, 30)}"))
+
+    return svg(draw, 5.6, 4.8)
+
+
+def errors(found: Residuals, name: str, amounts: Amounts) -> Markup:
+    def draw(ax: Axes) -> None:
+        _points(ax, found, -found.errors, amounts.heading(f"Predicted {shorten(name, 30)}"))
+        ax.axhline(0, linestyle="--", color=GREY, linewidth=1, zorder=0.9)
+        ax.set_ylabel(amounts.heading("True minus predicted"))
+
+    return svg(draw, _WIDTH, 3.4)
+
+
+def coverage(groups: pd.DataFrame, level: float, amounts: Amounts) -> Markup:
+    def draw(ax: Axes) -> None:
+        names = [f"{name} ({count:,})" for name, count in groups["rows"].items()]
+        _ranges(ax, names, groups[["covered", "low", "high"]], list(map(amounts, groups["width"])))
+        ax.axvline(level, linestyle="--", color=GREY, linewidth=1)
+        ax.set_xlim(min(0.5, level, groups["low"].min()), 1)
+        ax.set_xlabel("Share of the labels inside their interval")
+
+    return svg(draw, _WIDTH, 0.8 + 0.3 * len(groups))
+
+
+def source_accuracies(sources: pd.DataFrame) -> Markup:
+    shown = sources.dropna(subset="accuracy").head(MOST_BARS)
+
+    def draw(ax: Axes) -> None:
+        names = [shorten(name, 32) for name in shown["source"]]
+        texts = [f"{share:.0%}" for share in shown["coverage"]]
+        _ranges(ax, names, shown[["accuracy", "from", "to"]], texts)
+        ax.set(xlim=(0, 1), xlabel="Share of its votes that are right")
+
+    return svg(draw, _WIDTH, 0.8 + 0.26 * len(shown))
+
+
+def accepting(summary: Summary, evaluation: Evaluation) -> tuple[Markup, pd.DataFrame] | tuple[()]:
     """Return the curve of accuracy against the share accepted, and a few targets on it, if any."""
-    acceptance, asked = Acceptance.of(fit.evaluation), fit.summary.get("accepted")
-    if acceptance.curve.empty or fit.evaluation.failed_checks:
+    acceptance, asked = Acceptance.of(evaluation), summary.get("accepted")
+    if acceptance.curve.empty or evaluation.failed_checks:
         return ()
     targets = sorted({*_TARGETS, asked["accuracy"]} if asked else _TARGETS)
     points = acceptance.curve.set_index("threshold").reindex(map(acceptance.threshold, targets))
@@ -31,7 +201,7 @@ def accepting(fit: Fit) -> tuple[Markup, pd.DataFrame] | tuple[()]:
         "target accuracy": [f"{100 * target:g}%" for target in targets],
         "least confidence": points.index.where(points.share.notna()),
         "share accepted": points.share.fillna(0).to_numpy(),
-        "out-of-fold accuracy": points.accuracy.to_numpy(),
+        "accuracy in the test": points.accuracy.to_numpy(),
     }
     return _curve(acceptance.curve, asked and asked["accuracy"]), pd.DataFrame(columns)
 
@@ -40,48 +210,76 @@ def _curve(curve: pd.DataFrame, target: float | None) -> Markup:
     def draw(ax: Axes) -> None:
         marker = "o" if len(curve) < 10 else ""
         for name, style, colour in (("accuracy", "-", BLUE), ("low", "--", GREY)):
-            label = "Lower bound" if name == "low" else "Out-of-fold accuracy"
+            label = "Lower bound" if name == "low" else "Accuracy in the test"
             ax.plot(curve.share, curve[name], marker + style, color=colour, label=label)
         if target:
             ax.axhline(target, color=ORANGE, linestyle=":", label="Target")
         floor = max(0.0, min(curve.low.iloc[-1], curve.accuracy.min(), target or 1) - 0.1)
         ax.set(xlim=(0, 1), ylim=(floor, 1 + (1 - floor) / 50))
         ax.set(xlabel="Share of the rows accepted", ylabel="Accuracy of those rows")
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
+        _in_percent(ax)
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
-        ax.grid()
 
-    return svg(draw, 7.0, 3.2)
-
-
-def shares(fit: Fit) -> pd.DataFrame:
-    frame = pd.DataFrame(fit.summary["class_shares"], columns=["name", "share", "low", "high"])
-    frame = frame.astype({"name": str, "share": float, "low": float, "high": float})
-    headings = [class_words(fit.summary).noun, "share of all rows", "probably from", "to"]
-    return frame.sort_values("share", ascending=False, kind="stable").set_axis(headings, axis=1)
+    return svg(draw, _WIDTH, 3.2)
 
 
-def suspects(fit: Fit) -> pd.DataFrame:
-    frame = pd.DataFrame((fit.summary["suspect_labels"] or {}).get("first"))
-    classes = [] if is_number(fit.summary) else frame.columns.intersection(["given", "suggested"])
-    return frame.astype(dict.fromkeys(classes, str))
+def _in_percent(ax: Axes) -> None:
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid()
 
 
-def importance(fit: Fit) -> pd.DataFrame:
-    frame = pd.DataFrame(fit.summary["column_importance"]["columns"])
-    return frame.rename(columns={"name": "column"})
+def _ranges(ax: Axes, names: list[str], shares: pd.DataFrame, texts: list[str]) -> None:
+    """Draw a row for each name. ``shares`` has a share and the two ends of its interval."""
+    rows, (share, low, high) = range(len(names)), shares.to_numpy().T
+    ax.hlines(rows, low, high, color=SKY, linewidth=2)
+    ax.plot(share, rows, "o", color=BLUE, clip_on=False)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid(axis="x")
+    _name_rows(ax, names, texts)
 
 
-def fit_report(summary: Summary, evaluation: Evaluation, pictures: Pictures | None = None) -> str:
-    """Return the page for a fit's summary and its evaluation."""
-    return render(
-        Path(__file__).with_name("templates") / "fit.html",
-        fit=Fit(summary, words_for(summary), evaluation, evaluation.outcomes()),
-        of_number=is_number(summary),
-        residuals=Residuals.of(evaluation) if is_number(summary) else None,
-        pictures=pictures or Pictures(),
-        say=fit_wording,
-        draw=fit_page,
-        answers={part.__name__: part for part in (accepting, shares, suspects, importance)},
-    )
+def _points(ax: Axes, found: Residuals, heights: np.ndarray, xlabel: str) -> None:
+    """Draw ``heights`` over the predictions, and mark the labels that their interval missed."""
+    look = {"s": 9, "alpha": 0.4} if len(heights) > _MANY_POINTS else {"s": 22, "alpha": 0.7}
+    held = found.covered | (not found.is_bounded)
+    x, name = found.predicted, f"its {100 * found.level:g}% interval"
+    ax.scatter(x[held], heights[held], color=BLUE, lw=0, label=f"Inside {name}", **look)  # type: ignore[arg-type]
+    if not held.all():
+        ax.scatter(x[~held], heights[~held], color=VERMILION, marker="x", label="Outside", **look)  # type: ignore[arg-type]
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(tick)
+    ax.set_xlabel(xlabel)
+    ax.grid()
+
+
+def _bars(
+    ax: Axes,
+    names: list[str],
+    shares: np.ndarray,
+    colours: str | tuple[str, ...],
+    texts: list[str],
+    top: float | None = None,
+) -> None:
+    """Draw shares of 100%, or else amounts up to ``top``."""
+    positions = range(len(names))
+    ax.barh(positions, top or 1, height=0.68, color=FAINT, alpha=0.55)
+    ax.barh(positions, shares, height=0.68, color=colours)
+    ax.set_xlim(0, top or 1)
+    ax.xaxis.set_major_formatter(tick if top else PercentFormatter(1))
+    if top:  # Long numbers would run into each other.
+        ax.xaxis.set_major_locator(MaxNLocator(3 if top >= 1e6 else 5, steps=[1, 2, 5, 10]))
+    _name_rows(ax, [shorten(name, 36) for name in names], texts)
+
+
+def _name_rows(ax: Axes, names: list[str], texts: list[str]) -> None:
+    """Write a name before each row and a text after it, without axis lines."""
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(range(len(texts)), texts)
+    for side, owner in (("left", ax), ("right", right)):
+        owner.spines[side].set_visible(False)
+        owner.tick_params(axis="y", length=0, pad=8)

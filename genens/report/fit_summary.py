@@ -9,15 +9,16 @@ import pandas as pd
 from sklearn.base import is_regressor
 
 from genens.data.number_task import Number
+from genens.data.tasks import Task
 from genens.datasets import Dataset
 from genens.ensembles.importance import PREDICTIONS, column_importance
 from genens.evaluation.acceptance import Acceptance
-from genens.evaluation.conformal import COVERAGE, Residuals, why_no_intervals
+from genens.evaluation.conformal import Residuals, why_no_intervals
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.scorers import scorer_type
 from genens.evaluation.shares import balanced_option, class_shares
 from genens.evaluation.suspects import suspect_labels
-from genens.notes import Note
+from genens.notes import FitNote, Note
 from genens.storage.versions import genens_version
 
 Summary = dict[str, Any]
@@ -41,11 +42,8 @@ def summarise(
     task, estimate, effect = evaluation.task, evaluation.estimate, evaluation.unlabeled_effect
     labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
     is_number, weights, checks = isinstance(task, Number), evaluation.weights, model.checks_
-    prior = [] if weights.prior is None else weights.prior
-    shares = dict(zip(map(str, task.classes), prior, strict=False))
-    sampling = (
-        None if weights.picked is None else {"picked": weights.picked, "shares": shares or None}
-    )
+    shares = None if weights.prior is None else _by_class(task, weights.prior)
+    sampling = None if weights.picked is None else {"picked": weights.picked, "shares": shares}
     summary: Summary = {
         "format_version": FORMAT_VERSION,
         "genens_version": genens_version(),
@@ -61,6 +59,7 @@ def summarise(
         "class_prior": shares if weights.is_given else None,
         "label_sampling": sampling,
         "decision": None if is_number else getattr(model, "decision", "argmax"),
+        "level": evaluation.level,
         "estimate": _fields(estimate, "metric value low high baseline n_rows"),
         "unlabeled_effect": _fields(effect, "verdict supervised difference low high"),
         "checks": checks[~checks.repaired].drop(columns="repaired").to_dict("records"),
@@ -69,9 +68,7 @@ def summarise(
         "classes": [] if is_number else _classes(evaluation, y),
         "numbers": _numbers(evaluation, y) if is_number else None,
         "agents": _records(model.leaderboard()) if hasattr(model, "leaderboard") else [],
-        "sources": []
-        if evaluation.sources is None
-        else evaluation.sources.reset_index().to_dict("records"),
+        "sources": [] if evaluation.sources is None else _records(evaluation.sources, "source"),
         "n_columns": model.n_features_in_,
         "columns": [_fields(column, "name kind note") for column in model.schema_.columns],
         "model_notes": _notes(model, evaluation),
@@ -84,24 +81,23 @@ def summarise(
 
 def _notes(model: Any, evaluation: Evaluation) -> list[str]:
     is_number = isinstance(evaluation.task, Number)
-    unbounded = [why] if is_number and (why := why_no_intervals(evaluation)) else []
-    if evaluation.leaderboard is not None:
-        return [*evaluation.notes, *unbounded]
+    why = is_number and why_no_intervals(evaluation, evaluation.level)
     ensemble = "AgreementRegressor" if is_number else "AgreementEnsemble"
-    return [
-        f"{type(model).__name__} holds no labels back to test itself on, so there is no "
-        "estimate and no ranking of agents. To get them, use the default recipe, or list this "
-        f'model under [[agents]] in a recipe with type = "{ensemble}".',
-        *unbounded,
-    ]
+    alone = FitNote.NOT_VALIDATED(model=type(model).__name__, ensemble=ensemble)
+    notes = [alone] if evaluation.leaderboard is None else evaluation.notes
+    return [*notes, why] if why else [*notes]
+
+
+def _by_class(task: Task, values: np.ndarray) -> dict[str, float]:
+    return dict(zip(map(str, task.classes), values, strict=True))
 
 
 def _fields(source: Any, names: str) -> dict[str, Any] | None:
     return None if source is None else {name: getattr(source, name) for name in names.split()}
 
 
-def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    return frame.reset_index(names="name").to_dict("records")
+def _records(frame: pd.DataFrame, index: str = "name") -> list[dict[str, Any]]:
+    return frame.reset_index(names=index).to_dict("records")
 
 
 def _classes(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> list[dict[str, Any]]:
@@ -121,7 +117,7 @@ def _numbers(evaluation: Evaluation, y: pd.Series | pd.DataFrame) -> dict[str, A
     """Return the labels' range, and the errors and intervals of the out-of-fold predictions."""
     given, out_of_fold = pd.DataFrame(y).iloc[:, 0].astype(float), Residuals.of(evaluation)
     found = {"least": given.min(), "median": given.median(), "most": given.max()}
-    found |= {"deviation": cast(Number, evaluation.task).scale, "coverage": COVERAGE}
+    found |= {"deviation": cast(Number, evaluation.task).scale, "coverage": evaluation.level}
     if out_of_fold is None:
         return found | {"mae": None, "bias": None, "intervals": []}
     groups = _records(out_of_fold.coverage()) if out_of_fold.is_bounded else []
@@ -156,12 +152,12 @@ def summarise_answers(
     accuracy: float | None,
 ) -> Summary:
     """Return more keys for the summary. ``proba`` and ``marks`` are those of all rows."""
-    evaluation, names = model.evaluation_, dataset.feature_names
+    evaluation, task, names = model.evaluation_, model.task_, dataset.feature_names
     keys = ("class_shares", "unexplored", "accepted", "suspect_labels", "column_importance")
     found: Summary = dict.fromkeys(keys)
     if not getattr(model, "has_folds", False):
         return found
-    given = evaluation.task.truth(*evaluation.task.encode(dataset.y, None))
+    given = task.truth(*task.encode(dataset.y, None))
     is_open = np.isnan(given).all(1)
     found["unexplored"] = marks["unexplored"][is_open].sum()
     has_shares = evaluation.estimate is not None or evaluation.weights.ends is not None
@@ -173,11 +169,7 @@ def summarise_answers(
             "accuracy": accuracy,
             "threshold": acceptance.threshold(accuracy),
             "rows": marks["accepted"][is_open].sum(),
-            "lost": None
-            if evaluation.task.multilabel
-            else dict(
-                zip(map(str, evaluation.task.classes), acceptance.lost(accuracy), strict=True)
-            ),
+            "lost": None if task.multilabel else _by_class(task, acceptance.lost(accuracy)),
             "note": acceptance.shortfall(accuracy),
         }
     if evaluation.out_of_fold is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from genens.data.cells import CURRENCIES
-from genens.evaluation.estimate import Outcomes, wilson
+from genens.evaluation.estimate import Outcomes, quantile, wilson
 from genens.report.fit_summary import Summary
 
 _MOST_DECIMALS, _LARGEST_PLAIN = 8, 1e15
@@ -47,86 +47,74 @@ def tick(value: float, _: object = None) -> str:
     return f"{value:z,.12g}"
 
 
-class _ShareWords:
-    """The wording for classes and for labels, whose scores are fractions, and better high."""
+class ClassWords:
+    """The wording for a target that gives each row one of several classes."""
 
-    success: str
-    worse = "lower"
-
-    def metric(self, name: str) -> str:
-        return name
+    noun, nouns, case, answer = "class", "classes", "row", "class"
+    metric, agent_score, worse = "accuracy", "accuracy", "lower"
+    meaning, guess = "", "Always guessing the commonest class"
+    stated, happened = "Probability given to the predicted class", "Share that was right"
 
     def score(self, value: float) -> str:
-        return f"{value:.0%}"
+        # Only a perfect score reads as 100%.
+        return f"{min(value, 0.999):.1%}" if 0.995 <= value < 1 - 1e-9 else f"{value:.0%}"
 
     def change(self, value: float, low: float, high: float) -> str:
         value, low, high = (round(100 * share) for share in (value, low, high))
         return f"{value:+d} percentage points, probably between {low:+d} and {high:+d}"
 
-    def promise(self, value: float) -> str:
-        return self.success.format(percent=100 * value)
-
-
-class ClassWords(_ShareWords):
-    """The wording for a target that gives each row one of several classes."""
-
-    noun, nouns, case, answer = "class", "classes", "row", "class"
-    agent_score = "accuracy"
-    success = "Expect about {percent:.0f} in 100 of these labels to be right."
-    guess, guess_bar = "Always guessing the commonest class", "Always the commonest class"
-    stated, happened = "Probability given to the predicted class", "Share that was right"
-
     def predicted(self, target: Any) -> str:
         return repr(target)
 
-    def calibration(self, outcomes: Outcomes) -> str:
+    def promise(self, value: float) -> str:
+        return f"Expect about {100 * value:.0f} in 100 of these predictions to be right."
+
+    def calibration(self, outcomes: Outcomes, level: float) -> str:
         stated, happened = outcomes.stated.mean(), outcomes.happened
-        low, high = wilson(happened.mean(), len(happened))
+        low, high = wilson(happened.mean(), len(happened), quantile(level))
         if stated > high + _HARMLESS_GAP:
             judgement = "The model is too sure of itself"
         elif stated < low - _HARMLESS_GAP:
             judgement = "The model is more cautious than it need be"
         else:
-            judgement = "The model is not clearly too sure, or too cautious"
+            judgement = "The model's confidence looks about right"
         return (
             f"{judgement}: it was {stated:.0%} sure on average, and right "
             f"{happened.mean():.0%} of the time."
         )
 
 
-class LabelWords(_ShareWords):
+class LabelWords(ClassWords):
     """The wording for a target of several yes-or-no labels."""
 
-    noun, nouns, case, answer = "label", "labels", "cell", "answer"
-    agent_score = "ranking"
-    success = "The model ranks the rows clearly better than a guess."
-    guess = (
-        "This scores the ranking, averaged over the labels: it is 100% when, for every label, the "
-        "rows that have it get higher probabilities than the rows that do not. Guessing the same "
-        "probability for every row"
+    noun, nouns, case, answer = "label", "labels", "answer", "answer"
+    metric, agent_score = "macro average precision", "ranking"
+    meaning = (
+        "This score is 100% if, for every label, the rows that have it get higher probabilities "
+        "than those that do not. "
     )
-    guess_bar = "A constant guess"
+    guess = "A constant guess"
     stated, happened = "Probability given to the label", "Share that had the label"
 
     def predicted(self, target: Any) -> str:
         return f"{len(target):,} yes-or-no labels"
 
-    def calibration(self, outcomes: Outcomes) -> str:
+    def promise(self, value: float) -> str:
+        return "The model ranks the rows clearly better than a guess."
+
+    def calibration(self, outcomes: Outcomes, level: float) -> str:
         return (
-            f"The probabilities lead one to expect {outcomes.stated.sum():,.0f} labels on the "
-            f"out-of-fold rows, and they have {outcomes.happened.sum():,}."
+            f"By the probabilities, the tested rows should have {outcomes.stated.sum():,.0f} "
+            f"labels in all, and they have {outcomes.happened.sum():,}."
         )
 
 
 class NumberWords:
     """The wording for a number, in its own units."""
 
-    agent_score, worse = "error", "higher"
-    guess = (
-        "This is the root mean squared error, in which large misses count most. Always guessing "
-        "the labels' mean"
-    )
-    guess_bar = "Always the mean"
+    metric, agent_score, worse = "error (RMSE)", "error", "higher"
+    meaning = "This is the root mean squared error, in which large misses count most. "
+    guess = "Always guessing the mean"
 
     def __init__(self, amounts: Amounts) -> None:
         self.score = amounts
@@ -134,18 +122,15 @@ class NumberWords:
     def predicted(self, target: Any) -> str:
         return f"the number {target!r}"
 
-    def metric(self, name: str) -> str:
-        return "error (RMSE)"
-
     def change(self, value: float, low: float, high: float) -> str:
         by, least, most = (self.score(one, signed=True) for one in (value, low, high))
         return f"{by}, probably between {least} and {most}"
 
     def promise(self, value: float) -> str:
-        return f"Expect these labels to be off by about {self.score(value)}."
+        return f"Expect these predictions to be off by about {self.score(float(f'{value:.3g}'))}."
 
 
-TargetWords = ClassWords | LabelWords | NumberWords
+TargetWords = ClassWords | NumberWords
 
 
 def is_number(summary: Summary) -> bool:
@@ -156,7 +141,7 @@ def words_for(summary: Summary) -> TargetWords:
     return NumberWords(amounts_of(summary)) if is_number(summary) else class_words(summary)
 
 
-def class_words(summary: Summary) -> ClassWords | LabelWords:
+def class_words(summary: Summary) -> ClassWords:
     return LabelWords() if summary["multilabel"] else ClassWords()
 
 

@@ -11,9 +11,8 @@ import pandas as pd
 
 from genens.data.wording import TableNote, listed
 from genens.evaluation.checks import GROUPS, LEAK, TIME, UNLIKE
-from genens.evaluation.conformal import COVERAGE, Residuals
+from genens.evaluation.conformal import Residuals
 from genens.evaluation.estimate import SURE, Outcomes
-from genens.notes import FitNote
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import MOST_BARS, amounts_of, class_words, is_number, words_for
 from genens.report.page import shorten
@@ -22,12 +21,12 @@ _MOST_NAMED = 3
 _CAUSES = {
     LEAK: "{} may give the label away",
     GROUPS: "{} looks like a group",
-    TIME: "the estimate was not tested on later rows",
+    TIME: "the model was not tested on later rows",
     UNLIKE: "the labelled rows are unlike the rest",
 }
 _REMEDIES = {
-    LEAK: "Leave out what is known only once a row has its label: --column NAME=ignore.",
-    UNLIKE: "Label rows drawn at random. If they come in groups, give --group.",
+    LEAK: "If it is filled in only after labelling, leave it out with --column NAME=ignore.",
+    UNLIKE: "Label rows drawn at random. If rows come in groups, name their column with --group.",
 }
 _WEAK_RECALL = 0.5
 _FEW_LABELS = 5
@@ -46,17 +45,9 @@ _USES = {
 }
 # The notes of columns that are left out although they are of a usable kind.
 _UNREAD = (TableNote.NOT_NAMED.code, TableNote.UNUSABLE_DATES.code)
-_STATED = {
-    one.code
-    for one in (
-        FitNote.LEAK_LEFT_OUT,
-        FitNote.GROUP_USED,
-        FitNote.TIME_USED,
-        FitNote.UNEXPLORED,
-        FitNote.SHARES_ESTIMATED,
-        FitNote.SHARES_HEDGED,
-    )
-}
+# The notes that the statements say already.
+_STATED = {"leak_left_out", "group_used", "time_used", "unexplored"}
+_STATED |= {"shares_estimated", "shares_hedged"}
 _VERDICTS = {"helped": "Yes.", "hurt": "No, they hurt.", "cannot tell": "Too close to tell."}
 
 
@@ -65,25 +56,39 @@ def accepted(summary: Summary) -> list[str]:
         return []
     if found["note"]:
         return [found["note"]]
-    count = f" {found['rows']:,} of the {summary['unlabeled']:,} unlabelled rows,"
+    count = f" {found['rows']:,} of the {summary['unlabeled']:,} unlabelled" * bool(
+        summary["unlabeled"]
+    )
     said = [
-        f"Accepted{count if summary['unlabeled'] else ''} among those with a confidence of "
-        f"{found['threshold']:.1%} or more. Expect at least {100 * found['accuracy']:g}% of them "
-        "to be right, in each predicted class."
+        f"Accepted{count} rows, each with a confidence of {found['threshold']:.1%} or more. "
+        f"Expect at least {100 * found['accuracy']:g}% to be right, in each predicted class."
     ]
-    if lost := {name: share for name, share in (found.get("lost") or {}).items() if share}:
-        ranked = sorted(lost, key=lambda name: -lost[name])[:_MOST_SHARES]
-        named = ", ".join(f"{lost[name]:.0%} of {shorten(name)!r}" for name in ranked)
-        said.append(f"By the labelled rows, it accepts as another class {named}.")
+    if lost := {name: share for name, share in (found["lost"] or {}).items() if share}:
+        said.append(
+            f"In the test, these were accepted under a wrong class: {_largest(lost, 'of')}."
+        )
     return said
+
+
+def _largest(shares: dict[str, float], word: str) -> str:
+    first = sorted(shares, key=lambda name: -shares[name])[:_MOST_SHARES]
+    named = ", ".join(f"{_share(shares[name])} {word} {shorten(name)!r}" for name in first)
+    return named + f" and {len(shares) - len(first):,} more" * (len(shares) > len(first))
+
+
+def _share(value: float) -> str:
+    return f"{value:.0%}" if 0.01 <= value <= 0.99 else f"{100 * value:.3g}%"
+
+
+def level(summary: Summary) -> str:
+    return f"{100 * summary['level']:g}%"
 
 
 def suspects(summary: Summary) -> list[str]:
     found = summary.get("suspect_labels")
     if not found or not found["count"]:
         return []
-    verb = "is" if found["count"] == 1 else "are"
-    return [f"{found['count']:,} of the given labels {verb} worth a look: see suspect_labels.csv."]
+    return [f"{found['count']:,} of the given labels may be wrong: check suspect_labels.csv."]
 
 
 def shares(summary: Summary) -> dict[object, str]:
@@ -108,7 +113,7 @@ def headline(summary: Summary) -> str:
         _CAUSES[check].format(_named([one["column"] for one in found]))
         for check, found in _failed(summary).items()
     ]
-    return f"Do not rely on these labels yet: {'; '.join(causes)}." if causes else ""
+    return f"Do not rely on these predictions yet: {'; '.join(causes)}." if causes else ""
 
 
 def details(summary: Summary, most: int) -> list[str]:
@@ -127,13 +132,10 @@ def balanced(summary: Summary) -> list[str]:
     if option is None:
         return []
     kind = "classes" if option["classes"][1:] else "class"
-    found = (
-        f"The model finds {option['recall']:.0%} of the rare {kind} {_named(option['classes'])}."
-    )
     return [
-        f"{found} With --decision balanced it would find {option['balanced_recall']:.0%}, and its "
-        f"out-of-fold accuracy would go from {option['accuracy']:.0%} to "
-        f"{option['balanced_accuracy']:.0%}."
+        f"The model finds {option['recall']:.0%} of the rare {kind} {_named(option['classes'])}. "
+        f"With --decision balanced it would find {option['balanced_recall']:.0%}, and its accuracy "
+        f"would go from {option['accuracy']:.0%} to {option['balanced_accuracy']:.0%}."
     ]
 
 
@@ -144,11 +146,8 @@ def _named(names: list[object]) -> str:
 
 def statements(summary: Summary) -> list[list[str]]:
     """Return the main findings, each as a list of paragraphs."""
-    found = (
-        state(summary)
-        for state in (_estimate, _unexplored, _repairs, _intervals, _prior, _effect, balanced)
-    )
-    return list(filter(None, found))
+    states = (_estimate, _unexplored, _repairs, _intervals, _prior, _effect, balanced)
+    return [found for state in states if (found := state(summary))]
 
 
 def size(summary: Summary) -> str:
@@ -165,25 +164,26 @@ def verdict(summary: Summary) -> str:
     if doubt := headline(summary):
         return doubt
     if summary["estimate"] is None:
-        return "These labels are untested."
+        return "These predictions are untested."
     if not beats_guessing(summary):
-        return "These labels are not clearly better than a guess."
-    promise = words_for(summary).promise(summary["estimate"]["value"])
-    is_partial = (summary.get("unexplored") or 0) >= _NOTABLE_SHARE * max(1, summary["unlabeled"])
-    return (
-        f"{promise} That leaves out {summary['unexplored']:,} unexplored rows."
-        if is_partial
-        else promise
+        return "These predictions are not clearly better than a guess."
+    promise, n_rows = (
+        words_for(summary).promise(summary["estimate"]["value"]),
+        summary.get("unexplored"),
     )
+    if n_rows and n_rows >= _NOTABLE_SHARE * summary["unlabeled"]:
+        return f"{promise} That leaves out {n_rows:,} rows that are unlike any labelled row."
+    return promise
 
 
 def _unexplored(summary: Summary) -> list[str]:
     if not (n_rows := summary.get("unexplored")):
         return []
     return [
-        f"Unexplored: {n_rows:,} of the {summary['unlabeled']:,} unlabelled rows "
-        f"{'is' if n_rows == 1 else 'are'} unlike every labelled row. The estimate speaks only for "
-        "the others. predictions.csv marks them, and genens suggest offers them first."
+        f"{n_rows:,} of the {summary['unlabeled']:,} unlabelled rows "
+        f"{'is' if n_rows == 1 else 'are'} unlike every labelled row, and left out of the "
+        "estimate. See the column unexplored in predictions.csv. Label such rows next: genens "
+        "suggest offers them first."
     ]
 
 
@@ -198,21 +198,17 @@ def _estimate(summary: Summary) -> list[str]:
         return ["There is no estimate of how well that went; the notes below say why."]
     words = words_for(summary)
     value, low, high, guess = (words.score(found[k]) for k in ("value", "low", "high", "baseline"))
-    metric = words.metric(found["metric"])
     worth = (
-        f"{words.guess} would score {guess}. The estimate "
-        f"comes from {found['n_rows']:,} labelled rows, each predicted with its label held back."
+        f"{words.meaning}{words.guess} would score {guess}. The estimate is cross-validated: each "
+        f"of {found['n_rows']:,} labelled rows was predicted with its label hidden."
     )
-    if not beats_guessing(summary):
-        worth += " The model is not clearly better than that guess, so use its labels with care."
     if summary.get("checks"):
-        stated = (
-            f"The {metric} on the labelled rows is {value} ({low} to {high}), but on the others "
-            f"it may be far {words.worse}."
-        )
-        return [stated, worth]
-    stated = f"Estimated {metric}: {value}, probably between {low} and {high} (90% interval)."
-    return [stated, worth]
+        stated = f"The {words.metric} on the labelled rows is {value} ({low} to {high})"
+        return [f"{stated}, but on the others it may be far {words.worse}.", worth]
+    if not beats_guessing(summary):
+        worth += " The model is not clearly better than that guess: label more rows to find out."
+    stated = f"Estimated {words.metric}: {value}, probably between {low} and {high}"
+    return [f"{stated} ({level(summary)} interval).", worth]
 
 
 def beats_guessing(summary: Summary) -> bool:
@@ -227,8 +223,8 @@ def _intervals(summary: Summary) -> list[str]:
     if not numbers or not numbers["intervals"] or summary.get("checks"):
         return []
     return [
-        f"Expect {numbers['coverage']:.0%} of the true numbers to lie between their row's low and "
-        f"high, which are typically {amounts_of(summary)(numbers['intervals'][0]['width'])} apart."
+        f"Expect {level(summary)} of the true numbers to lie between the columns low and high of "
+        f"predictions.csv, typically {amounts_of(summary)(numbers['intervals'][0]['width'])} apart."
     ]
 
 
@@ -247,26 +243,17 @@ def _effect(summary: Summary) -> list[str]:
 
 def _prior(summary: Summary) -> list[str]:
     """Say which shares of the classes the model takes, and why."""
-    sampling = summary.get("label_sampling")
-    used = summary["class_prior"] or (sampling or {}).get("shares") or {}
-    ranked = sorted(used.items(), key=lambda pair: -pair[1])[:_MOST_SHARES]
-    shares = ", ".join(
-        f"{share:.0%} for {shorten(name)!r}" if sampling else f"{name} {100 * share:.3g}%"
-        for name, share in ranked
-    )
-    shares += f" and {len(used) - len(ranked):,} more" if used.keys() - dict(ranked) else ""
-    if sampling is None:
-        return [f"Class prior, as given: {shares}."] if used else []
-    if (picked := sampling["picked"]) <= 0.5:
-        hedge = (
-            f" In case they were picked, the classes' shares are taken as {shares}." if used else ""
-        )
-        return [
-            f"The labels' counts look like a random sample (probability {1 - picked:.0%}).{hedge}"
-        ]
+    if summary["class_prior"]:
+        return [f"Class prior, as given: {_largest(summary['class_prior'], 'for')}."]
+    if not (sampling := summary.get("label_sampling")):
+        return []
+    if not sampling["shares"]:
+        return ["The labelled rows were taken for a random sample."]
     return [
-        f"The labels look picked class by class (probability {picked:.0%}), so the classes' shares "
-        f"were estimated from the unlabelled rows: {shares}. If you know them, give --class-prior."
+        f"The labels {'look' if sampling['picked'] > 0.5 else 'may have been'} picked class by "
+        "class, so the classes' shares were estimated from the unlabelled rows: "
+        f"{_largest(sampling['shares'], 'for')}. If you know them, give --class-prior. If you drew "
+        "the labelled rows at random, give --at-random."
     ]
 
 
@@ -274,12 +261,12 @@ def class_table(summary: Summary) -> pd.DataFrame:
     """Return a row for each class or label, in the order in which the page shows them."""
     headings = {
         "labels": "labelled rows",
-        "scored": "scored rows",
+        "scored": "tested rows",
         "average_precision": "average precision",
     }
     frame = pd.DataFrame(summary["classes"]).set_index("name").rename(columns=headings)
     if not has_unscored_labels(summary["classes"]):
-        frame = frame.drop(columns="scored rows", errors="ignore")
+        frame = frame.drop(columns="tested rows", errors="ignore")
     frame = frame.dropna(axis="columns", how="all").rename_axis(class_words(summary).noun)
     if summary["multilabel"]:
         return frame.sort_values("labelled rows", ascending=False, kind="stable")
@@ -309,10 +296,8 @@ def cautions(summary: Summary) -> list[str]:
     if "recall" in classes and (weak := classes["recall"] < _WEAK_RECALL).any():
         found.append(f"The model misses more than half of the rows of {those(weak)}.")
     if (rare := classes["labelled rows"].between(1, _FEW_LABELS - 1)).any():
-        found.append(
-            f"There are fewer than {_FEW_LABELS} labelled rows for {those(rare)}: "
-            "too few to learn much from, or to judge by."
-        )
+        few = f"There are fewer than {_FEW_LABELS} labelled rows for {those(rare)}"
+        found.append(f"{few}: label some more.")
     # Votes, or the unlabelled rows beside positives, teach a class that has no label.
     return found + unseen_labels(summary["classes"]) * summary["multilabel"]
 
@@ -324,39 +309,38 @@ def confidence(summary: Summary, outcomes: Outcomes | None) -> list[str]:
     if outcomes is None or summary["class_prior"] or is_picked:
         return []
     words, sure = class_words(summary), outcomes.stated >= SURE
-    surest = f"It gave no out-of-fold {words.case}s a probability of {SURE:.0%} or more."
+    surest = f"It was never {SURE:.0%} sure."
     if sure.any():
         surest = (
-            f"It gave a probability of {SURE:.0%} or more to {sure.sum():,} of the {len(sure):,} "
-            f"out-of-fold {words.case}s, and {outcomes.happened[sure].sum():,} of those were right."
+            f"It was at least {SURE:.0%} sure of {sure.sum():,} of the {len(sure):,} tested "
+            f"{words.case}s, and {outcomes.happened[sure].sum():,} of those were right."
         )
-    return [words.calibration(outcomes), surest]
+    return [words.calibration(outcomes, summary["level"]), surest]
 
 
 def error_sizes(found: Residuals, write: Callable[[float], str]) -> str:
     half, most, worst = np.quantile(np.abs(found.errors), [0.5, 0.9, 1], method="inverted_cdf")
     bias = found.errors.mean()
     return (
-        f"Half of the out-of-fold predictions are within {write(half)} of the label, and nine in "
+        f"Half of the tested predictions are within {write(half)} of the label, and nine in "
         f"ten within {write(most)}. The worst is off by {write(worst)}. On average they are "
         f"{write(abs(bias))} too {'high' if bias > 0 else 'low'}."
     )
 
 
-def shortfalls(thirds: pd.DataFrame) -> str:
+def shortfalls(thirds: pd.DataFrame, level: float) -> str:
     """Name the kinds of row whose intervals clearly hold too few labels."""
-    short = thirds.loc[thirds["high"] < COVERAGE - _HARMLESS_GAP, "covered"]
+    short = thirds.loc[thirds["high"] < level - _HARMLESS_GAP, "covered"]
     named = "; ".join(f"{name.lower()} ({share:.0%})" for name, share in short.items())
-    return f"They fall short here: {named}." if named else "No kind clearly falls short."
+    return f"Allow for larger errors here: {named}." if named else "None clearly falls short."
 
 
 def next_step(summary: Summary, model_file: str = "model.genens") -> list[str]:
     # After a failed check, more labels are not the remedy; the check gives its own advice.
     if not summary["unlabeled"] or summary.get("checks"):
         return []
-    is_weak = summary.get("sources") or "positives_only" in summary.get("note_codes", ())
-    if is_weak and summary["estimate"] is None:
-        return ["To learn how good these labels are, label 50 rows at random, and fit again."]
+    if summary.get("sources") and summary["estimate"] is None:
+        return ["To learn how good the predictions are, label 50 rows at random, and fit again."]
     earlier = ", and the earlier --labels to both commands" if summary["selected"] else ""
     return [
         "To do better, label the rows that the model is least sure of. Get them with:",
@@ -376,19 +360,14 @@ def columns_used(summary: Summary) -> str:
         return f"Columns used: {summary['n_columns']:,} as numbers, kept sparse."
     used = (one for one in summary["columns"] if getattr(one["note"], "code", "") not in _UNREAD)
     kinds = Counter(one["kind"] for one in used)
-    *first, last = (
-        f"{kinds[kind]:,} as {use}"
-        for kind, use in _USES.items()
-        if kinds[kind] or kind in ("numeric", "categorical")
-    )
-    return f"Columns used: {', '.join(first)} and {last}."
+    uses = [f"{kinds[kind]:,} as {use}" for kind, use in _USES.items() if kinds[kind]]
+    return f"Columns used: {', '.join(uses) or 'none'}."
 
 
 def source_table(summary: Summary) -> pd.DataFrame:
     """Return the sources, those with the most weight in all first."""
-    frame = pd.DataFrame(summary["sources"]).rename(
-        columns={"low": "from", "high": "to", "labelled_votes": "labelled votes"}
-    )
+    headings = {"low": "from", "high": "to", "labelled_votes": "labelled votes"}
+    frame = pd.DataFrame(summary["sources"]).rename(columns=headings)
     frame = frame.astype(dict.fromkeys(["accuracy", "from", "to", "confused"], float))
     frame = frame.iloc[np.argsort(-frame.trust * frame.coverage, kind="stable")]
     return frame if frame["copies"].any() else frame.drop(columns="copies")
@@ -419,8 +398,7 @@ def column_table(summary: Summary) -> pd.DataFrame:
 def notes(summary: Summary) -> list[str]:
     classes = [] if summary["multilabel"] else summary["classes"]
     names = [str(one["name"]) for one in classes if one["labels"] == 1 and one["recall"] == 0]
-    why = "A class with one label cannot be tested, so its row counts as a miss"
-    untested = [f"{why}: {listed(names)}."] if names else []
-    # The statements have said these already.
+    why = "A class with one label cannot be tested, and counts as a mistake. Label more of"
+    untested = [f"{why} {listed(names)}."] if names else []
     own = [one for one in summary["model_notes"] if getattr(one, "code", "") not in _STATED]
     return [*own, *untested, *summary["reader_notes"]]

@@ -37,10 +37,7 @@ FAINT = "#e4e7eb"
 # One hue from light to dark, so that heat maps survive a black-and-white printer.
 HEAT = "Blues"
 
-_ABOUT_VIEWS = (
-    "An agent's view is what it reads: the columns of numbers, categories and dates; the words of "
-    "the text; topics found in those words; or the vectors of sentences, of images or of your own"
-)
+_ABOUT_VIEWS = "The view is the form in which a model reads the table, such as ranks or words"
 _MOST_VECTOR_MARKS = 500
 _RASTER_DPI = 200
 _MISSING = "–"

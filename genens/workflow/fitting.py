@@ -29,6 +29,8 @@ from genens.ensembles.distilled import TOLERANCE
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.sources import has_sources
 from genens.errors import InputError, check_choice
+from genens.evaluation.acceptance import check_share
+from genens.evaluation.estimate import LEVEL
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path
 from genens.files.photos import CLASS, FILE, holds_photos
@@ -192,7 +194,7 @@ def fit_table(data: Any, target: Target | None = None, **options: Any) -> FitRes
         What marks an unlabelled row, besides an empty cell and ``?``.
     task, text_encoder, keep_columns, accept, distill, group, time, preset, decision, seed
         As the options of ``genens fit``.
-    text_prompt, image_encoder, device, scheduler
+    text_prompt, image_encoder, at_random, level, device, scheduler
         As the options of ``genens fit``.
     check_folder : str or path, optional
         The folder that you will ``save`` to. If that would fail, the fit does not start.
@@ -233,6 +235,8 @@ def read_job(
     distill: bool = False,
     group: str | None = None,
     time: str | None = None,
+    at_random: bool = False,
+    level: float | None = None,
     recipe: Any = "default",
     preset: str | None = None,
     without: Sequence[str] | None = None,
@@ -298,11 +302,12 @@ def read_job(
     if may_lack_target or has_sources(model) or (id is not None and label_files):
         file, target = with_target(file, target, votes)
     apply_kinds(model, column_kinds or {}, file.table, target)
-    if time is not None and not model.has_folds:
-        raise InputError(
-            f"--time needs a model that tests itself on folds, and {type(model).__name__} does "
-            "not. Leave out the option or the recipe."
-        )
+    for flag, value in {"--time": time, "--level": level}.items():
+        if value is not None and not model.has_folds:
+            raise InputError(
+                f"{flag} needs a model that tests itself on folds, and {type(model).__name__} does "
+                "not. Leave out the option or the recipe."
+            )
     # "none" turns the search for such a column off.
     sampling: dict[str, Any] = {
         key: False
@@ -316,6 +321,9 @@ def read_job(
     )
     if time is not None and "time" not in sampling:
         sampling["time"] = file.written([find_column(file.table, time)]).iloc[:, 0]
+    if model.has_folds:
+        sampling |= {"at_random": at_random, "level": LEVEL if level is None else level}
+        check_share("--level", sampling["level"])
     given = [kinds for kinds in kinds_given(model) if isinstance(kinds, Mapping)]
     kinds = {key: kind for one in given for key, kind in one.items()}
     kinds |= vote_kinds(file.table, target, votes)

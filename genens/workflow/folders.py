@@ -54,6 +54,7 @@ class Request:
     keep: bool
     accept: float | None
     force: bool = False
+    level: float | None = None
 
     @cached_property
     def predictor(self) -> "TablePredictor":
@@ -62,7 +63,9 @@ class Request:
             from genens.workflow.saved import SavedModel, functions_in
 
             saved = SavedModel.open(self.model, functions_in(self.code), self.device)
-            return TablePredictor(saved, self.reading, self.keep, self.accept, self.force)
+            return TablePredictor(
+                saved, self.reading, self.keep, self.accept, self.force, self.level
+            )
 
     def absolute(self) -> Self:
         """Return the request for a process that works in another folder."""
@@ -73,7 +76,7 @@ class Request:
         """Return what changes with the model's content, and what changes with the options too."""
         digest = _digest(self.model, "model")
         of_model, code = digest.hexdigest(), [_digest(one, "code").digest() for one in self.code]
-        options = {**self.reading, "keep": self.keep, "accept": self.accept}
+        options = {**self.reading, "keep": self.keep, "accept": self.accept, "level": self.level}
         options |= {"code": code or None, "device": self.device, "force": self.force or None}
         # Options that a later release adds count only once they are given.
         given = {name: value for name, value in options.items() if value is not None}

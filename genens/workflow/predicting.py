@@ -22,7 +22,7 @@ from genens.data.parts import Parts, naming_rows
 from genens.data.pretrained import ENCODING
 from genens.data.wording import TableNote, warn_of
 from genens.errors import InputError
-from genens.evaluation.acceptance import Acceptance
+from genens.evaluation.acceptance import Acceptance, check_share
 from genens.evaluation.checks import Finding, check_new_rows, gravest_first
 from genens.evaluation.conformal import why_no_intervals
 from genens.evaluation.profile import sample_of
@@ -55,6 +55,7 @@ def predict_table(
     *,
     keep_columns: bool = False,
     accept: float | None = None,
+    level: float | None = None,
     force: bool = False,
     functions: Iterable[Callable[..., Any]] = (),
     device: str | None = None,
@@ -74,6 +75,8 @@ def predict_table(
         Whether to copy every column of ``data``, as written.
     accept : float, optional
         An accuracy. The column ``accepted`` marks as many rows as are right that often.
+    level : float, optional
+        For a number, how often ``low`` to ``high`` should hold it. By default as in the fit.
     force : bool
         Predict even if a column seems to have changed its unit, or to have been emptied.
     functions, device
@@ -95,7 +98,7 @@ def predict_table(
     if data is None:
         raise InputError("data must be a path or a frame, not None.")
     saved, parts = SavedModel.open(model, functions, device), list[pd.DataFrame]()
-    predictor = TablePredictor(saved, reading, keep_columns, accept, force)
+    predictor = TablePredictor(saved, reading, keep_columns, accept, force, level)
     notes = predictor.predict(data, lambda predictions: parts.append(predictions.as_frame()))
     warn_of([*notes, *predictor.notes()])
     return pd.concat(parts, ignore_index=True)
@@ -110,9 +113,14 @@ class TablePredictor:
     keep_columns: bool
     accept: float | None
     force: bool = False
+    level: float | None = None
 
     def __post_init__(self) -> None:
         check_accept(self.saved.model, self.accept)
+        if self.level is not None:
+            check_share("--level", self.level)
+            if self.saved.task != "regression":
+                raise InputError("--level is for a number's intervals. For classes, use --accept.")
 
     def notes(self) -> list[Note]:
         """Return what holds for every table."""
@@ -120,7 +128,7 @@ class TablePredictor:
         if self.accept is not None:
             why = Acceptance.of(evaluation).shortfall(self.accept)
         elif self.saved.task == "regression":
-            why = why_no_intervals(evaluation)
+            why = why_no_intervals(evaluation, self.level or evaluation.level)
         return [TableNote.NOT_ANSWERED(why=why)] if why else []
 
     def write(self, data: Path | None, out: Path, report: Listener | None = None) -> list[Note]:
@@ -199,7 +207,9 @@ class TablePredictor:
         y, numbers = found.labels.read(file), file.table.row_numbers
         with tallies.encoding(len(numbers)), naming_rows(file.row_name):
             X = self._rows(file, found)
-            predictions = predict_rows(self.saved.model, X, y, numbers, self.accept, in_doubt)
+            predictions = predict_rows(
+                self.saved.model, X, y, numbers, self.accept, in_doubt, self.level
+            )
         return predictions.keeping(file) if self.keep_columns else predictions
 
     def _changes(self, parts: Iterable[ParsedFile], found: "_Scan") -> list[Finding]:

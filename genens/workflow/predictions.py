@@ -93,6 +93,7 @@ def predict_rows(
     numbers: np.ndarray | None = None,
     accuracy: float | None = None,
     in_doubt: bool = False,
+    level: float | None = None,
 ) -> PredictionTable:
     """Predict every row. ``y`` holds the labels that were given, and is missing elsewhere.
 
@@ -101,6 +102,7 @@ def predict_rows(
     has its columns but no rows.
     """
     evaluation = (last := last_step(model)).evaluation_
+    evaluation = replace(evaluation, level=level or evaluation.level)
     table, disagreement = None if X is None else last.encode(last_input(model, X)), None
     if table is None:
         proba = np.empty((0, 2 if is_regressor(last) else len(evaluation.task.columns)))
@@ -182,7 +184,13 @@ def _number(
     evaluation: Evaluation, proba: np.ndarray, disagreement: np.ndarray | None, given: pd.DataFrame
 ) -> _Answers:
     task = cast(Number, evaluation.task)
-    ends = dict(zip(("low", "high"), rounded(task, intervals(evaluation, proba)).T, strict=True))
+    ends = dict(
+        zip(
+            ("low", "high"),
+            rounded(task, intervals(evaluation, proba, evaluation.level)).T,
+            strict=True,
+        )
+    )
     spread = {} if disagreement is None else {"disagreement": rounded(task, disagreement)}
     predicted = rounded(task, evaluation.decide(proba))
     known = given.iloc[:, 0].to_numpy(float) if given.shape[1] else np.nan * predicted

@@ -89,9 +89,9 @@ def test_the_summary_and_the_report_are_in_the_targets_units(fitted, tmp_path):
     suspect = pd.read_csv("out/suspect_labels.csv").iloc[0]
     assert (suspect["row"], suspect["given"]) == (WRONG + 1, pytest.approx(PRICES[WRONG] + 1500))
     page = (tmp_path / "out/report.html").read_text("utf-8")
-    assert f"off by about ${found['estimate']['value']:,.0f}." in page
+    assert f"off by about ${float(format(found['estimate']['value'], '.3g')):,.0f}." in page
     assert f"The worst is off by ${np.abs(errors).max():,.0f}." in page
-    assert all(text in page for text in ("True y ($)", "True less predicted", "intervals hold?"))
+    assert all(text in page for text in ("True y ($)", "True minus predicted", "intervals hold?"))
     assert "accuracy" not in page.lower()
 
 
@@ -191,7 +191,7 @@ def test_without_held_out_labels_the_intervals_are_empty(run, tmp_path, recipe, 
     (tmp_path / "r.toml").write_text(recipe)
     write(PRICES, n_labels)
     for command in (FIT, "predict out/model.genens t.csv --out p.csv"):
-        assert "The columns low and high are empty" in run(command)
+        assert "There are no 90% intervals" in run(command)
     assert pd.read_csv("p.csv")[["low", "high"]].isna().all(axis=None)
     assert summary()["estimate"] is None
 

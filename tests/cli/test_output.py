@@ -22,6 +22,7 @@ SUMMARY = {
     "unlabeled": 1900,
     "selected": 0,
     "class_prior": None,
+    "level": 0.9,
     "estimate": {
         "metric": "accuracy",
         "value": 0.8,
@@ -67,7 +68,7 @@ def words(summary):
         "-5 percentage points, probably between -9 and -1",
         "[/red] [2J 60 90%",
         "mlp 100% - tied-gaussian-supervised 0% 60% tied-gaussian-semi 0% 70%",
-        "Columns used: 1 as numbers and 0 as categories. - id: left out Notes: - Skipped a title.",
+        "Columns used: 1 as numbers. - id: left out Notes: - Skipped a title.",
         "out/summary.json",
     ],
 )
@@ -132,7 +133,7 @@ def test_a_thousand_labels_on_sparse_columns_stay_readable():
     assert len(describe(summary, Path("out"))) < 70
     for phrase in [
         "Predicted 983 yes-or-no labels",
-        "same probability for every row would score 60%",
+        "A constant guess would score 60%",
         "label rows ranking found tag981 327 50% 25%",
         "and 963 more in summary.json No labelled row has 3 of the labels",
         "52,000 as numbers, kept sparse",

@@ -92,7 +92,7 @@ def test_intervals_cover_cheap_and_dear_rows_and_follow_the_noise(model):
 
 
 def test_too_few_labels_give_intervals_without_ends():
-    with pytest.warns(UserWarning, match="no ends"):
+    with pytest.warns(UserWarning, match="There are no"):
         ends = linear().fit(X, few(TRUTH, 15)).predict_interval(X[:1], 0.99)
     assert ends.tolist() == [[-np.inf, np.inf]]
     with pytest.raises(InputError, match="coverage"):

@@ -54,11 +54,11 @@ def test_too_few_labels_for_a_target():
 
     # 0.95 ** 45 is the first power below 0.1.
     assert acceptance(45).shortfall(0.95) is None
-    assert "at least 45 labelled rows" in acceptance(44).shortfall(0.95)
-    assert "and 30 could" in acceptance(60, scored=np.arange(60) < 30).shortfall(0.95)
+    assert "at least 45 " in acceptance(44).shortfall(0.95)
+    assert "could test 30." in acceptance(60, scored=np.arange(60) < 30).shortfall(0.95)
     assert acceptance(60, units=np.arange(60) // 10).threshold(0.95) == np.inf
     assert "not clearly right that often" in acceptance(100, 20).shortfall(0.95)
-    needed = int(acceptance(100, 3).shortfall(0.95).split("about ")[1].split()[0])
+    needed = int(acceptance(100, 3).shortfall(0.95).split("about ")[1].rstrip("."))
     assert 100 < needed < 300
     assert acceptance(300, 9).shortfall(0.95) is None
 

@@ -216,11 +216,11 @@ def test_a_failed_check_is_the_headline(tmp_path, capsys):
     summary = fit_command(tmp_path, X.assign(**{"<b>": leak}, y=leak), "--column=<b>=numeric")
     assert [(one["check"], one["column"]) for one in summary["checks"]] == [("leak", "<b>")]
     out, err = capsys.readouterr()
-    assert out.startswith("Do not rely on these labels yet: '<b>' may give the label away.")
+    assert out.startswith("Do not rely on these predictions yet: '<b>' may give the label away.")
     assert "Estimated" not in out
     assert "Warning" not in err
     page = (tmp_path / "report.html").read_text()
-    assert '<p class="lead">Do not rely on these labels yet: &#39;&lt;b&gt;' in page
+    assert '<p class="lead">Do not rely on these predictions yet: &#39;&lt;b&gt;' in page
     assert "Expect about" not in page
 
 

@@ -86,7 +86,7 @@ def test_too_few_groups_give_a_model_but_no_estimate(groups):
     model = fit(groups=groups)
     assert model.estimate_ is None
     assert model.unlabeled_effect_ is None
-    assert "Label rows of other groups" in notes(model)
+    assert "groups or more" in notes(model)
     assert (model.predict(X) == TRUTH)[:155].all()
 
 

@@ -62,4 +62,4 @@ def test_digits_without_a_label_for_8_and_9():
     assert unexplored[truth >= 8].mean() > 0.5 > 0.15 > unexplored[truth < 8].mean()
     assert not unexplored[rows].any()
     assert not (model.accept(X, 0.9) & unexplored).any()
-    assert any("speaks only for the others" in note for note in model.notes_)
+    assert any("left out of the estimate" in note for note in model.notes_)

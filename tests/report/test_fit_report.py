@@ -24,6 +24,7 @@ def summary(names, **changes):
         "target": "kind",
         "multilabel": False,
         "model": "AgreementEnsemble",
+        "level": 0.9,
         "rows": 1000,
         "labeled": 100,
         "unlabeled": 900,
@@ -96,7 +97,7 @@ def test_unknown_cells_are_not_counted():
 
 @pytest.mark.parametrize(
     ("sure", "judgement"),
-    [(0.95, "too sure of itself"), (0.72, "or too cautious"), (0.55, "than it need be")],
+    [(0.95, "too sure of itself"), (0.72, "looks about right"), (0.55, "than it need be")],
 )
 def test_confidence_is_judged_on_the_scored_rows(sure, judgement):
     text = words(fit_report(summary("ab"), always_the_first_class(sure)))
@@ -108,7 +109,7 @@ def test_a_weak_model_and_its_weak_classes_are_named():
     weak = summary("ab", estimate={**ESTIMATE, "baseline": 0.65, "n_rows": 100})
     weak["classes"][1].update(labels=3, recall=0.3)
     text = words(fit_report(weak, UNTESTED))
-    assert "These labels are not clearly better than a guess." in text
+    assert "These predictions are not clearly better than a guess." in text
     assert "misses more than half of the rows of the class ‘b’." in text
     assert "fewer than 5 labelled rows for the class ‘b’:" in text
 
@@ -118,7 +119,7 @@ def test_without_an_estimate_nothing_is_promised():
     untested = summary("", classes=classes, estimate=None, agents=[], model_notes=["Too few."])
     page = fit_report(untested, UNTESTED)
     assert "<svg" not in page
-    for expected in ("These labels are untested.", "Too few.", "a 12 b 12", "7 as numbers"):
+    for expected in ("These predictions are untested.", "Too few.", "a 12 b 12", "7 as numbers"):
         assert expected in words(page)
 
 
@@ -131,7 +132,7 @@ def test_notes_go_by_their_codes():
     found = summarise(model, y, [], [])
     assert found["note_codes"] == ["supervised"]
     text = words(fit_report(found, model.evaluation_))
-    assert "Columns used: 1 as numbers and 0 as categories." in text
+    assert "Columns used: 1 as numbers." in text
     assert text.index("message text left out") < text.index("size numeric used as numbers")
 
 

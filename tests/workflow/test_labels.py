@@ -200,6 +200,6 @@ def test_a_class_with_one_label_is_explained_and_tests_no_probability(folder, tm
     table.to_csv(tmp_path / "owl.csv", index=False)
     assert fit(folder, tmp_path, data=tmp_path / "owl.csv") == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "its row counts as a miss: &#39;owl&#39;" in page
+    assert "as a mistake. Label more of &#39;owl&#39;" in page
     assert summary(tmp_path)["estimate"]["n_rows"] == 21
-    assert "of the 20 out-of-fold rows" in page
+    assert "of the 20 tested rows" in page

@@ -20,7 +20,7 @@ function chart(points) {
   const x = (n) => LEFT + ((WIDTH - LEFT - 20) * n) / xs.at(-1);
   const y = (value) => 10 + ((HEIGHT - BOTTOM - 10) * (ys.at(-1) - value)) / (ys.at(-1) - ys[0]);
   const line = (key) => points.map((one) => `${x(one.labels)},${y(one.estimate[key])}`);
-  const name = `The estimated ${metric(last.estimate)} against the number of labels, with its 90% interval`;
+  const name = `The estimated ${metric(last.estimate)} against the number of labels, with its interval`;
   return h("figure", {},
     h("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": name },
       ys.map((value) => [
