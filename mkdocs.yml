@@ -42,8 +42,7 @@ plugins:
                 member_settings | unfitted_agents_ | origin_ | task_ | learn_combiner | holding |
                 check_settings | mean_type | calibration_type | is_tempered | discounts_duplicates
                 | encode_as_fitted | reading | fit_ranks | column_masks | label | fold_count |
-                training_rows | shaped_target | most_consensus_elements | step_networks |
-                refit_others | are_ready | note_if_too_short
+                training_rows | shaped_target | most_consensus_elements
                 )$"
             heading_level: 3
             inherited_members: true

@@ -3,8 +3,12 @@
 import math
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from functools import partial
 from importlib.util import find_spec
+from inspect import get_annotations
 from numbers import Integral, Real
+from types import NoneType
+from typing import Annotated, Literal, Union, get_args, get_origin
 
 
 class InputError(ValueError):
@@ -45,3 +49,27 @@ def check_number(
         end = f" and at most {high:g}" if math.isfinite(high) else ""
         wanted = f"number {start}{end}" if math.isfinite(low) else f"finite number{end}"
         raise InputError(f"{name} must be a {wanted}, not {value!r}.")
+
+
+# The annotations of settings, each with the check that ``check_settings`` applies.
+Count = Annotated[int, partial(check_integer, low=1)]
+Whole = Annotated[int, partial(check_integer, low=0)]
+Positive = Annotated[float, partial(check_number, positive=True)]
+NonNegative = Annotated[float, check_number]
+Share = Annotated[float, partial(check_number, high=1)]
+
+
+def check_settings(owner: object) -> None:
+    """Check each setting that a class of ours annotates with a range or with ``Literal`` words."""
+    ours = (cls for cls in type(owner).__mro__ if cls.__module__.startswith("genens."))
+    for name, kind in (pair for cls in ours for pair in get_annotations(cls).items()):
+        kinds = get_args(kind) if get_origin(kind) is Union else [kind]
+        if name not in vars(owner) or ((value := vars(owner)[name]) is None and NoneType in kinds):
+            continue
+        words = [word for one in kinds if get_origin(one) is Literal for word in get_args(one)]
+        checks = [get_args(one)[1] for one in kinds if get_origin(one) is Annotated]
+        takes_numbers = checks or float in kinds or int in kinds
+        if words and (isinstance(value, str) or not takes_numbers):
+            check_choice(f"{name}, unless it is a number," if takes_numbers else name, value, words)
+        elif checks:
+            checks[0](name, value)

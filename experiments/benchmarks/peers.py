@@ -64,15 +64,15 @@ class Meter:
     def delivering(self):
         target_on = TrainingState.target_on
 
-        def counted(state, batch, agent, weight):
-            if (target := target_on(state, batch, agent, weight)) is not None:
+        def counted(state, batch, agent, strength):
+            if (target := target_on(state, batch, agent, strength)) is not None:
                 self.bytes["delivered"] += target.proba.nbytes
                 trust = state._peer_shares.get(agent)
                 n_asked = len(state.agents) - 1 if trust is None else np.count_nonzero(trust)
                 self.bytes["direct"] += n_asked * target.proba.nbytes
             return target
 
-        return patch.object(TrainingState, "_target_on", counted)
+        return patch.object(TrainingState, "target_on", counted)
 
 
 def traffic(n_agents, variant, seed):

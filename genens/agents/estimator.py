@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.draws import N_ENSEMBLE_DRAWS, centred, draws_of, split_entropy
-from genens.agents.protocol import Agent, Learner, Predictor
+from genens.agents.protocol import Learner, Predictor
 from genens.data.containers import as_rows
 from genens.data.devices import CPU, full_precision, in_threads, move, resolve_device
 from genens.data.groups import fingerprints, match
@@ -27,7 +27,7 @@ from genens.data.schema import Schema, named_inputs, read_kinds
 from genens.data.table import Table, chunks
 from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
-from genens.errors import InputError
+from genens.errors import InputError, check_settings
 from genens.evaluation.checks import (
     GROUPS,
     as_frame,
@@ -85,9 +85,9 @@ class Estimator(BaseEstimator, ABC):
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         """Train, set the estimator's own fitted attributes, and return one replica.
 
-        An ``Agent`` inherits this: on its own, it is an ensemble's member with a single replica.
+        An agent inherits this: on its own, it is an ensemble's member with a single replica.
         """
-        learner = cast(Agent, self).start_learner(problem, Replicas.single(problem.table), seed)
+        learner = cast(Any, self).start_learner(problem, Replicas.single(problem.table), seed)
         learner.fit(None)
         self.as_member(predictor := learner.predictor().select([0]))
         self.keep_learned(learner, problem)
@@ -125,6 +125,7 @@ class Estimator(BaseEstimator, ABC):
     @full_precision()
     def fit_sample(self, X: Any, y: Any, **sampling: Any) -> Self:
         """Fit, where ``sampling`` holds what ``read_problem`` takes on how labels were drawn."""
+        check_settings(self)
         earlier = dict(vars(self))
         try:
             self.__dict__.pop("origin_", None)

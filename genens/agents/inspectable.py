@@ -10,21 +10,18 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from genens.agents.estimator import Estimator
-from genens.agents.start import OnColumns, OnView, SeparateReplicas
 from genens.data.problem import Problem
 from genens.data.table import Layout
 from genens.data.views import Cells, Filled, Principal
 
 Tables = dict[str, pd.DataFrame]
-Axis = tuple[str, Sequence[Any]]
 
 
-def labelled(name: str, values: Tensor, axes: Sequence[Axis] = ()) -> pd.DataFrame:
-    """Return a table whose columns are the last of several axes. Axes not given are numbered."""
-    numbered = [(f"dim_{at}", range(size)) for at, size in enumerate(values.shape)]
-    indexes = [
-        pd.Index(list(labels), name=axis) for axis, labels in [*axes, *numbered[len(axes) :]]
-    ]
+def labelled(name: str, values: Tensor, /, axes: Sequence[str] = (), **labels: Any) -> pd.DataFrame:
+    """Return a table whose columns are the last of several axes. What has no labels is numbered."""
+    axes = [*axes, *(f"dim_{at}" for at in range(len(axes), values.ndim))]
+    sized = zip(axes, values.shape, strict=False)
+    indexes = [pd.Index(list(labels.get(axis, range(size))), name=axis) for axis, size in sized]
     columns = indexes.pop() if len(indexes) > 1 else pd.Index([name])
     rows = pd.MultiIndex.from_product(indexes) if len(indexes) > 1 else (indexes or [[0]])[0]
     cells = values.detach().cpu().double().reshape(len(rows), len(columns))
@@ -42,8 +39,9 @@ def feature_names(view: Any, layout: Layout, n_features: int) -> list[str]:
 def scaling(view: Any, layout: Layout) -> Tables:
     """Return how a view scales the user's columns, for parameters in the view's units."""
     if isinstance(view, Principal):
-        axes = [("feature", view.base.names(layout)), ("component", view.names(layout))]
-        return {"components": labelled("", view.axes, axes)} | scaling(view.base, layout)
+        labels = {"feature": view.base.names(layout), "component": view.names(layout)}
+        components = labelled("", view.axes, list(labels), **labels)
+        return {"components": components} | scaling(view.base, layout)
     if isinstance(view, Filled):
         names, shift, scale = view.names(layout), view.shift, view.scale
     elif isinstance(view, Cells):
@@ -72,7 +70,7 @@ class InspectableAgent(Estimator):
 
     def keep_learned(self, learner: Any, problem: Problem) -> None:
         super().keep_learned(learner, problem)
-        self.loss_curve_ = np.array(getattr(learner, "loss_curve", list)(), dtype=np.float64)
+        self.loss_curve_ = np.array(getattr(learner, "loss_curve", ()), dtype=np.float64)
 
     @abstractmethod
     def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
@@ -85,14 +83,4 @@ class InspectableAgent(Estimator):
         Where genens cannot know a parameter's units, "standardization" gives those of its input.
         """
         check_is_fitted(self)
-        predictor: Any = self.predictor_
-        layout = self.schema_.layout
-        while isinstance(predictor, OnColumns | OnView | SeparateReplicas):
-            if isinstance(predictor, SeparateReplicas):
-                predictor = predictor.predictors[0]
-            elif isinstance(predictor, OnColumns):
-                predictor, layout = predictor.predictor, layout.select(predictor.columns)
-            else:
-                view: Any = predictor.view
-                predictor, layout = predictor.predictor, view.layout(layout)
-        return self.parameter_tables(predictor, layout)
+        return self.parameter_tables(self.predictor_, self.schema_.layout)

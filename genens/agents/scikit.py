@@ -1,8 +1,7 @@
 """Any scikit-learn classifier or regressor as an agent: one copy per replica and label."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
@@ -70,10 +69,11 @@ class SemiSupervised(ClassifierMixin, BaseEstimator):
         return self.estimator_.predict_proba(X)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
-            tags.input_tags = get_tags(self.estimator).input_tags
-        return tags
+        return replace(super().__sklearn_tags__(), input_tags=_input_tags(self.estimator))
+
+
+def _input_tags(estimator: Any) -> InputTags:
+    return get_tags(estimator).input_tags if hasattr(estimator, "__sklearn_tags__") else InputTags()
 
 
 def unmarked(classifier: Any) -> Any:
@@ -106,10 +106,7 @@ class ClassifierPredictor:
     floor: float
 
     def predict_raw(self, table: Table) -> Tensor:
-        x = inputs_of(table, self.view)
-        with predicting_on(self.view):
-            values = [[self._log_proba(one, x) for one in labels] for labels in self.fitted]
-        return table.tensor(np.array(values)).permute(0, 2, 1, 3).log_softmax(-1)
+        return _answers(self, table, self._log_proba).permute(0, 2, 1, 3).log_softmax(-1)
 
     def _log_proba(self, classifier: Any, x: Any) -> np.ndarray:
         proba = np.full((x.shape[0], self.n_classes), self.floor)
@@ -123,13 +120,13 @@ class ClassifierPredictor:
         return replace(self, fitted=[self.fitted[replica] for replica in replicas])
 
 
-@contextmanager
-def predicting_on(view: View) -> Iterator[None]:
-    """Explain the failure of an agent that encodes the user's columns itself."""
+def _answers(predictor: Any, table: Table, answer: Callable[[Any, Any], np.ndarray]) -> Tensor:
+    """Return ``answer(copy, x)`` for each replica and label."""
+    x = inputs_of(table, predictor.view)
     try:
-        yield
+        return table.tensor(np.array([[answer(one, x) for one in own] for own in predictor.fitted]))
     except ValueError as error:
-        if not isinstance(view, GivenColumns):
+        if not isinstance(predictor.view, GivenColumns):
             raise
         raise AgentError(
             "An agent that gets your columns as they are cannot predict these rows. It learns "
@@ -168,8 +165,7 @@ class ScikitLearner(ABC):
         if isinstance(estimator, Estimator):
             estimator.check_nesting()
         self._estimator, self._problem, self._replicas = estimator, problem, replicas
-        self._seed = seed
-        self._view = view_for(estimator, problem.table)
+        self._seed, self._view = seed, view_for(estimator, problem.table)
         self._fitted: list[list[Any]] = []
 
     @abstractmethod
@@ -274,9 +270,7 @@ def seeded_copy(classifier: Any, seed: int) -> Any:
 def view_for(classifier: Any, table: Table) -> View:
     if reads_given(classifier):
         return GivenColumns()
-    takes = (
-        get_tags(classifier).input_tags if hasattr(classifier, "__sklearn_tags__") else InputTags()
-    )
+    takes = _input_tags(classifier)
     if table.is_sparse and not takes.sparse:
         return dense_view(table, None)
     counts = takes.positive_only or (table.is_sparse and isinstance(classifier, Estimator))
@@ -294,9 +288,7 @@ class RegressorPredictor:
     task: Number | None
 
     def predict_raw(self, table: Table) -> Tensor:
-        x = inputs_of(table, self.view)
-        with predicting_on(self.view):
-            numbers = table.tensor(np.array([numbers_of(one, x) for [one] in self.fitted]))
+        numbers = _answers(self, table, numbers_of)[:, 0]
         return as_vote(numbers if self.task is None else self.task.standard(numbers))
 
     def select(self, replicas: Sequence[int]) -> "RegressorPredictor":

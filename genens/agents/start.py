@@ -15,7 +15,7 @@ from torch import Tensor
 
 from genens.agents.draws import draws_of
 from genens.agents.estimator import Estimator
-from genens.agents.protocol import Agent, ConsensusTarget, Learner, Predictor
+from genens.agents.protocol import ConsensusTarget, Learner, Predictor
 from genens.agents.scikit import (
     FLOOR,
     AgentError,
@@ -31,11 +31,10 @@ from genens.data.problem import Problem, Replicas, resolve_seed
 from genens.data.readings import GivenColumns, given_input
 from genens.data.table import Table, View
 from genens.data.tasks import Task
-from genens.errors import InputError
+from genens.errors import InputError, check_settings
 from genens.stored import stored
 
 _ENSEMBLES = {"classifier": "AgreementEnsemble", "regressor": "AgreementRegressor"}
-
 
 stored("frozen")(FrozenEstimator)
 
@@ -130,8 +129,7 @@ def check_agent(agent: Any, estimator_type: str | None = "classifier") -> None:
     agent = unmarked(agent)
     if isinstance(agent, type):
         raise InputError(f"An agent must be an object, not a class: write {agent.__name__}().")
-    methods = all(hasattr(agent, method) for method in ("fit", "predict", "get_params"))
-    if not methods:
+    if not all(hasattr(agent, method) for method in ("fit", "predict", "get_params")):
         wanted = estimator_type or "classifier or regressor"
         raise InputError(
             f"An agent must be a genens estimator or a scikit-learn {wanted}, not {agent!r}."
@@ -149,8 +147,8 @@ def is_fixed(agent: Any) -> bool:
 
 
 def is_ours(agent: Any) -> bool:
-    """Whether it trains as replicas. A frozen estimator only passes on its model's attributes."""
-    return not is_fixed(agent) and not isinstance(agent, type) and isinstance(agent, Agent)
+    """Whether it trains as replicas, as all our estimators do but the ensembles with folds."""
+    return isinstance(agent, Estimator) and hasattr(agent, "start_learner")
 
 
 def reads_votes(agent: Any) -> bool:
@@ -173,7 +171,8 @@ def takes_sparse(agent: Any) -> bool:
 
 def start(agent: Any, problem: Problem, replicas: Replicas, seed: int) -> Learner:
     """Return an untrained learner. An agent's own ``random_state`` wins over ``seed``."""
-    ours = is_ours(agent)
+    if ours := is_ours(agent):
+        check_settings(agent)
     if replicas.columns is not None and not (ours and agent.can_mask(problem.table)):
         return ColumnwiseLearner(agent, problem, replicas, seed)
     if is_fixed(agent):
@@ -255,9 +254,7 @@ class ColumnwiseLearner:
 
     def fit(self, target: ConsensusTarget | None) -> None:
         for at, learner in enumerate(self._learners):
-            learner.fit(
-                None if target is None else replace(target, proba=target.proba[at : at + 1])
-            )
+            learner.fit(target and replace(target, proba=target.proba[at : at + 1]))
         self.n_iter = max(learner.n_iter for learner in self._learners)
 
     def predictor(self) -> SeparateReplicas:

@@ -1,21 +1,21 @@
 """The views of a table that a member of an ensemble can read: columns, ranks, words, vectors."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, fdtrc
 from torch import Tensor
 
-from genens.data.images import PARTS
 from genens.data.number_task import Number
 from genens.data.pretrained import PretrainedEncoder, encoder_name
 from genens.data.problem import Problem, Replicas
 from genens.data.readings import Reading
 from genens.data.table import Layout, Table
 from genens.data.views import Ranks
-from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.errors import Count, InputError, check_number, check_settings
 from genens.stored import stored
 
 # About this share of the chosen columns may be noise.
@@ -33,6 +33,9 @@ class ColumnView:
     It leaves out images and embeddings, if there is anything else. A member without a view reads
     their numbers too, but dates and text only where they are named.
     """
+
+    def __post_init__(self) -> None:
+        check_settings(self)
 
     def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
         """Return what to read of these inputs' text and dates, or None for their plain columns."""
@@ -87,12 +90,9 @@ class ChosenView(ColumnView):
         Give the chosen columns as ``RankView`` does.
     """
 
-    fewest: int = 10
+    fewest: Count = 10
     _: KW_ONLY
     ranks: bool = False
-
-    def __post_init__(self) -> None:
-        check_integer("fewest", self.fewest, 1)
 
     def fit_ranks(self, table: Table) -> Ranks | None:
         if table.is_sparse:
@@ -149,14 +149,11 @@ class TopicView(ColumnView):
         Give each column of text its own components.
     """
 
-    size: int = 50
+    size: Count = 50
     _: KW_ONLY
     neighbours: bool = False
     with_columns: bool = False
     by_column: bool = False
-
-    def __post_init__(self) -> None:
-        check_integer("size", self.size, 1)
 
     def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
         return _components(self, layout, inputs, topics=True)
@@ -178,7 +175,7 @@ class VectorView(ColumnView):
     """
 
     encoder: str | PretrainedEncoder
-    size: int = 50
+    size: Count = 50
     _: KW_ONLY
     neighbours: bool = False
     with_columns: bool = False
@@ -186,7 +183,7 @@ class VectorView(ColumnView):
     by_column: bool = False
 
     def __post_init__(self) -> None:
-        check_integer("size", self.size, 1)
+        check_settings(self)
         object.__setattr__(self, "encoder", encoder_name(self.encoder, "encoder"))
 
     def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
@@ -210,17 +207,12 @@ class EmbeddingView(ColumnView):
         Stretch each component by its spread to this power. -1 makes all of them alike.
     """
 
-    size: int = 50
+    size: Count = 50
     _: KW_ONLY
     neighbours: bool = False
     with_columns: bool = False
     part: Literal["subject", "texture"] | None = None
-    emphasis: float = 0.0
-
-    def __post_init__(self) -> None:
-        check_integer("size", self.size, 1)
-        check_choice("part", self.part or PARTS[0], PARTS)
-        check_number("emphasis", self.emphasis, -1)
+    emphasis: Annotated[float, partial(check_number, low=-1)] = 0.0
 
     def reading(self, layout: Layout, inputs: frozenset[int]) -> Reading | None:
         if not (own := inputs.intersection(layout.embeddings)):

@@ -20,7 +20,7 @@ from genens.agents.start import check_agent, kind_of, start, takes_sparse
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Table, chunks
 from genens.ensembles.ensemble import Ensemble
-from genens.errors import InputError, check_choice, check_integer
+from genens.errors import Count, InputError
 from genens.limits import MEMBERS
 from genens.stored import stored
 
@@ -98,10 +98,8 @@ def _agent(model: Any) -> Any:
 def _draw_members(model: Any, problem: Problem, replicas: Replicas, seed: int) -> Replicas:
     """Return ``n_estimators`` consecutive members for each replica.
 
-    The model's ``_vary`` checks its settings, and redraws each copy's rows or columns with that
-    copy's own generator.
+    The model's ``_vary`` redraws each copy's rows or columns with that copy's own generator.
     """
-    check_integer("n_estimators", model.n_estimators, 1)
     size = int(model.n_estimators)
     MEMBERS.check(size, type(model).__name__, "Lower n_estimators.")
     copies = replicas.select([at for at in range(len(replicas)) for _ in range(size)])
@@ -137,7 +135,7 @@ class Bagging(Ensemble, ClassifierMixin, BaseEstimator):
     """
 
     estimator: Any = None
-    n_estimators: int = 10
+    n_estimators: Count = 10
     _: KW_ONLY
     resample: Literal["labeled", "all"] = "labeled"
 
@@ -152,7 +150,6 @@ class Bagging(Ensemble, ClassifierMixin, BaseEstimator):
         return MembersLearner(self, problem, replicas, seed)
 
     def _vary(self, problem: Problem, copies: Replicas, rngs: Generators) -> Replicas:
-        check_choice("resample", self.resample, ("labeled", "all"))
         weights, labeled = copies.weight.cpu().numpy().copy(), problem.labeled_rows
         classes = (problem.targets[labeled] > 0).flatten(1).cpu().numpy()
         for weight, visible, rng in zip(weights, copies.visible.cpu().numpy(), rngs, strict=True):
@@ -205,7 +202,7 @@ class RandomSubspace(Ensemble, ClassifierMixin, BaseEstimator):
     """
 
     estimator: Any = None
-    n_estimators: int = 10
+    n_estimators: Count = 10
     _: KW_ONLY
     max_features: float = 0.5
 

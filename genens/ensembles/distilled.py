@@ -12,10 +12,10 @@ from torch import Tensor
 
 from genens.agents.estimator import Estimator
 from genens.agents.neural.mlp import (
+    NumberPerceptron,
     Perceptron,
     PerceptronTrainer,
     QuickPerceptron,
-    TrainingNumberPerceptron,
     initial_layers,
 )
 from genens.agents.protocol import Predictor
@@ -108,16 +108,15 @@ def imitate(votes_on: Callable[[Table], Tensor], table: Table, task: Task, seed:
         x = torch.cat([x, view.transform(mixed).float()])
         votes = torch.cat([votes, votes_on(mixed)])
     targets = (task.as_target(votes) if isinstance(task, Number) else votes).float()
-    trainer = PerceptronTrainer(
-        _network(view, x, targets, task, seed), is_sparse, None, _LEARNING_RATE, _WEIGHT_DECAY
-    )
+    network = _network(view, x, targets, task, seed)
+    trainer = PerceptronTrainer(network, is_sparse, None, _LEARNING_RATE, _WEIGHT_DECAY)
     n_steps = _SPARSE_STEPS if is_sparse else _DENSE_STEPS
     for step in track("Distilling", range(n_steps)):
         trainer.set_learning_rate(_LEARNING_RATE * min((step + 1) / _WARM_UP, 1 - step / n_steps))
         rows = table.tensor(rng.integers(len(x), size=_BATCH))
         logits = trainer.forward(x[rows])
         trainer.descend(task.loss_gradient(logits, targets[rows][None] / _BATCH))
-    return trainer.snapshot().select([0])
+    return trainer.current().select([0])
 
 
 def _student_view(table: Table) -> View:
@@ -136,7 +135,7 @@ def _network(view: Any, x: Any, targets: Tensor, task: Task, seed: int) -> Perce
     sizes = [x.shape[1], first, _SECOND_UNITS, len(task.outputs[1])]
     weights, biases = initial_layers(sizes, [seed], x.device)
     if isinstance(task, Number):
-        return TrainingNumberPerceptron(view, weights, biases, 1)
+        return NumberPerceptron(view, weights, biases, 1)
     # A rare label would spend most steps on reaching its share.
     shares = task.to_columns(targets.mean(0)).clamp(1e-6, 1 - 1e-6)
     biases[-1][:] = shares.logit() if task.multilabel else shares.log()
@@ -222,10 +221,8 @@ def distill(ensemble: Estimator, X: Any) -> Any:
     kept: Any = {"weights": found.weights, "findings": found.findings}
     own_task = replace(task, usual=None, labels=None) if isinstance(task, Number) else task
     small.evaluation_ = replace(found.for_part(same_rows=False), task=own_task, **kept)
-    small.schema_, small.origin_ = (
-        replace(ensemble.schema_, keeps_given=False, sources=None),
-        ensemble.origin_,
-    )
+    small.schema_ = replace(ensemble.schema_, keeps_given=False, sources=None)
+    small.origin_ = ensemble.origin_
     small.predictor_ = move(imitate(votes_on, train, task, ensemble.evaluation_.seed), CPU)
 
     own, theirs = small.predict_encoded(held_out), ensemble.predict_encoded(held_out)

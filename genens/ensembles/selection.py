@@ -1,7 +1,8 @@
 """Ensembles of the few candidates that out-of-fold predictions speak for: listed, or drawn."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -11,7 +12,6 @@ from torch import Tensor
 
 from genens.agents.estimator import from_settings
 from genens.agents.generative.networks import DrawnNetwork, structure_of
-from genens.agents.generative.weights import check_weight
 from genens.agents.protocol import Predictor
 from genens.consensus.base import Combiner, Consensus, WeightedMean
 from genens.consensus.calibration import Calibration
@@ -20,7 +20,7 @@ from genens.data.tasks import Task
 from genens.diversity.decisions import rank_by_information
 from genens.diversity.inputs import decide, true_classes
 from genens.ensembles.ensemble import Ensemble
-from genens.errors import InputError, check_choice, check_integer
+from genens.errors import Count, InputError, NonNegative, Whole, check_integer
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.scorers import scorer_type
 from genens.limits import MEMBERS
@@ -29,6 +29,7 @@ from genens.training.members import Member, as_members
 from genens.training.schedules import Rounds, train
 from genens.training.trust import CalibratedConsensus, EnsemblePredictor
 
+_Folds = Annotated[int, partial(check_integer, low=2)]
 # The parent_shrinkage, shrinkage and "auto" unlabeled_weight that candidates take in turn.
 _TREATMENTS = (
     (15.0, 10.0, 0.0),
@@ -81,9 +82,6 @@ class Selection(Consensus):
 
 def select(model: Any, members: list[Member], problem: Problem, seed: int) -> Predictor:
     """Fit the members on folds, and keep ``model.n_select`` of them."""
-    check_integer("n_select", model.n_select, 1)
-    check_integer("folds", model.folds, 2)
-    check_choice("criterion", model.criterion, ("information", "cv"))
     specs = model.resolve([replace(one, agrees=False) for one in members], problem.table.layout)
     selection = Selection(model.criterion, model.n_select, problem.task)
     schedule = Rounds(n_rounds=0, folds=model.folds, calibrate=False)
@@ -133,10 +131,10 @@ class SelectionEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     has_folds, member_settings = True, ("candidates",)
 
     candidates: Any
-    n_select: int = 5
+    n_select: Count = 5
     _: KW_ONLY
     criterion: Literal["information", "cv"] = "information"
-    folds: int = 5
+    folds: _Folds = 5
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         return select(self, as_members(self.candidates, "candidates"), problem, seed)
@@ -182,14 +180,14 @@ class StructureEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
 
     agent_kind, has_folds = "generative", True
 
-    n_candidates: int = 24
-    max_parents: int = 6
-    n_select: int = 3
+    n_candidates: Count = 24
+    max_parents: Whole = 6
+    n_select: Count = 3
     _: KW_ONLY
     criterion: Literal["information", "cv"] = "cv"
-    unlabeled_weight: float | str = "auto"
-    em_iterations: int = 15
-    folds: int = 5
+    unlabeled_weight: NonNegative | Literal["auto"] = "auto"
+    em_iterations: Count = 15
+    folds: _Folds = 5
 
     @property
     def structures_(self) -> dict[str, dict[str, list[str]]]:
@@ -202,11 +200,7 @@ class StructureEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         }
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
-        check_integer("n_candidates", self.n_candidates, 1)
-        check_integer("max_parents", self.max_parents, 0)
-        check_integer("em_iterations", self.em_iterations, 1)
         MEMBERS.check(self.n_candidates, type(self).__name__, "Lower n_candidates.")
-        check_weight(self.unlabeled_weight)
         if problem.table.is_sparse:
             raise InputError("StructureEnsemble does not take sparse input. Pass dense columns.")
         most = min(int(self.max_parents), len(problem.table.layout.sources) - 1)

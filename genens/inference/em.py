@@ -4,13 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from genens.data.sparse_views import SparseRows
 from genens.inference.program import CLASS_PRIOR, CLASS_PSEUDO_ROWS, Params
+from genens.limits import require_memory
 
 # Rows' features are kept between iterations up to this many numbers, and recomputed beyond.
 _CACHE_ELEMENTS = 2**26
@@ -118,6 +119,11 @@ class ExponentialFamily(BatchedFamily):
         """About how many numbers one model's coefficients and statistics each hold."""
         return n_classes * self.n_components * self.width
 
+    def require_room(self, n_models: int, n_classes: int, n_features: int) -> None:
+        size = n_models * self.n_coefficients(n_classes, n_features)
+        subject = f"A generative model with {size:,} coefficients"
+        require_memory(8 * self.peak_copies * size, subject, self.advice)
+
     def dims(self) -> dict[str, tuple[str, ...]]:
         """Name the axes of each sample site."""
         return {}
@@ -147,32 +153,20 @@ class ExponentialFamily(BatchedFamily):
 class Block:
     """Rows ``x`` with their weights in the objective of each model of the batch.
 
-    Attributes
-    ----------
-    given : (batch, classes, rows) or None
-        Weights of ``log p(x, class)``: labels, and the consensus.
-    marginal : (batch, rows) or None
-        Weights of ``log p(x)``. A negative one makes ``given`` weigh ``log p(class | x)``.
+    ``given`` weighs ``log p(x, class)``: the labels and the consensus. ``marginal`` weighs
+    ``log p(x)``; if negative, it makes ``given`` weigh ``log p(class | x)``.
     """
 
     x: Any
-    given: Tensor | None
-    marginal: Tensor | None
+    given: Tensor | None  # (batch, classes, rows)
+    marginal: Tensor | None  # (batch, rows)
 
     def to(self, dtype: torch.dtype) -> "Block":
         weights = (None if part is None else part.to(dtype) for part in (self.given, self.marginal))
         return Block(self.x.to(dtype), *weights)
 
-    @property
-    def total(self) -> Tensor:
-        if self.given is None:
-            assert self.marginal is not None
-            return self.marginal
-        return self.given.sum(1) if self.marginal is None else self.given.sum(1) + self.marginal
 
-
-@dataclass(frozen=True, eq=False)
-class Expectation:
+class Expectation(NamedTuple):
     """The result of an E-step, and the objective ``(batch,)`` at the parameters that it used."""
 
     statistics: Tensor
@@ -199,9 +193,10 @@ class EM:
         totals, held = [], 0
         for make in blocks:
             block = make()
-            total = block.total
-            counted = total if block.given is None else total.maximum(block.given.sum(1))
-            totals.append(counted.sum(1).clamp_min(0))
+            parts = [None if block.given is None else block.given.sum(1), block.marginal]
+            first, *rest = [part for part in parts if part is not None]
+            total = sum(rest, first)
+            totals.append(total.maximum(first).sum(1).clamp_min(0))
             self.has_latents |= block.marginal is not None
             shared = family.shared_statistics(total, block.x)
             if shared is not None:
@@ -238,7 +233,7 @@ class EM:
             weights = block.given.repeat_interleave(n_components, dim=1) / n_components
             statistics += self.family.statistics(weights, features).double()
             counts += block.given.sum(2).double()
-        return self.family.separate(self._maximize(statistics, counts), generator)
+        return self.family.separate(self.maximize(statistics, counts), generator)
 
     def expect(self, params: Params) -> Expectation:
         """Take an E-step. Its objective can be differentiated, if the parameters can."""
@@ -266,10 +261,7 @@ class EM:
             objective = objective + (expected - expected.detach())
         return Expectation(statistics, counts, objective)
 
-    def maximize(self, expectation: Expectation) -> Params:
-        return self._maximize(expectation.statistics, expectation.class_counts)
-
-    def _maximize(self, statistics: Tensor, class_counts: Tensor) -> Params:
+    def maximize(self, statistics: Tensor, class_counts: Tensor) -> Params:
         counts = class_counts + CLASS_PSEUDO_ROWS
         shares = counts / counts.sum(1, keepdim=True)
         return {CLASS_PRIOR: shares, **self.family.maximize(statistics, self._shared)}
@@ -282,13 +274,12 @@ class EM:
         previous = torch.full_like(self.n_rows, -torch.inf)
         active = torch.ones_like(previous, dtype=torch.bool)
         for iteration in range(max_iter):
-            expectation = self.expect(params)
-            self.losses.append(self.loss(expectation.objective))
-            active &= expectation.objective - previous > tol * self.n_rows
+            statistics, counts, objective = self.expect(params)
+            self.losses.append(self.loss(objective))
+            active &= objective - previous > tol * self.n_rows
             if not active.any():
                 return params, max(1, iteration)
-            previous = expectation.objective
-            updated = self.maximize(expectation)
+            previous, updated = objective, self.maximize(statistics, counts)
             params = updated if active.all() else _where(active, updated, params)
         return params, max_iter
 

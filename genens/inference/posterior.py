@@ -10,14 +10,7 @@ import torch
 from torch import Tensor
 
 from genens.inference.missing import class_log_density
-from genens.inference.program import (
-    CLASS_PRIOR,
-    Params,
-    Program,
-    WithColumns,
-    isolated,
-    take,
-)
+from genens.inference.program import CLASS_PRIOR, Params, Program, WithColumns, isolated, take
 from genens.progress import track
 from genens.stored import stored
 
@@ -71,41 +64,21 @@ def trace_axes(
 @stored("posterior")
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws of one model's parameters, along a leading axis that runs chain by chain.
+    """Draws of one model's parameters, along a leading axis that runs chain by chain."""
 
-    Attributes
-    ----------
-    family
-        The Pyro function; or for a whole model, an object with ``joint_at(x, draw)``.
-    diverging : (draws,) or None
-        Which draws of NUTS diverged. None for mean-field draws.
-    x : (rows, features)
-        The training rows as the family models them; may hold NaN.
-    targets : (rows, classes)
-        One-hot, and zeros when unlabelled.
-    rows : (rows,)
-        Their positions in the user's ``X``.
-    log_jacobian : (rows,)
-        Added to a log density, gives it in the user's units.
-    dims, coords
-        The named axes of sites, and their labels. "class" and "feature" need no labels here.
-    caveat
-        Why the log density of ``x`` is not that of the user's cells, or "".
-    """
-
-    family: Any
+    family: Any  # The Pyro function; or for a whole model, an object with joint_at(x, draw).
     draws: Params
     n_chains: int
-    diverging: Tensor | None
-    x: Tensor
-    targets: Tensor
-    rows: Tensor
-    log_jacobian: Tensor
+    diverging: Tensor | None  # (draws,), or None for mean-field draws
+    x: Tensor  # The training rows as the family models them; they may hold NaN.
+    targets: Tensor  # (rows, classes): one-hot, and zeros when unlabelled
+    rows: Tensor  # Their positions in the user's X.
+    log_jacobian: Tensor  # (rows,): added to a log density, it gives one in the user's units
     class_names: tuple[str, ...]
     feature_names: tuple[str, ...]
-    dims: dict[str, tuple[str, ...]]
-    coords: dict[str, tuple[str, ...]]
-    caveat: str = ""
+    dims: Labels  # The named axes of the sites.
+    coords: Labels  # The labels of those axes, but for "class" and "feature".
+    caveat: str = ""  # Why the log density of x is not that of the user's cells.
 
     def to_arviz(self, seed: int, scored: str = "rows") -> Any:
         """Return an ``InferenceData`` under ArviZ 0.x, and a ``DataTree`` under 1.x."""

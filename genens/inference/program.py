@@ -73,6 +73,24 @@ class Observations:
         """For a first fit: from a random start, unlabelled rows settle under the wrong classes."""
         return replace(self, unlabeled=self.unlabeled[:0], consensus=None)
 
+    def minibatch(self, size: int) -> "Observations":
+        """Draw up to ``size`` rows of each kind, weighted to stand for all."""
+        known, other = (
+            torch.arange(len(rows)) if len(rows) <= size else torch.randint(len(rows), (size,))
+            for rows in (self.labeled, self.unlabeled)
+        )
+        scale = max(1.0, len(self.unlabeled) / size)
+        return Observations(
+            self.labeled[known],
+            self.classes[known],
+            self.labeled_weight * max(1.0, len(self.labeled) / size),
+            self.unlabeled[other],
+            self.unlabeled_weight * scale,
+            None if self.consensus is None else self.consensus[other] * scale,
+            None if self.agreed is None else self.agreed[other],
+            self.discriminative_weight,
+        )
+
     def given(self, log_joint: Tensor) -> Tensor:
         """Return what a row of a given class adds: from ``log p(x, c)`` to ``log p(c | x)``."""
         if not self.discriminative_weight:
@@ -233,41 +251,26 @@ def isolated(seed: int, device: torch.device) -> Iterator[None]:
             torch.set_default_dtype(dtype)
 
 
-def check_family(program: Program, device: torch.device) -> Any:
-    """Run the family once, refuse what inference could not fit, and return its distribution."""
-    if not callable(program.family):
-        raise InputError(
-            f"family must be a function (n_classes, n_features), not {program.family!r}."
-        )
-    name = _name(program)
-    with isolated(0, device), torch.no_grad():
-        trace = poutine.trace(program.family).get_trace(program.n_classes, program.n_features)
+def check_family(program: Program, x: Tensor) -> None:
+    """Run the family once, and refuse what inference could not fit to the rows ``x``."""
+    if not callable(family := program.family):
+        raise InputError(f"family must be a function (n_classes, n_features), not {family!r}.")
+    name = f"The family {getattr(getattr(family, 'function', family), '__name__', '')}".strip()
+    with isolated(0, x.device), torch.no_grad():
+        trace = poutine.trace(family).get_trace(program.n_classes, program.n_features)
         for site_name, site in prune_subsample_sites(trace).nodes.items():
             _check_site(f"{name}: the site {site_name!r}", site)
-        likelihood = trace.nodes["_RETURN"]["value"]
-        _check_shape(name, likelihood, program)
-    return likelihood
-
-
-def check_support(program: Program, likelihood: Any, x: Tensor) -> None:
-    """Refuse rows ``x`` to which the family gives no density."""
-    x = x if len(x) <= 10_000 else x[:: len(x) // 5000]
-    try:
-        with isolated(0, x.device), torch.no_grad():
-            checked_log_density(likelihood, x)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(
-            f"{_name(program)} gives no density to some values in X. Return a distribution whose "
-            "support covers them. Counts and positive values need standardize=False; a family "
-            "with an argument named columns also gets counts as they are."
-        ) from error
-
-
-def _name(program: Program) -> str:
-    function = getattr(program.family, "function", program.family)
-    return f"The family {getattr(function, '__name__', '')}".strip()
+        _check_shape(name, likelihood := trace.nodes["_RETURN"]["value"], program)
+        try:
+            checked_log_density(likelihood, x if len(x) <= 10_000 else x[:: len(x) // 5000])
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(
+                f"{name} gives no density to some values in X. Return a distribution whose "
+                "support covers them. Counts and positive values need standardize=False; a family "
+                "with an argument named columns also gets counts as they are."
+            ) from error
 
 
 def _check_site(where: str, site: Any) -> None:

@@ -1,6 +1,5 @@
 """Fitting any family through Pyro: by stochastic variational inference, or by NUTS."""
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from torch import Tensor
 from torch.distributions import biject_to
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.errors import Count, InputError, Positive, check_settings
 from genens.inference.missing import class_log_density
 from genens.inference.program import (
     Constrain,
@@ -69,16 +68,13 @@ class SVI:
     """
 
     guide: Literal["map", "mean-field"] = "map"
-    max_steps: int = 400
-    batch_size: int = 1024
-    learning_rate: float = 0.1
-    n_draws: int = 50
+    max_steps: Count = 400
+    batch_size: Count = 1024
+    learning_rate: Positive = 0.1
+    n_draws: Count = 50
 
     def __post_init__(self) -> None:
-        check_choice("guide", self.guide, ("map", "mean-field"))
-        for name in ("max_steps", "batch_size", "n_draws"):
-            check_integer(name, getattr(self, name), 1)
-        check_number("learning_rate", self.learning_rate, positive=True)
+        check_settings(self)
 
 
 def fit_svi(
@@ -95,7 +91,7 @@ def fit_svi(
         elbo = TraceEnum_ELBO(max_plate_nesting=_MAX_PLATES, strict_enumeration_warning=False)
 
         def loss() -> Tensor:
-            batch = minibatch(rows, settings.batch_size)
+            batch = rows.minibatch(settings.batch_size)
             return elbo.differentiable_loss(program, guide, batch) / total
 
         steps, rate, total = settings.max_steps, settings.learning_rate, rows.total_weight
@@ -125,14 +121,17 @@ def minimize(
             # Pyro's checks are slow, and the first step shows what they would find.
             with warnings.catch_warnings(), pyro.validation_enabled(step == 0):
                 warnings.filterwarnings("ignore", "Encountered (NaN|.inf)")
-                loss = compute_loss()
+                if not (loss := compute_loss()).isfinite():
+                    raise ValueError(f"it is {loss.item()}")
         except InputError:
             raise
         except (ValueError, torch.linalg.LinAlgError) as error:
-            raise _not_finite(step, f" ({str(error).splitlines()[0]})") from error
+            raise InputError(
+                f"The SVI loss is not finite at step {step} ({str(error).splitlines()[0]}). Lower "
+                "the learning_rate, standardize the columns, keep scales positive, and cover every "
+                "value of X in the support."
+            ) from error
         losses.append(loss.item())
-        if not math.isfinite(losses[-1]):
-            raise _not_finite(step, "")
         loss.backward()
         if setting and step == steps // 2:
             halfway = _steady_losses(compute_loss, parameters[0].device)
@@ -156,35 +155,6 @@ def _steady_losses(compute_loss: Callable[[], Tensor], device: torch.device) -> 
         return np.array([compute_loss().item() for _ in range(_STEADY_DRAWS)])
 
 
-def _not_finite(step: int, cause: str) -> InputError:
-    return InputError(
-        f"The SVI loss is not finite at step {step}{cause}. Lower the learning_rate, "
-        "standardize the columns, keep scales positive, and cover every value of X in the support."
-    )
-
-
-def minibatch(rows: Observations, size: int) -> Observations:
-    """Draw up to ``size`` rows of each kind, weighted to stand for all."""
-
-    def draw(n_rows: int) -> tuple[Tensor, float]:
-        if n_rows <= size:
-            return torch.arange(n_rows), 1.0
-        return torch.randint(n_rows, (size,)), n_rows / size
-
-    labeled, labeled_scale = draw(len(rows.labeled))
-    unlabeled, unlabeled_scale = draw(len(rows.unlabeled))
-    return Observations(
-        rows.labeled[labeled],
-        rows.classes[labeled],
-        rows.labeled_weight * labeled_scale,
-        rows.unlabeled[unlabeled],
-        rows.unlabeled_weight * unlabeled_scale,
-        None if rows.consensus is None else rows.consensus[unlabeled] * unlabeled_scale,
-        None if rows.agreed is None else rows.agreed[unlabeled],
-        rows.discriminative_weight,
-    )
-
-
 @stored("NUTS")
 @dataclass(frozen=True, kw_only=True)
 class NUTS:
@@ -204,16 +174,14 @@ class NUTS:
         A draw takes at most ``2 ** max_tree_depth`` gradients.
     """
 
-    n_draws: int = 300
-    n_warmup: int = 100
-    n_chains: int = 2
-    target_accept: float = 0.8
-    max_tree_depth: int = 8
+    n_draws: Count = 300
+    n_warmup: Count = 100
+    n_chains: Count = 2
+    target_accept: Positive = 0.8
+    max_tree_depth: Count = 8
 
     def __post_init__(self) -> None:
-        for name in ("n_draws", "n_warmup", "n_chains", "max_tree_depth"):
-            check_integer(name, getattr(self, name), 1)
-        check_number("target_accept", self.target_accept, positive=True)
+        check_settings(self)
         if self.target_accept >= 1:
             raise InputError(f"target_accept must be below 1, such as 0.9: {self.target_accept}.")
 
@@ -230,8 +198,7 @@ def fit_nuts(
         potential = Potential(program, rows, start)
         diverging = torch.zeros(settings.n_chains, settings.n_draws, dtype=torch.bool)
         draws = []
-        for at in track("Sampling by NUTS", range(settings.n_chains * length)):
-            chain, step = divmod(at, length)
+        for chain, step in track("Sampling by NUTS", list(np.ndindex(settings.n_chains, length))):
             if step == 0:
                 kernel = _new_chain(settings, potential)
                 state = kernel.initial_params

@@ -11,6 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 from torch.distributions import Independent, MixtureSameFamily, biject_to, constraints
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from genens.data.sparse_views import SparseRows
 from genens.inference.em import BatchedFamily
@@ -27,7 +28,6 @@ from genens.inference.program import (
     take,
     unflattened,
 )
-from genens.inference.tape import Tape
 
 _KNOTS = 28
 # Parameters start this far from their prior's mean, which sets a mixture's components apart.
@@ -59,7 +59,7 @@ class TracedFamily(BatchedFamily):
             gradient is None
             for gradient in torch.autograd.grad(density, [*start.free.values()], allow_unused=True)
         )
-        self._tapes: dict[Tensor | None, Tape] = {}
+        self._tapes: dict[Tensor | None, _Tape] = {}
         self._information: Params = {}
         self._spreads: Params = {}
 
@@ -97,7 +97,7 @@ class TracedFamily(BatchedFamily):
         """The coefficients are the log densities at any ``knots``, or else the parameters."""
         run = partial(self._each, partial(self._read_terms, knots))
         if self._can_batch and knots not in self._tapes:
-            self._tapes[knots] = Tape(run, params)
+            self._tapes[knots] = _Tape(run, params)
         # What runs under vmap depends on no tensor's value, so its tape holds for all parameters.
         found = (self._tapes[knots] if self._can_batch else run)(params)
         self._spreads = {name: found[name] for name in params if name in found}
@@ -240,3 +240,61 @@ class _Start(Constrain):
         width = 1.0 if spread is None else spread.detach().clamp_max(1)
         free = centre + _JITTER * width * torch.randn_like(centre)
         return self.free.setdefault(site["name"], free.requires_grad_())
+
+
+class _Tape(TorchDispatchMode):
+    """A function's tensor operations, to replay without its Python code. All else is a constant.
+
+    The function must not branch on a tensor's value. ``make_fx`` does the same, but takes longer to
+    record than a whole fit takes.
+    """
+
+    def __init__(self, function: Callable[[Params], Params], example: Params) -> None:
+        super().__init__()
+        example = {name: value.detach() for name, value in example.items()}
+        # Holding the tensors keeps their ids from being used again.
+        self._tensors = list(example.values())
+        self._steps: list[tuple[Any, list[Any], dict[str, Any]]] = []
+        self._slots = {id(value): _Slot(at) for at, value in enumerate(self._tensors)}
+        with self:
+            outputs = function(example)
+        self._outputs = {name: self._refer(value) for name, value in outputs.items()}
+        del self._tensors
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Skipping it would import it, which takes seconds.
+
+    def _refer(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._refer(part) for part in value]
+        return self._slots.get(id(value), value)
+
+    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, given = op(*args, **(kwargs or {})), self._refer(args)
+        if any(isinstance(part, _Slot) for one in given for part in _listed(one)):
+            self._steps.append((op, given, kwargs or {}))
+            for value in _listed(result):
+                self._slots[id(value)] = _Slot(len(self._tensors))
+                self._tensors.append(value)
+        return result
+
+    def __call__(self, inputs: Params) -> Params:
+        values = list(inputs.values())
+
+        def look_up(one: Any) -> Any:
+            if type(one) is list:
+                return [look_up(part) for part in one]
+            return values[one] if type(one) is _Slot else one
+
+        for op, args, kwargs in self._steps:
+            values += _listed(op(*map(look_up, args), **kwargs))
+        return {name: look_up(output) for name, output in self._outputs.items()}
+
+
+class _Slot(int):
+    """The position of a tensor among the inputs and the results so far."""
+
+
+def _listed(value: Any) -> list[Tensor]:
+    return list(value) if isinstance(value, list | tuple) else [value]

@@ -192,7 +192,7 @@ class VariationalProgram:
         assert site is not None
         return site["fn"].logits
 
-    def _run(self, x: Tensor, y: Tensor, same_noise: bool) -> tuple[Any, Any, Tensor | float]:
+    def _run(self, x: Tensor, y: Tensor, same_noise: bool = False) -> tuple[Any, Any, Any]:
         """Return the traces of model and guide, and each row's log density under the row guide."""
         with _SameNoise(self._plate) if same_noise else nullcontext():
             guide = poutine.trace(self._guide).get_trace(x, y)
@@ -256,10 +256,7 @@ class VariationalProgram:
         return mean.view(len(x), self._n_classes)
 
     def _global_draw(self) -> Any:
-        guide, drawn = (
-            self._run(*self._every_class(self._blueprint.example[None]), False)[1],
-            Trace(),
-        )
+        guide, drawn = self._run(*self._every_class(self._blueprint.example[None]))[1], Trace()
         for name, site in sample_sites(guide).items():
             if self._axis(site) is None and not site["is_observed"]:
                 drawn.add_node(name, **site)
@@ -283,7 +280,7 @@ class VariationalProgram:
 
     def named_values(self, with_parameters: bool = True) -> Params:
         """Return the model's parameters, and a draw of its sites outside the plate of rows."""
-        model = self._run(*self._every_class(self._blueprint.example[None]), same_noise=False)[0]
+        model = self._run(*self._every_class(self._blueprint.example[None]))[0]
         sites = {n: site for n, site in sample_sites(model).items() if self._axis(site) is None}
         if with_parameters:
             sites |= {n: site for n, site in model.nodes.items() if site["type"] == "param"}
@@ -294,7 +291,7 @@ class VariationalProgram:
         """Draw rows and their classes, with one draw of the global sites from the guide."""
         x = self._blueprint.example.repeat(n_rows, 1)
         y = torch.zeros(n_rows, dtype=torch.int64)
-        sites = sample_sites(self._run(x, y, same_noise=False)[0])
+        sites = sample_sites(self._run(x, y)[0])
         observed = [name for name, site in sites.items() if site["value"] is x]
         if len(observed) != 1:
             raise InputError("To draw rows, the model must observe all of x at one site: obs=x.")

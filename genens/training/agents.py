@@ -3,12 +3,14 @@
 import math
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from genens.agents.protocol import Batch, ConsensusTarget, Learner, Predictor, Stepper, repels
+from genens.agents.neural.base import Batch, NetworkLearner
+from genens.agents.protocol import ConsensusTarget, Predictor, repels
 from genens.agents.scikit import AgentError
 from genens.agents.start import is_fixed
 from genens.data.number_task import Number
@@ -64,18 +66,12 @@ class TrainingAgent:
         What the history shows; the schedule sets it.
     """
 
-    def __init__(self, spec: AgentSpec, learner: Learner) -> None:
-        self.spec, self._learner = spec, learner
+    def __init__(self, spec: AgentSpec, learner: Any) -> None:
+        self.spec, self._learner, self.agreement_weight = spec, learner, spec.agreement_weight
         self.name, self.exchanges = spec.name, spec.member.exchanges
         self.snapshots: list[AgentSnapshot] = []
-        self.n_moves = 0
-        self.frozen, self.loss = False, math.nan
-        self.can_step = isinstance(learner, Stepper)
-        self._stepper: Stepper | None = None
-
-    @property
-    def agreement_weight(self) -> float:
-        return self.spec.agreement_weight
+        self.n_moves, self.frozen, self.loss = 0, False, math.nan
+        self.can_step, self._is_stepping = isinstance(learner, NetworkLearner), False
 
     @property
     def learns_from_others(self) -> bool:
@@ -105,7 +101,7 @@ class TrainingAgent:
         name = self._vote_name(n_kept)
         predictor = self.spec.on_full_table(self._learner.predictor())
         self.snapshots[n_kept:] = [AgentSnapshot(name, self.spec, target is not None, predictor)]
-        self.frozen, self._stepper = self.spec.agreement_weight == 0, None
+        self.frozen, self._is_stepping = self.agreement_weight == 0, False
 
     def keep_vote(self) -> None:
         """Let the agent as it is keep a vote. Later moves change a new one, "name+agreement"."""
@@ -119,13 +115,13 @@ class TrainingAgent:
 
     def _copy_live_vote(self) -> None:
         """A stepping network's vote is the network itself, which is about to change."""
-        if self._stepper is not None:
+        if self._is_stepping:
             self.snapshots[-1].predictor = self.spec.on_full_table(self._learner.predictor())
 
     def step(self, table: Table, batch: Batch, target: ConsensusTarget | None) -> float:
         """Descend once on the ``batch``, whose rows ``table`` holds, and return the loss."""
-        if self._stepper is None:
-            if not isinstance(self._learner, Stepper):
+        if not self._is_stepping:
+            if not self.can_step:
                 raise InputError(
                     f"The agent {self.name!r} cannot take steps. See agent.can_step, and refit it."
                 )
@@ -134,17 +130,16 @@ class TrainingAgent:
                     f"The agent {self.name!r} cannot take a step after a refit that kept its "
                     "earlier vote, which the step would drop. Refit it without keep_earlier."
                 )
-            self._stepper = self._learner
-            live = self.spec.on_full_table(self._stepper.current())
-            self.snapshots = [AgentSnapshot(self.spec.name, self.spec, False, live)]
+            self._is_stepping, live = True, self.spec.on_full_table(self._learner.current())
+            self.snapshots = [AgentSnapshot(self.name, self.spec, False, live)]
         self.snapshots[-1].agreed |= target is not None and target.weight != 0
         self.snapshots[-1].out_of_fold = None
         self.n_moves += 1
-        return self._stepper.step(self.spec.own(table), batch.weights(target), repels(target))
+        return self._learner.step(self.spec.own(table), batch.weights(target), repels(target))
 
     def raw_votes(self, table: Table, rows: slice) -> list[Tensor]:
         """Return each snapshot's vote on some ``rows`` of a batch."""
-        live = [] if self._stepper is None else [self._stepper.preview(self.spec.own(table), rows)]
+        live = [self._learner.preview(self.spec.own(table), rows)] if self._is_stepping else []
         settled = self.snapshots[: len(self.snapshots) - len(live)]
         return [snapshot.predictor.predict_raw(table)[:, rows] for snapshot in settled] + live
 
@@ -153,8 +148,8 @@ class FinishedAgent(TrainingAgent):
     """An agent of another fit on the same labelled rows and folds, which only votes in this one."""
 
     def __init__(self, agent: TrainingAgent) -> None:
-        super().__init__(agent.spec, agent._learner)
-        self.snapshots, self.frozen, self.can_step = agent.snapshots, True, False
+        super().__init__(agent.spec, None)
+        self.snapshots, self.frozen = agent.snapshots, True
 
     def refit(self, target: ConsensusTarget | None = None, *, keep_earlier: bool = False) -> None:
         pass
@@ -252,9 +247,5 @@ class Votes:
 
     def notes(self) -> list[Note]:
         frozen = [one.name for one in self.snapshots if is_fixed(one.spec.agent)]
-        return [
-            (FitNote.FROZEN_HAS_SEEN if self._flattered.get(name) else FitNote.FROZEN_AGENT)(
-                agent=name
-            )
-            for name in frozen
-        ]
+        notes = {True: FitNote.FROZEN_HAS_SEEN, False: FitNote.FROZEN_AGENT}
+        return [notes[bool(self._flattered.get(name))](agent=name) for name in frozen]

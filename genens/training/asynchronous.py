@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from typing import Any, NoReturn, Self, cast
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import torch
 from joblib import cpu_count
 from torch import Tensor
 
-from genens.agents.protocol import ConsensusTarget, Learner, Predictor
+from genens.agents.protocol import ConsensusTarget, Predictor
 from genens.consensus.base import Vote
 from genens.data.problem import Folds, Problem, derive_seed
 from genens.data.table import Table
@@ -22,7 +22,7 @@ from genens.progress import track
 from genens.stored import stored
 from genens.training.agents import AgentSnapshot, TrainingAgent, Votes
 from genens.training.members import AgentSpec
-from genens.training.pacing import Plateau, strength_by_step
+from genens.training.pacing import Pace, note_if_too_short, strength_by_step
 from genens.training.schedules import Steps
 from genens.training.state import TrainingState
 from genens.training.teachers import SharedBatch
@@ -78,37 +78,21 @@ class AgentOnWorker(TrainingState):
     """The state of a fit with a single agent, whose consensus is made elsewhere."""
 
     def __init__(self, plan: Plan, at: int) -> None:
-        super().__init__(
-            [],
-            plan.problem,
-            plan.folds,
-            Vote(),
-            calibrate=False,
-            shape_target=torch.clone,
-            seed=plan.seed,
-            rng=np.random.default_rng(derive_seed(plan.seed, at, 0)),
-        )
-        spec, self._plan = plan.specs[at], plan
+        rng, spec = np.random.default_rng(derive_seed(plan.seed, at, 0)), plan.specs[at]
+        super().__init__([], plan.problem, plan.folds, Vote(), plan.steps, plan.seed, rng)
         learner = spec.start(plan.problem, self.replicas, derive_seed(plan.seed, at))
-        self.set_agents([agent := TrainingAgent(spec, learner)])
-        self._plateaus = {agent: Plateau(plan.steps.tol)} if agent.can_step else {}
+        self.set_agents([TrainingAgent(spec, learner)])
+        self._steps, self._pace = plan.steps, Pace(plan.steps, self, plan.strengths)
         self._voting_seconds = 0.0
 
     def take(self, turn: Turn) -> Report:
-        (agent,), steps, strengths = self.agents, self._plan.steps, self._plan.strengths
-        self._target, last = turn.target, len(strengths) - 1
+        (agent,), self._given, agree = self.agents, turn.target, turn.target is not None
         end = time.monotonic() + max(_TURN_SECONDS, _TRAINING_PER_VOTING * self._voting_seconds)
         for step in range(turn.step, turn.until):
-            strength = None if turn.target is None else strengths[min(step, last)]
-            is_steady = step >= last and not turn.provisional
-            if not agent.can_step:
-                steps.refit_others(self, strength, is_steady)
+            self._pace.move(step, agree, refit=True, may_freeze=not turn.provisional)
+            if not agent.can_step or agent.frozen or time.monotonic() > end:
                 break
-            steps.step_networks(self, self._plateaus, strength, is_steady)
-            if agent.frozen or time.monotonic() > end:
-                break
-        fits = steps.burn_in != "auto" or turn.target is not None
-        fits = fits or steps.are_ready(self, self._plateaus)
+        fits = self._steps.burn_in != "auto" or agree or self._pace.is_ready(keeps_votes=False)
         agreed = agent.snapshots[-1].agreed
         return Report(self._vote(), agent.n_moves, agent.loss, agreed, agent.frozen, fits)
 
@@ -122,15 +106,15 @@ class AgentOnWorker(TrainingState):
         return torch.cat(parts, dim=1)
 
     def target_for(self, agent: TrainingAgent, *, strength: float = 1.0) -> ConsensusTarget:
-        assert self._target is not None
-        return ConsensusTarget(self._target.proba, strength * agent.agreement_weight)
+        assert self._given is not None
+        return ConsensusTarget(self._given.proba, strength * agent.agreement_weight)
 
     def target_on(
-        self, batch: SharedBatch, agent: TrainingAgent, weight: float
+        self, batch: SharedBatch, agent: TrainingAgent, strength: float
     ) -> ConsensusTarget | None:
-        if self._target is None or not len(rows := batch.rows.unlabeled):
+        if self._given is None or not len(rows := batch.rows.unlabeled):
             return None
-        return ConsensusTarget(self._target.proba[:, rows], weight)
+        return ConsensusTarget(self._given.proba[:, rows], strength * agent.agreement_weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +134,7 @@ class _DistantAgent(TrainingAgent):
     """What the coordinator knows of an agent. It has a snapshot once it has voted."""
 
     def __init__(self, agent: TrainingAgent, position: int) -> None:
-        super().__init__(agent.spec, cast(Learner, None))
+        super().__init__(agent.spec, None)
         self.can_step, self.position, self.n_starts = agent.can_step, position, 0
         self.handed_in: Predictor | None = None
         self.forget()
@@ -357,7 +341,7 @@ class Coordinator:
         if self._awaits_fit:
             notes.append(FitNote.NEVER_AGREED(steps=self._clock))
         else:
-            self._steps.note_if_too_short(self._state, self._burn_in)
+            note_if_too_short(self._steps, self._state, self._burn_in)
         for agent in self._agents:
             was_due = agent.agreement_weight and agent.n_steps > self._burn_in + 1
             if was_due and not agent.was_taught:
@@ -423,8 +407,8 @@ class Asynchronous(Steps):
     def run(self, state: TrainingState) -> None:
         # The workers need neither the cluster nor the user's functions of the step.
         settings = {one.name: getattr(self, one.name) for one in fields(Steps)}
-        settings.update(callback=None, strength=None, keep_earlier=False)
-        strengths = strength_by_step(self.strength if state.coupled else None, self.max_steps)
+        settings.update(callback=None, strength=None)
+        strengths = strength_by_step(self.strength, self.max_steps, state.coupled)
         specs = [agent.spec for agent in state.agents]
         plan = Plan(Steps(**settings), strengths, specs, state.problem, state.folds, state.seed)
         with (

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -16,29 +15,26 @@ from genens.consensus.base import Consensus
 from genens.data.number_task import Number
 from genens.data.problem import Folds, Problem, draw_rows
 from genens.data.tasks import Task
-from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.errors import Count, InputError, Positive, Share, Whole, check_choice, check_settings
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.evaluation import Trial
 from genens.notes import FitNote
 from genens.progress import track
 from genens.stored import stored
-from genens.training.agents import TrainingAgent
 from genens.training.members import AgentSpec
 from genens.training.pacing import (
-    Plateau,
+    Pace,
     Strength,
     checked_strength,
-    fits_its_labels,
+    note_if_too_short,
     strength_by_step,
 )
 from genens.training.state import TrainingState
-from genens.training.teachers import label_shares, likeliest, matched
+from genens.training.teachers import likeliest, matched
 
 _FEWEST_UNLABELED = 2000
 # Under burn_in="auto", the steps between two looks at the training accuracy.
 _CHECK_EVERY = 10
-# The paper's level of training accuracy, and a higher one for votes that will be kept.
-_FITTED, _FITTED_IF_KEPT = 0.5, 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,32 +50,20 @@ class Schedule(ABC):
     # A round holds every fold's consensus on every row of the sample.
     most_consensus_elements: ClassVar[int] = 2**25
 
-    folds: int | Literal["auto"] = "auto"
+    folds: Whole | Literal["auto"] = "auto"
     calibrate: bool = True
-    sharpen: float | None = None
+    sharpen: Positive | None = None
     target: Literal["probability", "mode", "matched"] = "probability"
-    peers: int | Literal["all"] | None = None
-    max_unlabeled: int | None = 20_000
+    peers: Count | Literal["all"] | None = None
+    max_unlabeled: Count | None = 20_000
     callback: Callable[..., Any] | None = field(
         default=None, compare=False, metadata={"saved": False}
     )
 
     def __post_init__(self) -> None:
-        if isinstance(self.folds, str):
-            check_choice("folds, unless it is a number,", self.folds, ("auto",))
-        else:
-            check_integer("folds", self.folds, 0)
+        check_settings(self)
         if self.folds == 1:
             raise InputError("folds must be 0, or at least 2.")
-        if self.sharpen is not None:
-            check_number("sharpen", self.sharpen, positive=True)
-        if self.max_unlabeled is not None:
-            check_integer("max_unlabeled", self.max_unlabeled, 1)
-        check_choice("target", self.target, ("probability", "mode", "matched"))
-        if isinstance(self.peers, str):
-            check_choice("peers, unless it is a number or None,", self.peers, ("all",))
-        elif self.peers is not None:
-            check_integer("peers", self.peers, 1)
         if self.callback is not None and not callable(self.callback):
             raise InputError(
                 f"callback must be a function of state and step, not {self.callback!r}."
@@ -180,11 +164,7 @@ class Rounds(Schedule):
         of ``state.agents`` ends the training. A saved model leaves it out.
     """
 
-    n_rounds: int = 1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_integer("n_rounds", self.n_rounds, 0)
+    n_rounds: Whole = 1
 
     def run(self, state: TrainingState) -> None:
         for agent in track("Training the agents", state.agents):
@@ -238,49 +218,37 @@ class Steps(Schedule):
         As for ``Rounds``.
     """
 
-    max_steps: int = 2000
-    batch_size: int = 128
-    burn_in: int | Literal["auto"] = 10
+    max_steps: Count = 2000
+    batch_size: Count = 128
+    burn_in: Whole | Literal["auto"] = 10
     keep_earlier: bool | None = None
     strength: Strength = None
-    refit_every: int = 100
-    patience: int = 200
-    tol: float = 1e-3
-    folds: int | Literal["auto"] = 0
+    refit_every: Count = 100
+    patience: Count = 200
+    tol: Share = 1e-3
+    folds: Whole | Literal["auto"] = 0
     calibrate: bool = False
-    sharpen: float | None = 1.0
-    max_unlabeled: int | None = None
+    sharpen: Positive | None = 1.0
+    max_unlabeled: Count | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("max_steps", "batch_size", "refit_every", "patience"):
-            check_integer(name, getattr(self, name), 1)
-        if isinstance(self.burn_in, str):
-            check_choice("burn_in, unless it is a number,", self.burn_in, ("auto",))
-        else:
-            check_integer("burn_in", self.burn_in, 0)
         if not isinstance(self.keep_earlier, bool | None):
             raise InputError(f"keep_earlier is True, False or None, not {self.keep_earlier!r}.")
         object.__setattr__(self, "strength", checked_strength(self.strength))
-        check_number("tol", self.tol, high=1)
 
     def run(self, state: TrainingState) -> None:
-        plateaus = {agent: Plateau(self.tol) for agent in state.agents if agent.can_step}
-        # Without agreement, no factor matters.
-        strengths = strength_by_step(self.strength if state.coupled else None, self.max_steps)
+        pace = Pace(self, state, strength_by_step(self.strength, self.max_steps, state.coupled))
+        keeps_votes = self.target == "matched" if self.keep_earlier is None else self.keep_earlier
         burn_in = self.max_steps if self.burn_in == "auto" else self.burn_in
         for step in track("Training the agents", range(self.max_steps)):
             agree, review = step > burn_in, step % self.refit_every == 0
-            strength = strengths[min(step, len(strengths) - 1)] if agree else None
-            is_steady = step >= len(strengths) - 1
-            self.step_networks(state, plateaus, strength, is_steady)
-            if review and (agree or not step):
-                self.refit_others(state, strength, is_steady)
+            pace.move(step, agree, refit=review and (agree or not step))
             is_due = self.burn_in == "auto" and not agree and step % _CHECK_EVERY == 0
-            if is_due and state.coupled and self.are_ready(state, plateaus):
+            if is_due and state.coupled and pace.is_ready(keeps_votes):
                 # The first targets must come from trust in the agents as they are now.
                 burn_in, review = step, True
-            if self._keeps_votes and step == burn_in:
+            if keeps_votes and step == burn_in:
                 for agent in [one for one in state.agents if one.learns_from_others]:
                     agent.keep_vote()
                     review = True
@@ -294,64 +262,7 @@ class Steps(Schedule):
         if self.burn_in == "auto" and state.coupled and not agree:
             state.notes.append(FitNote.NEVER_AGREED(steps=step + 1))
         else:
-            self.note_if_too_short(state, burn_in)
-
-    def note_if_too_short(self, state: TrainingState, burn_in: int) -> None:
-        first_refit = (burn_in // self.refit_every + 1) * self.refit_every
-        firsts = {
-            agent.name: burn_in + 1 if agent.can_step else first_refit
-            for agent in state.agents
-            if agent.agreement_weight
-        }
-        if late := {name: step for name, step in firsts.items() if step >= self.max_steps}:
-            agents = ", ".join(map(repr, late))
-            state.notes.append(FitNote.ENDED_TOO_SOON(agents=agents, steps=max(late.values())))
-
-    @property
-    def _keeps_votes(self) -> bool:
-        return self.target == "matched" if self.keep_earlier is None else self.keep_earlier
-
-    def are_ready(self, state: TrainingState, plateaus: dict[TrainingAgent, Plateau]) -> bool:
-        """Whether half of the agents fit their labels, or will not fit them any better."""
-        ready = [
-            agent not in plateaus
-            or plateaus[agent].length >= self.patience
-            or fits_its_labels(state, agent, _FITTED_IF_KEPT if self._keeps_votes else _FITTED)
-            for agent in state.agents
-        ]
-        return 2 * sum(ready) >= len(ready)
-
-    def step_networks(
-        self,
-        state: TrainingState,
-        plateaus: dict[TrainingAgent, Plateau],
-        strength: float | None,
-        is_steady: bool,
-    ) -> None:
-        """Move each network once. ``strength`` is None during the burn-in."""
-        if not (networks := [agent for agent in plateaus if not agent.frozen]):
-            return
-        agree = strength is not None
-        batch = state.draw_batch(self.batch_size, with_unlabeled=bool(strength) and state.coupled)
-        for agent in networks:
-            loss = state.step(agent, batch, strength=strength or 0.0)
-            if agent.snapshots[-1].agreed and not plateaus[agent].agreed:
-                # The loss has a second term from here on, and cannot be compared with its past.
-                plateaus[agent] = Plateau(self.tol, agreed=True)
-            agent.loss, length = plateaus[agent].add(loss, is_comparable=is_steady or not agree)
-            agent.frozen = (agree or not state.coupled) and length >= self.patience
-
-    def refit_others(self, state: TrainingState, strength: float | None, is_steady: bool) -> None:
-        for agent in [one for one in state.active if not one.can_step]:
-            if not strength:
-                agent.refit(None)
-                agent.frozen |= is_steady and strength is not None
-                continue
-            from_raw = state.problem.task.from_raw
-            before = from_raw(state.votes.out_of_fold(agent.snapshots[-1]))
-            agent.refit(state.target_for(agent, strength=strength))
-            change = from_raw(state.votes.out_of_fold(agent.snapshots[-1])) - before
-            agent.frozen |= is_steady and bool(change.abs().mean() < self.tol)
+            note_if_too_short(self, state, burn_in)
 
 
 def as_schedule(choice: Any) -> Schedule:
@@ -386,25 +297,16 @@ def train(
     weights: ClassWeights,
 ) -> tuple[TrainingState, Trial]:
     """Train the agents and their folds. The trial can train them again without unlabelled rows."""
+    if schedule.peers is not None and len(specs) < 2:
+        raise InputError(
+            "With peers, an agent learns from the others alone, but there is only one agent. "
+            "List more agents, or set peers=None."
+        )
     rng = np.random.default_rng(seed)
     folds = Folds.draw(problem, schedule.fold_count(problem), rng)
 
-    shares = label_shares(problem, folds) if schedule.target == "matched" else None
-
     def run(rows: Problem, **own: Any) -> TrainingState:
-        state = TrainingState(
-            specs,
-            rows,
-            folds,
-            consensus,
-            calibrate=schedule.calibrate,
-            shape_target=partial(schedule.shaped_target, problem.task, shares=shares),
-            seed=seed,
-            rng=rng,
-            peers=schedule.peers,
-            weights=weights,
-            **own,
-        )
+        state = TrainingState(specs, rows, folds, consensus, schedule, seed, rng, weights, **own)
         schedule.run(state)
         state.check_finished(type(schedule).__name__)
         state.temper()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from genens.agents.protocol import BatchSource, ConsensusTarget
+from genens.agents.neural.base import BatchSource
+from genens.agents.protocol import ConsensusTarget
 from genens.agents.start import draws_by_folds
 from genens.consensus.base import Consensus
 from genens.consensus.calibration import Tempering
@@ -30,21 +31,16 @@ from genens.training.agents import (
 from genens.training.members import AgentSpec
 from genens.training.teachers import (
     CollapseWatch,
-    Peers,
     PersonalTeachers,
     SharedBatch,
     SharedTeachers,
-    require_peers,
+    label_shares,
 )
 from genens.training.trust import CalibratedConsensus, EnsemblePredictor, TrackRecord, fit_trust
 
 # The history measures agreement on this many unlabelled rows.
 _WATCHED_ROWS = 256
-
-
-def _weight(agent: TrainingAgent, strength: float) -> float:
-    check_number("strength", strength)
-    return strength * agent.agreement_weight
+_HISTORY = ("step", "agent", "loss", "agreement", "trust", "frozen")
 
 
 class TrainingState:
@@ -66,20 +62,16 @@ class TrainingState:
         problem: Problem,
         folds: Folds,
         consensus: Consensus,
-        *,
-        calibrate: bool,
-        shape_target: Callable[..., Tensor],
+        schedule: Any,
         seed: int,
         rng: np.random.Generator,
-        callback: Callable[..., Any] | None = None,
-        peers: Peers | None = None,
         weights: ClassWeights | None = None,
+        callback: Callable[["TrainingState", int], object] | None = None,
         finished: Sequence[TrainingAgent] = (),
     ) -> None:
-        require_peers(peers, len(specs))
         require_vote_memory(specs, problem)
         self.problem, self.folds, self.seed, self._rng = problem, folds, seed, rng
-        self._method, self._calibrate, self._shape_target = consensus, calibrate, shape_target
+        self._method, self._schedule, self._weights = consensus, schedule, weights or ClassWeights()
         if supervised := not len(problem.unlabeled_rows):
             # There is nothing to agree on.
             specs = [replace(spec, agreement_weight=0.0) for spec in specs]
@@ -101,8 +93,8 @@ class TrainingState:
         self._watched = draw_rows(problem.unlabeled_rows, _WATCHED_ROWS, rng)
         self._batches: dict[int, BatchSource] = {}
         self._teachers: SharedTeachers | None = None
-        self._peers, self._weights = peers, weights or ClassWeights()
         self._factors: Tensor | None = None
+        self._shares = label_shares(problem, folds) if schedule.target == "matched" else None
         self._peer_shares: dict[TrainingAgent, np.ndarray] = {}
         self._callback, self._has_ended_a_step = callback, False
         self._moves_judged: dict[TrainingAgent, int] = {}
@@ -115,7 +107,7 @@ class TrainingState:
     @property
     def coupled(self) -> bool:
         """Whether any agent learns from the consensus."""
-        return any(agent.spec.agreement_weight != 0 for agent in self._agents)
+        return any(agent.agreement_weight != 0 for agent in self._agents)
 
     @property
     def snapshots(self) -> list[AgentSnapshot]:
@@ -153,8 +145,7 @@ class TrainingState:
         target
             To be passed to ``agent.refit``.
         """
-        weight = _weight(agent, strength)
-        return self._watched_target(self.require_trust().on_all_rows(agent), weight)
+        return self._target(self.require_trust().on_all_rows(agent), agent, strength)
 
     def step(self, agent: TrainingAgent, batch: SharedBatch, *, strength: float = 1.0) -> float:
         """Move a network once toward a batch's labels and its consensus, and return the loss.
@@ -167,7 +158,7 @@ class TrainingState:
         strength : float
             A factor on the agent's agreement weight.
         """
-        target = self.target_on(batch, agent, _weight(agent, strength))
+        target = self.target_on(batch, agent, strength)
         if self._teachers is not None:
             self._teachers.forget_votes()
         return agent.step(batch.table, batch.rows, target)
@@ -179,7 +170,7 @@ class TrainingState:
             self._callback(self, step)
 
     def target_on(
-        self, batch: SharedBatch, agent: TrainingAgent, weight: float
+        self, batch: SharedBatch, agent: TrainingAgent, strength: float
     ) -> ConsensusTarget | None:
         if not len(batch.rows.unlabeled):
             return None
@@ -189,10 +180,11 @@ class TrainingState:
                 "An agent has gained a vote, which the consensus does not know yet. Call "
                 "state.refit_trust after a refit with keep_earlier, before the next step."
             )
-        return self._watched_target(teachers.on_batch(agent, batch), weight)
+        return self._target(teachers.on_batch(agent, batch), agent, strength)
 
-    def _watched_target(self, proba: Tensor, weight: float) -> ConsensusTarget:
-        if weight > 0:
+    def _target(self, proba: Tensor, agent: TrainingAgent, strength: float) -> ConsensusTarget:
+        check_number("strength", strength)
+        if (weight := strength * agent.agreement_weight) > 0:
             self.collapse.add(proba)
         return ConsensusTarget(proba, weight)
 
@@ -249,34 +241,31 @@ class TrainingState:
         self._moves_judged = {agent: agent.n_moves for agent in self._agents}
         self.votes.snapshots, self._teachers = self.snapshots, None
         self.collapse.close_period()
-        record = TrackRecord.gather(self.votes, self._method, self._calibrate, self._rng)
+        method, schedule = self._method, self._schedule
+        record = TrackRecord.gather(self.votes, method, schedule.calibrate, self._rng)
         start = self.consensus_by_replica if warm else []
-        self.consensus_by_replica = fit_trust(record, self._method, self._calibrate, start)
-        watched = (
-            self.votes.on_rows(self._watched) if step is not None and len(self._watched) else None
-        )
-        if watched is not None and any(agent.learns_from_others for agent in self._agents):
-            self._factors = self._class_factors(watched)
-        shape = (
-            self._shape_target
-            if self._factors is None
-            else partial(self._shape_target, factors=self._factors)
-        )
+        self.consensus_by_replica = fit_trust(record, method, schedule.calibrate, start)
+        self._watched_votes = cache(partial(self.votes.on_rows, self._watched))
+        is_watched = step is not None and len(self._watched)
+        if is_watched and any(agent.learns_from_others for agent in self._agents):
+            self._factors = self._class_factors()
+        task, factors = self.problem.task, self._factors
+        shape = partial(schedule.shaped_target, task, factors=factors, shares=self._shares)
         shared = (self._agents, self.votes, self.consensus_by_replica, shape)
         self._teachers = (
             SharedTeachers(*shared)
-            if self._peers is None
-            else PersonalTeachers(*shared, record, self._method, self._peers, self._peer_shares)
+            if schedule.peers is None
+            else PersonalTeachers(*shared, record, method, schedule.peers, self._peer_shares)
         )
         if step is not None:
-            self._record(step, watched)
+            self._record(step)
 
     @property
     def _is_tempered(self) -> bool:
-        wanted = self._calibrate and self._method.is_tempered
+        wanted = self._schedule.calibrate and self._method.is_tempered
         return wanted and bool(self.folds.n_folds) and not self.problem.task.multilabel
 
-    def aligned(self, watched: Tensor | None = None) -> tuple[np.ndarray, np.ndarray] | None:
+    def aligned(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Return what the classes' shares are estimated from, if they can be.
 
         That is the labelled rows' out-of-fold consensus, aligned with the full fit, and the full
@@ -284,19 +273,19 @@ class TrainingState:
         """
         if not self._is_tempered or self._weights.is_given or len(self._watched) < FEWEST_ROWS:
             return None
-        watched = self.votes.on_rows(self._watched) if watched is None else watched
+        watched = self._watched_votes()
         columns, replicas = self.problem.task.probabilities, enumerate(self.consensus_by_replica)
         others = np.stack([columns(own.consensus(watched[:, at])) for at, own in replicas])
         labeled = columns(self.out_of_fold()[1])
         return aligned(labeled, self.folds.replica.cpu().numpy(), others), others[0]
 
-    def _class_factors(self, watched: Tensor) -> Tensor | None:
+    def _class_factors(self) -> Tensor | None:
         """Return what turns each replica's consensus into one under the classes' true shares.
 
         A replica estimates them without the labels of its own fold.
         """
         by_replica, problem = [self._weights] * len(self.consensus_by_replica), self.problem
-        if not problem.at_random and (scores := self.aligned(watched)) is not None:
+        if not problem.at_random and (scores := self.aligned()) is not None:
             (proba, others), rows = scores, problem.labeled_rows
             truth = problem.task.probabilities(problem.targets[rows])
             units, is_random = problem.units.take(rows).of_row, ~problem.selected[rows]
@@ -314,27 +303,16 @@ class TrainingState:
         factors = np.stack([one.factors * np.ones(problem.n_classes) for one in by_replica])
         return problem.table.tensor(factors).float()
 
-    def _record(self, step: int, watched: Tensor | None = None) -> None:
+    def _record(self, step: int) -> None:
         full, agreement = self.consensus_by_replica[0], [np.nan] * len(self.snapshots)
         if len(self._watched):
-            watched = self.votes.on_rows(self._watched) if watched is None else watched
-            votes = full.calibration.apply(watched[:, 0])
+            votes = full.calibration.apply(self._watched_votes()[:, 0])
             overlap = self.problem.task.overlap(votes, full.combiner.combine(votes))
             agreement = overlap.mean((1, 2)).tolist()
-        owners = [(agent, snapshot) for agent in self._agents for snapshot in agent.snapshots]
-        self.history += [
-            {
-                "step": step,
-                "agent": snapshot.name,
-                "loss": agent.loss,
-                "agreement": overlap,
-                "trust": share,
-                "frozen": agent.frozen,
-            }
-            for (agent, snapshot), overlap, share in zip(
-                owners, agreement, full.shares.tolist(), strict=True
-            )
-        ]
+        owners = [(agent, one.name) for agent in self._agents for one in agent.snapshots]
+        for (agent, name), own, share in zip(owners, agreement, full.shares.tolist(), strict=True):
+            record = (step, name, agent.loss, own, share, agent.frozen)
+            self.history.append(dict(zip(_HISTORY, record, strict=True)))
 
     def out_of_fold(self) -> tuple[Tensor, Tensor]:
         """Return each labelled row's votes and consensus, by the replica that held it out."""
@@ -361,7 +339,7 @@ class TrainingState:
 
     def peer_trust(self) -> pd.DataFrame | None:
         """Return the trust by which each agent last learned from its peers, or 0 if it did not."""
-        if self._peers is None:
+        if self._schedule.peers is None:
             return None
         names, nobody = [agent.name for agent in self._agents], np.zeros(len(self._agents))
         shares = [self._peer_shares.get(agent, nobody) for agent in self._agents]
@@ -370,7 +348,7 @@ class TrainingState:
     def predictor(self, keep_folds: bool = False) -> EnsemblePredictor:
         """Return the full fit. Agents whose folds stand in for a posterior may keep those too."""
         voters = [snapshot.predictor.select([0]) for snapshot in self.snapshots]
-        if not (keep_folds and (folds := list(range(1, len(self.consensus_by_replica))))):
+        if not (keep_folds and (folds := list(range(1, len(self.replicas))))):
             return EnsemblePredictor(voters, self.consensus_by_replica[0])
         with_folds = [
             one.predictor.select(folds) if draws_by_folds(one.spec.agent) else voter

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genens.agents.protocol import Batch
+from genens.agents.neural.base import Batch
 from genens.consensus.base import Consensus, TrainableVote
 from genens.consensus.calibration import Calibration
 from genens.consensus.choice import trainable_vote_like
@@ -16,7 +16,6 @@ from genens.data.number_task import Number
 from genens.data.problem import Folds, Problem
 from genens.data.table import Table
 from genens.data.votes import labeled_rows
-from genens.errors import InputError
 from genens.notes import FitNote, Note
 from genens.training.agents import TrainingAgent, Votes, as_raw_votes
 from genens.training.trust import CalibratedConsensus, TrackRecord
@@ -26,8 +25,6 @@ _LEAST_LOG = -100.0
 # A target misses a label by chance, on rows that should hold this many, less than once in 100.
 _LEAST_EXPECTED = 5
 _MOST_NAMED = 3
-Peers = int | Literal["all"]
-
 # A cell counts as this, plus the probability that the asker withholds from its truth.
 _LEAST_EMPHASIS = 0.25
 # Votes on all rows are kept for the next agent that asks, up to this many numbers.
@@ -130,65 +127,6 @@ class PersonalTrust:
         return np.bincount(np.take(owners, self.asked), shares / shares.sum(), max(owners) + 1)
 
 
-def require_peers(peers: Peers | None, n_agents: int) -> None:
-    if peers is not None and n_agents < 2:
-        raise InputError(
-            "With peers, an agent learns from the others alone, but there is only one agent. "
-            "List more agents, or set peers=None."
-        )
-
-
-def fit_personal_trust(
-    raw_votes: Tensor,
-    targets: Tensor,
-    calibration: Calibration,
-    method: Consensus,
-    *,
-    owners: Sequence[int],
-    asker: int,
-    peers: Peers,
-) -> PersonalTrust:
-    """Choose the agents that ``asker`` learns from, and fit ``method`` to their votes alone.
-
-    A trainable vote of the others ranks them. It counts most the cells that the asker gets wrong,
-    since a peer is of use where it knows better.
-
-    Parameters
-    ----------
-    raw_votes : (votes, rows, labels, classes)
-        Out-of-fold votes, and any on unlabelled rows, if ``method`` learns from those.
-    targets : (rows, labels, classes)
-        Zeros where unknown.
-    calibration
-        Of all the votes.
-    owners
-        The agent behind each vote, counted from 0. An agent that is asked gives all of its votes.
-    """
-    n_agents = max(owners) + 1
-    own = max(at for at, owner in enumerate(owners) if owner == asker)
-    asked = [at for at, owner in enumerate(owners) if owner != asker]
-    known_votes, known = labeled_rows(raw_votes, targets)
-    votes = calibration.apply(known_votes)
-    emphasised = calibration.task.emphasised(known, votes[own], _LEAST_EMPHASIS)
-
-    def trust_in(asked: list[int], method: Consensus) -> PersonalTrust:
-        slope, offset = calibration.slope[asked], calibration.offset[asked]
-        theirs = replace(calibration, slope=slope, offset=offset)
-        if isinstance(method, TrainableVote):
-            combiner = method.learn_combiner(votes[asked], emphasised)
-        else:
-            combiner = method.learn_combiner(theirs.apply(raw_votes[asked]), targets)
-        return PersonalTrust(asked, CalibratedConsensus(theirs, combiner))
-
-    if peers != "all" and peers < n_agents - 1:
-        shares = trust_in(asked, trainable_vote_like(method)).by_agent(owners)
-        # Among equals each agent asks those listed after it, so that not all ask the same few.
-        others = (asker + np.arange(1, n_agents)) % n_agents
-        chosen = others[np.argsort(-shares[others].round(9), kind="stable")[:peers]]
-        asked = [at for at in asked if owners[at] in chosen]
-    return trust_in(asked, method)
-
-
 @dataclass(eq=False)
 class SharedBatch:
     """The rows of one step, with the votes and the consensus that agents have asked for on them."""
@@ -252,7 +190,7 @@ class PersonalTeachers(SharedTeachers):
 
     _record: TrackRecord
     _method: Consensus
-    _peers: Peers
+    _peers: int | Literal["all"]
     _shares: dict[TrainingAgent, np.ndarray]
 
     def __post_init__(self) -> None:
@@ -294,8 +232,8 @@ class PersonalTeachers(SharedTeachers):
 
     def _unheeded(self, n_rows: int) -> Tensor:
         """Return a stand-in for the target of an agent that gives it no weight, and asks nobody."""
-        targets = self._votes.problem.targets
-        return targets.new_zeros((len(self._trust), n_rows, *targets.shape[1:]))
+        like = self._votes.problem.targets
+        return like.new_full((len(self._trust), n_rows, *like.shape[1:]), 1 / like.shape[2])
 
     def _asked_by(self, agents: Iterable[TrainingAgent]) -> list[int]:
         return sorted({at for one in agents for own in self._trust_of(one) for at in own.asked})
@@ -303,19 +241,45 @@ class PersonalTeachers(SharedTeachers):
     def _trust_of(self, agent: TrainingAgent) -> list[PersonalTrust]:
         """Each replica chooses its own peers, since no choice may rest on its fold's labels."""
         if agent not in self._personal:
+            asker, records = self._agents.index(agent), self._record.with_unlabeled
             self._personal[agent] = [
-                fit_personal_trust(
-                    *self._record.with_unlabeled(replica),
-                    shared.calibration,
-                    self._method,
-                    owners=self._owners,
-                    asker=self._agents.index(agent),
-                    peers=self._peers,
-                )
+                self.fit_trust(asker, *records(replica), shared.calibration)
                 for replica, shared in enumerate(self._trust)
             ]
             self._shares[agent] = self._personal[agent][0].by_agent(self._owners)
         return self._personal[agent]
+
+    def fit_trust(
+        self, asker: int, raw_votes: Tensor, targets: Tensor, calibration: Calibration
+    ) -> PersonalTrust:
+        """Choose the agents that ``asker`` learns from, and fit the consensus to all their votes.
+
+        A trainable vote of the others ranks them. It counts most the cells that the asker gets
+        wrong, since a peer is of use where it knows better.
+        """
+        owners, peers, n_agents = self._owners, self._peers, len(self._agents)
+        own = max(at for at, owner in enumerate(owners) if owner == asker)
+        asked = [at for at, owner in enumerate(owners) if owner != asker]
+        known_votes, known = labeled_rows(raw_votes, targets)
+        votes = calibration.apply(known_votes)
+        emphasised = calibration.task.emphasised(known, votes[own], _LEAST_EMPHASIS)
+
+        def trust_in(asked: list[int], method: Consensus) -> PersonalTrust:
+            slope, offset = calibration.slope[asked], calibration.offset[asked]
+            theirs = replace(calibration, slope=slope, offset=offset)
+            if isinstance(method, TrainableVote):
+                combiner = method.learn_combiner(votes[asked], emphasised)
+            else:
+                combiner = method.learn_combiner(theirs.apply(raw_votes[asked]), targets)
+            return PersonalTrust(asked, CalibratedConsensus(theirs, combiner))
+
+        if peers != "all" and peers < n_agents - 1:
+            shares = trust_in(asked, trainable_vote_like(self._method)).by_agent(owners)
+            # Among equals each agent asks those listed after it, so that not all ask the same few.
+            others = (asker + np.arange(1, n_agents)) % n_agents
+            chosen = others[np.argsort(-shares[others].round(9), kind="stable")[:peers]]
+            asked = [at for at in asked if owners[at] in chosen]
+        return trust_in(asked, self._method)
 
     def _personal_consensus(self, agent: TrainingAgent, raw_votes: dict[int, Tensor]) -> Tensor:
         consensus = [

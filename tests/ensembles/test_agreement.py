@@ -40,10 +40,8 @@ def test_a_folds_labels_never_reach_its_replicas_agents():
     def votes(problem):
         members = [*default_agents(X, keep(y, 40)), Member("own", LogisticRegression())]
         members = [AgentSpec.of(member, problem.table.layout) for member in members]
-        state = TrainingState(
-            members, problem, folds, Vote(), calibrate=False, shape_target=abs, seed=0, rng=rng
-        )
-        Rounds(n_rounds=0).run(state)
+        schedule = Rounds(n_rounds=0, calibrate=False)
+        schedule.run(state := TrainingState(members, problem, folds, Vote(), schedule, 0, rng))
         return state.votes.on_rows(slice(None))
 
     before, after = votes(problem), votes(problem_of(X, changed))

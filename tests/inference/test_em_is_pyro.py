@@ -95,7 +95,7 @@ def test_objective_never_falls(case):
     for _ in range(25):
         expectation = case.em.expect(params)
         objectives.append(expectation.objective)
-        params = case.em.maximize(expectation)
+        params = case.em.maximize(expectation.statistics, expectation.class_counts)
     assert torch.stack(objectives).diff(dim=0).min() > -1e-9
 
 

@@ -113,6 +113,17 @@ def test_a_callback_does_not_change_the_folds():
     np.testing.assert_array_equal(plain.predict_proba(X), watched.predict_proba(X))
 
 
+def test_an_agent_without_a_weight_may_be_given_its_peers_target():
+    class AllAgree(Schedule):
+        def run(self, state):
+            for move in (fit_all, trust, agree, trust):
+                move(state, state.agents[0])
+
+    model = AgreementEnsemble([NaiveBayes(), NaiveBayes()], schedule=AllAgree(peers=1))
+    before, after, _ = model.set_params(agreement_weight=[0, 1]).fit(X, Y).agents_.values()
+    np.testing.assert_allclose(after.predict_proba(X), before.predict_proba(X), atol=0.02)
+
+
 def test_a_vote_that_is_kept_after_steps_stays_as_it_was():
     kept = fit(Script(fit_all, trust, step, trust, agree, trust))
     stepped = fit(Script(fit_all, trust, step, trust))

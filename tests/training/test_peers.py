@@ -1,6 +1,7 @@
 """Personal trust, against weights from SciPy and targets worked out by hand."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from genens import (
 from genens.consensus import TrainableVote
 from genens.consensus.calibration import Calibration
 from genens.training.agents import TrainingAgent, Votes
-from genens.training.teachers import fit_personal_trust
+from genens.training.teachers import PersonalTeachers
 from tests.tables import blobs, keep, tagged
 
 X, TRUTH = blobs(200, gap=2.0)
@@ -41,9 +42,9 @@ def personal(right, peers, asker=0):
     raw_votes = torch.stack([right, 1 - right], -1)[:, :, None].log()
     targets = torch.tensor([1.0, 0.0]).double().expand(right.shape[1], 1, 2)
     identity, owners = Calibration.identity(len(right), right), range(len(right))
-    return fit_personal_trust(
-        raw_votes, targets, identity, TrainableVote(), owners=owners, asker=asker, peers=peers
-    ).by_agent(owners)
+    agents = [SimpleNamespace(snapshots=[None])] * len(right)
+    teachers = PersonalTeachers(agents, None, [], None, None, TrainableVote(), peers, {})
+    return teachers.fit_trust(asker, raw_votes, targets, identity).by_agent(owners)
 
 
 def test_the_weights_minimise_the_loss_that_counts_own_errors_most():

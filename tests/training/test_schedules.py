@@ -19,7 +19,8 @@ from genens import (
     recipe,
     save_model,
 )
-from genens.agents.protocol import Batch, ConsensusTarget
+from genens.agents.neural.base import Batch
+from genens.agents.protocol import ConsensusTarget
 from genens.data.problem import Folds, Problem, Replicas
 from genens.training.agents import TrainingAgent
 from genens.training.pacing import above_chance

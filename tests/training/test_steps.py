@@ -1,7 +1,5 @@
 """The steps schedule against Algorithm 1 written out plainly."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,7 @@ from scipy import sparse
 from torch.nn import functional
 
 from genens import MLP, AgreementEnsemble, NaiveBayes, Steps, TorchAgent
-from genens.agents.protocol import BatchSource
+from genens.agents.neural.base import BatchSource
 from genens.consensus import RBM, TrainableVote
 from genens.data.problem import Folds
 from genens.training.members import AgentSpec, Member
@@ -38,10 +36,7 @@ def test_the_tuned_path_is_algorithm_1(as_given, consensus, target, monkeypatch)
     shapes = [(1,), (8,), (16, 8)]
     members = [AgentSpec(Member(str(h), MLP(h, **PAPER)), 0.7) for h in shapes]
     folds = Folds.draw(problem, 0, rng)
-    shape = partial(schedule.shaped_target, problem.task)
-    state = TrainingState(
-        members, problem, folds, consensus, calibrate=False, shape_target=shape, seed=0, rng=rng
-    )
+    state = TrainingState(members, problem, folds, consensus, schedule, 0, rng)
     networks = [as_module(agent._learner.predictor()) for agent in state.agents]
     schedule.run(state)
 

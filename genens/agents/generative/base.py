@@ -32,7 +32,7 @@ from genens.data.devices import CPU
 from genens.data.problem import Problem, Replicas, derive_seed, draw_rows, resolve_seed
 from genens.data.table import Layout, Table
 from genens.data.views import Filled, InvertibleView, Principal
-from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.errors import Count, InputError, NonNegative, check_choice, check_integer
 from genens.inference.em import ExponentialFamily
 from genens.inference.posterior import Labels, Posterior
 from genens.inference.program import Params
@@ -219,16 +219,14 @@ class FamilyAgent(GenerativeAgent):
 
     _: KW_ONLY
     inference: Any = "em"
-    max_iter: int = 100
-    tol: float = 1e-4
+    max_iter: Count = 100
+    tol: NonNegative = 1e-4
 
     @abstractmethod
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
         """Check the family's settings, and return it with the rows that it is fitted to."""
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        check_integer("max_iter", self.max_iter, 1)
-        check_number("tol", self.tol)
         family, evidence = self.build_family(problem, replicas)
         em = EMLearner(family, evidence, self.max_iter, self.tol, seed)
         return with_inference(em, as_inference(self.inference), seed)

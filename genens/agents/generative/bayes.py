@@ -19,7 +19,7 @@ from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import Counts, dense_view
 from genens.data.table import Table
 from genens.data.views import Cells, Filled
-from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.errors import Count, InputError, Positive
 from genens.stored import stored
 
 
@@ -68,18 +68,16 @@ class NaiveBayes(FamilyAgent):
 
     _: KW_ONLY
     variance: Literal["per-class", "shared", "identity"] = "per-class"
-    shrinkage: float = 1.0
-    smoothing: float = 1.0
+    shrinkage: Positive = 1.0
+    smoothing: Positive = 1.0
 
     def can_mask(self, table: Table) -> bool:
         return not table.is_sparse
 
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
-        check_choice("variance", self.variance, ("per-class", "shared", "identity"))
         table = problem.table
         if not table.is_sparse:
             return naive_family(self, problem, replicas, self.variance)
-        check_number("smoothing", self.smoothing, positive=True)
         if table.numeric.data.min(initial=0) < 0:
             raise InputError(
                 "NaiveBayes takes sparse input as counts, but X has negative values. "
@@ -94,8 +92,6 @@ def naive_family(
     agent: Any, problem: Problem, replicas: Replicas, variance: str = "per-class"
 ) -> tuple[NaiveFamily, Evidence]:
     """Return naive Bayes on dense columns, with the ``agent``'s priors and unlabelled weight."""
-    check_number("shrinkage", agent.shrinkage, positive=True)
-    check_number("smoothing", agent.smoothing, positive=True)
     table, levels = problem.table, problem.table.layout.levels
     view = table.shared(Cells.fit, variance != "identity")
     # A constant column would favour the largest class, whose variance there is the smallest.
@@ -151,14 +147,11 @@ class GaussianDiscriminant(FamilyAgent):
 
     _: KW_ONLY
     covariance: Literal["tied", "full"] = "tied"
-    n_components: int = 1
+    n_components: Count = 1
     n_dimensions: int | None = None
-    shrinkage: float = 5.0
+    shrinkage: Positive = 5.0
 
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
-        check_choice("covariance", self.covariance, ("tied", "full"))
-        check_integer("n_components", self.n_components, 1)
-        check_number("shrinkage", self.shrinkage, positive=True)
         view = normal_view(problem.table, self.n_dimensions)
         evidence = Evidence.of(self, problem, replicas, view)
         n_features, tied = evidence.x.shape[1], self.covariance == "tied"

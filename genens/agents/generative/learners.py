@@ -21,7 +21,6 @@ from genens.inference.em import EM, Block, ExponentialFamily
 from genens.inference.program import CLASS_PRIOR, Observations, Params, Program, join_params, take
 from genens.inference.pyro_fits import NUTS, SVI, fit_nuts, fit_svi
 from genens.inference.traced import InterpolatedFamily, TracedFamily
-from genens.limits import require_memory
 from genens.notes import CollapseWarning
 
 # Smaller blocks leave the threads of a matrix product too little to share.
@@ -131,6 +130,14 @@ class Evidence:
         rows = Observations(x[known], classes, 1.0, x[others], self.unlabeled_weight, consensus)
         return replace(rows, discriminative_weight=self.discriminative_weight)
 
+    def predictor(self, family: Any, params: Params) -> Predictor:
+        """Return the fitted models, whose ``params`` hold one draw or more of each."""
+        n_features, n_draws = self.x.shape[1], len(params[CLASS_PRIOR]) // self.n_models
+        if not isinstance(family, ExponentialFamily):
+            return ProgramPredictor(self.view, family, params, n_features, n_draws)
+        sizes = (n_features, self.problem.n_labels, n_draws)
+        return FamilyPredictor(self.view, family.for_new_rows(), params, *sizes)
+
     def seeds(self, seed: int) -> list[int]:
         """Return a seed for each replica."""
         return [derive_seed(seed, stream) for stream in self.replicas.streams]
@@ -138,10 +145,7 @@ class Evidence:
 
 def labeled_start(family: ExponentialFamily, evidence: Evidence, seed: int) -> Params:
     """Fit the labelled rows alone: from a random start, EM and SVI reach poor optima."""
-    n_classes, n_features = evidence.problem.n_classes, evidence.x.shape[1]
-    size = evidence.n_models * family.n_coefficients(n_classes, n_features)
-    subject = f"A generative model with {size:,} coefficients"
-    require_memory(8 * family.peak_copies * size, subject, family.advice)
+    family.require_room(evidence.n_models, evidence.problem.n_classes, evidence.x.shape[1])
     return evidence.labeled_only().em(family).from_given(torch.Generator().manual_seed(seed))
 
 
@@ -163,9 +167,8 @@ class EMLearner:
     def __init__(
         self, family: ExponentialFamily, evidence: Evidence, max_iter: int, tol: float, seed: int
     ) -> None:
-        self.family, self.evidence, self._max_iter, self._tol = family, evidence, max_iter, tol
-        self.params = labeled_start(family, evidence, seed)
-        self.n_iter = 1
+        self.family, self.evidence, self._limits = family, evidence, (max_iter, tol)
+        self.params, self.n_iter = labeled_start(family, evidence, seed), 1
         self._losses: list[float] = []
 
     def fit(self, target: ConsensusTarget | None) -> None:
@@ -177,13 +180,12 @@ class EMLearner:
         large = len(evidence.problem) * family.width >= _LARGE and not is_hybrid
         em = evidence.em(family, target, large)
         if em.has_latents:
-            self.params, self.n_iter = find_mode(
-                em, self.params, evidence, self._max_iter, self._tol
-            )
+            self.params, self.n_iter = find_mode(em, self.params, evidence, *self._limits)
         else:
             self.params = em.from_given(torch.Generator())
         self._losses = em.losses
 
+    @property
     def loss_curve(self) -> list[float]:
         """A fit in closed form has one point, which is computed only for those who ask."""
         if self._losses:
@@ -191,10 +193,8 @@ class EMLearner:
         em = self.evidence.labeled_only().em(self.family)
         return [em.loss(em.expect(self.params).objective)]
 
-    def predictor(self) -> FamilyPredictor:
-        family, evidence = self.family.for_new_rows(), self.evidence
-        sizes = (evidence.x.shape[1], evidence.problem.n_labels, 1)
-        return FamilyPredictor(evidence.view, family, self.params, *sizes)
+    def predictor(self) -> Any:
+        return self.evidence.predictor(self.family, self.params)
 
 
 class TracedLearner:
@@ -215,7 +215,7 @@ class TracedLearner:
         ascent = Ascent(em, self._free)
         ascent.active &= chosen
         self._free = ascent.run(self._max_iter, tol * self._exact.width)
-        self._losses, self.n_iter = em.losses, ascent.n_steps
+        self.loss_curve, self.n_iter = em.losses, ascent.n_steps
         return ascent
 
     def fit(self, target: ConsensusTarget | None) -> None:
@@ -229,19 +229,14 @@ class TracedLearner:
         if rough.any():
             ascent = self._ascend(evidence.em(self._exact, target), tol, rough)
         ascent.warn_unless_converged()
-        self._predictor = ProgramPredictor(
-            evidence.view, self.family, self.params, sample.shape[1], 1
-        )
+        self._predictor = evidence.predictor(self.family, self.params)
         warn_if_collapsed(self._predictor, evidence)
 
     @property
     def params(self) -> Params:
         return self._exact.constrained(self._free)
 
-    def loss_curve(self) -> list[float]:
-        return self._losses
-
-    def predictor(self) -> ProgramPredictor:
+    def predictor(self) -> Predictor:
         return self._predictor
 
 
@@ -249,10 +244,10 @@ def warn_if_collapsed(predictor: Predictor, evidence: Evidence) -> None:
     """Warn if the first replica gives one class to all of the labelled rows, and of the others."""
     problem, rng = evidence.problem, np.random.default_rng(0)
     kinds = (problem.labeled_rows, problem.unlabeled_rows)
-    table = problem.table.take(
-        np.concatenate([draw_rows(one, _CHECKED_ROWS, rng) for one in kinds])
+    rows = np.concatenate([draw_rows(one, _CHECKED_ROWS, rng) for one in kinds])
+    chosen = (
+        predictor.select([0]).predict_raw(problem.table.take(rows))[0].argmax(-1).unique().tolist()
     )
-    chosen = predictor.select([0]).predict_raw(table)[0].argmax(-1).unique().tolist()
     if len(chosen) == 1 < problem.n_classes and problem.n_labels == 1:
         name = problem.task.classes.tolist()[chosen[0]]
         warnings.warn(
@@ -272,43 +267,32 @@ class PyroLearner:
     ) -> None:
         self.family, self.evidence, self.settings = family, evidence, settings
         self._seeds = evidence.seeds(seed)
-        self._starts = [take(start, model) for model in range(evidence.n_models)]
-        self._draws: list[Params] = []
-        self._losses: dict[int, list[float]] = {}
-        self.diverging: Tensor | None = None
+        self._draws = [take(start, [model]) for model in range(evidence.n_models)]
         self.n_iter = settings.max_steps if isinstance(settings, SVI) else settings.n_draws
+        self.loss_curve: list[float] = []
+        self.diverging: Tensor | None = None
 
     def fit(self, target: ConsensusTarget | None) -> None:
-        self._draws = [self._fit_one(model, target) for model in range(len(self._starts))]
-        self._starts = [take(draws, -1) for draws in self._draws]
-        warn_if_collapsed(self.predictor(), self.evidence)
+        evidence, settings, curves = self.evidence, self.settings, []
+        for model, draws in enumerate(self._draws):
+            program = Program(self._of([model]), evidence.problem.n_classes, evidence.x.shape[1])
+            seed = self._seeds[model // evidence.problem.n_labels]
+            task = (program, evidence.observations(model, target), take(draws, -1), seed)
+            if isinstance(settings, NUTS):
+                self._draws[model], self.diverging = fit_nuts(settings, *task)
+            else:
+                self._draws[model], losses = fit_svi(settings, *task)
+                curves.append(losses)
+        self.loss_curve = np.mean(curves, axis=0).tolist() if curves else []
+        warn_if_collapsed(self.predictor(), evidence)
 
-    def loss_curve(self) -> list[float]:
-        return np.mean(list(self._losses.values()), axis=0).tolist() if self._losses else []
-
-    def _fit_one(self, model: int, target: ConsensusTarget | None) -> Params:
-        evidence, start = self.evidence, self._starts[model]
-        program = Program(self._selected([model]), evidence.problem.n_classes, evidence.x.shape[1])
-        rows = evidence.observations(model, target)
-        seed = self._seeds[model // evidence.problem.n_labels]
-        if isinstance(self.settings, SVI):
-            draws, self._losses[model] = fit_svi(self.settings, program, rows, start, seed)
-            return draws
-        draws, self.diverging = fit_nuts(self.settings, program, rows, start, seed)
-        return draws
-
-    def _selected(self, batch: list[int]) -> Any:
+    def _of(self, models: list[int]) -> Any:
         family = self.family
-        return family.select(batch) if isinstance(family, ExponentialFamily) else family
+        return family.select(models) if isinstance(family, ExponentialFamily) else family
 
-    def predictor(self) -> FamilyPredictor | ProgramPredictor:
-        evidence, n_draws = self.evidence, len(self._draws[0][CLASS_PRIOR])
-        params = join_params(self._draws, torch.cat)
-        family = self._selected(np.repeat(np.arange(evidence.n_models), n_draws).tolist())
-        if not isinstance(family, ExponentialFamily):
-            return ProgramPredictor(evidence.view, family, params, evidence.x.shape[1], n_draws)
-        sizes = (evidence.x.shape[1], evidence.problem.n_labels, n_draws)
-        return FamilyPredictor(evidence.view, family.for_new_rows(), params, *sizes)
+    def predictor(self) -> Any:
+        models = [at for at, draws in enumerate(self._draws) for _ in draws[CLASS_PRIOR]]
+        return self.evidence.predictor(self._of(models), join_params(self._draws, torch.cat))
 
 
 def with_inference(mode: EMLearner | TracedLearner, settings: SVI | NUTS | None, seed: int) -> Any:

@@ -23,24 +23,17 @@ from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.learners import Evidence, as_inference, find_mode
 from genens.agents.generative.predictors import spread
 from genens.agents.generative.weights import LikelihoodAgent
-from genens.agents.inspectable import Axis, Tables, feature_names, labelled
+from genens.agents.inspectable import Tables, feature_names, labelled
 from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas
 from genens.data.table import Layout, Table, View, chunks
 from genens.data.views import Filled, Principal
-from genens.errors import InputError, check_integer, check_number
+from genens.errors import Count, InputError, NonNegative, Positive
 from genens.inference.em import EM, Block, ExponentialFamily
 from genens.inference.missing import normal_gaps
-from genens.inference.program import (
-    Observations,
-    Params,
-    Program,
-    join_params,
-    take,
-)
+from genens.inference.program import Observations, Params, Program, join_params, take
 from genens.inference.pyro_fits import fit_svi
-from genens.limits import require_memory
 from genens.stored import stored
 
 # Pseudo-rows that pull the noise toward the labels' variance, and the intercepts together.
@@ -242,15 +235,12 @@ class _MixtureLearner:
         self.family = family = LinesFamily(columns, agent.ridge, agent.slope_shrinkage)
         self._for_rows = family.for_rows(evidence.x)
         self.program = Program(family, 1, columns.n_features + 1)
-        size = evidence.n_models * family.n_coefficients(1, 0)
-        subject = f"A mixture with {size:,} coefficients"
-        require_memory(8 * family.peak_copies * size, subject, family.advice)
+        family.require_room(evidence.n_models, 1, columns.n_features)
         self._draws = [
             self.em(self.observations(at, None)).from_given(torch.Generator().manual_seed(own))
             for at, own in enumerate(self._seeds)
         ]
         self.n_iter = 1
-        self._losses: list[float] = []
 
     def observations(self, replica: int, target: ConsensusTarget | None) -> Observations:
         evidence, x = self._evidence, self._evidence.x
@@ -286,16 +276,11 @@ class _MixtureLearner:
         for at, seed in enumerate(self._seeds):
             rows, start = self.observations(at, target), take(self._draws[at], [-1])
             em = self.em(rows, self._evidence.discriminative_weight)
-            self._draws[at], self.n_iter = find_mode(
-                em, start, self._evidence, agent.max_iter, agent.tol
-            )
-            self._losses = em.losses
+            draws, self.n_iter = find_mode(em, start, self._evidence, agent.max_iter, agent.tol)
+            self._draws[at], self.loss_curve = draws, em.losses
             if settings is not None:
-                fitted = fit_svi(settings, self.program, rows, take(self._draws[at], 0), seed)
-                (self._draws[at], self._losses), self.n_iter = fitted, settings.max_steps
-
-    def loss_curve(self) -> list[float]:
-        return self._losses
+                fitted = fit_svi(settings, self.program, rows, take(draws, 0), seed)
+                (self._draws[at], self.loss_curve), self.n_iter = fitted, settings.max_steps
 
     def predictor(self) -> LinesPredictor:
         params, n_draws = join_params(self._draws, torch.cat), len(self._draws[0]["line"])
@@ -334,31 +319,25 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
 
     takes_sparse = True
 
-    n_components: int = 3
+    n_components: Count = 3
     _: KW_ONLY
     n_dimensions: int | None = None
-    shrinkage: float = 5.0
-    slope_shrinkage: float = 3.0
-    ridge: float = 1e-3
+    shrinkage: Positive = 5.0
+    slope_shrinkage: Positive = 3.0
+    ridge: Positive = 1e-3
     unlabeled_marker: Any = None
     inference: Any = "em"
-    max_iter: int = 100
-    tol: float = 1e-4
+    max_iter: Count = 100
+    tol: NonNegative = 1e-4
 
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        for name in ("n_components", "max_iter"):
-            check_integer(name, getattr(self, name), 1)
-        for name in ("shrinkage", "slope_shrinkage", "ridge"):
-            check_number(name, getattr(self, name), positive=True)
-        check_number("tol", self.tol)
         if as_inference(self.inference, ("em", "svi")) and self.discriminative_weight:
             raise InputError("MixtureRegressor takes a discriminative_weight under EM only.")
         return super().start_learner(problem, replicas, seed)
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         view = normal_view(problem.table, self.n_dimensions)
-        evidence = Evidence.of(self, problem, replicas, view)
-        return _MixtureLearner(self, evidence, seed)
+        return _MixtureLearner(self, Evidence.of(self, problem, replicas, view), seed)
 
     def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
         task, view, params = cast(Number, self.task_), predictor.view, predictor.params
@@ -371,12 +350,12 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
             slopes, means = slopes / view.scale, means * view.scale + view.shift
             intercepts = intercepts - slopes @ view.shift
         features = feature_names(view, layout, means.shape[1])
-        axes: list[Axis] = [("component", range(len(lines))), ("feature", features)]
-        shares = params["mixture"].mean(0)[0] if len(lines) > 1 else torch.ones(1)
-        return {
-            "share": labelled("share", shares, axes[:1]),
-            "mean": labelled("mean", means, axes),
-            "intercept": labelled("intercept", intercepts, axes[:1]),
-            "slope": labelled("slope", slopes, axes),
-            "noise": labelled("noise", task.scale * params["noise_precision"].rsqrt().mean()),
+        tables = {
+            "share": params["mixture"].mean(0)[0] if len(lines) > 1 else torch.ones(1),
+            "mean": means,
+            "intercept": intercepts,
+            "slope": slopes,
+            "noise": task.scale * params["noise_precision"].rsqrt().mean(),
         }
+        axes = ("component", "feature")
+        return {name: labelled(name, one, axes, feature=features) for name, one in tables.items()}

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
+from genens.agents.generative.bayes import naive_family
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.network import NO_PARENT, Graphs, NetworkFamily, with_child
 from genens.agents.generative.families.super_parent import discretize
@@ -112,7 +113,7 @@ class BayesianNetworkAgent(DependenceAgent):
 
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
         table, rows = problem.table, problem.labeled_rows
-        naive, evidence = self.naive_family(problem, replicas)
+        naive, evidence = naive_family(self, problem, replicas)
         columns = table.shared(_Columns.fit, evidence.view, self.n_bins)
         cells = evidence.x[rows]
         labeled = problem.cell_weights(replicas, rows)[0][..., None] * problem.targets[rows]

@@ -3,8 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor
@@ -26,7 +27,7 @@ from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Table, chunks
 from genens.data.views import Cells, ModelledView
-from genens.errors import InputError, check_integer, check_number
+from genens.errors import Count, InputError, Positive, check_integer
 from genens.inference.program import Params, Program
 from genens.stored import stored
 
@@ -88,8 +89,9 @@ class _OneDependenceLearner:
         self.dependent.fit(target)
         self.n_iter = self.dependent.n_iter
 
+    @property
     def loss_curve(self) -> list[float]:
-        return self.dependent.loss_curve()
+        return self.dependent.loss_curve
 
     def predictor(self) -> OneDependencePredictor:
         dependent, naive = self.dependent.predictor(), self._naive.predictor()
@@ -101,16 +103,10 @@ class DependenceAgent(FamilyAgent):
     """The base of the agents that give naive Bayes's columns parents."""
 
     _: KW_ONLY
-    parent_shrinkage: float = 1.0
-    shrinkage: float = 1.0
-    smoothing: float = 1.0
-    n_bins: int = 3
-
-    def naive_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
-        """Check the settings, and return the model without parents."""
-        check_number("parent_shrinkage", self.parent_shrinkage, positive=True)
-        check_integer("n_bins", self.n_bins, 2)
-        return naive_family(self, problem, replicas)
+    parent_shrinkage: Positive = 1.0
+    shrinkage: Positive = 1.0
+    smoothing: Positive = 1.0
+    n_bins: Annotated[int, partial(check_integer, low=2)] = 3
 
 
 class OneDependenceAgent(DependenceAgent):
@@ -130,7 +126,7 @@ class OneDependenceAgent(DependenceAgent):
 
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:
         """The evidence has a replica for each parent of each replica."""
-        naive, evidence = self.naive_family(problem, replicas)
+        naive, evidence = naive_family(self, problem, replicas)
         used, n_labels = naive.used.expand(evidence.n_models, -1), problem.n_labels
         edges = problem.table.shared(bin_edges, evidence.view, self.n_bins)
         parents = self._parents(evidence, edges, used[::n_labels])
@@ -215,7 +211,7 @@ class AODE(OneDependenceAgent):
     """
 
     _: KW_ONLY
-    max_parents: int | None = 40
+    max_parents: Count | None = 40
 
     @property
     def parents_(self) -> list[str]:
@@ -226,10 +222,8 @@ class AODE(OneDependenceAgent):
     def _parents(self, evidence: Evidence, edges: Tensor, used: Tensor) -> Tensor:
         n_parents = max(1, int(used.sum(1).max()))
         rank = used.double()
-        if self.max_parents is not None:
-            check_integer("max_parents", self.max_parents, 1)
-            if self.max_parents < n_parents:
-                n_parents, rank = self.max_parents, used * (1 + _label_information(evidence, edges))
+        if self.max_parents is not None and self.max_parents < n_parents:
+            n_parents, rank = self.max_parents, used * (1 + _label_information(evidence, edges))
         return rank.argsort(dim=1, descending=True, stable=True)[:, :n_parents].sort(1).values
 
 

@@ -18,7 +18,7 @@ from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.families.naive import IndependentCells, NaiveFamily
 from genens.agents.generative.families.network import NetworkCells, NetworkFamily
 from genens.agents.generative.families.super_parent import SuperParentCells, SuperParentFamily
-from genens.agents.inspectable import Axis, Tables, feature_names, labelled, scaling
+from genens.agents.inspectable import Tables, feature_names, labelled, scaling
 from genens.agents.protocol import Predictor
 from genens.agents.start import OnColumns, OnView, SeparateReplicas
 from genens.data.devices import CPU
@@ -36,6 +36,7 @@ from genens.inference.program import (
     Params,
     Program,
     isolated,
+    join_params,
     take,
 )
 from genens.stored import stored
@@ -330,9 +331,9 @@ def generative_tables(predictor: Any, layout: Layout, task: Task) -> Tables:
     """With posterior draws, each number is the mean of its value in each draw."""
     if isinstance(predictor, ProgramPredictor):
         return _own_family(predictor, layout, task)
-    leading: list[Axis] = [("label", task.names)] if task.multilabel else []
+    leading: dict[str, Any] = {"label": task.names} if task.multilabel else {}
     if hasattr(predictor, "parents"):
-        leading.insert(0, ("parent", [layout.name(at) for at in predictor.parents[0].tolist()]))
+        leading = {"parent": [layout.name(at) for at in predictor.parents[0].tolist()]} | leading
     model = getattr(predictor, "dependent", predictor)
     family, params, view = model.family, model.params, model.view
     labels: Any = {"class": task.classes, "feature": feature_names(view, layout, model.n_features)}
@@ -347,11 +348,8 @@ def generative_tables(predictor: Any, layout: Layout, task: Task) -> Tables:
     named = {CLASS_PRIOR: (params[CLASS_PRIOR], ("class",))} | named
     tables = {}
     for name, (values, dims) in named.items():
-        sizes = [len(names) for _, names in leading]
-        mean = values.unflatten(0, (*sizes, -1)).mean(len(sizes))
-        own = zip(dims, values.shape[1:], strict=True)
-        axes = [*leading, *((axis, labels.get(axis, range(size))) for axis, size in own)]
-        tables[name] = labelled(name, mean, axes)
+        mean = values.unflatten(0, (*map(len, leading.values()), -1)).mean(len(leading))
+        tables[name] = labelled(name, mean, [*leading, *dims], **leading, **labels)
     # A projection of the columns, or words, cannot be put back in the user's units.
     return tables if isinstance(view, Cells | Filled) else tables | scaling(view, layout)
 
@@ -448,17 +446,13 @@ def _own_family(model: ProgramPredictor, layout: Layout, task: Task) -> Tables:
             means = None
     tables = site_tables(draws, dims, labels)
     if means is not None and isinstance(view, Filled):
-        axes = [("class", classes), ("feature", names)]
-        tables.setdefault("mean", labelled("mean", view.shift + view.scale * means, axes))
+        means = view.shift + view.scale * means
+        tables.setdefault("mean", labelled("mean", means, ("class", "feature"), **labels))
     return scaling(view, layout) | tables
 
 
 def site_tables(draws: list[Params], dims: Labels, labels: Labels) -> Tables:
     """Return the mean of each of a user's sites that has a value."""
-    tables = {}
-    for name in draws[0]:
-        mean = torch.stack([draw[name].double() for draw in draws]).mean(0)
-        axes = zip(dims.get(name, ()), mean.shape, strict=False)
-        if mean.numel():
-            tables[name] = labelled(name, mean, [(at, labels.get(at, range(n))) for at, n in axes])
-    return tables
+    means = {name: all_.double().mean(0) for name, all_ in join_params(draws).items()}
+    filled = {name: mean for name, mean in means.items() if mean.numel()}
+    return {name: labelled(name, one, dims.get(name, ()), **labels) for name, one in filled.items()}

@@ -28,7 +28,7 @@ from genens.agents.protocol import ConsensusTarget, Learner
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Layout, Table, chunks
 from genens.data.views import Cells, ModelledView
-from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.errors import Count, InputError, NonNegative, Positive, check_choice
 from genens.inference.em import LEAST_SCORE
 from genens.inference.posterior import Labels, trace_axes
 from genens.inference.program import (
@@ -38,11 +38,10 @@ from genens.inference.program import (
     Program,
     WithColumns,
     check_family,
-    check_support,
     join_params,
     seeded,
 )
-from genens.inference.pyro_fits import minibatch, minimize
+from genens.inference.pyro_fits import minimize
 from genens.inference.variational import AUTOGUIDES, Blueprint, VariationalProgram
 from genens.stored import stored
 
@@ -100,6 +99,7 @@ class ByKind:
 
 
 def _is_constant(x: Tensor) -> bool:
+    """Whether no column varies, so that only the class shares are left to learn."""
     return not (x.nan_to_num(-math.inf).amax(0) > x.nan_to_num(math.inf).amin(0)).any()
 
 
@@ -125,7 +125,8 @@ def bind_columns(
     agent: UserModelAgent, function: Callable[..., Any], problem: Problem, replicas: Replicas
 ) -> tuple[Callable[[int, int], Any], Evidence]:
     """Return a user's function as one of ``(n_classes, n_features)``, and the rows it models."""
-    table, standardize = problem.table, bool(agent.standardize)
+    name, table, standardize = type(agent).__name__, problem.table, bool(agent.standardize)
+    problem.task.require_one_class(f"{name} takes a single target, not multi-label data.")
     if isinstance(agent.counts, str):
         check_choice("counts, unless a list of columns,", agent.counts, ("auto",))
     chosen = None if isinstance(agent.counts, str) else table.layout.locate(agent.counts)
@@ -172,20 +173,15 @@ class PyroAgent(UserModelAgent):
     family: Callable[..., Any]
     _: KW_ONLY
     inference: Any = "em"
-    max_iter: int = 100
-    tol: float = 1e-4
+    max_iter: Count = 100
+    tol: NonNegative = 1e-4
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        check_integer("max_iter", self.max_iter, 1)
-        check_number("tol", self.tol)
-        problem.task.require_one_class("PyroAgent takes a single target, not multi-label data.")
         family, evidence = bind_columns(self, self.family, problem, replicas)
-        x = evidence.x
-        if _is_constant(x):
-            # No column varies, so only the class shares are left to learn.
+        if _is_constant(x := evidence.x):
             return NaiveBayes().start_learner(problem, replicas, seed)
         program = Program(family, problem.n_classes, x.shape[1])
-        check_support(program, check_family(program, x.device), x)
+        check_family(program, x)
         mode = TracedLearner(program, evidence, self, seed)
         return with_inference(mode, as_inference(self.inference), seed)
 
@@ -232,11 +228,11 @@ class VariationalAgent(UserModelAgent):
     make_model: Callable[..., Any]
     _: KW_ONLY
     autoguide: Any = "map"
-    classifier_weight: float = 0.1
-    learning_rate: float = 0.01
-    max_iter: int = 1000
-    batch_size: int = 64
-    n_draws: int = 20
+    classifier_weight: NonNegative = 0.1
+    learning_rate: Positive = 0.01
+    max_iter: Count = 1000
+    batch_size: Count = 64
+    n_draws: Count = 20
 
     inference: ClassVar[str] = "svi"  # type: ignore[misc]
 
@@ -273,13 +269,10 @@ class VariationalAgent(UserModelAgent):
                 with program.at_draw(draw):
                     draws.append(program.named_values(with_parameters=False))
         if draws:
-            axes = self._axes(predictor, problem.table.layout)
-            self.posterior_record_ = posterior_of(
-                learner.evidence, predictor, join_params(draws), *axes
-            )
+            named = join_params(draws), *self._axes(predictor, problem.table.layout)
+            self.posterior_record_ = posterior_of(learner.evidence, predictor, *named)
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        problem.task.require_one_class("VariationalAgent takes a single target, not multi-label.")
         if not callable(self.make_model) or isinstance(self.make_model, torch.nn.Module):
             raise InputError(
                 "make_model must be a function or class (n_classes, n_features) that makes a new "
@@ -287,14 +280,8 @@ class VariationalAgent(UserModelAgent):
             )
         if not callable(self.autoguide):
             check_choice("autoguide", self.autoguide, AUTOGUIDES)
-        check_number("classifier_weight", self.classifier_weight)
-        check_number("learning_rate", self.learning_rate, positive=True)
-        for name in ("max_iter", "batch_size", "n_draws"):
-            check_integer(name, getattr(self, name), 1)
         make_model, evidence = bind_columns(self, self.make_model, problem, replicas)
-        x = evidence.x
-        if _is_constant(x):
-            # No column varies, so only the class shares are left to learn.
+        if _is_constant(x := evidence.x):
             return NaiveBayes().start_learner(problem, replicas, seed)
         # Medians lie in the model's support, and give no training row away.
         example = x.nanmedian(0).values
@@ -311,7 +298,7 @@ class VariationalPredictor(GenerativePredictor):
     blueprint: Blueprint
     states: list[Params]
     seeds: list[int]
-    n_draws: int
+    n_draws: Count
 
     def opened(self, replica: int = 0) -> Any:
         return self.blueprint.opened(self.states[replica], self.seeds[replica])
@@ -374,7 +361,6 @@ class _VariationalLearner:
         self._agent, self._blueprint, self.evidence = agent, blueprint, evidence
         self._seeds = evidence.seeds(seed)
         self._states: list[Params] = [{} for _ in self._seeds]
-        self._losses: list[float] = []
         self._n_fits, self.n_iter = 0, agent.max_iter
         blueprint.check_fresh()
 
@@ -390,7 +376,7 @@ class _VariationalLearner:
                 if not self._n_fits:
                     self._train(program, rows.labeled_only(), brief, None)
                 steps, setting = (brief, None) if self._n_fits else (self.n_iter, "max_iter")
-                self._losses = self._train(program, rows, steps, setting)
+                self.loss_curve = self._train(program, rows, steps, setting)
                 self._states[at] = {k: v.detach().clone() for k, v in program.tensors().items()}
         self._n_fits += 1
         warn_if_collapsed(self.predictor(), self.evidence)
@@ -407,13 +393,10 @@ class _VariationalLearner:
         on_consensus = on_labels / max(1, len(rows.unlabeled))
 
         def loss() -> Tensor:
-            batch = minibatch(rows, agent.batch_size)
+            batch = rows.minibatch(agent.batch_size)
             return -program.objective(batch, on_labels, on_consensus) / total
 
         return minimize(loss, parameters, steps, agent.learning_rate, setting)
-
-    def loss_curve(self) -> list[float]:
-        return self._losses
 
     def predictor(self) -> VariationalPredictor:
         fitted = (list(self._states), self._seeds, self._agent.n_draws)

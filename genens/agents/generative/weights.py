@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from genens.agents.protocol import ConsensusTarget, Learner, Predictor
 from genens.agents.start import SeparateReplicas
 from genens.data.problem import Folds, Problem, Replicas, derive_seed
 from genens.data.table import Table
-from genens.errors import InputError, check_number
+from genens.errors import NonNegative, Share
 from genens.notes import CollapseWarning
 
 # Returns the agent's untrained learner at one weight.
@@ -46,16 +46,14 @@ class LikelihoodAgent(InspectableAgent):
     """The weight that was used. NaN in an ensemble's member that chose its own."""
 
     _: KW_ONLY
-    unlabeled_weight: float | str = 1.0
-    discriminative_weight: float | str = 0.0
+    unlabeled_weight: NonNegative | Literal["auto"] = 1.0
+    discriminative_weight: Share | Literal["auto"] = 0.0
 
     @abstractmethod
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         """Return the learner of an agent whose weights are numbers."""
 
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        for name in _CHOICES:
-            check_weight(getattr(self, name), name)
         open_ = [name for name in _CHOICES if getattr(self, name) == "auto"]
         if not open_:
             return self.start_weighted(problem, replicas, seed)
@@ -86,13 +84,6 @@ class LikelihoodAgent(InspectableAgent):
     def keep_fit(self, learner: Any, problem: Problem) -> None:
         """Set the fitted attributes from the learner that has the chosen weights."""
         super().keep_learned(learner, problem)
-
-
-def check_weight(weight: object, name: str = "unlabeled_weight") -> None:
-    if not isinstance(weight, str):
-        check_number(name, weight, high=1 if name == "discriminative_weight" else math.inf)
-    elif weight != "auto":
-        raise InputError(f"{name} must be a number or 'auto', not {weight!r}.")
 
 
 def _choose_weight(

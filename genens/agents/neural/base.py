@@ -1,7 +1,7 @@
 """The neural agents' base: minibatch descent on the labels and the consensus, on noisy rows."""
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -12,12 +12,12 @@ from torch import Tensor
 
 from genens.agents.estimator import from_settings
 from genens.agents.inspectable import InspectableAgent
-from genens.agents.protocol import BatchSource, ConsensusTarget, Learner, Predictor, repels
-from genens.data.problem import Problem, Replicas, derive_seed
+from genens.agents.protocol import ConsensusTarget, Learner, Predictor, repels
+from genens.data.problem import Problem, Replicas, derive_seed, draw_rows
 from genens.data.sparse_views import SparseRows
 from genens.data.table import Table
 from genens.data.views import Filled
-from genens.errors import InputError, check_integer, check_number
+from genens.errors import Count, InputError, NonNegative, Positive, Share
 from genens.progress import track
 
 # Drawing fresh random numbers would cost more than a step, so batches read a pool at an offset.
@@ -47,12 +47,12 @@ class NeuralAgent(InspectableAgent):
     draws_by_folds = property(is_classifier)
 
     _: KW_ONLY
-    learning_rate: float = 0.01
-    weight_decay: float = 0.01
-    max_iter: int = 150
-    batch_size: int = 128
-    noise: float = 0.0
-    swap: float = 0.0
+    learning_rate: Positive = 0.01
+    weight_decay: NonNegative = 0.01
+    max_iter: Count = 150
+    batch_size: Count = 128
+    noise: NonNegative = 0.0
+    swap: Share = 0.0
     standardize: bool = True
 
     @abstractmethod
@@ -60,16 +60,60 @@ class NeuralAgent(InspectableAgent):
         """Check the network's own settings, and return it untrained, with a seed per replica."""
 
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        check_number("learning_rate", self.learning_rate, positive=True)
-        check_number("weight_decay", self.weight_decay)
-        check_number("noise", self.noise)
-        check_number("swap", self.swap, high=1)
-        check_integer("max_iter", self.max_iter, 1)
-        check_integer("batch_size", self.batch_size, 1)
-        return _NetworkLearner(self, problem, replicas, seed)
+        return NetworkLearner(self, problem, replicas, seed)
 
 
-class _NetworkLearner:
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Labelled rows, then unlabelled ones, with weights that make each part's loss a mean."""
+
+    labeled: np.ndarray
+    label_weights: Tensor  # (replicas, labelled rows, labels, classes)
+    unlabeled: np.ndarray
+    unlabeled_weights: Tensor | None = None  # (replicas, unlabelled rows, labels, 1)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.concatenate([self.labeled, self.unlabeled])
+
+    def weights(self, target: ConsensusTarget | None) -> Tensor:
+        """Return the weights of ``-log p`` for all rows, given the target on the unlabelled."""
+        if target is None or self.unlabeled_weights is None:
+            return self.label_weights
+        agreed = (target.weight * self.unlabeled_weights) * target.proba
+        return torch.cat([self.label_weights, agreed], dim=1)
+
+
+class BatchSource:
+    """Draws batches. Replicas share the rows, and weigh them differently."""
+
+    def __init__(
+        self, problem: Problem, replicas: Replicas, size: int, rng: np.random.Generator
+    ) -> None:
+        self._problem, self._replicas, self._size, self._rng = problem, replicas, size, rng
+        # A fold's rows are unlabelled in its replica, so then any row may carry the consensus.
+        self._pool = problem.unlabeled_rows if replicas.visible.all() else np.arange(len(problem))
+        self._last: Batch | None = None
+
+    def draw(self, with_unlabeled: bool) -> Batch:
+        problem = self._problem
+        if self._last is None or len(problem.labeled_rows) > self._size:
+            rows = draw_rows(problem.labeled_rows, self._size, self._rng)
+            weights = _as_mean(problem.cell_weights(self._replicas, rows)[0])
+            self._last = Batch(rows, weights * problem.targets[rows], rows[:0])
+        if not with_unlabeled or not len(self._pool):
+            return self._last
+        rows = draw_rows(self._pool, self._size, self._rng)
+        weights = _as_mean(problem.cell_weights(self._replicas, rows)[1])
+        return replace(self._last, unlabeled=rows, unlabeled_weights=weights)
+
+
+def _as_mean(cells: Tensor) -> Tensor:
+    """Scale each replica's weights ``(replicas, rows, labels)`` to a sum of 1; add a class axis."""
+    return (cells / cells.sum((1, 2), keepdim=True).clamp_min_(1e-12)).float()[..., None]
+
+
+class NetworkLearner:
     """Minimizes the mean loss on labels plus ``λ`` times the mean loss against the consensus.
 
     With ``λ < 0`` that would fall without end, so the second term is then ``-λ`` times the mean
@@ -85,7 +129,7 @@ class _NetworkLearner:
         self._corrupt = self._corruption(problem.table, agent.noise, agent.swap, rng)
         self._batches = BatchSource(problem, replicas, agent.batch_size, rng)
         self._previewed: tuple[Table, Tensor] | None = None
-        self._losses: list[Tensor] = []
+        self.loss_curve: list[float] = []
 
     def _corruption(self, table: Table, noise: float, swap: float, rng: np.random.Generator) -> Any:
         if isinstance(x := self._x, SparseRows):
@@ -103,14 +147,12 @@ class _NetworkLearner:
             logits = self._forward(self._x[batch.rows])
             if len(logits) == 1:
                 # Only a single fit shows a loss curve, so an ensemble's folds skip the work.
-                self._losses.append(self._loss(logits, weights, repels(target)))
+                self.loss_curve.append(float(self._loss(logits, weights, repels(target))))
             self._descend(logits, weights, repels(target))
         _check_finite(logits)
 
-    def loss_curve(self) -> list[float]:
-        return [float(loss) for loss in self._losses]
-
     def preview(self, table: Table, rows: slice) -> Tensor:
+        """Return ``predict_raw`` for ``rows`` of the batch that the next step may train on."""
         if self._corrupt is not None or not self._trainer.is_deterministic:
             return self.current().predict_raw(table)[:, rows]
         # The step that follows would repeat this pass, so it is kept.
@@ -118,6 +160,7 @@ class _NetworkLearner:
         return self._task.raw_of(self._previewed[1][:, rows])
 
     def step(self, table: Table, weights: Tensor, repelled: bool = False) -> float:
+        """Descend once on ``-Σ weights · predict_raw(table)``, and return that loss per replica."""
         previewed, self._previewed = self._previewed, None
         reusable = previewed is not None and previewed[0] is table
         logits = previewed[1] if previewed and reusable else self._forward(table.view(self._view))
@@ -144,6 +187,7 @@ class _NetworkLearner:
         return self._trainer.forward(x if self._corrupt is None else self._corrupt(x))
 
     def current(self) -> Predictor:
+        """Return the network without a copy; it changes with each step."""
         return self._trainer.current()
 
     def predictor(self) -> Predictor:

@@ -1,7 +1,7 @@
 """Multi-layer perceptrons whose replicas train as one batch, with the backward pass written out."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from numbers import Integral
@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from genens.agents.estimator import from_settings
-from genens.agents.inspectable import Axis, Tables, feature_names, labelled, scaling
+from genens.agents.inspectable import Tables, feature_names, labelled, scaling
 from genens.agents.neural.base import NeuralAgent, Trainer
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
@@ -64,13 +64,15 @@ class Perceptron:
     biases: list[Tensor]
     n_labels: int
     leak: float = 0.01
+    # Training is in float32, and ``select`` ends it.
+    is_training: bool = field(default=False, metadata={"saved": False})
 
     # In float32, rounding would make a row's result depend on the other rows of its batch.
     dtype: ClassVar[torch.dtype] = torch.float64
 
     def activations(self, x: Any) -> list[Tensor]:
         """Return each layer's output; the last holds the logits."""
-        dtype = self.dtype
+        dtype = torch.float32 if self.is_training else self.dtype
         if isinstance(x, SparseRows):
             first = torch.stack([x.times(weight) for weight in self.weights[0]]).to(dtype)
         else:
@@ -94,8 +96,7 @@ class Perceptron:
     def select(self, replicas: Sequence[int]) -> "Perceptron":
         index = list(replicas)
         weights, biases = ([one[index] for one in all_] for all_ in (self.weights, self.biases))
-        finished = _FINISHED.get(type(self), type(self))
-        return finished(self.view, weights, biases, self.n_labels, self.leak)
+        return replace(self, weights=weights, biases=biases, is_training=False)
 
 
 @stored("quick-perceptron")
@@ -114,18 +115,6 @@ class NumberPerceptron(Perceptron):
 
     def _raw_of(self, logits: Tensor) -> Tensor:
         return Number.raw_of(logits)
-
-
-class TrainingPerceptron(Perceptron):
-    dtype = torch.float32
-
-
-class TrainingNumberPerceptron(NumberPerceptron):
-    dtype = torch.float32
-
-
-# Training is in float32, and ``select`` returns to float64.
-_FINISHED = {TrainingPerceptron: Perceptron, TrainingNumberPerceptron: NumberPerceptron}
 
 
 def initial_layers(
@@ -160,7 +149,7 @@ class PerceptronTrainer:
         learning_rate: float,
         weight_decay: float,
     ) -> None:
-        self._perceptron, self._inputs_used = perceptron, inputs_used
+        self._perceptron, self._inputs_used = replace(perceptron, is_training=True), inputs_used
         first, *others = perceptron.weights
         if inputs_used is not None:
             first.mul_(inputs_used)
@@ -206,8 +195,8 @@ class PerceptronTrainer:
         return self._perceptron
 
     def snapshot(self) -> Perceptron:
-        copy = self._perceptron.select(range(len(self._perceptron.biases[0])))
-        return replace(self._perceptron, weights=copy.weights, biases=copy.biases)
+        every = range(len(self._perceptron.biases[0]))
+        return replace(self._perceptron.select(every), is_training=True)
 
 
 @from_settings
@@ -239,7 +228,7 @@ class PerceptronAgent(NeuralAgent):
             f"An MLP with {n_weights:,} weights",
             "Set n_dimensions=300, or use smaller hidden layers.",
         )
-        kind = TrainingNumberPerceptron if isinstance(problem.task, Number) else TrainingPerceptron
+        kind = NumberPerceptron if isinstance(problem.task, Number) else Perceptron
         perceptron = kind(view, *initial_layers(sizes, seeds, x.device), problem.n_labels)
         sparse, used = isinstance(x, SparseRows), replicas.columns
         if used is not None:
@@ -256,12 +245,12 @@ class PerceptronAgent(NeuralAgent):
             biases[0] = biases[0] - view.shift @ weights[0]
         if isinstance(task, Number):
             weights[-1], biases[-1] = weights[-1] * task.scale, task.in_units(biases[-1])
-        axes: list[Axis] = [("feature", feature_names(view, layout, len(weights[0])))]
-        axes += [(f"unit_{at}", range(len(bias))) for at, bias in enumerate(biases[:-1], start=1)]
-        axes.append(task.outputs)
+        last, outputs = task.outputs
+        labels = {"feature": feature_names(view, layout, len(weights[0])), last: outputs}
+        axes = ["feature", *(f"unit_{at}" for at in range(1, len(biases))), last]
         for at, (weight, bias) in enumerate(zip(weights, biases, strict=True), start=1):
-            tables[f"weight_{at}"] = labelled("weight", weight, axes[at - 1 : at + 1])
-            tables[f"bias_{at}"] = labelled("bias", bias, [axes[at]])
+            tables[f"weight_{at}"] = labelled("weight", weight, axes[at - 1 : at + 1], **labels)
+            tables[f"bias_{at}"] = labelled("bias", bias, [axes[at]], **labels)
         return tables
 
 

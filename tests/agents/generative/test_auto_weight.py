@@ -134,5 +134,7 @@ def test_takes_sparse_rows_with_several_labels():
 
 
 def test_another_word_is_refused():
-    with pytest.raises(InputError, match="a number or 'auto', not 'best'"):
+    with pytest.raises(
+        InputError, match="unless it is a number, must be one of 'auto', not 'best'"
+    ):
         NaiveBayes(unlabeled_weight="best").fit(MATCHED, Y)

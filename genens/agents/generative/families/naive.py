@@ -50,19 +50,13 @@ def _split_cells(cells: Tensor, levels: tuple[int, ...]) -> tuple[Tensor, Tensor
 @stored("naive-family")
 @dataclass(frozen=True, eq=False)
 class NaiveFamily(ExponentialFamily):
-    """Features are ``[x, x², observed, indicators]``.
-
-    Attributes
-    ----------
-    used : (batch or 1, columns)
-        The columns of each model. The parameters of the others stay at their prior's mode.
-    """
+    """Features are ``[x, x², observed, indicators]``."""
 
     levels: tuple[int, ...]
     variance: str
     variance_pseudo_rows: float
     level_pseudo_count: float
-    used: Tensor
+    used: Tensor  # (batch or 1, columns). The others' parameters stay at their prior's mode.
 
     complete: ClassVar[bool] = False
 

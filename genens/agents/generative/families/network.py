@@ -30,20 +30,13 @@ class Graphs:
     A number is regressed on ``terms``: its numeric parents, and the indicators of its categorical
     ones. A categorical column has a table for each state of its parents, with numbers in bins.
     State 0 stands for no parent, or a missing one.
-
-    Attributes
-    ----------
-    parents : (batch, columns, most parents)
-    regressors : (batch, numeric columns, most regressors)
-        Positions among the ``terms``. Like ``parents``, they are padded with ``NO_PARENT``.
-    edges : (numeric columns, bins - 1)
     """
 
-    parents: Tensor
-    regressors: Tensor
+    parents: Tensor  # (batch, columns, most parents), padded with NO_PARENT
+    regressors: Tensor  # (batch, numeric columns, most regressors) among the terms, padded alike
     n_states: int
     levels: tuple[int, ...]
-    edges: Tensor
+    edges: Tensor  # (numeric columns, bins - 1)
 
     @classmethod
     def of(cls, parents: Tensor, levels: tuple[int, ...], edges: Tensor) -> "Graphs":
@@ -154,23 +147,15 @@ class NetworkFamily(ExponentialFamily):
 
     Models that give a column the same parents share its features. The site ``slope`` is in units
     of its prior. A number with a missing parent follows naive Bayes, which is fixed.
-
-    Attributes
-    ----------
-    used : (1, columns)
-    pooled : (batch, numeric columns, 1 + regressors, 1 + regressors)
-        The covariance of ``[regressors, child]`` that each class's regression shrinks toward.
-    naive_loc, naive_precision : (batch, classes, numeric columns)
-    naive_tables : (batch, classes, levels)
-        The probabilities that tables shrink toward.
     """
 
     graphs: Graphs
-    used: Tensor
-    pooled: Tensor
-    naive_loc: Tensor
+    used: Tensor  # (1, columns)
+    # The covariance of [regressors, child] that each class's regression shrinks toward.
+    pooled: Tensor  # (batch, numeric columns, 1 + regressors, 1 + regressors)
+    naive_loc: Tensor  # (batch, classes, numeric columns)
     naive_precision: Tensor
-    naive_tables: Tensor
+    naive_tables: Tensor  # (batch, classes, levels): the probabilities that tables shrink toward
     parent_pseudo_rows: float
     variance_pseudo_rows: float
     level_pseudo_count: float
