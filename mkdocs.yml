@@ -59,27 +59,30 @@ markdown_extensions:
 
 nav:
   - genens: index.md
-  - Label a table:
+  - How to:
       - label-a-table.md
       - page.md
       - sources.md
+      - images.md
+      - nightly.md
+      - research.md
+  - Concepts:
       - labelling.md
-      - files.md
-      - saved-models.md
-      - commands.md
-  - Work with agents:
       - agents.md
       - ensembles.md
       - agreement.md
       - consensus.md
       - diversity.md
-      - own-agents.md
-  - Run experiments:
+  - Reference:
+      - commands.md
+      - files.md
+      - saved-models.md
       - recipes.md
       - studies.md
-      - papers.md
-      - benchmarks.md
-  - Program:
+      - own-agents.md
       - api.md
       - code-map.md
       - CHANGELOG.md
+  - Results:
+      - benchmarks.md
+      - papers.md
