@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -202,6 +202,7 @@ class AODE(OneDependenceAgent):
     ----------
     max_parents : int or None
         With more columns than this, the parents are those that tell most about the labels.
+        ``unlabeled_weight="auto"`` is chosen with at most 6 parents, and 10 iterations.
     parent_shrinkage, n_bins
         As for ``SPODE``.
     unlabeled_weight, discriminative_weight, shrinkage, smoothing, inference, max_iter, tol
@@ -209,6 +210,8 @@ class AODE(OneDependenceAgent):
     random_state, device, unlabeled_marker, column_kinds
         As for ``NaiveBayes``.
     """
+
+    trial_limits: ClassVar[dict[str, int]] = {"max_parents": 6, "max_iter": 10}
 
     _: KW_ONLY
     max_parents: Count | None = 40

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 import torch
@@ -42,6 +42,8 @@ class LikelihoodAgent(InspectableAgent):
 
     agent_kind = "generative"
     inference = cast(Any, "em")
+    # Caps on settings, for a smaller model that tells as well whether unlabelled rows help.
+    trial_limits: ClassVar[dict[str, int]] = {}
     discriminative_weight_ = 0.0
     """The weight that was used. NaN in an ensemble's member that chose its own."""
 
@@ -64,7 +66,10 @@ class LikelihoodAgent(InspectableAgent):
             return LikelihoodAgent.start_learner(fixed, problem, copies, seed)
 
         # Trials take the quickest way to the mode, and leave a later choice at 0.
-        trial = partial(start, dict.fromkeys(open_, 0.0) | {"inference": "em"})
+        quick = dict.fromkeys(open_, 0.0) | {"inference": "em"}
+        for name, most in self.trial_limits.items() if open_[0] == "unlabeled_weight" else ():
+            quick[name] = min(getattr(self, name) or most, most)
+        trial = partial(start, quick)
         each = (replicas.select([at]) for at in range(len(replicas)))
         weights = [_choose_weight(trial, problem, one, seed, open_[0]) for one in each]
         return _ChosenWeightLearner(partial(start, {}), replicas, weights, open_[0])

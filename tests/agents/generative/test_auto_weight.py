@@ -138,3 +138,16 @@ def test_another_word_is_refused():
         InputError, match="unless it is a number, must be one of 'auto', not 'best'"
     ):
         NaiveBayes(unlabeled_weight="best").fit(MATCHED, Y)
+
+
+def test_aode_chooses_on_a_few_parents_and_then_fits_them_all(monkeypatch):
+    sizes, start = [], AODE.start_weighted
+
+    def noting(agent, *others):
+        sizes.append((agent.max_parents, agent.max_iter))
+        return start(agent, *others)
+
+    monkeypatch.setattr(AODE, "start_weighted", noting)
+    model = auto(AODE(max_parents=None, max_iter=12)).fit(MATCHED[:200, :9], Y[:200])
+    assert set(sizes[:-1]) == {(6, 10)}
+    assert (sizes[-1], len(model.parents_)) == ((None, 12), 9)
