@@ -23,7 +23,11 @@ def repels(target: ConsensusTarget | None) -> bool:
 
 
 class Predictor(Protocol):
-    """A trained agent, as plain data that can be saved."""
+    """A trained agent, as plain data that can be saved.
+
+    One that compares a row with many others, or walks trees, says ``is_costly``. It may have a
+    cheaper form, ``thinned()``. An ensemble uses both where it has little trust in the vote.
+    """
 
     def predict_raw(self, table: Table) -> Tensor:
         """Return finite log probabilities ``(replicas, rows, labels, classes)``.

@@ -63,8 +63,10 @@ class Calibration:
             odds *= self.slope.to(log_votes)[:, None, None]
             odds += self.offset.to(log_votes)[:, None]
             return torch.stack([(-odds).sigmoid_(), odds.sigmoid_()], dim=-1)
-        logits = log_votes * self.slope.to(log_votes)[:, None, None, None]
-        return logits.softmax(-1)
+        # So it is in float64 over dozens of classes, and powers of 2 are faster than those of e.
+        odds = log_votes - log_votes.amax(-1, keepdim=True)
+        odds.mul_(self.slope.to(log_votes)[:, None, None, None] / np.log(2)).exp2_()
+        return odds.div_(odds.sum(-1, keepdim=True))
 
 
 def _start(shortfall: Tensor, n_labels: int) -> Tensor:

@@ -58,7 +58,9 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     without : list of str or None
         Members of ``agents`` to leave out, by name or by kind: "generative" or "discriminative".
     consensus : {"trainable-vote", "vote", "rbm"} or object
-        How votes are combined. An object is one from ``genens.consensus``, or your own.
+        How votes are combined. An object is one from ``genens.consensus``, or your own. To predict
+        faster, the trainable vote takes all trust from the least trusted forests, kernels and
+        graphs, as long as that can move the mean of the votes by at most 0.05.
     agreement_weight : float, list or dict
         How strongly agents move toward the consensus: one value, one per agent, or values by
         name. 0 leaves an agent uncoupled, and a network with a negative one moves away.
@@ -398,7 +400,8 @@ def _train(
     state, trial = train(specs, consensus, schedule, problem, seed, shares)
     model.__dict__.update(history_=pd.DataFrame(state.history), peer_trust_=state.peer_trust())
     # The default pool is broad enough to give draws, and its folds would multiply its size.
-    return state.predictor(keep_folds=model.agents is not None), trial
+    predictor = state.predictor(keep_folds=model.agents is not None).economical()
+    return predictor, replace(trial, voters=trial.voters.assign(trust=predictor.shares.tolist()))
 
 
 def _runs_only_our_code(model: Agreeing, table: Table) -> bool:

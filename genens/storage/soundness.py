@@ -54,7 +54,7 @@ def check_stored(name: str, part: Any) -> None:
     require(len({len(one) for one in arrays if one is not None}) <= 1, name)
     match name:
         case "forest":
-            part.compiled  # noqa: B018 (compiling checks the trees)
+            part.walk  # noqa: B018 (laying out the trees checks them)
         case "neighbours-view":
             require(part.n_neighbours <= len(part.nodes), name)
         case "out-of-fold":

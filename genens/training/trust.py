@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from genens.agents.draws import mixed_draws
 from genens.agents.protocol import Predictor
+from genens.agents.start import OnColumns, OnView
 from genens.consensus.base import Combiner, Consensus, TrainableVote, WeightedMean
 from genens.consensus.calibration import Calibration, Tempering
 from genens.data.problem import Folds, Problem, draw_rows
@@ -27,6 +29,8 @@ _LIKENESS_DECAY = 2
 # The readers of votes have learned from every row. That counts for as much as so many labels, on
 # which one of many agents that learn from the labels alone may look better by chance.
 _PRIOR_LABELS = 28
+# Neither changes the error or the log loss on real tables by as much as 1% of it.
+_SPARED_TRUST, _THINNED_BELOW = 0.05, 0.15
 
 
 @stored("trust")
@@ -81,6 +85,8 @@ class EnsemblePredictor:
         return self.trust.calibration.task.normalized(self.trust.combine(votes))
 
     def predict_raw(self, table: Table) -> Tensor:
+        if isinstance(self.trust.combiner, WeightedMean) and not self.shares.all():
+            return self._trusted().predict_raw(table)
         raw_votes = [voter.predict_raw(table) for voter in self.voters]
         calibration, parts = self.trust.calibration, []
         # All votes together are far larger than the processor's cache.
@@ -89,11 +95,52 @@ class EnsemblePredictor:
             parts.append(self.combine(votes))
         return calibration.task.to_raw(torch.cat(parts))[None]
 
+    def _trusted(self) -> "EnsemblePredictor":
+        """Return the ensemble without the votes that a weighted mean gives no weight."""
+        asked, calibration = self.shares.nonzero()[:, 0], self.trust.calibration
+        slope, offset = calibration.slope[asked], calibration.offset[asked]
+        trust = CalibratedConsensus(
+            replace(calibration, slope=slope, offset=offset),
+            replace(cast(WeightedMean, self.trust.combiner), trust=self.shares[asked]),
+            self.trust.tempering,
+        )
+        return EnsemblePredictor([self.voters[at] for at in asked.tolist()], trust)
+
+    def economical(self) -> "EnsemblePredictor":
+        """Spend less on the votes that count for little in a trainable vote on classes.
+
+        Costly votes with under half of an equal share lose it, least trusted first, and are then
+        not asked. Together they held at most 0.05, so the mean of the votes moves by no more.
+        A voter that has under 0.15, and a cheaper form, takes that form.
+        """
+        if not self.is_tempered or type(self.trust.combiner) is not WeightedMean:
+            return self
+        shares, order = self.shares.clone(), self.shares.argsort(stable=True).tolist()
+        slight = [at for at in order if shares[at] < shares.mean() / 2]
+        costly = shares.new_tensor([at for at in slight if _is_costly(self.voters[at])]).long()
+        shares[costly[shares[costly].cumsum(0) <= _SPARED_TRUST]] = 0
+        pairs = zip(self.voters, self.shares, strict=True)
+        voters = [_thinned(voter) if share < _THINNED_BELOW else voter for voter, share in pairs]
+        trust = replace(self.trust, combiner=WeightedMean(shares / shares.sum()))
+        return replace(self, voters=voters, trust=trust)
+
     def predict_draws(self, table: Table) -> Tensor:
         return mixed_draws(self.with_folds or self.voters, self.votes(table), self.shares, table)
 
     def select(self, replicas: Sequence[int]) -> "EnsemblePredictor":
         return self
+
+
+def _is_costly(voter: Predictor) -> bool:
+    if isinstance(voter, OnColumns | OnView):
+        return _is_costly(voter.predictor)
+    return getattr(voter, "is_costly", False)
+
+
+def _thinned(voter: Predictor) -> Predictor:
+    if isinstance(voter, OnColumns | OnView):
+        return replace(voter, predictor=_thinned(voter.predictor))
+    return voter.thinned() if hasattr(voter, "thinned") else voter
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from math import log
 from typing import Any, Literal
 
 import numpy as np
@@ -45,6 +46,8 @@ class KernelPredictor:
     floor: float
     shares: Shares
 
+    is_costly = True
+
     def predict_raw(self, table: Table) -> Tensor:
         x, parts = table.view(self.view), []
         # The product is faster with each output's coefficients side by side.
@@ -53,7 +56,8 @@ class KernelPredictor:
         # Each part reads all anchors, so only narrow ones allow parts that stay in the cache.
         for rows in chunks(len(x), width, 2**17 if x.shape[1] <= 64 else CHUNK_ELEMENTS):
             distances = _distances(x[rows], self.anchors, self.stretch, self.kernel)
-            parts.append(distances.mul_(-self.rate).exp_() @ coefficients)
+            # Powers of 2 are several times as fast as those of e.
+            parts.append(distances.mul_(self.rate / -log(2)).exp2_() @ coefficients)
         scores = torch.cat(parts, dim=1) + self.mean
         # A smooth floor keeps the order of the scores that fall below zero.
         return self.shares.predict_raw((scores + scores.hypot(self.floor * self.mean)) / 2)
@@ -167,6 +171,8 @@ class GraphPredictor:
     view: Neighbours
     beliefs: Tensor
     shares: Shares
+
+    is_costly = True
 
     def predict_raw(self, table: Table) -> Tensor:
         mean = table.view(self.view).times(self.beliefs.flatten(1))

@@ -1,9 +1,8 @@
-"""Extremely randomized trees: scikit-learn grows and walks them, and plain arrays keep them."""
+"""Extremely randomized trees: scikit-learn grows them, and plain arrays keep and walk them."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property, reduce
-from itertools import pairwise
 from operator import matmul
 from typing import Any, Literal, cast
 
@@ -13,7 +12,6 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.tree import ExtraTreeRegressor
-from sklearn.tree._tree import NODE_DTYPE, Tree
 from torch import Tensor
 
 from genens.agents.classical.base import ClassicalAgent, Shares, visible_targets
@@ -33,6 +31,41 @@ _MOST_OUTPUTS = 16
 _MOST_CANDIDATES = 1000
 _LEAF_WITH_GAPS = 5
 _FLOOR = 0.02
+# So many walks of a row down a tree go in step, and stay in the cache.
+_WALKS = 20_000
+_LEVELS_BETWEEN_CHECKS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Walk:
+    """A forest's nodes in an ``order`` with the roots first, and each right child after the left.
+
+    Few rows reach a leaf before the ``depth`` of a balanced tree.
+    """
+
+    order: np.ndarray
+    columns: np.ndarray
+    thresholds: np.ndarray
+    left: np.ndarray
+    depth: int
+
+    def leaves(self, x: np.ndarray, trees: slice) -> np.ndarray:
+        """Return ``(trees, rows)``. All rows go down all trees at once, a level at a time."""
+        leaves = nodes = np.r_[trees].repeat(len(x))
+        starts = np.tile(np.arange(len(x)) * x.shape[1], trees.stop - trees.start)
+        walks, n_levels = np.arange(len(nodes)), self.depth
+        while len(walks):
+            for _ in range(n_levels):
+                # "wrap" is the mode that checks an index fastest.
+                cells = self.columns.take(nodes, mode="wrap")
+                cells += starts
+                goes_right = x.take(cells, mode="wrap") > self.thresholds.take(nodes, mode="wrap")
+                nodes = self.left.take(nodes, mode="wrap")
+                nodes += goes_right
+            leaves[walks], n_levels = nodes, _LEVELS_BETWEEN_CHECKS
+            going = np.flatnonzero(self.left.take(nodes, mode="wrap") != nodes)
+            walks, nodes, starts = walks.take(going), nodes.take(going), starts.take(going)
+        return leaves.reshape(-1, len(x))
 
 
 @stored("forest")
@@ -52,7 +85,7 @@ class Forest:
     targets: np.ndarray
 
     @classmethod
-    def of(cls, trees: list[Tree], x: np.ndarray, targets: np.ndarray) -> "Forest":
+    def of(cls, trees: list[Any], x: np.ndarray, targets: np.ndarray) -> "Forest":
         """Keep the trees that were grown on the rows ``x``."""
         sizes = np.array([tree.node_count for tree in trees])
         roots, own = sizes.cumsum() - sizes, np.arange(sizes.sum())
@@ -70,48 +103,51 @@ class Forest:
         roots, columns, children = indices
         return cls(roots, columns, thresholds, children, members, targets)
 
+    def first(self, n_trees: int) -> "Forest":
+        """Return the forest of so many of the trees."""
+        end = np.append(self.roots, len(self.columns))[n_trees]
+        nodes = (self.columns[:end], self.thresholds[:end], self.children[: 2 * end])
+        return Forest(self.roots[:n_trees], *nodes, self.members[:end], self.targets)
+
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """Return the mean over the trees, for rows in float32."""
-        trees, (kinds, factors) = self.compiled, self._distinct_leaves
-        if trees[0].n_features > x.shape[1]:
+        n_trees, (kinds, factors) = len(self.roots), self._distinct_leaves
+        if self.columns.max() >= x.shape[1]:
             raise InputError("The model is damaged: a tree reads a column that it does not have.")
         outputs = np.empty((len(x), self.targets.shape[1]))
-        # Like rows take like branches, which the processor then foresees.
-        order = trees[0].apply(x).argsort()
-        for part in chunks(len(x), max(len(trees), x.shape[1])):
-            rows = x[order[part]]
-            reached = np.stack(
-                [own.take(tree.apply(rows)) for tree, own in zip(trees, kinds, strict=True)]
+        for rows in chunks(len(x), max(n_trees, x.shape[1])):
+            part, n_kinds = x[rows], factors[0].shape[0]
+            leaves = [self.walk.leaves(part, some) for some in chunks(n_trees, len(part), _WALKS)]
+            reached = kinds.take(np.concatenate(leaves)).T.ravel()
+            starts = np.arange(0, len(reached) + 1, n_trees, dtype=np.int32)
+            counts = sparse.csr_array(
+                (np.ones(len(reached)), reached, starts), (len(part), n_kinds)
             )
-            shares = np.full(reached.size, 1 / len(trees))
-            starts = np.arange(0, reached.size + 1, len(trees), dtype=np.int32)
-            shape = (len(rows), factors[0].shape[0])
-            leaves = sparse.csr_array((shares, reached.T.ravel(), starts), shape)
-            outputs[order[part]] = reduce(matmul, factors, leaves)
-        return outputs
+            outputs[rows] = reduce(
+                matmul, factors, counts.toarray() if n_kinds < n_trees else counts
+            )
+        return outputs / n_trees
 
     @cached_property
-    def compiled(self) -> list[Tree]:
-        """The trees as scikit-learn walks them."""
-        own, children = np.arange(len(self.columns)), self.children.reshape(-1, 2).T
-        bounds = np.append(self.roots, len(own))
-        first, end = (np.repeat(side, np.diff(bounds)) for side in (bounds[:-1], bounds[1:]))
-        is_leaf = children[0] == own
-        # The compiled walk checks no index, and the arrays may come from a file.
-        leads_on = is_leaf | ((children > own) & (children < end)).all(0)
-        is_whole = children.dtype.kind == "i" and self.members.shape[0] == len(own)
-        if not (is_whole and leads_on.all()) or self.columns.min() < 0 or np.diff(bounds).min() < 1:
+    def walk(self) -> "_Walk":
+        """The trees, checked and laid out for walking."""
+        own, children = np.arange(len(self.columns)), self.children.reshape(-1, 2)
+        is_inner = children[:, 0] != own
+        order = np.concatenate([self.roots, children[is_inner].ravel()])
+        # The arrays may come from a file. A walk ends if there is one way to each node.
+        is_whole = np.array_equal(np.sort(order), own) and self.members.shape[0] == len(own)
+        if not (is_whole and order.dtype.kind == "i" and self.columns.min() >= 0):
             raise InputError("The model is damaged: a tree has a branch that leads to no leaf.")
-        nodes = np.zeros(len(own), NODE_DTYPE)
-        nodes["left_child"], nodes["right_child"] = np.where(is_leaf, -1, children - first)
-        nodes["feature"], nodes["threshold"] = self.columns, self.thresholds
-        nodes["missing_go_to_left"] = True
-        n_columns = int(self.columns.max()) + 1
-        return [_as_tree(nodes[start:stop], n_columns) for start, stop in pairwise(bounds)]
+        # Rounded down to float32, a threshold parts the rows as before. No row leaves a leaf.
+        exact = np.where(is_inner, self.thresholds, np.inf)[order]
+        near = exact.astype(np.float32)
+        thresholds = np.where(near > exact, np.nextafter(near, -np.inf), near)
+        left, columns = order.argsort()[children[order, 0]], self.columns[order].astype(np.intp)
+        return _Walk(order, columns, thresholds, left, (len(own) // len(self.roots)).bit_length())
 
     @cached_property
-    def _distinct_leaves(self) -> tuple[list[np.ndarray], list[Any]]:
-        """Each tree's nodes as rows of a product of matrices, which gives their outputs.
+    def _distinct_leaves(self) -> tuple[np.ndarray, list[Any]]:
+        """The walk's nodes as rows of a product of matrices, which gives their outputs.
 
         Most leaves hold one class. A table with a row for each distinct leaf stays in the cache.
         """
@@ -123,17 +159,11 @@ class Forest:
         factors = [self.members[examples], self.targets]
         if len(distinct) * self.targets.shape[1] <= 4 * CHUNK_ELEMENTS:
             factors = [factors[0] @ factors[1]]
-        return np.split(kinds.astype(np.int32), self.roots[1:]), factors
+        return kinds[self.walk.order].astype(np.int32), factors
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds only the arrays, so it does not depend on scikit-learn's version."""
+        """A pickle holds only the fields, from which the rest follows."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
-
-
-def _as_tree(nodes: np.ndarray, n_columns: int) -> Tree:
-    tree, values = Tree(n_columns, np.ones(1, dtype=np.intp), 1), np.zeros((len(nodes), 1, 1))
-    tree.__setstate__({"max_depth": 0, "node_count": len(nodes), "nodes": nodes, "values": values})
-    return tree
 
 
 @stored("trees-predictor")
@@ -147,6 +177,8 @@ class TreesPredictor:
     floor: float
     shares: Shares
 
+    is_costly = True
+
     def predict_raw(self, table: Table) -> Tensor:
         x = np.ascontiguousarray(table.view(self.view).float().cpu().numpy())
         outputs = [forest.outputs(x) for forest in self.forests]
@@ -154,7 +186,17 @@ class TreesPredictor:
 
     def select(self, replicas: Sequence[int]) -> "TreesPredictor":
         forests, mean = [self.forests[replica] for replica in replicas], self.mean[list(replicas)]
-        return TreesPredictor(self.view, forests, mean, self.floor, self.shares)
+        return replace(self, forests=forests, mean=mean)
+
+    def thinned(self) -> "TreesPredictor":
+        """Keep as many trees as a fold has, which is the size that trust was learned on."""
+        return replace(
+            self, forests=[one.first(_in_a_fold(len(one.roots))) for one in self.forests]
+        )
+
+
+def _in_a_fold(n_trees: int) -> int:
+    return max(1, n_trees // 3)
 
 
 @from_settings
@@ -185,7 +227,7 @@ class ForestAgent(ClassicalAgent):
             # A bootstrap sample holds some rows several times.
             kept = np.repeat(np.arange(len(rows)), weight[replica].ceil().long().cpu().numpy())
             own = targets[replica, kept].cpu().numpy()
-            n_trees = self.n_trees if replicas.visible[replica].all() else max(1, self.n_trees // 3)
+            n_trees = self.n_trees if replicas.visible[replica].all() else _in_a_fold(self.n_trees)
             trees = self._grow(x[kept], own, n_trees, leaf_size, own_rng)
             forests.append(Forest.of(trees, x[kept], own))
         return TreesPredictor(view, forests, mean, _FLOOR, Shares(problem.n_labels))
@@ -224,6 +266,7 @@ class ForestClassifier(ForestAgent, ClassifierMixin, BaseEstimator):
     ----------
     n_trees : int
         The number of trees. A fold, which serves only trust and the consensus, grows a third.
+        An ``AgreementEnsemble`` keeps a third of a forest that has under 15% of the trust.
     max_features : float, "sqrt" or "log2"
         The share of the columns that a split tries, up to 1,000 of them, or this function of their
         number.

@@ -113,6 +113,16 @@ def test_a_forest_predicts_what_scikit_learns_does(n_outputs, leaf_size, room, m
     np.testing.assert_array_equal(pickle.loads(pickled).outputs(x), ours.outputs(x))
 
 
+def test_rows_on_a_threshold_and_a_forests_first_trees_go_as_in_scikit_learn():
+    ours, theirs, x = grown(2)
+    root = theirs[0].tree_
+    near = np.float32(root.threshold[0])
+    x[:3, root.feature[0]] = np.nextafter(near, np.float32([-np.inf, near, np.inf]))
+    for n_trees in (1, 3, 7):
+        expected = np.mean([tree.predict(x) for tree in theirs[:n_trees]], axis=0)
+        np.testing.assert_allclose(ours.first(n_trees).outputs(x), expected, atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("field", "value"),
     [("children", 10**6), ("children", 0), ("columns", 5), ("columns", -1), ("roots", 0)],
