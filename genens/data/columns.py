@@ -91,10 +91,6 @@ class Column:
     ----------
     kind
         A key of ``KINDS``, or "empty".
-    note
-        What is done with it.
-    notation
-        How its cells are written.
     encoder
         What makes a block of it, such as of texts, besides any numbers or ``categories``.
     unread
@@ -133,10 +129,8 @@ class Column:
             return duration_seconds(self.notation.values(cells))
         values = self._vectors(cells) if self.kind == "vector" else self.notation.floats(cells)
         if len(faulty := np.nonzero(np.abs(values) > LARGEST_NUMBER)[0]):
-            row = faulty[0]
-            what = (
-                "an infinite value" if np.isinf(values[row]).any() else "a value too large to use"
-            )
+            is_infinite = np.isinf(values[row := faulty[0]]).any()
+            what = "an infinite value" if is_infinite else "a value too large to use"
             raise InputError(
                 f"X holds {what} in row {row_name(row)}, column {self.name!r}. Correct or empty it."
             )
@@ -184,10 +178,6 @@ class Column:
             return {repr(values_of(one, unit)[0]): code for one, code in exact.items()} | loose
         return loose
 
-    def block(self, cells: RawCells) -> np.ndarray:
-        assert self.encoder is not None
-        return self.encoder.encode(self.notation.values(cells))
-
 
 def _plainly(word: str) -> str:
     """Return a word in lower case, with usual letters and blanks, and without a final period."""
@@ -199,16 +189,12 @@ class _Candidate:
 
     def __init__(self, cells: RawCells, notation: Notation, image_encoder: Any) -> None:
         self.name, self.cells, self.notation = cells.name, cells, notation
-        self.image_encoder = image_encoder
+        self.image_encoder, self.is_categorical = image_encoder, cells.type == "categorical"
 
     @cached_property
     def values(self) -> pd.Series:
         own, cells = self.notation, self.cells
         return pd.Series(own.parse(cells)[0]) if own.numbers else own.values(cells)
-
-    @property
-    def is_categorical(self) -> bool:
-        return self.cells.type == "categorical"
 
     @cached_property
     def counts(self) -> pd.Series:
@@ -250,18 +236,18 @@ def infer_column(
     if kind in (None, "categorical", "text") and found.values.isna().all():
         return found.column("empty", TableNote.EMPTY())
     if kind is not None:
-        return KINDS[str(kind)].declared(found)
+        return KINDS[str(kind)](found)
     if cells.type == "lists":
         return _text(found)
     if notation.numbers:
         is_key = named and not notation.unit and _numbers_identify_rows(found)
         return _identifier(found) if is_key else _numeric(found)
-    return next(one for own in KINDS.values() if own.detect and (one := own.detect(found)))
+    return next(one for detect in _DETECTORS if (one := detect(found)))
 
 
 def reads_of(kind: object) -> Reads | None:
     """Return how the cells of a column that is declared as ``kind`` are read."""
-    return KINDS[kind].reads if isinstance(kind, str) and kind in KINDS else None
+    return None if kind is None else "numbers" if kind == "numeric" else "text"
 
 
 def _numeric(found: _Candidate) -> Column:
@@ -426,36 +412,18 @@ def _any_categories(found: _Candidate) -> Column:
     return replace(plain, note=note, encoder=TextEncoder(TEXT_LENGTH), unread=plain)
 
 
-@dataclass(frozen=True)
-class Kind:
-    """One thing that a column can hold.
-
-    Attributes
-    ----------
-    reads
-        How its cells are read when the user declares it.
-    declared
-        Makes the column of such cells.
-    detect
-        Makes the column of undeclared cells that are no numbers, or returns None if they are not
-        of this kind. The kinds are asked in the order of the table.
-    """
-
-    reads: Reads
-    declared: Callable[[_Candidate], Any]
-    detect: Callable[[_Candidate], Column | None] | None = None
-
-
-# A new kind is a row here. If it is neither numbers nor categories, its column has an Encoder.
-KINDS = {
-    "numeric": Kind("numbers", _numeric, _if_durations),
-    "date": Kind("text", partial(_dates, kind="date"), _dates),
-    **{kind: Kind("text", partial(_dates, kind=kind)) for kind in DATE_KINDS[1:]},
-    "vector": Kind("text", _vector),
-    "image": Kind("text", _image, _if_image_names),
-    "identifier": Kind("text", _identifier, _if_identifier),
-    "text": Kind("text", _text, _if_text),
-    "categorical": Kind("text", _categorical, _any_categories),
-    "vote": Kind("text", lambda found: found.column("vote", FitNote.VOTE_COLUMN())),
-    "ignore": Kind("text", lambda found: found.column("ignore", TableNote.IGNORED())),
+# What makes the column of each kind that a user can declare. A new kind is a row here. If it is
+# neither numbers nor categories, its column has an Encoder.
+KINDS: dict[str, Callable[[_Candidate], Any]] = {
+    "numeric": _numeric,
+    **{kind: partial(_dates, kind=kind) for kind in DATE_KINDS},
+    "vector": _vector,
+    "image": _image,
+    "identifier": _identifier,
+    "text": _text,
+    "categorical": _categorical,
+    "vote": lambda found: found.column("vote", FitNote.VOTE_COLUMN()),
+    "ignore": lambda found: found.column("ignore", TableNote.IGNORED()),
 }
+# Undeclared cells that are no numbers go to the first of these that makes a column of them.
+_DETECTORS = (_if_durations, _dates, _if_image_names, _if_identifier, _if_text, _any_categories)

@@ -15,8 +15,6 @@ from genens.errors import InputError
 T = TypeVar("T")
 
 CPU = torch.device("cpu")
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 
 def resolve_device(device: Any) -> torch.device:
@@ -64,8 +62,8 @@ def move(state: T, device: torch.device) -> T:
 
 @contextmanager
 def in_threads(
-    work: Callable[[Part], Result], parts: Sequence[Part], n_threads: int
-) -> Iterator[Iterator[Result]]:
+    work: Callable[[Any], T], parts: Sequence[Any], n_threads: int
+) -> Iterator[Iterator[T]]:
     """Give the results in order. Leaving the block drops the parts that have not begun."""
     if min(n_threads, len(parts)) <= 1:
         yield map(work, parts)

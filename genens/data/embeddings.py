@@ -72,10 +72,8 @@ class Sentences:
 
     @classmethod
     def fit(cls, table: Table, encoder: Any, columns: tuple[int, ...]) -> "Sentences":
-        own = text_encoder(encoder)
-        return cls(
-            own, columns, tuple(encode(own, str(table.device), [_PROBE])[0, :8].tolist()), True
-        )
+        probe = encode(own := text_encoder(encoder), str(table.device), [_PROBE])[0, :8]
+        return cls(own, columns, tuple(probe.tolist()), True)
 
     def transform(self, table: Table) -> Tensor:
         encoder, device = pinned(self.encoder, "text"), str(table.device)

@@ -141,10 +141,8 @@ class ImageEncoder:
         for path in sorted(filter(None, paths))[:: len(paths) // _SAMPLE + 1]:
             with suppress(InputError), _opened(path) as image:
                 sides.append(max(image.size))
-        fitted = cls(
-            pinned(encoder_name(encoder, "image_encoder"), "image"),
-            bool(np.median(sides or 0) <= _THUMBNAIL),
-        )
+        model = pinned(encoder_name(encoder, "image_encoder"), "image")
+        fitted = cls(model, bool(np.median(sides or 0) <= _THUMBNAIL))
         vectors, faults = fitted._encode(paths)
         first, n = _first_fault(cells, paths, faults)
         if not vectors:
@@ -181,11 +179,8 @@ class ImageEncoder:
             vectors = network.vectors(list(images.values())) if images else []
             return list(map(dict(zip(images, vectors, strict=True)).get, batch))
 
-        recipe, files = (
-            ("image", model.revision, self.is_small, PARTS),
-            {k: p for p, k in keys.items()},
-        )
-        found = cached_vectors(recipe, files, encode, _AT_ONCE)
+        recipe = "image", model.revision, self.is_small, PARTS
+        found = cached_vectors(recipe, {key: path for path, key in keys.items()}, encode, _AT_ONCE)
         faults |= {path: damage[key] for path, key in keys.items() if key in damage}
         return {path: found[key] for path, key in keys.items() if key in found}, faults
 

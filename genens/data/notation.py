@@ -170,8 +170,6 @@ class Notation:
         Whether it holds numbers, among which any word is missing. Otherwise every cell is text.
     decimal
         The mark for a number such as 1,234, which can be read in two ways. None refuses it.
-    unit
-        The currency or unit of the numbers.
     words
         Those that stood among the numbers at the fit.
     kept
@@ -198,12 +196,8 @@ class Notation:
         """Infer the notation of one column. Its mark is None unless its own cells show one."""
         if cells.type == "lists" and reads != "numbers":
             return cls()
-        if (
-            _may_have_multipliers(cells, reads)
-            and (own := cls._of(cells.multiplied, reads)).numbers
-        ):
-            return replace(own, multipliers=True)
-        return cls._of(cells, reads)
+        own = _may_have_multipliers(cells, reads) and cls._of(cells.multiplied, reads)
+        return replace(own, multipliers=True) if own and own.numbers else cls._of(cells, reads)
 
     @classmethod
     def _of(cls, cells: RawCells, reads: Reads | None) -> "Notation":

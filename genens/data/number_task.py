@@ -150,20 +150,14 @@ class Number(Task):
         return targets * (weights / weights.mean())
 
     @staticmethod
-    def from_raw(raw_votes: Tensor) -> Tensor:
-        return raw_votes
+    def from_raw(votes: Tensor) -> Tensor:
+        return votes
+
+    to_raw = normalized = from_raw
 
     @staticmethod
     def squared_error(votes: Tensor, targets: Tensor) -> Tensor:
         return (votes - targets)[..., 0].square()
-
-    @staticmethod
-    def to_raw(votes: Tensor) -> Tensor:
-        return votes
-
-    @staticmethod
-    def normalized(votes: Tensor) -> Tensor:
-        return votes
 
     @staticmethod
     def as_target(consensus: Tensor) -> Tensor:

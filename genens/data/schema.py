@@ -129,10 +129,15 @@ class Schema:
         """Return the schema that knows the usual range of its ``table``, and that table by it."""
         if self.is_sparse or not table.layout.n_numeric:
             return self, table
-        usual = UsualRange.fit(table.numeric, _WILD_RANGES)
-        numeric = usual.tamed(table.numeric) if tames else table.numeric
-        wild = np.asarray(usual.is_wild(table.numeric).any(1)) | self.is_blank(table)
-        return replace(self, usual=usual, tames=tames), replace(table, numeric=numeric, wild=wild)
+        knowing = replace(self, usual=UsualRange.fit(table.numeric, _WILD_RANGES), tames=tames)
+        return knowing, knowing._with_wild_rows(table)
+
+    def _with_wild_rows(self, table: Table) -> Table:
+        if self.usual is None:
+            return table
+        wild = self.usual.is_wild(table.numeric).any(1) | self.is_blank(table)
+        numeric = self.usual.tamed(table.numeric) if self.tames else table.numeric
+        return replace(table, numeric=numeric, wild=wild)
 
     def flattened(self, table: Table, as_words: bool = False) -> "tuple[Schema, Table]":
         """Return the schema, and the ``table`` that it encoded, with no other blocks left."""
@@ -199,15 +204,12 @@ class Schema:
         return {at: one.encoder for at, one in enumerate(self.columns) if one.encoder is not None}
 
     def encode(self, X: Any, device: torch.device, owner: str = "this model") -> Table:
-        X = as_rows(X)
-        table = self._encoded(X, device, owner)
+        table = self._with_wild_rows(self._encoded(X := as_rows(X), device, owner))
         if self.keeps_given:
             table = replace(table, given=as_fitted(X, self.names))
-        wild = self.usual and self.usual.is_wild(table.numeric).any(1) | self.is_blank(table)
-        if self.tames and self.usual is not None:
-            table = replace(table, numeric=self.usual.tamed(table.numeric))
         seen = table if self.view is None else table.view(self.view)
-        return replace(seen, given=table.given if seen.given is None else seen.given, wild=wild)
+        given = table.given if seen.given is None else seen.given
+        return replace(seen, given=given, wild=table.wild)
 
     def without_image(self, table: Table) -> np.ndarray:
         """Mark the rows that lack a readable image, in a table with all of its own columns."""
@@ -245,19 +247,17 @@ class Schema:
         notations = self.notations_of(cells)
         at = 0
         for source in dict.fromkeys(layout.sources):
-            column = self.columns[source]
-            if notations[source] is not column.notation:
-                column = replace(column, notation=notations[source])
+            column, own = replace(self.columns[source], notation=notations[source]), cells[source]
             if at < layout.n_numeric:
-                numeric[:, at : at + column.width] = column.numbers(cells[source]).reshape(
-                    len(X), -1
-                )
+                numeric[:, at : at + column.width] = column.numbers(own).reshape(len(X), -1)
             else:
-                codes[:, at - layout.n_numeric] = column.codes(cells[source])
+                codes[:, at - layout.n_numeric] = column.codes(own)
             at += column.width
         parts: dict[str, list[np.ndarray]] = {block: [] for block in layout.blocks}
         for source, encoder in self._encoders.items():
-            parts[encoder.block].append(self.columns[source].block(cells[source]))
+            parts[encoder.block].append(
+                encoder.encode(self.columns[source].notation.values(cells[source]))
+            )
         blocks = {block: np.hstack(own) for block, own in parts.items()}
         if self.sources is not None:
             blocks["votes"] = self.sources.encode(cells, self.columns, len(X))
@@ -321,24 +321,16 @@ class Schema:
 class Origin:
     """A model's ``origin_``: what ``fit_table`` knew of the table, for reading later ones.
 
-    How each feature is written is in the model's own columns.
+    Most are the options of those names. How each feature is written is in the model's own columns.
 
     Attributes
     ----------
-    unlabeled_marker : str
-        The value of that option.
     sparse_columns : tuple of str or None
         The names of the columns, if they became a sparse matrix, which has none.
-    group : str or None
-        The column that gave the groups.
-    keep_case : bool
-        The value of that option.
     reading : dict
         The other options for reading the file that were given, such as its ``encoding``.
     target : Notation or None
         How the target was written, if it is a number.
-    id : str or None
-        The column by which files of labels are joined.
     """
 
     unlabeled_marker: str = "auto"

@@ -194,12 +194,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 class Sources:
     """All that votes on a row: the inputs in ``columns``, the ``rules``, and any ``descriptions``.
 
-    Attributes
-    ----------
-    classes
-        How each class is spelt.
-    rules
-        Each with the input that it reads.
+    Each rule comes with the input that it reads.
     """
 
     classes: tuple[str, ...]

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from genens.data.table import Table
-from genens.data.views import Filled, Principal
+from genens.data.views import Filled, OwnUnits, Principal
 from genens.errors import check_integer
 from genens.stored import stored
 
@@ -77,16 +77,9 @@ class SparseRows:
         return SparseRows((scale @ matrix @ scale).tocsr(), self.device)
 
 
-class _OwnUnits:
-    """A density in this view is not converted to other units."""
-
-    def log_jacobian(self, x: Tensor) -> Tensor:
-        return torch.zeros(len(x), dtype=torch.float64, device=x.device)
-
-
 @stored("counts-view")
 @dataclass(frozen=True, eq=False)
-class Counts(_OwnUnits):
+class Counts(OwnUnits):
     """The values as they were given."""
 
     @classmethod
@@ -123,7 +116,7 @@ class TfIdf:
 
 @stored("latent-view")
 @dataclass(frozen=True, eq=False)
-class Latent(_OwnUnits):
+class Latent(OwnUnits):
     """The truncated SVD of tf-idf in rows of one length, centred, with a mean variance of 1."""
 
     base: TfIdf
@@ -147,7 +140,7 @@ class Latent(_OwnUnits):
 
 
 def _unit_rows(rows: SparseRows, axes: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(rows.times(axes).double(), dim=1)
+    return functional.normalize(rows.times(axes).double(), dim=1)
 
 
 def column_view(table: Table, standardize: bool) -> Filled | TfIdf | Counts:

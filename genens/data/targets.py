@@ -24,9 +24,13 @@ _FEWER_LABELS = "It needs a row for each row of X; leave out the rarest labels."
 
 def two_or_more_classes(cells: np.ndarray, unknown: np.ndarray, marker: Any) -> np.ndarray:
     """Return the sorted classes of one column of cells, or say why it is no class column."""
-    classes = find_classes(cells[~unknown])
-    if len(classes) == 1:
-        _refuse_one_class(classes, cells[unknown], marker)
+    if len(classes := find_classes(cells[~unknown])) == 1:
+        hint = f" {marker!r} marks unlabelled rows: if it is a class, pass unlabeled_marker=None."
+        raise InputError(
+            f"The labelled rows hold only one class, {classes.tolist()[0]!r}; two are needed. To "
+            "learn from positives only, list both in an AgreementEnsemble's classes (--classes)."
+            + (hint if _is_marker(cells[unknown], marker).any() else "")
+        )
     CLASSES.check(len(classes), "y", "Check that it is a class column, or merge rare classes.")
     _refuse_mangled_marker(classes, cells.dtype, marker)
     return classes
@@ -34,7 +38,7 @@ def two_or_more_classes(cells: np.ndarray, unknown: np.ndarray, marker: Any) -> 
 
 def encode_classes(y: Any, marker: Any, classes: np.ndarray) -> Tensor:
     """Return one-hot ``(rows, 1, classes)``, with zeros for an unknown cell or a foreign class."""
-    cells, unknown = _columns(y, marker, 1)
+    cells, unknown = read_cells(y, marker, 1)
     position = pd.Index(classes.astype(object)).get_indexer(cells[:, 0].astype(object))
     _require_memory(len(cells), len(classes), "classes")
     one_hot = (position[:, None] == np.arange(len(classes))) & ~unknown
@@ -43,19 +47,18 @@ def encode_classes(y: Any, marker: Any, classes: np.ndarray) -> Tensor:
 
 def encode_labels(y: Any, marker: Any, names: tuple[str, ...]) -> Tensor:
     """Return one-hot ``(rows, labels, 2)`` in the order of ``names``, with zeros where unknown."""
-    cells, unknown = _columns(y, marker, len(names))
+    cells, unknown = read_cells(y, marker, len(names))
     given = names_of(y, len(names))
     if given != names and sorted(given) == sorted(names):
         order = [given.index(name) for name in names]
         cells, unknown = cells[:, order], unknown[:, order]
-    return _encode_binary(cells, unknown)
-
-
-def _columns(y: Any, marker: Any, expected: int) -> tuple[np.ndarray, np.ndarray]:
-    cells, unknown = read_cells(y, marker)
-    if cells.shape[1] != expected:
-        raise InputError(f"y has {cells.shape[1]} columns, but {expected} are expected.")
-    return cells, unknown
+    absent, present = (_is_marker(cells, value) & ~unknown for value in (0, 1))
+    for row, column in np.argwhere(~(absent | present | unknown)):
+        raise InputError(
+            f"A target of several columns may hold only 0, 1 and unknown, but row {row}, "
+            f"column {column} holds {cells[row].tolist()[column]!r}."
+        )
+    return torch.from_numpy(np.stack([absent, present], axis=-1)).float()
 
 
 def known_cells(y: Any, marker: Any) -> np.ndarray:
@@ -63,7 +66,7 @@ def known_cells(y: Any, marker: Any) -> np.ndarray:
     return ~read_cells(y, marker)[1]
 
 
-def read_cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
+def read_cells(y: Any, marker: Any, n_labels: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Return ``y`` as ``(rows, labels)``, and which of its cells are unknown."""
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
@@ -87,6 +90,8 @@ def read_cells(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
         raise InputError("Complex data not supported in y.")
     cells = cells.reshape(len(cells), -1)
     LABELS.check(cells.shape[1], "y", _FEWER_LABELS)
+    if n_labels not in (0, cells.shape[1]):
+        raise InputError(f"y has {cells.shape[1]} columns, but {n_labels} are expected.")
     missing = pd.isna(cells)
     if cells.dtype.kind in "US" and marker is not None:
         # Beside strings, NumPy stores NaN as "nan".
@@ -156,18 +161,6 @@ def find_classes(labels: np.ndarray) -> np.ndarray:
     return classes
 
 
-def _refuse_one_class(classes: np.ndarray, unknown_cells: np.ndarray, marker: Any) -> None:
-    message = (
-        f"The labelled rows hold only one class, {classes.tolist()[0]!r}; two are needed. To learn "
-        "from positives only, list both in an AgreementEnsemble's classes (--classes)."
-    )
-    if _is_marker(unknown_cells, marker).any():
-        message += (
-            f" {marker!r} marks unlabelled rows: if it is a class here, pass unlabeled_marker=None."
-        )
-    raise InputError(message)
-
-
 def _refuse_mangled_marker(classes: np.ndarray, dtype: np.dtype, marker: Any) -> None:
     """NumPy stores -1 as 255 among bytes, and as "-" among single letters, without a word."""
     if not isinstance(marker, Integral) or int(marker) >= 0 or len(classes) < 3:
@@ -181,15 +174,3 @@ def _refuse_mangled_marker(classes: np.ndarray, dtype: np.dtype, marker: Any) ->
                 f"{dtype}. Pass unlabeled_marker={mangled!r} if those rows are unlabelled, or "
                 "unlabeled_marker=None if it is a class."
             )
-
-
-def _encode_binary(cells: np.ndarray, unknown: np.ndarray) -> Tensor:
-    absent, present = (_is_marker(cells, value) & ~unknown for value in (0, 1))
-    stray = np.argwhere(~(absent | present | unknown))
-    if len(stray):
-        row, column = stray[0]
-        raise InputError(
-            f"A target of several columns may hold only 0, 1 and unknown, but row {row}, "
-            f"column {column} holds {cells[row].tolist()[column]!r}."
-        )
-    return torch.from_numpy(np.stack([absent, present], axis=-1)).float()

@@ -124,9 +124,9 @@ class Task(ABC):
         return weighted * (targets.sum() / weighted.sum())
 
     @staticmethod
-    def from_raw(raw_votes: Tensor) -> Tensor:
+    def from_raw(votes: Tensor) -> Tensor:
         """Turn what a predictor's ``predict_raw`` returns into votes."""
-        return raw_votes.exp()
+        return votes.exp()
 
     @staticmethod
     def squared_error(votes: Tensor, targets: Tensor) -> Tensor:

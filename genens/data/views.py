@@ -44,6 +44,13 @@ class InvertibleView(ModelledView, Protocol):
     def names(self, layout: Layout) -> list[str]: ...
 
 
+class OwnUnits:
+    """A view, such as a projection, whose density is not converted to the user's units."""
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        return torch.zeros(len(x), dtype=torch.float64, device=x.device)
+
+
 def one_hot(codes: Tensor, levels: tuple[int, ...]) -> Tensor:
     """Return the indicators ``(rows, sum(levels))``; a missing code sets none of its column's."""
     sizes = torch.tensor(levels, dtype=torch.int64, device=codes.device)
@@ -135,7 +142,9 @@ class Filled:
         _require_room(table, table.layout.width)
         values = table.tensor(table.numeric)
         if table.layout.levels:
-            values = torch.cat([values, _indicators(table)], dim=1)
+            codes, levels = table.tensor(table.codes), table.layout.levels
+            missing = (codes == 0)[:, level_columns(levels, table.device)]
+            values = torch.cat([values, one_hot(codes, levels).masked_fill(missing, np.nan)], dim=1)
         if len(self.kept) < values.shape[1]:
             values = values[:, self.kept]
         filled = torch.where(values.isnan(), self.mean[self.kept], values)
@@ -186,15 +195,9 @@ def _sparse_one_hot(table: Table) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, slots)), (len(table), levels.sum()))
 
 
-def _indicators(table: Table) -> Tensor:
-    codes, levels = table.tensor(table.codes), table.layout.levels
-    missing = (codes == 0)[:, level_columns(levels, table.device)]
-    return one_hot(codes, levels).masked_fill(missing, np.nan)
-
-
 @stored("principal-view")
 @dataclass(frozen=True, eq=False)
-class Principal:
+class Principal(OwnUnits):
     """The leading principal components of the standardized view.
 
     A row with missing cells gets their expectation given its other cells, as in probabilistic PCA.
@@ -236,10 +239,6 @@ class Principal:
 
     def inverse(self, x: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         return self.base.inverse(x @ self.axes.T, layout)
-
-    def log_jacobian(self, x: Tensor) -> Tensor:
-        """A projection has no density in the user's units."""
-        return x.new_zeros(len(x))
 
     def names(self, layout: Layout) -> list[str]:
         return [f"pc{at + 1}" for at in range(self.axes.shape[1])]

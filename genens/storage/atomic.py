@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import IO
 
@@ -14,11 +15,12 @@ from genens.errors import InputError
 from genens.files.paths import as_path
 
 _LOCK = ".genens-lock"
+_IDENTITY = attrgetter("st_dev", "st_ino")
 
 
 def check_writable(paths: Iterable[Path], *, inputs: Iterable[Path] = ()) -> None:
     """Refuse paths that cannot be written or that name one of ``inputs``. Nothing is created."""
-    sources = {_identity(source) for source in map(_real, inputs) if os.access(source, os.F_OK)}
+    sources = {_IDENTITY(one.stat()) for one in map(_real, inputs) if os.access(one, os.F_OK)}
     tried = set()
     for path in paths:
         with _explaining_failure(path):
@@ -113,17 +115,12 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(as_path(path)))
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
 def _check_replaceable(path: Path, inputs: set[tuple[int, int]]) -> None:
     real = _real(path)
     if not real.is_file():
         kind = "a folder" if real.is_dir() else "not an ordinary file"
         raise InputError(f"Cannot write {path}: it is {kind}. Give the name of a file.")
-    if _identity(real) in inputs:
+    if _IDENTITY(real.stat()) in inputs:
         raise InputError(f"Writing {path} would overwrite an input. Choose another place.")
     if not os.access(real, os.W_OK):
         raise InputError(f"Cannot write {path}: it is read-only.")

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
+from numpy.random import RandomState
+from pandas import Categorical
 from safetensors import SafetensorError, safe_open
 from scipy import sparse
 from torch import Tensor
@@ -36,9 +38,7 @@ class Contents:
 
 
 def as_tensor(content: bytes) -> Tensor:
-    if not content:
-        return torch.empty(0, dtype=torch.uint8)
-    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
+    return torch.tensor(np.frombuffer(content, np.uint8))
 
 
 def as_bytes(tensor: Tensor) -> bytes:
@@ -91,28 +91,29 @@ def _checksum(tensors: dict[str, Tensor]) -> str:
 
 @dataclass(frozen=True)
 class ValueKind:
-    """``build(*split(value))`` equals ``value``. The name and the parts are in the file format."""
+    """``build(*split(value))`` equals ``value``. The name and the parts are in the file format.
+
+    ``of`` is a test, or an exact class: a named tuple, say, would come back as something else.
+    """
 
     name: str
-    accepts: Callable[[Any], bool]
+    of: type | Callable[[Any], bool]
     split: Callable[[Any], Sequence[Any]]
     build: Callable[..., Any]
 
-
-def exactly(cls: type) -> Callable[[Any], bool]:
-    # A subclass, such as a named tuple, would come back as something else.
-    return lambda value: type(value) is cls
+    def accepts(self, value: Any) -> bool:
+        return type(value) is self.of if isinstance(self.of, type) else self.of(value)
 
 
-def any_kind_of(cls: type) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, cls)
+def _as_text(name: str, cls: type, parse: Callable[[str], Any] | None = None) -> ValueKind:
+    return ValueKind(name, cls, lambda value: [str(value)], parse or cls)
 
 
-def as_text(name: str, cls: type, parse: Callable[[str], Any]) -> ValueKind:
-    return ValueKind(name, exactly(cls), lambda value: [str(value)], parse)
+def _by_attributes(name: str, cls: type, names: str, build: Any = None) -> ValueKind:
+    return ValueKind(name, cls, attrgetter(*names.split()), build or cls)
 
 
-def required(cls: type, part: Any) -> Any:
+def _required(cls: type, part: Any) -> Any:
     """Refuse a part of another kind. A range in its place could unfold to any size."""
     if not isinstance(part, cls):
         raise TypeError(f"a {type(part).__name__} is out of place")
@@ -140,62 +141,16 @@ def _build_frame(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFram
     return frame.set_axis(index).set_axis(names, axis="columns")
 
 
-# The first kind that accepts a value is used, so special cases come before general ones.
-PANDAS_KINDS = (
-    ValueKind("frame", exactly(pd.DataFrame), _split_frame, _build_frame),
-    ValueKind(
-        "series",
-        exactly(pd.Series),
-        lambda series: [_cells(series), series.index, series.name],
-        _build_series,
-    ),
-    ValueKind(
-        "range-index",
-        exactly(pd.RangeIndex),
-        attrgetter("start", "stop", "step", "name"),
-        lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
-    ),
-    ValueKind(
-        "multi-index",
-        exactly(pd.MultiIndex),
-        lambda index: [index.get_level_values(level) for level in range(index.nlevels)],
-        lambda *levels: pd.MultiIndex.from_arrays(levels),
-    ),
-    ValueKind(
-        "index",
-        any_kind_of(pd.Index),
-        lambda index: [_cells(index), index.name],
-        lambda cells, name: pd.Index(cells, dtype=cells.dtype, name=name, tupleize_cols=False),
-    ),
-    ValueKind(
-        "categorical",
-        exactly(pd.Categorical),
-        attrgetter("codes", "categories", "ordered"),
-        pd.Categorical.from_codes,
-    ),
-    ValueKind(
-        "pandas-array",
-        any_kind_of(pd.api.extensions.ExtensionArray),
-        lambda array: [array.to_numpy(dtype=object), str(array.dtype)],
-        lambda cells, dtype: pd.array(required(np.ndarray, cells), dtype),
-    ),
-    ValueKind("interval", exactly(pd.Interval), attrgetter("left", "right", "closed"), pd.Interval),
-    as_text("timestamp", pd.Timestamp, pd.Timestamp),
-    ValueKind("na", lambda value: value is pd.NA, lambda _: [], lambda: pd.NA),
-    ValueKind("nat", lambda value: value is pd.NaT, lambda _: [], lambda: pd.NaT),
-)
-
-
-def _collection(cls: type) -> ValueKind:
-    return ValueKind(cls.__name__, exactly(cls), list, lambda *items: cls(items))
-
-
 def _is_array(value: Any, dtype_kinds: str) -> bool:
     return type(value) in (np.ndarray, np.memmap) and value.dtype.kind in dtype_kinds
 
 
-def _build_object_array(shape: tuple[int, ...], *cells: Any) -> np.ndarray:
-    return np.fromiter(cells, dtype=object, count=len(cells)).reshape(required(tuple, shape))
+def _collection(cls: type) -> ValueKind:
+    return ValueKind(cls.__name__, cls, list, lambda *items: cls(items))
+
+
+def _build_range_index(start: int, stop: int, step: int, name: Any) -> pd.RangeIndex:
+    return pd.RangeIndex(start, stop, step, name=name)
 
 
 def _axes_in_memory(value: Any) -> list[int]:
@@ -211,58 +166,52 @@ def _is_permuted(value: Any) -> bool:
     return _axes_in_memory(value) != list(range(value.ndim))
 
 
-def _permuted(value: Any, axes: Sequence[int]) -> Any:
+def _permuted(value: Any, *axes: int) -> Any:
     return value.transpose(axes) if isinstance(value, np.ndarray) else value.permute(*axes)
 
 
 def _split_permuted(value: Any) -> list[Any]:
     axes = _axes_in_memory(value)
-    return [_permuted(value, axes), *np.argsort(axes).tolist()]
+    return [_permuted(value, *axes), *np.argsort(axes).tolist()]
 
 
 def _csr(cls: type) -> ValueKind:
     def build(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
-        arrays = tuple(required(np.ndarray, part) for part in (data, indices, indptr))
-        matrix = cls(arrays, shape=required(tuple, shape))
+        arrays = tuple(_required(np.ndarray, part) for part in (data, indices, indptr))
+        matrix = cls(arrays, shape=_required(tuple, shape))
         check_sparse(matrix)
         return matrix
 
-    return ValueKind(
-        cls.__name__, exactly(cls), attrgetter("data", "indices", "indptr", "shape"), build
-    )
+    return _by_attributes(cls.__name__, cls, "data indices indptr shape", build)
 
 
-def _build_random_state(*state: Any) -> np.random.RandomState:
+def _build_random_state(*state: Any) -> RandomState:
     require(0 <= state[2] <= len(state[1]), "random state")
-    generator = np.random.RandomState(0)
+    generator = RandomState(0)
     generator.set_state(state)
     return generator
 
 
-_PYTHON = (
+# The first kind that accepts a value is used, so special cases come before general ones.
+_KINDS = (
     *map(_collection, (list, tuple, set, frozenset)),
     ValueKind(
         "dict",
-        exactly(dict),
+        dict,
         lambda mapping: [part for item in mapping.items() for part in item],
         lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
     ),
-    ValueKind("note", exactly(Note), Note.__getnewargs__, Note),
-    ValueKind("range", exactly(range), attrgetter("start", "stop", "step"), range),
-    ValueKind("slice", exactly(slice), attrgetter("start", "stop", "step"), slice),
-    ValueKind("bytes", exactly(bytes), lambda content: [as_tensor(content)], as_bytes),
+    ValueKind("note", Note, Note.__getnewargs__, Note),
+    _by_attributes("range", range, "start stop step"),
+    _by_attributes("slice", slice, "start stop step"),
+    ValueKind("bytes", bytes, lambda content: [as_tensor(content)], as_bytes),
     # JSON has no NaN and no infinity.
-    as_text("float", float, float),
-    as_text("decimal", Decimal, Decimal),
-    as_text("date", datetime.date, datetime.date.fromisoformat),
-    as_text("datetime", datetime.datetime, datetime.datetime.fromisoformat),
-)
-
-_ARRAYS = (
+    _as_text("float", float),
+    _as_text("decimal", Decimal),
+    _as_text("date", datetime.date, datetime.date.fromisoformat),
+    _as_text("datetime", datetime.datetime, datetime.datetime.fromisoformat),
     # Sums follow the order in memory, and would round differently in another.
-    ValueKind(
-        "permuted", _is_permuted, _split_permuted, lambda value, *axes: _permuted(value, axes)
-    ),
+    ValueKind("permuted", _is_permuted, _split_permuted, _permuted),
     ValueKind(
         "array",
         lambda value: _is_array(value, "biufcmMSU"),
@@ -273,23 +222,42 @@ _ARRAYS = (
         "object-array",
         lambda value: _is_array(value, "O"),
         lambda array: [array.shape, *array.flat],
-        _build_object_array,
+        lambda shape, *cells: np.fromiter(cells, object).reshape(_required(tuple, shape)),
     ),
     ValueKind(
         "scalar",
-        any_kind_of(np.generic),
+        lambda value: isinstance(value, np.generic),
         lambda value: [np.asarray(value)],
         lambda array: array[()],
     ),
-    _csr(sparse.csr_matrix),
-    _csr(sparse.csr_array),
+    *map(_csr, (sparse.csr_matrix, sparse.csr_array)),
+    ValueKind("random-state", RandomState, RandomState.get_state, _build_random_state),
+    _as_text("device", torch.device),
+    ValueKind("frame", pd.DataFrame, _split_frame, _build_frame),
+    ValueKind("series", pd.Series, lambda one: [_cells(one), one.index, one.name], _build_series),
+    _by_attributes("range-index", pd.RangeIndex, "start stop step name", _build_range_index),
     ValueKind(
-        "random-state",
-        exactly(np.random.RandomState),
-        lambda generator: generator.get_state(),
-        _build_random_state,
+        "multi-index",
+        pd.MultiIndex,
+        lambda index: [index.get_level_values(level) for level in range(index.nlevels)],
+        lambda *levels: pd.MultiIndex.from_arrays(levels),
     ),
-    as_text("device", torch.device, torch.device),
+    ValueKind(
+        "index",
+        lambda value: isinstance(value, pd.Index),
+        lambda index: [_cells(index), index.name],
+        lambda cells, name: pd.Index(cells, dtype=cells.dtype, name=name, tupleize_cols=False),
+    ),
+    _by_attributes("categorical", Categorical, "codes categories ordered", Categorical.from_codes),
+    ValueKind(
+        "pandas-array",
+        lambda value: isinstance(value, pd.api.extensions.ExtensionArray),
+        lambda array: [array.to_numpy(dtype=object), str(array.dtype)],
+        lambda cells, dtype: pd.array(_required(np.ndarray, cells), dtype),
+    ),
+    _by_attributes("interval", pd.Interval, "left right closed"),
+    _as_text("timestamp", pd.Timestamp),
+    ValueKind("na", type(pd.NA), lambda _: [], lambda: pd.NA),
+    ValueKind("nat", type(pd.NaT), lambda _: [], lambda: pd.NaT),
 )
-
-KINDS = {kind.name: kind for kind in (*_PYTHON, *_ARRAYS, *PANDAS_KINDS)}
+KINDS = {kind.name: kind for kind in _KINDS}

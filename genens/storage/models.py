@@ -4,18 +4,18 @@ A record refers to an earlier one as ``{"ref": position}``, so an object that ap
 stored once. JSON's own scalars stand for themselves.
 """
 
-import dataclasses
-import inspect
 import io
 import json
-import math
 import sys
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import fields, is_dataclass
 from importlib import import_module
+from inspect import ismethod, isroutine
+from itertools import filterfalse
+from math import isfinite
 from os import PathLike
-from types import ModuleType
+from types import ModuleType, NoneType
 from typing import Any
 from zipfile import ZipFile
 
@@ -108,13 +108,15 @@ def rebuild_part(cls: Any, state: dict[str, Any]) -> Any:
     """Undo ``part_state``, and run none of the class's code."""
     if not (isinstance(cls, type) and issubclass(cls, OWN_PARTS)):
         raise TypeError(f"{getattr(cls, '__name__', cls)} is not a schedule or a consensus")
-    settings = {one.name for one in fields(cls)} if is_dataclass(cls) else ()
-    for name in state:
+    _keep_methods(cls, state, {one.name for one in fields(cls)} if is_dataclass(cls) else ())
+    vars(part := object.__new__(cls)).update(state)
+    return part
+
+
+def _keep_methods(cls: Any, names: Iterable[str], settings: Container[str] = ()) -> None:
+    for name in names:
         if name.startswith("__") or (callable(getattr(cls, name, None)) and name not in settings):
             raise ValueError(f"it would replace {cls.__name__}.{name}")
-    part = object.__new__(cls)
-    vars(part).update(state)
-    return part
 
 
 def dump_estimator(estimator: Any) -> tuple[bytes, list[str]]:
@@ -123,9 +125,7 @@ def dump_estimator(estimator: Any) -> tuple[bytes, list[str]]:
 
     try:
         content = skops.io.dumps(estimator)
-        foreign = [
-            name for name in skops.io.get_untrusted_types(data=content) if not _trusted(name)
-        ]
+        foreign = list(filterfalse(_trusted, skops.io.get_untrusted_types(data=content)))
     except Exception as error:
         raise InputError(f"Cannot save {type(estimator).__name__} with skops: {error}") from error
     called = {name for name, loader in _calls(content) if loader not in _CONTAINER_LOADERS}
@@ -328,7 +328,7 @@ class _Encoder:
 
     def value(self, value: Any, where: str) -> Any:
         """Return what stands for ``value``; ``where`` says how to find it, for errors."""
-        if _is_json_scalar(value):
+        if type(value) in (NoneType, bool, int, str) or (type(value) is float and isfinite(value)):
             return value
         if id(value) not in self._seen:
             self._seen[id(value)] = (value, None)
@@ -350,8 +350,12 @@ class _Encoder:
                 parts = [self.value(part, where) for part in kind.split(value)]
                 return {"kind": kind.name, "parts": parts}
         if isinstance(value, Tensor) and value.layout == torch.strided:
-            return self._tensor(value)
-        if _is_code(value):
+            # safetensors refuses views, and tensors that share memory.
+            own = value.detach().cpu().clone(memory_format=torch.contiguous_format)
+            self.tensors[name := str(len(self.tensors))] = own
+            return {"kind": "tensor", "name": name}
+        # The name of a bound method would lose its object.
+        if (isinstance(value, type | np.ufunc) or isroutine(value)) and not ismethod(value):
             return self._named_code(value)
         if hasattr(value, "get_params"):
             content, names = dump_estimator(value)
@@ -364,7 +368,7 @@ class _Encoder:
 
     def _stored(self, value: Any, where: str) -> dict[str, Any]:
         if not isinstance(value, BaseEstimator):
-            names = [field.name for field in dataclasses.fields(value) if is_saved(field)]
+            names = [field.name for field in fields(value) if is_saved(field)]
             arguments, attributes = {name: getattr(value, name) for name in names}, {}
         else:
             arguments, attributes = value.get_params(deep=False), saved_state(value)
@@ -378,12 +382,6 @@ class _Encoder:
     def _fields(self, fields: dict[str, Any], where: str) -> dict[str, Any]:
         return {name: self.value(part, f"{where}.{name}") for name, part in fields.items()}
 
-    def _tensor(self, tensor: Tensor) -> dict[str, Any]:
-        name = str(len(self.tensors))
-        # safetensors refuses views, and tensors that share memory.
-        self.tensors[name] = tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
-        return {"kind": "tensor", "name": name}
-
     def _named_code(self, code: Any) -> dict[str, Any]:
         name = code.__name__
         check_named(name)
@@ -391,19 +389,6 @@ class _Encoder:
             raise InputError(f"Cannot save two functions or classes named {name}. Rename one.")
         self.code_names.add(name)
         return {"kind": "code", "name": name}
-
-
-def _is_json_scalar(value: Any) -> bool:
-    if type(value) is float:
-        return math.isfinite(value)
-    return value is None or type(value) in (bool, int, str)
-
-
-def _is_code(value: Any) -> bool:
-    # A bound method is not: its name alone would lose the object.
-    return not inspect.ismethod(value) and (
-        inspect.isclass(value) or inspect.isroutine(value) or isinstance(value, np.ufunc)
-    )
 
 
 def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: Device) -> Any:
@@ -431,9 +416,7 @@ def decode(contents: Contents, functions: Iterable[Callable[..., Any]], device: 
             case "stored":
                 arguments, attributes = fields(record["arguments"]), fields(record["attributes"])
                 if is_old:
-                    migrations.upgrade_fields(
-                        record["name"], arguments, attributes, contents.version
-                    )
+                    migrations.upgrade_fields(record["name"], arguments, attributes)
                 built.append(_build(record["name"], arguments, attributes, device))
             case "own-part":
                 built.append(rebuild_part(value(record["class"]), fields(record["attributes"])))
@@ -465,9 +448,7 @@ def _build(kind: str, arguments: dict[str, Any], attributes: dict[str, Any], dev
         raise InputError(f"This model holds a {kind!r}, which this release lacks. Upgrade genens.")
     check_stored(kind, built := cls(**arguments))
     if isinstance(built, BaseEstimator):
-        for name in attributes:
-            if name.startswith("__") or callable(getattr(cls, name, None)):
-                raise ValueError(f"it would replace {cls.__name__}.{name}")
+        _keep_methods(cls, attributes)
         vars(built).update({name: value for name, value in attributes.items() if name[0] != "_"})
         if "device" in vars(built):
             try:

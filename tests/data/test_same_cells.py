@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import genens
-from genens.data.columns import KINDS, Kind, TextEncoder
+from genens.data.columns import KINDS, TextEncoder
 from genens.data.devices import CPU
 from genens.data.wording import TableNote
 
@@ -106,7 +106,7 @@ def test_a_new_kind_is_one_row_of_the_table(monkeypatch, tmp_path):
     def initials(found):
         return found.column("initial", TableNote.TEXT(), encoder=TextEncoder(1))
 
-    monkeypatch.setitem(KINDS, "initial", Kind("text", initials))
+    monkeypatch.setitem(KINDS, "initial", initials)
     WRITTEN.assign(y=Y).to_csv(tmp_path / "t.csv", index=False)
     options = {"recipe": "naive-bayes", "column_kinds": {"income": "initial"}}
     model = genens.fit_table(tmp_path / "t.csv", "y", **options).model

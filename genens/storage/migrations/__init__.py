@@ -63,9 +63,9 @@ def renamed(records: list[Fields]) -> list[Fields]:
     return records
 
 
-def upgrade_fields(name: str, arguments: Fields, attributes: Fields, version: int) -> None:
+def upgrade_fields(name: str, arguments: Fields, attributes: Fields) -> None:
     """Change one record's constructor arguments and its attributes, in place."""
-    upgrade_columns(name, arguments, attributes, version)
+    upgrade_columns(name, arguments)
     if "predictor_" not in attributes:
         return
     found = {new: attributes.pop(old) for old, new in _EVALUATION.items() if old in attributes}

@@ -60,9 +60,7 @@ class OlderSchema(Schema):
         return super().encode(X, *others, **named)
 
 
-def upgrade_columns(
-    name: str, arguments: dict[str, Any], attributes: dict[str, Any], version: int
-) -> None:
+def upgrade_columns(name: str, arguments: dict[str, Any]) -> None:
     """Change one record in place, before its class is called."""
     if name == "column":
         decimal, unit = arguments.pop("decimal", None), arguments.pop("unit", "")
@@ -75,7 +73,7 @@ def upgrade_columns(
             arguments["notation"] = Notation(kept=("?", *_MISSING_WORDS))
     elif name == "schema" and not arguments.pop("typed", False):
         arguments["columns"] = tuple(
-            _with(one, OlderNotation(True)) if one.notation.numbers else one
+            replace(one, notation=OlderNotation(True)) if one.notation.numbers else one
             for one in arguments["columns"]
         )
 
@@ -90,11 +88,8 @@ def upgrade_model(model: Any, document: dict[str, Any]) -> Any:
         _as_written(one, written.get(one.name), bool(written)) for one in model.schema_.columns
     )
     is_untyped = any(isinstance(one.notation, OlderNotation) for one in model.schema_.columns)
-    given: dict[str, Any] = {
-        field.name: getattr(model.schema_, field.name) for field in fields(Schema)
-    }
-    given["columns"] = tuple(columns)
-    model.schema_ = OlderSchema(**given, is_untyped=is_untyped)
+    given = {field.name: getattr(model.schema_, field.name) for field in fields(Schema)}
+    model.schema_ = replace(OlderSchema(**given), columns=tuple(columns), is_untyped=is_untyped)
     if options.get("sparse_columns") is not None:
         options["sparse_columns"] = tuple(options["sparse_columns"])
     if own := written.get(target):
@@ -110,18 +105,14 @@ def _as_written(column: Column, old: dict[str, Any] | None, from_file: bool) -> 
         if old is None or old["kind"] == "text":
             return column
         unit = old["unit"] or column.notation.unit
-        return _with(column, replace(column.notation, decimal=old["decimal"], unit=unit))
+        return replace(column, notation=replace(column.notation, decimal=old["decimal"], unit=unit))
     if old is not None:
         kind = OlderNotation if old["kind"] == "mixed" else Notation
-        return _with(column, kind(decimal=old["decimal"], kept=tuple(old["kept"])))
+        return replace(column, notation=kind(decimal=old["decimal"], kept=tuple(old["kept"])))
     if from_file:
-        return _with(column, Notation(kept=_MISSING_WORDS))
+        return replace(column, notation=Notation(kept=_MISSING_WORDS))
     # Without notations, the commands respelt the numbers among a column's words.
     spellings = [found.get(".") == one for one in column.categories if (found := readings(one))]
     if spellings and all(spellings) and not column.encoder and DASHES.isdisjoint(column.categories):
-        return _with(column, OlderNotation(kept=column.notation.kept))
+        return replace(column, notation=OlderNotation(kept=column.notation.kept))
     return column
-
-
-def _with(column: Column, notation: Notation) -> Column:
-    return replace(column, notation=notation)
