@@ -24,3 +24,11 @@ def real_data():
 def pytest_make_parametrize_id(val, argname):
     """Compressed bytes hold a time stamp, which would give each test worker other test names."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture
+def short_distilling(monkeypatch):
+    """For tests that need a distilled model, but no good one."""
+    for name in ("_DENSE_STEPS", "_SPARSE_STEPS"):
+        monkeypatch.setattr(f"genens.ensembles.distilled.{name}", 25)
+    monkeypatch.setattr("genens.ensembles.distilled._ENOUGH_ROWS", 500)

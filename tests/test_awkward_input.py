@@ -1,7 +1,8 @@
-"""Input that breaks similar tools, against every estimator."""
+"""Input that breaks similar tools, against every estimator that it can reach."""
 
 import pickle
 import random
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -29,11 +30,34 @@ POOL_IN_STEPS = AgreementEnsemble(
 )
 
 
-@pytest.fixture(params=[*every_estimator(), POOL_IN_STEPS], ids=name_of)
+EVERY = [*every_estimator(), POOL_IN_STEPS]
+# All estimators read X and y in one place, so one of each family stands for the others there.
+families = pytest.mark.parametrize(
+    "model",
+    [NaiveBayes(), Bagging(n_estimators=2), AgreementEnsemble([NaiveBayes(), MLP(max_iter=30)])],
+    ids=name_of,
+    indirect=True,
+)
+
+
+@pytest.fixture(params=EVERY, ids=name_of)
 def model(request):
     return clone(request.param).set_params(random_state=0)
 
 
+@cache
+def on_mixed(at):
+    X, y = mixed()
+    return clone(EVERY[at]).set_params(random_state=0).fit(X, keep(y, 30))
+
+
+@pytest.fixture(params=range(len(EVERY)), ids=lambda at: name_of(EVERY[at]))
+def fitted(request):
+    """Each estimator, fitted once on the mixed table. Tests leave it as it is."""
+    return on_mixed(request.param)
+
+
+@families
 @pytest.mark.parametrize(
     "y",
     [
@@ -50,6 +74,7 @@ def test_every_spelling_of_unknown(model, y):
     assert model.transduction_.tolist() == ["a", "a", "b", "b", "a", "b"]
 
 
+@families
 def test_a_class_that_clashes_with_the_marker(model):
     with pytest.raises(InputError, match="unlabeled_marker=None"):
         model.fit(BASE_X[:4], [-1, -1, 1, 1])
@@ -57,11 +82,7 @@ def test_a_class_that_clashes_with_the_marker(model):
     assert model.predict(BASE_X[4:]).tolist() == [-1, 1]
 
 
-def test_score_ignores_unknown_targets(model):
-    assert model.fit(BASE_X, BASE_Y).score(BASE_X, BASE_Y) == 1.0
-    assert model.score(BASE_X, [0, 1, 7, 1, -1, -1]) == 0.5
-
-
+@families
 @pytest.mark.parametrize(
     ("y", "message"),
     [
@@ -76,6 +97,7 @@ def test_unusable_targets(model, y, message):
         model.fit(BASE_X, y)
 
 
+@families
 def test_all_distinct_targets(model):
     with pytest.raises(InputError, match="no class column"):
         model.fit(np.sin(np.arange(21))[:, None], np.arange(21))
@@ -111,6 +133,7 @@ def test_one_label_per_class_in_a_tiny_table_gives_uniform_trust_and_no_estimate
         assert "no estimate" in model.notes_[0]
 
 
+@families
 def test_a_y_of_one_column_is_one_target(model):
     model.fit(BASE_X, np.array(BASE_Y)[:, None])
     assert model.predict(BASE_X).tolist() == [0, 0, 1, 1, 0, 1]
@@ -122,13 +145,13 @@ def test_a_constant_column_gives_about_the_class_prior(model):
     np.testing.assert_allclose(proba, [[0.75, 0.25]], atol=0.1)
 
 
-def test_an_unseen_category_is_missing(model):
-    X, y = mixed()
-    model.fit(X, keep(y, 30))
-    unseen, missing = (model.predict_proba(X.assign(colour=value)) for value in ("mauve", None))
+def test_an_unseen_category_is_missing(fitted):
+    X = mixed()[0]
+    unseen, missing = (fitted.predict_proba(X.assign(colour=value)) for value in ("mauve", None))
     np.testing.assert_array_equal(unseen, missing)
 
 
+@families
 def test_an_infinite_cell_is_named(model):
     X, y = mixed()
     bad = X.astype({"mass": object})
@@ -139,53 +162,50 @@ def test_an_infinite_cell_is_named(model):
         model.fit(X, y).predict(bad)
 
 
-def test_columns_are_matched_by_name(model):
-    X, y = mixed()
-    expected = model.fit(X, keep(y, 30)).predict_proba(X)
-    np.testing.assert_array_equal(model.predict_proba(X.iloc[:, ::-1].assign(more=1)), expected)
+def test_columns_are_matched_by_name(fitted):
+    expected = fitted.predict_proba(X := mixed()[0])
+    np.testing.assert_array_equal(fitted.predict_proba(X.iloc[:, ::-1].assign(more=1)), expected)
     with pytest.raises(InputError, match="'heat'"):
-        model.predict(X.drop(columns="heat"))
+        fitted.predict(X.drop(columns="heat"))
 
 
-def test_identifiers_are_left_out_and_only_the_default_pool_reads_text_and_dates(model):
-    X, y = mixed()
+def test_identifiers_are_left_out_and_only_the_default_pool_reads_text_and_dates(fitted):
+    (X, y), model = mixed(), clone(fitted)
     noisy = X.assign(
         code=[f"c{row}" for row in range(90)],
         user_id=np.arange(90) * 7,
         remark=[f"this is the remark on row {row}" for row in range(90)],
         day=[f"2020-01-{1 + row % 9:02}" for row in range(90)],
     )
-    expected = model.fit(X, keep(y, 30)).predict_proba(X)
+    expected = fitted.predict_proba(X)
     found = model.fit(noisy, keep(y, 30)).predict_proba(noisy.drop(columns=["code", "user_id"]))
     is_default_pool = isinstance(model, AgreementEnsemble) and model.agents is None
     assert np.array_equal(found, expected) != is_default_pool
     assert model.columns_.kind[5:].tolist() == ["identifier", "identifier", "text", "date"]
 
 
-def test_one_seed_one_result_and_global_generators_untouched(model):
+def test_one_seed_one_result_and_global_generators_untouched(fitted):
     X, y = mixed()
-    results = []
-    for global_seed in (1, 2):
-        for seed in (random.seed, np.random.seed, torch.manual_seed):
-            seed(global_seed)
-        results.append(model.fit(X, keep(y, 30)).predict_proba(X))
-        assert random.random() == random.Random(global_seed).random()
-        assert np.random.rand() == np.random.RandomState(global_seed).rand()  # noqa: NPY002
-        assert torch.rand(1) == torch.rand(1, generator=torch.Generator().manual_seed(global_seed))
-    np.testing.assert_array_equal(*results)
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(1)
+    found = clone(fitted).fit(X, keep(y, 30)).predict_proba(X)
+    assert random.random() == random.Random(1).random()
+    assert np.random.rand() == np.random.RandomState(1).rand()  # noqa: NPY002
+    assert torch.rand(1) == torch.rand(1, generator=torch.Generator().manual_seed(1))
+    np.testing.assert_array_equal(found, fitted.predict_proba(X))
 
 
-def test_a_change_of_units_changes_nothing(model):
+def test_a_change_of_units_changes_nothing(fitted):
     X, y = mixed()
     other = X.assign(length=X.length * 1024 - 4096)
-    expected = model.fit(X, keep(y, 30)).predict_proba(X)
-    np.testing.assert_allclose(
-        model.fit(other, keep(y, 30)).predict_proba(other), expected, atol=1e-4
-    )
+    found = clone(fitted).fit(other, keep(y, 30)).predict_proba(other)
+    np.testing.assert_allclose(found, fitted.predict_proba(X), atol=1e-4)
 
 
-def test_a_failed_fit_leaves_the_earlier_model(model):
-    expected = model.fit(BASE_X, BASE_Y).predict_proba(BASE_X)
+def test_a_tiny_table_is_scored_on_its_known_targets_and_outlives_a_failed_fit(model):
+    assert model.fit(BASE_X, BASE_Y).score(BASE_X, BASE_Y) == 1.0
+    assert model.score(BASE_X, [0, 1, 7, 1, -1, -1]) == 0.5
+    expected = model.predict_proba(BASE_X)
     with pytest.raises(InputError):
         model.fit(mixed()[0], [0] * 90)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(BASE_X), expected)

@@ -178,6 +178,10 @@ class Column:
             return {repr(values_of(one, unit)[0]): code for one, code in exact.items()} | loose
         return loose
 
+    def block(self, cells: RawCells) -> np.ndarray:
+        assert self.encoder is not None
+        return self.encoder.encode(self.notation.values(cells))
+
 
 def _plainly(word: str) -> str:
     """Return a word in lower case, with usual letters and blanks, and without a final period."""

@@ -255,9 +255,7 @@ class Schema:
             at += column.width
         parts: dict[str, list[np.ndarray]] = {block: [] for block in layout.blocks}
         for source, encoder in self._encoders.items():
-            parts[encoder.block].append(
-                encoder.encode(self.columns[source].notation.values(cells[source]))
-            )
+            parts[encoder.block].append(self.columns[source].block(cells[source]))
         blocks = {block: np.hstack(own) for block, own in parts.items()}
         if self.sources is not None:
             blocks["votes"] = self.sources.encode(cells, self.columns, len(X))

@@ -63,8 +63,17 @@ def vote_task(y: Any, votes: Tensor, multilabel: bool) -> Task:
     if y is not None:
         known = _known_cells(y, votes)
         values = set(np.array(y, dtype=object).reshape(known.shape)[known])
-        if not values <= set(range(n_classes)):
-            classes = _named_classes(values, n_classes)
+        if values <= set(range(n_classes)):
+            return OneClass(classes, names)
+        if len(values) != n_classes:
+            raise InputError(
+                f"y holds {len(values)} distinct labels, but P has {n_classes} classes. Give y as "
+                f"column positions from 0 to {n_classes - 1}, and -1 if unknown."
+            )
+        try:
+            classes = np.array(sorted(values))
+        except TypeError:
+            raise InputError("y mixes kinds of label. Use all numbers or all strings.") from None
     return OneClass(classes, names)
 
 
@@ -115,15 +124,3 @@ def _known_cells(y: Any, votes: Tensor) -> np.ndarray:
             f"multilabel=True."
         )
     return known
-
-
-def _named_classes(values: set[Any], n_classes: int) -> np.ndarray:
-    if len(values) != n_classes:
-        raise InputError(
-            f"y holds {len(values)} distinct labels, but P has {n_classes} classes, so they cannot "
-            f"be matched. Give y as column positions from 0 to {n_classes - 1}, and -1 if unknown."
-        )
-    try:
-        return np.array(sorted(values))
-    except TypeError:
-        raise InputError("y mixes kinds of label. Use all numbers or all strings.") from None

@@ -109,15 +109,19 @@ def read(
         If the file cannot be read, can be read in two ways, or is past a limit on size.
     """
     options = FileOptions(separator, decimal, encoding, header, sheet, keep_case)
-    if not isinstance(column_kinds, Mapping | None):
-        raise InputError(f"column_kinds must be a dict or None, not {column_kinds!r}.")
+    check_reading(task, column_kinds)
     file, kinds = ParsedFile.parse(as_path(path), options), column_kinds or {}
-    if task is not None:
-        check_choice("task", task, get_args(TaskName))
-    elif why := choose_task(file, target, unlabeled_marker, kinds).why_number:
+    if task is None and (why := choose_task(file, target, unlabeled_marker, kinds).why_number):
         file.notes.append(TableNote.TARGET_IS_NUMBER(why=why))
         task = "regression"
     return _plain(dataset_of(replace(file, task=task), target, unlabeled_marker, kinds)[0])
+
+
+def check_reading(task: object, column_kinds: object) -> None:
+    if task is not None:
+        check_choice("task", task, get_args(TaskName))
+    if not isinstance(column_kinds, Mapping | None):
+        raise InputError(f"column_kinds must be a dict or None, not {column_kinds!r}.")
 
 
 def read_alike(
@@ -216,7 +220,15 @@ class _TwoNormals:
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the true posterior ``(rows, 2)``. Missing cells are summed out."""
-        x = _numbers(X)
+        wanted = f"X must hold rows of {_N_COLUMNS} numbers"
+        try:
+            x = np.asarray(X, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{wanted}: {error}") from error
+        if x.ndim != 2 or x.shape[1] != _N_COLUMNS:
+            raise InputError(f"{wanted}, but its shape is {x.shape}.")
+        if np.isinf(x).any():
+            raise InputError(f"{wanted}, but one is infinite. Write NaN for a missing cell.")
         per_cell = ((x / self._scale) ** 2 - (x - _SHIFT) ** 2) / 2 + math.log(self._scale)
         log_odds = np.nansum(per_cell, axis=1)
         return expit(np.column_stack([-log_odds, log_odds]))
@@ -267,19 +279,6 @@ def bayes_optimal(name: str) -> _TwoNormals:
     """
     check_choice("name", name, _TRUTHS)
     return _TRUTHS[name]
-
-
-def _numbers(X: Any) -> np.ndarray:
-    wanted = f"X must hold rows of {_N_COLUMNS} numbers"
-    try:
-        x = np.asarray(X, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{wanted}: {error}") from error
-    if x.ndim != 2 or x.shape[1] != _N_COLUMNS:
-        raise InputError(f"{wanted}, but its shape is {x.shape}.")
-    if np.isinf(x).any():
-        raise InputError(f"{wanted}, but one is infinite. Write NaN for a missing cell.")
-    return x
 
 
 _GENERATORS = {"ringnorm": ringnorm, "uniringnorm": uniringnorm}

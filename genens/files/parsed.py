@@ -1,6 +1,5 @@
 """Opening a table of any format, whole or in parts, and reading its columns by their notations."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -24,7 +23,7 @@ from genens.errors import InputError, require_extra
 from genens.files.arff.header import FIRST_DECLARATION, declared_labels, unlisted
 from genens.files.arff.table import ArffTable, read_arff
 from genens.files.delimited import read_delimited
-from genens.files.paths import as_path, files_among, is_one_table, partition_of
+from genens.files.paths import as_path, files_among, is_one_table, is_path, partition_of
 from genens.files.photos import holds_photos, read_photos
 from genens.files.records import is_json, read_records
 from genens.files.table import (
@@ -244,7 +243,7 @@ class ParsedFile:
     def parse(cls, data: Any, options: FileOptions) -> Self:
         """Open a path, or take a frame."""
         notes: list[Note] = []
-        if isinstance(data, str | os.PathLike):
+        if is_path(data):
             return cls(open_table(as_path(data), options, notes), options, notes)
         options.note_unused("a frame", notes, "separator", "encoding", "header", "sheet")
         return cls(frame_table(data), options, notes)

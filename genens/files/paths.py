@@ -25,8 +25,12 @@ _PART = re.compile(r"part[-._]\d")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
 def as_path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
+    if not is_path(path):
         raise InputError(f"path must name a file, not be a {type(path).__name__}.")
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser fails on "~$book.csv")
 

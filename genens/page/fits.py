@@ -16,7 +16,7 @@ from genens.evaluation.acceptance import Acceptance
 from genens.parallel import Workers
 from genens.report.fit_summary import Summary
 from genens.storage.atomic import write_files
-from genens.storage.spreadsheets import as_csv
+from genens.storage.spreadsheets import as_csv, for_excel
 from genens.workflow.fitting import FitJob, FitResult, fit_job
 from genens.workflow.loop import LabelingLoop
 
@@ -144,6 +144,4 @@ def _labelled_table(job: FitJob, result: FitResult) -> bytes:
     else:
         table[y.columns[0]] = own["label"]
     more = own.filter(["source", "confidence", "low", "high", "accepted"])
-    content = as_csv(table.join(more.add_prefix("label_"), rsuffix="_new"))
-    # Without the mark, Excel garbles UTF-8.
-    return content if content.isascii() else content.decode().encode("utf-8-sig")
+    return for_excel(as_csv(table.join(more.add_prefix("label_"), rsuffix="_new")))

@@ -1,6 +1,5 @@
 """A table's rows as a person reads and searches them."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from genens.limits import TEXT_LENGTH
 from genens.workflow.fitting import FitJob
 
 _SAMPLE, _MOST_CELLS, _BRIEF_CELLS, _BRIEF_LENGTH = 3000, 1000, 6, 240
-_FIRST = ("image", "text")
+_PLACES = {"image": 0, "text": 1}
 _USUAL = [0.05, 0.95]
 
 
@@ -58,7 +57,8 @@ class Rows:
     def shown(self, row: int, is_brief: bool) -> list[dict[str, Any]]:
         """Return a row's cells. A number has its column's usual range, and its place in that."""
         found, most = [], _BRIEF_LENGTH if is_brief else TEXT_LENGTH
-        for name in self._order[: _BRIEF_CELLS if is_brief else _MOST_CELLS]:
+        order = sorted(self.kinds, key=lambda name: _PLACES.get(self.kinds[name], len(_PLACES)))
+        for name in order[: _BRIEF_CELLS if is_brief else _MOST_CELLS]:
             text, kind = self._cells[name][row], self.kinds[name]
             cell = {"name": name, "kind": kind, "text": text[:most] + "…" * (len(text) > most)}
             if kind == "image":
@@ -67,12 +67,6 @@ class Rows:
                 cell |= {"value": value, "usual": self.usual[name].tolist()}
             found.append(cell)
         return found
-
-    @cached_property
-    def _order(self) -> list[str]:
-        return sorted(
-            self.kinds, key=lambda name: (*_FIRST, self.kinds[name]).index(self.kinds[name])
-        )
 
     def folded(self, column: str = "") -> list[str]:
         """Return each row's cell, or else all of its cells, as a search reads them."""
@@ -93,13 +87,9 @@ class Rows:
         return np.array([word in line for line in self.folded(column)])
 
     def rule(self, text: str, column: str, test: str, label: str) -> Rule:
-        if column not in self._raw or test not in ("contains", "equals", "above", "below"):
-            raise InputError(
-                "A rule reads one column of a dense table. Choose it beside the search."
-            )
-        value: Any = (
-            text if test in ("contains", "equals") else pd.to_numeric(text, "coerce").item()
-        )
+        if column not in self._raw:
+            raise InputError("A rule reads one column of a dense table. Choose it by the search.")
+        value: Any = pd.to_numeric(text, "coerce").item() if test in ("above", "below") else text
         if value != value:
             raise InputError(f"{text!r} is no number. Write one such as 1200.5.")
         return Rule(column, label=label, **{test: value})

@@ -74,10 +74,9 @@ def serve(job: FitJob, out: Path, name: str, port: int, browse: bool, say: Calla
             # Other users can read a command line, so the browser's holds a pass that works once.
             threading.Thread(target=webbrowser.open, args=(f"{root}/{pass_}",), daemon=True).start()
         quietly: dict[str, Any] = {"log_level": "error", "lifespan": "off", "ws": "none"}
+        config = uvicorn.Config(app, timeout_graceful_shutdown=2, **quietly)
         try:
-            uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=2, **quietly)).run(
-                [listener]
-            )
+            uvicorn.Server(config).run([listener])
         finally:
             stop.set()
 
@@ -94,11 +93,9 @@ class _Guard:
                 MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        headers, given = (
-            Request(scope).headers,
-            f"{scope['path']}/".split("/")[1].encode(errors="replace"),
-        )
-        host, app = headers.get("host", ""), self._app
+        headers, app = Request(scope).headers, self._app
+        given = f"{scope['path']}/".split("/")[1].encode(errors="replace")
+        host = headers.get("host", "")
         origin = headers.get("origin", own := f"http://{host}")
         if host.partition(":")[0] not in _HOSTS or origin != own:
             app = PlainTextResponse("This page answers only itself, on 127.0.0.1.", 403)

@@ -104,11 +104,8 @@ class Session:
 
     def _is_blind(self, row: int) -> bool:
         """Whether a row is to test the model, whose guess would sway the answer."""
-        return (
-            self.store.reasons.get(row) == "random"
-            and row in self._pending()
-            and (self.loop.name not in self.store.answers.get(row, ()))
-        )
+        is_waiting = self.store.reasons.get(row) == "random" and row in self._pending()
+        return is_waiting and self.loop.name not in self.store.answers.get(row, ())
 
     def _spelt(self, label: Any) -> Any:
         if label is None or self.loop.task == "regression":
@@ -126,9 +123,7 @@ class Session:
             return card
         said = [*store.answers.get(row, {}).items(), *filter(None, [store.reviews.get(row)])]
         card["label"] = self._spelt(store.labels.get(row))
-        card["answers"] = [
-            (name, self._spelt(one.label), one.how) for name, one in dict.fromkeys(said)
-        ]
+        card["answers"] = [(by, self._spelt(one.label), one.how) for by, one in dict.fromkeys(said)]
         if fit is not None:
             card |= {"guess": self._spelt(fit.guesses[row]), "score": float(fit.scores[row])}
         return card
@@ -214,9 +209,7 @@ class Session:
                     keep &= fit is not None and fit.guesses == label
                 keep[[row for row in self._pending() if label and self._is_blind(row)]] = False
                 found = np.flatnonzero(keep)
-                return (
-                    found if fit is None else found[np.argsort(-fit.scores[found], kind="stable")]
-                )
+                return found[np.argsort(-fit.scores[found], kind="stable")] if fit else found
             rows = self._listed()[among]
             if label:
                 rows = [r for r in rows if label in np.ravel(self._spelt(store.labels.get(r)))]
@@ -224,14 +217,11 @@ class Session:
 
     def _listed(self) -> dict[str, list[int]]:
         store, fit = self.store, self.fitter.fit
-        conflicts, suspects = store.conflicts(), [] if fit is None else fit.suspects
-        unsure = store.answers.keys() - store.labels.keys() - set(conflicts)
+        conflicts, suspects = store.conflicts(), fit.suspects if fit else []
         return {
             "labelled": list(reversed(store.labels)),
-            "unsure": sorted(unsure),
-            "suspects": [
-                row for row in suspects if row in store.labels and row not in store.reviews
-            ],
+            "unsure": sorted(store.answers.keys() - store.labels.keys() - set(conflicts)),
+            "suspects": [at for at in suspects if at in store.labels and at not in store.reviews],
             "conflicts": conflicts,
         }
 
@@ -242,11 +232,8 @@ class Session:
             raise InputError("There is no guess to explain for this row.")
         # The model came without its rows, and finds the labelled ones among these.
         labelled = fit.model.evaluation_.labeled_rows
-        rows = np.r_[
-            row,
-            labelled[:: len(labelled) // (4 * _EXAMPLES) + 1],
-            : X.shape[0] : X.shape[0] // _EXAMPLES + 1,
-        ]
+        some = labelled[:: len(labelled) // (4 * _EXAMPLES) + 1]
+        rows = np.r_[row, some, : X.shape[0] : X.shape[0] // _EXAMPLES + 1]
         found = fit.model.explain(X[rows] if sparse.issparse(X) else X.iloc[rows], [0]).iloc[0]
         with self.store.log.lock:
             nearest = [self._card(one) for one in found["nearest"] if one != row]
@@ -289,10 +276,9 @@ class Session:
         """Return what only some screens show."""
         fit, store = self.fitter.fit, self.store
         with store.log.lock:
+            n_labels = len(store.labels)
             found: Json = {
-                "history": [
-                    one for n, one in sorted(store.history.items()) if n <= len(store.labels)
-                ],
+                "history": [store.history[n] for n in sorted(store.history) if n <= n_labels],
                 "random": sum(map(store.is_random, store.labels)),
                 "agreement": self.loop.agreement().astype(object).fillna("").to_dict("records"),
                 "columns": self.rows.kinds,

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -231,7 +231,7 @@ _KINDS = (
         lambda array: array[()],
     ),
     *map(_csr, (sparse.csr_matrix, sparse.csr_array)),
-    ValueKind("random-state", RandomState, RandomState.get_state, _build_random_state),
+    ValueKind("random-state", RandomState, methodcaller("get_state"), _build_random_state),
     _as_text("device", torch.device),
     ValueKind("frame", pd.DataFrame, _split_frame, _build_frame),
     ValueKind("series", pd.Series, lambda one: [_cells(one), one.index, one.name], _build_series),

@@ -1,5 +1,6 @@
 """The tables that genens writes: Parquet, and UTF-8 CSV that no spreadsheet runs as formulas."""
 
+import codecs
 import csv
 import io
 import re
@@ -48,6 +49,11 @@ def as_csv(
     for parts in zip(_lines(table), _figure_lines(figures), ends, strict=True):
         out.write(b"".join(parts) + b"\n")
     return out.getvalue()
+
+
+def for_excel(content: bytes) -> bytes:
+    """Mark CSV as UTF-8. Excel would garble it, and save what is typed in another encoding."""
+    return content if content.isascii() else codecs.BOM_UTF8 + content
 
 
 def _lines(table: pd.DataFrame) -> Iterator[bytes]:

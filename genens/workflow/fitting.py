@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -23,16 +23,16 @@ from genens.data.parts import naming_rows
 from genens.data.pretrained import PretrainedEncoder
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, warn_of
-from genens.datasets.reader import Dataset, dataset_of, take_groups
+from genens.datasets.reader import Dataset, check_reading, dataset_of, take_groups
 from genens.datasets.task_choice import TaskChoice, choose_task
 from genens.ensembles.distilled import TOLERANCE
 from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.sources import has_sources
-from genens.errors import InputError, check_choice
+from genens.errors import InputError
 from genens.evaluation.acceptance import check_share
 from genens.evaluation.estimate import LEVEL
 from genens.files.parsed import ParsedFile
-from genens.files.paths import as_path
+from genens.files.paths import as_path, is_path
 from genens.files.photos import CLASS, FILE, holds_photos
 from genens.files.table import Columns, FileOptions
 from genens.files.target import Target, TaskName, find_column
@@ -46,8 +46,7 @@ from genens.storage.atomic import check_writable, only_writer, write_files
 from genens.storage.models import model_bytes
 from genens.storage.privacy import without_cells
 from genens.storage.spreadsheets import DECIMALS, as_csv
-from genens.workflow.labellers import with_labellers
-from genens.workflow.labels import add_labels
+from genens.workflow.labels import add_labels, with_labellers
 from genens.workflow.predictions import (
     PredictionTable,
     check_accept,
@@ -252,9 +251,9 @@ def read_job(
     options = FileOptions.of(reading)
     with noting_files() as recipe_files:
         model = seeded_model(recipe, seed)
-    label_files = list(map(as_path, [labels] if _is_path(labels) else labels))  # type: ignore[arg-type]
+    label_files = list(map(as_path, [labels] if is_path(labels) else labels))  # type: ignore[arg-type]
     sources, source_files = source_settings(votes, rules, classes)
-    inputs = [*([as_path(data)] if _is_path(data) else []), *recipe_files, *label_files]
+    inputs = [*([as_path(data)] if is_path(data) else []), *recipe_files, *label_files]
     inputs += source_files
     if distill and not isinstance(model, Ensemble):
         raise InputError(
@@ -265,18 +264,15 @@ def read_job(
         out = as_path(check_folder)
         check_writable([out / name for name in _outputs(model, distill, out)], inputs=inputs)
     check_accept(model, accept)
-    if task is not None:
-        check_choice("task", task, get_args(TaskName))
-    if not isinstance(column_kinds, Mapping | None):
-        raise InputError(f"column_kinds must be a dict or None, not {column_kinds!r}.")
+    check_reading(task, column_kinds)
     if text_prompt is not None:
-        if not isinstance(text_encoder, str | os.PathLike):
+        if not is_path(text_encoder):
             raise InputError("--text-prompt goes with the name of a model in --text-encoder.")
         text_encoder = PretrainedEncoder(os.fspath(text_encoder), prompt=text_prompt)
     settings: dict[str, Any] = {"class_prior": class_prior, "decision": decision, "preset": preset}
     settings |= {"text_encoder": text_encoder, "without": without or None, **sources}
     apply_settings(model, settings | {"image_encoder": image_encoder})
-    if _is_path(data) and holds_photos(as_path(data)):
+    if is_path(data) and holds_photos(as_path(data)):
         if getattr(model, "image_encoder", None) is None:
             paths = (shlex.quote(str(one)) for one in (data, check_folder or "results"))
             raise InputError(
@@ -288,9 +284,8 @@ def read_job(
     if scheduler is not None:
         apply_scheduler(model, scheduler)
     resolve_device(model.set_params(device=device or model.device).device)
-    if unlabeled_marker == "auto" and model.unlabeled_marker != (
-        None if is_regressor(model) else -1
-    ):
+    usual_marker = None if is_regressor(model) else -1
+    if unlabeled_marker == "auto" and model.unlabeled_marker != usual_marker:
         unlabeled_marker = model.unlabeled_marker
     marker = marker_from(str(unlabeled_marker))
 
@@ -309,18 +304,14 @@ def read_job(
                 "not. Leave out the option or the recipe."
             )
     # "none" turns the search for such a column off.
-    sampling: dict[str, Any] = {
-        key: False
-        for key, name in {"groups": group, "time": time}.items()
-        if str(name) == "none" and not file.table.matches("none")
-    }
-    group = (
-        None
-        if group is None or "groups" in sampling
-        else declare_identifier(model, file.table, group)
-    )
-    if time is not None and "time" not in sampling:
-        sampling["time"] = file.written([find_column(file.table, time)]).iloc[:, 0]
+    sampling, off = dict[str, Any](), [] if file.table.matches("none") else ["none"]
+    if group in off:
+        sampling["groups"], group = False, None
+    elif group is not None:
+        group = declare_identifier(model, file.table, group)
+    if time is not None:
+        when = None if time in off else find_column(file.table, time)
+        sampling["time"] = when is not None and file.written([when]).iloc[:, 0]
     if model.has_folds:
         sampling |= {"at_random": at_random, "level": LEVEL if level is None else level}
         check_share("--level", sampling["level"])
@@ -343,24 +334,16 @@ def read_job(
         if voters and not hasattr(model, "vote_columns"):
             raise InputError(f"{file.notes[-1]} That needs an AgreementEnsemble as the recipe.")
         if voters:
-            model.set_params(
-                vote_columns=[*np.ravel([] if votes is None else votes).tolist(), *voters]
-            )
+            columns = [*np.ravel([] if votes is None else votes).tolist(), *voters]
+            model.set_params(vote_columns=columns)
         dataset = replace(dataset, X=with_labellers(dataset.X, voters))
     warn_of(file.notes, depth=2)
 
     dataset = replace(dataset, y=y, notes=tuple(file.notes))
     # The reader has already turned every marker in the target into a missing value.
     model.set_params(unlabeled_marker=abstention)
-    origin = Origin(
-        str(unlabeled_marker),
-        None,
-        group,
-        options.keep_case,
-        _remembered(reading, file.notes),
-        notation,
-        id,
-    )
+    kept = _remembered(reading, file.notes)
+    origin = Origin(str(unlabeled_marker), None, group, options.keep_case, kept, notation, id)
     wishes = accept, distill, keep_columns
     return FitJob(
         model, file, as_given, dataset, selected, sampling, origin, about_task, inputs, *wishes
@@ -368,24 +351,24 @@ def read_job(
 
 
 def fit_job(job: FitJob) -> FitResult:
-    model, file, selected, accept, distill = (
-        job.model,
-        job.file,
-        job.selected,
-        job.accept,
-        job.distill,
-    )
+    model, file, dataset, selected = job.model, job.file, job.dataset, job.selected
+    # Only a model that scores itself needs to know which labels were selected.
+    extras = job.sampling | ({"selected": selected} if model.has_folds else {})
+    if job.origin.group is not None:
+        others, extras["groups"] = take_groups(dataset, job.origin.group)
+        # A sparse table cannot hold an identifier.
+        dataset = others if sparse.issparse(dataset.X) else dataset
     with naming_rows(file.row_name):
-        dataset = _fit(model, job.dataset, selected, job.origin.group, job.sampling)
+        model.fit(dataset.X, dataset.y, **extras)
     names = dataset.feature_names if sparse.issparse(dataset.X) else None
     model.origin_ = replace(job.origin, sparse_columns=names)
     numbers, notation, y = file.table.row_numbers, job.origin.target, cast(pd.Series, dataset.y)
-    table = predict_rows(model, with_identifiers(model, dataset.X, file), y, numbers, accept)
+    table = predict_rows(model, with_identifiers(model, dataset.X, file), y, numbers, job.accept)
     suspects = numbered_suspects(model.evaluation_, numbers)
-    small = model.distill(dataset.X) if distill else None
+    small = model.distill(dataset.X) if job.distill else None
     n_selected, unit = 0 if selected is None else int(selected.sum()), notation and notation.unit
-    summary = summarise(model, y, dataset.notes, _outputs(model, distill, None), n_selected)
-    summary |= summarise_answers(model, dataset, table.proba, table.marks, suspects, accept)
+    summary = summarise(model, y, dataset.notes, _outputs(model, job.distill, None), n_selected)
+    summary |= summarise_answers(model, dataset, table.proba, table.marks, suspects, job.accept)
     summary |= {"task_note": job.about_task, "unit": unit or None}
     if small is not None:
         summary["model_notes"].append(_note_on_small(small, unit or ""))
@@ -393,9 +376,8 @@ def fit_job(job: FitJob) -> FitResult:
         suspects["suggested"] = rounded(model.evaluation_.task, suspects["suggested"])
     by_position = suspects.set_axis(numbers.searchsorted(suspects["row"]))
     pictures = _pictures(model, dataset, table, by_position)
-    suspects = _with_own_cells(suspects, model, file)
+    suspects = _with_own_cells(suspects, model, file).round({"score": DECIMALS})
     table = table.keeping(job.as_given) if job.keep_columns else table
-    suspects = suspects.round({"score": DECIMALS})
     return FitResult(model, summary, suspects, small, table, job.inputs, pictures)
 
 
@@ -428,10 +410,6 @@ def _with_own_cells(suspects: pd.DataFrame, model: Estimator, file: ParsedFile) 
     return suspects.join(file.written(positions).iloc[rows].set_axis(suspects.index))
 
 
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
 def _outputs(model: Estimator, distill: bool, out: Path | None) -> list[str]:
     """Return the names of the files to write. An earlier fit's lists must not stay."""
     is_fitted = hasattr(model, "schema_")
@@ -458,27 +436,13 @@ def _split_at_commas(table: Columns, target: Any) -> Target | None:
     return names
 
 
-def _fit(
-    model: Estimator, dataset: Dataset, selected: Any, group: str | None, sampling: dict[str, Any]
-) -> Dataset:
-    """Fit the model, and return the data set that it got: a sparse one loses its group."""
-    # Only a model that scores itself needs to know which labels were selected.
-    extras = sampling | ({"selected": selected} if model.has_folds else {})
-    if group is not None:
-        others, extras["groups"] = take_groups(dataset, group)
-        dataset = others if sparse.issparse(dataset.X) else dataset
-    model.fit(dataset.X, dataset.y, **extras)
-    return dataset
-
-
 def _note_on_small(small: Any, unit: str) -> Note:
     task, does = small.evaluation_.task, "gives this model's prediction"
     if isinstance(task, Number):
         tolerance = TOLERANCE * task.scale
         does = f"is within {Amounts(tolerance, unit)(tolerance)} of this model's prediction"
-    return TableNote.SMALL_AGREES(
-        file=SMALL, does=does, share=small.agreement_, n=small.n_held_out_
-    )
+    share, n = small.agreement_, small.n_held_out_
+    return TableNote.SMALL_AGREES(file=SMALL, does=does, share=share, n=n)
 
 
 def fit_demo(out: Path) -> tuple[FitResult, np.ndarray]:

@@ -16,7 +16,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import quote, unquote
 
 from genens.data.wording import TableNote, listed
@@ -63,9 +63,8 @@ class Request:
             from genens.workflow.saved import SavedModel, functions_in
 
             saved = SavedModel.open(self.model, functions_in(self.code), self.device)
-            return TablePredictor(
-                saved, self.reading, self.keep, self.accept, self.force, self.level
-            )
+            wishes = self.keep, self.accept, self.force, self.level
+            return TablePredictor(saved, self.reading, *wishes)
 
     def absolute(self) -> Self:
         """Return the request for a process that works in another folder."""
@@ -162,8 +161,7 @@ def _is_pattern(path: Path) -> bool:
     return bool(re.search(r"[*?\[]", str(path))) and not os.path.lexists(path)
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(NamedTuple):
     """A table to predict into a ``staged`` file, with so many ``threads`` or else the usual."""
 
     data: Path
@@ -194,7 +192,7 @@ def predict_many(
     check_writable([out / _STAMP, *outputs.values()], inputs=[request.model, *outputs])
     for note in dict.fromkeys(notes):
         tell(note)
-    named = set(map(as_path, data))
+    meant = {*map(as_path, data), *(one for one in outputs if _TABLE_SUFFIX.search(one.name))}
     with only_writer(out) as stage:
         stamp, ends = _Stamp(out, request, outputs), Counter[str]()
         if n_done := len(outputs) - len(stamp.missing):
@@ -206,9 +204,7 @@ def predict_many(
         try:
             with closing(outcomes):
                 for table, staged, outcome in outcomes:
-                    is_meant = (
-                        table in named or _TABLE_SUFFIX.search(table.name) or stamp.has(table)
-                    )
+                    is_meant = table in meant or stamp.has(table)
                     if outcome.failure is None and (is_meant or not outcome.is_empty):
                         stamp.move(table, staged)
                         ends["written"] += 1
@@ -230,9 +226,7 @@ def predict_many(
     for line in (*about_model, f"Files written to {out}: {ends['written']:,}."):
         tell(line)
     if n_failed := ends["failed"]:
-        tell(
-            f"Files that failed, and have no output: {n_failed:,}. A rerun tries only those again."
-        )
+        tell(f"Files that failed, and have no output: {n_failed:,}. A rerun tries only those.")
     return n_failed
 
 
@@ -276,10 +270,8 @@ class _Stamp:
             if not path.exists() or known.get(_key(path, out)) != self._states[table]
         }
         keys = {_key(path, out) for path in outputs.values()}
-        left = (
-            unquote(key) for key, state in known.items() if key and not state and key not in keys
-        )
-        self.of_other_options = [name for name in left if (out / name).exists()]
+        left = (key for key, state in known.items() if key and not state and key not in keys)
+        self.of_other_options = [name for name in map(unquote, left) if (out / name).exists()]
         self._known, self._is_cleared = known | {"model": model}, False
 
     def has(self, table: Path) -> bool:
@@ -343,13 +335,10 @@ def _predict(
     jobs, is_local = min(jobs, len(missing)), scheduler is None
     threads = max(1, cpu_count() // jobs) if is_local and jobs > 1 else None
     # The longest come first, so that no worker is left with one at the end.
-    tables = sorted(missing, key=lambda table: -table.stat().st_size)
-    work = {
-        _Job(
-            one if is_local else one.absolute(), stage / f"{at}{missing[one].suffix}", threads
-        ): one
-        for at, one in enumerate(tables)
-    }
+    work = {}
+    for at, table in enumerate(sorted(missing, key=lambda table: -table.stat().st_size)):
+        staged = stage / f"{at}{missing[table].suffix}"
+        work[_Job(table if is_local else table.absolute(), staged, threads)] = table
     shared = {"request": request if is_local else request.absolute()}
     with start_workers(_work, shared, jobs, scheduler, _GOES_ON) as workers:
         report("Predicting", 0, len(work))
@@ -363,8 +352,8 @@ def _run(jobs: list[_Job], workers: "Workers") -> Iterator[tuple[_Job, _Outcome]
     running: dict[Future[_Outcome], _Job] = {}
     while waiting or running:
         while waiting and len(running) < workers.capacity():
-            running[workers.submit("request", waiting[-1])] = waiting[-1]
-            waiting.pop()
+            job = waiting.pop()
+            running[workers.submit("request", job)] = job
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             job = running.pop(future)
             try:

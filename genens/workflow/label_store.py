@@ -139,9 +139,7 @@ class LabelStore:
         rows that are left, and so leave the estimate.
         """
         for key in body.keys() & {"rows", "passed"}:
-            body[key] = [
-                [self._keys[row], self._ids[row] if self._ids else None] for row in body[key]
-            ]
+            body[key] = [(self._keys[at], self._ids[at] if self._ids else None) for at in body[key]]
         with self.log.lock:
             with self.log.writing():
                 self.sync()
@@ -211,13 +209,9 @@ class LabelStore:
             return one._replace(label=new) if one.label == old else one
 
         self.renamed.append((old, new))
-        merges = new in self.classes
-        self.classes = [
-            new if one == old else one for one in self.classes if one != old or not merges
-        ]
-        self.rules = {
-            n: replace(r, label=new) if r.label == old else r for n, r in self.rules.items()
-        }
+        others = [one for one in self.classes if one != old or new not in self.classes]
+        self.classes = [new if one == old else one for one in others]
+        self.rules |= {n: replace(r, label=new) for n, r in self.rules.items() if r.label == old}
         self.reviews = {row: (name, moved(one)) for row, (name, one) in self.reviews.items()}
         for row, answers in self.answers.items():
             answers |= {name: moved(one) for name, one in answers.items()}
@@ -250,6 +244,5 @@ def _prints(X: Any) -> np.ndarray:
         numbers = X.loc[:, is_number].to_numpy(float, na_value=np.nan)
         texts = X.loc[:, ~is_number].astype(object).map(spelt, na_action="ignore").fillna("")
     no_codes, blocks = np.empty((X.shape[0], 0), int), {"texts": np.asarray(texts, object)}
-    return fingerprints(Table(numbers, no_codes, Layout((), (), (), 0), CPU, blocks)).view(
-        np.uint64
-    )
+    table = Table(numbers, no_codes, Layout((), (), (), 0), CPU, blocks)
+    return fingerprints(table).view(np.uint64)

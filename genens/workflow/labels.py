@@ -1,8 +1,8 @@
 """Files of labels: writing the rows to label, finding them again, and merging the answers."""
 
-import codecs
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -14,27 +14,23 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.data.cells import ERROR_VALUES, MISSING, TextColumn, readings
-from genens.data.notation import Notation
+from genens.data.cells import ERROR_VALUES, MISSING, readings
+from genens.data.notation import Notation, ReadFrame
 from genens.data.parts import naming_rows
 from genens.data.wording import TableNote, listed
 from genens.ensembles.suggestions import suggest_rows
 from genens.errors import InputError, nearest
-from genens.files.arff.table import ArffTable
-from genens.files.parsed import ParsedFile, read_table
+from genens.files.parsed import AnyTable, ParsedFile, read_table
 from genens.files.paths import as_path, check_csv_name
 from genens.files.table import FileOptions, TextTable, tidy
-from genens.files.target import class_key, read_labels
+from genens.files.target import Key, class_key, read_labels
 from genens.notes import Note
 from genens.recipes.files import explaining_options
 from genens.storage.atomic import check_writable, write_files
-from genens.storage.spreadsheets import as_csv, unescaped
-from genens.workflow.labellers import join_by_id, settle, with_labellers
+from genens.storage.spreadsheets import as_csv, for_excel, unescaped
 from genens.workflow.predictions import last_input
 from genens.workflow.saved import SavedModel
 from genens.workflow.sources import ONLY_FOR_DATA
-
-Source = TextTable | ArffTable
 
 # Spreadsheets rewrite dates and times in too many ways to compare them.
 _DATE_OR_TIME = re.compile(r"\d+[-/:]\d+|\d+\.\d+\.\d+|\d+[- ][^\W\d]{3,9}[- ]\d+")
@@ -87,21 +83,17 @@ def write_suggestions(
     return file.notes
 
 
-def _blank_labels_file(table: Source, rows: np.ndarray, targets: list[str]) -> bytes:
+def _blank_labels_file(table: AnyTable, rows: np.ndarray, targets: list[str]) -> bytes:
     """Return CSV with the numbers of ``rows`` from 1, empty targets, and the rows' other cells."""
     cells = _cells(table, rows, targets)
-    if isinstance(table, ArffTable) and sparse.issparse(table.cells):
+    if sparse.issparse(getattr(table, "cells", None)):
         # A spreadsheet cannot show a whole vocabulary.
-        cells = cells.loc[:, ~cells.isin(["0", "0.0"]).all()]
-    front = pd.DataFrame(
-        {_number_heading(table): table.row_numbers[rows], **dict.fromkeys(targets, "")}
-    )
-    content = as_csv(pd.concat([front, cells], axis=1))
-    # Without the mark, Excel garbles UTF-8, and saves what is typed in another encoding.
-    return content if content.isascii() else codecs.BOM_UTF8 + content
+        cells = cells.loc[:, (cells != "0").any()]
+    front = {_number_heading(table): table.row_numbers[rows], **dict.fromkeys(targets, "")}
+    return for_excel(as_csv(pd.concat([pd.DataFrame(front), cells], axis=1)))
 
 
-def _open_labels(path: Path, table: Source) -> TextTable:
+def _open_labels(path: Path, table: AnyTable) -> TextTable:
     with explaining_options(ONLY_FOR_DATA):
         file = read_table(as_path(path), FileOptions(header=True), [])
     headings = [name if name in table.names else unescaped(name) for name in file.headings]
@@ -109,12 +101,15 @@ def _open_labels(path: Path, table: Source) -> TextTable:
 
 
 def _join_by_number(
-    file: TextTable, table: Source, targets: list[str], notes: list[Note]
+    file: TextTable, table: AnyTable, targets: list[str], notes: list[Note]
 ) -> tuple[np.ndarray, TextTable]:
     """Return the positions in ``table`` of the file's rows, and the file's target columns."""
-    path = file.path
-    numbers, *answers = (_position(file, name) for name in (_number_heading(table), *targets))
-    file = _without_remarks(file, [numbers, *answers])
+    path, why = file.path, "as in the files that genens suggest writes (to join others, pass --id)"
+    numbers, *answers = (_position(file, name, why) for name in (_number_heading(table), *targets))
+    # A line that is blank in all of these is a remark, such as a total under the table.
+    lines = zip(*(file.columns[at] for at in (numbers, *answers)), strict=True)
+    if used := [at for at, cells in enumerate(lines) if tidy("".join(cells))]:
+        file = file.take(np.array(used))
     counted = _row_numbers(file, numbers, table)
     if len(file.names) > 1 + len(answers):
         rows = _checked_rows(file, counted, targets, table)
@@ -126,52 +121,80 @@ def _join_by_number(
                 "count them. Keep in it one of the table's other columns, to check the rows by."
             )
         notes.append(TableNote.LABELS_UNCHECKED(path=str(path)))
-    return rows, replace(file, headings=targets, columns=[file.columns[at] for at in answers])
+    return rows, replace(file.as_text(answers), headings=targets)
 
 
-def _number_heading(table: Source) -> str:
+def _join_by_id(
+    file: TextTable, data: ParsedFile, id_column: str, targets: list[str]
+) -> tuple[np.ndarray, TextTable]:
+    """Return the positions in ``data`` of the file's known ids, and those lines' answers."""
+    ids, own = (_position(one, id_column, "the id") for one in (file, data.table))
+    if len(file.names) == 2 and len(targets) == 1:
+        columns = [1 - ids]
+    else:
+        by_label = len(targets) == 1 and file.matches("label") and not file.matches(targets[0])
+        columns = [_position(file, "label" if by_label else name, "the labels") for name in targets]
+    exact, loose = defaultdict[Key, list[int]](list), defaultdict[Key, list[int]](list)
+    for row, cell in enumerate(map(tidy, data.written([own]).iloc[:, 0])):
+        exact[cell].append(row)
+        # A spreadsheet turns the id 007 into 7.
+        loose[class_key(cell)].append(row)
+    answers = [file.columns[at].tolist() for at in columns]
+    rows, unknown, repeated = dict[int, int](), list[int](), list[int]()
+    for line, cell in enumerate(map(tidy, file.columns[ids])):
+        if not any(tidy(column[line]) for column in answers):
+            continue
+        matches = exact.get(cell) or exact.get(unescaped(cell)) or loose.get(class_key(cell))
+        place = file.place(line, ids)
+        if not cell or not matches:
+            unknown.append(line)
+        elif len(matches) > 1:
+            first, second = map(data.row_name, matches[:2])
+            raise InputError(
+                f"{place}: the id {cell!r} is repeated in {data.table.path}, in the rows {first} "
+                f"and {second}. Give each row its own id."
+            )
+        elif (earlier := rows.setdefault(matches[0], line)) != line:
+            if any(class_key(column[line]) != class_key(column[earlier]) for column in answers):
+                raise InputError(
+                    f"{place}: the id {cell!r} is repeated, with another label than in "
+                    f"{file.unit} {file.lines[earlier]}. Correct one, or give each labeller a file."
+                )
+            repeated.append(line)
+    if unknown and not rows:
+        raise InputError(f"No id of {file.path} is in {id_column!r} of {data.table.path}.")
+    for wording, lines in ((TableNote.UNKNOWN_IDS, unknown), (TableNote.REPEATED_IDS, repeated)):
+        if lines:
+            at = f"{file.unit} {', '.join(map(str, file.lines[lines[:5]]))}"
+            data.notes.append(wording(path=str(file.path), n=len(lines), at=at))
+    answered = file.as_text(columns).take(np.array(list(rows.values()), int))
+    return np.array(list(rows), int), replace(answered, headings=targets)
+
+
+def _number_heading(table: AnyTable) -> str:
     heading = "row"
     while table.matches(heading):
         heading = f"table_{heading}"
     return heading
 
 
-def _cells(table: Source, rows: np.ndarray, targets: list[str]) -> pd.DataFrame:
+def _cells(table: AnyTable, rows: np.ndarray, targets: list[str]) -> pd.DataFrame:
     """Return as text the cells of ``rows`` outside the target columns."""
     kept = table.besides([at for name in targets for at in table.matches(name)])
-    if isinstance(table, TextTable):
-        return pd.DataFrame({table.names[at]: _taken(table.columns[at], rows) for at in kept})
-    block = table.cells[rows]
-    dense = block if isinstance(block, np.ndarray) else block.toarray()
-    frame = replace(table, cells=dense, lines=table.lines[rows]).features(kept, [])
-    return frame.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell))
+    return table.take(rows).as_text(kept).written()
 
 
-def _taken(column: TextColumn, rows: np.ndarray) -> list[str]:
-    return np.array(column.tolist(), dtype=object)[rows].tolist()
-
-
-def _position(file: TextTable, name: str) -> int:
-    if len(found := file.matches(name)) != 1:
+def _position(table: AnyTable, name: str, purpose: str) -> int:
+    if len(found := table.matches(name)) != 1:
         raise InputError(
-            f"{file.path} needs one column called {name!r}, as in the files that genens suggest "
-            f"writes. Its columns are {listed(file.names)}. To join other files, pass --id."
+            f"{table.path} needs one column called {name!r}, {purpose}. Its columns are "
+            f"{listed(table.names)}."
         )
     return found[0]
 
 
-def _without_remarks(file: TextTable, columns: list[int]) -> TextTable:
-    """Drop the lines that are blank in all of ``columns``, such as a total under the table."""
-    lines = zip(*(file.columns[at] for at in columns), strict=True)
-    used = np.array([bool(tidy("".join(cells))) for cells in lines], dtype=bool)
-    if not used.any():
-        return file
-    kept = [TextColumn.of(_taken(cells, used)) for cells in file.columns]
-    return replace(file, columns=kept, lines=file.lines[used])
-
-
 def _checked_rows(
-    file: TextTable, counted: np.ndarray, targets: list[str], table: Source
+    file: TextTable, counted: np.ndarray, targets: list[str], table: AnyTable
 ) -> np.ndarray:
     """Return the positions of the rows numbered ``counted``, whose cells the file must repeat."""
     rows = np.searchsorted(table.row_numbers, counted)
@@ -189,12 +212,10 @@ def _checked_rows(
     return rows
 
 
-def _row_numbers(file: TextTable, column: int, table: Source) -> np.ndarray:
+def _row_numbers(file: TextTable, column: int, table: AnyTable) -> np.ndarray:
     """Return the row numbers, under one decimal mark for all of them."""
     cells = [tidy(cell) for cell in file.columns[column]]
-    numbers = np.array(
-        [[float(readings(cell).get(mark, "nan")) for cell in cells] for mark in ".,"]
-    )
+    numbers = np.array([[readings(one).get(mark, "nan") for one in cells] for mark in ".,"], float)
     last = table.row_numbers[-1]
     valid = (numbers == numbers.round()) & (numbers >= 1) & (numbers <= last)
     if not valid.all(axis=1).any():
@@ -207,7 +228,7 @@ def _row_numbers(file: TextTable, column: int, table: Source) -> np.ndarray:
     return numbers[valid.all(axis=1)].max(axis=0).astype(int)
 
 
-def _check_cells(file: TextTable, rows: np.ndarray, targets: list[str], table: Source) -> None:
+def _check_cells(file: TextTable, rows: np.ndarray, targets: list[str], table: AnyTable) -> None:
     cells, source = _cells(table, rows, targets), table.path
     own = {*table.names, _number_heading(table)}
     # A heading in another case counts, unless it is the exact name of another column.
@@ -285,7 +306,7 @@ def add_labels(
         if is_suggested := id_column is None or bool(file.matches(_number_heading(table))):
             rows, file = _join_by_number(file, table, names, notes)
         else:
-            rows, file = join_by_id(file, data, str(id_column), names)
+            rows, file = _join_by_id(file, data, str(id_column), names)
         if not len(rows):
             answers = cells[:0]
         elif y.ndim == 2:
@@ -308,8 +329,11 @@ def add_labels(
     merged = pd.Series(cells[:, 0], name=y.name, dtype=object)
     if is_number:
         return merged.astype(float), selected, {}
-    merged, votes = settle(merged, labellers, data)
-    return _one_type(merged), selected, votes
+    merged, votes = _settle(merged, labellers, data)
+    # A new class may be a word among numbers, or a number among words.
+    if merged.isna().all() or any(isinstance(name, str) for name in merged):
+        return merged.map(str, na_action="ignore").astype(object), selected, votes
+    return merged.astype("Int64"), selected, votes
 
 
 def _read_numbers(
@@ -319,10 +343,8 @@ def _read_numbers(
     numbers = file.numbers([0], None if marker == "auto" else marker, notation).to_numpy()
     low, high = given.min(), given.max()
     if len(far := np.flatnonzero(abs(numbers - given.median()) > _FAR * (high - low))):
-        place = file.cells([0])[0].place(far[0])
-        file.notes.append(
-            TableNote.FAR_LABEL(place=place, label=numbers[far[0]], low=low, high=high)
-        )
+        place, label = file.cells([0])[0].place(far[0]), numbers[far[0]]
+        file.notes.append(TableNote.FAR_LABEL(place=place, label=label, low=low, high=high))
     return numbers[:, None]
 
 
@@ -348,12 +370,38 @@ def _read_classes(
     return answers
 
 
-def _one_type(classes: pd.Series) -> pd.Series:
-    """A new class may be a word among numbers, or a number among words."""
-    if classes.isna().all() or any(isinstance(name, str) for name in classes):
-        return classes.map(str, na_action="ignore").astype(object)
-    return classes.astype("Int64")
-
-
 def _shown(label: object) -> str:
     return f"{label:.15g}" if isinstance(label, float) else repr(str(label))
+
+
+def _settle(
+    y: pd.Series, labellers: dict[Path, np.ndarray], data: ParsedFile
+) -> tuple[pd.Series, dict[str, np.ndarray]]:
+    """Add to ``y`` the labellers whom nobody contradicts, and return the others as votes.
+
+    Taking just the rows on which they agree would test the model on the easy ones.
+    """
+    given = pd.DataFrame(dict(enumerate([*labellers.values(), y.to_numpy()])))
+    disputed = given.stack().dropna().groupby(level=0).nunique().loc[lambda n: n > 1].index
+    stems, votes = [*(path.stem for path in labellers), *data.table.names], {}
+    for path, answers in labellers.items():
+        if pd.notna(answers[disputed]).any():
+            votes[path.stem if stems.count(path.stem) == 1 else str(path)] = answers
+            # A stray vote is no new class, and must not be quoted in the summary.
+            code, own = TableNote.NEW_CLASS.code, f"{path},"
+            data.notes[:] = [n for n in data.notes if n.code != code or not n.startswith(own)]
+        else:
+            y = y.where(pd.isna(answers), answers)
+    if votes:
+        data.notes.append(TableNote.LABELLERS_VOTE(names=listed(list(votes)), n=len(disputed)))
+    return y, votes
+
+
+def with_labellers(X: Any, votes: dict[str, np.ndarray]) -> Any:
+    if votes and not isinstance(X, pd.DataFrame):
+        raise InputError("The labellers disagree, and a sparse table cannot take their votes.")
+    for name, answers in votes.items():
+        X[name] = answers
+        if isinstance(X, ReadFrame):
+            X.notations = {**X.notations, name: Notation()}
+    return X

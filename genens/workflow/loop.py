@@ -3,6 +3,7 @@
 import math
 import warnings
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from itertools import combinations
@@ -137,10 +138,8 @@ class LabelingLoop:
         store, skip = self.store, read_positions(skip, self.X.shape[0]).tolist()
         with store.log.lock:
             store.sync()
-            answered, labels = (
-                {row: dict(own) for row, own in store.answers.items()},
-                {**store.labels},
-            )
+            answered = {row: dict(own) for row, own in store.answers.items()}
+            labels = dict(store.labels)
             pending = [row for row in skip if row not in answered]
             drawn = {row for row in answered if self._is_random(row)}
             drawn |= {row for row in pending if store.reasons.get(row) == "random"}
@@ -150,15 +149,11 @@ class LabelingLoop:
         is_open = ~np.isin(np.arange(len(self._draws)), [*answered, *skip])
         offers: dict[int, str] = {}
         if not only_random:
-            theirs = [
-                row
-                for row, own in answered.items()
-                if row in drawn and row not in skip and not own.keys() & {self.name, GIVEN}
-            ]
-            seconds = self._rng.permutation(theirs)[
-                : self._rng.binomial(n - n_random, _SECOND_OPINIONS)
-            ]
-            offers = dict.fromkeys(seconds.tolist(), "second")
+            others = (row for row, own in answered.items() if not own.keys() & {self.name, GIVEN})
+            theirs = [row for row in others if row in drawn and row not in skip]
+            order = self._rng.permutation(theirs).tolist()
+            n_seconds = self._rng.binomial(n - n_random, _SECOND_OPINIONS)
+            offers = dict.fromkeys(order[:n_seconds], "second")
         unseen = {row for row in drawn if GIVEN not in answered.get(row, ())}
         promoted: dict[int, str] = {}
         if len(offers) < n - n_random and is_open.any():
@@ -167,9 +162,8 @@ class LabelingLoop:
                 if len(offers) == n - n_random:
                     break
         is_open[list(offers)] = False
-        offers |= dict.fromkeys(
-            self._draws[is_open[self._draws]][: n - len(offers)].tolist(), "random"
-        )
+        draws = self._draws[is_open[self._draws]][: n - len(offers)]
+        offers |= dict.fromkeys(draws.tolist(), "random")
         logged = {row: why for row, why in (offers | promoted).items() if why != "second"}
         if logged:
             store.add(self.name, "offer", rows=list(logged), reasons=list(logged.values()))
@@ -230,10 +224,8 @@ class LabelingLoop:
             What the page adds for its store.
         """
         check_choice("how", how, ("single", "bulk", "review"))
-        rows, labels = (
-            read_positions(rows, self.X.shape[0]).tolist(),
-            getattr(labels, "values", labels),
-        )
+        rows = read_positions(rows, self.X.shape[0]).tolist()
+        labels = getattr(labels, "values", labels)
         if isinstance(labels, str) or not hasattr(labels, "__len__") or len(labels) != len(rows):
             raise InputError(
                 f"labels must be a list with a label for each of the {len(rows)} rows."
@@ -265,9 +257,8 @@ class LabelingLoop:
 
     def add_rule(self, rule: Rule) -> int:
         """Add a `Rule` to the model's. It votes, and is trusted as far as it proves right."""
-        return self.store.add(
-            self.name, "rule", **asdict(rule) | {"label": self._class(rule.label)}
-        )
+        settings = asdict(rule) | {"label": self._class(rule.label)}
+        return self.store.add(self.name, "rule", **settings)
 
     @property
     def y(self) -> pd.Series | pd.DataFrame:
@@ -297,26 +288,23 @@ class LabelingLoop:
             (row, one.label, name, one.how, store.reasons.get(row, ""), one.time)
             for row, name, one in dict.fromkeys(said)
         ]
-        return pd.DataFrame(
-            found, columns=["row", "label", "name", "how", "reason", "time"], dtype=object
-        )
+        names = ["row", "label", "name", "how", "reason", "time"]
+        return pd.DataFrame(found, columns=names, dtype=object)
 
     def agreement(self) -> pd.DataFrame:
         """Return for two labellers their shared ``rows``, ``agreement``, and Cohen's ``kappa``."""
         self.store.sync()
-        pairs: dict[tuple[str, str], list[Any]] = {}
+        pairs = defaultdict[tuple[str, str], list[Any]](list)
         for own in self.store.answers.values():
-            said = sorted(
-                (name, str(one.label)) for name, one in own.items() if one.label is not None
-            )
-            for (first, one), (second, other) in combinations(said, 2):
-                pairs.setdefault((first, second), []).append((one, other))
+            said = {name: str(one.label) for name, one in own.items() if one.label is not None}
+            for first, second in combinations(sorted(said), 2):
+                pairs[first, second].append((said[first], said[second]))
         found = []
-        for names, said in pairs.items():
-            one, other = np.array(said).T
+        for names, both in pairs.items():
+            one, other = np.array(both).T
             same = (one == other).mean()
             chance = sum((one == label).mean() * (other == label).mean() for label in set(one))
-            found.append((*names, len(said), same, (same - chance) / (1 - chance or np.nan)))
+            found.append((*names, len(both), same, (same - chance) / (1 - chance or np.nan)))
         return pd.DataFrame(found, columns=["first", "second", "rows", "agreement", "kappa"])
 
     def settings(self) -> dict[str, Any]:

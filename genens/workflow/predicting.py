@@ -5,7 +5,6 @@ table: its decimal marks, the order of its dates, and what its labels mean. The 
 sample of its rows, and the third predicts.
 """
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -27,7 +26,7 @@ from genens.evaluation.checks import Finding, check_new_rows, gravest_first
 from genens.evaluation.conformal import why_no_intervals
 from genens.evaluation.profile import sample_of
 from genens.files.parsed import ColumnReader, ParsedFile, open_parts
-from genens.files.paths import as_path, is_parquet_name, partition_of
+from genens.files.paths import as_path, is_parquet_name, is_path, partition_of
 from genens.files.table import TextTable
 from genens.files.target import CODES, Spellings, checked_numbers, find_columns
 from genens.notes import FitNote, Note
@@ -162,16 +161,19 @@ class TablePredictor:
                 report(stage, done, total)
 
         with self._opened(data, notes) as parts, listening(of_encoders):
-            found = _Scan.of(saved, parts(notes), report)
+            found = _Scan(saved, parts(notes), report)
             tallies, changes = Parts(found.date_orders), self._changes(parts([]), found)
             for file in parts([]):
-                predictions = self._predict(file, found, tallies, in_doubt=bool(changes))
+                y, numbers = found.labels.read(file), file.table.row_numbers
+                with tallies.encoding(len(numbers)), naming_rows(file.row_name):
+                    wishes = self.accept, bool(changes), self.level
+                    predictions = predict_rows(saved.model, found.rows(file), y, numbers, *wishes)
                 # An error about the whole table comes before its last part is written.
                 if tallies.n_rows == found.n_rows:
                     notes += [*found.notes, *file.notes, *found.reader.notes()]
                     notes += [*found.labels.notes(), *tallies.verdicts()]
                     notes += self._about(changes)
-                write(predictions)
+                write(predictions.keeping(file) if self.keep_columns else predictions)
                 report("Predicting", tallies.n_rows, found.n_rows)
         if tallies.n_rows != found.n_rows:
             raise InputError(f"{data} changed while it was read. Run the command again.")
@@ -181,7 +183,7 @@ class TablePredictor:
     def _opened(self, data: Any, notes: list[Note]) -> Iterator[ReadParts]:
         options = self.saved.options(self.reading)
         part = partial(ParsedFile, options=options, task=self.saved.task)
-        if not isinstance(data, str | os.PathLike):
+        if not is_path(data):
             frame = ParsedFile.parse(data, options)
             notes += frame.notes
             yield lambda _: [part(frame.table)]
@@ -189,28 +191,13 @@ class TablePredictor:
         most_rows = min(PART_ROWS, _PART_FIGURES // len(self.saved.last.evaluation_.task.columns))
         # A file of a Hive table has some of its columns in the names of its folders.
         known = {*self.saved.last.schema_.names, *self.saved.targets}
-        cells = {
-            key: one for key, one in partition_of(as_path(data).absolute()).items() if key in known
-        }
+        named = partition_of(as_path(data).absolute())
+        cells = {key: one for key, one in named.items() if key in known}
         with open_parts(as_path(data), options, notes, most_rows) as read:
             yield lambda into: (
                 part(one.with_constants(cells) if isinstance(one, TextTable) else one)
                 for one in read(into)
             )
-
-    def _rows(self, file: ParsedFile, found: "_Scan") -> Any:
-        return self.saved.rows(file, found.kept, found.reader.read(file.cells(found.kept)))
-
-    def _predict(
-        self, file: ParsedFile, found: "_Scan", tallies: Parts, in_doubt: bool
-    ) -> PredictionTable:
-        y, numbers = found.labels.read(file), file.table.row_numbers
-        with tallies.encoding(len(numbers)), naming_rows(file.row_name):
-            X = self._rows(file, found)
-            predictions = predict_rows(
-                self.saved.model, X, y, numbers, self.accept, in_doubt, self.level
-            )
-        return predictions.keeping(file) if self.keep_columns else predictions
 
     def _changes(self, parts: Iterable[ParsedFile], found: "_Scan") -> list[Finding]:
         """Check a sample of all rows against the training table, before any is written."""
@@ -221,7 +208,7 @@ class TablePredictor:
         try:
             for file in parts:
                 with of_all.encoding(n_rows := len(file.table.lines)):
-                    X = self._rows(replace(file, notes=[]), found)
+                    X = found.rows(replace(file, notes=[]))
                 if n_rows == found.n_rows:
                     sample = X
                     continue
@@ -232,9 +219,8 @@ class TablePredictor:
                 own = own.astype(dict.fromkeys(own.select_dtypes(exclude="number"), object))
                 sample = pd.concat([sample, own], ignore_index=True)
             with of_sample.encoding(len(checked)):
-                changes = check_new_rows(
-                    last_input(self.saved.model, sample), last.schema_, profile
-                )
+                sample = last_input(self.saved.model, sample)
+                changes = check_new_rows(sample, last.schema_, profile)
             of_all.verdicts()
             of_sample.verdicts()
         except InputError:
@@ -264,15 +250,7 @@ class TablePredictor:
 class _Scan:
     """What the first pass finds: all that a part must know of the other parts."""
 
-    def __init__(self, saved: SavedModel, first: ParsedFile) -> None:
-        self.kept, self.notes = saved.feature_columns(first), first.notes
-        self.reader = first.reader({})
-        self.labels = _GivenLabels(saved, self.reader)
-        self.date_orders: dict[Any, str | None] = {}
-        self.n_rows = 0
-
-    @classmethod
-    def of(cls, saved: SavedModel, parts: Iterable[ParsedFile], report: Listener) -> "_Scan":
+    def __init__(self, saved: SavedModel, parts: Iterable[ParsedFile], report: Listener) -> None:
         unordered = [
             column.name
             for column in saved.last.schema_.columns
@@ -280,25 +258,30 @@ class _Scan:
             and own.origin is not None
             and own.order is None
         ]
-        found, days, n_parts = None, defaultdict[str, Counter[str]](Counter), 0
+        self._saved, self.n_rows, days = saved, 0, defaultdict[str, Counter[str]](Counter)
         for n_parts, file in enumerate(parts, 1):
-            found = found or cls(saved, file)
-            columns = file.cells(found.kept)
-            found.reader.notations |= saved.notations(columns, found.reader.notations)
-            found.reader.scan(columns, {})
-            found.labels.scan(file)
-            found.n_rows += len(file.table.lines)
+            if n_parts == 1:
+                self._kept, self.notes = saved.feature_columns(file), file.notes
+                self.reader = file.reader({})
+                self.labels = _GivenLabels(saved, self.reader)
+            columns = file.cells(self._kept)
+            self.reader.notations |= saved.notations(columns, self.reader.notations)
+            self.reader.scan(columns, {})
+            self.labels.scan(file)
+            self.n_rows += len(file.table.lines)
             for name in unordered:
                 for _, cells in file.written(file.named([name])[:1]).items():
                     days[name] += days_in(cells)
             if n_parts > 1:
-                report("Reading", found.n_rows, 0)
-        assert found is not None
+                report("Reading", self.n_rows, 0)
         if n_parts > 1:
-            report("Predicting", 0, found.n_rows)
-        found.date_orders = {name: order_shown(name, counts) for name, counts in days.items()}
-        found.labels.finish()
-        return found
+            report("Predicting", 0, self.n_rows)
+        self.date_orders = {name: order_shown(name, counts) for name, counts in days.items()}
+        self.labels.finish()
+
+    def rows(self, file: ParsedFile) -> Any:
+        """Return a part's rows for the model."""
+        return self._saved.rows(file, self._kept, self.reader.read(file.cells(self._kept)))
 
 
 class _GivenLabels:

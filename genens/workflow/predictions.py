@@ -80,9 +80,9 @@ class PredictionTable:
             elif kind in "iu":
                 whole = [one if isinstance(one, int | np.integer) else None for one in cells]
                 cells = pd.array(whole, "Int64")
-            frame[name] = (
-                pd.to_numeric(cells, errors="coerce").astype(float) if kind == "f" else cells
-            )
+            elif kind == "f":
+                cells = pd.to_numeric(cells, errors="coerce").astype(float)
+            frame[name] = cells
         return frame
 
 
@@ -118,16 +118,9 @@ def predict_rows(
     identifiers: dict[str, Any] = {}
     for name, kind in _kinds(model).items():
         if kind in _NAMING and (X is None or name in X):
-            taken = {
-                "prediction",
-                *found.figures,
-                *found.spread,
-                *found.certainty,
-                *identifiers,
-            } - {"confidence"}
-            identifiers[_free(name, "input", taken)] = (
-                np.array([], object) if X is None else X[name].array
-            )
+            taken = {"prediction", *found.figures, *found.spread, *found.certainty, *identifiers}
+            cells = np.array([], object) if X is None else X[name].array
+            identifiers[_free(name, "input", taken - {"confidence"})] = cells
     marks = {}
     if last.has_folds:
         marks["unexplored"] = np.zeros(0, bool) if table is None else evaluation.unexplored(table)
@@ -148,9 +141,8 @@ def predict_rows(
         lacks = np.zeros(0, bool) if table is None else last.schema_.without_image(table)
         result["note"] = np.where(lacks, "no readable image", "")
     own = {_free(name, "table", identifiers): cells for name, cells in result.items()}
-    return PredictionTable(
-        pd.DataFrame(identifiers | own), found.figures, proba, marks, tuple(identifiers)
-    )
+    front = pd.DataFrame(identifiers | own)
+    return PredictionTable(front, found.figures, proba, marks, tuple(identifiers))
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,18 +176,13 @@ def _number(
     evaluation: Evaluation, proba: np.ndarray, disagreement: np.ndarray | None, given: pd.DataFrame
 ) -> _Answers:
     task = cast(Number, evaluation.task)
-    ends = dict(
-        zip(
-            ("low", "high"),
-            rounded(task, intervals(evaluation, proba, evaluation.level)).T,
-            strict=True,
-        )
-    )
+    low, high = rounded(task, intervals(evaluation, proba, evaluation.level)).T
     spread = {} if disagreement is None else {"disagreement": rounded(task, disagreement)}
     predicted = rounded(task, evaluation.decide(proba))
     known = given.iloc[:, 0].to_numpy(float) if given.shape[1] else np.nan * predicted
     labels = np.where(np.isnan(known), predicted, known)
-    return _Answers(predicted, ends, labels, pd.DataFrame(index=range(len(proba))), spread)
+    figures = pd.DataFrame(index=range(len(proba)))
+    return _Answers(predicted, {"low": low, "high": high}, labels, figures, spread)
 
 
 def rounded(task: Number, amounts: Any) -> Any:

@@ -1,6 +1,5 @@
 """A fitted model beside a later table: reading it as the fit did, and the diversity report."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from genens.errors import InputError
 from genens.files.arff.header import declared_labels, unlisted
 from genens.files.arff.table import ArffTable
 from genens.files.parsed import ParsedFile
-from genens.files.paths import as_path
+from genens.files.paths import as_path, is_path
 from genens.files.table import FileOptions
 from genens.files.target import TaskName, class_key, find_columns
 from genens.notes import Note
@@ -54,7 +53,7 @@ class SavedModel:
     ) -> Self:
         """Load the model at a path, or take one that is at hand."""
         place = "The argument model"
-        if isinstance(model, str | os.PathLike):
+        if is_path(model):
             place, model = str(model), load_model(model, functions=functions, device=device)
         if not isinstance(last := last_step(model), Estimator):
             raise InputError(

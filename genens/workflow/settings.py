@@ -36,33 +36,31 @@ def seeded_model(source: Any, seed: int | None) -> Estimator:
     return model
 
 
-def apply_settings(model: Estimator, given: Mapping[str, Any]) -> None:
-    parameters = model.get_params(deep=False)
+def apply_settings(model: Any, given: Mapping[str, Any]) -> None:
     for name, value in given.items():
-        if value is None:
-            continue
-        if name not in parameters:
-            raise InputError(
-                f"{_flag(name)} needs an AgreementEnsemble, but the recipe gives "
-                f"{type(model).__name__}. Leave out the option or the recipe."
-            )
-        model.set_params(**{name: value})
-    if given["preset"] is not None and parameters["agents"] is not None:
+        if value is not None:
+            _require_setting(model, name, _flag(name))
+            model.set_params(**{name: value})
+    if given["preset"] is not None and model.agents is not None:
         raise InputError("--preset chooses the agents, but the recipe lists its own. Use one only.")
+
+
+def _require_setting(model: Estimator, name: str, flag: str) -> None:
+    if name not in model.get_params(deep=False):
+        raise InputError(
+            f"{flag} needs an AgreementEnsemble, but the recipe gives {type(model).__name__}. "
+            "Leave out the option or the recipe."
+        )
 
 
 def _flag(setting: str) -> str:
     return "--votes" if setting == "vote_columns" else f"--{setting.replace('_', '-')}"
 
 
-def apply_scheduler(model: Estimator, scheduler: str) -> None:
+def apply_scheduler(model: Any, scheduler: str) -> None:
     """Make the recipe's schedule an ``Asynchronous`` one, with the settings that they share."""
-    if "schedule" not in (parameters := model.get_params(deep=False)):
-        raise InputError(
-            f"--scheduler needs an AgreementEnsemble, but the recipe gives {type(model).__name__}. "
-            "Leave out the option or the recipe."
-        )
-    own = as_schedule(parameters["schedule"])
+    _require_setting(model, "schedule", "--scheduler")
+    own = as_schedule(model.schedule)
     if type(own) not in (Rounds, Steps, Asynchronous) or getattr(own, "n_rounds", 1) != 1:
         raise InputError(
             f"--scheduler trains by Asynchronous, which cannot follow the recipe's {own!r}. Leave "

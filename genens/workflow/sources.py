@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genens.data.cells import MISSING, TextColumn
+from genens.data.cells import MISSING
 from genens.data.sources import Rule, answer_key, vote_inputs
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
 from genens.files.parsed import ParsedFile, read_table
-from genens.files.paths import as_path
+from genens.files.paths import as_path, is_path
 from genens.files.table import Columns, FileOptions, TextTable, tidy
 from genens.files.target import Target, find_columns
 from genens.files.text import read_text
@@ -96,9 +96,7 @@ def with_target(
         if hint := nearest(name, others, cutoff=0.8):
             raise InputError(f"{table.path} lacks the target {name!r}.{hint} Or add it, empty.")
         file.notes.append(TableNote.TARGET_ADDED(name=name))
-    columns = [*table.columns, *[TextColumn.of([""] * len(table.lines))] * len(new)]
-    table = replace(table, headings=[*table.headings, *new], columns=columns)
-    return replace(file, table=table), names
+    return replace(file, table=table.with_constants(dict.fromkeys(new, ""))), names
 
 
 def vote_kinds(table: Columns, target: Target | None, votes: Any) -> dict[str, str]:
@@ -130,9 +128,7 @@ def vote_marker(X: Any, y: Any, model: Any, marker: str | None, notes: list[Note
 
 def source_settings(votes: Any, rules: Any, classes: Any) -> tuple[Mapping[str, Any], list[Path]]:
     """Return an ensemble's settings for these options, and the files that they were read from."""
-    paths = [as_path(one) for one in (rules, classes) if isinstance(one, str | os.PathLike)]
-    return {
-        "vote_columns": votes,
-        "rules": read_rules(rules) if isinstance(rules, str | os.PathLike) else rules,
-        "classes": read_class_list(classes) if isinstance(classes, str | os.PathLike) else classes,
-    }, paths
+    paths = [as_path(one) for one in (rules, classes) if is_path(one)]
+    rules = read_rules(rules) if is_path(rules) else rules
+    classes = read_class_list(classes) if is_path(classes) else classes
+    return {"vote_columns": votes, "rules": rules, "classes": classes}, paths

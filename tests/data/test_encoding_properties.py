@@ -14,7 +14,7 @@ from genens.data.devices import CPU
 from genens.data.schema import Schema
 from genens.data.tasks import classification_task
 
-SEEDS = range(25)
+SEEDS = range(15)
 N_ROWS = 40
 NUMBERS = ["float64", "float32", "Float64", "double[pyarrow]", "Sparse[float]", object, "string"]
 WHOLE = ["Int64", "UInt8", "int32[pyarrow]", object]

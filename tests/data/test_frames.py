@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -21,7 +23,14 @@ def sample():
 
 def ensemble():
     agents = [genens.NaiveBayes(), genens.GaussianDiscriminant()]
-    return genens.AgreementEnsemble(agents, column_kinds={"day": "date"}, random_state=0)
+    settings = {"column_kinds": {"day": "date"}, "schedule": genens.Rounds(n_rounds=0, folds=2)}
+    return genens.AgreementEnsemble(agents, random_state=0, **settings)
+
+
+@cache
+def by_pandas():
+    model = ensemble().fit(*sample())
+    return model, model.suggest(*sample()), genens.analyze(model, *sample()).score
 
 
 @pytest.mark.parametrize(
@@ -34,13 +43,13 @@ def ensemble():
 )
 def test_other_frames_are_the_same_as_pandas(frame, column):
     X, y = sample()
-    expected, model = ensemble().fit(X, y), ensemble().fit(frame(X), column(y))
+    (expected, suggested, score), model = by_pandas(), ensemble().fit(frame(X), column(y))
     assert model.columns_.equals(expected.columns_)
     assert model.target_names_ == ("grade",)
     assert model.classes_.tolist() == [0, 1, 2]
     np.testing.assert_array_equal(model.predict_proba(frame(X)), expected.predict_proba(X))
-    np.testing.assert_array_equal(model.suggest(frame(X), column(y)), expected.suggest(X, y))
-    assert genens.analyze(model, frame(X), column(y)).score == genens.analyze(expected, X, y).score
+    np.testing.assert_array_equal(model.suggest(frame(X), column(y)), suggested)
+    assert genens.analyze(model, frame(X), column(y)).score == score
 
 
 def test_groups_in_a_polars_column():

@@ -44,7 +44,7 @@ def test_other_lists_are_words(cells):
 
 
 @pytest.mark.parametrize("name", ["embedding", "tags"])
-def test_the_default_ensemble_learns_from_lists_alone(tmp_path, name):
+def test_the_default_ensemble_learns_from_lists_alone(tmp_path, short_distilling, name):
     table = X.assign(tags=TAGS, y=np.where(Y < 0, np.nan, Y))[[name, "y"]]
     result = genens.fit_table(table, "y", preset="fast", keep_columns=True, distill=True)
     result.save(tmp_path)

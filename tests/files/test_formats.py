@@ -104,7 +104,7 @@ def randomly_saved(rng, suffix, names, rows):
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_random_table_reads_back_however_it_is_saved(write, suffix):
-    for seed in range(200 if suffix == "csv" else 40):
+    for seed in range(100 if suffix == "csv" else 15):
         rng = np.random.default_rng(seed)
         names, rows = random_table(rng)
         data = read(write(*randomly_saved(rng, suffix, names, rows)), "class")

@@ -1,6 +1,10 @@
-"""Input past a limit is refused, and input within one is read, under caps on memory and time."""
+"""Input past a limit is refused, and input within one is read, under caps on memory and time.
+
+The limits have their real sizes in the full run, which has GENENS_DATA, and else a tenth.
+"""
 
 import gzip
+import os
 import struct
 from pathlib import Path
 
@@ -13,8 +17,14 @@ from genens import limits
 from tests.capped import run_capped
 from tests.files.writers import SHEET, as_xlsx, parquet, with_part, zipped
 
-COLUMNS, LINE, SIZE = limits.COLUMNS.most, limits.LINE_LENGTH.most, limits.DECOMPRESSED_SIZE.most
+SCALE = 1 if os.environ.get("GENENS_DATA") else 10
+MOST = {one: one.most // SCALE for one in vars(limits).values() if isinstance(one, limits.Limit)}
+COLUMNS, LINE, SIZE = map(MOST.get, (limits.COLUMNS, limits.LINE_LENGTH, limits.DECOMPRESSED_SIZE))
 READ_EACH = """
+from genens import limits
+for limit in vars(limits).values():
+    if isinstance(limit, limits.Limit):
+        vars(limit)["most"] //= {scale}
 from genens.datasets import read
 from genens.errors import InputError
 for path, target in {jobs!r}:
@@ -32,7 +42,7 @@ def check(write):
 
     def check(*cases):
         jobs = [(str(write(case[0], f"t{at}")), case[1]) for at, case in enumerate(cases)]
-        printed = run_capped(READ_EACH.format(jobs=jobs), gigabytes=2, cpu_seconds=90)
+        printed = run_capped(READ_EACH.format(jobs=jobs, scale=SCALE), gigabytes=2, cpu_seconds=90)
         for (*_, expected), line in zip(cases, printed.splitlines(), strict=True):
             assert expected in line
 
@@ -40,7 +50,7 @@ def check(write):
 
 
 def past(limit):
-    return f"more than {limit.most:,} {limit.what}"
+    return f"more than {MOST[limit]:,} {limit.what}"
 
 
 def repeated(start, piece, count, end=""):
@@ -67,17 +77,17 @@ def test_the_manual_states_every_limit():
     page = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
     rows = page.partition("## Limits")[2].partition("## ")[0].splitlines()
     stated = [row.split("|")[2].strip() for row in rows if row.startswith("| ")][1:]
-    known = [limit.most for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
+    known = [limit.most for limit in MOST]
     assert sorted(stated) == sorted(f"{most:,}" for most in [*known, limits.PIXELS])
 
 
 def test_too_many_columns_classes_labels_or_categories(check):
     ones = ",".join("1" * (COLUMNS + 1))
-    values = ",".join(map(str, range(limits.CATEGORIES.most + 1)))
-    classes = [f"c{at}" for at in range(limits.CLASSES.most + 1)]
+    values = ",".join(map(str, range(MOST[limits.CATEGORIES] + 1)))
+    classes = [f"c{at}" for at in range(MOST[limits.CLASSES] + 1)]
     rows = "".join(f"0,{name}\n" for name in classes)
     nominal = "@relation r\n@attribute x real\n@attribute c {{{}}}\n@data\n{}"
-    attributes = repeated("@relation r\n", "@attribute a real\n", limits.SPARSE_COLUMNS.most + 1)
+    attributes = repeated("@relation r\n", "@attribute a real\n", MOST[limits.SPARSE_COLUMNS] + 1)
     check(
         (f"{ones}\n{ones}\n", None, "line 1 has " + past(limits.COLUMNS)),
         (repeated("", ",", LINE - 1, "x"), None, past(limits.COLUMNS)),
@@ -86,7 +96,7 @@ def test_too_many_columns_classes_labels_or_categories(check):
         (nominal.format(values, "0,0"), None, "line 3 has " + past(limits.CATEGORIES)),
         ("x,class\n" + rows, "class", past(limits.CLASSES)),
         (nominal.format(",".join(classes), rows), None, past(limits.CLASSES)),
-        (arff(limits.LABELS.most + 1, "{}"), "a*", past(limits.LABELS)),
+        (arff(MOST[limits.LABELS] + 1, "{}"), "a*", past(limits.LABELS)),
     )
 
 
@@ -134,20 +144,19 @@ def test_parquet_files_that_grow_when_read(check, tmp_path):
 
 
 def test_large_input_within_the_limits_is_read(check):
-    rows = "\n".join(",".join([f"{row}.5"] * 50_000) for row in range(5))
-    classes = "".join(f"0,c{at}\n" for at in range(limits.CLASSES.most))
+    rows = "\n".join(",".join([f"{row}.5"] * (COLUMNS // 2)) for row in range(5))
+    classes = "".join(f"0,c{at}\n" for at in range(MOST[limits.CLASSES]))
     check(
-        (",".join("x" * 50_000) + "\n" + rows, None, "(5, 50000)"),
+        (",".join("x" * (COLUMNS // 2)) + "\n" + rows, None, f"(5, {COLUMNS // 2})"),
         (arff(COLUMNS + 1, "{5 1}\n{}"), None, f"(2, {COLUMNS})"),
         (repeated('x,text\n1,a\n2,"', "a", LINE - 4, '"\n'), None, "(2, 2)"),
-        ("x,class\n0,\n" + classes, "class", f"({limits.CLASSES.most + 1}, 1)"),
+        ("x,class\n0,\n" + classes, "class", f"({MOST[limits.CLASSES] + 1}, 1)"),
     )
 
 
 def test_no_pattern_backtracks_on_a_long_line(check):
-    runs = [
-        piece * 100_000 for piece in ("1", "1,", "1 ", "'", "\\'", '" ', " ", "{", "0 1,", "%\n")
-    ]
+    pieces = ("1", "1,", "1 ", "'", "\\'", '" ', " ", "{", "0 1,", "%\n")
+    runs = [piece * 100_000 for piece in pieces]
     check(
         *((arff(2, f"1,2\n{{{run}x"), None, ", line ") for run in runs),
         *((arff(2, f"{run}x"), None, ", line ") for run in runs),

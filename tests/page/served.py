@@ -4,11 +4,20 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
+from queue import Queue
 from urllib.parse import urlsplit
+
+import pytest
+import uvicorn
+
+from genens.cli import commands, main
+from genens.page import server
+from genens.parallel import start_workers
 
 
 class Client:
@@ -54,3 +63,29 @@ def served(*arguments):
             yield Client(process.stdout.readline().split()[-1], process)
         finally:
             process.terminate()
+
+
+@contextmanager
+def served_here(*arguments):
+    """The same command with threads for processes, each of which would import torch anew."""
+    said, servers, run = Queue(), Queue(), uvicorn.Server.run
+    command, interval = [*map(str, arguments), "--no-browser"], sys.getswitchinterval()
+    thread = threading.Thread(target=lambda: said.put([f"exit {main(command)}"]))
+    others = set(threading.enumerate())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(commands, "show", said.put)
+        patch.setattr(server, "in_processes", lambda *work: start_workers(*work, None))
+        patch.setattr(uvicorn.Server, "run", lambda own, at: servers.put(own) or run(own, at))
+        thread.start()
+        address = said.get()[0].split()[-1]
+        assert address.startswith("http")
+        running = servers.get()
+    fitters = [one for one in set(threading.enumerate()) - others if one.name.endswith("(run)")]
+    try:
+        yield Client(address)
+    finally:
+        running.should_exit = True
+        # A fit that is under way must not outlive its test.
+        for one in [thread, *fitters]:
+            one.join()
+        sys.setswitchinterval(interval)

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import genens
-from tests.page.served import served
+from tests.page.served import served, served_here
 from tests.report.browser import CHROMIUM, chromium
 from tests.tables import blobs, messages, photos, tiny_image_encoder
 
@@ -55,11 +55,11 @@ def shown_row(page):
     return int(page.locator("#row").get_attribute("data-row-number")) - 1
 
 
-def label_in(folder, table, recipe, *options):
+def label_in(folder, table, recipe, *options, serve=served_here):
     table.to_csv(folder / "table.csv", index=False)
     (folder / "recipe.toml").write_text(recipe)
     files = folder / "table.csv", "--recipe", folder / "recipe.toml", "--out", folder / "out"
-    return served("label", *files, *options)
+    return serve("label", *files, *options)
 
 
 def to_a_guess(page, api):
@@ -87,7 +87,7 @@ def test_from_no_labels_to_a_labelled_table_of_text(page, tmp_path):
         table,
         'type = "AgreementEnsemble"\nagents = [{ type = "LogisticClassifier" }]',
     )
-    with label_in(*setting, "--target", "team", "--column", "message=text") as api:
+    with label_in(*setting, "--target", "team", "--column", "message=text", serve=served) as api:
         written = (tmp_path / "table.csv").read_bytes()
         page.goto(api.address)
         first = shown_row(page)

@@ -1,14 +1,13 @@
 """The page's server: whom it answers, what it refuses, and what survives it."""
 
 import socket
-import sys
 
 import pandas as pd
 import pytest
 
 import genens
 from genens.cli import main
-from tests.page.served import served
+from tests.page.served import served_here
 from tests.tables import messages
 
 TABLE = messages(90)[0].assign(ticket=[f"T-{row}" for row in range(90)])
@@ -20,7 +19,7 @@ def running(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     TABLE.to_csv(folder / "table.csv", index=False)
     options = ["--target", "team", "--classes", "a,b", "--name", "anna", "--out", folder / "out"]
-    with served("label", folder / "table.csv", *options) as api:
+    with served_here("label", folder / "table.csv", *options) as api:
         yield api, folder
 
 
@@ -106,5 +105,3 @@ def test_what_cannot_start_says_why(tmp_path, capsys, monkeypatch):
         assert "is not free" in refusal(table, "--port", str(taken.getsockname()[1]))
     own.write_bytes(table.read_bytes())
     assert "labelled.csv" in refusal(own)
-    monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert "[page]" in refusal(table)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import genens
 MODELS = {
     "naive-bayes": lambda: genens.NaiveBayes(),
     "discriminant": lambda: genens.GaussianDiscriminant(),
-    "mlp": lambda: genens.MLP(),
+    "mlp": lambda: genens.MLP(max_iter=10),
     "default-ensemble": lambda: genens.AgreementEnsemble(),
     "own-agents": lambda: genens.AgreementEnsemble(
         [genens.NaiveBayes(), ("forest", RandomForestClassifier(3), ["size"])], consensus="rbm"
@@ -19,7 +20,7 @@ MODELS = {
 }
 
 
-@pytest.fixture(scope="module")
+@cache
 def data():
     generator = np.random.default_rng(0)
     odd = np.arange(80) % 2
@@ -33,10 +34,14 @@ def data():
     return X, pd.Series(np.array(["even", "odd"])[odd], name="kind").where(np.arange(80) < 30)
 
 
+@cache
+def fitted(name):
+    return MODELS[name]().set_params(random_state=0).fit(*data())
+
+
 @pytest.mark.parametrize("name", MODELS)
-def test_a_loaded_model_predicts_the_same(name, data, tmp_path):
-    X, y = data
-    model = MODELS[name]().set_params(random_state=0).fit(X, y)
+def test_a_loaded_model_predicts_the_same(name, tmp_path):
+    X, model = data()[0], fitted(name)
     genens.save_model(model, tmp_path / "model")
     loaded = genens.load_model(tmp_path / "model")
     assert repr(loaded) == repr(model)
@@ -46,9 +51,8 @@ def test_a_loaded_model_predicts_the_same(name, data, tmp_path):
     np.testing.assert_array_equal(loaded.transduction_, model.transduction_, strict=True)
 
 
-def test_a_new_process_finds_every_class(data, tmp_path):
-    X, y = data
-    model = genens.AgreementEnsemble(random_state=0).fit(X, y)
+def test_a_new_process_finds_every_class(tmp_path):
+    model = fitted("default-ensemble")
     genens.save_model(model, tmp_path / "model")
     script = "import genens; print(genens.load_model('model').leaderboard().to_csv(), end='')"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

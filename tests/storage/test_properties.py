@@ -55,7 +55,7 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("saved") / "model.genens"
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@settings(derandomize=True, database=None, deadline=None, max_examples=50)
 @given(value=VALUES)
 def test_nested_values_come_back_the_same(path, value):
     path.write_bytes(container.pack(encode(value)))

@@ -103,8 +103,8 @@ def test_the_report_says_what_was_repaired_and_how_to_undo_it(table, tmp_path):
     data.to_csv(tmp_path / "data.csv", index=False)
 
     def summary(**options):
-        genens.fit_table(tmp_path / "data.csv", "state", recipe=small(), **options).save(tmp_path)
-        return json.loads((tmp_path / "summary.json").read_text())
+        result = genens.fit_table(tmp_path / "data.csv", "state", recipe=small(), **options)
+        return result.summary if options else result.save(tmp_path)
 
     found = summary()
     assert [(one["check"], one["column"]) for one in found["repairs"]] == [

@@ -31,7 +31,7 @@ def write(name, text):
     return name
 
 
-def test_votes_and_rules_label_a_table_without_a_target(tmp_path, capsys):
+def test_votes_and_rules_label_a_table_without_a_target(tmp_path, capsys, short_distilling):
     X, truth = voted(300, SKILLS)
     X.to_csv("table.csv", index=False)
     write("rules.csv", "column,above,label,why\nx0,2.5,ASH,a remark\n")

@@ -94,7 +94,7 @@ def test_notes_are_warnings_with_codes():
     assert notes["word"].startswith("new.csv, line 61, column 'size': 'big' is no number")
 
 
-def test_what_a_model_knows_of_its_file_survives_saving_and_distilling():
+def test_what_a_model_knows_of_its_file_survives_saving_and_distilling(short_distilling):
     TABLE.to_csv("t.csv", index=False, sep=":", encoding="cp1251")
     options = {"separator": ":", "encoding": "cp1251", "unlabeled_marker": "todo"}
     result = genens.fit_table("t.csv", "y", recipe="r.toml", distill=True, **options)
