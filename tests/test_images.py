@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import struct
+import sys
 import unicodedata
 import zlib
 
@@ -153,6 +154,13 @@ def test_predict_and_suggest_take_a_folder(run, encoder, encoded, tmp_path, monk
     given = again.predictions.set_index("file").loc[asked["file"]]
     assert given["source"].tolist() == ["given"] * 3
     assert sum(encoded) == 9
+
+
+def test_opening_a_model_leaves_its_encoder_alone(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    model = genens.load_model(run[0] / "out/model.genens")
+    with pytest.raises(InputError, match=r"genens-ssl\[images\]"):
+        genens.predict_table(model, run[0] / "photos")
 
 
 def test_a_folder_without_an_encoder_gives_the_command(run, capsys, monkeypatch):

@@ -89,7 +89,8 @@ def try_out(model: Any, records: list[dict[str, Any]]) -> None:
 
 def _is_foreign(record: dict[str, Any]) -> bool:
     names_encoder = isinstance(record.get("arguments", {}).get("encoder"), str)
-    return names_encoder or record["kind"] in ("code", "skops") or record.get("name") == "frozen"
+    is_named = record.get("name") in ("frozen", "PretrainedEncoder")
+    return names_encoder or is_named or record["kind"] in ("code", "skops")
 
 
 def check_sparse(matrix: Any) -> None:
