@@ -32,3 +32,15 @@ def short_distilling(monkeypatch):
     for name in ("_DENSE_STEPS", "_SPARSE_STEPS"):
         monkeypatch.setattr(f"genens.ensembles.distilled.{name}", 25)
     monkeypatch.setattr("genens.ensembles.distilled._ENOUGH_ROWS", 500)
+
+
+@pytest.fixture(scope="module")
+def without_figures():
+    """For modules that write reports, but look at no figure. Drawing is most of a small fit."""
+
+    def save_blank(_, file, format, **options):
+        file.write("<svg/>" if format == "svg" else b"")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("matplotlib.figure.Figure.savefig", save_blank)
+        yield

@@ -23,7 +23,10 @@ from genens.data.pretrained import cached_vectors
 from genens.progress import listening
 from tests.tables import IMAGE_ENCODER, has_encoder, keep, photos, tiny_image_encoder
 
-pytestmark = pytest.mark.filterwarnings("ignore::genens.TableWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::genens.TableWarning"),
+    pytest.mark.usefixtures("without_figures"),
+]
 
 
 def fast(**settings):

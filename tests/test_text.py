@@ -21,6 +21,7 @@ from genens.data.text import Words
 from genens.limits import TEXT_LENGTH
 from tests.tables import ENCODER, SUBJECTS, has_encoder, keep, messages, problem_of
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 needs_encoder = pytest.mark.skipif(not has_encoder(), reason=f"{ENCODER} is not installed")
 AS_TEXT = {"message": "text"}
 

@@ -10,7 +10,10 @@ import genens
 from genens.errors import InputError
 from tests.data.one_column import cells_of, column_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::genens.TableWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::genens.TableWarning"),
+    pytest.mark.usefixtures("without_figures"),
+]
 CLASS = np.arange(60) % 2
 NUMBERS = np.random.default_rng(0).normal(2 * CLASS, 1, (3, 60)).T.round(3)
 Y = np.where(np.arange(60) < 30, CLASS, -1)

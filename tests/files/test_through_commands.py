@@ -7,6 +7,7 @@ import pytest
 from genens.cli import main
 from tests.files.writers import WRITERS, as_csv, saved, workbook, zipped
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 NAMES = ["size", "town", "class"]
 ROWS = [
     [size + at % 2, ["Oslo", "Lima", "Pune"][at % 3], ["no", "yes"][at % 2] if at < 24 else None]

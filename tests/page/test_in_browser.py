@@ -10,7 +10,10 @@ from tests.page.served import served, served_here
 from tests.report.browser import CHROMIUM, chromium
 from tests.tables import blobs, messages, photos, tiny_image_encoder
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
+pytestmark = [
+    pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH"),
+    pytest.mark.usefixtures("without_figures"),
+]
 expect.set_options(timeout=120_000)
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
@@ -19,16 +22,22 @@ UNNAMED = """() => [...document.querySelectorAll("button, input, select, a, img,
     one => !(one.ariaLabel || one.alt || one.labels?.length || one.textContent)).length"""
 
 
-@pytest.fixture
-def page():
-    """A page that must raise no error, and ask for nothing but its own server's files."""
+@pytest.fixture(scope="module")
+def browser():
     with chromium() as browser:
-        page, faults = browser.new_page(viewport={"width": 1180, "height": 720}), []
-        page.set_default_timeout(120_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda one: "//127.0.0.1:" in one.url or faults.append(one.url))
-        yield page
-        assert faults == []
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must raise no error, and ask for nothing but its own server's files."""
+    page, faults = browser.new_page(viewport={"width": 1180, "height": 720}), []
+    page.set_default_timeout(120_000)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda one: "//127.0.0.1:" in one.url or faults.append(one.url))
+    yield page
+    page.close()
+    assert faults == []
 
 
 def press(page, keys, then):

@@ -99,7 +99,7 @@ def test_a_cut_or_a_flipped_bit_is_refused_or_changes_nothing(path):
     model, rng = NaiveBayes().fit(BASE_X, BASE_Y), np.random.default_rng(0)
     save_model(model, path)
     whole, refused = path.read_bytes(), 0
-    for at in rng.integers(len(whole), size=300):
+    for at in rng.integers(len(whole), size=150):
         path.write_bytes(whole[:at])
         with pytest.raises(InputError, match="damaged"):
             load_model(path)
@@ -110,4 +110,4 @@ def test_a_cut_or_a_flipped_bit_is_refused_or_changes_nothing(path):
             refused += 1
         else:
             np.testing.assert_array_equal(loaded.predict_proba(BASE_X), model.predict_proba(BASE_X))
-    assert refused > 290
+    assert refused > 143

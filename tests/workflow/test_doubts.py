@@ -9,7 +9,10 @@ import pytest
 import genens
 from genens.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore::genens.TableWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::genens.TableWarning"),
+    pytest.mark.usefixtures("without_figures"),
+]
 ROWS = np.arange(1500)
 
 

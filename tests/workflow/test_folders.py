@@ -18,6 +18,7 @@ from genens.storage import atomic
 from genens.workflow import predicting
 from genens.workflow.predictions import predict_rows
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 OUTPUTS = {"a.csv": "a.csv", "b.csv.gz": "b.csv", "2024/c.parquet": "2024/c.parquet"}
 
 

@@ -10,6 +10,7 @@ from genens.files.parsed import ParsedFile
 from genens.files.table import FileOptions
 from genens.workflow.labels import add_labels
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 RECIPE = """
 type = "AgreementEnsemble"
 [[agents]]
@@ -166,7 +167,7 @@ def test_the_prior_and_the_decision_reach_the_results(folder, tmp_path):
     assert summary(tmp_path)["estimate"]["baseline"] == pytest.approx(0.9)
     written = pd.read_csv(tmp_path / "predictions.csv")
     assert (written["prediction"] == "dog").equals(written["p_dog"] > written["p_dog"].mean())
-    assert "cat 90%, dog 10%" in (tmp_path / "report.html").read_text()
+    assert "90% for &#39;cat&#39;" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("options", [("--class-prior", "cat"), ("--preset", "fast")])

@@ -9,6 +9,7 @@ import pytest
 from genens.cli import main
 from genens.workflow import predicting
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 N_ROWS, LATE = 60, 52
 RECIPE = """
 type = "AgreementEnsemble"
