@@ -339,7 +339,8 @@ def next_step(summary: Summary, model_file: str = "model.genens") -> list[str]:
     # After a failed check, more labels are not the remedy; the check gives its own advice.
     if not summary["unlabeled"] or summary.get("checks"):
         return []
-    if summary.get("sources") and summary["estimate"] is None:
+    is_weak = summary.get("sources") or "positives_only" in summary.get("note_codes", ())
+    if is_weak and summary["estimate"] is None:
         return ["To learn how good the predictions are, label 50 rows at random, and fit again."]
     earlier = ", and the earlier --labels to both commands" if summary["selected"] else ""
     return [
