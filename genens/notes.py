@@ -1,6 +1,6 @@
 """Notes: what a user should know about a fit. Code goes by a note's code, never by its words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any, Literal, Self
 
@@ -42,6 +42,9 @@ class Wording(Enum):
 
     def __call__(self, **values: Any) -> Note:
         return Note(self.template.format(**values), self.code, self.severity, values)
+
+    def is_in(self, notes: Iterable[Note]) -> bool:
+        return any(note.code == self.code for note in notes)
 
 
 class CheckWarning(UserWarning):

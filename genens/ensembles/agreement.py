@@ -156,7 +156,7 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         weights = ClassWeights.from_prior(self.class_prior, problem)
         is_balanced = self.decision == "balanced"
         rows = draw_rows(np.arange(len(problem)), _BALANCE_ROWS, np.random.default_rng(seed))
-        if has_positives_only(problem):
+        if has_positives_only(problem, self.evaluation_, self.classes is not None):
             # Positives fix the balanced decision, but leave the likelier class open with the share.
             is_balanced |= weights.prior is None
             predictor, trial, weights = fit_positives(

@@ -7,12 +7,15 @@ are drawn by their chance of being negative.
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
+from genens.data.number_task import Number
 from genens.data.problem import Problem, draw_rows
 from genens.errors import InputError
+from genens.evaluation.checks import UNLIKE
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.estimate import tails
 from genens.evaluation.evaluation import Evaluation, Trial
@@ -33,15 +36,32 @@ _DISTANCE_PRIOR = -0.5 * (np.log(_DISTANCES / 1.3) / 0.8) ** 2
 _EDGES, _STRAYS = np.linspace(0, 1, 21) ** 1.5, 0.02
 
 
-def has_positives_only(problem: Problem) -> bool:
-    return problem.lacks_classes and not problem.has_votes
+def has_positives_only(problem: Problem, known: Evaluation, is_listed: bool) -> bool:
+    """Whether the labels are a sample of one class, besides any that were selected.
+
+    Random labels may all be of a common class too. Then they are like the other rows, and rows are
+    selected to find the other class.
+    """
+    if problem.has_votes or problem.lacks_classes:
+        return not problem.has_votes
+    if problem.at_random or problem.targets.shape[1:] != (1, 2) or isinstance(problem.task, Number):
+        return False
+    drawn, selected = (
+        problem.targets[rows, 0].sum(0) for rows in (~problem.selected, problem.selected)
+    )
+    is_unlike = any(check == UNLIKE for check, *_ in known.findings)
+    is_sample = is_unlike or (is_listed and selected[drawn.argmax()] > 0)
+    return bool(drawn.min() == 0 and drawn.max() >= FEWEST_ROWS and is_sample)
 
 
 def fit_positives(
     problem: Problem, train: Train, given: ClassWeights, known: Evaluation
 ) -> tuple[EnsemblePredictor, Trial, ClassWeights]:
     """Return the fit, its trial without scores, and the weights that give it the true shares."""
+    # Selected labels are no sample of their class, so only the second fit sees them.
     positives, others = problem.labeled_rows, problem.unlabeled_rows
+    is_hidden = problem.selected & (len(positives) - problem.selected.sum() >= FEWEST_ROWS)
+    positives = positives[~is_hidden[positives]]
     if len(positives) < FEWEST_ROWS or len(others) < 4 * FEWEST_ROWS:
         raise InputError(
             f"Learning from labels of one class needs {FEWEST_ROWS} of them, and "
@@ -53,15 +73,14 @@ def fit_positives(
     )
     n = min(max(_FEWEST_NEGATIVES, _NEGATIVES_FOR_EACH * len(positives)), len(others) // 2)
     sample = draw_rows(others, n, rng)
-    first = _with_negatives(problem, sample, positive)
+    first = _with_negatives(problem, sample, positive, is_hidden)
     predictor, trial = train(first, ClassWeights())
     ranked = draw_rows(np.setdiff1d(others, sample), _RANKED_ROWS, rng)
     scores = proba_on(predictor, problem, ranked)[:, positive]
     if trial.out_of_fold is None:
         raise InputError("Learning from labels of one class needs a schedule with folds.")
-    held = (
-        problem.task.probabilities(trial.out_of_fold[1]) if trial.aligned is None else trial.aligned
-    )
+    held = trial.aligned
+    held = problem.task.probabilities(trial.out_of_fold[1]) if held is None else held
     own = held[np.isin(first.labeled_rows, positives), positive]
     below = (np.sort(scores).searchsorted(own) + np.sort(scores).searchsorted(own, "right")) / 2
     posterior = share_posterior(1 - below / len(scores))
@@ -76,15 +95,15 @@ def fit_positives(
     chances = 1 - chances[np.abs(chances.mean(1) - share).argmin()]
     n = int(np.clip(chances.sum() / 2, FEWEST_ROWS, n))
     negatives = rng.choice(ranked, n, replace=False, p=chances / chances.sum())
-    counts = _pair(len(positives) / (len(positives) + n), positive)
-    weights = ClassWeights(_pair(share, positive), counts)
-    predictor, trial = train(_with_negatives(problem, negatives, positive), weights)
+    second = _with_negatives(problem, negatives, positive, [])
+    counts = second.targets[:, 0].sum(0).cpu().numpy().astype(float)
+    weights = ClassWeights(_pair(share, positive), counts / counts.sum())
+    predictor, trial = train(second, weights)
 
     name = problem.task.classes.tolist()[positive]
     note = FitNote.POSITIVES_ONLY(label=name, share=share, low=low, high=high)
-    unscored = Trial(
-        trial.voters, trial.agents, np.zeros(len(positives), bool), None, None, notes=(note,)
-    )
+    fair = np.zeros(len(problem.labeled_rows), bool)
+    unscored = Trial(trial.voters, trial.agents, fair, None, None, notes=(note,))
     ends = np.sort([_pair(low, positive), _pair(high, positive)], axis=0)
     return predictor, unscored, replace(weights, ends=ends)
 
@@ -112,8 +131,9 @@ def _pair(share: float, positive: int) -> np.ndarray:
     return np.array([1 - share, share] if positive else [share, 1 - share])
 
 
-def _with_negatives(problem: Problem, rows: np.ndarray, positive: int) -> Problem:
+def _with_negatives(problem: Problem, rows: np.ndarray, positive: int, hidden: Any) -> Problem:
     targets, known = problem.targets.clone(), problem.known.clone()
+    targets[hidden], known[hidden] = 0, False
     targets[rows, 0, 1 - positive], known[rows] = 1, True
     return replace(
         problem, targets=targets, known=known, selected=np.zeros(len(known), bool), time=None

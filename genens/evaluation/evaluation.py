@@ -145,13 +145,15 @@ class Evaluation:
     def rechecked(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":
         """Compare the columns again, after any repair, with the labels in the classes' shares.
 
-        Forward in time, the folds have met such differences already.
+        Forward in time, the folds have met such differences already. Positives should differ.
         """
         repaired = [one for one in self.findings if is_repaired(one)]
         if self.weights.prior is None and not repaired and problem.time is None:
             return self
-        is_forward = FitNote.FORWARD_IN_TIME.code in [note.code for note in self.notes]
-        checks = (LEAK,) if is_forward else (LEAK, UNLIKE)
+        differ = FitNote.FORWARD_IN_TIME.is_in(self.notes) or FitNote.POSITIVES_ONLY.is_in(
+            self.notes
+        )
+        checks = (LEAK,) if differ else (LEAK, UNLIKE)
         again = check_labelled_rows(X, schema, problem, self.weights.prior)
         others = [one for one in self.failed_checks if one[0] == GROUPS or not one[1]]
         return replace(
@@ -342,7 +344,7 @@ def _scoring_notes(
     is_number, n, selected = isinstance(problem.task, Number), FEWEST_ROWS, problem.selected.sum()
     if problem.has_votes and trial.fair.sum() < n:
         yield FitNote.VOTES_UNCHECKED(n=n)
-    elif problem.lacks_classes:
+    elif FitNote.POSITIVES_ONLY.is_in(trial.notes):
         return
     elif trial.fair.sum() < n:
         yield (FitNote.TOO_FEW_NUMBERS if is_number else FitNote.TOO_FEW_LABELS)(n=n)

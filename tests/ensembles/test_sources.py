@@ -13,6 +13,7 @@ from genens import (
     LabelModel,
     MajorityVote,
     NaiveBayes,
+    Rounds,
     Rule,
     load_model,
     save_model,
@@ -27,6 +28,11 @@ SKILLS = {"vote_good": 0.9, "vote_fair": 0.65, "vote_poor": 0.45}
 
 def ensemble(**settings):
     return AgreementEnsemble(**{"preset": "fast", "random_state": 0} | settings)
+
+
+def small(**settings):
+    agents = [NaiveBayes(unlabeled_weight=0)]
+    return ensemble(agents=agents, schedule=Rounds(n_rounds=0), **settings)
 
 
 def codes(model):
@@ -204,12 +210,17 @@ def test_suggested_labels_do_not_discredit_the_sources(table, unlabelled):
     np.testing.assert_allclose(model.sources_.accuracy, list(SKILLS.values()), atol=0.07)
 
 
-def test_positives_only_give_the_class_and_its_share():
+def patients():
+    """A quarter are ill, and 40 of those have a label."""
     rng = np.random.default_rng(0)
-    truth = rng.random(800) < 0.25
-    X = rng.normal(size=(800, 3)) + 2.2 * truth[:, None]
-    y = np.where(np.isin(np.arange(800), np.flatnonzero(truth)[:40]), "ill", None)
-    model, hidden = ensemble(classes=["ill", "well"]).fit(X, y), pd.isna(y)
+    truth = rng.random(500) < 0.25
+    y = np.where(np.isin(np.arange(500), np.flatnonzero(truth)[:40]), "ill", None)
+    return rng.normal(size=(500, 3)) + 2.2 * truth[:, None], y, truth
+
+
+def test_positives_only_give_the_class_and_its_share():
+    X, y, truth = patients()
+    model, hidden = small(classes=["ill", "well"]).fit(X, y), pd.isna(y)
     assert ((model.predict(X) == "ill") == truth)[hidden].mean() > 0.9
     share = model.class_shares(X).loc["ill"]
     assert share.low <= truth[hidden].mean() <= share.high
@@ -219,6 +230,26 @@ def test_positives_only_give_the_class_and_its_share():
     assert not model.evaluation_.weights.is_given
     with pytest.raises(InputError, match="positives only"):
         ensemble().fit(X, y)
+
+
+@pytest.mark.parametrize("classes", [None, ["ill", "well"]])
+def test_suggested_labels_beside_positives_keep_the_share(classes):
+    X, y, truth = patients()
+    rows = small(classes=["ill", "well"]).fit(X, y).suggest(X, y, 20)
+    y[rows] = np.where(truth[rows], "ill", "well")
+    model, hidden = small(classes=classes).fit(X, y, selected=rows), pd.isna(y)
+    share = model.class_shares(X[hidden]).share["ill"]
+    assert share == pytest.approx(truth[hidden].mean(), abs=0.04)
+    assert ((model.predict(X) == "ill") == truth)[hidden].mean() > 0.9
+    assert codes(model) == {"positives_only", "balanced"}
+    assert model.checks_.empty
+
+
+def test_random_labels_of_a_common_class_are_no_positives():
+    X, truth = np.random.default_rng(0).normal(size=(400, 2)), np.arange(400) >= 390
+    y = np.where(truth, "ill", np.where(np.arange(400) < 30, "well", None))
+    model = small(classes=["ill", "well"]).fit(X + 4 * truth[:, None], y, selected=truth)
+    assert "positives_only" not in codes(model)
 
 
 @pytest.mark.skipif(not has_encoder(), reason="needs the text encoder")
