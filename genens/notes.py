@@ -134,8 +134,9 @@ class FitNote(Wording):
         "The labels look picked class by class, so the classes' shares were estimated from the "
         "unlabelled rows. If you know them, give class_prior (--class-prior).")
     SHARES_HEDGED = "info", (
-        "The labels may have been picked class by class, so the intervals allow for other shares "
-        "of the classes. If you drew the rows at random, pass at_random=True (--at-random).")
+        "The labels may have been picked class by class, so the unlabelled rows helped to set the "
+        "classes' shares, and the intervals are wider. If you drew the labelled rows at random, "
+        "pass at_random=True (--at-random).")
     UNEXPLORED = "caution", (
         "{share:.0%} of the unlabelled rows are unlike every labelled row, and are left out of the "
         "estimate. They may be of a new kind. Label some of them: suggest offers them first.")

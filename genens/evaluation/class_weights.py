@@ -67,7 +67,7 @@ class ClassWeights:
     @classmethod
     def from_estimate(cls, found: ShareEstimate, level: float = LEVEL) -> Self:
         weights = cls(picked=found.picked, mean_proba=found.mean_proba)
-        if found.picked < _DOUBT:
+        if found.doubt < _DOUBT:
             return weights
         return replace(
             weights,

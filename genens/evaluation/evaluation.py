@@ -305,7 +305,7 @@ def _with_unlabeled(
         estimate = ShareEstimate.of(
             trial.aligned[scored], truth, others, tested, units, columns, problem.has_votes
         )
-        estimate = replace(estimate, picked=0.0) if problem.at_random else estimate
+        estimate = replace(estimate, doubt=0.0, picked=0.0) if problem.at_random else estimate
         return ClassWeights.from_estimate(estimate, found.level)
 
     weights, chances = weights_by(rows, outputs), np.ones(len(problem))

@@ -22,6 +22,10 @@ from genens.evaluation.estimate import LEVEL, design_effect, tails
 _GRID = expit(np.linspace(-8, 8, 161))[:, None]
 # People who pick take about as many of each class: Dirichlet-multinomial, with this concentration.
 _EVENNESS = 4.0
+# This share of tables is about as even, so that random labels are too.
+_EVEN_TABLES = 0.2
+# Those who pick more than so many of each class count them. Unequal counts lose odds by this power.
+_BY_EYE, _COUNTED = 25, 3
 # Scores are log odds, cut at this probability, and scaled to this standard deviation.
 _SURE, _SPREAD, _FLAT = 0.01, 0.4, 1e-6
 # A class's variance gets this many rows of the pooled one, and of this much more for its own score.
@@ -33,7 +37,8 @@ _FARTHEST = 16
 # Folds share rows, so the variances are rough: a mean's error is Student's, with these degrees.
 _FREEDOM = 4
 _SWEEPS = 3
-# The shares move half way when the unlabelled rows favour the counts by so many nats.
+# The shares move half way when the unlabelled rows favour the counts by so many nats. The labels
+# are called picked when the rows go against the counts by as many.
 _HALF_WAY, _STEEPNESS = 0.35, 5
 # With fewer labels a class, a fold's fit is too unlike the full one, and the shares hardly move.
 _ENOUGH_FOR_A_CLASS = 10
@@ -124,10 +129,12 @@ class ShareEstimate:
 
     Attributes
     ----------
-    picked : float
+    doubt : float
         The probability that the labels' counts say nothing about the shares.
-    shares : (classes,)
-        The posterior mean.
+    picked : float
+        The part of it that the unlabelled rows bear out, by favouring other shares.
+    shares, variances : (classes,)
+        The posterior mean, and the variance that picking adds to that of a random sample.
     factors : (classes,)
         What turns the model's probabilities into those under ``shares``.
     posterior : (grid, classes)
@@ -135,8 +142,10 @@ class ShareEstimate:
         The mean probabilities of the rows that the shares are of.
     """
 
+    doubt: float
     picked: float
     shares: np.ndarray
+    variances: np.ndarray
     factors: np.ndarray
     posterior: np.ndarray
     mean_proba: np.ndarray
@@ -169,8 +178,7 @@ class ShareEstimate:
         means, variances = _class_moments(labeled[tested], truth[tested], scale, rows_per_draw)
         noise = rows_per_draw * scores.var(0) / len(scores)
         noise = noise + 4 * _BETWEEN_FITS**2 * _GRID * (1 - _GRID)
-        prior_odds = _log_dirichlet_multinomial(counts, _EVENNESS)
-        prior_odds -= _log_dirichlet_multinomial(counts, 1) + _WITH_VOTES * has_votes
+        prior_odds = _odds_of_picking(counts) - _WITH_VOTES * has_votes
         for _ in range(_SWEEPS):
             rest = (shares[:, None] + 1e-12) * (1 - np.eye(n_classes))
             rest /= rest.sum(0)
@@ -183,25 +191,28 @@ class ShareEstimate:
                 fit = _SCORES_WEIGHT * fit + columns.log_likelihood(truth, rest, units)
             if_random, for_random = _posterior(fit, counts)
             if_picked, for_picked = _posterior(fit, 0 * counts)
-            picked = float(expit(for_picked - for_random + prior_odds))
+            doubt = float(expit((favour := for_picked - for_random) + prior_odds))
             free = (if_picked * _GRID).sum(0)
             free /= free.sum()
             # Equal counts alone would move balanced classes by noise, so the rows have a veto.
-            moved = picked * float(expit(_STEEPNESS * (for_picked - for_random + _HALF_WAY)))
+            moved = doubt * float(expit(_STEEPNESS * (favour + _HALF_WAY)))
             moved *= min(1, truth.sum() / n_classes / _ENOUGH_FOR_A_CLASS) ** 3
             shares = (1 - moved) * of_labels + moved * free
-        posterior = (1 - picked) * if_random + picked * if_picked
-        return cls(picked, shares, 1 - moved + moved * free / implied, posterior, others.mean(0))
+        return cls(
+            doubt=doubt,
+            picked=doubt * float(expit(_STEEPNESS * (favour - _HALF_WAY))),
+            shares=shares,
+            variances=doubt * (if_picked * (_GRID - shares) ** 2).sum(0),
+            factors=1 - moved + moved * free / implied,
+            posterior=(1 - doubt) * if_random + doubt * if_picked,
+            mean_proba=others.mean(0),
+        )
 
     def interval(self, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of each share's interval."""
         below = self.posterior.cumsum(0)[:-1]
         low, high = (_GRID[(below < end).sum(0), 0] for end in tails(level))
         return np.minimum(low, self.shares), np.maximum(high, self.shares)
-
-    @property
-    def variances(self) -> np.ndarray:
-        return (self.posterior * (_GRID - self.shares) ** 2).sum(0)
 
 
 def aligned(out_of_fold: np.ndarray, replica: np.ndarray, unlabeled: np.ndarray) -> np.ndarray:
@@ -245,6 +256,13 @@ def _posterior(fit: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
     evidence = np.logaddexp.reduce(joint)
     # The shares add up to 1, so the last class tells nothing new.
     return np.exp(joint - evidence), float(evidence.sum()) * (n_classes - 1) / n_classes
+
+
+def _odds_of_picking(counts: np.ndarray) -> float:
+    """Return the log odds that labels with these counts were picked."""
+    even, uneven = (_log_dirichlet_multinomial(counts, one) for one in (_EVENNESS, 1))
+    odds = even - np.logaddexp(uneven, even + np.log(_EVEN_TABLES)) + np.log1p(_EVEN_TABLES)
+    return float(odds - _COUNTED * np.log(max(1, counts.mean() / _BY_EYE)) * (np.ptp(counts) > 1))
 
 
 def _log_dirichlet_multinomial(counts: np.ndarray, concentration: float) -> float:

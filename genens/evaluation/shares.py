@@ -54,7 +54,7 @@ def class_shares(
         if usual is None or np.abs(others.mean(0) - usual).max() > _SAME_MIX:
             either = ShareEstimate.of(labeled, sample.truth, others, sample.tested, sample.units)
             # Labels that are a random sample of these rows allow the sharper estimate above.
-            if weights.prior is not None or either.picked > 0.5:
+            if weights.prior is not None or either.doubt > 0.5:
                 share, (low, high) = either.shares, either.interval(evaluation.level)
         elif weights.prior is not None and weights.ends is not None:
             share, (low, high) = weights.prior, weights.ends
