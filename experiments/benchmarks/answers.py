@@ -1,17 +1,17 @@
-"""Whether a fit's answers can be acted on, with labels that are a plain random sample."""
+"""Whether a fit's answers can be acted on, with labels that are a plain random sample.
+
+It writes results/answers.md, and unless --only-default is given, results/answers_peers.md.
+"""
 
 import argparse
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from cleanlab.filter import find_label_issues
-from cleanlab.rank import get_label_quality_scores
-from lightgbm import LGBMClassifier
+from joblib import Memory, Parallel, delayed
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
@@ -36,6 +36,13 @@ ADDED_PROBABILITY = 0.001
 Figures = dict[tuple[str, str], Any]
 
 
+class Quick(AgreementEnsemble):
+    """The default ensemble, without its comparison with a supervised fit."""
+
+    def keep_trial(self, trial: Any) -> None:
+        super().keep_trial(replace(trial, supervised=None))
+
+
 class Timed(AgreementEnsemble):
     """The default ensemble, which also times the checks in its fit."""
 
@@ -49,8 +56,9 @@ class Timed(AgreementEnsemble):
 
 
 def peers(seed: int) -> dict[str, Any]:
+    from lightgbm import LGBMClassifier
+
     return {
-        "constant": DummyClassifier(),
         "logistic": LogisticRegression(C=0.1, max_iter=1000),
         "forest": RandomForestClassifier(200, min_samples_leaf=2, random_state=seed),
         "lightgbm": LGBMClassifier(num_leaves=8, n_jobs=1, verbose=-1, random_state=seed),
@@ -70,7 +78,7 @@ def probabilities(proba: np.ndarray, classes: np.ndarray, truth: np.ndarray) -> 
     }
 
 
-def answers(model: Timed, X: pd.DataFrame, truth: np.ndarray, labels: np.ndarray) -> Figures:
+def answers(model: Any, X: pd.DataFrame, truth: np.ndarray, labels: np.ndarray) -> Figures:
     """Judge the answers for the unlabelled rows ``X``."""
     predicted, stated = model.predict(X), model.estimate_
     hits, accepted = predicted == truth, model.accept(X, TARGET)
@@ -117,12 +125,15 @@ def seconds_of_answers(model: Timed, X: pd.DataFrame, y: pd.Series) -> float:
 
 def suspects(X: pd.DataFrame, encoded: np.ndarray, labels: np.ndarray, seed: int) -> Figures:
     """Give some labels another class at random, and see who finds them."""
+    from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
+
     rng = np.random.default_rng([seed, 1])
     classes, codes = np.unique(labels, return_inverse=True)
     flipped = rng.choice(LABELS, FLIPPED, replace=False)
     codes[flipped] = (codes[flipped] + rng.integers(1, len(classes), FLIPPED)) % len(classes)
     codes = np.unique(codes, return_inverse=True)[1]
-    model = AgreementEnsemble(random_state=seed).fit(X, pd.Series(codes).reindex(X.index))
+    model = Quick(random_state=seed).fit(X, pd.Series(codes).reindex(X.index))
     own = model.suspect_labels()["row"].to_numpy()
     lists = {"genens": own}
     rivals = {
@@ -139,7 +150,7 @@ def suspects(X: pd.DataFrame, encoded: np.ndarray, labels: np.ndarray, seed: int
     return found | {("found", name): np.isin(rows, flipped).sum() for name, rows in lists.items()}
 
 
-def run(kind: str, name: str, seed: int) -> Figures:
+def run(kind: str, name: str, seed: int, only_default: bool) -> Figures:
     warnings.simplefilter("ignore")
     target = "class" if kind == "clean" else "target"
     path = data_file(f"{FOLDERS[kind]}/{name}.csv.xz")
@@ -151,21 +162,24 @@ def run(kind: str, name: str, seed: int) -> Figures:
     y = pd.Series(labels).reindex(X.index)
 
     start = time.process_time()
-    model = Timed(random_state=seed, unlabeled_marker=None).fit(X, y)
-    seconds = time.process_time() - start - model.seconds_of_checks_
-    found = answers(model, X[LABELS:], hidden, labels) | suspects(X, encoded, labels, seed)
-    found["seconds", "fit"], found["seconds", "checks"] = seconds, model.seconds_of_checks_
-    found["seconds", "answers"] = seconds_of_answers(model, X, y)
-
+    model = (Quick if only_default else Timed)(random_state=seed, unlabeled_marker=None).fit(X, y)
+    seconds = time.process_time() - start
+    found = answers(model, X[LABELS:], hidden, labels)
     on_fresh = not model.check(fresh).empty if len(fresh) else np.nan
     found["warnings", "checks_"] = not model.checks_.empty
     found["warnings", "check(fresh rows)"] = on_fresh
     found["warnings", "either"] = found["warnings", "checks_"] or on_fresh is True
 
     stated = {"genens": model.predict_proba(X[LABELS:])}
-    for peer_name, peer in peers(seed).items():
-        if kind == "business" or peer_name == "constant":
-            stated[peer_name] = peer.fit(encoded[:LABELS], labels).predict_proba(encoded[LABELS:])
+    rivals = {"constant": DummyClassifier()}
+    if not only_default:
+        rivals |= peers(seed) if kind == "business" else {}
+        found |= suspects(X, encoded, labels, seed)
+        found["seconds", "fit"] = seconds - model.seconds_of_checks_
+        found["seconds", "checks"] = model.seconds_of_checks_
+        found["seconds", "answers"] = seconds_of_answers(model, X, y)
+    for peer_name, peer in rivals.items():
+        stated[peer_name] = peer.fit(encoded[:LABELS], labels).predict_proba(encoded[LABELS:])
     for who, proba in stated.items():
         scores = probabilities(proba, model.classes_, hidden)
         found |= {(metric, who): score for metric, score in scores.items()}
@@ -180,18 +194,6 @@ def by_kind(runs: pd.DataFrame) -> pd.DataFrame:
 
 def percentages(runs: pd.DataFrame) -> str:
     return markdown((100 * by_kind(runs)).round(1))
-
-
-def probability_part(runs: pd.DataFrame) -> list[str]:
-    losses = runs["log loss"].groupby(level="table", sort=False).mean()[["genens", "constant"]]
-    losses["ratio"] = losses["genens"] / losses["constant"]
-    page = ["## Probabilities", f"Each gets {ADDED_PROBABILITY} added, and they are renormalised."]
-    if "business" in runs.index:
-        means = runs.loc["business"].mean()
-        business = pd.DataFrame({name: means[name] for name in ("error", "AUC", "log loss")})
-        digits = {"error": 1, "AUC": 1, "log loss": 3}
-        page += ["Means over the business tables:", markdown(business.round(digits))]
-    return [*page, "Log loss, beside that of the labels' shares:", markdown(losses.round(3))]
 
 
 def suspect_part(runs: pd.DataFrame) -> list[str]:
@@ -212,15 +214,15 @@ def suspect_part(runs: pd.DataFrame) -> list[str]:
     return page
 
 
-def page_of(runs: pd.DataFrame, seeds: list[int]) -> list[str]:
-    shares, seconds = by_kind(runs["shares"]), by_kind(runs["seconds"])
+def own_page(runs: pd.DataFrame) -> list[str]:
+    losses = runs["log loss"].groupby(level="table", sort=False).mean()[["genens", "constant"]]
+    losses["ratio"] = losses["genens"] / losses["constant"]
+    shares = by_kind(runs["shares"])
     shares["of counting labels"] = shares["class_shares"] / shares["counting labels"]
-    seconds["added, in percent"] = 100 * (seconds["checks"] + seconds["answers"]) / seconds["fit"]
     return [
-        f"{len(runs)} runs of the default ensemble, with the seeds {', '.join(map(str, seeds))}: "
-        f"{LABELS} random labels among at most {ROWS:,} rows, scored on the other rows. Figures "
-        "are means over runs, in percent except for log loss, ratios and seconds.",
-        *probability_part(runs),
+        "## Log loss, beside that of the labels' shares",
+        f"Each probability gets {ADDED_PROBABILITY} added, and they are renormalised.",
+        markdown(losses.round(3)),
         "## The estimate, and its 90% interval",
         percentages(runs["estimate"]),
         f"## Accepted rows, at a target of {TARGET:.0%}",
@@ -230,14 +232,28 @@ def page_of(runs: pd.DataFrame, seeds: list[int]) -> list[str]:
         "## Class shares",
         "The total variation from the true shares, and how many of the 90% intervals cover.",
         markdown((100 * shares).round(1)),
-        *suspect_part(runs),
         "## Warnings on these clean runs",
         f"Fresh rows are up to {NEW_ROWS:,} that the fit never saw, where a table has any left.",
         percentages(runs["warnings"]),
+    ]
+
+
+def peers_page(runs: pd.DataFrame, seeds: list[int]) -> list[str]:
+    seconds, means = by_kind(runs["seconds"]), runs.loc["business"].mean()
+    seconds["added, in percent"] = 100 * (seconds["checks"] + seconds["answers"]) / seconds["fit"]
+    business = pd.DataFrame({name: means[name] for name in ("error", "AUC", "log loss")})
+    return [
+        "## Probabilities",
+        "Means over the business tables:",
+        markdown(business.round({"error": 1, "AUC": 1, "log loss": 3})),
+        *suspect_part(runs),
         "## Processor seconds",
         "The fit without its checks; the checks; and all that the fit command does for accepted "
-        "rows, shares, suspects and column importance, with their part of the report.",
+        "rows, shares, suspects and column importance, with the curve of accepted rows.",
         markdown(seconds.round(2)),
+        "## Traps",
+        "The number of runs, and the share that the checks get right, by `traps.rates`.",
+        markdown(traps.rates(seeds).round(3)),
     ]
 
 
@@ -245,7 +261,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(5)))
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--tables", nargs="+", help="Only these, without traps, and write no page.")
+    parser.add_argument("--tables", nargs="+", help="Only these, and write no page.")
+    parser.add_argument("--only-default", action="store_true", help="One fit a run, and no peers.")
+    parser.add_argument("--runs", help="A folder that keeps each run, to go on from.")
     options = parser.parse_args()
     tables = [
         (kind, path.name.split(".")[0])
@@ -254,18 +272,24 @@ def main() -> None:
     ]
     chosen = [table for table in tables if not options.tables or table[1] in options.tables]
     cases = [(*table, seed) for table in chosen for seed in options.seeds]
-    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        caught = None if options.tables else pool.submit(traps.rates, options.seeds)
-        figures = list(pool.map(run, *zip(*cases, strict=True)))
+    kept = delayed(Memory(options.runs, verbose=0).cache(run))
+    figures = Parallel(options.jobs)(kept(*case, options.only_default) for case in cases)
     runs = pd.DataFrame(figures, pd.MultiIndex.from_tuples(cases, names=["kind", "table", "seed"]))
     runs = runs.set_axis(pd.MultiIndex.from_tuples(runs.columns), axis=1).astype(float)
-    page = page_of(runs, options.seeds)
-    if caught is None:
-        print("\n\n".join(page))
+    about = (
+        f"{len(runs)} runs of the default ensemble, with the seeds {str(options.seeds)[1:-1]}: "
+        f"{LABELS} random labels among at most {ROWS:,} rows, scored on the other rows. Figures "
+        "are means over runs, in percent except for log loss, ratios and seconds."
+    )
+    if options.tables:
+        print("\n\n".join([about, *own_page(runs)]))
         return
-    about = "The number of runs, and the share that the checks get right, by `traps.rates`."
-    page += ["## Traps", about, markdown(caught.result().round(3))]
-    write_page("answers", "Answers that can be acted on", page)
+    beside = "Peers, suspect labels, times and traps have [their own page](answers_peers.md)."
+    write_page("answers", "Answers that can be acted on", [about, beside, *own_page(runs)])
+    if not options.only_default:
+        write_page(
+            "answers_peers", "Answers beside peers", [about, *peers_page(runs, options.seeds)]
+        )
 
 
 if __name__ == "__main__":

@@ -1,17 +1,22 @@
 """The default regressor beside scikit-learn's, and the honesty of its intervals.
 
-    GENENS_DATA=<folder> python -m experiments.benchmarks.regression
+    GENENS_DATA=<folder> python -m experiments.benchmarks.regression [--only-default]
 
-Exits with status 1 if the ratio at 100 labels is over 0.86, or a table is 5% behind its best peer.
+The intervals are in results/regression_intervals.md, and --only-default writes no other page.
+Otherwise it exits with status 1 if the ratio at 100 labels is over 0.86, or a table is 5% behind
+its best peer.
 """
 
+import argparse
 import sys
 import time
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Memory
 
 from experiments.benchmarks.number_protocol import PEERS, peer_predictions, rmse, split, table_names
 from experiments.benchmarks.protocol import LABELS, ROWS, SEEDS
@@ -45,15 +50,42 @@ def measure(name: str, labels: int, seed: int) -> dict[str, float]:
             AgreementEnsemble(random_state=seed).fit(X, thirds)
             found["classifier's seconds"] = time.process_time() - start
     found |= {method: rmse(predicted, y, truth) for method, predicted in predictions.items()}
-    estimate, verdict = model.estimate_, model.unlabeled_effect_.verdict
-    found |= {
-        "rows covered": truth[labels:].between(*model.predict_interval(X[labels:]).T).mean(),
-        "estimates that cover": estimate.low <= found["genens"] <= estimate.high,
-        "said helped": verdict == "helped",
-        "said hurt": verdict == "hurt",
-    }
+    verdict = model.unlabeled_effect_.verdict
+    found |= {"said helped": verdict == "helped", "said hurt": verdict == "hurt"}
     print(name, labels, seed, found, file=sys.stderr, flush=True)
     return found
+
+
+class Quick(AgreementRegressor):
+    """The default regressor, without its comparison with a supervised fit."""
+
+    def keep_trial(self, trial: Any) -> None:
+        super().keep_trial(replace(trial, supervised=None))
+
+
+def intervals(name: str, labels: int, seed: int) -> dict[str, float]:
+    X, y, truth = split(name, seed, labels)
+    model = Quick(random_state=seed).fit(X, y)
+    stated, true = model.estimate_, rmse(model.transduction_, y, truth)
+    return {
+        "rows covered": truth[labels:].between(*model.predict_interval(X[labels:]).T).mean(),
+        "estimates that cover": stated.low <= true <= stated.high,
+        "too high": true < stated.low,
+        "too low": true > stated.high,
+        "width over the estimate": (stated.high - stated.low) / stated.value,
+    }
+
+
+def report_intervals(seeds: list[int], memory: Memory) -> None:
+    cases = [(one, n, seed) for seed in seeds for n in SEEDS_BY_LABELS for one in table_names()]
+    runs = pd.DataFrame({case: memory.cache(intervals)(*case) for case in cases}).T.astype(float)
+    about = (
+        f"{len(table_names())} tables with the seeds {str(seeds)[1:-1]}, by the number of labels. "
+        "In percent: hidden targets in their 90% interval; and fits whose 90% interval holds the "
+        "true RMSE, lies above it, or below it."
+    )
+    means = markdown((100 * runs.groupby(level=1).mean()).round(1))
+    write_page("regression_intervals", "The intervals of a number", [about, means])
 
 
 def geometric_mean(ratios: pd.DataFrame) -> pd.Series:
@@ -66,7 +98,7 @@ def report(runs: pd.DataFrame) -> bool:
     overall = errors.groupby(level=0).apply(geometric_mean)
     overall = overall.div(overall[list(PEERS)].min(axis=1), axis=0)
     behind = (errors["genens"] / errors[list(PEERS)].min(axis=1)).unstack(0)
-    honesty = runs[["rows covered", "estimates that cover", "said helped", "said hurt"]]
+    verdicts = runs[["said helped", "said hurt"]]
     first = runs.loc[LABELS, SEEDS[0]]
     parts = first[[*ABLATIONS, "mlp", "mlp+agreement"]].div(first["genens"], axis=0)
     times = first["seconds"] / first["classifier's seconds"]
@@ -78,9 +110,8 @@ def report(runs: pd.DataFrame) -> bool:
         markdown(behind.round(3)),
         f"RMSE at {LABELS} labels:",
         markdown(errors.loc[LABELS].map("{:.4g}".format)),
-        "In percent: hidden targets in their 90% interval, fits whose 90% interval holds the true "
-        "RMSE, and verdicts on the unlabelled rows:",
-        markdown((100 * honesty.groupby(level=0).mean()).round(1)),
+        "Verdicts on the unlabelled rows, in percent:",
+        markdown((100 * verdicts.groupby(level=0).mean()).round(1)),
         f"RMSE over that of the default fit, at {LABELS} labels and the first seed:",
         markdown(parts.agg([geometric_mean, "min", "max"]).round(3)),
         f"Those fits took a median of {first['seconds'].median():.1f} s of CPU time on one thread. "
@@ -92,12 +123,20 @@ def report(runs: pd.DataFrame) -> bool:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only-default", action="store_true", help="No peers, and no ablations.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1], help="For the intervals.")
+    parser.add_argument("--runs", help="A folder that keeps each run, to go on from.")
+    options = parser.parse_args()
     warnings.simplefilter("ignore", CheckWarning)
+    report_intervals(options.seeds, memory := Memory(options.runs, verbose=0))
+    if options.only_default:
+        return 0
     # The first fit pays for imports.
     X, y, _ = split(table_names()[0], 0, 30)
     AgreementRegressor(preset="fast").fit(X[:50], y[:50])
     runs = {
-        (labels, seed, name): measure(name, labels, seed)
+        (labels, seed, name): memory.cache(measure)(name, labels, seed)
         for labels, seeds in SEEDS_BY_LABELS.items()
         for seed in seeds
         for name in table_names()
