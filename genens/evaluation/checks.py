@@ -51,6 +51,8 @@ _MISTAKES_LEFT, _FEWEST_MISTAKES = 0.25, 5
 _MOST_BINS = 50
 # Labelled rows are easier by so many standard errors, so many of the pairs, and so much confidence.
 _EASE_ERRORS, _LEAST_EASE, _LEAST_GAIN = 2.5, 0.05, 0.01
+# Beyond this confidence, the order of rows tells only which fold predicted them.
+_CERTAIN = 0.999
 # About this share of files like the training table gets a warning from each check, at most.
 _FALSE_ALARMS = 0.01
 _LEAST_UNSEEN = 0.01
@@ -87,13 +89,13 @@ def is_repaired(finding: Finding) -> bool:
 
 def check_ease(labeled: np.ndarray, weights: np.ndarray, others: np.ndarray) -> list[Finding]:
     """Compare the model's confidence on labelled rows, out of fold, with that on the others."""
-    ordered = np.sort(others)
+    labeled, ordered = labeled.clip(max=_CERTAIN), np.sort(others.clip(max=_CERTAIN))
     below = (ordered.searchsorted(labeled) + ordered.searchsorted(labeled, "right")) / 2
     share = float(np.average(below, weights=weights)) / len(others)
     # Mann and Whitney's statistic has this standard error, if the two kinds of row are alike.
     error = ((1 / weights.sum() + 1 / len(others)) / 12) ** 0.5
     is_easier = share - 0.5 > max(_EASE_ERRORS * error, _LEAST_EASE)
-    is_easier &= np.average(labeled, weights=weights) - others.mean() > _LEAST_GAIN
+    is_easier &= np.average(labeled, weights=weights) - ordered.mean() > _LEAST_GAIN
     return [(UNLIKE, "", FitNote.EASY_LABELS(share=share))] if is_easier else []
 
 

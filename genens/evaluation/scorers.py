@@ -26,13 +26,21 @@ from genens.evaluation.estimate import (
 from genens.metrics import RankedRows
 
 # A sample's squared errors seldom show how heavy their tail is, and then they are also too small.
-_UPWARD = 1.4
+# So the upper end reaches further, and their relative variance gets so many rows of a usual one.
+_UPWARD, _USUAL_ROWS, _USUAL_VARIANCE = 1.4, 100, 7.0
+# With a quarter more labels than a fold has, a fit that explains everything may err so much less.
+_LEARNING = 0.075
 # Two like fits differ by up to this share of the RMSE by chance, which their rows do not show.
 _BETWEEN_FITS = 0.03
 _BOOTSTRAP_DRAWS = 40
-# The model's confidence on unlabelled rows counts as this many labels, and for a third at most.
-_CONFIDENCE_ROWS = 50
-_CONFIDENCE_GAIN, _ROOM = 0.9, 0.4
+# The model's confidence on unlabelled rows counts as this many labels, and for so much at most.
+_CONFIDENCE_ROWS, _MOST_CONFIDENCE = 120, 0.55
+# Calibration is cautious, and fitted on folds, which lack labels. So the confidence overstates the
+# mistakes by this share, and by up to this much more as the model learns more.
+_CAUTION, _UNSEEN_LEARNING = 0.09, 0.22
+# With few labels for a class, fits differ more: the variance grows by this many over their number.
+_UNSTEADY_LABELS, _MOST_UNSTEADY = 5, 0.3
+_ROOM = 0.4
 _UNLEARNED_SHARE = 1 / 3
 
 
@@ -55,6 +63,10 @@ class _Scorer:
     @property
     def z(self) -> float:
         return quantile(self.level, self.units)
+
+    @property
+    def n_draws(self) -> int:
+        return len(self.truth if self.units is None else np.unique(self.units))
 
     def _stated(self, per_class: pd.DataFrame, *figures: float) -> Estimate:
         value, low, high, baseline = map(float, figures)
@@ -92,12 +104,16 @@ class SquaredErrorScorer(_Scorer):
 
     def estimate(self, predicted: np.ndarray, n_unlabeled: int) -> Estimate:
         squares, value, n_rows = self._squares(predicted), self.score(predicted), len(predicted)
-        # The interval is one of the logarithm, which is less skewed.
-        reach = self._margin(squares) / (2 * squares.mean() or 1.0)
-        reach *= score_inflation(n_rows, n_unlabeled, self.units) ** 0.5
-        low, high = value * np.exp(-reach), value * np.exp(_UPWARD * reach)
         # Each row against the mean of the others.
         baseline = self._unit * (self.truth / self._unit).std() * n_rows / (n_rows - 1)
+        # The interval is one of the logarithm, which is less skewed.
+        down = self._margin(squares) / (squares.mean() or 1.0)
+        usual = self.z**2 * _USUAL_VARIANCE / n_rows
+        up = max(down, np.average([down**2, usual], weights=[n_rows, _USUAL_ROWS]) ** 0.5)
+        scale = score_inflation(n_rows, n_unlabeled, self.units) ** 0.5 / 2
+        explained = 1 - (value / baseline) ** 2 if value < baseline else 0
+        low = value * np.exp(-scale * down - _LEARNING * explained)
+        high = value * np.exp(_UPWARD * scale * up)
         return self._stated(pd.DataFrame(), value, low, high, baseline)
 
     def compare(self, predicted: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
@@ -210,10 +226,10 @@ class PrecisionScorer(_Scorer):
             {"labels": positives, "recall": recall, "average_precision": precision},
             pd.Index(self.task.names, name="label"),
         )
-        value, n_rows = self._macro(precision), len(proba)
-        variance = padded(self._bootstrap(proba).var(ddof=1), n_rows)
-        variance *= score_inflation(n_rows, n_unlabeled, self.units)
-        low, high = share_interval(min(value, 1), variance, n_rows, self.z)
+        value = self._macro(precision)
+        variance = padded(self._bootstrap(proba).var(ddof=1), self.n_draws)
+        variance *= score_inflation(len(proba), n_unlabeled, self.units)
+        low, high = share_interval(min(value, 1), variance, self.n_draws, self.z)
         # An unlearned label may still rank above chance, or be absent from the other rows too.
         high = min(1, high + _UNLEARNED_SHARE * (np.nanmean(precision) - value))
         baseline = self._macro(positives / self._known.sum(0).clip(1))
@@ -222,7 +238,7 @@ class PrecisionScorer(_Scorer):
     def compare(self, proba: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
         gain = self.score(proba) - (before := self.score(supervised))
         variance = (self._bootstrap(proba) - self._bootstrap(supervised)).var(ddof=1)
-        return self._effect(before, gain, gain, self.z * padded(variance, len(proba)) ** 0.5)
+        return self._effect(before, gain, gain, self.z * padded(variance, self.n_draws) ** 0.5)
 
 
 Scorer = AccuracyScorer | PrecisionScorer | SquaredErrorScorer
@@ -245,11 +261,15 @@ def narrowed(estimate: Estimate, confidence: np.ndarray) -> Estimate:
     n_rows, value = estimate.n_rows, estimate.value
     if len(confidence) < n_rows:
         return estimate
-    weight = min(1 / 3, _CONFIDENCE_ROWS / (_CONFIDENCE_ROWS + n_rows))
-    inflation = score_inflation(n_rows, len(confidence), None) * _CONFIDENCE_GAIN ** (3 * weight)
-    low, high = wilson(
-        value + weight * (confidence.mean() - value), n_rows / inflation, quantile(estimate.level)
-    )
+    weight = min(_MOST_CONFIDENCE, _CONFIDENCE_ROWS / (_CONFIDENCE_ROWS + n_rows))
+    mistakes = 1 - confidence.mean()
+    skill = 1 - mistakes / max(1 - estimate.baseline, mistakes, 1e-9)
+    mistakes *= 1 - _CAUTION - _UNSEEN_LEARNING * skill**2
+    # The two err together in part, so only half of the weight is a gain.
+    inflation = score_inflation(n_rows, len(confidence), None) * (1 - weight / 2)
+    inflation += min(_MOST_UNSTEADY, _UNSTEADY_LABELS * len(estimate.per_class) / n_rows)
+    centre = value + weight * (1 - mistakes - value)
+    low, high = wilson(centre, n_rows / inflation, quantile(estimate.level))
     # The estimate keeps some room on both sides, however far the confidence lies from it.
     low = min(low, value - (value - estimate.low) * _ROOM)
     high = max(high, value + (estimate.high - value) * _ROOM)

@@ -233,3 +233,16 @@ def test_refusals(run, tmp_path, options, y, message):
 )
 def test_amounts(size, unit, value, text):
     assert Amounts(size, unit)(value) == text
+
+
+def test_the_level_reaches_every_interval(fitted, run):
+    assert summary()["level"] == 0.9
+    run("predict out/model.genens t.csv --level 0.5 --out half.csv")
+    assert "(50% interval)" in run(f"{FIT} --level 0.5")
+    run("predict out/model.genens t.csv --out kept.csv")
+    for name in ("half.csv", "kept.csv", "out/predictions.csv"):
+        ends = pd.read_csv(name)[["low", "high"]]
+        np.testing.assert_allclose(ends, fitted.predict_interval(X, 0.5), rtol=1e-6)
+    assert summary()["level"] == 0.5
+    assert "90% interval" not in Path("out/report.html").read_text("utf-8")
+    assert "--level must be a fraction" in run(f"{FIT} --level 95", 2)

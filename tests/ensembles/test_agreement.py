@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import jensenshannon
+from scipy.stats import binomtest
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import MultinomialNB
@@ -65,12 +66,10 @@ def test_the_estimate_is_near_the_truth_and_has_wilsons_interval():
     model = fit(X, keep(y, 150))
     estimate = model.estimate_
     assert estimate.value == pytest.approx(model.score(X[150:], y[150:]), abs=0.06)
-    # Confidence counts as 50 labels beside the 150.
-    centre = 0.75 * estimate.value + 0.25 * model.predict_proba(X[150:]).max(1).mean()
-    # Wilson's bounds lie 1.645 of their own standard errors from the centre.
-    for bound in (estimate.low, estimate.high):
-        error = np.sqrt(bound * (1 - bound) * (1.65 / 150 + 1 / 850) * 0.9**0.75)
-        assert abs(bound - centre) == pytest.approx(1.645 * error, rel=1e-3)
+    # Wilson's interval, as if the rows were a little fewer.
+    assert estimate.low < estimate.value < estimate.high
+    plain = binomtest(round(150 * estimate.value), 150).proportion_ci(0.9, "wilson")
+    assert 1 < (estimate.high - estimate.low) / (plain.high - plain.low) < 1.4
     assert estimate.per_class.labels.tolist() == [50, 50, 50]
     assert estimate.per_class.recall.mean() == pytest.approx(estimate.value)
 

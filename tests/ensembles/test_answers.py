@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.stats import norm
 
-from genens import AgreementEnsemble, NaiveBayes, SelectionEnsemble, load_model, save_model
+from genens import AgreementEnsemble, NaiveBayes, Rounds, SelectionEnsemble, load_model, save_model
 from genens.ensembles.importance import column_importance
 from genens.errors import InputError
 
@@ -11,6 +12,7 @@ ROWS = 400
 
 
 def fit(X, y, n_labels=120, **settings):
+    settings["schedule"] = Rounds(n_rounds=0)
     model = AgreementEnsemble([NaiveBayes(unlabeled_weight=0)], random_state=0, **settings)
     return model.fit(X, np.where(np.arange(len(y)) < n_labels, y, -1))
 
@@ -101,3 +103,19 @@ def test_a_wide_table_has_its_likeliest_columns_measured(table, container):
     found = column_importance(model, container(X), predictions=400)
     assert found.notna().sum() == 10
     assert set(found.nlargest(2).index) == {17, 41}
+
+
+def test_every_interval_follows_the_level(table, tmp_path):
+    X, y = table
+    given, model = np.where(np.arange(ROWS) < 120, y, -1), fit(X.drop(columns="size"), y)
+
+    def widths(level):
+        save_model(model.fit(X.drop(columns="size"), given, level=level), tmp_path / "m.genens")
+        loaded = load_model(tmp_path / "m.genens")
+        found = loaded.estimate_, loaded.unlabeled_effect_, loaded.class_shares(X).loc[1]
+        assert f"{level:.0%} from" in repr(found[0])
+        return np.array([one.high - one.low for one in found])
+
+    assert widths(0.95) / widths(0.8) == pytest.approx(norm.ppf(0.975) / norm.ppf(0.9), rel=0.04)
+    with pytest.raises(InputError, match="level must be a fraction"):
+        model.fit(X, given, level=95)

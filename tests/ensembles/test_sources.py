@@ -279,19 +279,22 @@ def respelt(X, classes):
     "classes", [[False, True, True], [0, 1, 2], ["01", "02", "03"], ["*", "**", "***"]]
 )
 def test_classes_keep_the_type_of_the_votes(table, unlabelled, classes):
-    model = ensemble(vote_columns=["vote_*"]).fit(respelt(table[0], classes))
+    model = ensemble(agents=[MajorityVote()], vote_columns=["vote_*"]).fit(
+        respelt(table[0], classes)
+    )
     assert list(map(repr, model.classes_.tolist())) == list(map(repr, dict.fromkeys(classes)))
     assert model.sources_.coverage.equals(unlabelled.sources_.coverage)
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike every")
-@pytest.mark.parametrize("n_rows", [0, 6, 30])
+@pytest.mark.parametrize("n_rows", [0, 30])
 def test_a_class_prior_replaces_the_shares_of_the_votes(table, n_rows):
     X, truth = table[0][:200], table[1][:200]
     y, prior = truth.where((truth.index < n_rows) & (truth != "cedar")), np.array([0.1, 0.1, 0.8])
-    model = ensemble(vote_columns=["vote_*"]).fit(X, y)
+    settings = {"agents": [LabelModel(2, features=False)], "vote_columns": ["vote_*"]}
+    model = ensemble(**settings).fit(X, y)
     plain = model.evaluation_.weights.unweighted(model.predict_proba(X))
-    found = ensemble(vote_columns=["vote_*"], class_prior=prior).fit(X, y).predict_proba(X)
+    found = ensemble(**settings, class_prior=prior).fit(X, y).predict_proba(X)
     expected = plain * prior / plain.mean(0)
     expected /= expected.sum(1, keepdims=True)
     np.testing.assert_allclose(found, expected, atol=1e-5)

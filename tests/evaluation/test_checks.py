@@ -14,6 +14,7 @@ import genens
 from genens import AgreementEnsemble, CheckWarning, InputError, NaiveBayes
 from genens.cli import main
 from genens.evaluation.profile import Contrast
+from genens.report.fit_wording import statements
 from tests.released import examples
 
 RELEASED = Path(examples.__file__).with_name("models-1")
@@ -239,13 +240,16 @@ def test_a_forced_predict_warns_and_writes(tmp_path, capsys, in_pipeline):
         assert ("Warning" in err) == ("'discount'" in err) == (factor > 1)
 
 
-def test_a_missed_rare_class_names_the_balanced_decision_and_its_cost(tmp_path, capsys):
+def test_a_missed_rare_class_names_the_balanced_decision_and_its_cost():
     rare = np.random.default_rng(0).random(N) < 0.03 + 0.14 * TRUTH
     table = X.assign(y=np.where(np.arange(N) < 400, np.where(rare, "fraud", "fine"), ""))
-    option = fit_command(tmp_path, table)["balanced_decision"]
+    plain, balanced = (
+        genens.fit_table(table, "y", recipe=ensemble(), decision=one).summary
+        for one in ("argmax", "balanced")
+    )
+    option = plain["balanced_decision"]
     assert option["classes"] == ["fraud"]
-    assert "--decision balanced" in " ".join(capsys.readouterr().out.split())
-    balanced = fit_command(tmp_path, table, "--decision", "balanced")
+    assert "--decision balanced" in str(statements(plain))
     assert balanced["balanced_decision"] is None
     assert option["balanced_accuracy"] == pytest.approx(balanced["estimate"]["value"], abs=0.04)
     assert option["balanced_recall"] == pytest.approx(balanced["classes"][1]["recall"], abs=0.1)

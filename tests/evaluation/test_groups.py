@@ -17,11 +17,11 @@ from tests.tables import keep, problem_of, subjects
 
 X, TRUTH, GROUPS = subjects()
 Y = keep(TRUTH, 155)
-NEAREST = KNeighborsClassifier(1)
+NEAREST, ALONE = KNeighborsClassifier(1), genens.Rounds(n_rounds=0)
 
 
 def fit(X=X, y=Y, **sampling):
-    return AgreementEnsemble([NEAREST], random_state=0).fit(X, y, **sampling)
+    return AgreementEnsemble([NEAREST], schedule=ALONE, random_state=0).fit(X, y, **sampling)
 
 
 def notes(model):
@@ -169,19 +169,19 @@ def test_suggestions_come_from_different_groups():
 
 
 def test_analyze_keeps_groups_whole():
-    bagging = Bagging(NEAREST, n_estimators=3, random_state=0).fit(X, Y)
-    assert genens.analyze(bagging, X, Y).score > 0.95
-    assert genens.analyze(bagging, X, Y, groups=GROUPS).score < 0.8
-    pair = AgreementEnsemble([NEAREST, NaiveBayes(max_iter=2)], random_state=0)
-    assert genens.analyze(pair.fit(X, Y), X, Y, groups=GROUPS).score < 0.8
+    pair = AgreementEnsemble([NEAREST, NaiveBayes(max_iter=2)], schedule=ALONE, random_state=0)
+    assert pair.fit(X, Y).estimate_.value > 0.95
+    assert genens.analyze(pair, X, Y, groups=GROUPS).score < 0.8
     score = genens.analyze(pair.fit(X, Y, groups=GROUPS), X, Y).score
     assert score == pytest.approx(pair.estimate_.value)
+    bagging = Bagging(NEAREST, n_estimators=2, random_state=0).fit(X, Y)
+    assert genens.analyze(bagging, X, Y, groups=GROUPS).score < 0.8
 
 
 def test_metadata_routing_gives_the_groups_to_the_splitter_and_the_model():
     with sklearn.config_context(enable_metadata_routing=True):
         found = cross_validate(
-            AgreementEnsemble([NEAREST]),
+            AgreementEnsemble([NEAREST], schedule=ALONE),
             X,
             TRUTH,
             cv=GroupKFold(2),

@@ -9,6 +9,7 @@ from scipy.stats import beta, dirichlet_multinomial, multivariate_normal
 from genens import AgreementEnsemble, GaussianDiscriminant, NaiveBayes, Rounds
 from genens.data.tasks import classification_task
 from genens.evaluation import label_shift
+from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.label_shift import (
     ColumnEvidence,
     ShareEstimate,
@@ -154,3 +155,18 @@ def test_a_matched_target_has_the_true_shares():
     factors, shares = torch.tensor([[1.6, 0.4]]), torch.tensor([[[0.5, 0.5]]])
     target = Rounds(target="matched").shaped_target(task, votes, factors, shares)
     assert target[..., 1].mean().item() == pytest.approx(0.2, abs=0.011)
+
+
+@pytest.mark.parametrize("gap", [0, 2])
+def test_random_labels_of_even_classes_are_seldom_called_picked(gap):
+    rng = np.random.default_rng(0)
+    few, many = ([estimate([n, n + 4], [900, 900], gap, rng) for _ in range(40)] for n in (13, 48))
+    assert np.mean([one.picked > 0.5 for one in few + many]) <= 0.1
+    assert np.mean([ClassWeights.from_estimate(one).prior is None for one in many]) >= 0.85
+
+
+@pytest.mark.parametrize("labels", [[50, 50], [55, 45]])
+def test_many_picked_labels_are_still_found(labels):
+    found = estimate(labels, [1800, 200], 2, np.random.default_rng(0))
+    assert found.picked > 0.5
+    assert found.shares[1] == pytest.approx(0.1, abs=0.12)

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from genens import AgreementEnsemble, GaussianDiscriminant, load_model, save_model
+from genens import AgreementEnsemble, GaussianDiscriminant, Rounds, load_model, save_model
 
 
-def small(**settings):
-    return AgreementEnsemble([GaussianDiscriminant(unlabeled_weight=0)], random_state=0, **settings)
+def small():
+    agents = [GaussianDiscriminant(unlabeled_weight=0)]
+    return AgreementEnsemble(agents, schedule=Rounds(n_rounds=0), random_state=0)
 
 
 def three_clusters(seed=0):
@@ -57,7 +58,7 @@ def test_digits_without_a_label_for_8_and_9():
     y = np.full(len(X), -1)
     rows = np.random.default_rng(0).choice(np.flatnonzero(truth < 8), 100, replace=False)
     y[rows] = truth[rows]
-    model = AgreementEnsemble(preset="fast", random_state=0).fit(X, y)
+    model = small().fit(X, y)
     unexplored = model.unexplored(X)
     assert unexplored[truth >= 8].mean() > 0.5 > 0.15 > unexplored[truth < 8].mean()
     assert not unexplored[rows].any()

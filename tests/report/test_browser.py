@@ -12,7 +12,7 @@ CLASSES = np.array(["$x^$", "<script>document.title='run'</script>", "日本語"
 RECIPE = """
 type = "AgreementEnsemble"
 schedule = { type = "Rounds", folds = 3 }
-agents = [{ type = "NaiveBayes" }, { type = "GaussianDiscriminant" }, { type = "MLP" }]
+agents = [{ type = "NaiveBayes" }, { type = "GaussianDiscriminant" }]
 """
 REGRESSOR = """
 type = "AgreementRegressor"
@@ -57,17 +57,18 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("width", [1280, 360])
 @pytest.mark.parametrize("report", [*PAGES, "study/report.html"])
-def test_a_report_is_drawn_offline_and_fits_the_screen(browser, folder, report, width):
-    with opened(browser, folder / report, width) as (page, requests):
-        figures = page.evaluate(FIGURES)
-        assert len(figures) >= 4
-        for figure in figures:
-            assert min(figure["width"], figure["height"]) > 50
-            assert min(figure["marks"], figure["words"]) >= 3
+def test_a_report_is_drawn_offline_and_fits_the_screen(browser, folder, report):
+    with opened(browser, folder / report, 1280) as (page, requests):
+        for width in (1280, 360):
+            page.set_viewport_size({"width": width, "height": 800})
+            figures = page.evaluate(FIGURES)
+            assert len(figures) >= 4
+            for figure in figures:
+                assert min(figure["width"], figure["height"]) > 50
+                assert min(figure["marks"], figure["words"]) >= 3
+            assert page.evaluate(OVERFLOW) == 0
         assert requests == []
-        assert page.evaluate(OVERFLOW) == 0
         assert page.locator("script, img").count() == 0
 
 

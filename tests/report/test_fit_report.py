@@ -8,12 +8,13 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix
 
-from genens import AgreementEnsemble, NaiveBayes
+from genens import AgreementEnsemble, NaiveBayes, Rounds
 from genens.data.tasks import ManyLabels, OneClass
 from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.report.fit_report import fit_report
 from genens.report.fit_summary import summarise
+from genens.report.fit_wording import confidence
 from genens.report.page import svg
 
 ESTIMATE = {"metric": "accuracy", "value": 0.7, "low": 0.62, "high": 0.77, "baseline": 0.5}
@@ -100,8 +101,7 @@ def test_unknown_cells_are_not_counted():
     [(0.95, "too sure of itself"), (0.72, "looks about right"), (0.55, "than it need be")],
 )
 def test_confidence_is_judged_on_the_scored_rows(sure, judgement):
-    text = words(fit_report(summary("ab"), always_the_first_class(sure)))
-    assert "Expect about 70 in 100" in text
+    text = confidence(summary("ab"), always_the_first_class(sure).outcomes())[0]
     assert f"{judgement}: it was {sure:.0%} sure on average, and right 70% of the time" in text
 
 
@@ -128,9 +128,9 @@ def test_notes_go_by_their_codes():
     words_of = [" ".join(rng.choice(["red", "green", "blue", "grey"], 9)) for _ in range(41)]
     X = pd.DataFrame({"size": rng.normal(size=41), "message": words_of})
     y = pd.Series(np.arange(41) % 2, name="kind")
-    model = AgreementEnsemble([NaiveBayes()], random_state=0).fit(X, y)
+    model = AgreementEnsemble([NaiveBayes()], schedule=Rounds(folds=0), random_state=0).fit(X, y)
     found = summarise(model, y, [], [])
-    assert found["note_codes"] == ["supervised"]
+    assert found["note_codes"] == ["no_folds", "supervised"]
     text = words(fit_report(found, model.evaluation_))
     assert "Columns used: 1 as numbers." in text
     assert text.index("message text left out") < text.index("size numeric used as numbers")
@@ -155,6 +155,8 @@ def test_names_stay_text_and_the_page_is_repeatable():
     names = ["$x^$ 日本語", '<script id="a">']
     page, again = (fit_report(summary(names), always_the_first_class(0.8, names)) for _ in range(2))
     assert page == again
+    assert "Expect about 70 in 100" in words(page)
+    assert "it was 80% sure on average" in words(page)
     assert "<script" not in page
     assert set(names) <= {html.unescape(text) for text in re.findall(r">([^<]*)</text>", page)}
     tags = "".join(re.findall(r"<[^>]+>", page))
