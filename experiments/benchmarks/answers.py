@@ -288,7 +288,10 @@ def main() -> None:
     write_page("answers", "Answers that can be acted on", [about, beside, *own_page(runs)])
     if not options.only_default:
         write_page(
-            "answers_peers", "Answers beside peers", [about, *peers_page(runs, options.seeds)]
+            "answers_peers",
+            "Answers beside peers",
+            [about, *peers_page(runs, options.seeds)],
+            "answers",
         )
 
 

@@ -85,7 +85,7 @@ def report_intervals(seeds: list[int], memory: Memory) -> None:
         "true RMSE, lies above it, or below it."
     )
     means = markdown((100 * runs.groupby(level=1).mean()).round(1))
-    write_page("regression_intervals", "The intervals of a number", [about, means])
+    write_page("regression_intervals", "The intervals of a number", [about, means], "regression")
 
 
 def geometric_mean(ratios: pd.DataFrame) -> pd.Series:

@@ -22,8 +22,8 @@ def ratios(values: pd.DataFrame, yardstick: pd.Series) -> pd.DataFrame:
     return pd.DataFrame(summary).T
 
 
-def write_page(name: str, title: str, paragraphs: list[str]) -> None:
-    command = f"Written by `python -m experiments.benchmarks.{name}`."
+def write_page(name: str, title: str, paragraphs: list[str], script: str = "") -> None:
+    command = f"Written by `python -m experiments.benchmarks.{script or name}`."
     text = "\n\n".join([f"# {title}", command, *paragraphs]) + "\n"
     (RESULTS / f"{name}.md").write_text(text)
     print(text)
