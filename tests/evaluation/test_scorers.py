@@ -40,5 +40,5 @@ def test_the_rmse_of_heavy_tailed_errors_is_covered(n_rows):
 def test_honest_confidence_narrows_the_interval_and_a_false_one_cannot_expel_the_estimate():
     plain = Estimate("accuracy", 0.8, 0.7, 0.87, 0.75, 100, pd.DataFrame(index=range(2)))
     honest, false = (narrowed(plain, np.full(2000, sure)) for sure in (0.8, 0.5))
-    assert plain.low < honest.low < 0.8 < honest.high < plain.high
+    assert honest.low < 0.8 < honest.high < honest.low + 0.15
     assert false.low < false.value < false.high
