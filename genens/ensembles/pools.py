@@ -64,6 +64,8 @@ class Facts:
     wide: bool
     one_scale: bool
     counts: bool
+    economizes: bool
+    dozens_of_labels: bool
     plenty: bool
     many_labels: bool
     many_text_labels: bool
@@ -96,6 +98,8 @@ class Facts:
             wide=table.layout.is_wide,
             one_scale=is_one_label and _on_one_scale(table),
             counts=is_one_label and table.is_sparse and table.numeric.data.min(initial=0) >= 0,
+            economizes=may_economize,
+            dozens_of_labels=n_labelled >= 30,
             plenty=plenty,
             # Every label has its own covariance matrix, so with many labels it must be small.
             many_labels=problem.n_labels > 128,
@@ -126,19 +130,21 @@ def _on_one_scale(table: Table) -> bool:
 def classes_on_columns(f: Facts) -> list[Line]:
     """On a wide table the class may show in a few columns, or faintly in all: both have members.
 
-    With plenty of labels, the costly members learn from the labels alone.
+    With plenty of labels, the network learns from the labels alone.
     """
     best, wide, narrow, n = f.best, f.wide, not f.wide, f.n_trees
     semi: dict[str, Any] = {"unlabeled_weight": 1.0, "max_iter": 15 if best else 8}
     # A weak prior lets a tied covariance find classes in directions of little variance.
     sharp: dict[str, Any] = {"n_dimensions": 50, "shrinkage": 0.3}
     graph: dict[str, Any] = {"reach": 0.98, "balance": 0.7, "n_dimensions": None if f.one_scale else 30}
-    costly, network = (FITTED_ONCE, FITTED_ONCE) if f.plenty else (VOTES, AGREES)
+    costly, network = FITTED_ONCE if f.economizes else VOTES, FITTED_ONCE if f.plenty else AGREES
+    # On a few labels, more members of this kind would only outvote the semi-supervised ones.
+    varied = best and f.dozens_of_labels
+    nearby = varied and narrow and not f.plenty
     # On a wide table, these are the 200 columns that go most with the class.
     columns, ranks = (ChosenView(200), ChosenView(200, ranks=True)) if wide else (COLUMNS, RANKS)
     kernel_rows, mlp_inputs = 1500 if f.plenty else None, 100 if wide else None
     return [
-        (best,   "naive-bayes",               COLUMNS,      AGREES,  NaiveBayes(unlabeled_weight=0)),
         (ALWAYS, "naive-bayes-semi",          COLUMNS,      VOTES,   NaiveBayes(**semi)),
         (ALWAYS, "shared-variance-semi",      COLUMNS,      VOTES,   NaiveBayes(variance="shared", **semi)),
         (best,   "tied-gaussian",             COLUMNS,      AGREES,  _gaussian(**sharp)),
@@ -152,11 +158,14 @@ def classes_on_columns(f: Facts) -> list[Line]:
         (narrow, "trees",                     RANKS,        costly,  ForestClassifier(n, max_features=0.4)),
         (wide,   "trees",                     COLUMNS,      costly,  ForestClassifier(n, max_features="sqrt")),
         (best,   "greedy-trees",              columns,      costly,  ForestClassifier(n, max_features=1.0)),
-        (narrow, "kernel",                    RANKS,        costly,  KernelClassifier("laplacian", narrowness=1.5)),
+        (varied, "component-trees",           columns,      costly,  ForestClassifier(2 * n // 3, max_features=0.4, n_dimensions=30)),
+        (narrow, "process",                   RANKS,        costly,  KernelClassifier("laplacian", tuned=True)),
+        (varied, "smooth-process",            columns,      costly,  KernelClassifier(tuned=True, most_rows=kernel_rows)),
         (wide,   "kernel",                    RANKS,        costly,  KernelClassifier(n_dimensions=100)),
         (best,   "relevance-kernel",          columns,      costly,  KernelClassifier(by_relevance=True, most_rows=kernel_rows)),
+        (nearby, "narrow-kernel",             COLUMNS,      costly,  KernelClassifier(narrowness=4, ridge=0.02)),
+        (nearby, "narrow-rank-kernel",        RANKS,        costly,  KernelClassifier(narrowness=3, ridge=0.02)),
         (ALWAYS, "graph",                     COLUMNS,      VOTES,   GraphClassifier(4, **graph)),
-        (best,   "rank-graph",                RANKS,        VOTES,   GraphClassifier()),
         (wide,   "chosen-naive-bayes",        CHOSEN,       AGREES,  NaiveBayes(unlabeled_weight=0)),
         (wide,   "chosen-naive-bayes-semi",   CHOSEN,       VOTES,   NaiveBayes(**semi)),
         (wide,   "chosen-tied-gaussian-semi", CHOSEN,       VOTES,   GaussianDiscriminant(**sharp, **semi)),

@@ -7,13 +7,16 @@ from typing import cast
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from genens.agents.draws import mixed_draws
 from genens.agents.protocol import Predictor
 from genens.agents.start import OnColumns, OnView
 from genens.consensus.base import Combiner, Consensus, TrainableVote, WeightedMean
 from genens.consensus.calibration import Calibration, Tempering
+from genens.data.neighbours import nearest_nodes
 from genens.data.problem import Folds, Problem, draw_rows
+from genens.data.sparse_views import dense_view
 from genens.data.table import Table, chunks
 from genens.limits import FEWEST_ROWS
 from genens.stored import stored
@@ -26,6 +29,8 @@ _CALIBRATED_CELLS = 2**20
 _FEWEST_CALIBRATED_ROWS = 1000
 # Two votes at the mean distance count as exp(-this) of a copy of each other.
 _LIKENESS_DECAY = 2
+# Without folds, votes are compared on so many rows. Perfect clusters count for so many nats.
+_COMPARED_ROWS, _NATS_A_KAPPA = 2000, 6
 # The readers of votes have learned from every row. That counts for as much as so many labels, on
 # which one of many agents that learn from the labels alone may look better by chance.
 _PRIOR_LABELS = 28
@@ -148,7 +153,7 @@ class TrackRecord:
     """What trust is learned from: votes on the labelled rows, and perhaps on unlabelled ones.
 
     ``sampled`` marks the labelled rows to use. It marks none if they are too few to tell anything.
-    ``prior`` is the trust that each vote has without labels, if some read the sources' votes.
+    ``prior`` is the trust that each vote has without them, or as a reader of the sources' votes.
     """
 
     raw_votes: Tensor
@@ -169,9 +174,10 @@ class TrackRecord:
         judges = folds.fair.new_tensor(~selected | (not votes.problem.has_votes))
         if (folds.fair & judges).sum() < FEWEST_ROWS:
             compares = method.discounts_duplicates and not votes.problem.task.multilabel
-            unlabeled = _unlabeled_raw_votes(votes, rng) if compares else None
-            return cls(raw_votes, targets, folds, torch.zeros_like(folds.fair), unlabeled)
-        unlabeled = _unlabeled_raw_votes(votes, rng) if method.learns_from_unlabeled else None
+            trust = _trust_without_folds(votes, rng) if compares else None
+            return cls(raw_votes, targets, folds, torch.zeros_like(folds.fair), None, trust)
+        rows = _unlabeled_sample(votes, rng) if method.learns_from_unlabeled else np.empty(0, int)
+        unlabeled = votes.on_rows(rows) if len(rows) else None
         sampled = _sampled_rows(targets, calibrate, rng) & judges
         prior = raw_votes.new_tensor(
             [getattr(one.spec.agent, "prior_trust", 0) for one in votes.snapshots]
@@ -219,15 +225,18 @@ def fit_trust(
     identity = kind.identity(len(record.raw_votes), record.raw_votes)
     if not record.sampled.any():
         mean = method.mean_type.uniform(record.raw_votes.double())
-        if record.unlabeled is not None and record.unlabeled.shape[2] >= FEWEST_ROWS:
-            mean = replace(mean, trust=shares_by_distinctness(record.unlabeled[:, 0]))
+        mean = mean if record.prior is None else replace(mean, trust=record.prior)
         return [CalibratedConsensus(identity, mean)] * (1 + record.folds.n_folds)
     fitted = []
     for replica in range(1 + record.folds.n_folds):
         calibration = kind.fit(*record.labeled(replica)) if calibrate else identity
         raw_votes, targets = record.with_unlabeled(replica)
         start = warm[replica].combiner if warm else None
-        combiner = method.learn_combiner(calibration.apply(raw_votes), targets, start)
+        votes = calibration.apply(raw_votes)
+        combiner = method.learn_combiner(votes, targets, start)
+        is_tested = calibrate and record.folds.n_folds and targets.shape[1] == 1
+        if is_tested and type(method) is TrainableVote:
+            combiner = WeightedMean(_toward_the_best(combiner.trust, votes, targets))
         if record.prior is not None and isinstance(method, TrainableVote):
             pull = _PRIOR_LABELS / (_PRIOR_LABELS + len(raw_votes[0]))
             combiner = WeightedMean(combiner.trust.lerp(record.prior.to(combiner.trust), pull))
@@ -235,16 +244,42 @@ def fit_trust(
     return fitted
 
 
-def shares_by_distinctness(raw_votes: Tensor) -> Tensor:
-    """Return trust that needs no label: votes that pick the same classes share one weight.
+def _toward_the_best(trust: Tensor, votes: Tensor, targets: Tensor) -> Tensor:
+    """Divide each vote's trust by its log loss, plus one nat.
 
-    On a label or two a class, most agents pick the nearest labelled row. With equal trust they
-    would outvote the few that follow the unlabelled rows, by their number alone.
+    A few labels hardly move the weights from their prior, so the many agents that do not fit a
+    table would outvote the one that does. On a noisy table all losses are alike, and little moves.
     """
-    choices = raw_votes.argmax(-1).flatten(1).double()
-    distance = torch.cdist(choices, choices, p=0)
-    copies = (-_LIKENESS_DECAY * distance / distance.mean().clamp_min(1)).exp().sum(1)
-    return copies.reciprocal() / copies.reciprocal().sum()
+    weights = trust / (1 - (votes.clamp_min(1e-4).log() * targets).sum((1, 2, 3)))
+    return weights / weights.sum()
+
+
+def _trust_without_folds(votes: Votes, rng: np.random.Generator) -> Tensor | None:
+    """Return trust by the votes on unlabelled rows, for labels that are too few to hold out.
+
+    Most agents then pick the nearest labelled row, and would outvote the few that follow the
+    unlabelled rows. So votes that pick the same classes share one weight. On plain columns, a vote
+    gains if it gives neighbours one class more often than chance, and if the labels' counts are
+    likely under its class shares.
+    """
+    problem, rows = votes.problem, _unlabeled_sample(votes, rng)
+    if len(rows) < FEWEST_ROWS:
+        return None
+    rows = draw_rows(rows, _COMPARED_ROWS, rng)
+    choices = votes.on_rows(rows)[:, 0, :, 0].argmax(-1)
+    distance = torch.cdist(choices.double(), choices.double(), p=0)
+    evidence = -(-_LIKENESS_DECAY * distance / distance.mean().clamp_min(1)).logsumexp(1)
+    if problem.table.n_columns and not problem.table.blocks:
+        x = problem.table.take(rows).view(dense_view(problem.table, 30))
+        neighbours = nearest_nodes(x, x, 6)[1][:, 1:]
+        shares = functional.one_hot(choices, problem.n_classes).double().mean(1)
+        cut = (choices[:, neighbours] != choices[..., None]).double().mean((1, 2))
+        by_chance = 1 - shares.square().sum(1)
+        kappa = torch.where(by_chance > 0.02, 1 - cut / by_chance, 0).clamp_min(0)
+        counts = problem.targets[problem.labeled_rows, 0].sum(0).double()
+        likelihood = (0.97 * shares + 0.03 / problem.n_classes).log() @ counts
+        evidence += _NATS_A_KAPPA * kappa + (likelihood - likelihood.max()).clamp_min(-8) / 2
+    return evidence.softmax(0)
 
 
 def _sampled_rows(targets: Tensor, calibrate: bool, rng: np.random.Generator) -> Tensor:
@@ -256,9 +291,9 @@ def _sampled_rows(targets: Tensor, calibrate: bool, rng: np.random.Generator) ->
     return torch.as_tensor(rng.permutation(n_rows) < size, device=targets.device)
 
 
-def _unlabeled_raw_votes(votes: Votes, rng: np.random.Generator) -> Tensor | None:
+def _unlabeled_sample(votes: Votes, rng: np.random.Generator) -> np.ndarray:
     problem = votes.problem
     rows = np.setdiff1d(problem.unlabeled_rows, problem.labeled_rows, assume_unique=True)
     if not len(rows):
-        return None
-    return votes.on_rows(draw_rows(rows, votes.parts(len(rows), _SAMPLE_ELEMENTS)[0].stop, rng))
+        return rows
+    return draw_rows(rows, votes.parts(len(rows), _SAMPLE_ELEMENTS)[0].stop, rng)

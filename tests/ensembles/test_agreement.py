@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import MultinomialNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading
 
 from genens import (
@@ -94,8 +94,9 @@ def test_agreement_teaches_a_weak_agent_and_the_twin_shows_it():
 
 def test_the_twin_is_the_fit_without_unlabelled_rows():
     X, y = mixed(200)
-    twin = fit(X[:60], y[:60])
-    assert fit(X, keep(y, 60)).unlabeled_effect_.supervised == twin.estimate_.value
+    effort = {"preset": "fast", "schedule": Rounds(folds=5)}
+    twin = fit(X[:60], y[:60], **effort)
+    assert fit(X, keep(y, 60), **effort).unlabeled_effect_.supervised == twin.estimate_.value
     assert twin.unlabeled_effect_ is None
 
 
@@ -126,15 +127,21 @@ def test_any_classifier_with_any_consensus(consensus):
     assert model.leaderboard().trust.sum() == pytest.approx(1)
 
 
-def test_with_one_label_a_class_copies_share_their_say():
+def test_with_one_label_a_class_trust_follows_copies_neighbours_and_shares():
     rng, y = np.random.default_rng(0), np.r_[0, 1, np.full(60, -1)]
     X = rng.normal(size=(62, 2))
     agents = [(name, NaiveBayes(), [0]) for name in "abc"] + [("other", NaiveBayes(), [1])]
-    trust = fit(X, y, agents, agreement_weight=0).leaderboard().trust
+    model = fit(X, y, agents, agreement_weight=0)
     # Six of the 16 pairs differ, each by 16/6 of the mean distance.
     likeness = np.exp(-2 * 16 / 6)
-    shares = 1 / np.array([3 + likeness] * 3 + [1 + 3 * likeness])
-    assert trust[["a", "b", "c", "other"]].tolist() == pytest.approx(shares / shares.sum())
+    weights = 1 / np.array([3 + likeness] * 3 + [1 + 3 * likeness])
+    neighbours = NearestNeighbors().fit((X / X.std(0))[2:]).kneighbors()[1]
+    for at, choices in enumerate(model.agent_proba(X[2:]).argmax(2)):
+        shares = np.bincount(choices) / 60
+        kappa = 1 - (choices[neighbours] != choices[:, None]).mean() / (1 - shares @ shares)
+        weights[at] *= np.exp(6 * kappa) * np.sqrt(np.prod(0.97 * shares + 0.015))
+    trust = model.leaderboard().trust[["a", "b", "c", "other"]]
+    assert trust.tolist() == pytest.approx(weights / weights.sum())
     plain = fit(X, y, agents, agreement_weight=0, consensus="vote")
     assert plain.leaderboard().trust.tolist() == [0.25] * 4
 

@@ -78,7 +78,7 @@ def test_without_and_extra_agents_edit_the_pool():
     X, mine = TABLES["mixed"], ("mine", LogisticRegression())
     model = AgreementEnsemble(without=["trees", "generative"], extra_agents=[mine], **QUICK)
     model.fit(X, CLASSES)
-    kept = ["mlp", "rank-logistic", "kernel", "graph"]
+    kept = ["mlp", "rank-logistic", "process", "graph"]
     assert sorted(model.leaderboard().index) == sorted([*kept, "mine"])
     members = [one for one in default_agents(X, CLASSES, "fast") if one.name in kept]
     by_hand = AgreementEnsemble([*members, mine], **QUICK).fit(X, CLASSES)

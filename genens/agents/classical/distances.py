@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
 from genens.agents.classical.base import ClassicalAgent, Shares, visible_targets
+from genens.agents.classical.gaussian_process import tune_for_classes
 from genens.agents.estimator import from_settings
 from genens.agents.protocol import Predictor
 from genens.data.neighbours import Neighbours, Smoothed
@@ -99,6 +100,9 @@ class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
         The penalty, beside a kernel whose diagonal is 1.
     by_relevance : bool
         Stretch each column by how much of its variance the labels explain.
+    tuned : bool
+        Learn each column's stretch, and the ridge, by marginal likelihood on 200 of the rows. That
+        is a Gaussian process on the one-hot classes. It overrides the three settings above.
     n_dimensions : int or None
         Use this many principal components in place of the columns.
     n_neighbours : int
@@ -115,6 +119,7 @@ class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
     narrowness: float = 1.0
     ridge: float = 0.1
     by_relevance: bool = False
+    tuned: bool = False
     n_dimensions: int | None = None
     n_neighbours: int = 0
     most_rows: int | None = None
@@ -128,8 +133,8 @@ class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
             check_integer("most_rows", self.most_rows, 1)
         table = problem.table
         rows = draw_rows(problem.labeled_rows, self.most_rows or _MOST_ROWS[self.kernel], rng)
-        is_plain = self.kernel == "gaussian" and not (self.by_relevance or self.n_neighbours)
-        as_given = is_plain and self.n_dimensions is None
+        is_plain = not (self.by_relevance or self.tuned or self.n_neighbours)
+        as_given = is_plain and self.kernel == "gaussian" and self.n_dimensions is None
         view: View = column_view(table, True) if as_given else dense_view(table, self.n_dimensions)
         if self.n_neighbours:
             view = Smoothed.fit(table, view, self.n_neighbours)
@@ -137,18 +142,22 @@ class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
         anchors = x.matrix if isinstance(x, SparseRows) else x
         weight, targets, mean = visible_targets(problem, replicas, rows)
         residual = targets - mean
-        stretch = None
-        if self.by_relevance:
+        stretch, ridge = None, weight.new_full((len(weight),), self.ridge)
+        if self.tuned:
+            power = 2 if self.kernel == "gaussian" else 1
+            stretch, ridge = tune_for_classes(x, residual, weight, power, rng)
+        elif self.by_relevance:
             stretch = _relevance(x, table.view(view).var(0), weight, residual)
         distances = _distances(x, anchors, stretch, self.kernel)
         rate = self.narrowness / distances.mean((1, 2), keepdim=True).clamp_min(1e-9)
+        rate = torch.ones_like(rate) if self.tuned else rate
         grams = distances.mul_(-rate).exp_().expand(len(weight), -1, -1)
         coefficients = torch.zeros_like(residual)
         for at, gram in enumerate(grams):
             seen = weight[at].nonzero()[:, 0]
             root = weight[at, seen, None].sqrt()
             system = gram[seen].index_select(1, seen).mul_(root).mul_(root.T)
-            system.diagonal().add_(self.ridge)
+            system.diagonal().add_(ridge[at])
             factor = torch.linalg.cholesky(system)
             coefficients[at, seen] = root * torch.cholesky_solve(root * residual[at, seen], factor)
         fitted = (anchors, stretch, rate, coefficients, mean)

@@ -1,7 +1,8 @@
-"""A Gaussian process on the labelled rows, which learns how much each column matters."""
+"""Gaussian processes on the labelled rows, which learn how much each column matters."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from math import isqrt
 from typing import Any, Self, cast
 
 import numpy as np
@@ -33,6 +34,9 @@ _FIRST_STEP = 0.3
 # A variance costs each predicted row the square of its rows.
 _MOST_ROWS, _TUNING_ROWS, _VARIANCE_ROWS = 1200, 256, 128
 _MOST_COLUMNS = 160
+# For classes: the rows and steps of the tuning, and how far a column's scale may stray.
+_CLASS_ROWS, _CLASS_STEPS, _CLASS_SPREAD = 200, 10, 1.2
+_MOST_DIFFERENCES = 2**24
 
 
 @stored("warp")
@@ -134,20 +138,14 @@ class ProcessKernel:
         Height and noise are spread evenly over the columns.
         """
         near, decay = self.near(x, x)
-        root, failed = torch.linalg.cholesky_ex(self.covariance(near, x, present))
-        inverse = torch.linalg.solve_triangular(root, present[..., 0].diag_embed(), upper=False)
-        pull = inverse.mT @ (inverse @ y)
-        # Twice the gradient in the covariance.
-        by_pair = (inverse.mT @ inverse).baddbmm_(pull, pull.mT, alpha=-1)
+        by_pair = _by_pair(self.covariance(near, x, present), y, present)
         slope = (by_pair @ x).mul_(x).sum(1) * self.slope[:, 0].square()
         x, pushed = x * self.stretch, decay.mul_(by_pair)
         stretch = (x * (pushed @ x - pushed.sum(2, keepdim=True) * x)).sum(1)
         height = near.mul_(by_pair).sum((1, 2))
         noise = by_pair.diagonal(dim1=1, dim2=2).sum(1) * self.noise[:, 0, 0]
         evenly = [(part[:, None] / (2 * x.shape[2])).expand_as(stretch) for part in (height, noise)]
-        found = torch.stack([stretch, slope, *evenly], dim=1)
-        # Where rounding beats the noise, the prior alone moves the kernel, and so raises the noise.
-        return found.masked_fill_(failed[:, None, None] > 0, 0.0)
+        return torch.stack([stretch, slope, *evenly], dim=1)
 
 
 def tune(
@@ -175,6 +173,55 @@ def tune(
         of_shared.step(deviations * gradient.sum(2, keepdim=True) + shared)
         of_own.step(mixing.T @ gradient + own)
     return current(torch.float64)
+
+
+def tune_for_classes(
+    x: Tensor, residual: Tensor, weight: Tensor, power: int, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Return each replica's stretch ``(replicas, 1, columns)`` and ridge, near their mode.
+
+    The kernel is ``exp(-Σ |stretch · difference| ** power)``, and all outputs share it.
+    """
+    few = rng.permutation(len(x))[: min(_CLASS_ROWS, isqrt(_MOST_DIFFERENCES // x.shape[1]))]
+    x, present = x[few].float(), (weight[:, few, None] > 0).float()
+    # One-hot classes sum to 1, so one output is redundant.
+    y, n_outputs = residual[:, few].float() * present, max(1, residual.shape[2] - 1)
+    variance = y.square().sum((1, 2), keepdim=True) / present.sum(1, keepdim=True).clamp_min(1)
+    y *= (n_outputs / variance.clamp_min(1e-6)).sqrt()
+    differences = (x[:, None] - x).abs_().pow_(power).flatten(0, 1)
+    # Both are standard normal in the prior: the common scale, height and noise; each column's.
+    shared, own = x.new_zeros((len(y), 3, 1)), x.new_zeros((len(y), 1, x.shape[1]))
+    medians = x.new_tensor([1 / max(float(differences.sum(1).mean()), 1e-2), 1, _MEDIANS[3]])
+    deviations, spread = x.new_tensor([power, *_DEVIATIONS[2:]])[:, None], power * _CLASS_SPREAD
+    of_shared, of_own = _Rprop(shared, _FIRST_STEP), _Rprop(own, _FIRST_STEP / _CLASS_SPREAD)
+
+    def current() -> tuple[Tensor, Tensor, Tensor]:
+        rate, height, noise = (medians[:, None] * (deviations * shared).exp()).split(1, dim=1)
+        return rate * (spread * own).exp(), height, noise + 1e-3
+
+    for _ in range(_CLASS_STEPS):
+        rates, height, noise = current()
+        distances = (rates[:, 0] @ differences.T).view(len(y), len(x), len(x))
+        near = distances.clamp_max_(30).neg_().exp_().mul_(height * present).mul_(present.mT)
+        alone = (noise * present + 1 - present)[..., 0].diag_embed()
+        by_pair = _by_pair(near + alone, y, present, n_outputs)
+        of_noise = by_pair.diagonal(dim1=1, dim2=2).sum(1, keepdim=True)[..., None] * noise
+        of_rates = -(by_pair.mul_(near).flatten(1) @ differences)[:, None] * rates
+        parts = [of_rates.sum(2, keepdim=True), by_pair.sum((1, 2), keepdim=True), of_noise]
+        of_shared.step(deviations * torch.cat(parts, dim=1) / 2 + shared)
+        of_own.step(spread * of_rates / 2 + own)
+    rates, height, noise = (part.double() for part in current())
+    return rates ** (1 / power), (noise / height).flatten()
+
+
+def _by_pair(covariance: Tensor, y: Tensor, present: Tensor, n_outputs: int = 1) -> Tensor:
+    """Return twice the gradient of minus the log likelihood in the covariance."""
+    root, failed = torch.linalg.cholesky_ex(covariance)
+    inverse = torch.linalg.solve_triangular(root, present[..., 0].diag_embed(), upper=False)
+    pull = inverse.mT @ (inverse @ y)
+    found = (inverse.mT @ inverse).baddbmm_(pull, pull.mT, alpha=-1, beta=n_outputs)
+    # Where rounding beats the noise, the prior alone moves the kernel, and so raises the noise.
+    return found.masked_fill_(failed[:, None, None] > 0, 0.0)
 
 
 class _Rprop:

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.stats import norm, rankdata
 from sklearn.ensemble import ExtraTreesRegressor
@@ -15,6 +16,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
 
 from genens import ForestClassifier, InputError
+from genens.agents.classical import gaussian_process
 from genens.agents.classical.distances import GraphClassifier, KernelClassifier
 from genens.agents.classical.linear import LogisticClassifier
 from genens.agents.classical.trees import Forest
@@ -47,6 +49,31 @@ def test_the_kernel_agent_is_kernel_ridge(ours, theirs, metric):
         .exp()
     )
     np.testing.assert_allclose(proba, floored / floored.sum(1, keepdims=True))
+
+
+@pytest.mark.parametrize(("kernel", "power"), [("gaussian", 2), ("laplacian", 1)])
+def test_a_tuned_kernel_is_at_the_mode_of_its_posterior(kernel, power, monkeypatch):
+    monkeypatch.setattr(gaussian_process, "_CLASS_STEPS", 150)
+    rng = np.random.default_rng(0)
+    X = scale(rng.normal(size=(60, 4)))
+    y = (X[:, 0] * X[:, 1] > 0) + (X[:, 0] > 1).astype(int)
+    found = trained(KernelClassifier(kernel, tuned=True), problem_of(X, y))
+    residual = np.eye(3)[y] - found.mean[0].numpy()
+    residual *= np.sqrt(2 / np.square(residual).sum(1).mean())
+    differences = np.abs(X[:, None] - X) ** power
+
+    def rates(point):
+        return np.exp(power * (point[0] + 1.2 * point[3:])) / differences.sum(2).mean()
+
+    def loss(point):
+        height, noise = np.exp(1.5 * point[1:3]) * [1, 0.15]
+        covariance = height * np.exp(-differences @ rates(point)) + (noise + 1e-3) * np.eye(60)
+        misfit = (residual * np.linalg.solve(covariance, residual)).sum()
+        return misfit / 2 + np.linalg.slogdet(covariance)[1] + point @ point / 2
+
+    stretch = found.stretch[0, 0].numpy()
+    np.testing.assert_allclose(stretch**power, rates(minimize(loss, np.zeros(7)).x), rtol=0.05)
+    assert stretch[:2].min() > 3 * stretch[2:].max()
 
 
 def test_relevance_sees_past_noise_columns():
