@@ -34,11 +34,14 @@ def timed(work):
     return work(), time.process_time() - start
 
 
-def run(name, n_labels, seed):
+def run(name, n_labels, seed, kept=None):
     table = load_table(name)
     visible, truth = split(table, seed, n_labels)
     X, y = visible.drop(columns=TARGET), visible[TARGET]
-    predictions, extra = peer_predictions(visible, seed), {}
+    if kept is None:
+        predictions, extra = peer_predictions(visible, seed), {}
+    else:
+        predictions, extra = {}, kept.loc[name, n_labels, seed][list(protocol.PEERS)].to_dict()
     for preset in ("fast", "best"):
         model = AgreementEnsemble(preset=preset, random_state=seed)
         _, extra[f"{preset}_seconds"] = timed(lambda model=model: model.fit(X, y))
@@ -122,11 +125,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--labels", type=int, nargs="*", default=[100, 20, 500])
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--keep-peers", action="store_true", help="Take their errors from the CSV.")
     arguments, runs = parser.parse_args(), pd.read_csv(RESULTS / "tables.csv")
     warnings.simplefilter("ignore")
+    kept = runs.set_index(["table", "labels", "seed"]) if arguments.keep_peers else None
     for n_labels in arguments.labels:
         names = protocol.table_names()
-        rows = [run(name, n_labels, seed) for name in names for seed in arguments.seeds]
+        rows = [run(name, n_labels, seed, kept) for name in names for seed in arguments.seeds]
         runs = pd.concat([runs[runs.labels != n_labels], pd.DataFrame(rows).round(3)])
         runs.to_csv(RESULTS / "tables.csv", index=False)
     runs = runs.reset_index(drop=True)
