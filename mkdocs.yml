@@ -32,7 +32,7 @@ plugins:
               - "!^_"
               - "!(?x)^(
                 fit_problem | fit_sample | read_problem | read_task | reads_votes | prior_trust | fires |
-                narrow_schema | keep_learned |
+                narrow_schema | keep_learned | fit_schema | keep_fit | of |
                 keep_trial | judge | named_columns | encode_first |
                 as_member | can_mask | check_nesting | encode | in_chunks |
                 predicts_in_threads | predict_encoded | numbers_per_row | start_learner | solve |
