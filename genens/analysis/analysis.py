@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 
 from genens import diversity
 from genens.analysis import base, plots
 from genens.analysis.base import BaseAnalysis, needed
-from genens.analysis.predictions import AgentPredictions, GenensSource, Sample, Source, take_rows
+from genens.analysis.predictions import AgentPredictions, Sample, ScikitVoters, Voters, take_rows
 from genens.analysis.sources import SourceAnalysis
 from genens.data.table import chunks
 from genens.ensembles.votes import is_calibrated, uncalibrated_proba
@@ -20,6 +21,8 @@ from genens.report.fit_targets import Amounts
 from genens.report.page import axes
 
 _CHUNK_NUMBERS = 2**21
+_DISPUTED_ROWS = 100
+_LOSS_TERMS = ["members", "diversity", "ensemble"]
 # Agents are "all but identical" below both: the share of decisions that differ, and nats of KL.
 # The KL is the strict one: near a tie, even close probabilities give unlike decisions.
 _SAME_DECISIONS, _SAME_KL = 0.05, 0.01
@@ -51,12 +54,12 @@ def analyze(
     """
     if training not in (None, True, False):
         raise InputError(f"training must be True, False or None, not {training!r}.")
-    sample = Sample.read(model, X, y, groups)
-    if len(sample.source.names) < 2:
+    sample = Sample(model, X, y, groups)
+    if len(sample.voters.names) < 2:
         if sources := SourceAnalysis.of(sample):
             return sources
         raise InputError(f"This {type(model).__name__} has one agent, and diversity needs two.")
-    return (NumberAnalysis if sample.source.is_number else Analysis)(sample, training)
+    return (NumberAnalysis if sample.voters.is_number else Analysis)(sample, training)
 
 
 class Analysis(BaseAnalysis):
@@ -112,35 +115,47 @@ class Analysis(BaseAnalysis):
     """
 
     information: pd.Series | None = None
+    uncalibrated_kl: pd.DataFrame | None = None
     model_kl: pd.DataFrame | None = None
     model_kl_error: pd.DataFrame | None = None
     model_kl_notes: tuple[str, ...] = ()
 
     def __init__(self, sample: Sample, training: bool | None) -> None:
-        source, fitted = sample.source, sample.predict()
-        disagreement, kl, own_kl, per_row = _differences(sample, fitted)
-        self.multilabel = source.task.multilabel
-        self.disputed = _disputed_classes(sample, fitted, per_row)
+        voters, fitted = sample.voters, sample.predict()
+        self.multilabel, names = voters.task.multilabel, voters.names
+        kl = diversity.pairwise_kl(fitted.votes, multilabel=self.multilabel)
+        apart = diversity.pairwise_measures(fitted.votes, multilabel=self.multilabel).disagreement
+        self.disputed = _disputed_classes(sample, fitted)
         held_out = sample.hold_out(fitted, training)
-        super().__init__(sample, len(fitted.rows), held_out, disagreement=disagreement, kl=kl)
-        names, matrices = self.agents.index, {"kl": (kl + kl.T) / 2, "disagreement": disagreement}
-        self.kl = base.square(kl, names)
-        self.uncalibrated_kl = None if own_kl is None else base.square(own_kl, names)
+        super().__init__(sample, len(fitted.rows), disagreement=apart, kl=kl)
+        matrices = {"kl": (kl + kl.T) / 2, "disagreement": apart}
+        self.kl = pd.DataFrame(kl, self.agents.index, names)
         for name, matrix in matrices.items():
             self.agents[name] = base.mean_to_others(matrix)
-        if held_out and sample.truth is not None:
+        if held_out:
             # The disagreement needs no labels, so that of all rows is the one to keep.
-            matrices |= self._score(source, held_out, sample.truth[held_out.rows]) | matrices
-        self.pairs = base.pair_table(matrices, names)
+            matrices |= self._with_labels(voters, held_out, sample.truth[held_out.rows]) | matrices
+        self.pairs = base.pair_table(matrices, self.agents.index)
         self.sources = SourceAnalysis.of(sample)
-        self.structures = getattr(source.model, "structures_", None)
-        if isinstance(source, GenensSource) and source.kinds.count("generative") > 1:
-            between = diversity.model_kl(source.model)
+        self.structures = getattr(voters.model, "structures_", None)
+        if not isinstance(voters, ScikitVoters):
+            self._look_inside(sample, fitted.rows)
+
+    def _look_inside(self, sample: Sample, rows: np.ndarray) -> None:
+        """Compare what only a genens ensemble shows: uncalibrated votes, and generative models."""
+        model, generative = sample.voters.model, np.array(sample.voters.kinds) == "generative"
+        if is_calibrated(model):
+            self.uncalibrated_kl = 0 * self.kl
+            for part in chunks(len(rows), len(self.kl) * sample.truth.shape[1], _CHUNK_NUMBERS):
+                own = uncalibrated_proba(model, take_rows(sample.X, rows[part]))
+                kl = diversity.pairwise_kl(own, multilabel=self.multilabel)
+                self.uncalibrated_kl += kl * own.shape[1] / len(rows)
+        if generative.sum() > 1:
+            between = diversity.model_kl(model)
             if (between.value.notna().sum() > 1).any():
                 self.model_kl, self.model_kl_error = between.value, between.standard_error
-            generative = np.array(source.kinds) == "generative"
-            reasons = between.reason.to_numpy()[np.ix_(generative, generative)]
-            of_pairs = Counter(reasons[np.triu_indices(len(reasons), 1)])
+            both = np.outer(generative, generative)
+            of_pairs = Counter(between.reason.to_numpy()[np.triu(both, 1)])
             self.model_kl_notes = tuple(
                 f"{count} of {of_pairs.total()} pairs of generative agents have no KL between "
                 f"their models: {reason}."
@@ -148,30 +163,25 @@ class Analysis(BaseAnalysis):
                 if reason
             )
 
-    def _score(self, source: Source, held_out: AgentPredictions, truth: np.ndarray) -> Any:
+    def _with_labels(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> Any:
         """Fill in the tables that need labels, and return the matrices of pairs, by name."""
-        P, y, multilabel = held_out.votes, source.task.codes(truth), self.multilabel
-        scorer, weights = source.evaluation.scorer(truth), source.evaluation.weights
-        self.score = scorer.score(held_out.consensus)
-        self.agents["score"] = [scorer.score(weights.reweight(vote)) for vote in P]
-        self.losses = base.loss_table(
-            Brier=diversity.brier_decomposition(P, y, source.trust, multilabel=multilabel),
-            log=diversity.log_loss_decomposition(P, y, source.trust, multilabel=multilabel),
-        )
+        self._score(voters, held_out, truth)
 
-        found = diversity.information(
-            P, y, consensus_proba=held_out.consensus, multilabel=multilabel
-        )
-        terms = dict(vars(found))
+        def of(measure: Any, **options: Any) -> dict[str, Any]:
+            y = voters.task.codes(truth)
+            return dict(vars(measure(held_out.votes, y, multilabel=self.multilabel, **options)))
+
+        splits = {"Brier": diversity.brier_decomposition, "log": diversity.log_loss_decomposition}
+        losses = [of(split, weights=voters.trust) for split in splits.values()]
+        self.losses = pd.DataFrame(losses, pd.Index(list(splits), name="loss"), _LOSS_TERMS)
+        terms = of(diversity.information, consensus_proba=held_out.consensus)
         self.agents["relevance"] = terms.pop("agent_relevance")
-        counted = diversity.plug_in_information(P, y, multilabel=multilabel)
-        terms |= {"plug_in": counted.joint, "baseline": counted.baseline}
+        counted = of(diversity.plug_in_information)
+        terms |= {"plug_in": counted["joint"], "baseline": counted["baseline"]}
         terms["consensus_loss"] = terms["joint"] - terms["consensus"]
         self.information = pd.Series(terms, name="nats", dtype=float)
-
-        classic = vars(diversity.pairwise_measures(P, y, multilabel=multilabel))
-        paired = vars(diversity.pairwise_information(P, y, multilabel=multilabel))
-        return classic | {f"{name}_information": matrix for name, matrix in paired.items()}
+        paired = of(diversity.pairwise_information).items()
+        return of(diversity.pairwise_measures) | {f"{key}_information": one for key, one in paired}
 
     def plot_kl(self, ax: Axes | None = None, *, calibrated: bool = True) -> Axes:
         """Draw the KL between the agents' predictions, with similar agents side by side.
@@ -180,15 +190,15 @@ class Analysis(BaseAnalysis):
         own probabilities.
         """
         if self.uncalibrated_kl is None:
-            return plots.heat_map(axes(ax), self.kl, "KL between predictions (nats)")
+            return plots.kl_map(axes(ax), self.kl, "KL between predictions (nats)")
         table, stage = (self.kl, "after") if calibrated else (self.uncalibrated_kl, "before")
-        return plots.heat_map(axes(ax), table, f"KL {stage} calibration (nats)")
+        return plots.kl_map(axes(ax), table, f"KL {stage} calibration (nats)")
 
     def plot_model_kl(self, ax: Axes | None = None) -> Axes:
         """Draw the KL between the joints of the generative agents that can be compared."""
         table = needed(self.model_kl, "two generative agents that model the same columns")
         comparable = table.notna().sum() > 1
-        return plots.heat_map(axes(ax), table.loc[comparable, comparable], "Model KL (nats)")
+        return plots.kl_map(axes(ax), table.loc[comparable, comparable], "Model KL (nats)")
 
     def plot_structures(self, ax: Axes | None = None) -> Axes:
         """Draw the graph of each of the first twelve chosen networks, as arcs between columns."""
@@ -209,12 +219,6 @@ class Analysis(BaseAnalysis):
         information = needed(self.information, "labels")
         return plots.information_bars(axes(ax), information, self.agents["relevance"].mean())
 
-    @property
-    def findings(self) -> list[str]:
-        """What the figures say, in plain sentences."""
-        of_sources = self.sources.findings if self.sources else []
-        return [*self._findings(), *of_sources, *base.closing_findings(self, "how often", _percent)]
-
     def _findings(self) -> Iterator[str]:
         decisions, label, score_form, scale = "rows", "the label", "{:.1%}", 1.0
         if self.multilabel:
@@ -226,29 +230,22 @@ class Analysis(BaseAnalysis):
         if (own := self.uncalibrated_kl) is not None:
             before = base.mean_to_others(own.to_numpy()).mean()
             stage = f" after calibration ({_nats(before)} before it)"
-        yield (
-            f"{base.opening(self, is_alike)} decide {_percent(differ)} of the {decisions} "
-            f"differently, and their probabilities are {_nats(kl)} nats apart{stage}."
+        detail = (
+            f"decide {_percent(differ)} of the {decisions} differently. The KL divergence between "
+            f"their probabilities is {_nats(kl)} nats{stage}"
         )
-        if len(self.agents) > 2 and not is_alike:
-            extremes = base.extremes(self, "disagrees most with", _percent)
-            yield extremes if differ else "They differ only in how sure they are."
-        if self.losses is None or (terms := self.information) is None:
-            return
-        members, gain, ensemble = self.losses.loc["Brier"]
-        if gain <= 0.01 * members or members < 1e-4:
-            yield "Averaging gains next to nothing: it hardly changes the agents' Brier loss."
-        else:
+        yield from self._opening(is_alike, detail, "disagrees most with", _percent)
+        if self.losses is not None and (terms := self.information) is not None:
+            fall = "from {members:.3g} to {ensemble:.3g}".format(**self.losses.loc["Brier"])
+            yield from self._gains("Brier loss", fall, score_form.format)
             yield (
-                f"Averaging the agents by their trust takes {gain / members:.0%} off their Brier "
-                f"loss, from {members:.3g} to {ensemble:.3g}."
+                f"Together they explain {_nats(terms['joint'])} of the "
+                f"{_nats(terms['target_entropy'])} nats of entropy in {label} (90% interval "
+                f"{_nats(terms['low'])} to {_nats(terms['high'])}); their consensus explains "
+                f"{_nats(terms['consensus'])}."
             )
-        yield from base.comparison(self, self.metric, score_form.format)
-        yield (
-            f"Together they hold {_nats(terms['joint'])} of {label}'s "
-            f"{_nats(terms['target_entropy'])} nats (90% interval {_nats(terms['low'])} to "
-            f"{_nats(terms['high'])}), and their consensus keeps {_nats(terms['consensus'])}."
-        )
+        yield from self.sources.findings if self.sources else ()
+        yield from self._closing(_percent)
 
 
 def _percent(share: float) -> str:
@@ -262,53 +259,31 @@ def _nats(value: float) -> str:
     return f"{value:.4f}" if 0 < value < 0.01 else f"{value:.3f}"
 
 
-def _differences(sample: Sample, fitted: AgentPredictions) -> tuple[Any, ...]:
-    """Return the disagreement, the KL, any KL before calibration, and each row's divergence."""
-    source, votes, n_rows = sample.source, fitted.votes, len(fitted.rows)
-    multilabel, per_row = source.task.multilabel, np.empty(n_rows)
-    disagreement, kl, own_kl = np.zeros((3, len(votes), len(votes)))
-    calibrated = isinstance(source, GenensSource) and is_calibrated(source.model)
-    for rows in chunks(n_rows, len(votes) * votes.shape[2], _CHUNK_NUMBERS):
-        part = votes[:, rows]
-        share = part.shape[1] / n_rows
-        classic = diversity.pairwise_measures(part, multilabel=multilabel)
-        disagreement += share * classic.disagreement
-        kl += share * diversity.pairwise_kl(part, multilabel=multilabel)
-        if calibrated:
-            own = uncalibrated_proba(source.model, take_rows(sample.X, fitted.rows[rows]))
-            own_kl += share * diversity.pairwise_kl(own, multilabel=multilabel)
-        per_row[rows] = diversity.jensen_shannon(part, multilabel=multilabel)
-    return disagreement, kl, own_kl if calibrated else None, per_row
-
-
-def _disputed_classes(
-    sample: Sample, fitted: AgentPredictions, per_row: np.ndarray
-) -> pd.DataFrame:
-    source, most = sample.source, base.most_disputed(per_row)
+def _disputed_classes(sample: Sample, fitted: AgentPredictions) -> pd.DataFrame:
+    voters = sample.voters
+    per_row = diversity.jensen_shannon(fitted.votes, multilabel=voters.task.multilabel)
+    most = np.argsort(-per_row, kind="stable")[:_DISPUTED_ROWS]
     rows, votes, consensus = fitted.rows[most], fitted.votes[:, most], fitted.consensus[most]
-    names, each = np.array(source.task.columns.tolist(), dtype=object), np.arange(len(most))
-    table = {"jensen_shannon": per_row[most]}
-    truth = np.full(consensus.shape, np.nan) if sample.truth is None else sample.truth[rows]
-    given = source.task.codes(truth)
-    if source.task.multilabel:
+    names, each = np.array(voters.task.columns.tolist(), dtype=object), np.arange(len(most))
+    table, given = {"jensen_shannon": per_row[most]}, voters.task.codes(sample.truth[rows])
+    if voters.task.multilabel:
         column = votes.var(axis=0).argmax(axis=1)
         table["most_disputed_label"] = names[column]
         names, given = np.array(["no", "yes"], dtype=object), given[each, column]
         chosen = (votes[:, each, column] > 0.5).astype(int)
     else:
-        column = source.evaluation.weights.decision_scores(consensus).argmax(axis=1)
+        column = voters.evaluation.weights.decision_scores(consensus).argmax(axis=1)
         table["consensus"], chosen = names[column], votes.argmax(axis=2)
     said = [_tally(names[own]) for own in chosen.T]
     table |= {"probability": consensus[each, column], "votes": np.array(said)}
-    if sample.truth is not None:
+    if sample.has_y:
         table["label"] = np.where(given >= 0, names[given], np.array(None))
     return pd.DataFrame(table, index=sample.index(rows))
 
 
 def _tally(choices: np.ndarray, most: int = 3) -> str:
-    counts = pd.Series(choices).value_counts()
-    listed = ", ".join(f"{name} (×{count})" for name, count in counts.head(most).items())
-    return listed + (", …" if len(counts) > most else "")
+    counts = [f"{name} (×{count})" for name, count in pd.Series(choices).value_counts().items()]
+    return ", ".join(counts[:most] + ["…"] * (len(counts) > most))
 
 
 class NumberAnalysis(BaseAnalysis):
@@ -342,44 +317,38 @@ class NumberAnalysis(BaseAnalysis):
     """
 
     def __init__(self, sample: Sample, training: bool | None) -> None:
-        source, fitted = sample.source, sample.predict()
-        distance = diversity.pairwise_distance(fitted.votes[..., 0])
+        voters, fitted = sample.voters, sample.predict()
+        distance, names = diversity.pairwise_distance(fitted.votes[..., 0]), voters.names
         self.disputed = _disputed_numbers(sample, fitted)
         self._spread = float(fitted.consensus[:, 0].std())
         # Agents that are closer than this are all but identical.
         self._least = 0.02 * self._spread
         held_out = sample.hold_out(fitted, training)
-        super().__init__(sample, len(fitted.rows), held_out, disagreement=distance)
-        names, matrices = self.agents.index, {"disagreement": distance}
-        self.distance = base.square(distance, names)
+        super().__init__(sample, len(fitted.rows), disagreement=distance)
+        index, matrices = self.agents.index, {"disagreement": distance}
+        self.distance = pd.DataFrame(distance, index, names)
         self.agents["disagreement"] = base.mean_to_others(distance)
         self.error_correlation: pd.DataFrame | None = None
-        if held_out and sample.truth is not None:
+        if held_out:
             truth, P = sample.truth[held_out.rows], held_out.votes[..., 0]
-            scorer = source.evaluation.scorer(truth)
-            self.score = scorer.score(held_out.consensus)
+            self._score(voters, held_out, truth)
             matrices["correlation"] = diversity.error_correlation(P, truth)
-            self.error_correlation = base.square(matrices["correlation"], names)
-            self.agents["score"] = [scorer.score(vote) for vote in held_out.votes]
-            others = self.error_correlation.mask(np.eye(len(P), dtype=bool))
-            self.agents["correlation"] = others.mean(axis=1)
-            split = diversity.ambiguity_decomposition(P, truth, source.trust)
-            self.losses = base.loss_table(squared=split)
-        self.pairs = base.pair_table(matrices, names)
+            self.error_correlation = pd.DataFrame(matrices["correlation"], index, names)
+            self.agents["correlation"] = self.error_correlation.mask(np.eye(len(P)) > 0).mean()
+            split = vars(diversity.ambiguity_decomposition(P, truth, voters.trust))
+            self.losses = pd.DataFrame([split], pd.Index(["squared"], name="loss"), _LOSS_TERMS)
+        self.pairs = base.pair_table(matrices, index)
         self.amounts = Amounts(self.pairs["disagreement"].mean() or self.score or self._spread)
 
     def plot_distance(self, ax: Axes | None = None) -> Axes:
         """Draw how far apart the agents' predictions are, with similar agents side by side."""
-        top = max(self.distance.to_numpy().max(), self._least) or 1.0
-        scale = plots.Scale(self.distance.to_numpy(), 0, top, self.amounts)
-        return plots.heat_map(axes(ax), self.distance, "Root mean squared difference", scale)
+        table, unit = self.distance, "Root mean squared difference"
+        norm = Normalize(0, max(table.to_numpy().max(), self._least) or 1.0)
+        return plots.heat_map(axes(ax), table, unit, table.to_numpy(), norm, self.amounts)
 
     def plot_correlation(self, ax: Axes | None = None) -> Axes:
         """Draw the correlation of the agents' held-out errors, with similar agents side by side."""
-        table = needed(self.error_correlation, "labels")
-        values = table.fillna(0).to_numpy()
-        scale = plots.Scale(np.sqrt(1 - values), min(0, values.min()), 1, "{:.2f}".format)
-        return plots.heat_map(axes(ax), table, "Correlation of errors", scale)
+        return plots.correlation_map(axes(ax), needed(self.error_correlation, "labels"), "constant")
 
     def plot_map(self, ax: Axes | None = None) -> Axes:
         """Draw the agents as points, the closer the more alike their predictions are."""
@@ -391,42 +360,29 @@ class NumberAnalysis(BaseAnalysis):
         loss = needed(self.losses, "labels").loc["squared"]
         return plots.loss_steps(axes(ax), loss, Amounts(loss["members"]))
 
-    @property
-    def findings(self) -> list[str]:
-        """What the figures say, in plain sentences."""
-        return [*self._findings(), *base.closing_findings(self, "how far", self.amounts)]
-
     def _findings(self) -> Iterator[str]:
         write, apart = self.amounts, self.pairs["disagreement"].mean()
-        is_alike = apart <= self._least
-        yield (
-            f"{base.opening(self, is_alike)} are {write(apart)} apart, where the ensemble's "
-            f"predictions have a standard deviation of {write(self._spread)}."
+        detail = (
+            f"are {write(apart)} apart, where the ensemble's predictions have a standard "
+            f"deviation of {write(self._spread)}"
         )
-        if len(self.agents) > 2 and not is_alike:
-            yield base.extremes(self, "is farthest from", write)
-        if self.losses is None:
-            return
-        members, gain, ensemble = self.losses.loc["squared"]
-        if gain <= 0.01 * members:
-            yield "Averaging gains next to nothing: it hardly changes the agents' squared error."
-        else:
-            yield (
-                f"Averaging the agents by their trust takes {gain / members:.0%} off their squared "
-                f"error, whose root falls from {write(members**0.5)} to {write(ensemble**0.5)}."
-            )
-        if len(between := self.pairs["correlation"].dropna()):
-            least = f"{' and '.join(between.idxmin())} err least alike ({between.min():.2f})"
-            rest = f" on average; {least}" if len(between) > 1 else ""
-            yield f"Their errors have a correlation of {between.mean():.2f}{rest}."
-        yield from base.comparison(self, "RMSE", write, lower_is_better=True)
+        yield from self._opening(apart <= self._least, detail, "is farthest from", write)
+        if self.losses is not None:
+            before, _, after = map(write, self.losses.loc["squared"] ** 0.5)
+            fall = f"whose root falls from {before} to {after}"
+            yield from self._gains("squared error", fall, write)
+            if len(between := self.pairs["correlation"].dropna()):
+                least = f"{' and '.join(between.idxmin())} err least alike ({between.min():.2f})"
+                rest = f" on average; {least}" if len(between) > 1 else ""
+                yield f"Their errors have a correlation of {between.mean():.2f}{rest}."
+        yield from self._closing(write)
 
 
 def _disputed_numbers(sample: Sample, fitted: AgentPredictions) -> pd.DataFrame:
-    most = base.most_disputed(spread := fitted.votes[..., 0].std(0))
+    most = np.argsort(-(spread := fitted.votes[..., 0].std(0)), kind="stable")[:_DISPUTED_ROWS]
     rows, votes = fitted.rows[most], fitted.votes[:, most, 0]
     table = {"disagreement": spread[most], "consensus": fitted.consensus[most, 0]}
     table |= {"lowest": votes.min(0), "highest": votes.max(0)}
-    if sample.truth is not None:
+    if sample.has_y:
         table["label"] = sample.truth[rows, 0]
     return pd.DataFrame(table, index=sample.index(rows))

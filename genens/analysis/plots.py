@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from matplotlib.transforms import Bbox
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
@@ -21,10 +21,9 @@ from genens.report.fit_targets import tick
 from genens.report.page import shorten
 
 _MOST_WRITTEN_CELLS = 12
-_MOST_TICKS = 50
+_MOST_TICKS, _MOST_SLANTED = 50, 25
 _MOST_ARROWS = 25
 _OUTLYING = 5
-_SLANTED: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"}
 _MOST_LABELS = 40
 _BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 # A name is tried at these distances in points, and in these directions, from its marker.
@@ -33,54 +32,58 @@ _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (0.7, 0.8), (0.7, -0.8), (-0.7,
 _MARKS_OF_KINDS = {"generative": (page.BLUE, "o"), "discriminative": (page.ORANGE, "^")}
 _MOST_WRITTEN_PEERS = 10
 _MOST_STRUCTURES = 12
-_MOST_COLUMN_TICKS = 40
 
 
-class Scale(NamedTuple):
-    """How a heat map orders its agents, by ``distances``, and how it colours and writes a value."""
+def heat_map(
+    ax: Axes,
+    table: pd.DataFrame,
+    unit: str,
+    distances: np.ndarray,
+    norm: Normalize,
+    write: Callable[[float], str],
+    undefined: str = "",
+) -> Axes:
+    """Draw a value for each pair of agents, with those at small ``distances`` side by side."""
+    order = leaves_list(linkage(squareform(distances, checks=False), "average"))
+    values, edges = table.to_numpy()[np.ix_(order, order)], np.arange(len(order) + 1) - 0.5
+    mesh = ax.pcolormesh(edges, edges, values, cmap=page.HEAT, norm=norm)
+    ax.figure.colorbar(mesh, ax=ax, label=unit, shrink=0.8).outline.set_visible(False)
+    _name_grid(ax, table.index[order], table.index[order])
+    for (row, column), value in np.ndenumerate(values) if len(order) <= _MOST_WRITTEN_CELLS else ():
+        if row != column:
+            colour = "white" if norm(value) > 0.6 else page.INK
+            written, size = (undefined, 6) if np.isnan(value) else (write(value), 8)
+            ax.text(column, row, written, ha="center", va="center", size=size, color=colour)
+    return ax
 
-    distances: np.ndarray
-    bottom: float
-    top: float
-    write: Callable[[float], str]
-    power: float = 1.0
-    undefined: str = "constant\nerror"
 
-
-def _scale_of_kl(kl: np.ndarray) -> Scale:
+def kl_map(ax: Axes, table: pd.DataFrame, unit: str) -> Axes:
+    kl = table.to_numpy()
     # The floor keeps identical agents pale, and stops rounding noise from filling the scale.
     top = max(float(np.nanmax(kl)), 0.05)
     # One far-off agent would leave all other cells pale on an even scale.
     typical = np.nanmedian(kl[~np.eye(len(kl), dtype=bool)])
-    power = 0.5 if top > _OUTLYING * max(typical, 0.05) else 1
-    return Scale(kl_distances(kl), 0, top, _short, power, "other\ncolumns")
+    norm = PowerNorm(0.5 if top > _OUTLYING * max(typical, 0.05) else 1, 0, top)
+    return heat_map(ax, table, unit, kl_distances(kl), norm, _short, "other\ncolumns")
 
 
-def heat_map(ax: Axes, table: pd.DataFrame, unit: str, scale: Scale | None = None) -> Axes:
-    """Draw a value for each pair of agents. Without a ``scale``, it is a KL."""
-    scale = scale or _scale_of_kl(table.to_numpy())
-    order = leaves_list(linkage(squareform(scale.distances, checks=False), "average"))
-    values = table.to_numpy()[np.ix_(order, order)]
-    norm = PowerNorm(scale.power, scale.bottom, scale.top)
-    mesh = ax.pcolormesh(values, cmap=page.HEAT, norm=norm)
-    ax.figure.colorbar(mesh, ax=ax, label=unit, shrink=0.8).outline.set_visible(False)
-    shown, names = _ticks(table.index[order], 36)
-    is_crowded = len(order) > 25
-    text: dict[str, Any] = {"size": 6.5 if is_crowded else 9, "parse_math": False}
-    slant = {"rotation": 90} if is_crowded else {"rotation": 40, **_SLANTED}
-    ax.set_xticks(shown + 0.5, names, **text, **slant)
-    ax.set_yticks(shown + 0.5, names, **text)
-    ax.set_ylim(len(order), 0)
-    ax.tick_params(length=0)
+def correlation_map(ax: Axes, table: pd.DataFrame, why_undefined: str) -> Axes:
+    values, unit, write = table.fillna(0).to_numpy(), "Correlation of errors", "{:.2f}".format
+    distances, norm = np.sqrt(np.abs(1 - values)), Normalize(min(0, values.min()), 1)
+    return heat_map(ax, table, unit, distances, norm, write, f"{why_undefined}\nerrors")
+
+
+def _name_grid(ax: Axes, rows: Any, columns: Any) -> None:
+    """Name the rows of a grid from the top down, and its columns; of very many, every few."""
+    size, angle = (6.5, 90) if len(columns) > _MOST_SLANTED else (9, 40)
+    for axis, names in ((ax.xaxis, columns), (ax.yaxis, rows)):
+        shown = range(0, len(names), 1 + (len(names) - 1) // _MOST_TICKS)
+        axis.set_ticks(shown, [shorten(names[at], 36) for at in shown], size=size, parse_math=False)
+    for label in ax.get_xticklabels():
+        label.set(rotation=angle, ha="right", va="center", rotation_mode="anchor")
+    ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
+    ax.tick_params(length=0, pad=7)
     ax.spines[:].set_visible(False)
-    if len(order) <= _MOST_WRITTEN_CELLS:
-        for (row, column), value in np.ndenumerate(values):
-            if row != column:
-                colour = "white" if norm(value) > 0.6 else page.INK
-                place = (column + 0.5, row + 0.5)
-                written, size = (scale.undefined, 6) if np.isnan(value) else (scale.write(value), 8)
-                ax.text(*place, written, ha="center", va="center", size=size, color=colour)
-    return ax
 
 
 def agent_map(
@@ -114,9 +117,9 @@ def score_against_diversity(ax: Axes, agents: pd.DataFrame, score: float, metric
     room = max(0.35 * (high - low), min(0.02 * whole, 0.5 * high), 0.001 * whole)
     ax.set_xlim(max(low - room, -0.001 * whole), high + room)
     ax.margins(y=0.15)
-    ax.xaxis.set_major_formatter(_disagreements(metric))
+    ax.xaxis.set_major_formatter(_ticks(metric))
     if metric in ("accuracy", Number.metric):
-        ax.yaxis.set_major_formatter(_disagreements(metric))
+        ax.yaxis.set_major_formatter(_ticks(metric))
     metric = metric.upper() if metric == Number.metric else metric
     ax.set(xlabel="Disagreement with the other agents", ylabel=f"Held-out {metric}")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
@@ -159,9 +162,9 @@ def before_and_after(ax: Axes, agreement: pd.DataFrame, metric: str) -> Axes:
     ax.scatter(before, rows, 45, "white", edgecolors=page.INK, label="before agreement")
     ax.scatter(after, rows, 45, page.GREEN, marker="D", label="after")
     ax.set_yticks(rows, [shorten(name) for name in shown.index], parse_math=False)
-    ax.set(xlim=(0, None), ylim=(len(shown) - 0.5, -0.5))
+    ax.set(xlim=(0, 1.05 * max(*before, *after) or None), ylim=(len(shown) - 0.5, -0.5))
     ax.set_xlabel("Disagreement with the other agents")
-    ax.xaxis.set_major_formatter(_disagreements(metric))
+    ax.xaxis.set_major_formatter(_ticks(metric))
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax
 
@@ -175,7 +178,7 @@ def agreement_history(ax: Axes, history: pd.DataFrame) -> Axes:
         ax.plot(history.mean(axis=1), color=page.BLUE, linewidth=2)
     ax.set(xlabel="Step", ylabel="Overlap with the consensus")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.yaxis.set_major_formatter(_percent)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
     # Left to find the names itself, a legend would skip those that start with an underscore.
     names = [shorten(name) for name in history] if few else ["each agent", "their mean"]
     lines = ax.lines[-len(names) :]
@@ -190,13 +193,9 @@ def kl_distances(kl: np.ndarray) -> np.ndarray:
     return np.sqrt(np.nan_to_num(symmetric, nan=np.nanmax(symmetric)))
 
 
-def _disagreements(metric: str) -> Callable[[float, object], str]:
-    """Return the tick format: the target's units for a number, and otherwise percentages."""
-    return tick if metric == Number.metric else _percent
-
-
-def _percent(share: float, _: object) -> str:
-    return f"{round(100 * share, 4) + 0:g}%"
+def _ticks(metric: str) -> Any:
+    """Return the format of disagreements: the target's units for a number, else percentages."""
+    return tick if metric == Number.metric else PercentFormatter(1)
 
 
 def _short(value: float) -> str:
@@ -230,19 +229,15 @@ def _label_points(ax: Axes, points: np.ndarray, names: Sequence[str], priority: 
         text = ax.annotate(shorten(names[at], 36), xy, (0, 0), textcoords="offset points", size=8)
         text.set(parse_math=False, in_layout=False, zorder=0.95, bbox=_BACKING)
         for reach, (x, y) in product(_REACHES, _DIRECTIONS):
-            across, up = (
-                ("center", "left", "right")[round(x)],
-                ("center", "bottom", "top")[round(y)],
-            )
+            across = ("center", "left", "right")[round(x)]
+            up = ("center", "bottom", "top")[round(y)]
             text.set(position=(reach * x, reach * y), ha=across, va=up)
             box = text.get_window_extent()
             if ax.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
                 taken.append(box.padded(1))
                 line = {"arrowstyle": "-", "color": page.GREY, "lw": 0.5, "shrinkA": 0}
                 if reach > _REACHES[0]:
-                    ax.annotate(
-                        "", xy, text.xyann, textcoords=text.anncoords, arrowprops=line, zorder=0.9
-                    )
+                    ax.annotate("", xy, text.xyann, "data", text.anncoords, line, zorder=0.9)
                 break
         else:
             text.remove()
@@ -260,22 +255,10 @@ def trust_grid(ax: Axes, trust: pd.DataFrame) -> Axes:
     ax.scatter(columns, rows, widest**2 * shares / shares.max(), colour, linewidths=0, zorder=2)
     for row, column, share in zip(rows, columns, shares, strict=True) if is_written else ():
         ax.text(column, row, f"{share:.0%}", ha="center", va="center", size=7.5, color=page.INK)
-    is_crowded = len(order) > 25
-    text: dict[str, Any] = {"size": 6.5 if is_crowded else 9, "parse_math": False}
-    shown, names = _ticks(table.columns, 30)
-    ax.set_xticks(shown, names, rotation=90 if is_crowded else 40, **text, **_SLANTED)
-    ax.set_yticks(*_ticks(table.index, 30), **text)
-    ax.set(xlim=(-0.6, len(order) - 0.4), ylim=(len(table) - 0.4, -0.6))
+    _name_grid(ax, table.index, order)
     ax.set(xlabel="Learns from", ylabel="Agent")
     ax.grid(color=page.FAINT, linewidth=0.6)
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
     return ax
-
-
-def _ticks(names: pd.Index, longest: int) -> tuple[np.ndarray, list[str]]:
-    shown = np.arange(0, len(names), -(-len(names) // _MOST_TICKS))
-    return shown, [shorten(name, longest) for name in names[shown]]
 
 
 def arc_diagrams(ax: Axes, structures: dict[str, dict[str, list[str]]]) -> Axes:
@@ -297,13 +280,7 @@ def arc_diagrams(ax: Axes, structures: dict[str, dict[str, list[str]]]) -> Axes:
         Line2D([], [], color=page.VERMILION, label="below: the right is parent of the left"),
     ]
     ax.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=3)
-    shown = range(0, len(columns), 1 + max(0, len(columns) - 1) // _MOST_COLUMN_TICKS)
-    labels = [shorten(columns[at], 20) for at in shown]
-    ax.set_xticks(shown, labels, size=8, parse_math=False, rotation=50, **_SLANTED)
-    ax.set_yticks(range(len(names)), names, size=9, parse_math=False)
-    ax.set(xlim=(-0.5, max(1, len(columns)) - 0.5), ylim=(len(names) - 0.5, -0.5))
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    _name_grid(ax, names, columns or [""])
     return ax
 
 

@@ -1,8 +1,7 @@
 """The predictions of genens' and scikit-learn's ensembles, never on a label they trained on."""
 
 import re
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from genens.agents.start import kind_of
 from genens.data.containers import as_pandas, as_rows
 from genens.data.groups import Units, fingerprints, read_groups
 from genens.data.number_task import Number, read_numbers
-from genens.data.problem import deal, deal_units
+from genens.data.problem import deal_units
 from genens.data.table import chunks
 from genens.data.targets import known_cells
 from genens.data.tasks import ManyLabels, OneClass, Task
@@ -28,7 +27,6 @@ from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.votes import voters_of
 from genens.errors import InputError
 from genens.evaluation.checks import quietly
-from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.progress import track
 
@@ -46,71 +44,30 @@ _CHUNK_NUMBERS = 2**22
 _FOLDS = 5
 
 
-class Source(ABC):
-    """A fitted ensemble: who votes, how far each is trusted, and what they say.
+class Voters:
+    """A fitted genens ensemble: who votes, how far each is trusted, and what they say.
 
     A ``truth`` is ``(rows, columns)`` of 0 and 1, or one column of numbers, with NaN for unknown.
     ``agents`` names the agent behind each vote.
     """
 
-    model: Any
-    names: list[str]
-    agents: list[str]
-    kinds: list[str]
-    trust: np.ndarray
-    evaluation: Evaluation
-    marker: Any
+    def __init__(self, model: Any) -> None:
+        self.model, self.marker, self.is_number = model, model.unlabeled_marker, is_regressor(model)
+        self.evaluation, self.task, voters = model.evaluation_, model.task_, voters_of(model)
+        self.names, self.agents = voters.index.tolist(), voters["agent"].tolist()
+        self.kinds, self.trust = voters["kind"].tolist(), voters["trust"].to_numpy()
 
-    @abstractmethod
     def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the votes ``(agents, rows, columns)`` and the consensus ``(rows, columns)``.
 
         For a number, the first column is the prediction.
         """
-
-    @abstractmethod
-    def refit(self, X: Any, truth: np.ndarray, visible: np.ndarray) -> "Source":
-        """Return a clone that has seen the labels of the ``visible`` rows alone."""
-
-    @property
-    def is_number(self) -> bool:
-        return is_regressor(self.model)
-
-    @property
-    def task(self) -> Task:
-        return self.evaluation.task
-
-    def truth(self, y: Any, n_rows: int) -> tuple[np.ndarray, int]:
-        """Return ``y`` as a truth, and how many of its rows hold a class that the model lacks."""
-        if self.is_number:
-            truth, foreign = read_numbers(y, self.marker)[:, None], 0
-        else:
-            targets, known = self.task.encode(y, self.marker)
-            truth = self.task.truth(targets, known)
-            foreign = int(known_cells(y, self.marker).sum() - known.sum())
-        if len(truth) != n_rows:
-            raise InputError(f"X has {n_rows} rows, but y has {len(truth)}.")
-        if foreign and np.isnan(truth).all():
-            raise InputError(
-                "y holds none of the model's classes, which begin "
-                f"{self.task.columns[:5].tolist()}. Spell the labels as they were spelt for fit."
-            )
-        return truth, foreign
-
-
-class GenensSource(Source):
-    def __init__(self, model: Any) -> None:
-        self.model, self.marker = model, model.unlabeled_marker
-        self.evaluation, voters = model.evaluation_, voters_of(model)
-        self.names, self.agents = voters.index.tolist(), voters["agent"].tolist()
-        self.kinds, self.trust = voters["kind"].tolist(), voters["trust"].to_numpy()
-
-    def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         if self.is_number:
             return self.model.agent_outputs(X), self.model.predict_encoded(self.model.encode(X))
         return self.model.agent_proba(X), self.model.predict_proba(X)
 
-    def refit(self, X: Any, truth: np.ndarray, visible: np.ndarray) -> Source:
+    def refit(self, X: Any, truth: np.ndarray, visible: np.ndarray) -> "Voters":
+        """Return a clone that has seen the labels of the ``visible`` rows alone."""
         if self.is_number:
             y = truth[:, 0].astype(object)
         else:
@@ -120,25 +77,43 @@ class GenensSource(Source):
         # The same seed gives each member the columns that it has in the fitted model.
         model = clone(self.model).set_params(random_state=self.evaluation.seed)
         with quietly():
-            return type(self)(model.fit(X, y))
+            return Voters(model.fit(X, y))
+
+    def origins(self, sample: "Sample", training: bool | None) -> np.ndarray:
+        """Return which labelled training row each row of the sample is, or -1."""
+        model, X, rows = self.model, sample.X, np.arange(sample.X.shape[0])
+        n_votes = 0 if model.schema_.sources is None else len(model.schema_.sources.columns)
+        if not n_votes or model.encode(X).blocks["votes"][:, :n_votes].any():
+            return match_labeled(model, X)
+        is_whole = len(rows) == len(model.transduction_)
+        sample.notes.append(
+            "Without their vote columns, rows cannot be recognised. Going by their number, X "
+            f"was taken to be {'the training table' if is_whole else 'new rows'}."
+        )
+        return np.where(is_whole & np.isin(rows, self.evaluation.labeled_rows), rows, -1)
 
 
-class ScikitSource(Source):
+class ScikitVoters(Voters):
+    """The same for scikit-learn's voting, bagging and forest models."""
+
     def __init__(self, model: Any) -> None:
-        self.model, self.evaluation = model, Evaluation(_scikit_task(model), seed=0)
-        self.marker = None if is_regressor(model) or -1 in self.task.classes.tolist() else -1
-        weights = None
+        self.model, self.task, self.is_number = model, _scikit_task(model), is_regressor(model)
+        self.evaluation = Evaluation(self.task, seed=0)
+        self.marker = None if self.is_number or -1 in self.task.classes.tolist() else -1
+        weights = [1.0] * len(model.estimators_)
         if isinstance(model, _VOTING):
             kept = [at for at, (_, one) in enumerate(model.estimators) if one != "drop"]
             self.names = [model.estimators[at][0] for at in kept]
-            weights = None if model.weights is None else [model.weights[at] for at in kept]
+            weights = weights if model.weights is None else [model.weights[at] for at in kept]
         else:
             stem = re.sub("(Classifier|Regressor)$", "", type(model.estimators_[0]).__name__)
             self.names = [f"{stem}-{at + 1}" for at in range(len(model.estimators_))]
-        self.agents = self.names
-        self.kinds = [_scikit_kind(member) for member in model.estimators_]
-        self.trust = np.ones(len(self.names)) if weights is None else np.array(weights, dtype=float)
-        self.trust /= self.trust.sum()
+        self.agents, self.trust = self.names, np.array(weights) / sum(weights)
+        lasts = (one[-1] if isinstance(one, Pipeline) else one for one in model.estimators_)
+        self.kinds = [
+            "generative" if type(one).__module__ in _GENERATIVE_MODULES else kind_of(one)
+            for one in lasts
+        ]
 
     def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         members = self.model.estimators_
@@ -166,7 +141,7 @@ class ScikitSource(Source):
             return one_hot[member.predict(X).astype(int)]
         return member.predict_proba(X) @ one_hot[member.classes_.astype(int)]
 
-    def refit(self, X: Any, truth: np.ndarray, visible: np.ndarray) -> Source:
+    def refit(self, X: Any, truth: np.ndarray, visible: np.ndarray) -> Voters:
         rows = np.flatnonzero(visible)
         if np.isnan(truth[rows]).any():
             raise InputError(
@@ -175,14 +150,27 @@ class ScikitSource(Source):
             )
         y = self.task.decide(truth[rows])
         try:
-            return type(self)(clone(self.model).fit(take_rows(X, rows), y))
+            return ScikitVoters(clone(self.model).fit(take_rows(X, rows), y))
         except ValueError as error:
             raise InputError(
                 f"{type(self.model).__name__} could not be cross-validated on these rows. If it "
                 f"was not fitted on them, pass training=False. The cause: {error}"
             ) from error
 
-    def n_training_rows(self) -> int | None:
+    def origins(self, sample: "Sample", training: bool | None) -> np.ndarray:
+        n_rows = sample.X.shape[0]
+        if training is None:
+            size = self._n_training_rows()
+            training = size in (None, n_rows, sample.labeled.sum())
+            reason = f"it was fitted on {size:,} rows" if size else "nothing shows otherwise"
+            guess = "the training table" if training else "new rows"
+            sample.notes.append(
+                f"A scikit-learn model cannot recognise its rows. X was taken to be {guess}, "
+                f"because {reason}. If that is wrong, pass training={not training}."
+            )
+        return np.arange(n_rows) if training else np.full(n_rows, -1)
+
+    def _n_training_rows(self) -> int | None:
         """Return the size of the training table, if the model or a member has kept it."""
         for fitted in [self.model, *self.model.estimators_]:
             if hasattr(type(fitted), "estimators_samples_"):
@@ -199,7 +187,7 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def _source_of(model: Any) -> Source:
+def _voters(model: Any) -> Voters:
     name = type(model).__name__
     if not isinstance(model, (Ensemble, *_SCIKIT)):
         raise InputError(
@@ -213,12 +201,7 @@ def _source_of(model: Any) -> Source:
         check_is_fitted(model)
     except NotFittedError:
         raise InputError(f"This {name} is not fitted. Call fit before analyze.") from None
-    return GenensSource(model) if isinstance(model, Ensemble) else ScikitSource(model)
-
-
-def _scikit_kind(member: Any) -> str:
-    last = member[-1] if isinstance(member, Pipeline) else member
-    return "generative" if type(last).__module__ in _GENERATIVE_MODULES else kind_of(last)
+    return Voters(model) if isinstance(model, Ensemble) else ScikitVoters(model)
 
 
 def _scikit_task(model: Any) -> Task:
@@ -243,39 +226,40 @@ class AgentPredictions:
     consensus: np.ndarray
 
 
-@dataclass
 class Sample:
     """The rows under analysis. ``notes`` collects what was done to them."""
 
-    source: Source
-    X: Any
-    truth: np.ndarray | None
-    notes: list[str] = field(default_factory=list)
-    groups: np.ndarray | None = None
-
-    @classmethod
-    def read(cls, model: Any, X: Any, y: Any, groups: Any) -> "Sample":
-        source, X = _source_of(model), as_pandas(X)
-        if sparse.issparse(X):
-            X = X.tocsr()
-        elif hasattr(X, "columns"):
-            X = X if isinstance(X, pd.DataFrame) else as_rows(X)
+    def __init__(self, model: Any, X: Any, y: Any, groups: Any) -> None:
+        self.voters, self.notes, X = _voters(model), list[str](), as_pandas(X)
+        if sparse.issparse(X) or hasattr(X, "columns"):
+            X = X.tocsr() if sparse.issparse(X) else as_rows(X)
         else:
             X = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
         if len(X.shape) != 2 or not X.shape[0]:
             raise InputError(f"X must be a table with at least one row, not of shape {X.shape}.")
-        groups = read_groups(groups, X.shape[0])
-        if y is None:
-            return cls(source, X, None)
-        truth, foreign = source.truth(y, X.shape[0])
-        notes = [f"Rows of a class that the model never saw ({foreign:,}) count as unlabelled."]
-        return cls(source, X, truth, notes if foreign else [], groups)
+        self.X, self.groups = X, read_groups(groups, X.shape[0])
+        self.has_y, shape = y is not None, (X.shape[0], len(self.voters.task.columns))
+        self.truth = self._truth(y) if self.has_y else np.broadcast_to(np.nan, shape)
+        self.labeled = ~np.isnan(self.truth).all(axis=1)
 
-    @property
-    def labeled(self) -> np.ndarray:
-        if self.truth is None:
-            return np.zeros(self.X.shape[0], dtype=bool)
-        return ~np.isnan(self.truth).all(axis=1)
+    def _truth(self, y: Any) -> np.ndarray:
+        task, marker = self.voters.task, self.voters.marker
+        if self.voters.is_number:
+            truth, foreign = read_numbers(y, marker)[:, None], 0
+        else:
+            targets, known = task.encode(y, marker)
+            truth = task.truth(targets, known)
+            foreign = int(known_cells(y, marker).sum() - known.sum())
+        if len(truth) != self.X.shape[0]:
+            raise InputError(f"X has {self.X.shape[0]} rows, but y has {len(truth)}.")
+        if foreign and np.isnan(truth).all():
+            raise InputError(
+                "y holds none of the model's classes, which begin "
+                f"{task.columns[:5].tolist()}. Spell the labels as they were spelt for fit."
+            )
+        unseen = f"Rows of a class that the model never saw ({foreign:,}) count as unlabelled."
+        self.notes += [unseen] if foreign else []
+        return truth
 
     def index(self, rows: np.ndarray) -> pd.Index:
         index = self.X.index[rows] if isinstance(self.X, pd.DataFrame) else pd.Index(rows)
@@ -284,7 +268,7 @@ class Sample:
     def predict(self) -> AgentPredictions:
         """Return what the fitted agents say, on every row that memory allows."""
         rows = np.arange(self.X.shape[0])
-        most = max(1, _MOST_NUMBERS // (len(self.source.names) * len(self.source.task.columns)))
+        most = max(1, _MOST_NUMBERS // (len(self.voters.names) * len(self.voters.task.columns)))
         if len(rows) > most:
             self.notes.append(
                 f"To bound memory, a sample of {most:,} of the {len(rows):,} rows was analysed, "
@@ -292,7 +276,7 @@ class Sample:
             )
             shuffled = np.random.default_rng(0).permutation(rows)
             rows = np.sort(shuffled[np.argsort(~self.labeled[shuffled], kind="stable")][:most])
-        return self._predict(self.source, rows)
+        return self._predict(self.voters, rows)
 
     def hold_out(self, fitted: AgentPredictions, training: bool | None) -> AgentPredictions | None:
         """Return predictions on labelled rows by agents that never saw those labels.
@@ -302,26 +286,32 @@ class Sample:
         labeled = self.labeled[fitted.rows]
         if not labeled.any():
             return None
-        origins = self._origins(training)
+        voters, origins = self.voters, self.voters.origins(self, training)
         trained = labeled & (origins[fitted.rows] >= 0)
         usable = labeled & ~trained
-        if usable.any():
-            self.notes.append(
-                f"Labelled rows that the model did not train on ({usable.sum():,}) are scored by "
-                "the fitted agents."
-            )
-        stored, units = self.source.evaluation.out_of_fold, self._units(origins)
+        self._note(usable, "the fitted agents", "Labelled rows that the model did not train on")
+        seen, stored = self.labeled & (origins >= 0), voters.evaluation.out_of_fold
+        # No fold may split a group, or the copies of a row.
+        is_ours = isinstance(voters.model, Ensemble)
+        prints = fingerprints(voters.model.encode(self.X)) if is_ours else None
+        units = Units.find(self.groups, prints, seen, ~seen)
+        # Clones can score the model's agents only if X is the whole training table.
+        can_refit = not is_ours or len(voters.model.transduction_) == len(seen)
         if stored is not None and stored.units is None and units.are_given:
             # The model did not know the groups, so its own folds may have split them.
             stored = stored if units.of_row is None else None
         if trained.any() and stored is not None:
-            usable |= self._use_stored(fitted, trained, origins, stored)
-        elif trained.any() and self._can_refit():
+            at = pd.Index(stored.rows).get_indexer(origins[fitted.rows])
+            usable |= (found := trained & (at >= 0) & voters.evaluation.tested()[at])
+            fitted.votes[:, found] = stored.votes[:, at[found]]
+            fitted.consensus[found] = stored.proba[at[found]]
+            self._note(found, "the out-of-fold predictions that the model made while it was fitted")
+        elif trained.any() and can_refit:
             usable |= self._cross_validate(fitted, trained, origins, units)
         if left_out := (labeled & ~usable).sum():
             remark = (
                 "The only label or group of a class has none, nor has a row selected as hard."
-                if stored is not None or self._can_refit()
+                if stored is not None or can_refit
                 else "Give the whole training table, or new rows."
             )
             self.notes.append(
@@ -330,7 +320,7 @@ class Sample:
             )
         if not usable.any():
             return None
-        if self.source.evaluation.weights.prior is not None:
+        if self.voters.evaluation.weights.prior is not None:
             self.notes.append(
                 "Accuracy is reweighted to the class prior, as in the model's estimate. The "
                 "losses and the information take the labels in the shares in which they come."
@@ -338,111 +328,45 @@ class Sample:
         kept = slice(None) if usable.all() else usable
         return AgentPredictions(fitted.rows[kept], fitted.votes[:, kept], fitted.consensus[kept])
 
-    def _origins(self, training: bool | None) -> np.ndarray:
-        """Return which labelled training row each row of X is, or -1."""
-        model, n_rows = self.source.model, self.X.shape[0]
-        if not isinstance(self.source, ScikitSource):
-            if not _lacks_votes(model, self.X):
-                return match_labeled(model, self.X)
-            is_whole = n_rows == len(model.transduction_)
-            self.notes.append(
-                "Without their vote columns, rows cannot be recognised. Going by their number, X "
-                f"was taken to be {'the training table' if is_whole else 'new rows'}."
-            )
-            rows = np.arange(n_rows)
-            return np.where(is_whole & np.isin(rows, model.evaluation_.labeled_rows), rows, -1)
-        if training is None:
-            size = self.source.n_training_rows()
-            training = size in (None, n_rows, self.labeled.sum())
-            reason = f"it was fitted on {size:,} rows" if size else "nothing shows otherwise"
-            guess = "the training table" if training else "new rows"
-            self.notes.append(
-                f"A scikit-learn model cannot recognise its rows. X was taken to be {guess}, "
-                f"because {reason}. If that is wrong, pass training={not training}."
-            )
-        return np.arange(n_rows) if training else np.full(n_rows, -1)
-
-    def _units(self, origins: np.ndarray) -> Units:
-        """Return the groups and the duplicate rows, which no fold may split."""
-        seen, source = self.labeled & (origins >= 0), self.source
-        is_ours = not isinstance(source, ScikitSource)
-        prints = fingerprints(source.model.encode(self.X)) if is_ours else None
-        return Units.find(self.groups, prints, seen, ~seen)
-
-    def _can_refit(self) -> bool:
-        """Clones can score the model's agents only if X is the whole training table."""
-        own = getattr(self.source.model, "transduction_", None)
-        return own is None or len(own) == self.X.shape[0]
-
-    def _use_stored(
-        self, fitted: AgentPredictions, trained: np.ndarray, origins: np.ndarray, stored: OutOfFold
-    ) -> np.ndarray:
-        at = pd.Index(stored.rows).get_indexer(origins[fitted.rows])
-        found = trained & (at >= 0) & self.source.evaluation.tested()[at]
-        if not found.any():
-            return found
-        fitted.votes[:, found] = stored.votes[:, at[found]]
-        fitted.consensus[found] = stored.proba[at[found]]
-        self.notes.append(
-            f"Labelled training rows ({found.sum():,}) are scored by the out-of-fold predictions "
-            "that the model made while it was fitted."
-        )
-        return found
+    def _note(self, scored: np.ndarray, by: str, rows: str = "Labelled training rows") -> None:
+        if scored.any():
+            self.notes.append(f"{rows} ({scored.sum():,}) are scored by {by}.")
 
     def _cross_validate(
         self, fitted: AgentPredictions, trained: np.ndarray, origins: np.ndarray, units: Units
     ) -> np.ndarray:
-        assert self.truth is not None
-        seen = self.labeled & (origins >= 0)
-        folds = np.full(len(seen), -1)
-        folds[seen] = _folds(origins[seen], self.truth[seen], self.source.task, units.take(seen))
+        seen, folds = self.labeled & (origins >= 0), np.full(len(origins), -1)
+        # A row that is given twice is dealt once. One that cannot be held out is in no fold.
+        _, first, copy_of = np.unique(origins[seen], return_index=True, return_inverse=True)
+        rows, rng = np.flatnonzero(seen)[first], np.random.default_rng(0)
+        together = origins[rows] if units.of_row is None else units.of_row[rows]
+        dealt, fair = deal_units(self.voters.task, self.truth[rows], together, _FOLDS, rng)
+        # A single unit leaves nothing to train on.
+        folds[seen] = np.where(fair & dealt.any(), dealt, -1)[copy_of]
         self.notes += units.notes
         own = np.where(trained, folds[fitted.rows], -1)
         used = np.unique(own[own >= 0]).tolist()
-        if not used:
-            return own >= 0
         for fold in track("Refitting without each fold's labels", used):
-            refitted = self.source.refit(self.X, self.truth, seen & (folds != fold))
+            refitted = self.voters.refit(self.X, self.truth, seen & (folds != fold))
             lost_a_class = len(refitted.task.columns) != fitted.votes.shape[2]
-            if refitted.names != self.source.names or lost_a_class:
+            if refitted.names != self.voters.names or lost_a_class:
                 # With fewer labels it became another ensemble, whose votes cannot be compared.
                 own[own == fold] = -1
                 continue
             part = self._predict(refitted, fitted.rows[own == fold])
             fitted.votes[:, own == fold], fitted.consensus[own == fold] = part.votes, part.consensus
-        if (own >= 0).any():
-            self.notes.append(
-                f"Labelled training rows ({(own >= 0).sum():,}) are scored by cross-validation: "
-                f"{len(used)} clones were fitted, each without one fold's labels. An agent's "
-                "score on them is that of the agents in its place in the clones."
-            )
+        self._note(
+            own >= 0,
+            f"cross-validation: {len(used)} clones were fitted, each without one fold's labels. "
+            "An agent's score on them is that of the agents in its place in the clones",
+        )
         return own >= 0
 
-    def _predict(self, source: Source, rows: np.ndarray) -> AgentPredictions:
-        n_agents, width = len(source.names), len(source.task.columns)
+    def _predict(self, voters: Voters, rows: np.ndarray) -> AgentPredictions:
+        n_agents, width = len(voters.names), len(voters.task.columns)
         # A number may be far larger than the differences between agents.
-        votes = np.empty((n_agents, len(rows), width), float if source.is_number else np.float32)
+        votes = np.empty((n_agents, len(rows), width), float if voters.is_number else np.float32)
         consensus = np.empty((len(rows), width))
         for part in track("Predicting", chunks(len(rows), n_agents * width, _CHUNK_NUMBERS)):
-            votes[:, part], consensus[part] = source.predict(take_rows(self.X, rows[part]))
+            votes[:, part], consensus[part] = voters.predict(take_rows(self.X, rows[part]))
         return AgentPredictions(rows, votes, consensus)
-
-
-def _lacks_votes(model: Any, X: Any) -> bool:
-    sources = model.schema_.sources
-    n_columns = 0 if sources is None else len(sources.columns)
-    return n_columns > 0 and not model.encode(X).blocks["votes"][:, :n_columns].any()
-
-
-def _folds(origins: np.ndarray, truth: np.ndarray, task: Task, units: Units) -> np.ndarray:
-    """Return stratified folds, by origin. A row that cannot be held out is in none (-1)."""
-    _, first, group = np.unique(origins, return_index=True, return_inverse=True)
-    rng = np.random.default_rng(0)
-    if units.of_row is None:
-        strata, fair = task.strata(truth[first])
-        folds = deal(strata, _FOLDS, rng.random(len(first)))
-    else:
-        folds, fair = deal_units(task, truth[first], units.of_row[first], _FOLDS, rng)
-        # A single unit leaves nothing to train on.
-        fair = fair & folds.any()
-    return np.where(fair, folds, -1)[group]

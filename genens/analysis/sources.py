@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 
 from genens.analysis import base, plots
 from genens.analysis.predictions import Sample
@@ -32,17 +33,17 @@ class SourceAnalysis(base.Report):
     """
 
     def __init__(self, sample: Sample, votes: np.ndarray) -> None:
-        model, has_voted = sample.source.model, votes.any(0)
-        self.model_name, self.n_rows = type(model).__name__, len(votes)
+        model, has_voted = sample.voters.model, votes.any(0)
+        super().__init__(sample, len(votes), f"{has_voted.sum()} sources")
         self.sources = model.sources_.loc[has_voted, ["coverage", "accuracy", "trust"]]
         names, votes = self.sources.index, votes[:, has_voted]
         met, same = meetings(votes)
-        self.disagreement = base.square(1 - same / _if_enough(met), names)
+        self.disagreement = pd.DataFrame(1 - same / _if_enough(met), names, list(names))
         self.sources["coverage"] = met.diagonal() / len(votes)
         self.sources["disagreement"] = (met - same).sum(1) / _if_enough(met.sum(1) - met.diagonal())
         self.error_correlation: pd.DataFrame | None = None
-        if sample.truth is not None and (labeled := sample.labeled).any():
-            truth = 1 + sample.source.task.codes(sample.truth[labeled])[:, None]
+        if (labeled := sample.labeled).any():
+            truth = 1 + sample.voters.task.codes(sample.truth[labeled])[:, None]
             wrong = pd.DataFrame(votes[labeled] != truth, columns=names).where(votes[labeled] > 0)
             correlation = wrong.astype(float).corr(min_periods=_FEWEST_SHARED)
             self.error_correlation = correlation if len(_pairs(correlation)) else None
@@ -50,15 +51,10 @@ class SourceAnalysis(base.Report):
     @classmethod
     def of(cls, sample: Sample) -> "SourceAnalysis | None":
         """Return None unless two sources vote on the rows."""
-        if sample.source.evaluation.sources is None:
+        if sample.voters.evaluation.sources is None:
             return None
-        votes = sample.source.model.encode(sample.X).blocks["votes"]
+        votes = sample.voters.model.encode(sample.X).blocks["votes"]
         return cls(sample, votes) if votes.any(0).sum() > 1 else None
-
-    @property
-    def findings(self) -> list[str]:
-        """What the figures say, in plain sentences."""
-        return list(self._findings())
 
     def _findings(self) -> Iterator[str]:
         apart, n = _pairs(self.disagreement), len(self.sources)
@@ -73,37 +69,23 @@ class SourceAnalysis(base.Report):
         if self.error_correlation is None:
             yield "Whether the sources err together is unknown: that needs more labelled rows."
         else:
-            yield (
-                f"Two sources' mistakes have a correlation of "
-                f"{_pairs(self.error_correlation).mean():.2f} on average; 0 is independence."
-            )
+            mean = _pairs(self.error_correlation).mean()
+            yield f"Two sources' errors have a correlation of {mean:.2f} on average."
 
     def plot_disagreement(self, ax: Axes | None = None) -> Axes:
         """Draw how often two sources differ, for the thirty with the most votes."""
-        table = self._largest(self.disagreement)
-        scale = plots.Scale(
-            table.fillna(1).to_numpy(), 0, 1, "{:.0%}".format, undefined="few\nrows"
-        )
-        return plots.heat_map(axes(ax), table, "Share of common rows that differ", scale)
+        table, unit = self._largest(self.disagreement), "Share of common rows that differ"
+        apart, norm, write = table.fillna(1).to_numpy(), Normalize(0, 1), "{:.0%}".format
+        return plots.heat_map(axes(ax), table, unit, apart, norm, write, "few\nrows")
 
     def plot_correlation(self, ax: Axes | None = None) -> Axes:
         """Draw the correlation of two sources' mistakes, for the thirty with the most votes."""
         table = self._largest(base.needed(self.error_correlation, "labels"))
-        values = table.fillna(0).to_numpy()
-        scale = plots.Scale(np.abs(1 - values), min(0, values.min()), 1, "{:.2f}".format)
-        scale = scale._replace(undefined="few\nerrors")
-        return plots.heat_map(axes(ax), table, "Correlation of mistakes", scale)
+        return plots.correlation_map(axes(ax), table, "few")
 
     def _largest(self, table: pd.DataFrame) -> pd.DataFrame:
         names = self.sources["coverage"].nlargest(_MOST_DRAWN).index
         return table.loc[names, names]
-
-    def _page(self) -> str:
-        return base.page_of(analysis=self, sources=self, agents=())
-
-    def __repr__(self) -> str:
-        heading = f"{self.model_name}: {len(self.sources)} sources on {self.n_rows:,} rows"
-        return "\n- ".join([heading, *self.findings])
 
 
 def _if_enough(counts: np.ndarray) -> np.ndarray:

@@ -7,8 +7,6 @@ intervals average over a prior on the dependence, and labels update it.
 """
 
 import warnings
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -89,110 +87,66 @@ def estimate_accuracy(
             f"Without labels, accuracy needs at least three agents, and P has {len(proba)}: when "
             "two disagree, nothing says which is right. Add agents, or pass some labels as y."
         )
-    votes, seed = np.where(abstains, UNKNOWN, proba.argmax(-1)), resolve_seed(random_state)
-    frame = accuracy_of_votes(votes, labels, proba.shape[-1], coverage, seed, new_rows=new_rows)
-    if notes := frame.attrs["notes"]:
+    agents, _, n_labels, n_classes = proba.shape
+    CONFUSIONS.check(agents * n_classes**2, "P", "Merge rare classes, or take fewer agents.")
+    votes = np.where(abstains, UNKNOWN, proba.argmax(-1))
+    rng, n_votes = np.random.default_rng(resolve_seed(random_state)), (votes >= 0).sum((1, 2))
+    hits, bounds = np.zeros((_DRAWS, agents)), np.zeros((2, agents))
+    identified, notes = n_votes > 0, []
+    for at in track("Estimating accuracies", range(n_labels)):
+        drawn, ends, is_known, said = _Ballot(votes[..., at], labels[:, at], n_classes).hits(rng)
+        hits, bounds, identified = hits + drawn, bounds + ends, identified & is_known
+        notes += [note if n_labels == 1 else f"Label {at}: {note}" for note in said]
+    if new_rows:
+        hits = n_votes * rng.beta(hits + 0.5, n_votes - hits + 0.5)
+    cast, tail = np.where(n_votes, n_votes, np.nan), (1 - coverage) / 2
+    low, middle, high = np.quantile(hits / cast, [tail, 0.5, (1 + coverage) / 2], axis=0)
+    columns = {
+        "accuracy": middle,
+        "low": np.where(identified, low, np.minimum(low, bounds[0] / cast)),
+        "high": np.where(identified, high, np.maximum(high, bounds[1] / cast)),
+    }
+    frame = pd.DataFrame(columns).assign(votes=n_votes, identified=identified).rename_axis("agent")
+    frame.attrs["notes"] = notes
+    if notes:
         more = f' attrs["notes"] has all {len(notes)} notes.' if len(notes) > 1 else ""
         warnings.warn(notes[0] + more, stacklevel=2)
     return frame
 
 
-def accuracy_of_votes(
-    votes: np.ndarray,
-    labels: np.ndarray,
-    n_classes: int,
-    coverage: float,
-    seed: int,
-    *,
-    new_rows: bool = False,
-) -> pd.DataFrame:
-    """Return the frame of `estimate_accuracy`, without its warning, for any number of agents.
-
-    ``votes`` ``(agents, rows, labels)`` and ``labels`` ``(rows, labels)`` are class positions,
-    and -1 for an abstention or an unknown label.
-    """
-    CONFUSIONS.check(len(votes) * n_classes**2, "P", "Merge rare classes, or take fewer agents.")
-    rng, n_labels, notes = np.random.default_rng(seed), labels.shape[1], []
-    hits, bounds = np.zeros((_DRAWS, len(votes))), np.zeros((2, len(votes)))
-    n_votes, identified = (votes != UNKNOWN).sum((1, 2)), np.ones(len(votes), bool)
-    for at in track("Estimating accuracies", range(n_labels)):
-        found = _Ballot(votes[..., at], labels[:, at], n_classes).estimate(rng)
-        hits, bounds = hits + found.hits, bounds + found.bounds
-        identified &= found.identified
-        notes += [note if n_labels == 1 else f"Label {at}: {note}" for note in found.notes]
-    cast = np.where(n_votes, n_votes, np.nan)
-    if new_rows:
-        hits = n_votes * rng.beta(hits + 0.5, n_votes - hits + 0.5)
-    draws = hits / cast
-    low, middle, high = np.quantile(draws, [(1 - coverage) / 2, 0.5, (1 + coverage) / 2], axis=0)
-    columns = {
-        "accuracy": middle,
-        "low": np.where(identified, low, np.minimum(low, bounds[0] / cast)),
-        "high": np.where(identified, high, np.maximum(high, bounds[1] / cast)),
-        "votes": n_votes,
-        "identified": identified & (n_votes > 0),
-    }
-    frame = pd.DataFrame(columns).rename_axis("agent")
-    frame.attrs["notes"] = notes
-    return frame
-
-
-@dataclass(frozen=True, eq=False)
-class _Hits:
-    """Draws ``(draws, agents)`` of the right votes, and ``(2, agents)`` of bounds on them."""
-
-    hits: np.ndarray
-    bounds: np.ndarray
-    identified: np.ndarray
-    notes: list[str]
-
-
-@dataclass(frozen=True, eq=False)
 class _Ballot:
     """The classes ``(agents, rows)`` voted for one label, and the true ones, or -1."""
 
-    votes: np.ndarray
-    labels: np.ndarray
-    n_classes: int
-
-    @cached_property
-    def originals(self) -> np.ndarray:
-        """The first agent that casts each agent's votes. The model takes copies to be perfect."""
+    def __init__(self, votes: np.ndarray, labels: np.ndarray, n_classes: int) -> None:
+        self.votes, self.labels, self.n_classes = votes, labels, n_classes
+        self.n_votes = (votes != UNKNOWN).sum(1)
+        # The first agent that casts each agent's votes: the model would take copies to be perfect.
         first_with: dict[bytes, int] = {}
-        firsts = [first_with.setdefault(own.tobytes(), at) for at, own in enumerate(self.votes)]
-        return np.where(self.n_votes < _MANY_VOTES, np.arange(len(firsts)), firsts)
-
-    @cached_property
-    def n_votes(self) -> np.ndarray:
-        return (self.votes != UNKNOWN).sum(1)
-
-    @cached_property
-    def tallies(self) -> np.ndarray:
-        """The votes for each class, without those of copies, as ``(rows, classes)``."""
-        votes = self.votes[np.unique(self.originals)]
-        return np.stack([(votes == one).sum(0) for one in range(self.n_classes)], axis=1)
-
-    @cached_property
-    def kinds(self) -> np.ndarray:
-        """Each vote's kind ``(agents, rows)``, and -1 for an abstention."""
-        leads = self.tallies == self.tallies.max(1, keepdims=True)
-        by_class = np.where(leads, _BACKED, _OUTVOTED).astype(np.int8)
+        firsts = [first_with.setdefault(own.tobytes(), at) for at, own in enumerate(votes)]
+        self.originals = np.where(self.n_votes < _MANY_VOTES, np.arange(len(votes)), firsts)
+        self.voters = np.unique(self.originals)
+        distinct = votes[self.voters]
+        self.tallies = np.stack([(distinct == one).sum(0) for one in range(n_classes)], axis=1)
+        self.leads = self.tallies == self.tallies.max(1, keepdims=True)
+        by_class = np.where(self.leads, _BACKED, _OUTVOTED).astype(np.int8)
         by_class[self.tallies.sum(1) == 1] = _ALONE
-        return np.where(self.votes == UNKNOWN, -1, by_class[np.arange(len(leads)), self.votes])
+        self.kinds = np.where(votes == UNKNOWN, -1, by_class[np.arange(len(labels)), votes])
 
     def count(self, wanted: np.ndarray) -> np.ndarray:
         """Count the votes ``(agents, rows)`` that are ``wanted``, as ``(agents, kinds)``."""
         return np.stack([((self.kinds == kind) & wanted).sum(1) for kind in _KINDS], axis=1)
 
-    def estimate(self, rng: np.random.Generator) -> _Hits:
+    def hits(self, rng: np.random.Generator) -> tuple[Any, Any, np.ndarray, list[str]]:
+        """Return draws of the agents' right votes, bounds on them, who is identified, and notes."""
         known, chance = self.labels != UNKNOWN, 1 / self.n_classes
         checked, unchecked = self.count(known), self.count(~known)
         right = self.count(self.votes == self.labels)
         is_checked = checked.sum(1) >= np.minimum(FEWEST_ROWS, self.n_votes)
         if not unchecked.any():
-            return _Hits(right.sum(1), right.sum(1), is_checked, [])
-        readings, isolated = self._read(rng), self._isolated()
-        a, b = readings.prior(isolated, chance)
+            return right.sum(1), right.sum(1), is_checked, []
+        independent, exchangeable, doubt, settled = self._read(rng)
+        isolated = self._isolated()
+        a, b = _prior(independent, exchangeable, 0 if doubt else _INDEPENDENT, isolated, chance)
         evidence = (betaln(a + right, b + checked - right) - betaln(a, b)).sum((1, 2))
         # The votes on one row are one piece of evidence.
         evidence /= max(1, checked.sum() / max(1, known.sum()))
@@ -205,9 +159,7 @@ class _Ballot:
         causes = {
             "they name one class, or mostly vote beside fewer than two others": isolated,
             "among three agents and two classes, shared mistakes leave no trace": too_few,
-            "the votes allow several answers, so the agents may be close to chance": (
-                not readings.settled
-            ),
+            "the votes allow several answers, so the agents may be close to chance": not settled,
         }
         identified, notes = np.ones(len(hits.T), bool), []
         for cause, applies in causes.items():
@@ -218,15 +170,15 @@ class _Ballot:
                     f"agents: {cause}. Their low and high are bounds. Label a random sample of "
                     "rows and pass it as y."
                 )
-        if readings.doubt and not is_checked.all():
+        if doubt and not is_checked.all():
             notes.append(
-                f"Some agents err together: {readings.doubt}. The intervals allow for that. "
+                f"Some agents err together: {doubt}. The intervals allow for that. "
                 "Labels on a random sample of rows, passed as y, would narrow them."
             )
         # At worst the majority guesses; at best this agent is right wherever it is backed, and
         # on half of the rest.
         extremes = right.sum(1) + np.array([[chance, 0, chance], [1, 0.5, 1]]) @ unchecked.T
-        return _Hits(hits, np.where(identified, hits.mean(0), extremes), identified, notes)
+        return hits, np.where(identified, hits.mean(0), extremes), identified, notes
 
     def _isolated(self) -> np.ndarray:
         """Mark the agents that the others cannot check: those who mostly vote apart, and rules."""
@@ -235,14 +187,17 @@ class _Ballot:
         is_rule = (lowest == self.votes.max(1)) & (self.n_votes >= _MANY_VOTES)
         return is_rule | (2 * accompanied < self.n_votes)
 
-    def _read(self, rng: np.random.Generator) -> "_Readings":
-        """Read the votes without the labels, which judge the readings afterwards."""
+    def _read(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, str, bool]:
+        """Return the two readings, any sign of shared mistakes, and whether the sampler settled.
+
+        The labels have no part in this, since they judge the readings afterwards.
+        """
         most = max(_FEWEST_SAMPLED, _MOST_ELEMENTS // (len(self.votes) * self.n_classes))
-        rows, voters = np.arange(len(self.labels)), np.unique(self.originals)
+        rows, voters = np.arange(len(self.labels)), self.voters
         if len(rows) > most and len(pd.DataFrame(self.votes.T).drop_duplicates()) > most:
             rows = draw_rows(rows, most, rng)
-        patterns = Patterns.of(self.votes[np.ix_(voters, rows)], self.n_classes)
-        first, counts = rows[patterns.first_rows], patterns.counts.numpy()
+        patterns = Patterns(self.votes[np.ix_(voters, rows)], self.n_classes)
+        first, counts = rows[patterns.first_rows], patterns.counts
         agent, pattern = np.nonzero(self.votes[:, first] != UNKNOWN)
         kind, vote = self.kinds[agent, first[pattern]], self.votes[agent, first[pattern]]
         places = (agent * len(_KINDS) + kind, pattern * self.n_classes + vote)
@@ -258,50 +213,39 @@ class _Ballot:
         posterior = sample_voters(patterns, rates_of, int(rng.integers(2**31)))
         # A vote for the commonest class does not back itself, unless it is alone.
         tallies, turnout = self.tallies[first], self.tallies[first].sum(1, keepdims=True)
-        own = (tallies == tallies.max(1, keepdims=True)) & (turnout > 1)
+        own = self.leads[first] & (turnout > 1)
         shares = (tallies - own) / (turnout - own).clip(1)
         doubt = _excess_agreement(patterns, posterior, voters)
         for copy in np.flatnonzero(self.originals != np.arange(len(self.votes)))[:1]:
             doubt = f"agents {self.originals[copy]} and {copy} cast the same vote on every row"
         independent = posterior.draws[rng.integers(len(posterior.draws), size=_DRAWS)]
-        return _Readings(independent, rates_of(shares[None])[0], doubt, posterior.settled)
+        return independent, rates_of(shares[None])[0], doubt, posterior.settled
 
 
-@dataclass(frozen=True, eq=False)
-class _Readings:
-    """The chance that each agent's vote of each kind is right, and any sign of shared mistakes.
+def _prior(
+    independent: Any, exchangeable: Any, none: float, isolated: np.ndarray, chance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a Beta law of each agent's hit rate by kind of vote, for each rising dependence.
 
-    Attributes
-    ----------
-    independent : (draws, agents, kinds)
-        If agents err independently, which is a dependence of 0.
-    exchangeable : (agents, kinds)
-        If the truth is like one more voter, which is a dependence of 1.
+    The rates are ``independent`` ``(draws, agents, kinds)`` at a dependence of 0, which has the
+    chance ``none``, and ``exchangeable`` ``(agents, kinds)`` at 1.
     """
-
-    independent: np.ndarray
-    exchangeable: np.ndarray
-    doubt: str
-    settled: bool
-
-    def prior(self, isolated: np.ndarray, chance: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return a Beta law of those chances for each draw of the dependence, in rising order."""
-        levels, none = (np.arange(_DRAWS) + 0.5) / _DRAWS, 0 if self.doubt else _INDEPENDENT
-        dependence = _DEPENDENCE.ppf((levels - none).clip(0) / (1 - none))[:, None, None]
-        rates = self.independent + dependence * (self.exchangeable - self.independent.mean(0))
-        rates = rates.clip(np.minimum(self.independent, [chance, 0, 0]), 1).clip(1e-4, 1 - 1e-4)
-        # A law of less than one miss would pile up at none, and a few labels would confirm that.
-        weight = np.maximum(1 / (dependence / _CONCENTRATION + 1e-4), 1 / (1 - rates))
-        # Where the others say next to nothing, they add two votes to Jeffreys's prior.
-        blind = isolated[:, None] | (np.array(_KINDS) == _ALONE)
-        a = np.where(blind, 0.5 + 2 * self.exchangeable.clip([0.5, 0, 0]), weight * rates)
-        return a, np.where(blind, 3, weight) - a
+    levels = (np.arange(_DRAWS) + 0.5) / _DRAWS
+    dependence = _DEPENDENCE.ppf((levels - none).clip(0) / (1 - none))[:, None, None]
+    rates = independent + dependence * (exchangeable - independent.mean(0))
+    rates = rates.clip(np.minimum(independent, [chance, 0, 0]), 1).clip(1e-4, 1 - 1e-4)
+    # A law of less than one miss would pile up at none, and a few labels would confirm that.
+    weight = np.maximum(1 / (dependence / _CONCENTRATION + 1e-4), 1 / (1 - rates))
+    # Where the others say next to nothing, they add two votes to Jeffreys's prior.
+    blind = isolated[:, None] | (np.array(_KINDS) == _ALONE)
+    a = np.where(blind, 0.5 + 2 * exchangeable.clip([0.5, 0, 0]), weight * rates)
+    return a, np.where(blind, 3, weight) - a
 
 
 def _excess_agreement(patterns: Patterns, posterior: VoterPosterior, agents: np.ndarray) -> str:
     """Compare how often each pair of voters agrees with what independent errors would give."""
     votes = patterns.votes.to_dense().numpy().reshape(-1, patterns.n_voters, patterns.n_classes)
-    counts, pairs = patterns.counts.numpy(), np.triu_indices(patterns.n_voters, 1)
+    counts, pairs = patterns.counts, np.triu_indices(patterns.n_voters, 1)
     votes = votes * np.sqrt(counts)[:, None, None]
     agreed = np.tensordot(votes, votes, axes=([0, 2], [0, 2]))[pairs].round()
     met = (votes.sum(2).T @ votes.sum(2))[pairs].round().clip(1)

@@ -1,6 +1,5 @@
 """From an ensemble's ``consensus=`` setting to a consensus method, a user's own included."""
 
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from inspect import Parameter, signature
@@ -25,11 +24,7 @@ from genens.data.votes import UNKNOWN, encode_votes, labeled_rows
 from genens.errors import InputError, nearest
 from genens.stored import stored
 
-_BY_NAME: dict[str, Callable[[], Consensus]] = {
-    "vote": Vote,
-    "trainable-vote": TrainableVote,
-    "rbm": RBM,
-}
+_BY_NAME: dict[str, Any] = {"vote": Vote, "trainable-vote": TrainableVote, "rbm": RBM}
 
 
 def as_consensus(choice: str | object) -> Consensus:
@@ -88,7 +83,7 @@ class AdaptedCombiner:
                 "for each of P's, even if y lacked a rare class."
             )
         try:
-            return encode_votes([proba], _is_multilabel(votes))[0].to(votes)
+            return encode_votes([proba], multilabel=votes.shape[2] > 1)[0].to(votes)
         except InputError as error:
             raise InputError(f"{source} did not return probabilities. {error}") from None
 
@@ -98,10 +93,7 @@ class _Adapter(Consensus):
 
     def __init__(self, model: Any) -> None:
         self.model = model
-
-    @property
-    def learns_from_unlabeled(self) -> bool:  # type: ignore[override]
-        return bool(getattr(self.model, "learns_from_unlabeled", False))
+        self.learns_from_unlabeled = getattr(model, "learns_from_unlabeled", False)  # type: ignore[misc]
 
     def learn_combiner(
         self, votes: Tensor, targets: Tensor, start: Combiner | None = None
@@ -116,10 +108,6 @@ class _Adapter(Consensus):
         return AdaptedCombiner(model, _trust(model, votes))
 
 
-def _is_multilabel(votes: Tensor) -> bool:
-    return votes.shape[2] > 1
-
-
 def _as_user_array(votes: Tensor) -> np.ndarray:
     proba = task_type(votes.shape[2]).to_columns(votes)
     # A copy, since the user's code may write to it.
@@ -128,7 +116,7 @@ def _as_user_array(votes: Tensor) -> np.ndarray:
 
 def _keywords(method: Any, votes: Tensor) -> dict[str, bool]:
     """Return ``multilabel=True`` if the data are multi-label and ``method`` can be told so."""
-    takes_it = _is_multilabel(votes) and any(
+    takes_it = votes.shape[2] > 1 and any(
         parameter.name == "multilabel" or parameter.kind is Parameter.VAR_KEYWORD
         for parameter in signature(method).parameters.values()
     )

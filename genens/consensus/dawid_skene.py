@@ -20,55 +20,28 @@ from genens.inference.program import isolated
 
 # Chains run as one batch, so a small problem gets many for the price of a few.
 _CHAIN_ELEMENTS, _FEWEST_CHAINS, _MOST_CHAINS = 2**13, 2, 32
-_FIRST_SWEEPS, _MOST_SWEEPS = 60, 240
+# The sweeps of each stretch. Only the last that is run counts, and never the first.
+_STRETCHES = (30, 60, 120, 240)
 _SETTLED_R_HAT = 1.3
 _DENSE_SHARE = 1 / 16
 # With fewer votes than this for each class, a voter's confusions cannot be learned.
 _VOTES_PER_CLASS = 15
 
 
-@dataclass(frozen=True, eq=False)
 class Patterns:
-    """The distinct rows of votes.
+    """The distinct rows of ``votes``: classes ``(voters, rows)``, negative for an abstention."""
 
-    Attributes
-    ----------
-    votes : (patterns, voters * classes)
-        Each voter's class, one-hot, and zeros where it abstains.
-    counts, first_rows : (patterns,)
-    one_coin : (voters,)
-        Who has one accuracy in place of a confusion matrix: those with few votes, and rules,
-        which name one class.
-    """
-
-    votes: Tensor
-    counts: Tensor
-    first_rows: np.ndarray
-    one_coin: Tensor
-
-    @classmethod
-    def of(cls, votes: np.ndarray, n_classes: int) -> "Patterns":
-        """Take classes ``(voters, rows)``, which are negative for an abstention."""
+    def __init__(self, votes: np.ndarray, n_classes: int) -> None:
+        self.n_voters, self.n_classes = len(votes), n_classes
         rows = np.ascontiguousarray(votes.T, dtype=np.int16)
         as_bytes = rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
-        _, first, counts = np.unique(as_bytes, return_index=True, return_counts=True)
-        chosen = torch.from_numpy(rows[first])[..., None] == torch.arange(n_classes)
-        cast, is_rule = chosen.flatten(1).double(), chosen.any(0).sum(-1) < 2
+        _, self.first_rows, self.counts = np.unique(as_bytes, return_index=True, return_counts=True)
+        chosen = torch.from_numpy(rows[self.first_rows])[..., None] == torch.arange(n_classes)
+        cast = chosen.flatten(1).double()  # (patterns, voters * classes)
+        self.votes = cast if cast.mean() >= _DENSE_SHARE else cast.to_sparse()
+        # Voters with few votes, and rules that name one class, get no confusion matrix.
         has_few = torch.from_numpy((votes >= 0).sum(1) < _VOTES_PER_CLASS * n_classes)
-        return cls(
-            cast if cast.mean() >= _DENSE_SHARE else cast.to_sparse(),
-            torch.from_numpy(counts),
-            first,
-            is_rule | has_few,
-        )
-
-    @property
-    def n_classes(self) -> int:
-        return self.votes.shape[1] // self.n_voters
-
-    @property
-    def n_voters(self) -> int:
-        return len(self.one_coin)
+        self.one_coin = has_few | (chosen.any(0).sum(-1) < 2)
 
     def log_likelihood(self, confusion: Tensor) -> Tensor:
         """From ``(..., true class, voters, voted class)`` to ``(..., patterns, true class)``."""
@@ -94,7 +67,7 @@ def voters_model(patterns: Patterns) -> Tensor:
     pyro.deterministic("in_use", confusion, event_dim=3)
     joint = shares.log()[..., None, :] + patterns.log_likelihood(confusion)
     evidence = joint.logsumexp(-1)
-    pyro.factor("votes", evidence @ patterns.counts.double())
+    pyro.factor("votes", evidence @ torch.from_numpy(1.0 * patterns.counts))
     return (joint - evidence[..., None]).exp()
 
 
@@ -119,23 +92,12 @@ def _given_counts(rows: Tensor, tally: Tensor) -> dict[str, dist.TorchDistributi
 
 @dataclass(frozen=True, eq=False)
 class VoterPosterior:
-    """What the votes say about the voters.
+    """What the votes say about the voters. ``truth`` and ``confusion`` are posterior means."""
 
-    Attributes
-    ----------
-    draws : (draws, values)
-        The summary of each draw of ``p(true class | pattern)``.
-    truth : (patterns, classes)
-    confusion : (true class, voters, voted class)
-        Both are posterior means.
-    settled : bool
-        Whether the chains agree on the voters' hits.
-    """
-
-    draws: np.ndarray
-    truth: np.ndarray
-    confusion: np.ndarray
-    settled: bool
+    draws: np.ndarray  # (draws, values): the summary of each draw of the truth
+    truth: np.ndarray  # p(true class | pattern): (patterns, classes)
+    confusion: np.ndarray  # (true class, voters, voted class)
+    settled: bool  # Whether the chains agree on the voters' hits.
 
 
 def sample_voters(
@@ -148,35 +110,24 @@ def sample_voters(
     n_classes, rng = patterns.n_classes, np.random.default_rng(seed)
     size = n_classes * max(len(patterns.counts), patterns.n_voters * n_classes)
     n_chains = int(np.clip(_CHAIN_ELEMENTS // size, _FEWEST_CHAINS, _MOST_CHAINS))
-
-    def run(proba: Tensor, length: int) -> tuple[Tensor, VoterPosterior]:
-        draws, hits, truth, confusion = [], [], torch.zeros(()), torch.zeros(())
-        for _ in range(length):
-            rows = torch.from_numpy(1.0 * rng.multinomial(patterns.counts.numpy(), proba.numpy()))
-            tally = patterns.tally(rows)
-            drawn = {name: law.sample() for name, law in _given_counts(rows.sum(1), tally).items()}
-            trace = poutine.trace(poutine.condition(voters_model, drawn)).get_trace(patterns)
-            proba = trace.nodes["_RETURN"]["value"]
-            draws.append(summarise(proba.numpy()))
-            hits.append(tally.diagonal(dim1=1, dim2=3).sum((1, 2)))
-            truth = truth + proba.mean(0) / length
-            confusion = confusion + trace.nodes["in_use"]["value"].mean(0) / length
-        # A count of hits that never changes has no R-hat, and is taken as settled.
-        settled = not split_gelman_rubin(torch.stack(hits, dim=1)) >= _SETTLED_R_HAT
-        return proba, VoterPosterior(np.vstack(draws), truth.numpy(), confusion.numpy(), settled)
-
     with isolated(seed, torch.device("cpu")), pyro.validation_enabled(False):
-        length = _FIRST_SWEEPS
-        proba, _ = run(_majority(patterns).expand(n_chains, -1, -1), length // 2)
-        while True:
-            # Earlier, shorter stretches serve as the warm-up.
-            proba, posterior = run(proba, length)
-            if posterior.settled or length >= _MOST_SWEEPS:
-                return posterior
-            length *= 2
-
-
-def _majority(patterns: Patterns) -> Tensor:
-    tallies = patterns.votes @ torch.eye(patterns.n_classes).repeat(patterns.n_voters, 1)
-    winners = (tallies == tallies.amax(-1, keepdim=True)).double()
-    return winners / winners.sum(-1, keepdim=True)
+        tallies = patterns.votes @ torch.eye(n_classes).repeat(patterns.n_voters, 1)
+        winners = (tallies == tallies.amax(-1, keepdim=True)).double()
+        proba = (winners / winners.sum(-1, keepdim=True)).expand(n_chains, -1, -1)
+        for length in _STRETCHES:
+            draws, hits, truth, confusion = [], [], torch.zeros(()), torch.zeros(())
+            for _ in range(length):
+                rows = torch.from_numpy(1.0 * rng.multinomial(patterns.counts, proba.numpy()))
+                laws = _given_counts(rows.sum(1), tally := patterns.tally(rows))
+                drawn = {name: law.sample() for name, law in laws.items()}
+                trace = poutine.trace(poutine.condition(voters_model, drawn)).get_trace(patterns)
+                proba = trace.nodes["_RETURN"]["value"]
+                draws.append(summarise(proba.numpy()))
+                hits.append(tally.diagonal(dim1=1, dim2=3).sum((1, 2)))
+                truth = truth + proba.mean(0) / length
+                confusion = confusion + trace.nodes["in_use"]["value"].mean(0) / length
+            # A count of hits that never changes has no R-hat, and is taken as settled.
+            settled = not split_gelman_rubin(torch.stack(hits, dim=1)) >= _SETTLED_R_HAT
+            if settled and length > _STRETCHES[0]:
+                break
+    return VoterPosterior(np.vstack(draws), truth.numpy(), confusion.numpy(), settled)

@@ -149,53 +149,34 @@ class RBM(Consensus):
         n_agents, n_rows, n_labels, n_classes = votes.shape
         if not n_rows:
             return WeightedMean.uniform(votes)
-        cells = _Cells.of(votes, targets)
+        # Labels come first, so that each half of EM is one batched product.
+        visible, known = _visible(votes), targets.to(votes).permute(1, 2, 0).contiguous()
+        unknown = 1 - known.sum(1, keepdim=True)
         shape = (n_labels, n_classes, n_agents, n_classes)
-        if isinstance(start, Machine) and start.weights.shape == shape:
-            guess = start.scores(cells.visible).softmax(1)
-        else:
-            guess = _majority(votes)
-        counts = self._iterate(cells, cells.count(guess), self.tol * n_rows)
-        return Machine.from_counts(counts, self.pseudo_count, self.output == "mode")
-
-    def _iterate(self, cells: "_Cells", counts: Tensor, least_change: float) -> Tensor:
-        active = torch.arange(len(counts), device=counts.device)
+        is_warm = isinstance(start, Machine) and start.weights.shape == shape
+        guess = cast(Machine, start).scores(visible).softmax(1) if is_warm else _majority(votes)
+        counts = _expected_counts(torch.addcmul(known, guess, unknown), visible)
+        active = torch.arange(n_labels, device=counts.device)
         for _ in range(self.max_iter):
             before = counts[active]
-            machine = Machine.from_counts(before, self.pseudo_count)
-            counts[active] = after = cells.count(machine.scores(cells.visible).softmax(1))
-            moving = (after - before).abs().amax((1, 2, 3)) > least_change
+            guess = Machine.from_counts(before, self.pseudo_count).scores(visible).softmax(1)
+            counts[active] = after = _expected_counts(torch.addcmul(known, guess, unknown), visible)
+            moving = (after - before).abs().amax((1, 2, 3)) > self.tol * n_rows
             if not moving.any():
                 break
             # Dropping finished labels copies the rest, so it waits until that pays.
             if moving.sum() <= 0.7 * len(moving):
-                active, cells = active[moving], cells.select(moving)
-        return counts
+                active, visible = active[moving], visible[moving]
+                known, unknown = known[moving], unknown[moving]
+        return Machine.from_counts(counts, self.pseudo_count, self.output == "mode")
 
 
-@dataclass(frozen=True)
-class _Cells:
-    """The training data with labels first, so that each half of EM is one batched product."""
-
-    visible: Tensor  # (labels, agents * (classes - 1), rows)
-    targets: Tensor  # (labels, classes, rows)
-    unknown: Tensor  # (labels, 1, rows)
-
-    @classmethod
-    def of(cls, votes: Tensor, targets: Tensor) -> "_Cells":
-        targets = targets.to(votes).permute(1, 2, 0).contiguous()
-        return cls(_visible(votes), targets, 1 - targets.sum(1, keepdim=True))
-
-    def select(self, labels: Tensor) -> "_Cells":
-        return _Cells(self.visible[labels], self.targets[labels], self.unknown[labels])
-
-    def count(self, posterior: Tensor) -> Tensor:
-        """Return expected rows by ``(labels, hidden class, agents, voted class)``, in float64."""
-        hidden = torch.addcmul(self.targets, posterior, self.unknown)
-        counts = (hidden @ self.visible.mT).double().unflatten(2, (-1, hidden.shape[1] - 1))
-        counts = pad(counts, (1, 0))
-        counts[..., 0] = (hidden.sum(2, keepdim=True) - counts.sum(-1)).clamp(min=0)
-        return counts
+def _expected_counts(hidden: Tensor, visible: Tensor) -> Tensor:
+    """Count rows by ``(labels, hidden class, agents, voted class)``, in float64."""
+    counts = (hidden @ visible.mT).double().unflatten(2, (-1, hidden.shape[1] - 1))
+    counts = pad(counts, (1, 0))
+    counts[..., 0] = (hidden.sum(2, keepdim=True) - counts.sum(-1)).clamp(min=0)
+    return counts
 
 
 def _visible(votes: Tensor) -> Tensor:

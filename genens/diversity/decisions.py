@@ -60,7 +60,7 @@ def pairwise_measures(P: Any, y: Any = None, *, multilabel: bool = False) -> Pai
     Each entry is averaged over the labels for which it is defined. The parameters are as for
     ``plug_in_information``; with ``y``, all five cover only the known cells.
     """
-    votes = VoteChunks.read(P, multilabel)
+    votes = VoteChunks(P, multilabel)
     if y is None:
         return PairwiseMeasures(*mean_of_defined(map(_of_predictions, votes.decisions())))
     by_label = (
@@ -82,15 +82,11 @@ def patterns_of(decisions: np.ndarray) -> np.ndarray:
     return codes
 
 
-def _shared_information(codes: np.ndarray, truth: np.ndarray) -> float:
-    """Return the mutual information of two variables ``(rows,)``."""
-    both = codes.astype(np.int64) * (int(truth.max()) + 1) + truth
-    return max(0.0, entropy(codes) + entropy(truth) - entropy(both))
-
-
 def relevance(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Return ``I(O_i; Y)``, ``(agents,)``."""
-    return np.array([_shared_information(decided, truth) for decided in decisions])
+    whole, n_classes = entropy(truth), int(truth.max()) + 1
+    both = (entropy(own.astype(np.int64) * n_classes + truth) for own in decisions)
+    return (np.array([*map(entropy, decisions)]) + whole - [*both]).clip(0)
 
 
 def mutual_information(decisions: np.ndarray) -> np.ndarray:
@@ -112,13 +108,10 @@ def mutual_information(decisions: np.ndarray) -> np.ndarray:
     return (joint.diagonal()[:, None] + joint.diagonal() - joint).clip(0)
 
 
-def conditional_information(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def conditional_information(decisions: np.ndarray, truth: np.ndarray) -> Any:
     """Return ``I(O_i; O_j | Y)``, ``(agents, agents)``."""
-    total = np.zeros((len(decisions), len(decisions)))
-    for true_class in np.unique(truth):
-        rows = truth == true_class
-        total += rows.mean() * mutual_information(decisions[:, rows])
-    return total
+    strata = (truth == one for one in np.unique(truth))
+    return sum(rows.mean() * mutual_information(decisions[:, rows]) for rows in strata)
 
 
 def _of_predictions(decisions: np.ndarray) -> np.ndarray:
@@ -144,10 +137,10 @@ def _of_mistakes(wrong: np.ndarray) -> np.ndarray:
     return np.stack([both / rows, _ratio(alike - unlike, alike + unlike), correlation])
 
 
-def _together(flags: np.ndarray) -> np.ndarray:
+def _together(flags: np.ndarray) -> Any:
     """Count the rows in which both agents of each pair are flagged."""
-    indicators = flags.astype(np.float64)
-    return indicators @ indicators.T
+    parts = (1.0 * flags[:, rows] for rows in chunks(flags.shape[1], len(flags), _CHUNK_ELEMENTS))
+    return sum(part @ part.T for part in parts)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -223,7 +216,7 @@ def plug_in_information(
         and 1 with hundreds of labels.
     random_state : int, Generator or None
     """
-    votes = VoteChunks.read(P, multilabel)
+    votes = VoteChunks(P, multilabel)
     truth = votes.truth(y)
     used_order = choose_order(order, votes, truth)
     n_permutations = choose_permutations(n_permutations, truth)
@@ -235,19 +228,11 @@ def plug_in_information(
         chance = [_terms(decided, whole, rng.permutation(true))[1] for _ in range(n_permutations)]
         terms.append((joint, conditional, np.mean(chance or np.nan), entropy(true)))
         relevances.append(own)
-    joint, conditional, baseline, target_entropy = np.array(terms).mean(0).tolist()
-    agent_relevance = np.mean(relevances, axis=0)
-    total = float(agent_relevance.sum())
-    return PlugInInformation(
-        joint=joint,
-        relevance=total,
-        redundancy=max(0.0, total + conditional - joint),
-        conditional_redundancy=conditional,
-        order=used_order,
-        baseline=baseline,
-        agent_relevance=agent_relevance,
-        target_entropy=target_entropy,
-    )
+    joint, conditional, baseline, most = np.array(terms).mean(0).tolist()
+    own = np.mean(relevances, axis=0)
+    total = float(own.sum())
+    repeated = max(0.0, total + conditional - joint)
+    return PlugInInformation(joint, total, repeated, conditional, used_order, baseline, own, most)
 
 
 def rank_by_information(decisions: np.ndarray, truth: np.ndarray, count: int) -> list[int]:
@@ -274,14 +259,17 @@ def _terms(
 ) -> tuple[np.ndarray, float, float]:
     """Return each agent's relevance, the joint information and the conditional redundancy.
 
-    ``whole`` numbers the patterns of one label's ``decisions``, or is None to count pairs.
+    ``whole`` numbers the patterns of one label's ``decisions``, or is None for lower bounds from a
+    tree of pairs. The joint is then ``H(Y)`` less the log loss of the tree as a classifier: unlike
+    a sum over pairs, that cannot exceed ``H(Y)``, and a copy of an agent leaves it as it is.
     """
     own = relevance(decisions, truth)
     if whole is None:
-        joint, conditional = _tree_bounds(decisions, truth)
+        parents, conditional = spanning_tree(conditional_information(decisions, truth))
+        joint = entropy(truth) - _log_loss(decisions, truth, parents)
         # The joint is at least the best agent's share, and redundancy is not negative.
         return own, float(np.clip(joint, own.max(), own.sum() + conditional)), conditional
-    joint = _shared_information(whole, truth)
+    joint = relevance(whole[None], truth).item()
     redundancy = sum(map(entropy, decisions)) - entropy(whole)
     return own, joint, max(0.0, joint - own.sum() + redundancy)
 
@@ -308,16 +296,6 @@ def choose_permutations(n_permutations: int | None, truth: np.ndarray) -> int:
     return n_permutations
 
 
-def _tree_bounds(decisions: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """Return lower bounds on the counted ``I(O; Y)`` and ``TC(O | Y)`` of one label.
-
-    The first is ``H(Y)`` less the log loss of the tree as a classifier. Unlike a sum over pairs,
-    it cannot exceed ``H(Y)``, and a copy of an agent leaves it as it is.
-    """
-    parents, weight = spanning_tree(conditional_information(decisions, truth))
-    return entropy(truth) - _log_loss(decisions, truth, parents), weight
-
-
 def spanning_tree(dependence: np.ndarray) -> tuple[np.ndarray, float]:
     """Return each agent's parent in the heaviest tree, whose root is agent 0, and its weight."""
     # SciPy takes a cost of 0 for a missing edge.
@@ -328,20 +306,15 @@ def spanning_tree(dependence: np.ndarray) -> tuple[np.ndarray, float]:
 
 def _log_loss(decisions: np.ndarray, truth: np.ndarray, parents: np.ndarray) -> float:
     _, truth, totals = np.unique(truth, return_inverse=True, return_counts=True)
-    scores = np.tile(np.log(totals), (len(truth), 1))
+    scores, n = np.tile(np.log(totals), (len(truth), 1)), len(totals)
+
+    def by_class(codes: np.ndarray) -> np.ndarray:
+        return np.bincount(codes * n + truth, minlength=(codes.max() + 1) * n).reshape(-1, n)
+
     for decided, parent in zip(decisions, parents, strict=True):
         given = decisions[parent].astype(np.int64) if parent >= 0 else np.zeros_like(truth)
         # Only pairs that occur get a row: all of them would take classes ** 3 cells.
         pair = patterns_of(np.stack([given, decided]))
-        given_of_pair = np.empty(pair.max() + 1, np.int64)
-        given_of_pair[pair] = given
-        counts = _count_by_class(pair, truth, len(totals))
-        among = _count_by_class(given, truth, len(totals))[given_of_pair]
         with np.errstate(divide="ignore"):
-            scores += np.log(counts / among.clip(1)).take(pair, axis=0)
+            scores += np.log(by_class(pair))[pair] - np.log(by_class(given).clip(1))[given]
     return float((logsumexp(scores, axis=1) - scores[np.arange(len(truth)), truth]).mean())
-
-
-def _count_by_class(codes: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
-    cells = (codes.max() + 1) * n_classes
-    return np.bincount(codes * n_classes + truth, minlength=cells).reshape(-1, n_classes)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from scipy.optimize import minimize
 from scipy.special import log_softmax, ndtri
 
@@ -105,10 +106,10 @@ def information(
         The shuffles that measure the terms' bias, with the default of ``plug_in_information``.
     """
     check_number("coverage", coverage, high=1, positive=True)
-    votes = VoteChunks.read(P, multilabel)
+    votes = VoteChunks(P, multilabel)
     truth, decisions = votes.truth(y), votes.decisions()
     consensus = None if consensus_proba is None else _consensus(consensus_proba, votes)
-    used_order = choose_order(order, votes, truth)
+    order = choose_order(order, votes, truth)
     shuffles = choose_permutations(n_permutations, truth)
     seed, most = resolve_seed(random_state), _MOST_NUMBERS // votes.values[:, 0].size
     found, relevances = [], []
@@ -119,10 +120,10 @@ def information(
         combined = outputs.mean(0) if consensus is None else _of_label(consensus, label, rows)[0]
         joint = _joint(outputs, combined, truth[label, rows], coverage, rng)
         decided, true = decisions[label][:, known], truth[label, known]
-        own, *terms = _terms(decided, true, used_order == len(decided), joint[0], shuffles, rng)
+        own, *terms = _Chance(decided, shuffles, rng).terms(true, order == len(decided), joint[0])
         found.append([*joint, *terms])
         relevances.append(own)
-    fields: list[Any] = [*np.mean(found, axis=0).tolist(), used_order, np.mean(relevances, axis=0)]
+    fields: list[Any] = [*np.mean(found, axis=0).tolist(), order, np.mean(relevances, axis=0)]
     return Information(*fields)
 
 
@@ -158,18 +159,13 @@ def _of_label(votes: VoteChunks, label: int, rows: np.ndarray) -> np.ndarray:
 
 
 def _joint(
-    outputs: np.ndarray,
-    consensus: np.ndarray,
-    truth: np.ndarray,
-    coverage: float,
-    rng: np.random.Generator,
+    outputs: np.ndarray, consensus: np.ndarray, truth: np.ndarray, coverage: float, rng: Generator
 ) -> list[float]:
     """Return the joint information, its interval, the consensus's and the target's entropy."""
     classes, truth, counts = np.unique(truth, return_inverse=True, return_counts=True)
     prior, most = np.log(counts / len(truth)), entropy(truth)
-    scores = np.log(
-        np.concatenate([consensus[None], outputs])[..., classes].clip(_LEAST_PROBABILITY)
-    )
+    inputs = np.concatenate([consensus[None], outputs])
+    scores = np.log(inputs[..., classes].clip(_LEAST_PROBABILITY))
     scores -= scores.mean(2, keepdims=True)
     scores -= scores.mean(1, keepdims=True)
     scores /= scores.std((1, 2), keepdims=True).clip(1e-9)
@@ -199,9 +195,8 @@ def _stack(
     """
     n_inputs, n_rows, n_classes = scores.shape
     # In these units every weight has a ridge of 1, and the loss is as curved in all directions.
-    flat = (
-        scores.reshape(n_inputs, -1) / np.sqrt([_LIGHT_RIDGE] + [ridge] * (n_inputs - 1))[:, None]
-    )
+    ridges = [_LIGHT_RIDGE] + [ridge] * (n_inputs - 1)
+    flat = scores.reshape(n_inputs, -1) / np.sqrt(ridges)[:, None]
     sizes, directions = np.linalg.eigh(flat @ flat.T)
     curvature = np.concatenate([sizes.clip(0) / (2 * n_classes), n_rows * np.exp(prior) / 2]) + 1
     flat, each = directions.T @ flat, np.arange(n_rows)
@@ -227,62 +222,60 @@ def _stack(
     return logs[folds, each, truth], logs[-1, each, truth]
 
 
-def _terms(
-    decisions: np.ndarray,
-    truth: np.ndarray,
-    is_exact: bool,
-    joint: float,
-    n_shuffles: int,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, float, float, float]:
-    """Return each agent's relevance, their sum, the redundancy and the conditional redundancy."""
-    chance = [relevance(decisions, rng.permutation(truth)) for _ in range(n_shuffles)]
-    most = np.minimum([entropy(decided) for decided in decisions], entropy(truth))
-    own = _adjusted(relevance(decisions, truth), chance, most)
-    total = max(0.0, float(own.sum()))
-    redundancy, conditional = (
-        _total_correlation(decisions, given, is_exact, n_shuffles, rng)
-        for given in (np.zeros_like(truth), truth)
-    )
-    if redundancy and not is_exact:
-        # A tree of pairs misses most of what agents share through the target itself.
-        redundancy = max(redundancy, total + conditional - joint)
-    return own.clip(0), total, redundancy, conditional
+@dataclass(frozen=True)
+class _Chance:
+    """Sets counts on the ``decisions`` against the same counts on shuffled rows."""
 
+    decisions: np.ndarray
+    n_shuffles: int
+    rng: Generator
 
-def _total_correlation(
-    decisions: np.ndarray,
-    given: np.ndarray,
-    is_exact: bool,
-    n_shuffles: int,
-    rng: np.random.Generator,
-) -> float:
-    def left(codes: np.ndarray) -> float:
-        return entropy(patterns_of(np.vstack([codes, given]))) - entropy(given)
+    def terms(self, truth: np.ndarray, is_exact: bool, joint: float) -> tuple[Any, ...]:
+        """Return each agent's relevance, their sum, the redundancy and the conditional one."""
+        decisions = self.decisions
+        chance = [relevance(decisions, self.rng.permutation(truth)) for _ in range(self.n_shuffles)]
+        most = np.minimum([entropy(decided) for decided in decisions], entropy(truth))
+        own = _adjusted(relevance(decisions, truth), chance, most)
+        total = max(0.0, float(own.sum()))
+        redundancy, conditional = (self._shared(given, is_exact) for given in (0 * truth, truth))
+        if redundancy and not is_exact:
+            # A tree of pairs misses most of what agents share through the target itself.
+            redundancy = max(redundancy, total + conditional - joint)
+        return own.clip(0), total, redundancy, conditional
 
-    def counted(decided: np.ndarray) -> float:
-        if is_exact:
-            return sum(entropies) - left(decided)
-        return spanning_tree(conditional_information(decided, given))[1]
+    def _shared(self, given: np.ndarray, is_exact: bool) -> float:
+        """Return the total correlation of the decisions, among rows with the same ``given``."""
 
-    entropies = [left(decided) for decided in decisions]
-    seen = counted(decisions)
-    chance = list(map(counted, _shuffled(decisions, given, n_shuffles, rng)))
-    if chance and seen <= np.mean(chance) + _CHANCE_DEVIATIONS * np.std(chance):
-        return 0.0
-    return max(0.0, float(_adjusted(seen, chance, sum(entropies) - max(entropies))))
+        def left(codes: np.ndarray) -> float:
+            return entropy(patterns_of(np.vstack([codes, given]))) - entropy(given)
 
+        def counted(decided: np.ndarray) -> float:
+            if is_exact:
+                return sum(entropies) - left(decided)
+            return spanning_tree(conditional_information(decided, given))[1]
 
-def _shuffled(
-    decisions: np.ndarray, given: np.ndarray, count: int, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """Yield decisions of agents that are independent among rows with the same ``given``."""
-    strata = [np.flatnonzero(given == value) for value in np.unique(given)]
-    for _ in range(count):
-        shuffled = np.empty_like(decisions)
-        for rows in strata:
-            shuffled[:, rows] = rng.permuted(decisions[:, rows], axis=1)
-        yield shuffled
+        entropies = [left(decided) for decided in self.decisions]
+        seen, chance = counted(self.decisions), list(map(counted, self._shuffled(given)))
+        if chance and seen <= np.mean(chance) + _CHANCE_DEVIATIONS * np.std(chance):
+            return 0.0
+        return max(0.0, float(_adjusted(seen, chance, sum(entropies) - max(entropies))))
+
+    def of_pairs(self, given: np.ndarray) -> np.ndarray:
+        counted = conditional_information(self.decisions, given)
+        chance = [conditional_information(one, given) for one in self._shuffled(given)]
+        entropies = counted.diagonal()
+        found = _adjusted(counted, chance, np.minimum.outer(entropies, entropies)).clip(0)
+        np.fill_diagonal(found, entropies)
+        return found
+
+    def _shuffled(self, given: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield decisions of agents that are independent among rows with the same ``given``."""
+        strata = [np.flatnonzero(given == value) for value in np.unique(given)]
+        for _ in range(self.n_shuffles):
+            shuffled = np.empty_like(self.decisions)
+            for rows in strata:
+                shuffled[:, rows] = self.rng.permuted(self.decisions[:, rows], axis=1)
+            yield shuffled
 
 
 def _adjusted(counted: Any, chance: list[Any], most: Any) -> np.ndarray:
@@ -320,23 +313,13 @@ def pairwise_information(
     They are averaged over labels. The parameters are as for ``information``; with ``y``, all three
     cover only the known cells. ``n_permutations=0`` leaves the counts' bias in.
     """
-    votes, rng = VoteChunks.read(P, multilabel), np.random.default_rng(0)
+    votes, rng = VoteChunks(P, multilabel), np.random.default_rng(0)
     decisions = votes.decisions()
     truth = np.zeros_like(decisions[:, 0], int) if y is None else votes.truth(y)
     n_shuffles = choose_permutations(n_permutations, truth)
-
-    def corrected(decided: np.ndarray, given: np.ndarray) -> np.ndarray:
-        counted = conditional_information(decided, given)
-        shuffles = _shuffled(decided, given, n_shuffles, rng)
-        chance = [conditional_information(one, given) for one in shuffles]
-        entropies = counted.diagonal()
-        found = _adjusted(counted, chance, np.minimum.outer(entropies, entropies)).clip(0)
-        np.fill_diagonal(found, entropies)
-        return found
-
-    labels = list(known_by_label(decisions, truth))
-    mutual = mean_of_defined(corrected(decided, np.zeros_like(true)) for decided, true in labels)
+    labels = [(_Chance(own, n_shuffles, rng), y) for own, y in known_by_label(decisions, truth)]
+    mutual = mean_of_defined(chance.of_pairs(0 * true) for chance, true in labels)
     if y is None:
         return PairwiseInformation(mutual)
-    conditional = mean_of_defined(corrected(*label) for label in labels)
+    conditional = mean_of_defined(chance.of_pairs(true) for chance, true in labels)
     return PairwiseInformation(mutual, conditional, conditional - mutual)

@@ -1,50 +1,37 @@
 """Users' arrays, read a few rows at a time, so that no float64 copy of all of ``P`` is made."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from genens.data.table import chunks
 from genens.data.votes import UNKNOWN, encode_vote_targets, encode_votes, vote_task
 from genens.errors import InputError
 
-_FLOOR = 1e-12
 _CHUNK_ELEMENTS = 2**20
 
 
-@dataclass(frozen=True)
 class VoteChunks:
     """``P`` as it was given. Its values are checked as the chunks are read."""
 
-    values: np.ndarray
-    multilabel: bool
-
-    @classmethod
-    def read(cls, P: Any, multilabel: bool) -> "VoteChunks":
-        values = as_array(P, "P")
-        if values.ndim != 3 or values.size == 0:
-            encode_votes(values, multilabel)  # Raises, and says which shape is wanted.
-        return cls(values, bool(multilabel))
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        """``(agents, rows, labels, classes)``."""
+    def __init__(self, P: Any, multilabel: bool) -> None:
+        self.values, self.multilabel = as_array(P, "P"), bool(multilabel)
+        if self.values.ndim != 3 or self.values.size == 0:
+            encode_votes(self.values, multilabel)  # Raises, and says which shape is wanted.
         agents, rows, columns = self.values.shape
-        return (agents, rows, columns, 2) if self.multilabel else (agents, rows, 1, columns)
+        self.shape = (agents, rows, columns, 2) if multilabel else (agents, rows, 1, columns)
 
     def chunks(self) -> Iterator[tuple[slice, Tensor]]:
         """Yield rows and their float64 votes ``(agents, rows, labels, classes)``."""
         agents, n_rows, labels, classes = self.shape
-        step = max(1, _CHUNK_ELEMENTS // (agents * labels * classes))
-        for start in range(0, n_rows, step):
-            rows = slice(start, start + step)
+        for rows in chunks(n_rows, agents * labels * classes, _CHUNK_ELEMENTS):
             try:
                 chunk = encode_votes(self.values[:, rows], self.multilabel)
             except InputError as error:
-                offset = f" Rows are counted from row {start} here." if start else ""
+                offset = f" Rows are counted from row {rows.start} here." if rows.start else ""
                 raise InputError(f"{error}{offset}") from None
             yield rows, chunk
 
@@ -64,34 +51,12 @@ class VoteChunks:
             raise InputError("This measure needs labels, but no target in y is known.")
         return true_classes(targets)
 
-    def shares(self, weights: Any) -> Tensor:
-        return torch.from_numpy(agent_shares(weights, len(self.values)))
-
-
-def agent_shares(weights: Any, agents: int) -> np.ndarray:
-    """Return ``weights`` scaled to a sum of 1; None gives equal shares."""
-    try:
-        values = np.ones(agents) if weights is None else as_array(weights, "weights") * 1.0
-        valid = values.shape == (agents,) and values.min() >= 0 and 0 < values.sum() < np.inf
-    except TypeError:
-        valid = False
-    if not valid:
-        raise InputError(
-            f"weights must be {agents} finite numbers, one per agent, none negative and not "
-            f"all 0, not {weights!r}."
-        )
-    return values.astype(np.float64) / values.sum(dtype=np.float64)
-
 
 def as_array(values: Any, name: str) -> np.ndarray:
     try:
         return np.asarray(values.detach().cpu() if isinstance(values, Tensor) else values)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers, in one regular shape: {error}") from None
-
-
-def floored_log(proba: Tensor) -> Tensor:
-    return proba.clamp_min(_FLOOR).log()
 
 
 def decide(votes: Tensor) -> np.ndarray:
@@ -105,11 +70,8 @@ def true_classes(targets: Tensor) -> np.ndarray:
     return np.where(one_hot.any(-1), one_hot.argmax(-1), UNKNOWN).T
 
 
-def known_by_label(
-    decisions: np.ndarray, truth: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def known_by_label(decisions: np.ndarray, truth: np.ndarray) -> Iterator[tuple[Any, Any]]:
     """Yield decisions ``(agents, rows)`` and truth ``(rows,)`` on each label's known rows."""
     for decided, true in zip(decisions, truth, strict=True):
-        known = true != UNKNOWN
-        if known.any():
+        if (known := true != UNKNOWN).any():
             yield decided[:, known], true[known]

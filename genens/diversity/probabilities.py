@@ -1,25 +1,23 @@
 """Measures of probabilities and of numbers: how far agents lie apart, and the loss that saves."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import permutations
-from typing import Any, Literal, Protocol
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy.spatial.distance import pdist, squareform
 from torch import Tensor
-from torch.distributions import MultivariateNormal, kl_divergence
+from torch.distributions import kl_divergence
 
 from genens.data.number_task import read_numbers
 from genens.data.problem import derive_seed, resolve_seed
 from genens.data.votes import UNKNOWN
-from genens.diversity.inputs import VoteChunks, agent_shares, as_array, floored_log
+from genens.diversity.inputs import VoteChunks, as_array
 from genens.errors import InputError, check_choice, check_integer
 
-# From votes (agents, rows, labels, classes), one-hot targets and shares to each cell's three terms.
-_Terms = Callable[[Tensor, Tensor, Tensor], list[Tensor]]
+_FLOOR = 1e-12
 _NO_JOINT = "one of them has no density of rows and classes to compare"
 _OTHER_SPACES = "they model different columns, projections or classes"
 
@@ -37,12 +35,12 @@ def pairwise_kl(P: Any, *, multilabel: bool = False) -> np.ndarray:
     multilabel : bool, default=False
         Whether the columns of ``P`` are separate yes-or-no labels.
     """
-    votes = VoteChunks.read(P, multilabel)
+    votes = VoteChunks(P, multilabel)
     agents, rows, labels, _ = votes.shape
     cross = torch.zeros(agents, agents, dtype=torch.float64)
     for _, chunk in votes.chunks():
         flat = chunk.flatten(1)
-        cross += flat @ floored_log(flat).T
+        cross += flat @ flat.clamp_min(_FLOOR).log().T
     return ((cross.diagonal()[:, None] - cross) / (rows * labels)).clamp_min(0).numpy()
 
 
@@ -58,27 +56,13 @@ def jensen_shannon(P: Any, weights: Any = None, *, multilabel: bool = False) -> 
     weights : array-like of shape (agents,), optional
         Each agent's share of both means. They are scaled to a sum of 1.
     """
-    votes = VoteChunks.read(P, multilabel)
-    shares = votes.shares(weights)
-    divergence = np.empty(votes.shape[1])
+    votes = VoteChunks(P, multilabel)
+    shares, divergence = _shares(weights, len(votes.values)), np.empty(votes.shape[1])
     for rows, chunk in votes.chunks():
         of_mean = torch.special.entr(torch.tensordot(shares, chunk, 1))
-        mean_of = torch.tensordot(shares, -chunk * floored_log(chunk), 1)
+        mean_of = torch.tensordot(shares, torch.special.entr(chunk), 1)
         divergence[rows] = (of_mean - mean_of).sum(-1).mean(-1).clamp_min(0).numpy()
     return divergence
-
-
-class _JointDistribution(Protocol):
-    """A model of ``p(x, class)``. Two can be compared if their ``space`` is equal."""
-
-    space: Hashable
-
-    def sample(self, n_points: int, seed: int) -> tuple[Tensor, Tensor]: ...
-
-    def log_joint(self, points: Tensor) -> Tensor: ...
-
-    def gaussian(self) -> tuple[Tensor, MultivariateNormal] | None:
-        """Return the class shares and a normal per class, if that is what the model is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,21 +113,20 @@ def model_kl(
     normals = {at: joint.gaussian() if method == "auto" else None for at, joint in joints.items()}
     value, error = np.full((2, len(named), len(named)), np.nan)
     value[list(joints), list(joints)] = error[list(joints), list(joints)] = 0
-    drawn: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
-    for first, second in permutations(joints, 2):
-        if joints[first].space != joints[second].space:
-            continue
-        p, q = normals[first], normals[second]
-        if p is not None and q is not None:
-            per_class = (p[0] / q[0]).log() + kl_divergence(p[1], q[1])
-            value[first, second], error[first, second] = max(0.0, float(p[0] @ per_class)), 0
-            continue
-        if first not in drawn:
-            points, classes = joints[first].sample(n_samples, derive_seed(seed, first))
-            drawn = {first: (points, classes, _own_class(joints[first], points, classes))}
-        points, classes, own = drawn[first]
-        gaps = own - _own_class(joints[second], points, classes)
-        value[first, second], error[first, second] = gaps.mean(), gaps.std() / n_samples**0.5
+    for first, joint in joints.items():
+        points = None
+        for second, other in joints.items():
+            if first == second or joint.space != other.space:
+                continue
+            if (p := normals[first]) and (q := normals[second]):
+                per_class = (p[0] / q[0]).log() + kl_divergence(p[1], q[1])
+                value[first, second], error[first, second] = max(0.0, float(p[0] @ per_class)), 0
+                continue
+            if points is None:
+                points, classes = joint.sample(n_samples, derive_seed(seed, first))
+                own = joint.log_joint(points)
+            gaps = (own - other.log_joint(points))[torch.arange(n_samples), classes]
+            value[first, second], error[first, second] = gaps.mean(), gaps.std() / n_samples**0.5
     has_joint = ~np.isnan(value.diagonal())
     causes = [~np.outer(has_joint, has_joint), np.isnan(value)]
     reason = np.select(causes, [_NO_JOINT, _OTHER_SPACES], "")
@@ -151,18 +134,13 @@ def model_kl(
     return ModelKL(*(pd.DataFrame(table, names, names) for table in (value, error, reason)))
 
 
-def _own_class(joint: _JointDistribution, points: Tensor, classes: Tensor) -> Tensor:
-    return joint.log_joint(points)[torch.arange(len(points)), classes]
-
-
-def _joints(models: Any) -> dict[Any, _JointDistribution | None]:
+def _joints(models: Any) -> dict[Any, Any]:
+    """Return each agent's model of ``p(x, class)``, or None. Those of one ``space`` compare."""
     if hasattr(models, "agent_joints"):
         return models.agent_joints()
     named = dict(enumerate(models)) if isinstance(models, list | tuple) else models
     if not isinstance(named, dict) or not all(hasattr(one, "joint") for one in named.values()):
-        raise InputError(
-            "model_kl takes a genens ensemble, or a list or dict of generative agents."
-        )
+        raise InputError("model_kl takes an ensemble, or a list or dict of generative agents.")
     return {name: model.joint() for name, model in named.items()}
 
 
@@ -217,8 +195,7 @@ def log_loss_decomposition(
     weights : array-like of shape (agents,), optional
         Each agent's share. They are scaled to a sum of 1.
     """
-    votes = VoteChunks.read(P, multilabel)
-    return LossDecomposition(*_decompose(_log_terms, votes, votes.truth(y), weights))
+    return LossDecomposition(*_decompose("log", P, y, weights, multilabel))
 
 
 def brier_decomposition(
@@ -229,8 +206,7 @@ def brier_decomposition(
     Squares are summed over classes, both of them for a yes-or-no label, so a loss lies from 0 to 2.
     The parameters are those of ``log_loss_decomposition``.
     """
-    votes = VoteChunks.read(P, multilabel)
-    return LossDecomposition(*_decompose(_brier_terms, votes, votes.truth(y), weights))
+    return LossDecomposition(*_decompose("brier", P, y, weights, multilabel))
 
 
 def bias_variance_diversity(
@@ -254,45 +230,42 @@ def bias_variance_diversity(
             f"Ps must have the shape (fits, agents, rows, classes), with none of them 0, not "
             f"{fits.shape}."
         )
-    terms = _log_terms if loss == "log" else _brier_terms
-    truth = VoteChunks.read(fits[0], multilabel).truth(y)
-
-    def averaged(groups: np.ndarray) -> list[float]:
-        each = [_decompose(terms, VoteChunks.read(one, multilabel), truth) for one in groups]
-        return np.mean(each, axis=0).tolist()
-
-    ensemble, _, diversity = averaged(fits)
     # An agent's fits form an ensemble too: its loss is the bias, and its diversity the variance.
-    bias, _, variance = averaged(fits.swapaxes(0, 1))
+    (ensemble, _, diversity), (bias, _, variance) = (
+        np.mean([_decompose(loss, P, y, None, multilabel) for P in groups], axis=0).tolist()
+        for groups in (fits, fits.swapaxes(0, 1))
+    )
     return BiasVarianceDiversity(ensemble, bias, variance, diversity)
 
 
-def _decompose(
-    terms: _Terms, votes: VoteChunks, truth: np.ndarray, weights: Any = None
-) -> list[float]:
-    """Average the terms over each label's known cells, and then over those labels."""
-    shares, true = votes.shares(weights), torch.from_numpy(truth.T)
-    totals = torch.zeros(3, len(truth), dtype=torch.float64)
+def _decompose(loss: str, P: Any, y: Any, weights: Any, multilabel: bool) -> list[float]:
+    """Return the three terms, averaged over each label's known cells and then over those labels."""
+    votes = VoteChunks(P, multilabel)
+    shares, true = _shares(weights, len(votes.values)), torch.from_numpy(votes.truth(y).T)
+    totals = torch.zeros(3, true.shape[1], dtype=torch.float64)
     for rows, chunk in votes.chunks():
         targets = (true[rows, :, None] == torch.arange(chunk.shape[-1])).double()
-        totals += (torch.stack(terms(chunk, targets, shares)) * targets.sum(-1)).sum(1)
+        mean = torch.tensordot(shares, chunk.clamp_min(_FLOOR).log() if loss == "log" else chunk, 1)
+        if loss == "log":
+            centre = mean.log_softmax(-1)
+            terms = [-targets * centre, -targets * mean, centre.exp() * (centre - mean)]
+        else:
+            spreads = (torch.tensordot(shares, (chunk - one) ** 2, 1) for one in (targets, mean))
+            terms = [(mean - targets) ** 2, *spreads]
+        totals += (torch.stack(terms).sum(-1).clamp_min(0) * targets.sum(-1)).sum(1)
     return (totals / (true != UNKNOWN).sum(0)).nanmean(1).tolist()
 
 
-def _log_terms(votes: Tensor, targets: Tensor, shares: Tensor) -> list[Tensor]:
-    mean_log = torch.tensordot(shares, floored_log(votes), 1)
-    centre = mean_log.log_softmax(-1)
-    diversity = (centre.exp() * (centre - mean_log)).sum(-1).clamp_min(0)
-    return [-(targets * centre).sum(-1), -(targets * mean_log).sum(-1), diversity]
-
-
-def _brier_terms(votes: Tensor, targets: Tensor, shares: Tensor) -> list[Tensor]:
-    def mean_square(differences: Tensor) -> Tensor:
-        return torch.tensordot(shares, differences.square(), 1).sum(-1)
-
-    centre = torch.tensordot(shares, votes, 1)
-    ensemble = (centre - targets).square().sum(-1)
-    return [ensemble, mean_square(votes - targets), mean_square(votes - centre)]
+def _shares(weights: Any, agents: int) -> Tensor:
+    """Return ``weights`` scaled to a sum of 1; None gives equal shares."""
+    given = np.ones(agents) if weights is None else as_array(weights, "weights")
+    is_one_each = given.shape == (agents,) and all(isinstance(one, Real) for one in given.tolist())
+    if not (is_one_each and given.min() >= 0 and 0 < given.sum() < np.inf):
+        raise InputError(
+            f"weights must be {agents} finite numbers, one per agent, none negative and not "
+            f"all 0, not {weights!r}."
+        )
+    return torch.from_numpy(given.astype(np.float64) / given.sum(dtype=np.float64))
 
 
 def pairwise_distance(P: Any) -> np.ndarray:
@@ -319,7 +292,7 @@ def ambiguity_decomposition(P: Any, y: Any, weights: Any = None) -> LossDecompos
         Each agent's share. They are scaled to a sum of 1.
     """
     errors = _errors(P, y)
-    shares = agent_shares(weights, len(errors))
+    shares = _shares(weights, len(errors)).numpy()
     of_mean = shares @ errors
     members, ambiguity = (shares @ np.square(gaps).mean(1) for gaps in (errors, errors - of_mean))
     return LossDecomposition(float(np.square(of_mean).mean()), float(members), float(ambiguity))

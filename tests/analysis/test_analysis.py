@@ -22,7 +22,7 @@ from genens import (
     datasets,
 )
 from genens.analysis import predictions
-from genens.analysis.plots import classical_scaling, heat_map
+from genens.analysis.plots import classical_scaling, kl_map
 from tests.tables import blobs, keep, tagged
 
 X, y = blobs(150)
@@ -91,13 +91,14 @@ def test_steps_show_the_history():
     assert len(analysis.plot_agreement(Figure().subplots()).lines) == 2
 
 
-@pytest.mark.parametrize(
-    "plot", ["kl", "map", "accuracy_diversity", "loss", "information", "agreement"]
-)
-def test_plots_draw_on_the_axes_given(agreeing, plot):
-    ax = Figure().subplots()
-    assert getattr(analyze(agreeing, NEW_X, NEW_Y), f"plot_{plot}")(ax) is ax
-    assert ax.has_data()
+def test_plots_draw_on_the_axes_given(agreeing):
+    analysis = analyze(agreeing, NEW_X, NEW_Y)
+    for plot in ("kl", "map", "accuracy_diversity", "loss", "information", "agreement"):
+        ax = Figure().subplots()
+        assert getattr(analysis, f"plot_{plot}")(ax) is ax
+        assert ax.has_data()
+    # The last plot leaves room for its rightmost marker.
+    assert ax.get_xlim()[1] > 1.03 * analysis.agreement.filter(like="disagr").max(axis=None)
 
 
 def test_models_without_a_kl_come_with_the_reason(agreeing):
@@ -123,13 +124,13 @@ def test_the_page_holds_the_findings_and_escapes_names(tmp_path):
     assert analysis.findings[0] in page
     assert "<b>$x$" not in page
     assert "&lt;b&gt;$x$" in page
-    assert analysis._repr_html_().startswith("<iframe")
 
 
 def test_without_labels_the_rest_remains(subspaces):
     analysis = analyze(subspaces, X)
     assert (analysis.score, analysis.losses, analysis.n_scored) == (None, None, 0)
-    assert "Does that help?" not in analysis._repr_html_()
+    assert (frame := analysis._repr_html_()).startswith("<iframe")
+    assert "Does that help?" not in frame
     with pytest.raises(InputError, match="needs labels"):
         analysis.plot_loss()
 
@@ -172,5 +173,5 @@ def test_importing_genens_leaves_matplotlib_alone():
 def test_one_far_agent_does_not_bleach_the_heat_map():
     kl = 0.5 * (1 - np.eye(8))
     kl[0, 1] = 9
-    mesh = heat_map(Figure().subplots(), pd.DataFrame(kl), "nats").collections[0]
+    mesh = kl_map(Figure().subplots(), pd.DataFrame(kl), "nats").collections[0]
     assert mesh.norm(0.5) > 0.2

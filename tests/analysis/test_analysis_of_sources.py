@@ -38,5 +38,5 @@ def test_a_model_without_labels_gets_a_report_on_its_sources(tmp_path):
     paths = [str(tmp_path / name) for name in ("model.genens", "a.csv", "page.html")]
     assert main(["diversity", *paths[:2], "--out", paths[2]]) == 0
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert all(text in page for text in ("5 sources", "mistakes have a corr", "vote_&lt;b&gt;"))
+    assert all(text in page for text in ("5 sources", "errors have a corr", "vote_&lt;b&gt;"))
     assert analyze(model, X).error_correlation is None

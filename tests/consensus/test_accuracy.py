@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pyro
@@ -31,7 +30,8 @@ def covered(frame, truth):
 
 def test_the_sampler_draws_from_the_pyro_model():
     votes = np.array([[0, 0, 1, 1, 1, 1], [0, 1, 1, -1, 0, 1], [0, 0, 1, 1, 1, 0]])
-    patterns = replace(Patterns.of(votes, 2), one_coin=torch.tensor([False, False, True]))
+    patterns = Patterns(votes, 2)
+    patterns.one_coin = torch.tensor([False, False, True])
     with isolated(0, torch.device("cpu")), pyro.plate("from the prior", 100_000):
         trace = poutine.trace(voters_model).get_trace(patterns)
     weights = trace.nodes["votes"]["fn"].log_factor.softmax(0)

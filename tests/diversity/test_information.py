@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -14,7 +15,6 @@ from genens.diversity import (
     plug_in_information,
 )
 from genens.diversity.decisions import rank_by_information
-from tests.capped import run_capped
 
 LN2 = np.log(2)
 XOR = np.eye(2)[[[0, 0, 1, 1], [0, 1, 0, 1]]], [0, 1, 1, 0]
@@ -150,14 +150,14 @@ def test_pairs_with_hundreds_of_classes_match_scikit_learn():
 
 
 def test_a_thousand_classes_fit_in_little_memory():
-    code = """
-import numpy as np
-from genens.diversity import plug_in_information
-y = np.arange(2000) % 1000
-P = np.broadcast_to(np.eye(1000, dtype=np.float32)[y], (3, 2000, 1000))
-print(plug_in_information(P, y, n_permutations=0).joint)
-"""
-    assert float(run_capped(code)) == pytest.approx(np.log(1000))
+    y = np.arange(2000) % 1000
+    P = np.broadcast_to(np.eye(1000, dtype=np.float32)[y], (3, 2000, 1000))
+    tracemalloc.start()
+    try:
+        assert plug_in_information(P, y, n_permutations=0).joint == pytest.approx(np.log(1000))
+        assert tracemalloc.get_traced_memory()[1] < 2**29
+    finally:
+        tracemalloc.stop()
 
 
 def gaussian_agents(agents, rows, rng):

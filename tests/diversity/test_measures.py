@@ -112,5 +112,5 @@ def test_bad_weights_are_refused(weights):
 def test_a_bad_row_in_a_late_chunk_can_be_found():
     P, _ = draw()
     P[1, 70] = 0
-    with pytest.raises(InputError, match=r"agent 1, row 4 .* from row 66"):
+    with pytest.raises(InputError, match=r"agent 1, row 10 .* from row 60"):
         diversity.pairwise_kl(P)
