@@ -15,9 +15,9 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from multiprocessing import Pipe, connection, resource_tracker
 from pathlib import Path
@@ -34,6 +34,8 @@ _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 300
 # How often to ask which workers are left, and how long to wait when none is.
 _CHECK_SECONDS, _WAIT_SECONDS = 1.0, 60.0
+# The reading and the writing end of a pipe that closes when this process ends.
+_lifeline = cache(partial(Pipe, duplex=False))
 Work = Callable[[Any, Any], Any]
 Shared = Mapping[str, Any]
 
@@ -69,9 +71,8 @@ def connect(scheduler: Any, if_lost: str = "") -> Iterator[Any]:
             cut = isinstance(error, CancelledError | distributed.comm.CommClosedError)
             if not cut and client.status == "running":
                 raise
-            raise InputError(
-                f"The Dask scheduler at {address} went away. {if_lost}".rstrip()
-            ) from error
+            message = f"The Dask scheduler at {address} went away. {if_lost}".rstrip()
+            raise InputError(message) from error
 
 
 def submit(client: Any, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -122,31 +123,12 @@ def _workers(cluster: Any, n_workers: int, folder: str) -> Iterator[None]:
     # Only its owner can open a temporary folder.
     (certificate := Path(folder, "certificate.pem")).write_text(cluster.security.tls_worker_cert)
     (key := Path(folder, "key.pem")).write_text(cluster.security.tls_worker_key)
-    options = {
-        "tls-ca-file": certificate,
-        "tls-cert": certificate,
-        "tls-key": key,
-        "protocol": "tls",
-        "host": _LOOPBACK,
-        "dashboard-address": f"{_LOOPBACK}:0",
-        "nworkers": n_workers,
-        "nthreads": 1,
-        "memory-limit": 0,
-        "local-directory": folder,
-        # They also end if this process is killed, as they then lose their scheduler.
-        "death-timeout": 60,
-    }
-    command: list[Any] = [
-        sys.executable,
-        "-P",
-        "-m",
-        "distributed.cli.dask_worker",
-        "--no-dashboard",
-    ]
-    command += [
-        cluster.scheduler_address,
-        *(f"--{name}={value}" for name, value in options.items()),
-    ]
+    command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+    command += [f"--tls-ca-file={certificate}", f"--tls-cert={certificate}", f"--tls-key={key}"]
+    command += ["--protocol=tls", f"--host={_LOOPBACK}", f"--dashboard-address={_LOOPBACK}:0"]
+    command += ["--no-dashboard", f"--nworkers={n_workers}", "--nthreads=1", "--memory-limit=0"]
+    # By the timeout they also end if this process is killed, as they then lose their scheduler.
+    command += [f"--local-directory={folder}", "--death-timeout=60"]
     settings = {
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
@@ -173,7 +155,6 @@ def _workers(cluster: Any, n_workers: int, folder: str) -> Iterator[None]:
         parent.wait()
 
 
-@dataclass(frozen=True, eq=False)
 class _Parcel:
     """A ``value``, and the ``constants`` in it: its functions, classes and frozen dataclasses.
 
@@ -181,65 +162,52 @@ class _Parcel:
     they come back, and a user's function is the user's own, which a saved model relies on.
     """
 
-    value: Any
-    constants: list[Any]
-
-    @classmethod
-    def pack(cls, value: Any) -> tuple["_Parcel", bytes]:
-        """Return the sender's parcel, and the content from which ``open`` makes the receiver's."""
-        pickler = _Lister(file := io.BytesIO())
-        pickler.dump(value)
-        # The pickler has written the constants already, so this list holds only references.
-        pickler.dump(constants := list(pickler.constants))
-        return cls(value, constants), file.getvalue()
-
-    @classmethod
-    def open(cls, content: bytes) -> "_Parcel":
-        unpickler = pickle.Unpickler(io.BytesIO(content))
-        try:
-            return cls(unpickler.load(), unpickler.load())
-        except (ImportError, AttributeError) as error:
-            raise InputError(
-                f"A Dask worker lacks code that this fit needs: {error}. Install the same genens, "
-                "and the modules that your agents come from, on every worker."
-            ) from error
+    def __init__(self, value: Any, constants: list[Any]) -> None:
+        self.value, self._constants = value, constants
 
     def dumps(self, message: Any) -> bytes:
-        _Writer(file := io.BytesIO(), self.constants).dump(message)
+        places = {id(part): at for at, part in enumerate(self._constants)}
+
+        class Writer(cloudpickle.Pickler):
+            def persistent_id(self, part: Any) -> int | None:
+                return places.get(id(part))
+
+        Writer(file := io.BytesIO()).dump(message)
         return file.getvalue()
 
     def loads(self, content: bytes) -> Any:
-        return _Reader(io.BytesIO(content), self.constants).load()
+        class Reader(pickle.Unpickler):
+            persistent_load = self._constants.__getitem__
+
+        return Reader(io.BytesIO(content)).load()
 
 
-class _Lister(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self.constants: list[Any] = []
+def _pack(value: Any) -> tuple[_Parcel, bytes]:
+    """Return the sender's parcel, and the content from which `_open` makes the receiver's."""
+    constants = []
 
-    def reducer_override(self, part: Any) -> Any:
-        settings = getattr(type(part), "__dataclass_params__", None)
-        if isinstance(part, type | FunctionType) or (settings and settings.frozen):
-            self.constants.append(part)
-        return super().reducer_override(part)
+    class Lister(cloudpickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            settings = getattr(type(part), "__dataclass_params__", None)
+            if isinstance(part, type | FunctionType) or (settings and settings.frozen):
+                constants.append(part)
+            return super().reducer_override(part)
 
-
-class _Writer(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, constants: list[Any]) -> None:
-        super().__init__(file)
-        self._positions = {id(part): at for at, part in enumerate(constants)}
-
-    def persistent_id(self, part: Any) -> int | None:
-        return self._positions.get(id(part))
+    (pickler := Lister(file := io.BytesIO())).dump(value)
+    # The pickler has written the constants already, so this list holds only references.
+    pickler.dump(listed := constants.copy())
+    return _Parcel(value, listed), file.getvalue()
 
 
-class _Reader(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, constants: list[Any]) -> None:
-        super().__init__(file)
-        self._constants = constants
-
-    def persistent_load(self, at: int) -> Any:
-        return self._constants[at]
+def _open(content: bytes) -> _Parcel:
+    unpickler = pickle.Unpickler(io.BytesIO(content))
+    try:
+        return _Parcel(unpickler.load(), unpickler.load())
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"A Dask worker lacks code that this fit needs: {error}. Install the same genens, "
+            "and the modules that your agents come from, on every worker."
+        ) from error
 
 
 class Lost(Exception):
@@ -265,7 +233,7 @@ class Residents:
 
     def __init__(self, client: Any, shared: Any) -> None:
         self._client = client
-        self._parcel, content = _Parcel.pack(shared)
+        self._parcel, content = _pack(shared)
         self._content = send(client, content)
         self._opened: dict[str, Any] = {}
         self._homes: dict[Hashable, _Home] = {}
@@ -283,8 +251,7 @@ class Residents:
         taken = Counter(home.worker for home in self._homes.values())
         worker = min(workers, key=lambda one: taken[one])
         if worker not in self._opened:
-            opening = (_Parcel.open, self._content)
-            self._opened[worker] = submit(self._client, *opening, workers=[worker])
+            self._opened[worker] = submit(self._client, _open, self._content, workers=[worker])
         recipe = self._parcel.dumps((make, arguments))
         box = submit(self._client, _Box, self._opened[worker], recipe, workers=[worker])
         self._homes[key] = _Home(worker, box)
@@ -299,7 +266,7 @@ class Residents:
         home.task = submit(self._client, *call, workers=[home.worker])
         # Fetching blocks for ever if the worker has just gone, so the client's event loop does it.
         loop = self._client.loop.asyncio_loop
-        home.answer = asyncio.run_coroutine_threadsafe(_fetch(home.task), loop)
+        home.answer = asyncio.run_coroutine_threadsafe(asyncio.wait_for(home.task, None), loop)
 
     def answers(self) -> dict[Any, Any]:
         """Wait briefly, and return the answers that have come. ``Lost`` ends its resident."""
@@ -312,13 +279,12 @@ class Residents:
                 found[key] = self._parcel.loads(answer.result())
             except (Lost, dask_distributed().KilledWorker):
                 found[key] = Lost
-                self.end(key)
         if time.monotonic() > self._checked + _CHECK_SECONDS:
             workers = self._workers()
-            for key, home in list(self._homes.items()):
-                if home.worker not in workers and key not in found:
-                    found[key] = Lost
-                    self.end(key)
+            gone = (key for key, home in self._homes.items() if home.worker not in workers)
+            found |= {key: Lost for key in gone if key not in found}
+        for key in (key for key, answer in found.items() if answer is Lost):
+            self.end(key)
         return found
 
     def end(self, key: Hashable) -> None:
@@ -365,55 +331,50 @@ class _Box:
         raise TypeError("A resident stays in the memory of its worker.")
 
 
-async def _fetch(task: Any) -> bytes:
-    return await task
-
-
 @dataclass(frozen=True)
 class Workers:
     """The processes that run ``work(shared[name], part)`` for many parts.
 
-    Attributes
-    ----------
-    submit
-        Takes ``name`` and ``part``. The shared value travels once, and not with each part.
-    capacity
-        Returns how many parts should be under way at once.
-    crashes
-        What a part raises when its process dies.
+    ``submit`` takes ``name`` and ``part``. The shared value travels once, and not with each part.
     """
 
     submit: Callable[[str, Any], Future[Any]]
-    capacity: Callable[[], int]
-    crashes: tuple[type[Exception], ...] = ()
+    capacity: Callable[[], int]  # How many parts should be under way at once.
+    crashes: tuple[type[Exception], ...] = ()  # What a part raises when its process dies.
 
 
+@contextmanager
 def start_workers(
     work: Work, shared: Shared, jobs: int, scheduler: Any, if_lost: str = ""
-) -> AbstractContextManager[Workers]:
+) -> Iterator[Workers]:
     """Use the ``scheduler``, or else ``jobs`` processes. ``if_lost`` is as for ``connect``."""
-    if scheduler is not None:
-        return _cluster(work, shared, scheduler, if_lost)
-    if jobs > 1:
-        # Processes are used even on one core, so that a crash does not end the caller.
-        return in_processes(work, shared, min(jobs, max(2, cpu_count())))
 
     def run_here(name: str, part: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(work(shared[name], part))
+        (future := Future[Any]()).set_result(work(shared[name], part))
         return future
 
-    return nullcontext(Workers(run_here, lambda: 1))
+    if scheduler is not None:
+        with connect(scheduler, if_lost) as client:
+            remote = lru_cache(maxsize=2)(lambda name: send(client, shared[name]))
+            executor = client.get_executor(pure=False)
+            yield Workers(
+                lambda name, part: executor.submit(work, remote(name), part),
+                lambda: 2 * max(1, len(client.nthreads())),
+                (dask_distributed().KilledWorker,),
+            )
+    elif jobs > 1:
+        # Processes are used even on one core, so that a crash does not end the caller.
+        with in_processes(work, shared, min(jobs, max(2, cpu_count()))) as workers:
+            yield workers
+    else:
+        yield Workers(run_here, lambda: 1)
 
 
 @contextmanager
 def in_processes(work: Work, shared: Shared, jobs: int) -> Iterator[Workers]:
-    def pool() -> Any:
-        # It gives the same pool each time, or a new one after a crash.
-        return get_reusable_executor(
-            jobs, timeout=300, initializer=_end_with_parent, initargs=_lifeline()[:1]
-        )
-
+    # It gives the same pool each time, or a new one after a crash.
+    watching = {"initializer": _end_with_parent, "initargs": _lifeline()[:1]}
+    pool = partial(get_reusable_executor, jobs, timeout=300, **watching)
     with tempfile.TemporaryDirectory(prefix="genens-") as folder:
 
         @cache
@@ -443,18 +404,6 @@ def _run_from_file(work: Work, path: Path, part: Any) -> Any:
 
 
 @contextmanager
-def _cluster(work: Work, shared: Shared, scheduler: Any, if_lost: str) -> Iterator[Workers]:
-    with connect(scheduler, if_lost) as client:
-        remote = lru_cache(maxsize=2)(lambda name: send(client, shared[name]))
-        executor = client.get_executor(pure=False)
-        yield Workers(
-            lambda name, part: executor.submit(work, remote(name), part),
-            lambda: 2 * max(1, len(client.nthreads())),
-            (dask_distributed().KilledWorker,),
-        )
-
-
-@contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
     """Hide Ctrl-C from processes started in the block, so that they print no tracebacks."""
     if not hasattr(signal, "pthread_sigmask"):
@@ -467,12 +416,6 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@cache
-def _lifeline() -> tuple[connection.Connection, connection.Connection]:
-    """Return the reading and the writing end of a pipe that closes when this process ends."""
-    return Pipe(duplex=False)
 
 
 def _end_with_parent(reading_end: connection.Connection) -> None:

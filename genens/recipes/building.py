@@ -1,15 +1,14 @@
 """Read a recipe with those that it builds on, check its settings, and build its estimator."""
 
-import inspect
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from inspect import Parameter, signature
+from inspect import Parameter, isabstract, isclass, signature
 from itertools import count
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -32,12 +31,12 @@ _OWN_MODULES = ("genens", "genens.consensus")
 _OTHER_PACKAGES = ("sklearn", "sslearn")
 Table = Mapping[str, Any]
 
-NONE = "None"
+_NONE = "None"
 FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)", re.DOTALL)
 # What these keys hold is more than their annotations say.
 _FUNCTION_KEYS = ("family", "make_module", "make_model")
-ESTIMATOR_KEYS = ("estimator", "base_estimator")
-MEMBER_KEYS = ("agents", "candidates", "extra_agents")
+_ESTIMATOR_KEYS = ("estimator", "base_estimator")
+_MEMBER_KEYS = ("agents", "candidates", "extra_agents")
 # The keys of a member's table that are not its agent's.
 _PLACE_KEYS: dict[str, Any] = {
     "name": str,
@@ -61,20 +60,6 @@ def parameters_of(cls: Any) -> dict[str, Parameter]:
     }
 
 
-def check_keys(
-    owner: str, keys: Collection[str], parameters: Mapping[str, Parameter], extra: Collection[str]
-) -> None:
-    """Require each needed parameter, and refuse a key that is no parameter nor in ``extra``."""
-    valid = [*parameters, *extra]
-    for key in keys:
-        if key not in valid:
-            hint = nearest(key, valid) or f" Its keys are {', '.join(valid)}."
-            raise InputError(f"{owner} has no key {key!r}.{hint}")
-    for name, parameter in parameters.items():
-        if parameter.default is Parameter.empty and name not in keys:
-            raise InputError(f"{owner} needs the key {name!r}.")
-
-
 def checked(value: Any, annotation: Any) -> Any:
     """Return ``value`` if it suits the annotation; an array becomes a tuple where it must."""
     # Inside a list, because pydantic takes no configuration for a dataclass on its own.
@@ -94,13 +79,8 @@ def own_classes() -> dict[str, type]:
     """Return the public estimators and settings objects, by name."""
     modules = map(import_module, _OWN_MODULES)
     public = {name: getattr(module, name) for module in modules for name in module.__all__}
-    return {
-        name: value
-        for name, value in public.items()
-        if inspect.isclass(value)
-        and not issubclass(value, Exception)
-        and not inspect.isabstract(value)
-    }
+    classes = {name: one for name, one in public.items() if isclass(one) and not isabstract(one)}
+    return {name: one for name, one in classes.items() if not issubclass(one, Exception)}
 
 
 def find_class(name: Any) -> type:
@@ -128,14 +108,10 @@ def _other_class(name: str) -> type:
     try:
         module = import_module(module_name)
     except ImportError as error:
-        raise InputError(
-            f"cannot import {module_name}: {error}.{_scikit_hint(class_name)}"
-        ) from error
-    estimators = {
-        key: value
-        for key, value in vars(module).items()
-        if inspect.isclass(value) and issubclass(value, BaseEstimator)
-    }
+        hint = _scikit_hint(class_name)
+        raise InputError(f"cannot import {module_name}: {error}.{hint}") from error
+    classes = {key: one for key, one in vars(module).items() if isclass(one)}
+    estimators = {key: one for key, one in classes.items() if issubclass(one, BaseEstimator)}
     if class_name not in estimators:
         hint = _scikit_hint(class_name) or nearest(class_name, estimators)
         raise InputError(f"{module_name} has no estimator {class_name!r}.{hint}")
@@ -145,9 +121,7 @@ def _other_class(name: str) -> type:
 def _scikit_hint(class_name: str) -> str:
     """Suggest the dotted name of the scikit-learn estimator with exactly this name."""
     found = dict(all_estimators()).get(class_name)
-    if found is None:
-        return ""
-    return f" Did you mean '{found.__module__.partition('._')[0]}.{class_name}'?"
+    return f" Did you mean '{found.__module__.partition('._')[0]}.{class_name}'?" if found else ""
 
 
 def build(table: Table, where: str, base_dir: Path) -> Any:
@@ -160,18 +134,15 @@ def build(table: Table, where: str, base_dir: Path) -> Any:
     return _Reader(where, base_dir, cache(defined_in)).estimator(table)
 
 
-def _estimator_type(maker: Any) -> str | None:
-    if not isinstance(maker, type):
-        return None
-    return "regressor" if issubclass(maker, RegressorMixin) else "classifier"
+def _is_function(value: Any) -> bool:
+    return isinstance(value, str) and bool(FUNCTION.fullmatch(value))
 
 
-def is_name(value: Any) -> bool:
-    """Whether ``value`` is a text other than "file.py:function"."""
-    return isinstance(value, str) and not FUNCTION.fullmatch(value)
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str) and value != _NONE and not _is_function(value)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Reader:
     """Builds the object for one value of a recipe, and names its file and ``key`` in errors.
 
@@ -197,8 +168,7 @@ class _Reader:
         return built
 
     def _object(self, table: Any, extra_keys: tuple[str, ...] = ()) -> Any:
-        if isinstance(table, str) and FUNCTION.fullmatch(table):
-            table = {"type": table}
+        table = {"type": table} if _is_function(table) else table
         if not isinstance(table, Mapping):
             raise self._error(f'expected a table such as {{type = "NaiveBayes"}}, not {table!r}.')
         if "type" not in table:
@@ -206,9 +176,16 @@ class _Reader:
             raise self._error(f"the key 'type' is missing; it names the class to build.{typo}")
         cls = self._at("type")._maker(table["type"])
         parameters = parameters_of(cls)
-        with self._blamed():
-            check_keys(cls.__name__, table, parameters, ("type", *extra_keys))
-        inner = replace(self, wanted=_estimator_type(cls))
+        valid = [*parameters, "type", *extra_keys]
+        for key in (key for key in table if key not in valid):
+            hint = nearest(key, valid) or f" Its keys are {', '.join(valid)}."
+            raise self._error(f"{cls.__name__} has no key {key!r}.{hint}")
+        for name, parameter in parameters.items():
+            if parameter.default is Parameter.empty and name not in table:
+                raise self._error(f"{cls.__name__} needs the key {name!r}.")
+        inner = replace(self, wanted=None)
+        if isinstance(cls, type):
+            inner.wanted = "regressor" if issubclass(cls, RegressorMixin) else "classifier"
         arguments = {
             name: inner._at(name)._argument(parameter, table[name])
             for name, parameter in parameters.items()
@@ -223,33 +200,33 @@ class _Reader:
 
     def _maker(self, name: Any) -> Any:
         """Return the class that a ``type`` names, or the user's function that makes the object."""
-        if isinstance(name, str) and FUNCTION.fullmatch(name):
+        if _is_function(name):
             return self._function(name)
         with self._blamed():
             return find_class(name)
 
     def _argument(self, parameter: Parameter, value: Any) -> Any:
-        name = parameter.name
+        name, annotation = parameter.name, parameter.annotation
         if name in _FUNCTION_KEYS:
             return self._function(value)
-        if value == NONE:
+        if value == _NONE:
             value = None
         elif name == "column_kinds":
             # Its keys are the user's columns, of which one may be called "type".
-            with self._blamed():
-                return checked(value, dict[str, str])
-        elif name in MEMBER_KEYS:
-            return self._members(value)
-        elif name in ESTIMATOR_KEYS and isinstance(value, list):
-            value = self._value(value)
-        elif name in ESTIMATOR_KEYS or (name in _SETTINGS_KEYS and not is_name(value)):
+            annotation = dict[str, str]
+        elif name in _MEMBER_KEYS:
+            if not isinstance(value, list) or not value:
+                raise self._error(f"expected one or more tables, each under [[{self.key}]].")
+            return [self._at(at)._member(entry) for at, entry in enumerate(value)]
+        elif name in _ESTIMATOR_KEYS and not isinstance(value, list):
             value = self._object(value)
         else:
-            value = self._value(value)
+            is_table = name in _SETTINGS_KEYS and not _is_name(value)
+            value = self._object(value) if is_table else self._value(value)
         if isinstance(value, list) and isinstance(parameter.default, tuple):
             value = tuple(value)
         with self._blamed():
-            return checked(value, parameter.annotation)
+            return checked(value, annotation)
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -257,15 +234,8 @@ class _Reader:
                 return self._object(value)
             return {key: self._at(key)._value(part) for key, part in value.items()}
         if isinstance(value, list):
-            return [self._item(at)._value(part) for at, part in enumerate(value)]
-        if isinstance(value, str) and FUNCTION.fullmatch(value):
-            return self._function(value)
-        return None if value == NONE else value
-
-    def _members(self, entries: Any) -> list[Any]:
-        if not isinstance(entries, list) or not entries:
-            raise self._error(f"expected one or more tables, each under [[{self.key}]].")
-        return [self._item(at)._member(entry) for at, entry in enumerate(entries)]
+            return [self._at(at)._value(part) for at, part in enumerate(value)]
+        return self._function(value) if _is_function(value) else None if value == _NONE else value
 
     def _member(self, entry: Any) -> Any:
         if isinstance(entry, str):
@@ -285,25 +255,20 @@ class _Reader:
             return Member(name, agent, **place)
 
     def _function(self, value: Any) -> Any:
-        match = FUNCTION.fullmatch(value) if isinstance(value, str) else None
-        if match is None:
+        if not _is_function(value):
             raise self._error(f'expected "file.py:function", not {value!r}.')
         with self._blamed():
-            path, name = beside(self.base_dir, match["file"]).resolve(), match["name"]
-        if not path.is_file():
-            hint = nearest(path.name, (file.name for file in path.parent.glob("*.py")))
-            raise self._error(f"the file {path} does not exist.{hint}")
-        with self._blamed():
-            functions = self.run_file(path)
-        if name not in functions:
-            raise self._error(f"{path} defines no function {name!r}.{nearest(name, functions)}")
+            file, _, name = value.rpartition(":")
+            if not (path := beside(self.base_dir, file).resolve()).is_file():
+                hint = nearest(path.name, (file.name for file in path.parent.glob("*.py")))
+                raise InputError(f"the file {path} does not exist.{hint}")
+            if name not in (functions := self.run_file(path)):
+                raise InputError(f"{path} defines no function {name!r}.{nearest(name, functions)}")
         return functions[name]
 
-    def _at(self, key: str) -> "_Reader":
-        return replace(self, key=f"{self.key}.{key}" if self.key else key)
-
-    def _item(self, position: int) -> "_Reader":
-        return replace(self, key=f"{self.key}[{position}]")
+    def _at(self, step: str | int) -> "_Reader":
+        key = f"{self.key}[{step}]" if isinstance(step, int) else f"{self.key}.{step}"
+        return replace(self, key=key.removeprefix("."))
 
     def _error(self, problem: str) -> InputError:
         place = f"{self.where}, key {self.key}" if self.key else self.where
@@ -334,58 +299,58 @@ def recipe(source: str | os.PathLike[str]) -> Any:
         If there is no such recipe, or it holds a mistake. The message names the file and the key.
     """
     path = locate(source)
-    return build(expanded(read_toml(path), path), str(path), path.parent)
-
-
-def expanded(table: dict[str, Any], path: Path) -> dict[str, Any]:
-    """Return a table of the file ``path``, with what it takes from other recipes written out."""
-    return _Expander((path,), Budget(str(path)), cache(read_toml)).table(table)
-
-
-class Budget:
-    """Limits the tables of one model, which can double with each recipe that it refers to."""
-
-    def __init__(self, subject: str) -> None:
-        self._subject, self._spent = subject, count(1)
-
-    def spend(self, depth: int) -> None:
-        """Count one table, which was reached through ``depth`` references."""
-        NESTING.check(depth, self._subject)
-        TABLES.check(next(self._spent), self._subject)
+    return build(Expander((path,), str(path)).table(read_toml(path)), str(path), path.parent)
 
 
 @dataclass(frozen=True)
-class _Expander:
-    """Writes out the recipes that one refers to. ``files`` is the chain that led to it."""
+class Expander:
+    """Writes out the recipes that a table refers to, and in a study the other ``models``.
+
+    ``files`` and ``names`` are the recipes and the models that led to the table.
+    """
 
     files: tuple[Path, ...]
-    budget: Budget
-    read: Callable[[Path], dict[str, Any]]
+    where: str
+    models: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    names: tuple[str, ...] = ()
+    read: Callable[[Path], dict[str, Any]] = field(default_factory=lambda: cache(read_toml))
+    n_tables: Iterator[int] = field(default_factory=lambda: count(1))
 
     def table(self, table: dict[str, Any]) -> dict[str, Any]:
-        self.budget.spend(len(self.files))
+        NESTING.check(len(self.files) + len(self.names), self.where)
+        # The tables can double with each reference.
+        TABLES.check(next(self.n_tables), self.where)
         own = {key: self._value(key, value) for key, value in table.items() if key != "extends"}
-        return merged(self._other("extends", table["extends"]), own) if "extends" in table else own
+        if (parent := table.get("extends")) is None:
+            return own
+        is_model = parent in list(self.models) and parent not in recipe_names()
+        return merged(self.model(parent) if is_model else self._other("extends", parent), own)
 
-    def _value(self, key: str, value: Any) -> Any:
+    def model(self, name: str) -> dict[str, Any]:
+        if name not in self.models:
+            hint = nearest(name, self.models)
+            raise InputError(f"{self.where}: there is no model {name!r}.{hint}")
+        if name in self.names:
+            raise InputError(f"{self.where}: the model {name!r} contains itself.")
+        return replace(self, names=(*self.names, name)).table(self.models[name])
+
+    def _value(self, key: str, value: Any, is_listed: bool = False) -> Any:
         if isinstance(value, dict):
             return self.table(value)
         if isinstance(value, list):
-            return [self._value("", item) for item in value]
-        if key in MEMBER_KEYS and isinstance(value, str) and value != NONE:
-            return self._members(key, value)
-        if len(self.files) > 1 and isinstance(value, str) and (match := FUNCTION.fullmatch(value)):
+            return [self._value(key, item, is_listed=True) for item in value]
+        if key in _MEMBER_KEYS and _is_name(value) and not is_listed:
+            other = self._other(key, value)
+            for members in (other[under] for under in _MEMBER_KEYS if under in other):
+                return members
+            raise self._error(key, f"the recipe {value!r} lists no agents or candidates.")
+        if key in (*_MEMBER_KEYS, *_ESTIMATOR_KEYS) and _is_name(value) and self.models:
+            return self.model(value) | ({"name": value} if key in _MEMBER_KEYS else {})
+        if len(self.files) > 1 and _is_function(value):
             # The file is relative to the recipe that names it, not to the one that extends that.
-            file = beside(self.files[-1].absolute().parent, match["file"])
-            return f"{file}:{match['name']}"
+            file, _, name = value.rpartition(":")
+            return f"{beside(self.files[-1].absolute().parent, file)}:{name}"
         return value
-
-    def _members(self, key: str, source: str) -> Any:
-        other = self._other(key, source)
-        for listed_under in MEMBER_KEYS:
-            if listed_under in other:
-                return other[listed_under]
-        raise self._error(key, f"the recipe {source!r} lists no agents or candidates.")
 
     def _other(self, key: str, source: Any) -> dict[str, Any]:
         if not isinstance(source, str):
@@ -399,7 +364,7 @@ class _Expander:
             raise self._error(key, str(error)) from error
         if any(file.exists() and path.samefile(file) for file in self.files):
             raise self._error(key, f"the recipe {source!r} builds on itself.")
-        return replace(self, files=(*self.files, path)).table(table)
+        return replace(self, files=(*self.files, path), models={}).table(table)
 
     def _error(self, key: str, problem: str) -> InputError:
         return InputError(f"{self.files[-1]}, key {key}: {problem}")

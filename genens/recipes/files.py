@@ -31,7 +31,7 @@ _SLIPS = {
     r"=\s*\[?\s*(?!true|false)[A-Za-z]": 'Put text in quotes, as in key = "text".',
     r"^\s*[\w.-]+\s*:": "Write key = value, with an equals sign.",
 }
-_noted: ContextVar[list[Path] | None] = ContextVar("noted", default=None)
+_noted: ContextVar[list[Path]] = ContextVar("noted")
 
 
 def recipe_names() -> list[str]:
@@ -91,13 +91,8 @@ def explaining_options(remark: str) -> Iterator[None]:
         raise
 
 
-def note_file(path: Path) -> None:
-    if (files := _noted.get()) is not None and path not in files:
-        files.append(path)
-
-
 def read_toml(path: Path) -> dict[str, Any]:
-    note_file(path)
+    _noted.get([]).append(path)
     try:
         text = read_text(path, encoding=None, notes=[])
     except InputError as error:
@@ -132,13 +127,9 @@ def defined_in(path: Path) -> dict[str, Callable[..., Any]]:
 
     They belong to no importable module, so cloudpickle sends them to other processes by value.
     """
-    note_file(path)
+    _noted.get([]).append(path)
     try:
         names = runpy.run_path(str(path))
     except (Exception, SystemExit) as error:
         raise InputError(f"Cannot run {path}: {type(error).__name__}: {error}") from error
-    return {
-        name: value
-        for name, value in names.items()
-        if callable(value) and hasattr(value, "__name__")
-    }
+    return {name: one for name, one in names.items() if callable(one) and hasattr(one, "__name__")}

@@ -50,24 +50,15 @@ def check_names(names: Any, frame: pd.DataFrame, metrics: Iterable[str], earlier
             raise InputError(f"The study has nothing called {name!r} to give a name to.{hint}")
         if name in things and not shown.strip():
             raise InputError(f"The name for {name!r} is empty. Only a setting can be hidden.")
-    names = {**earlier, **names}
-    for column in ("data", "model"):
-        _refuse_alike({name: names.get(name, name) for name in frame[column].unique()})
-
-    def series(by: Names) -> list[str]:
-        return [joined(by.get(m, m), variant_name(by, grid)) for (m, _), grid in grids.items()]
-
-    _refuse_alike(dict(zip(series({}), series(names), strict=True)))
-
-
-def _refuse_alike(shown: Names) -> None:
-    owners: dict[str, str] = {}
-    for name, text in shown.items():
-        if owners.setdefault(text, name) != name:
-            raise InputError(
-                f"{owners[text]!r} and {name!r} would both be shown as {text!r}. "
-                "Give them different names."
-            )
+    names, owners = {**earlier, **names}, dict[tuple[str, str], str]()
+    plain = ((key, name) for key in ("data", "model") for name in frame[key].unique())
+    shown = [(key, name, names.get(name, name)) for key, name in plain]
+    for (model, _), grid in grids.items():
+        text = joined(names.get(model, model), variant_name(names, grid))
+        shown.append(("series", joined(model, variant_name({}, grid)), text))
+    for kind, name, text in shown:
+        if (owner := owners.setdefault((kind, text), name)) != name:
+            raise InputError(f"{owner!r} and {name!r} would both be shown as {text!r}. Rename one.")
 
 
 class Digest:
@@ -82,10 +73,13 @@ class Digest:
         about = describe(metric)
         self.about = replace(about, words=self.shown(metric, about.words))
         self.baseline = outline.baseline and self.shown(outline.baseline)
-        self.test_used = statistics.paired_test_used(outline.split)
-        self.models = list(map(self.shown, [*outline.models, *frame["model"].unique()]))
+        test = "combined 5x2cv F test" if outline.split == "5x2" else "corrected resampled t test"
+        self.test_used = f"{test}, {statistics.CORRECTED}"
+        self.models = [*dict.fromkeys(map(self.shown, [*outline.models, *frame["model"].unique()]))]
         self.summary = renamed(statistics.summarise(frame, metric), self.names)
         self.headline = _at_full_size(self.summary, self.names)
+        # Whether data sets make better rows of a table than models do.
+        self.lists_data_sets = self.headline["data"].nunique() > self.headline["labeled"].nunique()
 
     def shown(self, name: str, otherwise: str | None = None) -> str:
         return self.names.get(name, otherwise or name)
@@ -94,11 +88,6 @@ class Digest:
         """Name a table or figure by the study's own name for its data set, which never changes."""
         own = {self.shown(name): name for name in self._frame["data"].unique()}
         return "-".join([self.metric, own.get(part, part), *rest])
-
-    @property
-    def lists_data_sets(self) -> bool:
-        """Whether data sets make better rows than models do."""
-        return self.headline["data"].nunique() > self.headline["labeled"].nunique()
 
     def by_data_set(self) -> pd.DataFrame:
         """Return the means, with a row per label count and data set, and a column per series."""
@@ -112,7 +101,7 @@ class Digest:
     def control_tests(self) -> pd.DataFrame:
         """Each model against the baseline, across the data sets."""
         controls = self.headline.loc[self.headline["model"] == self.baseline, "series"]
-        return statistics.pair_table(self.rankings, set(controls))
+        return statistics.pair_table(each.against(set(controls)) for each in self.rankings)
 
     @cached_property
     def leaders(self) -> pd.Series:
@@ -156,10 +145,8 @@ def _at_full_size(summary: pd.DataFrame, names: Names) -> pd.DataFrame:
     sizes = pd.to_numeric(summary["grid"].map(lambda grid: grid.get(SIZE)), errors="coerce")
     kept = summary[sizes.isna() | (sizes == sizes.groupby(summary["model"]).transform("max"))]
     several = kept["unlabeled"].nunique() > 1
-    series = []
-    for row in kept.itertuples():
-        hidden = [SIZE] if pd.notna(sizes[row.Index]) else []
-        series.append(joined(row.model, line_name(row, names, hidden, several)))
+    rows = ((row, [SIZE] if pd.notna(sizes[row.Index]) else []) for row in kept.itertuples())
+    series = [joined(row.model, line_name(row, names, hidden, several)) for row, hidden in rows]
     return kept.assign(series=series)
 
 

@@ -1,10 +1,9 @@
 """The figures of a study: curves, dots and critical-difference diagrams."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
 from typing import Any, cast
 
 import matplotlib
@@ -20,7 +19,7 @@ from matplotlib.transforms import ScaledTranslation
 from genens.errors import InputError, check_choice
 from genens.report.page import FAINT, GREY, INK, MANY_COLOURS, MARKERS, axes, shorten, svg
 from genens.studies.digest import DEGENERATE, SIZE, Digest, in_order, line_name, size_note
-from genens.studies.statistics import RANK_TESTS_USED, Ranking, amount
+from genens.studies.statistics import RANK_TESTS_USED, Ranking, amount, sentences
 from genens.studies.store import stems
 
 _WIDTH = 8.5
@@ -40,22 +39,12 @@ _BAR = 0.45
 
 @dataclass(frozen=True)
 class Chart:
-    """One figure of the report.
-
-    Attributes
-    ----------
-    draw
-        Fills an array of axes of this ``shape``, and returns the keys of the legend.
-    height
-        In inches, at the width of a page.
-    title, ylabel
-        What all the panels share.
-    """
+    """One figure of the report. All of its panels share the ``title`` and the ``ylabel``."""
 
     name: str
     caption: str
-    draw: Callable[[np.ndarray], list[Line2D]]
-    height: float
+    draw: Callable[[np.ndarray], list[Line2D]]  # Fills the axes, and returns the legend's keys.
+    height: float  # In inches, at the width of a page.
     shape: tuple[int, int] = (1, 1)
     title: str = ""
     ylabel: str = ""
@@ -93,59 +82,48 @@ class Chart:
             )
         grid = grid.reshape(self.shape)
         if keys := self.draw(grid):
-            grid[0, -1].legend(keys, _labels(keys), fontsize="small")
+            grid[0, -1].legend(keys, list(map(Line2D.get_label, keys)), fontsize="small")
         for first in grid[:, 0] if self.ylabel else ():
             first.set_ylabel(f"{first.get_ylabel()}\n{self.ylabel}")
+        # Dollar signs in names are no mathematics.
         for each in grid.flat:
-            _keep_text_plain(each)
+            in_legend = each.get_legend().get_texts() if each.get_legend() else []
+            for text in (each.title, each.xaxis.label, each.yaxis.label, *each.texts, *in_legend):
+                text.set_parse_math(False)
         return ax
 
+    @matplotlib.rc_context({"text.parse_math": False})
     def _fill(self, figure: Figure) -> np.ndarray:
         grid = figure.subplots(*self.shape, sharex=self.shares_x, sharey="row", squeeze=False)
-        with matplotlib.rc_context({"text.parse_math": False}):
-            if keys := self.draw(grid):
-                labels = _labels(keys)
-                across = min(len(keys), _LEGEND_CHARACTERS // (8 + max(map(len, labels))))
-                figure.legend(
-                    keys, labels, loc="outside lower center", ncols=across, handlelength=2.6
-                )
-            if self.title:
-                figure.suptitle(self.title)
-            if self.ylabel:
-                figure.supylabel(self.ylabel, fontsize="medium")
-        for ax in grid.flat:
-            _keep_text_plain(ax)
+        if keys := self.draw(grid):
+            labels = [str(key.get_label()) for key in keys]
+            across = min(len(keys), _LEGEND_CHARACTERS // (8 + max(map(len, labels))))
+            figure.legend(keys, labels, loc="outside lower center", ncols=across, handlelength=2.6)
+        if self.title:
+            figure.suptitle(self.title)
+        if self.ylabel:
+            figure.supylabel(self.ylabel, fontsize="medium")
         return grid
 
 
-def _labels(keys: list[Line2D]) -> list[str]:
-    return [shorten(key.get_label(), 60) for key in keys]
+def _key(name: str, **look: Any) -> Line2D:
+    return Line2D([], [], label=shorten(name, 60), **look)
 
 
-class Styles:
-    """A colour and marker for each model of the study, and a line style for each variant."""
+def _mark(digest: Digest, model: str) -> dict[str, Any]:
+    """Return the colour and marker that a model has in every figure of the study."""
+    at = digest.models.index(model)
+    return {"color": MANY_COLOURS[at % len(MANY_COLOURS)], "marker": MARKERS[at % len(MARKERS)]}
 
-    def __init__(self, digest: Digest, names: Iterable[str], variants: Iterable[str] = ()) -> None:
-        looks = zip(dict.fromkeys(digest.models), cycle(MANY_COLOURS), cycle(MARKERS))
-        self.marks: dict[str, dict[str, Any]] = {
-            name: {"color": colour, "marker": marker} for name, colour, marker in looks
-        }
-        # The last value of a grid tends to be the full method, so it gets the solid line.
-        named = [variant for variant in dict.fromkeys(variants) if variant]
-        # If a model has a variant without a name beside named ones, that one is solid.
-        lines = set(zip(names, variants, strict=False))
-        last = len(named) - 1 + any(variant and (name, "") in lines for name, variant in lines)
-        patterns = [*_DASHES, *((0, (6, 1) + (1, 1) * dots) for dots in range(2, last))]
-        self.dashes: dict[str, Any] = {one: patterns[last - at] for at, one in enumerate(named)}
 
-    def mark_keys(self, points: pd.DataFrame) -> list[Line2D]:
-        return [
-            Line2D([], [], ms=5, label=name + " †" * bool(runs), **self.marks[name])
-            for name, runs in points.groupby("model", sort=False)["degenerate"].sum().items()
-        ]
-
-    def dash_keys(self) -> list[Line2D]:
-        return [Line2D([], [], color="0.3", ls=ls, label=name) for name, ls in self.dashes.items()]
+def _dashes(points: pd.DataFrame) -> dict[str, Any]:
+    """Return a line style for each variant."""
+    # The last value of a grid tends to be the full method, so it gets the solid line.
+    named = [variant for variant in points["variant"].unique() if variant]
+    # If a model has a variant without a name beside named ones, that one is solid.
+    last = len(named) - 1 + (points["variant"].eq("").groupby(points["model"]).nunique() > 1).any()
+    patterns = [*_DASHES, *((0, (6, 1) + (1, 1) * dots) for dots in range(2, last))]
+    return {variant: patterns[last - at] for at, variant in enumerate(named)}
 
 
 def _numeric_keys(summary: pd.DataFrame) -> dict[str, int]:
@@ -169,13 +147,12 @@ def _along(digest: Digest, x: str) -> pd.DataFrame:
     )
 
 
-def _draw_lines(ax: Axes, points: pd.DataFrame, scale: float, styles: Styles) -> None:
+def _draw_lines(ax: Axes, points: pd.DataFrame, digest: Digest, styles: dict[str, Any]) -> None:
     """Draw a line per model and variant. One with no position is a level across the axes."""
     lines = points[np.isfinite(points["mean"])].groupby(["model", "variant"], sort=False)
     for at, ((model, variant), line) in enumerate(lines):
-        line = line.sort_values("x")
-        mark, dashes = styles.marks[model], styles.dashes.get(variant, "-")
-        mean, spread = line["mean"] * scale, line["std"] * scale
+        line, mark, dashes = line.sort_values("x"), _mark(digest, model), styles.get(variant, "-")
+        mean, spread = line["mean"] * digest.about.scale, line["std"] * digest.about.scale
         if line["x"].isna().all():
             ax.axhline(mean.iloc[0], color=mark["color"], ls=dashes, lw=0.8)
             continue
@@ -205,56 +182,27 @@ def _axis_name(digest: Digest, x: str) -> str:
     return digest.shown(x, {**_ROW_COUNTS, SIZE: "Ensemble size"}.get(x))
 
 
-def _keep_text_plain(ax: Axes) -> None:
-    """Keep dollar signs in names from being read as mathematics."""
-    legend = ax.get_legend()
-    keys = legend.get_texts() if legend else []
-    for text in (ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts, *keys):
-        text.set_parse_math(False)
-
-
 def plot(digest: Digest, x: str, labeled: str | float | None, ax: Axes | None) -> Axes:
     """Draw the curves of a digest of one data set, with a title, axis names and a legend."""
     summary = digest.summary
     keys = [*_ROW_COUNTS, *_numeric_keys(summary)]
-    if isinstance(x, str) and x not in keys:
-        x = x.removeprefix("param_").rpartition(".")[2]
+    x = x if x in keys else str(x).removeprefix("param_").rpartition(".")[2]
     check_choice("x", x, keys)
-    title, points = summary["data"].iloc[0], _along(digest, x)
     if labeled is None and x != "labeled":
         labeled = summary.loc[summary["n_labeled"].idxmax(), "labeled"]
     if labeled is not None:
-        check_choice("labeled", str(labeled), list(summary["labeled"].unique()))
-        points = points[points["labeled"] == str(labeled)]
-        title += f", {amount(str(labeled))} labelled"
-    ax = axes(ax)
-    styles = Styles(digest, points["model"], points["variant"])
-    _draw_lines(ax, points, digest.about.scale, styles)
-    _mark_positions(ax, points)
-    ax.set(title=title, xlabel=_axis_name(digest, x), ylabel=digest.about.heading)
-    lines = styles.mark_keys(points) + styles.dash_keys()
-    ax.legend(lines, _labels(lines))
-    _keep_text_plain(ax)
-    return ax
+        check_choice("labeled", labeled := str(labeled), list(summary["labeled"].unique()))
+    return _curves(digest, summary["data"].iloc[0], x, labeled).on(axes(ax))
 
 
 def charts_of(digest: Digest) -> dict[str, Chart]:
-    """Return the figures of one metric, by the names of their files."""
-    found = list(_charts(digest))
-    return dict(zip(stems(chart.name for chart in found), found, strict=True))
-
-
-def _charts(digest: Digest) -> Iterator[Chart]:
-    """Yield the ranks, an overview of the metric, then its course along each numeric grid key."""
-    headline = digest.headline
-    if headline.empty:
-        return
-    yield from (_diagram(digest, ranking) for ranking in digest.rankings)
+    """Return a metric's ranks, its overview, and its course along each numeric key, by file."""
+    headline, found = digest.headline, [_diagram(digest, ranking) for ranking in digest.rankings]
     counts = headline["labeled"].nunique()
     if counts == 1 or (counts < _FEWEST_CURVE_POINTS and digest.lists_data_sets):
-        yield from (_dots(digest, labeled) for labeled in in_order(headline, "labeled"))
+        found += (_dots(digest, labeled) for labeled in in_order(headline, "labeled"))
     else:
-        yield from (_learning_curves(digest, data) for data in headline["data"].unique())
+        found += (_curves(digest, data, "labeled") for data in headline["data"].unique())
     for data, summary in digest.summary.groupby("data", sort=False):
         keys = _numeric_keys(summary).items()
         swept = [key for key, n in keys if n >= (2 if key == SIZE else _FEWEST_CURVE_POINTS)]
@@ -264,54 +212,40 @@ def _charts(digest: Digest) -> Iterator[Chart]:
             points = _along(digest, key).dropna(subset="x")
             models = points.loc[points["data"] == data, "model"].unique()
             parts = np.array_split(models, -(-len(models) // _MOST_CURVE_PANELS) or 1)
-            yield from (_panels(digest, data, key, list(part)) for part in parts if len(part))
+            found += (_panels(digest, data, key, list(part)) for part in parts if len(part))
+    return dict(zip(stems(chart.name for chart in found), found, strict=True))
 
 
 def _diagram(digest: Digest, ranking: Ranking) -> Chart:
-    depth = _BAR * (len(ranking.groups()) + 1) + (len(ranking.mean_ranks) + 1) // 2
-    parts = [
+    """Return the critical-difference diagram: a line from each mean rank to its model's name."""
+    rows = digest.headline[digest.headline["labeled"] == ranking.labeled]
+    caption = sentences(
         f"Mean ranks by {digest.about.words} across {len(ranking.losses)} data sets, with "
         f"{amount(ranking.labeled)} labelled. The best is on the left.",
         ranking.friedman_note(),
         f"A bar joins models of which no two differ significantly ({RANK_TESTS_USED}).",
-    ]
-    parts += [ranking.too_few_sets_note(), ranking.left_out_note(), size_note(digest.headline)]
-    rows = digest.headline[digest.headline["labeled"] == ranking.labeled]
-    parts.append(DEGENERATE * bool(rows["degenerate"].any()))
-    name, caption = f"{digest.metric}-ranks-{ranking.labeled}", " ".join(filter(None, parts))
-    draw = partial(_draw_diagram, ranking, _looks(digest, rows), depth)
-    return Chart(name, caption, draw, 0.6 + 0.22 * depth)
+        *(ranking.too_few_sets_note(), ranking.left_out_note(), size_note(digest.headline)),
+        DEGENERATE * bool(rows["degenerate"].any()),
+    )
+    depth = _BAR * (len(ranking.groups()) + 1) + (len(ranking.mean_ranks) + 1) // 2
+    draw = partial(_draw_diagram, digest, ranking, rows, depth)
+    return Chart(f"{digest.metric}-ranks-{ranking.labeled}", caption, draw, 0.6 + 0.22 * depth)
 
 
-def _looks(digest: Digest, rows: pd.DataFrame) -> dict[str, tuple[str, dict[str, Any]]]:
-    """Return each series's shown name, and its model's colour and marker."""
-    marks = Styles(digest, ()).marks
-    flags = rows.groupby(["series", "model"], as_index=False)["degenerate"].any().to_numpy()
-    return {name: (shorten(name, 40) + " †" * flag, marks[model]) for name, model, flag in flags}
-
-
-def _draw_diagram(ranking: Ranking, looks: Any, bottom: float, grid: np.ndarray) -> list[Line2D]:
-    """Draw the critical-difference diagram: a line from each mean rank to its model's name."""
+def _draw_diagram(
+    digest: Digest, ranking: Ranking, rows: pd.DataFrame, bottom: float, grid: np.ndarray
+) -> list[Line2D]:
     ax, ranks, groups = grid.item(), ranking.mean_ranks, ranking.groups()
-    count = len(ranks)
-    margin = 0.04 * (count - 1)
+    count, margin = len(ranks), 0.04 * (len(ranks) - 1)
     for at, (name, rank) in enumerate(ranks.items()):
-        on_left = at < count / 2
+        own, on_left = rows[rows["series"] == name], at < count / 2
         depth = _BAR * (len(groups) + 1) + 0.5 + (at if on_left else count - 1 - at)
-        edge = 1 - margin if on_left else count + margin
-        ax.plot(
-            [rank, rank, edge],
-            [0, depth, depth],
-            lw=0.9,
-            ms=4,
-            markevery=[2],
-            clip_on=False,
-            **looks[name][1],
-        )
-        offset, side = ((-6, 0), "right") if on_left else ((6, 0), "left")
+        edge, offset, side = (1 - margin, -6, "right") if on_left else (count + margin, 6, "left")
+        look = _mark(digest, own["model"].iloc[0]) | {"lw": 0.9, "ms": 4, "markevery": [2]}
+        ax.plot([rank, rank, edge], [0, depth, depth], clip_on=False, **look)
+        text = f"{shorten(name, 40)}{' †' * bool(own['degenerate'].any())} ({rank:.2f})"
         place = {"textcoords": "offset points", "ha": side, "va": "center"}
-        text = f"{looks[name][0]} ({rank:.2f})"
-        ax.annotate(text, (edge, depth), offset, annotation_clip=False, **place)
+        ax.annotate(text, (edge, depth), (offset, 0), annotation_clip=False, **place)
     for level, group in enumerate(groups, start=1):
         ends = [ranks.iloc[group[0]] - margin / 4, ranks.iloc[group[-1]] + margin / 4]
         ax.plot(ends, [_BAR * level] * 2, color=INK, lw=3, solid_capstyle="butt")
@@ -325,18 +259,21 @@ def _draw_diagram(ranking: Ranking, looks: Any, bottom: float, grid: np.ndarray)
     return []
 
 
-def _learning_curves(digest: Digest, data: str) -> Chart:
-    everywhere = _along(digest, "labeled")
-    points = everywhere[everywhere["data"] == data]
+def _curves(digest: Digest, data: str, x: str, labeled: Any = None) -> Chart:
+    """Return one panel with every model, at each amount of labels or only at ``labeled``."""
+    everywhere, title = _along(digest, x), shorten(data, 60)
+    points, dashes = everywhere[everywhere["data"] == data], _dashes(everywhere)
+    if labeled is not None:
+        points, title = points[points["labeled"] == labeled], f"{title}, {amount(labeled)} labelled"
 
     def draw(grid: np.ndarray) -> list[Line2D]:
-        ax = grid.item()
-        styles = Styles(digest, everywhere["model"], everywhere["variant"])
-        _draw_lines(ax, points, digest.about.scale, styles)
+        _draw_lines(ax := grid.item(), points, digest, dashes)
         _mark_positions(ax, points)
-        ax.set(title=shorten(data, 60), xlabel="Labelled rows", ylabel=digest.about.heading)
+        ax.set(title=title, xlabel=_axis_name(digest, x), ylabel=digest.about.heading)
         ax.grid(axis="y")
-        return styles.mark_keys(points) + styles.dash_keys()
+        flags = points.groupby("model", sort=False)["degenerate"].any().items()
+        keys = [_key(model + " †" * flag, ms=5, **_mark(digest, model)) for model, flag in flags]
+        return keys + [_key(name, color="0.3", ls=style) for name, style in dashes.items()]
 
     caption = f"{digest.about.heading} on {data} as labels are added."
     return Chart(digest.file_name(data), _explained(caption, points), draw, 4.4)
@@ -347,28 +284,23 @@ def _panels(digest: Digest, data: str, key: str, models: list[str]) -> Chart:
     points = everywhere[everywhere["data"] == data]
     placed = points.dropna(subset="x")
     levels = points[points["x"].isna() & (points["model"] == digest.baseline)]
-    counts = placed["labeled"].unique()
+    counts, dashes = placed["labeled"].unique(), _dashes(everywhere)
 
     def draw(grid: np.ndarray) -> list[Line2D]:
-        styles = Styles(digest, everywhere["model"], everywhere["variant"])
         for row, labeled in zip(grid, counts, strict=True):
             for ax, model in zip(row, models, strict=True):
                 shown = pd.concat([levels, placed[placed["model"] == model]])
-                _draw_lines(ax, shown[shown["labeled"] == labeled], digest.about.scale, styles)
+                _draw_lines(ax, shown[shown["labeled"] == labeled], digest, dashes)
                 _mark_positions(ax, placed)
                 ax.tick_params(labelsize="small")
             _same_range(row, "y")
             row[0].set_ylabel(f"{amount(labeled)} labelled")
-        for ax, model in zip(grid[0], models, strict=True):
-            ax.set_title(shorten(model, 88 // len(models)), fontsize="medium")
-        for ax in grid[-1]:
-            ax.set_xlabel(shorten(_axis_name(digest, key), 88 // len(models)))
+        for top, bottom, model in zip(grid[0], grid[-1], models, strict=True):
+            top.set_title(shorten(model, 88 // len(models)), fontsize="medium")
+            bottom.set_xlabel(shorten(_axis_name(digest, key), 88 // len(models)))
         _same_range(grid.flat, "x")
-        thin = [
-            Line2D([], [], color=styles.marks[model]["color"], lw=0.8, label=model)
-            for model in levels["model"].unique()
-        ]
-        return styles.dash_keys() + thin
+        thin = (_key(m, color=_mark(digest, m)["color"], lw=0.8) for m in set(levels["model"]))
+        return [*(_key(name, color="0.3", ls=style) for name, style in dashes.items()), *thin]
 
     subject = _axis_name(digest, key)
     subject = subject if subject == digest.shown(key) else subject.lower()
@@ -387,21 +319,20 @@ def _dots(digest: Digest, labeled: str) -> Chart:
         rows[rows["labeled"] == labeled] for rows in (digest.headline, digest.published)
     )
     names, series, scale = points["data"].unique(), in_order(points, "series"), digest.about.scale
-    looks, n_rows = _looks(digest, points), -(-len(names) // _MOST_DOT_PANELS)
+    marks = {row.series: _mark(digest, row.model) for row in points.itertuples()}
+    n_rows = -(-len(names) // _MOST_DOT_PANELS)
     published = published[published["series"].isin(series)]
 
     def draw(grid: np.ndarray) -> list[Line2D]:
         for ax, data in zip(grid.flat, names, strict=False):
             for row in points[(points["data"] == data) & np.isfinite(points["mean"])].itertuples():
                 place = (row.mean * scale, series.index(row.series))
-                ax.errorbar(
-                    *place, xerr=np.nan_to_num(row.std) * scale, ms=4, **looks[row.series][1]
-                )
+                ax.errorbar(*place, xerr=np.nan_to_num(row.std) * scale, ms=4, **marks[row.series])
                 if row.degenerate:
                     ax.annotate("†", place, (3, 1), textcoords="offset points")
             for row in published[published["data"] == data].itertuples():
                 place = (row.value * scale, series.index(row.series))
-                ax.plot(*place, ms=6, mfc="none", **looks[row.series][1])
+                ax.plot(*place, ms=6, mfc="none", **marks[row.series])
             ax.set_title(shorten(data, 66 // grid.shape[1]), fontsize="medium")
             ax.set_yticks(range(len(series)), [shorten(s, 40) for s in series], parse_math=False)
             ax.set_ylim(len(series) - 0.5, -0.5)
@@ -410,7 +341,7 @@ def _dots(digest: Digest, labeled: str) -> Chart:
             ax.grid(axis="y", color=FAINT)
         for ax in grid.flat[len(names) :]:
             ax.set_axis_off()
-        hollow = Line2D([], [], color=GREY, marker="o", ls="", mfc="none", label="published")
+        hollow = _key("published", color=GREY, marker="o", ls="", mfc="none")
         return [hollow] if len(published) else []
 
     title = f"{digest.about.heading}, {amount(labeled)} labelled"
@@ -423,12 +354,11 @@ def _dots(digest: Digest, labeled: str) -> Chart:
 def _explained(caption: str, points: pd.DataFrame, *, sized: bool = True) -> str:
     spread = "Bands and bars are one standard deviation." if points["std"].notna().any() else ""
     flag = DEGENERATE * bool(points["degenerate"].any())
-    return " ".join(filter(None, [caption, spread, flag, size_note(points) if sized else ""]))
+    return sentences(caption, spread, flag, size_note(points) if sized else "")
 
 
 def _same_range(axes: Iterable[Axes], side: str) -> None:
     """Give panels one scale, even if they are a user's axes that share none."""
-    limits = {ax: getattr(ax, f"get_{side}lim")() for ax in axes}
-    ends = np.array(list(limits.values()))
-    for ax in limits:
-        ax.set(**{f"{side}lim": (ends.min(), ends.max())})
+    ends = {ax: getattr(ax, f"get_{side}lim")() for ax in axes}
+    for ax in ends:
+        ax.set(**{f"{side}lim": (np.min([*ends.values()]), np.max([*ends.values()]))})

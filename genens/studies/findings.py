@@ -4,10 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import pandas as pd
-
 from genens.studies.digest import SIZE, Digest, size_note
-from genens.studies.statistics import RANK_TESTS_USED, ROUNDING, SETTING, amount
+from genens.studies.statistics import RANK_TESTS_USED, ROUNDING, SETTING, amount, sentences
 
 _MOST_NAMES = 3
 _MOST_RIVALS = 6
@@ -20,23 +18,11 @@ def findings(digests: list[Digest]) -> list[str]:
     if not scored:
         return ["No cell of this study has a score."]
     main, *others = sorted(scored, key=lambda digest: not digest.about.sign)
-    found = [_overall(main)]
-    for part in (
-        _changes,
-        _rank_findings,
-        _control_findings,
-        _tests,
-        _switches,
-        _against_published,
-    ):
-        found += part(main)
+    found = [_overall(main), *_changes(main), *_rank_findings(main), *_control_findings(main)]
+    found += [*_tests(main), *_switches(main), *_against_published(main)]
     for other in others:
         found += [_overall(other), *_against_published(other)]
     return [*found, *filter(None, [size_note(main.headline)])]
-
-
-def _superlative(digest: Digest) -> str:
-    return f"{'highest' if digest.about.sign > 0 else 'lowest'} {digest.about.words}"
 
 
 def _overall(digest: Digest) -> str:
@@ -52,22 +38,20 @@ def _overall(digest: Digest) -> str:
     wins = Counter(best["series"])
     most = max(wins.values())
     top = [name for name, count in wins.items() if count == most]
+    superlative = f"{'highest' if about.sign > 0 else 'lowest'} {about.words}"
     if settings == 1:
-        value = about.quantity(best["mean"].iloc[0])
-        return f"The {_superlative(digest)} is {value}, by {_quoted(top)}."
+        return f"The {superlative} is {about.quantity(best['mean'].iloc[0])}, by {_quoted(top)}."
     who = f"{_quoted(top)} has" if len(top) == 1 else f"{_quoted(top)} each have"
     shared = ", ties included" if len(best) > settings else ""
     return (
-        f"{who} the {_superlative(digest)} most often: in {most} of {settings} "
+        f"{who} the {superlative} most often: in {most} of {settings} "
         f"combinations of data set and label count{shared}."
     )
 
 
 def _tests(digest: Digest) -> Iterator[str]:
     pairs = digest.comparisons
-    if pairs.empty:
-        return
-    baseline, untested = pairs["baseline"].iloc[0], pairs["verdict"] == "not tested"
+    baseline, untested = digest.baseline, pairs["verdict"] == "not tested"
     if not untested.all():
         verdicts = Counter(pairs["verdict"])
         up, down = ("better", "worse") if digest.about.sign else ("higher", "lower")
@@ -87,37 +71,33 @@ def _control_findings(digest: Digest) -> Iterator[str]:
     if tests.empty:
         return
     differing = tests[tests["verdict"].isin(_DIFFERS)].groupby(["labeled", "verdict"], sort=False)
-    parts = [
-        f"{verdict} with {amount(str(labeled))} labelled: {_quoted([*own.unique()], 'models')}"
+    parts = "; ".join(
+        f"{_quoted([*own.unique()], 'models')} did {verdict} with {amount(str(labeled))} labelled"
         for (labeled, verdict), own in differing["model"]
-    ]
-    yield (
-        f"Against “{digest.baseline}” across the data sets ({RANK_TESTS_USED}), "
-        f"{'; '.join(parts) or 'no model differs significantly'}."
     )
+    outcome = parts or "no model differs significantly"
+    yield f"Against “{digest.baseline}” across the data sets, {outcome} ({RANK_TESTS_USED})."
 
 
 def _changes(digest: Digest) -> Iterator[str]:
     """Say how far each of a few models lies from the baseline, as an ablation asks."""
     rows, about, means = digest.headline, digest.about, digest.by_data_set()
     controls, n_sets = set(rows["series"][rows["model"] == digest.baseline]), rows["data"].nunique()
-    if len(controls) != 1 or means.shape[1] > _MOST_RIVALS + 1:
-        return
-    if about.in_target_units and n_sets > 1:
+    has_one_scale = n_sets == 1 or not about.in_target_units
+    if len(controls) != 1 or means.shape[1] > _MOST_RIVALS + 1 or not has_one_scale:
         return
     gaps = means.sub(means[control := controls.pop()], axis=0).groupby("labeled", sort=False).mean()
     tests = digest.control_tests
     if n_sets == 1:
         tests = rows.merge(digest.comparisons, on=SETTING).assign(model=lambda t: t["series"])
     found = set(tests[tests["verdict"].isin(_DIFFERS)].set_index(["model", "labeled"]).index)
-    unit = {"%": " points", "": ""}.get(about.unit, f" {about.unit}")
     for series, own in gaps.drop(columns=control).dropna(axis=1, how="all").items():
         parts = (
-            f"{'+' * (gap >= 0)}{about.number(gap)}{unit} with {amount(str(labeled))} labelled"
+            f"{'+' * (gap >= 0)}{about.gap(gap)} with {amount(str(labeled))} labelled"
             + " (significant)" * ((series, labeled) in found)
             for labeled, gap in own.dropna().items()
         )
-        yield f"The mean {about.words} of “{series}”, less that of “{control}”: {', '.join(parts)}."
+        yield f"The mean {about.words} of “{series}” minus that of “{control}”: {', '.join(parts)}."
 
 
 def _switches(digest: Digest) -> Iterator[str]:
@@ -129,14 +109,10 @@ def _switches(digest: Digest) -> Iterator[str]:
             rest = tuple(item for item in row.grid.items() if item[0] != key)
             setting = (row.data, row.model, row.labeled, row.unlabeled, rest)
             means[key][row.grid[key]][setting] = row.mean
-    for key, by_value in means.items():
-        if len(by_value) != 2:
-            continue
-        (first, before), (second, after) = by_value.items()
-        changes = [after[setting] - mean for setting, mean in before.items() if setting in after]
-        if changes:
-            lower = sum(change < -ROUNDING for change in changes)
-            higher = sum(change > ROUNDING for change in changes)
+    for key in (key for key in means if len(means[key]) == 2):
+        (first, before), (second, after) = means[key].items()
+        if changes := [after[one] - mean for one, mean in before.items() if one in after]:
+            lower, higher = (sum(sign * one > ROUNDING for one in changes) for sign in (-1, 1))
             old, new = (digest.names.get(f"{key}={value}") or value for value in (first, second))
             named = old != first and new != second and key not in digest.names
             change = "Going" if named else f"Changing {digest.shown(key)}"
@@ -147,13 +123,10 @@ def _switches(digest: Digest) -> Iterator[str]:
 
 
 def _against_published(digest: Digest) -> Iterator[str]:
-    if digest.published.empty:
-        return
-    both = pd.merge(digest.headline, digest.published, on=["data", "labeled", "series"])
+    both = digest.headline.merge(digest.published, on=["data", "labeled", "series"])
     if len(both):
         gaps, about = both["mean"] - both["value"], digest.about
-        unit = "points" if about.unit == "%" else about.unit
-        gap = f"{about.number(gaps.abs().median())} {unit}".strip()
+        gap = about.gap(gaps.abs().median())
         yield (
             f"The {about.words} is above the published figure in {(gaps > ROUNDING).sum()} and "
             f"below it in {(gaps < -ROUNDING).sum()} of {len(both)} cases. The median gap is {gap}."
@@ -161,9 +134,9 @@ def _against_published(digest: Digest) -> Iterator[str]:
 
 
 def _quoted(names: Sequence[str], kind: str = "tied models") -> str:
-    if len(names) > _MOST_NAMES:
-        return f"{len(names)} {kind}"
-    return " and ".join(f"“{name}”" for name in names)
+    *others, last = [f"“{name}”" for name in names] or [""]
+    listed = f"{', '.join(others)} and {last}" if others else last
+    return listed if len(names) <= _MOST_NAMES else f"{len(names)} {kind}"
 
 
 def _rank_headline(digest: Digest) -> str:
@@ -204,6 +177,5 @@ def _rank_findings(digest: Digest) -> Iterator[str]:
         if (beaten := each.beaten_by(leader)) or len(each.losses) >= each.sets_needed:
             others = _quoted(beaten, "models") or "no other model"
             outcome = f"“{leader}” is significantly better than {others} ({RANK_TESTS_USED})."
-        sentences = [opening, each.friedman_note(), outcome, each.left_out_note()]
-        yield " ".join(filter(None, sentences))
+        yield sentences(opening, each.friedman_note(), outcome, each.left_out_note())
     yield from dict.fromkeys(filter(None, (each.too_few_sets_note() for each in digest.rankings)))

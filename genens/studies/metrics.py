@@ -1,8 +1,8 @@
 """The metrics that a study may ask for: how each is computed, and how it is read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,9 @@ class Metric:
     def quantity(self, value: float) -> str:
         return f"{self.number(value)} {self.unit}".replace(" %", "%").strip()
 
+    def gap(self, value: float) -> str:
+        return self.quantity(value).replace("%", " points")
+
 
 _METRICS = {
     "error": Metric("error", -1, "%", 2),
@@ -79,58 +82,17 @@ def describe(metric: str) -> Metric:
 
 
 @dataclass(frozen=True, eq=False)
-class CellNumbers:
-    """A regressor's answers on the test rows.
+class Answers:
+    """A model's answers on the test rows: numbers, class positions, or 0 and 1 for each label.
 
-    Attributes
-    ----------
-    truth, predicted : (rows,)
-    votes, intervals
-        Functions for an ensemble's ``(agents, rows)`` and its 90% intervals ``(rows, 2)``, which
-        only some metrics need. None for any other model.
+    Only an ensemble has ``votes`` and ``intervals``. They are functions, as few metrics need them.
     """
 
-    truth: np.ndarray
+    truth: np.ndarray  # A class or a label is -1 where it is unknown.
     predicted: np.ndarray
-    votes: Any = None
-    intervals: Any = None
-
-
-def _mean_of_pairs(matrix: np.ndarray) -> float:
-    return float(matrix[~np.eye(len(matrix), dtype=bool)].mean()) if len(matrix) > 1 else np.nan
-
-
-_OF_ANY_REGRESSOR: dict[str, Callable[[CellNumbers], float]] = {
-    "rmse": lambda p: np.square(p.predicted - p.truth).mean() ** 0.5,
-    "mae": lambda p: np.abs(p.predicted - p.truth).mean(),
-    "r2": lambda p: r2_score(p.truth, p.predicted),
-}
-NUMBER_METRICS: dict[str, Callable[[CellNumbers], float]] = _OF_ANY_REGRESSOR | {
-    "coverage": lambda p: pd.Series(p.truth).between(*p.intervals().T).mean(),
-    "interval_width": lambda p: np.diff(p.intervals()).mean(),
-    "ambiguity": lambda p: diversity.ambiguity_decomposition(p.votes(), p.truth).diversity,
-    "error_correlation": lambda p: _mean_of_pairs(diversity.error_correlation(p.votes(), p.truth)),
-}
-
-
-@dataclass(frozen=True, eq=False)
-class CellPredictions:
-    """A model's answers on the test rows.
-
-    Attributes
-    ----------
-    truth, decided : (rows,) of class positions, or (rows, labels) of 0 and 1
-        ``truth`` is -1 where it is unknown.
-    proba : (rows, classes) or (rows, labels)
-    votes
-        A function for an ensemble's ``(agents, *proba.shape)``, before any calibration, which
-        only some ensembles have. None for any other model.
-    """
-
-    truth: np.ndarray
-    decided: np.ndarray
-    proba: np.ndarray
-    votes: Any
+    proba: Any = None  # (rows, classes) or (rows, labels); None for a number
+    votes: Any = None  # (agents, rows, ...), before any calibration
+    intervals: Any = None  # (rows, 2), at 90%
 
     @property
     def multilabel(self) -> bool:
@@ -145,11 +107,34 @@ class CellPredictions:
 
     @cached_property
     def information(self) -> diversity.Information:
-        return diversity.information(self.votes(), self.truth, multilabel=self.multilabel)
+        return self.measure(diversity.information, self.truth)
+
+    def measure(self, of_votes: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        return of_votes(self.votes(), *arguments, multilabel=self.multilabel, **options)
 
 
-def _balanced_error(p: CellPredictions) -> float:
-    columns = (values.reshape(len(values), -1).T for values in (p.truth, p.decided))
+_Scores = dict[str, Callable[[Answers], float]]
+
+
+def _mean_of_pairs(matrix: np.ndarray) -> float:
+    return float(matrix[~np.eye(len(matrix), dtype=bool)].mean()) if len(matrix) > 1 else np.nan
+
+
+_OF_ANY_REGRESSOR: _Scores = {
+    "rmse": lambda p: np.square(p.predicted - p.truth).mean() ** 0.5,
+    "mae": lambda p: np.abs(p.predicted - p.truth).mean(),
+    "r2": lambda p: r2_score(p.truth, p.predicted),
+}
+NUMBER_METRICS: _Scores = _OF_ANY_REGRESSOR | {
+    "coverage": lambda p: pd.Series(p.truth).between(*p.intervals().T).mean(),
+    "interval_width": lambda p: np.diff(p.intervals()).mean(),
+    "ambiguity": lambda p: diversity.ambiguity_decomposition(p.votes(), p.truth).diversity,
+    "error_correlation": lambda p: _mean_of_pairs(diversity.error_correlation(p.votes(), p.truth)),
+}
+
+
+def _balanced_error(p: Answers) -> float:
+    columns = (values.reshape(len(values), -1).T for values in (p.truth, p.predicted))
     by_label = [
         np.mean([(decided[true == each] != each).mean() for each in np.unique(true[true >= 0])])
         for true, decided in zip(*columns, strict=True)
@@ -158,28 +143,28 @@ def _balanced_error(p: CellPredictions) -> float:
     return float(np.mean(by_label))
 
 
-def _of_truth(p: CellPredictions) -> np.ndarray:
+def _of_truth(p: Answers) -> np.ndarray:
     """Return the probability that each known cell's true value was given."""
     if p.multilabel:
         return np.where(p.truth == 1, p.proba, 1 - p.proba)[p.truth >= 0].astype(float)
     return p.proba[np.arange(len(p.truth)), p.truth].astype(float)
 
 
-def _brier(p: CellPredictions) -> float:
+def _brier(p: Answers) -> float:
     if p.multilabel:
         return float(2 * np.square(1 - _of_truth(p)).mean())
     return float(np.square(p.proba - p.present, dtype=float).sum(axis=1).mean())
 
 
-_OF_ANY_CLASSIFIER: dict[str, Callable[[CellPredictions], float]] = {
-    "error": lambda p: (p.decided != p.truth)[p.truth >= 0].mean(),
+_OF_ANY_CLASSIFIER: _Scores = {
+    "error": lambda p: (p.predicted != p.truth)[p.truth >= 0].mean(),
     "balanced_error": _balanced_error,
     "log_loss": lambda p: -np.log(_of_truth(p).clip(_FLOOR)).mean(),
     "brier": _brier,
     "average_precision": lambda p: macro_average_precision(p.present, p.proba),
     "trapezoid_area": lambda p: platanios_trapezoid_area(p.present, p.proba.clip(0, 1)),
 }
-OF_INFORMATION: dict[str, Callable[[CellPredictions], float]] = {
+OF_INFORMATION: _Scores = {
     "joint_information": lambda p: p.information.joint,
     "relevance": lambda p: p.information.relevance,
     "redundancy": lambda p: p.information.redundancy,
@@ -187,27 +172,20 @@ OF_INFORMATION: dict[str, Callable[[CellPredictions], float]] = {
 }
 OF_VOTES = OF_INFORMATION | {
     "plug_in_information": lambda p: (
-        diversity.plug_in_information(
-            p.votes(), p.truth, n_permutations=0, multilabel=p.multilabel
-        ).joint
+        p.measure(diversity.plug_in_information, p.truth, n_permutations=0).joint
     ),
-    "kl": lambda p: _mean_of_pairs(diversity.pairwise_kl(p.votes(), multilabel=p.multilabel)),
-    "jensen_shannon": lambda p: diversity.jensen_shannon(p.votes(), multilabel=p.multilabel).mean(),
-    "disagreement": lambda p: _mean_of_pairs(
-        diversity.pairwise_measures(p.votes(), multilabel=p.multilabel).disagreement
-    ),
-    "ambiguity": lambda p: (
-        diversity.brier_decomposition(p.votes(), p.truth, multilabel=p.multilabel).diversity
-    ),
+    "kl": lambda p: _mean_of_pairs(p.measure(diversity.pairwise_kl)),
+    "jensen_shannon": lambda p: p.measure(diversity.jensen_shannon).mean(),
+    "disagreement": lambda p: _mean_of_pairs(p.measure(diversity.pairwise_measures).disagreement),
+    "ambiguity": lambda p: p.measure(diversity.brier_decomposition, p.truth).diversity,
 }
 CLASS_METRICS = _OF_ANY_CLASSIFIER | OF_VOTES
 METRICS = tuple(dict.fromkeys([*CLASS_METRICS, *NUMBER_METRICS]))
 
 
-def score(cell: Any, metrics: Sequence[str]) -> dict[str, float]:
-    """Return each metric of `CellPredictions` or `CellNumbers`, or NaN where it does not apply."""
-    defined: Mapping[str, Any]
-    if isinstance(cell, CellNumbers):
+def score(cell: Answers, metrics: Sequence[str]) -> dict[str, float]:
+    """Return each metric, or NaN where it does not apply."""
+    if cell.proba is None:
         defined = _OF_ANY_REGRESSOR if cell.votes is None else NUMBER_METRICS
     elif np.isfinite(cell.proba).all():
         defined = _OF_ANY_CLASSIFIER if cell.votes is None else CLASS_METRICS
@@ -216,26 +194,23 @@ def score(cell: Any, metrics: Sequence[str]) -> dict[str, float]:
     return {name: float(defined[name](cell)) if name in defined else np.nan for name in metrics}
 
 
-def score_part(cell: Any, rows: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
+def score_half(cell: Answers, rows: np.ndarray, metrics: Sequence[str]) -> dict[str, float]:
     """Return the scores on half of the rows, or none if those cannot be scored."""
-    names = [name for name in ("truth", "decided", "proba", "predicted") if hasattr(cell, name)]
-    part: dict[str, Any] = {name: getattr(cell, name)[rows] for name in names}
-    if cell.votes is not None:
-        part["votes"] = lambda: cell.votes()[:, rows]
-    if getattr(cell, "intervals", None) is not None:
-        part["intervals"] = lambda: cell.intervals()[rows]
+    proba = None if cell.proba is None else cell.proba[rows]
+    lazy = cell.votes and (lambda: cell.votes()[:, rows]), lambda: cell.intervals()[rows]
+    half = Answers(cell.truth[rows], cell.predicted[rows], proba, *lazy)
     with suppress(InputError):
-        return {f"{key}_half": one for key, one in score(replace(cell, **part), metrics).items()}
+        return {f"{name}_half": value for name, value in score(half, metrics).items()}
     return {}
 
 
-def is_degenerate(cell: Any) -> bool:
+def is_degenerate(cell: Answers) -> bool:
     """Whether a model gives one answer to nearly all rows, or none to many."""
-    if isinstance(cell, CellNumbers):
+    if cell.proba is None:
         return bool(np.ptp(cell.predicted) == 0 < np.ptp(cell.truth))
     is_constant = len(cell.proba) > 1 and np.ptp(cell.proba, axis=0).max() < 1e-6
     if is_constant or cell.multilabel:
         return bool(is_constant)
-    decided, true = (np.bincount(one).max() / len(one) for one in (cell.decided, cell.truth))
+    decided, true = (np.bincount(one).max() / len(one) for one in (cell.predicted, cell.truth))
     # Where one class has most of the rows, naming it everywhere may be the best answer.
     return bool((decided >= 0.98 and true <= 0.8) or (cell.proba.sum(1) == 0).mean() > 0.1)

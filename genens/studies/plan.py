@@ -9,6 +9,7 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, is_dataclass, replace
+from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -21,11 +22,10 @@ from sklearn.base import BaseEstimator, clone, is_regressor
 
 from genens.agents.scikit import unmarked
 from genens.agents.start import check_agent
-from genens.errors import InputError, nearest
+from genens.errors import InputError
 from genens.limits import STUDY_CELLS
-from genens.recipes import building
-from genens.recipes.building import ESTIMATOR_KEYS, FUNCTION, MEMBER_KEYS, NONE, Budget, is_name
-from genens.recipes.files import beside, recipe_names
+from genens.recipes.building import FUNCTION, Expander, build
+from genens.recipes.files import beside
 from genens.studies.metrics import OF_INFORMATION, OF_VOTES
 from genens.studies.sets import StudySet
 from genens.studies.settings import Settings
@@ -35,94 +35,66 @@ from genens.training.schedules import Steps
 
 Recipes = Mapping[str, dict[str, Any]]
 
-_LIBRARY_FOLDERS: tuple[str | Path, ...] = (
-    Path(__file__).parents[1],
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-)
+_LIBRARY_FOLDERS = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
+_LIBRARY_FOLDERS.append(str(Path(__file__).parents[1]))
 _SHORTEN = "Shorten its grids, lists or repeats, or split it into several files."
 _MOST_WHEN_QUICK = {"max_iter": 20, "max_steps": 20, "n_draws": 20, "n_warmup": 20}
 
 
-@dataclass(frozen=True, eq=False)
 class Variant:
-    """A model at one point of its grid. ``pickled`` gives each cell an estimator of its own."""
+    """A model at one point of its grid. Its ``fingerprint`` is a hash of the ``identity``."""
 
-    params: dict[str, Any]
-    pickled: bytes
-    fingerprint: str
-    predicts_number: bool
-    calibrates: bool
-
-    @property
-    def description(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.params.items())
-
-    @property
-    def columns(self) -> dict[str, Any]:
-        """The grid's values, as the results name them."""
-        return {f"param_{key}": value for key, value in self.params.items()}
+    def __init__(self, estimator: Any, params: dict[str, Any], identity: bytes) -> None:
+        # Each cell gets an estimator of its own from this.
+        self.pickled = cloudpickle.dumps(estimator)
+        self.params, self.fingerprint = params, hashlib.sha256(identity).hexdigest()
+        self.description = ", ".join(f"{name}={value}" for name, value in params.items())
+        self.columns = {f"param_{key}": value for key, value in params.items()}
+        inner = unmarked(estimator)
+        self.predicts_number = hasattr(inner, "__sklearn_tags__") and is_regressor(inner)
+        self.calibrates = getattr(inner, "has_folds", False) and not self.predicts_number
 
 
 Variants = Mapping[str, list[Variant]]
 
 
-def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -> list[Variant]:
+def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -> Iterator[Variant]:
     where = f"{path}, models.{name}"
-
-    def written_out(table: dict[str, Any]) -> dict[str, Any]:
-        linker = _Linker(recipes, where, Budget(where), (name,))
-        return building.expanded(linker.value("", table), path)
-
-    base, axes = written_out(recipes[name]), axes_of(grid, where)
-    variants = []
+    expander = partial(Expander, (path,), where, recipes, (name,))
+    base, axes = expander().table(recipes[name]), axes_of(grid, where)
     for point in product(*axes.values()):
         table, params = base, dict(zip(axes, point, strict=True))
         for key, value in params.items():
-            table = written_out(_with(table, key.split("."), value, f"{where}, grid.{key}"))
-        estimator = building.build(table, where, path.parent)
+            table = expander().table(_with(table, key.split("."), value, f"{where}, grid.{key}"))
+        estimator = build(table, where, path.parent)
         shown = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in params.items()}
-        content = json.dumps(_with_code(table, path.parent), sort_keys=True, default=str)
-        fingerprint = hashlib.sha256(content.encode()).hexdigest()
-        pickled = cloudpickle.dumps(estimator)
-        variants.append(Variant(shown, pickled, fingerprint, *_kind_of(estimator)))
-    return variants
+        identity = json.dumps(_with_code(table, path.parent), sort_keys=True, default=str)
+        yield Variant(estimator, shown, identity.encode())
 
 
 def variant_of(estimator: Any, where: str) -> Variant:
     """Return the variant for a model that was made in Python."""
+    files = set()
+
+    class Pickler(cloudpickle.Pickler):
+        """Notes the files of the user's own modules, whose code a pickle holds only by name."""
+
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, type | FunctionType) and value.__module__ != "__main__":
+                file = Path(getattr(sys.modules.get(value.__module__), "__file__", None) or "")
+                if file.is_file() and not any(map(file.is_relative_to, _LIBRARY_FOLDERS)):
+                    files.add(file)
+            return super().reducer_override(value)
+
     try:
         check_agent(estimator, None)
+        Pickler(buffer := io.BytesIO()).dump(estimator := clone(estimator))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    pickler = _Pickler(buffer := io.BytesIO())
-    try:
-        pickler.dump(clone(estimator))
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(f"{where}: each cell needs a copy of the model, but {error}.") from error
-    code = b"".join(file.read_bytes() for file in sorted(pickler.files))
-    fingerprint = hashlib.sha256(buffer.getvalue() + code).hexdigest()
-    return Variant({}, buffer.getvalue(), fingerprint, *_kind_of(estimator))
-
-
-def _kind_of(estimator: Any) -> tuple[bool, bool]:
-    estimator = unmarked(estimator)
-    predicts_number = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
-    return predicts_number, getattr(estimator, "has_folds", False) and not predicts_number
-
-
-class _Pickler(cloudpickle.Pickler):
-    """Notes the files of the user's own modules, whose code a pickle holds only by name."""
-
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self.files: set[Path] = set()
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type | FunctionType) and value.__module__ != "__main__":
-            file = Path(getattr(sys.modules.get(value.__module__), "__file__", None) or "")
-            if file.is_file() and not any(map(file.is_relative_to, _LIBRARY_FOLDERS)):
-                self.files.add(file)
-        return super().reducer_override(value)
+    code = b"".join(file.read_bytes() for file in sorted(files))
+    return Variant(estimator, {}, buffer.getvalue() + code)
 
 
 def axes_of(grid: dict[str, Any], where: str, prefix: str = "") -> dict[str, list[Any]]:
@@ -145,44 +117,6 @@ def _with(table: dict[str, Any], keys: list[str], value: Any, where: str) -> dic
     if deeper and not isinstance(table.get(key), dict):
         raise InputError(f"{where}: the model must give {key!r} as a table or a model's name.")
     return table | {key: _with(table[key], deeper, value, where) if deeper else value}
-
-
-@dataclass(frozen=True)
-class _Linker:
-    """Writes out the study's other models wherever a value names them."""
-
-    recipes: Recipes
-    where: str
-    budget: Budget
-    trail: tuple[str, ...]
-
-    def value(self, key: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            self.budget.spend(len(self.trail))
-            table = {key: self.value(key, part) for key, part in value.items()}
-            parent = table.get("extends")
-            if isinstance(parent, str) and parent in self.recipes and parent not in recipe_names():
-                del table["extends"]
-                return building.merged(self._model(parent), table)
-            return table
-        if isinstance(value, list):
-            return [
-                self._model(item) | {"name": item}
-                if key in MEMBER_KEYS and is_name(item)
-                else self.value(key, item)
-                for item in value
-            ]
-        if key in ESTIMATOR_KEYS and is_name(value) and value != NONE:
-            return self._model(value)
-        return value
-
-    def _model(self, name: str) -> Any:
-        if name not in self.recipes:
-            hint = nearest(name, self.recipes)
-            raise InputError(f"{self.where}: there is no model {name!r}.{hint}")
-        if name in self.trail:
-            raise InputError(f"{self.where}: the model {name!r} contains itself.")
-        return replace(self, trail=(*self.trail, name)).value("", self.recipes[name])
 
 
 def _with_code(value: Any, folder: Path) -> Any:
@@ -211,15 +145,9 @@ class Cell:
     @property
     def place(self) -> dict[str, Any]:
         """The columns that tell this cell from the others in the results."""
-        return {
-            "data": self.data,
-            "model": self.label,
-            "params": self.variant.description,
-            "labeled": str(self.draw.labeled),
-            "unlabeled": str(self.draw.unlabeled),
-            "repeat": self.draw.repeat,
-            "fold": self.draw.fold,
-        }
+        model = {"data": self.data, "model": self.label, "params": self.variant.description}
+        amounts = {"labeled": str(self.draw.labeled), "unlabeled": str(self.draw.unlabeled)}
+        return model | amounts | {"repeat": self.draw.repeat, "fold": self.draw.fold}
 
 
 def check_size(settings: Settings, path: Path) -> None:
@@ -245,22 +173,18 @@ def plan(
     for draw in draws:
         if draw.repeat == 0 or draw.split == "file":
             data.rows(draw)
-    content, needs_sources = data.fingerprint(), not all(draw.labeled for draw in draws)
-    told = {
-        variant
-        for model in (settings.labels if needs_sources else ())
-        for variant in variants[model]
-        if settings.models[model].runs_on(name) and data.give_sources(pickle.loads(variant.pickled))
-    }
-    if needs_sources and not told:
+    running = [
+        (label, settings.models[model], variant)
+        for model, label in settings.labels.items()
+        for variant in (_ends_of_grid(variants[model]) if quick else variants[model])
+        if settings.models[model].runs_on(name)
+    ]
+    content, asked = data.fingerprint(), [] if all(draw.labeled for draw in draws) else running
+    told = {one for _, _, one in asked if data.give_sources(pickle.loads(one.pickled))}
+    if asked and not told:
         raise InputError("labeled cannot be 0, unless a model has vote_columns, rules or classes.")
-    for model, label in settings.labels.items():
-        if not (role := settings.models[model]).runs_on(name):
-            continue
-        chosen = _quick_variants(variants[model]) if quick else variants[model]
-        for variant, draw in product(chosen, draws):
-            if not draw.labeled and (role.labeled_only or variant not in told):
-                continue
+    for (label, role, variant), draw in product(running, draws):
+        if draw.labeled or (variant in told and not role.labeled_only):
             # Stored cells are found by this: any change to it needs a new FORMAT_VERSION.
             identity = (FORMAT_VERSION, content, variant.fingerprint, *vars(draw).values())
             # Cells without the second mark hold these metrics in another meaning.
@@ -291,7 +215,7 @@ def _draws(name: str, data: StudySet, settings: Settings, quick: bool) -> list[D
     return _quick_draws(draws, data) if quick else draws
 
 
-def _quick_variants(variants: list[Variant]) -> list[Variant]:
+def _ends_of_grid(variants: list[Variant]) -> list[Variant]:
     """Keep every combination of each grid key's first and last value."""
     first, last = variants[0].params, variants[-1].params
     return [v for v in variants if all(v.params[key] in (first[key], last[key]) for key in first)]
@@ -299,17 +223,11 @@ def _quick_variants(variants: list[Variant]) -> list[Variant]:
 
 def _quick_draws(draws: list[Draw], data: StudySet) -> list[Draw]:
     """Keep one repeat of the first and last amounts, lowered to what the small set can give."""
-    first, last = draws[0], draws[-1]
-    kept = [
-        draw
-        for draw in draws
-        if draw.repeat == first.repeat
-        and str(draw.labeled) in (str(first.labeled), str(last.labeled))
-        and str(draw.unlabeled) in (str(first.unlabeled), str(last.unlabeled))
-    ]
     # Amounts are compared as text, because in Python the count 1 equals the share 1.0.
-    labeled = {str(draw.labeled): draw.labeled for draw in kept}
-    unlabeled = {str(draw.unlabeled): draw.unlabeled for draw in kept}
+    labeled = {str(draw.labeled): draw.labeled for draw in (draws[0], draws[-1])}
+    unlabeled = {str(draw.unlabeled): draw.unlabeled for draw in (draws[0], draws[-1])}
+    kept = [one for one in draws if one.repeat == draws[0].repeat]
+    kept = [one for one in kept if str(one.labeled) in labeled and str(one.unlabeled) in unlabeled]
     for draw in kept:
         rows = data.rows(draw)
         if isinstance(count := labeled[str(draw.labeled)], int):

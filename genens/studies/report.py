@@ -20,8 +20,7 @@ from genens.studies.digest import DEGENERATE, Digest, in_order, renamed, size_no
 from genens.studies.figures import charts_of
 from genens.studies.findings import findings
 from genens.studies.results_file import Outline
-from genens.studies.statistics import RANK_TESTS_USED, SETTING, Ranking, amount
-from genens.studies.store import plain_name
+from genens.studies.statistics import RANK_TESTS_USED, SETTING, Ranking, amount, sentences
 
 _MARKS = {"better": "▲", "worse": "▽", "higher": "↑", "lower": "↓"}
 _SIDES = {"data": "data", "labeled": "labeled", "model": "series"}
@@ -29,6 +28,14 @@ _CORNERS = {"data": "Data set", "labeled": "Labelled rows", "series": "Model"}
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 # With more columns, a LaTeX table drops its spreads and slants its headings, to stay legible.
 _MOST_WIDE_COLUMNS = 6
+_SUMMARY = [*SETTING, "n_labeled", "n_unlabeled", "metric", "mean", "std", "runs", "degenerate"]
+_SUMMARIES: dict[str, Callable[[Digest], pd.DataFrame]] = {
+    store.SUMMARY: lambda digest: digest.summary.reindex(columns=_SUMMARY),
+    store.COMPARISONS: lambda digest: digest.comparisons,
+    store.RANKS: lambda digest: statistics.rank_table(digest.rankings),
+    store.RANK_TESTS: lambda digest: statistics.pair_table(each.pairs for each in digest.rankings),
+    store.CONTROL_TESTS: lambda digest: digest.control_tests,
+}
 
 
 @dataclass
@@ -64,29 +71,26 @@ def arrange(
     """
     part, down, across = _layout(digest, rows, columns)
     summary, published = digest.headline, digest.published
-    cells = _cells(digest)
-    keys = pd.DataFrame(list(cells), columns=["data", "labeled", "series"])
-    keys["cell"] = list(cells.values())
+    keys = pd.DataFrame(_cells(digest), columns=["data", "labeled", "series", "cell"])
     ranked = {each.labeled: each for each in digest.rankings} if down == "data" else {}
     tables = []
     for name, chosen in keys.groupby(part, sort=False):
         heads = [key for key in in_order(keys, across) if key in set(chosen[across])]
         at = chosen.set_index([down, across])["cell"].to_dict()
-        body = {
-            _heading(down, row): [at.get((row, key), TableCell()) for key in heads]
-            for row in in_order(chosen, down)
-        }
+        body = {}
+        for row in in_order(chosen, down):
+            heading = amount(row) if down == "labeled" else row
+            body[heading] = [at.get((row, key), TableCell()) for key in heads]
         where = {"data": f"on {name}", "labeled": f"with {amount(name)} labelled"}
         sources = published.loc[published[part] == name, "source"].unique()
         notes = _key(body, summary[summary[part] == name], digest, list(sources))
-        notes += ["Label counts are per class."] * digest.per_class
         footer = {}
         if part == "labeled" and name in ranked:
             footer["Mean rank"] = [_rank_cell(digest, ranked[name], key) for key in heads]
-            notes += filter(None, [_rank_key(digest), ranked[name].left_out_note()])
-        caption = " ".join([f"{digest.about.heading} {where.get(part, f'of {name}')}.", *notes])
+            notes += [_rank_key(digest), ranked[name].left_out_note()]
+        caption = sentences(f"{digest.about.heading} {where.get(part, f'of {name}')}.", *notes)
         corner = _CORNERS["labeled" if across == "labeled" else down]
-        headings = [_heading(across, key) for key in heads]
+        headings = list(map(amount, heads)) if across == "labeled" else heads
         tables.append(ResultTable(digest.file_name(name), caption, corner, headings, body, footer))
     if digest.rankings and not any(table.footer for table in tables):
         tables.append(_rank_table(digest))
@@ -105,10 +109,6 @@ def _layout(digest: Digest, rows: str | None, columns: str | None) -> tuple[str,
     columns = columns or next(side for side in reversed(usual) if side != rows)
     (part,) = _SIDES.keys() - {rows, columns}
     return _SIDES[part], _SIDES[rows], _SIDES[columns]
-
-
-def _heading(side: str, key: str) -> str:
-    return amount(key) if side == "labeled" else key
 
 
 def _rank_cell(digest: Digest, ranking: Ranking, series: str) -> TableCell:
@@ -136,7 +136,7 @@ def _rank_table(digest: Digest) -> ResultTable:
     caption = f"Mean rank by {digest.about.words} across data sets. The best is lowest, and bold."
     return ResultTable(
         name=f"{digest.metric}-ranks",
-        caption=" ".join([caption, *dict.fromkeys(filter(None, notes))]),
+        caption=sentences(caption, *notes),
         corner=_CORNERS["labeled"],
         columns=[amount(each.labeled) for each in found],
         rows={series: [_rank_cell(digest, each, series) for each in found] for series in models},
@@ -144,7 +144,7 @@ def _rank_table(digest: Digest) -> ResultTable:
     )
 
 
-def _cells(digest: Digest) -> dict[tuple[str, ...], TableCell]:
+def _cells(digest: Digest) -> list[tuple[object, ...]]:
     summary, about = digest.headline, digest.about
     verdicts = digest.comparisons.groupby(SETTING)["verdict"].agg(set).to_dict()
     most_runs = summary.groupby("data")["runs"].max()
@@ -161,7 +161,7 @@ def _cells(digest: Digest) -> dict[tuple[str, ...], TableCell]:
         )
     for row in digest.published.itertuples():
         cells[row.data, row.labeled, row.series].published.append(about.number(row.value))
-    return dict(cells)
+    return [(*place, cell) for place, cell in cells.items()]
 
 
 def _key(
@@ -169,23 +169,21 @@ def _key(
 ) -> list[str]:
     """Return the notes under a table, which explain only the marks that it has."""
     cells = [cell for row in rows.values() for cell in row]
-    notes = []
-    if len(summary):
-        runs = " or ".join(map(str, summary.groupby("data", sort=False)["runs"].max().unique()))
-        spread = "One run each." if runs == "1" else f"Mean ± standard deviation over {runs} runs."
-        notes += [spread, size_note(summary)]
-    if any(cell.best for cell in cells):
-        notes.append("The best is bold.")
+    runs = " or ".join(map(str, summary.groupby("data", sort=False)["runs"].max().unique()))
     used = {cell.mark for cell in cells}
-    if marks := [f"{mark} {word}" for word, mark in _MARKS.items() if mark in used]:
-        notes.append(f"{' or '.join(marks)} than {digest.baseline} ({digest.test_used}).")
-    if any(cell.degenerate for cell in cells):
-        notes.append(DEGENERATE)
-    if sources:
-        notes.append(f"In square brackets: as published by {'; '.join(sources).rstrip('.')}.")
-    if any(cell.mean == TableCell.mean for cell in cells):
-        notes.append("A dash marks no result.")
-    return list(filter(None, notes))
+    marks = " or ".join(f"{mark} {word}" for word, mark in _MARKS.items() if mark in used)
+    notes = {
+        "One run each.": runs == "1",
+        f"Mean ± standard deviation over {runs} runs.": runs not in ("", "1"),
+        size_note(summary): True,
+        "The best is bold.": any(cell.best for cell in cells),
+        f"{marks} than {digest.baseline} ({digest.test_used}).": marks,
+        DEGENERATE: any(cell.degenerate for cell in cells),
+        f"In square brackets: as published by {'; '.join(sources).rstrip('.')}.": sources,
+        "A dash marks no result.": any(cell.mean == TableCell.mean for cell in cells),
+        "Label counts are per class.": digest.per_class,
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 def _greek_name(letter: str) -> str:
@@ -219,7 +217,7 @@ def as_latex(table: ResultTable) -> str:
     lines = [
         r"\begin{table}",
         r"\centering\small",
-        rf"\caption{{{_escaped(caption)}}}\label{{tab:{plain_name(table.name)}}}\smallskip",
+        rf"\caption{{{_escaped(caption)}}}\label{{tab:{store.plain_name(table.name)}}}\smallskip",
         # A table that is too wide shrinks, and any other keeps its size.
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
@@ -256,9 +254,10 @@ def write_study_report(
 ) -> None:
     """Write report.html, the CSV summaries, tables/ and figures/: all, or none."""
     digests = [Digest(frame, outline, metric) for metric in outline.metrics]
-    files: dict[str, bytes] = {}
-    sections = []
-    for each in digests:
+    # The CSV files keep the study's own names.
+    plain = [Digest(frame, outline.but(names={}), metric) for metric in outline.metrics]
+    files, sections = dict[str, bytes](), []
+    for each, unnamed in zip(digests, plain, strict=True):
         tables, figures = arrange(each), []
         written = [*tables]
         if each.headline["data"].nunique() > 1 and not each.lists_data_sets:
@@ -270,12 +269,13 @@ def write_study_report(
             files |= {f"figures/{stem}.svg": svg.encode(), f"figures/{stem}.pdf": pdf}
             figures.append((svg, chart.caption))
         if figures:
-            means = Digest(frame, outline.with_names({}), each.metric).by_data_set()
-            files[f"tables/{each.metric}.csv"] = as_csv(means.reset_index(allow_duplicates=True))
+            means = unnamed.by_data_set().reset_index(allow_duplicates=True)
+            files[f"tables/{each.metric}.csv"] = as_csv(means)
         sections.append((each, tables, figures))
     stale = store.tables_and_figures(folder) - files.keys()
     files[store.MANIFEST] = "\n".join(files).encode()
-    files |= _summaries(frame, outline)
+    for name, table_of in _SUMMARIES.items():
+        files[name] = as_csv(pd.concat([table_of(one).assign(metric=one.metric) for one in plain]))
     files[store.REPORT] = render(
         Path(__file__).with_name("page.html"),
         outline=outline,
@@ -287,20 +287,3 @@ def write_study_report(
     write_files({folder / name: content for name, content in files.items()})
     for name in stale:
         (folder / name).unlink(missing_ok=True)
-
-
-def _summaries(frame: pd.DataFrame, outline: Outline) -> dict[str, bytes]:
-    """Return the CSV files, which keep the study's own names."""
-    digests = [Digest(frame, outline.with_names({}), metric) for metric in outline.metrics]
-
-    def stacked(table_of: Callable[[Digest], pd.DataFrame]) -> pd.DataFrame:
-        return pd.concat([table_of(each).assign(metric=each.metric) for each in digests])
-
-    columns = [*SETTING, "n_labeled", "n_unlabeled", "metric", "mean", "std", "runs", "degenerate"]
-    return {
-        store.SUMMARY: as_csv(stacked(lambda each: each.summary)[columns]),
-        store.COMPARISONS: as_csv(stacked(lambda each: each.comparisons)),
-        store.RANKS: as_csv(stacked(lambda each: statistics.rank_table(each.rankings))),
-        store.RANK_TESTS: as_csv(stacked(lambda each: statistics.pair_table(each.rankings))),
-        store.CONTROL_TESTS: as_csv(stacked(lambda each: each.control_tests)),
-    }

@@ -40,9 +40,7 @@ class Results:
     """
 
     def __init__(self, frame: pd.DataFrame, outline: Outline) -> None:
-        outline = outline.model_copy(
-            update={"models": outline.models or [*frame["model"].unique()]}
-        )
+        outline = outline.but(models=outline.models or [*frame["model"].unique()])
         self.frame, self._outline = frame, outline
         self.failures = pd.DataFrame(map(dict, outline.failures), columns=[*Failure.model_fields])
         self.metrics, self.versions = outline.metrics, outline.versions
@@ -73,8 +71,7 @@ class Results:
             The ``mean``, ``std`` and number of ``runs``, indexed by ``data``, ``model``,
             ``params``, ``labeled`` and ``unlabeled``.
         """
-        metric = self._metric(metric)
-        summary = statistics.summarise(self._rows_on(data), metric)
+        summary = statistics.summarise(self._rows_on(data), self._metric(metric))
         return summary.set_index(statistics.SETTING)[["mean", "std", "runs"]]
 
     def by_data_set(self, metric: str | None = None) -> pd.DataFrame:
@@ -104,7 +101,7 @@ class Results:
             For each amount ``labeled``, best first: the ``model`` with its settings, its
             ``mean_rank``, where 1 is best, and the number of ``data_sets``.
         """
-        return statistics.rank_table(self._ranked(self._plain(metric)).rankings)
+        return statistics.rank_table(self._ranked(metric).rankings)
 
     def rank_tests(self, metric: str | None = None) -> pd.DataFrame:
         """Test across data sets: all models by Friedman's test, and each pair by Wilcoxon's.
@@ -116,14 +113,14 @@ class Results:
             ``model`` and ``other`` that ranks below it: ``wins``, ``ties``, ``losses``, ``w``,
             ``p``, ``p_holm`` and a ``verdict``.
         """
-        return statistics.pair_table(self._ranked(self._plain(metric)).rankings)
+        return statistics.pair_table(each.pairs for each in self._ranked(metric).rankings)
 
     def control_tests(self, metric: str | None = None) -> pd.DataFrame:
         """Test each model against the baseline across data sets, in the columns of `rank_tests`.
 
         Holm's correction covers only these pairs, so it takes fewer sets to find a difference.
         """
-        return self._ranked(self._plain(metric, needs_baseline=True)).control_tests
+        return self._ranked(metric, needs_baseline=True).control_tests
 
     def select(
         self,
@@ -157,7 +154,7 @@ class Results:
             ``"unlabeled_weight=0"``, which "" hides. Arguments and data frames keep the old names.
         """
         check_names(names, self.frame, self.metrics, self._outline.names)
-        return Results(self.frame, self._outline.with_names({**self._outline.names, **names}))
+        return Results(self.frame, self._outline.but(names={**self._outline.names, **names}))
 
     def latex(
         self, metric: str | None = None, *, rows: str | None = None, columns: str | None = None
@@ -230,9 +227,7 @@ class Results:
         metric = self._metric(metric)
         scored = self._rows_on(data).dropna(subset=metric)
         if scored.empty:
-            raise InputError(
-                f"No finished cell has the metric {metric!r}, so nothing can be drawn."
-            )
+            raise InputError(f"No finished cell has the metric {metric!r} to draw.")
         frame = self._rows_on(scored["data"].iloc[0])
         return plot(Digest(frame, self._outline, metric), x, labeled, ax)
 
@@ -261,10 +256,10 @@ class Results:
     def _plain(self, metric: str | None, needs_baseline: bool = False) -> Digest:
         if needs_baseline and self._outline.baseline is None:
             raise InputError("The study has no baseline. Name a model as baseline in [compare].")
-        return Digest(self.frame, self._outline.with_names({}), self._metric(metric))
+        return Digest(self.frame, self._outline.but(names={}), self._metric(metric))
 
-    def _ranked(self, digest: Digest) -> Digest:
-        if not digest.about.sign:
+    def _ranked(self, metric: str | None, needs_baseline: bool = False) -> Digest:
+        if not (digest := self._plain(metric, needs_baseline)).about.sign:
             raise InputError(f"{digest.metric} is neither better high nor low, so it has no ranks.")
         if not digest.rankings:
             raise InputError(

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, StrictInt, StrictStr, TypeAdapter
 from genens.errors import InputError, check_choice
 from genens.storage.migrations.results import upgrade_results
 from genens.storage.versions import checksum, genens_version, migrated, refuse_newer
-from genens.studies.settings import Amount, Split
+from genens.studies.settings import Published, Split
 from genens.studies.statistics import SETTING, grids_of
 
 FORMAT_VERSION = 2
@@ -25,16 +25,6 @@ COUNTS = ["n_labeled", "n_unlabeled", "n_test", "repeat", "fold", "seed"]
 _TYPES = {"i": "integer", "f": "number", "b": "boolean"}
 _DTYPES: dict[str, Any] = {"integer": "int64", "number": "float64", "boolean": bool, "any": object}
 _DTYPES["text"] = pd.Series(["text"]).dtype
-
-
-class Published(BaseModel):
-    """A paper's figures for one metric, data set and label count, by model."""
-
-    metric: str
-    data: str
-    labeled: Amount
-    source: str
-    values: dict[str, float]
 
 
 class Failure(BaseModel):
@@ -71,8 +61,8 @@ class Outline(BaseModel, frozen=True):
     versions: dict[str, list[str]] = {}
     failures: list[Failure] = []
 
-    def with_names(self, names: dict[str, str]) -> "Outline":
-        return self.model_copy(update={"names": names})
+    def but(self, **changes: Any) -> "Outline":
+        return self.model_copy(update=changes)
 
 
 class _Column(BaseModel):
@@ -81,16 +71,13 @@ class _Column(BaseModel):
 
 
 def results_json(frame: pd.DataFrame, outline: Outline) -> bytes:
-    columns = {
-        name: {"type": _type_of(cells), "values": list(map(_plain, cells.tolist()))}
-        for name, cells in frame.items()
-    }
-    document = {
-        "format_version": FORMAT_VERSION,
-        "genens_version": genens_version(),
-        "outline": outline.model_dump(),
-        "columns": columns,
-    }
+    columns = {}
+    for name, cells in frame.items():
+        is_text = isinstance(cells.dtype, pd.StringDtype)
+        kind = "text" if is_text else _TYPES.get(cells.dtype.kind, "any")
+        columns[name] = {"type": kind, "values": list(map(_plain, cells.tolist()))}
+    versions = {"format_version": FORMAT_VERSION, "genens_version": genens_version()}
+    document = versions | {"outline": outline.model_dump(), "columns": columns}
     return json.dumps(document | {"sha256": checksum(document)}, allow_nan=False).encode()
 
 
@@ -106,9 +93,8 @@ def read_results(path: Path) -> tuple[pd.DataFrame, Outline]:
     except InputError:
         raise
     except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Give the folder that a study wrote."
-        ) from error
+        advice = "Give the folder that a study wrote."
+        raise InputError(f"Cannot read {path}: {error.strerror}. {advice}") from error
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(
             f"{path} is damaged, or is not the results.json of a study. "
@@ -130,11 +116,6 @@ def _frame(stored: Any, outline: Outline) -> pd.DataFrame:
     return pd.DataFrame(
         {name: pd.Series(each.values, dtype=_DTYPES[each.type]) for name, each in columns.items()}
     )
-
-
-def _type_of(cells: pd.Series) -> str:
-    is_text = isinstance(cells.dtype, pd.StringDtype)
-    return "text" if is_text else _TYPES.get(cells.dtype.kind, "any")
 
 
 def _plain(cell: Any) -> Any:
@@ -168,30 +149,24 @@ def selected(
     kept = frame.iloc[ranked.sort_values(list(order), kind="stable").index].reset_index(drop=True)
     if kept.empty:
         raise InputError("No finished cell has all the chosen values. Choose fewer, or others.")
-    names = outline.metrics if metrics is None else _listed("metric", metrics, outline.metrics)
+    names = pd.Series(outline.metrics, outline.metrics)
+    names = names if metrics is None else _places("metric", names, metrics).dropna().sort_values()
     kept = kept.drop(columns=[name for name in outline.metrics if name not in names])
-    return kept, _outline_of(kept, outline, tuple(names), list(by_column))
-
-
-def _listed(name: str, wanted: Any, known: Iterable[Any]) -> list[str]:
-    """Return the choices as they are spelled in ``known``, where 1.0 may stand for a grid's 1."""
-    known = list(known)
-    is_many = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-    texts = [
-        next((str(value) for value in known if value == each), str(each))
-        for each in (wanted if is_many else [wanted])
-    ]
-    if not texts:
-        raise InputError(f"Choose at least one {name}, or give None to keep all.")
-    for text in texts:
-        check_choice(name, text, list(map(str, known)))
-    return list(dict.fromkeys(texts))
+    return kept, _outline_of(kept, outline, tuple(names.index), list(by_column))
 
 
 def _places(name: str, values: pd.Series, wanted: Any) -> pd.Series:
-    """Return each value's position among those wanted, and NaN for the others."""
-    texts = _listed(name, wanted, values.dropna().unique())
-    return values.map(str).map({text: at for at, text in enumerate(texts)})
+    """Return each value's position among those ``wanted``, and NaN for the others."""
+    known, places = values.dropna().unique(), dict[str, int]()
+    is_many = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    for each in wanted if is_many else [wanted]:
+        # A 1.0 may stand for a grid's 1.
+        text = next((str(value) for value in known if value == each), str(each))
+        check_choice(name, text, list(map(str, known)))
+        places.setdefault(text, len(places))
+    if not places:
+        raise InputError(f"Choose at least one {name}, or give None to keep all.")
+    return values.map(str).map(places)
 
 
 def _outline_of(kept: pd.DataFrame, outline: Outline, metrics: Any, chosen: list[str]) -> Outline:
@@ -206,11 +181,10 @@ def _outline_of(kept: pd.DataFrame, outline: Outline, metrics: Any, chosen: list
         values = {model: value for model, value in entry.values.items() if stays(model=model)}
         if entry.metric in metrics and stays(data=entry.data, labeled=entry.labeled):
             published.append(entry.model_copy(update={"values": values}))
-    changes = {
-        "metrics": metrics,
-        "baseline": outline.baseline if stays(model=outline.baseline) else None,
-        "data_notes": {name: note for name, note in outline.data_notes.items() if stays(data=name)},
-        "published": published,
-        "failures": [each for each in outline.failures if stays(**dict(each))],
-    }
-    return outline.model_copy(update=changes)
+    return outline.but(
+        metrics=metrics,
+        baseline=outline.baseline if stays(model=outline.baseline) else None,
+        data_notes={name: note for name, note in outline.data_notes.items() if stays(data=name)},
+        published=published,
+        failures=[each for each in outline.failures if stays(**dict(each))],
+    )

@@ -1,9 +1,11 @@
 """A study's data sets, read and made ready for its protocol."""
 
 import hashlib
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,10 @@ from genens.agents.scikit import inputs_of
 from genens.data.containers import as_pandas, as_rows
 from genens.data.devices import CPU
 from genens.data.groups import each_in_a_group, read_groups
+from genens.data.images import image_paths, names_images
+from genens.data.notation import RawCells
 from genens.data.number_task import Number, read_numbers
+from genens.data.pretrained import file_digest
 from genens.data.schema import Schema
 from genens.data.sparse_views import column_view
 from genens.data.targets import known_cells
@@ -25,7 +30,7 @@ from genens.ensembles.agreement import AgreementEnsemble
 from genens.ensembles.sources import has_sources
 from genens.errors import InputError, nearest
 from genens.evaluation.repairs import read_time
-from genens.files.target import TaskName
+from genens.files.photos import CLASS, holds_photos
 from genens.recipes.files import beside, explaining_options
 from genens.studies import splits
 from genens.studies.settings import Bias, DataSettings, Settings, Split
@@ -34,7 +39,7 @@ from genens.workflow.sources import source_settings
 
 _QUICK_ROWS, _QUICK_LABELS = 400, 10
 _OPTIONS_ARE_KEYS = (
-    'In a study, options are keys of the data set, as in decimal = "," or header = false.'
+    "In a study, options are keys of the data set, such as decimal or image_encoder."
 )
 
 
@@ -43,7 +48,7 @@ class StudySet:
     """One data set of a study. Its first ``n_train`` rows came from the training file.
 
     ``y`` is ``(rows,)`` of class positions or ``(rows, labels)`` of 0 and 1, and -1 where unknown.
-    ``column_kinds`` and ``text_encoder`` go to each model that takes them.
+    ``column_kinds`` and the encoders go to each model that takes them.
     ``groups`` numbers each row's group, if the set has any. ``task`` names the classes.
     A set for regressors has ``numbers``, NaN where unknown; ``y`` is then the tenth of them that
     each lies in, by which rows are split. ``listed`` has any splits that are not random, and
@@ -56,12 +61,13 @@ class StudySet:
     standardize: bool
     column_kinds: dict[str, str]
     text_encoder: str | None
+    image_encoder: str | None
     task: Task
     groups: np.ndarray | None
     numbers: np.ndarray | None
+    sources: dict[str, Any]
     listed: Splits = field(default_factory=dict)
     odds: np.ndarray | None = None
-    sources: dict[str, Any] = field(default_factory=dict)
 
     @property
     def multilabel(self) -> bool:
@@ -70,6 +76,9 @@ class StudySet:
     def rows(self, draw: Draw) -> Rows:
         roles = self.listed.get((draw.repeat if draw.split == "file" else 0, draw.fold))
         return draw_rows(self.y, self.n_train, draw, self.groups, roles, self.odds)
+
+    def schema(self, X: Any) -> Schema:
+        return Schema.fit(X, [self.column_kinds], image_encoder=self.image_encoder)
 
     def give_sources(self, model: Any) -> bool:
         """Fill in the sources that ``model`` leaves unset, and return whether it then has any."""
@@ -103,8 +112,12 @@ class StudySet:
             names, parts = [], [self.X.data, self.X.indices, self.X.indptr]
             parts = [part.astype(float) for part in parts]
         else:
-            names = list(map(str, self.X.columns))
-            parts = [pd.util.hash_pandas_object(self.X, index=False).to_numpy()]
+            names, X = list(map(str, self.X.columns)), self.X
+            if self.image_encoder:
+                # An image counts by its content, wherever its folder lies.
+                X = _with_images(X, self.column_kinds, _content_of)
+                names.append(self.image_encoder)
+            parts = [pd.util.hash_pandas_object(X, index=False).to_numpy()]
         shape = (self.X.shape, self.y.shape, self.n_train, self.standardize, names)
         digest = hashlib.sha256(repr(shape).encode())
         # Left out when unset, so that the keys of cells stored without these settings still match.
@@ -130,14 +143,6 @@ class StudySet:
         n_train = int((rows < self.n_train).sum())
         return replace(self, X=X, y=self.y[rows], n_train=n_train, groups=groups, numbers=numbers)
 
-    def shrunk(self, seed: int) -> "StudySet":
-        """Return a few rows, and the commonest labels, for a quick study."""
-        small = self.capped(_QUICK_ROWS, seed)
-        if not self.multilabel:
-            return small
-        commonest = np.argsort(-(small.y == 1).sum(axis=0), kind="stable")[:_QUICK_LABELS]
-        return replace(small, y=small.y[:, np.sort(commonest)])
-
 
 def load_set(
     name: str, study: Settings, folder: Path, table: Any, of_numbers: bool, quick: bool
@@ -155,11 +160,12 @@ def load_set(
     kinds = {key: kind for key, kind in settings.column_kinds.items() if key != settings.group}
     if settings.group is not None:
         parts, groups = _take_groups(parts, settings.group, split)
+    if settings.image_encoder:
+        # Each file's paths start from its own folder.
+        parts = [replace(one, X=_with_images(one.X, kinds, os.path.abspath)) for one in parts]
     X, y = _joined(parts)
     if sparse.issparse(X) and settings.scale == "standard":
         raise InputError('scale = "standard" would fill a sparse table. Use "none".')
-    # Fitting a schema refuses a table that no model could learn from.
-    Schema.fit(X, [kinds])
     task: Task = Number.read(y, None) if of_numbers else classification_task(y, None)
     numbers = read_numbers(y, None) if of_numbers else None
     if numbers is None:
@@ -167,14 +173,21 @@ def load_set(
     else:
         codes, known = np.full(len(numbers), -1), ~np.isnan(numbers)
         codes[known] = task.strata(numbers[known, None])[0]
+    groups = None if groups is None else each_in_a_group(groups)
     n_train, scaled = parts[0].X.shape[0], settings.scale == "standard"
-    data = StudySet(X, codes, n_train, scaled, kinds, settings.text_encoder, task, groups, numbers)
-    data = replace(data, sources=_sources(settings, folder))
+    reading = (scaled, kinds, settings.text_encoder, settings.image_encoder)
+    data = StudySet(X, codes, n_train, *reading, task, groups, numbers, _sources(settings, folder))
     if settings.splits is not None:
         data = replace(data, listed=splits.read_splits(beside(folder, settings.splits), len(codes)))
     else:
         data = data.capped(settings.rows or len(codes), study.seed)
-        data = data.shrunk(study.seed) if quick else data
+        data = data.capped(_QUICK_ROWS, study.seed) if quick else data
+        if quick and data.multilabel:
+            commonest = np.argsort(-(data.y == 1).sum(axis=0), kind="stable")[:_QUICK_LABELS]
+            data = replace(data, y=data.y[:, np.sort(commonest)])
+    with explaining_options(_OPTIONS_ARE_KEYS):
+        # Fitting a schema refuses a table that no model could learn from.
+        data.schema(data.X)
     if settings.time is not None:
         time = read_time(_column(data, "time", settings.time), len(data.y))
         data = replace(data, listed=splits.forward_splits(np.asarray(time), study.protocol.folds))
@@ -183,11 +196,22 @@ def load_set(
     return data
 
 
+def _with_images(X: Any, kinds: dict[str, str], change: Callable[[Path], str]) -> Any:
+    """Return ``X`` with what ``change`` makes of the path of each image."""
+    X = X.copy()
+    for name in X if isinstance(X, pd.DataFrame) else ():
+        if names_images(cells := RawCells(str(name), X[name])) or kinds.get(cells.name) == "image":
+            X[name] = [path and change(path) for path in image_paths(cells)]
+    return X
+
+
+def _content_of(image: Path) -> str:
+    return file_digest(image).hex() if image.is_file() and os.access(image, os.R_OK) else ""
+
+
 def _sources(settings: DataSettings, folder: Path) -> dict[str, Any]:
-    rules, classes = (
-        beside(folder, one) if isinstance(one, str) else one
-        for one in (settings.rules, settings.classes)
-    )
+    given = (settings.rules, settings.classes)
+    rules, classes = (beside(folder, one) if isinstance(one, str) else one for one in given)
     found = source_settings(settings.vote_columns, rules, classes)[0]
     return {name: setting for name, setting in found.items() if setting is not None}
 
@@ -205,7 +229,7 @@ def _biased_by(data: StudySet, bias: Bias, seed: int) -> pd.Series:
     """Return the values that decide each row's odds of a label."""
     known = data.y.reshape(len(data.y), -1).max(axis=1) >= 0
     if bias.by == "ease":
-        table = (schema := Schema.fit(data.X, [data.column_kinds])).encode(data.X, CPU)
+        table = (schema := data.schema(data.X)).encode(data.X, CPU)
         table = schema.flattened(table, as_words=True)[1]
         x = inputs_of(table, column_view(table, standardize=False))[known]
         truth = data.y[known].clip(0) if data.multilabel else pd.get_dummies(data.y[known]).values
@@ -237,10 +261,9 @@ def _given(table: Any, marker: int | None) -> tuple[list[Dataset], np.ndarray | 
         raise InputError(f"X has {X.shape[0]} rows, but y has {len(known)}.")
     cells = y.toarray() if sparse.issparse(y) else y
     targets = pd.DataFrame(np.array(cells, dtype=object).reshape(known.shape)).where(known)
-    numbered = read_groups(groups, len(known))
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     dataset = Dataset(X, targets[0] if known.shape[1] == 1 else targets.astype(float))
-    return [dataset], None if numbered is None else each_in_a_group(numbered)
+    return [dataset], read_groups(groups, len(known))
 
 
 def _read(name: str, settings: DataSettings, folder: Path, of_numbers: bool) -> list[Dataset]:
@@ -249,8 +272,9 @@ def _read(name: str, settings: DataSettings, folder: Path, of_numbers: bool) -> 
         raise InputError(f"there is no file {' or '.join(absent)}. {settings.missing}".strip())
     if paths:
         with explaining_options(_OPTIONS_ARE_KEYS):
-            task: TaskName | None = "regression" if of_numbers else None
-            return read_alike(paths, settings.column_kinds, task=task, **settings.reader_options)
+            options: dict[str, Any] = {"task": "regression"} if of_numbers else {}
+            options |= {"target": CLASS} if holds_photos(paths[0]) else {}
+            return read_alike(paths, settings.column_kinds, **options | settings.reader_options)
     try:
         return [load(settings.load or name)]
     except InputError as error:
@@ -260,10 +284,9 @@ def _read(name: str, settings: DataSettings, folder: Path, of_numbers: bool) -> 
 def _take_groups(parts: list[Dataset], name: str, split: Split) -> tuple[list[Dataset], np.ndarray]:
     others, columns = zip(*(take_groups(part, name) for part in parts), strict=True)
     values = np.concatenate(columns)
-    numbered = read_groups(values, len(values))
-    assert numbered is not None
-    groups, n_train = each_in_a_group(numbered), len(columns[0])
-    if split == "given" and (shared := np.isin(groups[n_train:], groups[:n_train])).any():
+    groups, n_train = cast(np.ndarray, read_groups(values, len(values))), len(columns[0])
+    shared = np.isin(groups[n_train:], groups[:n_train]) & (groups[n_train:] >= 0)
+    if split == "given" and shared.any():
         raise InputError(
             f"the group {values[n_train:][shared][0]!r} is in both train and test. Use "
             'split = "5x2", which pools them and splits by group.'

@@ -1,19 +1,11 @@
 """The keys of a study file, and the checks that need neither data nor models."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    FiniteFloat,
-    PlainValidator,
-    ValidationError,
-    ValidationInfo,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, PlainValidator, model_validator
 
 from genens.errors import InputError, check_choice, nearest
 from genens.recipes.building import merged
@@ -41,37 +33,32 @@ def _amounts(value: Any) -> list[Amount]:
     return amounts
 
 
-def _metric(name: str) -> str:
-    if name not in METRICS:
-        hint = nearest(name, METRICS) or f" The metrics are {', '.join(METRICS)}."
-        raise InputError(f"there is no metric {name!r}.{hint}")
+def _known(kind: str, name: str, known: Collection[str]) -> str:
+    if name not in known:
+        hint = nearest(name, known) or f" The {kind}s are {', '.join(known)}."
+        raise InputError(f"there is no {kind} {name!r}.{hint}")
     return name
 
 
-def _published_value(value: float, entry: ValidationInfo) -> float:
+def _published_value(value: float, entry: pydantic.ValidationInfo) -> float:
     if describe(entry.data.get("metric", "")).unit == "%" and not 0 <= value <= 1:
         raise InputError(f"expected a fraction from 0 to 1, not {value!r}.")
     return value
 
 
 _Amounts = Annotated[list[Amount], PlainValidator(_amounts)]
-_Metric = Annotated[str, AfterValidator(_metric)]
+_Metric = Annotated[str, AfterValidator(lambda name: _known("metric", name, METRICS))]
 _File = Annotated[str, AfterValidator(file_name)]
 
 
-class _Table(BaseModel):
+class _Table(BaseModel, strict=True):
     """A table of the study file, which refuses unknown keys."""
-
-    model_config = ConfigDict(strict=True, frozen=True)
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
         for key in table if isinstance(table, dict) else ():
-            if key not in cls.model_fields:
-                hint = nearest(key, cls.model_fields)
-                listed = f" The keys are {', '.join(cls.model_fields)}."
-                raise InputError(f"there is no key {key!r}.{hint or listed}")
+            _known("key", key, cls.model_fields)
         return table
 
 
@@ -101,6 +88,7 @@ class DataSettings(_Table):
     unlabeled_marker: str | int | float = "auto"
     column_kinds: dict[str, str] = {}
     text_encoder: str | None = None
+    image_encoder: str | None = None
     vote_columns: list[str] | None = None
     rules: _File | None = None
     classes: _File | list[str | int] | dict[str, str] | None = None
@@ -113,11 +101,6 @@ class DataSettings(_Table):
     @property
     def files(self) -> list[str]:
         return [file for file in (self.path, self.train, self.test) if file is not None]
-
-    @property
-    def all_files(self) -> list[str]:
-        others = (self.splits, self.rules, self.classes)
-        return [*self.files, *(file for file in others if isinstance(file, str))]
 
     @property
     def reader_options(self) -> dict[str, Any]:
@@ -155,12 +138,6 @@ class Protocol(_Table):
     def runs_per_repeat(self) -> int:
         return {"5x2": 2, "k-fold": self.folds, "forward": self.folds}.get(self.split, 1)
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if "folds" in self.model_fields_set and self.split not in ("k-fold", "forward"):
-            raise InputError('folds is for split = "k-fold" or "forward".')
-        return self
-
 
 class ModelRole(_Table):
     """The keys of a model's table that belong to the study, not to its recipe."""
@@ -176,11 +153,9 @@ class ModelRole(_Table):
         return self.run and data not in self.skip and (self.only is None or data in self.only)
 
 
-class _Compare(_Table):
-    baseline: str | None = None
+class Published(_Table):
+    """A paper's figures for one metric, data set and label count, by model."""
 
-
-class _Published(_Table):
     metric: _Metric
     data: str
     labeled: Annotated[Amount, PlainValidator(_amount)]
@@ -198,9 +173,9 @@ class Settings(_Table):
     data: dict[str, DataSettings] = Field(min_length=1)
     protocol: Protocol
     models: dict[str, ModelRole] = Field(min_length=1)
-    compare: _Compare = _Compare()
+    compare: dict[Literal["baseline"], str | None] = {}
     names: dict[str, str] = {}
-    published: list[_Published] = Field(default_factory=list)
+    published: list[Published] = Field(default_factory=list)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -215,7 +190,7 @@ class Settings(_Table):
 
     @property
     def baseline(self) -> str | None:
-        name = self.compare.baseline
+        name = self.compare.get("baseline")
         return None if name is None else self.labels.get(name, name)
 
     @model_validator(mode="after")
@@ -224,6 +199,8 @@ class Settings(_Table):
             for data in [*(role.only or ()), *role.skip]:
                 require_name(f"models.{name}", "data set", data, self.data)
         split = self.protocol.split
+        if "folds" in self.protocol.model_fields_set and split not in ("k-fold", "forward"):
+            raise InputError('protocol: folds is for split = "k-fold" or "forward".')
         for data, keys in self.data.items():
             if split in _OWN_REPEATS and self.repeats_on(data) != 5:
                 where = f"data.{data}" if keys.repeats else "protocol"
@@ -268,7 +245,7 @@ def read_settings(
             recipes[name] = {key: table.pop(key) for key in own}
     try:
         return Settings.model_validate(content), recipes
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         problem = error.errors()[0]
         where = ", ".join(filter(None, [str(path), ".".join(map(str, problem["loc"]))]))
         if problem["type"] == "missing":

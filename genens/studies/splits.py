@@ -136,14 +136,12 @@ def _by_group(y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _parts(y: np.ndarray, order: np.ndarray, groups: np.ndarray | None, n: int) -> np.ndarray:
     """Deal the shuffled rows, or groups, into ``n`` parts, class by class."""
-    if groups is not None:
-        classes, groups = _by_group(y, groups)
-        if len(classes) < 2:
-            raise InputError("all rows are in one group, which cannot be split in two.")
-        if len(classes) < n:
-            raise InputError(f"{len(classes)} groups are too few to hold out one in {n}.")
-        return deal(classes, n, np.arange(len(classes)))[groups]
-    return deal(y if y.ndim == 1 else np.zeros(len(y)), n, np.argsort(order))
+    if groups is None:
+        return deal(y if y.ndim == 1 else np.zeros(len(y)), n, np.argsort(order))
+    classes, groups = _by_group(y, groups)
+    if len(classes) < n:
+        raise InputError(f"a split in {n} parts needs {n} groups, and there are {len(classes)}.")
+    return deal(classes, n, np.arange(len(classes)))[groups]
 
 
 def _n_labeled(y: np.ndarray, draw: Draw) -> int:

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
 from typing import Any
@@ -16,7 +15,8 @@ from genens.studies.metrics import describe
 
 SETTING = ["data", "model", "params", "labeled", "unlabeled"]
 LEVEL = 0.05
-RANK_TESTS_USED = f"Wilcoxon tests, Holm-corrected, at {LEVEL:.0%}"
+CORRECTED = f"Holm-corrected, at {LEVEL:.0%}"
+RANK_TESTS_USED = f"Wilcoxon tests, {CORRECTED}"
 _COMPARISON = [*SETTING, "baseline", "baseline_params", "metric"]
 _TEST = ["pairs", "difference", "f", "p", "p_holm", "verdict", "note", "t", "p_t"]
 # Scores that are equal on paper can differ by this much after subtraction.
@@ -25,22 +25,21 @@ _MOST_OVERLAP = 2
 
 # By repeat and fold: the score, that on half of the test rows, and the three counts of rows.
 Scores = dict[tuple[int, int], np.ndarray]
-_RANKS = ["labeled", "model", "mean_rank", "data_sets"]
-_PAIR = ["model", "other", "wins", "ties", "losses", "w", "p"]
-_TESTS = ["labeled", "data_sets", "friedman", "friedman_p", *_PAIR, "p_holm", "verdict"]
+_TESTS = ["labeled", "data_sets", "friedman", "friedman_p", "model", "other"]
+_TESTS += ["wins", "ties", "losses", "w", "p", "p_holm", "verdict"]
 # On this many data sets or fewer, with ties, `stats.wilcoxon` ranks every pattern of signs anew.
 # A permutation test on ranks that are computed once gives the same p, a second sooner a pair.
 _MOST_ENUMERATED = 13
 
 
-def paired_test_used(split: str) -> str:
-    test = "combined 5x2cv F test" if split == "5x2" else "corrected resampled t test"
-    return f"{test}, Holm-corrected, at {LEVEL:.0%}"
-
-
 def amount(rows: str) -> str:
     """Write a share of rows as a percentage, and leave a count or "all" as it is."""
     return f"{float(rows) * 100:g}%" if re.fullmatch(r"\d*\.\d+", rows) else rows
+
+
+def sentences(*parts: str) -> str:
+    """Join those that are not empty, each once."""
+    return " ".join(dict.fromkeys(filter(None, parts)))
 
 
 def summarise(frame: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -108,7 +107,7 @@ def compare(frame: pd.DataFrame, metric: str, baseline: str | None, split: str) 
     places = scored[[*SETTING, "repeat", "fold"]].itertuples(index=False, name=None)
     for place, run in zip(places, scored.reindex(columns=columns).to_numpy(float), strict=True):
         scores[place[:-2]][place[-2:]] = run
-    grids = grids_of(frame)
+    grids, about = grids_of(frame), describe(metric)
     # A baseline without one finished cell still gets rows, which say so.
     variants = {params: grid for (model, params), grid in grids.items() if model == baseline}
     rows = []
@@ -116,13 +115,20 @@ def compare(frame: pd.DataFrame, metric: str, baseline: str | None, split: str) 
         data, model, params, labeled, unlabeled = key
         if baseline is None or model == baseline:
             continue
-        for partner in _partners(grids[model, params], variants or {"": {}}):
+        own = grids[model, params]
+        # A variant meets those of the baseline that agree with it on common keys, or else all.
+        alike = [one for one, grid in variants.items() if grid | own == own | grid]
+        for partner in alike or variants or [""]:
             theirs = scores.get((data, baseline, partner, labeled, unlabeled), {})
             rows.append((*key, baseline, partner, metric, *_paired_test(ours, theirs, split)))
     table = pd.DataFrame(rows, columns=[*_COMPARISON, *_TEST])
     if rows:
-        table["p_holm"] = table.groupby(["data", "labeled", "unlabeled"])["p"].transform(holm)
-        table["verdict"] = [_verdict(row, describe(metric).sign) for row in table.itertuples()]
+        table["p_holm"] = p = table.groupby(["data", "labeled", "unlabeled"])["p"].transform(holm)
+        gain = table["difference"] * (about.sign or 1)
+        up, down = ("better", "worse") if about.sign else ("higher", "lower")
+        # F grows with differences of either sign, so it can be large where they cancel.
+        cases = [p.isna(), (p >= LEVEL) | (gain.abs() <= ROUNDING), gain > 0]
+        table["verdict"] = np.select(cases, ["not tested", "not significant", up], down)
     return table
 
 
@@ -130,15 +136,11 @@ def grids_of(frame: pd.DataFrame) -> dict[tuple[str, str], dict[str, Any]]:
     """Name each variant's values by the last part of their keys, unless two end alike."""
     grids = {}
     for row in frame.drop_duplicates(["model", "params"]).to_dict("records"):
-        values = {
-            name.removeprefix("param_"): _hashable(value)
-            for name, value in row.items()
-            if name.startswith("param_") and pd.isna(value) is not True
-        }
-        ends = [name.rpartition(".")[2] for name in values]
+        keys = [key for key in row if key.startswith("param_") and pd.isna(row[key]) is not True]
+        ends = [key.removeprefix("param_").rpartition(".")[2] for key in keys]
         grids[row["model"], row["params"]] = {
-            end if ends.count(end) == 1 else name: value
-            for end, (name, value) in zip(ends, values.items(), strict=True)
+            end if ends.count(end) == 1 else key.removeprefix("param_"): _hashable(row[key])
+            for end, key in zip(ends, keys, strict=True)
         }
     return grids
 
@@ -148,16 +150,6 @@ def _hashable(value: Any) -> Any:
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value if isinstance(value, int | float) else str(value)
-
-
-def _partners(grid: dict[str, Any], variants: dict[str, dict[str, Any]]) -> list[str]:
-    """Return the baseline's variants that agree with ``grid`` on common keys, or else all."""
-    alike = [
-        params
-        for params, other in variants.items()
-        if all(grid.get(name, value) == value for name, value in other.items())
-    ]
-    return alike or list(variants)
 
 
 def _paired_test(ours: Scores, theirs: Scores, split: str) -> tuple[Any, ...]:
@@ -197,18 +189,6 @@ def _paired_test(ours: Scores, theirs: Scores, split: str) -> tuple[Any, ...]:
     return len(runs), mean, f, p, np.nan, None, note, t, p_t
 
 
-def _verdict(row: Any, sign: int) -> str:
-    if np.isnan(row.p_holm):
-        return "not tested"
-    # F grows with differences of either sign, so it can be large where they cancel.
-    if row.p_holm >= LEVEL or abs(row.difference) <= ROUNDING:
-        return "not significant"
-    if sign == 0:
-        return "higher" if row.difference > 0 else "lower"
-    return "better" if row.difference * sign > 0 else "worse"
-
-
-@dataclass(frozen=True, eq=False)
 class Ranking:
     """The models that met on the same data sets, with one amount of labels.
 
@@ -216,52 +196,39 @@ class Ranking:
     ``left_out`` names the models and data sets that are not in it for lack of results.
     """
 
-    labeled: str
-    losses: pd.DataFrame
-    left_out: list[str]
-
-    @cached_property
-    def mean_ranks(self) -> pd.Series:
-        """By model, best first. The best on a set has rank 1, and ties share their mean rank."""
-        return self._ranks.mean().sort_values(kind="stable")
-
-    @property
-    def first(self) -> list[str]:
-        return list(self.mean_ranks.index[self.mean_ranks == self.mean_ranks.min()])
-
-    @cached_property
-    def friedman(self) -> tuple[float, float]:
-        """The statistic and its p value, which need three models."""
-        if self._ranks.shape[1] < 3:
-            return np.nan, np.nan
-        if (self._ranks.nunique(axis=1) == 1).all():
-            return 0.0, 1.0
-        statistic, p = stats.friedmanchisquare(*self._ranks.to_numpy().T)
-        return float(statistic), float(p)
+    def __init__(self, labeled: str, losses: pd.DataFrame, left_out: list[str]) -> None:
+        self.labeled, self.losses, self.left_out = labeled, losses, left_out
+        # The best on a set has rank 1, and ties share their mean rank.
+        self._ranks = ranks = losses.apply(_settled, digits=12).rank(axis=1)
+        self.mean_ranks = ranks.mean().sort_values(kind="stable")
+        self.first = list(self.mean_ranks.index[self.mean_ranks == self.mean_ranks.min()])
+        # Friedman's statistic and its p value need three models, and ranks that differ.
+        self.friedman = (np.nan, np.nan) if ranks.shape[1] < 3 else (0.0, 1.0)
+        if ranks.shape[1] >= 3 and (ranks.nunique(axis=1) > 1).any():
+            self.friedman = stats.friedmanchisquare(*ranks.to_numpy().T)[:2]
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """A row per pair. ``model`` has the better mean rank, and the verdict is about it."""
-        return self.tested(combinations(self.mean_ranks.index, 2), not self.friedman[1] >= LEVEL)
+        return self._tested(combinations(self.mean_ranks.index, 2), not self.friedman[1] >= LEVEL)
 
     def against(self, controls: Collection[str]) -> pd.DataFrame:
         """Return a row per other model and control. Holm's correction covers only these."""
         is_control = (models := self.losses.columns).isin(controls)
-        return self.tested(product(models[~is_control], models[is_control]), True)
+        return self._tested(product(models[~is_control], models[is_control]), True)
 
-    def tested(self, chosen: Iterable[tuple[str, str]], may_differ: bool) -> pd.DataFrame:
-        rows, leads = [], []
+    def _tested(self, chosen: Iterable[tuple[str, str]], may_differ: bool) -> pd.DataFrame:
+        rows, shared = [], (self.labeled, len(self.losses), *self.friedman)
         for model, other in chosen:
             tied = self._ranks[model] == self._ranks[other]
             gains = _settled((self.losses[other] - self.losses[model]).mask(tied, 0)).to_numpy()
-            w, p, lead = signed_rank_test(gains)
-            rows.append((model, other, (gains > 0).sum(), tied.sum(), (gains < 0).sum(), w, p))
-            leads.append(lead)
-        pairs = pd.DataFrame(rows, columns=_PAIR)
+            w, p, leads = signed_rank_test(gains)
+            counts = (gains > 0).sum(), tied.sum(), (gains < 0).sum()
+            rows.append((*shared, model, other, *counts, w, p, p, "better" if leads else "worse"))
+        pairs = pd.DataFrame(rows, columns=_TESTS)
         pairs["p_holm"] = holm(pairs["p"].to_numpy())
         differ = (pairs["p_holm"] < LEVEL) & may_differ
-        pairs["verdict"] = np.where(differ, np.where(leads, "better", "worse"), "not significant")
-        return pairs
+        return pairs.assign(verdict=pairs["verdict"].where(differ, "not significant"))
 
     @property
     def sets_needed(self) -> int:
@@ -303,10 +270,6 @@ class Ranking:
         pairs = self.pairs
         return list(pairs.loc[(pairs["model"] == model) & (pairs["verdict"] == "better"), "other"])
 
-    @cached_property
-    def _ranks(self) -> pd.DataFrame:
-        return self.losses.apply(_settled, digits=12).rank(axis=1)
-
 
 def rankings(means: pd.DataFrame, sign: int) -> list[Ranking]:
     """Rank the ``series`` of a summary, for each amount of labels at which two met on two sets.
@@ -319,32 +282,24 @@ def rankings(means: pd.DataFrame, sign: int) -> list[Ranking]:
         losses = rows.assign(loss=-sign * rows["mean"].where(whole))
         table = losses.pivot(index="data", columns="series", values="loss")
         table = table.loc[rows["data"].unique(), rows["series"].unique()]
-        full = _largest_full_part(table)
-        if not full.empty:
+        # Drop the data sets that some model lacks, or else models: whichever keeps more results.
+        has = table.notna()
+        parts = (table[sets].dropna(axis=1) for sets in [has.all(axis=1), *map(has.get, has)])
+        if large := [part for part in parts if min(part.shape) > 1]:
+            full = max(large, key=lambda part: part.size)
             left_out = [*table.columns.drop(full.columns), *table.index.drop(full.index)]
             found.append(Ranking(str(labeled), full, left_out))
     return found
 
 
 def rank_table(found: list[Ranking]) -> pd.DataFrame:
-    rows = [
-        (each.labeled, model, rank, len(each.losses))
-        for each in found
-        for model, rank in each.mean_ranks.items()
-    ]
-    return pd.DataFrame(rows, columns=_RANKS)
+    rows = [(one.labeled, *row, len(one.losses)) for one in found for row in one.mean_ranks.items()]
+    return pd.DataFrame(rows, columns=["labeled", "model", "mean_rank", "data_sets"])
 
 
-def pair_table(found: list[Ranking], controls: Collection[str] | None = None) -> pd.DataFrame:
-    """Return the tests of all pairs, or else of each other model against ``controls``."""
-    rows = [
-        (each.labeled, len(each.losses), *each.friedman, *pair)
-        for each in found
-        for pair in (each.pairs if controls is None else each.against(controls)).itertuples(
-            index=False
-        )
-    ]
-    return pd.DataFrame(rows, columns=_TESTS)
+def pair_table(tests: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Stack the tests of several rankings, or of none."""
+    return pd.DataFrame([row for one in tests for row in one.to_numpy().tolist()], columns=_TESTS)
 
 
 def signed_rank_test(gains: np.ndarray) -> tuple[float, float, bool]:
@@ -364,12 +319,3 @@ def signed_rank_test(gains: np.ndarray) -> tuple[float, float, bool]:
 def _settled(values: pd.Series, digits: int = 9) -> pd.Series:
     """Round to significant digits, so that what is equal on paper ties, in any unit."""
     return values.map(lambda value: float(f"{value:.{digits}g}"))
-
-
-def _largest_full_part(table: pd.DataFrame) -> pd.DataFrame:
-    """Drop the data sets that some model lacks, or else models: whichever keeps more results."""
-    has = table.notna()
-    choices = [has.all(axis=1), *(has[model] for model in has)]
-    parts = (table[sets].dropna(axis=1) for sets in choices)
-    large = (part for part in parts if min(part.shape) > 1)
-    return max(large, key=lambda part: part.size, default=pd.DataFrame())

@@ -4,12 +4,13 @@ import json
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from genens.errors import InputError
 from genens.storage.versions import checksum, refuse_newer
@@ -28,6 +29,8 @@ FORMAT_VERSION = 1
 # Several runs may share a folder, and take turns to write.
 _WAIT_SECONDS = 120
 _FAULTS_OF_THE_DISK = ("CANTOPEN", "FULL", "IOERR", "PERM", "READONLY")
+_SIGNS_OF_DAMAGE = (ValueError, TypeError, AttributeError, RecursionError)
+_COLUMNS = "key TEXT PRIMARY KEY, format INTEGER, record TEXT"
 
 Records = dict[str, dict[str, Any]]
 
@@ -41,21 +44,17 @@ def stems(names: Iterable[str]) -> list[str]:
     """Return a `plain_name` for each, numbered where two would be the same."""
     taken: list[str] = []
     for plain in map(plain_name, names):
-        stem, number = plain, 1
-        while stem in taken:
-            number += 1
-            stem = f"{plain}-{number}"
-        taken.append(stem)
+        spellings = (plain if number == 1 else f"{plain}-{number}" for number in count(1))
+        taken.append(next(stem for stem in spellings if stem not in taken))
     return taken
 
 
 def tables_and_figures(folder: Path) -> set[str]:
     """Return those that the last report wrote."""
-    try:
+    with suppress(OSError):
         names = (folder / MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
-    except OSError:
-        return set()
-    return set(filter(_TABLE_OR_FIGURE.fullmatch, names))
+        return set(filter(_TABLE_OR_FIGURE.fullmatch, names))
+    return set()
 
 
 def outputs(folder: Path) -> list[Path]:
@@ -68,10 +67,8 @@ def outputs(folder: Path) -> list[Path]:
     return [*(folder / name for name in names), *filter(Path.is_symlink, drawn)]
 
 
-class _Record(BaseModel):
+class _Record(BaseModel, strict=True, extra="forbid"):
     """The stored result of one cell."""
-
-    model_config = ConfigDict(strict=True, extra="forbid")
 
     n_labeled: int
     n_unlabeled: int
@@ -97,10 +94,12 @@ class Store:
         with self._transaction() as database:
             query = "SELECT key, record FROM cells WHERE format = ?"
             rows = database.execute(query, [FORMAT_VERSION]).fetchall()
-        try:
-            return {key: _checked(key, json.loads(record)) for key, record in rows}
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            raise self._damaged() from error
+            found = {key: json.loads(record) for key, record in rows}
+            for key, record in found.items():
+                if record.pop("sha256", None) not in (None, checksum([key, record])):
+                    raise ValueError("a record does not match its checksum")
+                _Record.model_validate(record)
+        return found
 
     def add(self, records: Mapping[str, dict[str, Any]]) -> None:
         rows = [
@@ -115,46 +114,33 @@ class Store:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS)) as database, database:
-                self._prepare(database)
+                (version,) = database.execute("PRAGMA user_version").fetchone()
+                refuse_newer(self.path, version, FORMAT_VERSION)
+                contents = database.execute("SELECT name, type FROM sqlite_master").fetchall()
+                if not contents:
+                    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                    database.execute(f"CREATE TABLE IF NOT EXISTS cells ({_COLUMNS})")
+                elif ("cells", "table") not in contents:
+                    raise ValueError("there is no table of cells")
                 yield database
-        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-            cause = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-            if cause.startswith(("BUSY", "LOCKED")):
-                raise InputError(
-                    f"Another run, or another program, holds {self.path} locked. Finished cells "
-                    "are safe: let it end or close it, and run the study again."
-                ) from error
-            if not (isinstance(error, OSError) or cause.startswith(_FAULTS_OF_THE_DISK)):
-                raise self._damaged() from error
-            raise InputError(
+        except InputError:
+            raise
+        except (sqlite3.Error, OSError, *_SIGNS_OF_DAMAGE) as error:
+            raise InputError(self._explained(error)) from error
+
+    def _explained(self, error: Exception) -> str:
+        cause = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+        if cause.startswith(("BUSY", "LOCKED")):
+            return (
+                f"Another run, or another program, holds {self.path} locked. Finished cells "
+                "are safe: let it end or close it, and run the study again."
+            )
+        if isinstance(error, OSError) or cause.startswith(_FAULTS_OF_THE_DISK):
+            return (
                 f"Cannot keep results in {self.path}: {error}. Finished cells are safe: see that "
                 "the disk has room, and run the study again."
-            ) from error
-
-    def _prepare(self, database: sqlite3.Connection) -> None:
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        refuse_newer(self.path, version, FORMAT_VERSION)
-        query = "SELECT name, type FROM sqlite_master WHERE type != 'index'"
-        contents = database.execute(query).fetchall()
-        if not contents:
-            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS cells "
-                "(key TEXT PRIMARY KEY, format INTEGER, record TEXT)"
             )
-        elif ("cells", "table") not in contents:
-            raise self._damaged()
-
-    def _damaged(self) -> InputError:
-        return InputError(
+        return (
             f"{self.path} is damaged, or does not hold a study's cells. Move it away to run them "
             "again, or choose another folder."
         )
-
-
-def _checked(key: str, record: dict[str, Any]) -> dict[str, Any]:
-    written = record.pop("sha256", None)
-    if written not in (None, checksum([key, record])):
-        raise ValueError("the record does not match its checksum")
-    _Record.model_validate(record)
-    return record

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,9 @@ from genens.storage.atomic import check_writable
 from genens.studies.cells import SOURCE, library_versions, run_batch, run_cells
 from genens.studies.digest import check_names
 from genens.studies.metrics import CLASS_METRICS, NUMBER_METRICS
-from genens.studies.plan import Cell, Variants, check_size, plan, variant_of, variants_of
+from genens.studies.plan import Cell, check_size, plan, variant_of, variants_of
 from genens.studies.results import Results
-from genens.studies.results_file import COUNTS, Failure, Outline, Published
+from genens.studies.results_file import COUNTS, Failure, Outline
 from genens.studies.sets import StudySet, load_set
 from genens.studies.settings import Settings, read_settings, require_name
 from genens.studies.store import CELLS, Records, Store, outputs
@@ -67,11 +67,13 @@ class Study:
         self._variants = {
             name: [variant_of(models[name], f"{path}, models.{name}")]
             if name in models
-            else variants_of(name, self._settings.models[name].grid, recipes, path)
+            else list(variants_of(name, self._settings.models[name].grid, recipes, path))
             for name in self._settings.labels
         }
-        self._of_numbers = _sets_of_numbers(self._settings, self._variants, path)
-        self._settings = _with_metrics(self._settings, self._of_numbers, path)
+        self._is_number = {data: self._has_regressors(data) for data in self._settings.data}
+        if "metrics" not in self._settings.model_fields_set:
+            defaults = dict.fromkeys("rmse" if one else "error" for one in self._is_number.values())
+            self._settings = self._settings.model_copy(update={"metrics": list(defaults)})
         self._check_names()
 
     @classmethod
@@ -123,12 +125,12 @@ class Study:
         check_integer("jobs", jobs, 1)
         if scheduler is not None and jobs > 1:
             raise InputError("Give jobs or a scheduler, not both: a cluster has its own workers.")
-        chosen = [data] if isinstance(data, str) else list(data or self._settings.data)
+        settings, folder = self._settings, as_path(out)
+        chosen = [data] if isinstance(data, str) else list(data or settings.data)
         for name in chosen:
-            require_name(str(self._path), "data set", name, self._settings.data)
-        folder = as_path(out)
-        names = (name for one in self._settings.data.values() for name in one.all_files)
-        files = [beside(self._folder, name) for name in names]
+            require_name(str(self._path), "data set", name, settings.data)
+        named = ((*one.files, one.splits, one.rules, one.classes) for one in settings.data.values())
+        files = [beside(self._folder, name) for name in chain(*named) if isinstance(name, str)]
         check_writable(outputs(folder), inputs=[*self._recipe_files, *files])
         store = Store(folder / CELLS)
         done, failures = self._finished(store), {}
@@ -137,15 +139,33 @@ class Study:
 
         missing = [each for each in cells if each.data in sets and each.key not in done]
         if missing:
-            work = partial(run_batch, metrics=self._settings.metrics)
+            work = partial(run_batch, metrics=settings.metrics)
             kept = "Finished cells are kept: run the study again for the rest."
             with start_workers(work, sets, jobs, scheduler, kept) as workers:
                 failures = _run(missing, workers, store)
-        results = _gather(self._settings, cells, self._finished(store), failures, quick)
+        results = _gather(settings, cells, self._finished(store), failures, quick)
         results.save(folder)
         if report:
             results.report(folder)
         return results
+
+    def _has_regressors(self, data: str) -> bool:
+        """Check that a set's models are of one kind, which a metric scores, and say which."""
+        settings = self._settings
+        running = [name for name in self._variants if settings.models[name].runs_on(data)]
+        models = {one.predicts_number: name for name in running for one in self._variants[name]}
+        if len(models) > 1:
+            raise InputError(
+                f"{self._path}: models.{models[True]} predicts a number and models.{models[False]} "
+                f"classes, but both run on data.{data}. Part them with only or skip."
+            )
+        own = NUMBER_METRICS if True in models else CLASS_METRICS
+        if "metrics" in settings.model_fields_set and own.keys().isdisjoint(settings.metrics):
+            raise InputError(
+                f"{self._path}, metrics: none of them scores the models on data.{data}. Add one of "
+                f"{', '.join(own)}."
+            )
+        return True in models
 
     def _check_names(self) -> None:
         """Refuse two models whose rows could not be told apart, and mistakes in ``[names]``."""
@@ -169,7 +189,7 @@ class Study:
         settings, sets, cells = self._settings, {}, []
         for name in track("Reading data", list(settings.data)):
             try:
-                table, of_numbers = self._tables.get(name), name in self._of_numbers
+                table, of_numbers = self._tables.get(name), self._is_number[name]
                 data = load_set(name, settings, self._folder, table, of_numbers, quick)
                 cells += list(plan(name, data, settings, self._variants, quick))
             except InputError as error:
@@ -207,52 +227,15 @@ def _run(cells: list[Cell], workers: Workers, store: Store) -> dict[str, str]:
     ticks = track("Running cells", cells)
     next(ticks)
     for outcomes in run_cells(cells, workers):
-        store.add({each.key: each.record for each in outcomes if each.record is not None})
-        for outcome in outcomes:
-            if outcome.record is None:
-                failures[outcome.key] = outcome.failure
-            label = by_key[outcome.key].label
-            if outcome.warning is not None and label not in have_warned:
+        store.add({key: record for key, record, _ in outcomes if record})
+        for key, record, message in outcomes:
+            if not record:
+                failures[key] = message
+            elif message and (label := by_key[key].label) not in have_warned:
                 have_warned.add(label)
-                warnings.warn(f"{label}: {outcome.warning}", stacklevel=3)
+                warnings.warn(f"{label}: {message}", stacklevel=3)
             next(ticks, None)
     return failures
-
-
-def _sets_of_numbers(settings: Settings, variants: Variants, path: Path) -> set[str]:
-    """Return the data sets whose target is a number: those that regressors run on."""
-    found = set()
-    for data in settings.data:
-        models = {
-            variant.predicts_number: name
-            for name, own in variants.items()
-            if settings.models[name].runs_on(data)
-            for variant in own
-        }
-        if len(models) > 1:
-            raise InputError(
-                f"{path}: models.{models[True]} predicts a number and models.{models[False]} "
-                f"classes, but both run on data.{data}. Part them with only or skip."
-            )
-        if True in models:
-            found.add(data)
-    return found
-
-
-def _with_metrics(settings: Settings, of_numbers: set[str], path: Path) -> Settings:
-    """Give each kind of data set its default metric, or require one among those that are listed."""
-    if "metrics" not in settings.model_fields_set:
-        defaults = ("rmse" if data in of_numbers else "error" for data in settings.data)
-        return settings.model_copy(update={"metrics": list(dict.fromkeys(defaults))})
-    for data in settings.data:
-        own = list(NUMBER_METRICS if data in of_numbers else CLASS_METRICS)
-        if set(own).isdisjoint(settings.metrics):
-            kind = "regressors" if data in of_numbers else "classifiers"
-            raise InputError(
-                f"{path}, metrics: none of them scores the {kind} on data.{data}. Add one of "
-                f"{', '.join(own)}."
-            )
-    return settings
 
 
 def _gather(
@@ -263,34 +246,28 @@ def _gather(
     rows = [cell.place | cell.variant.columns | one | one["metrics"] for cell, one in finished]
     grid = dict.fromkeys(name for cell in cells for name in cell.variant.columns)
     columns = ["data", "model", "params", *grid, "labeled", "unlabeled", *COUNTS, *metrics]
+    columns += ["seconds", "degenerate"]
     halves = [name for name in map("{}_half".format, metrics) if any(name in row for row in rows)]
     planned = {(cell.data, str(cell.draw.labeled)) for cell in cells}
     published = [p for p in settings.published if not quick or (p.data, str(p.labeled)) in planned]
+    notes = {name: keys.note for name, keys in settings.data.items()}
+    for name in settings.data:
+        if bias := settings.bias_on(name):
+            notes[name] += f" Labels were drawn with a bias by {bias.by}, at odds of {bias.odds}."
     outline = Outline(
-        title=settings.title,
-        description=settings.description,
+        **settings.model_dump(include={"title", "description", "names", "seed"}),
         split=settings.protocol.split,
         metrics=metrics,
         baseline=settings.baseline,
-        data_notes={name: note for name in settings.data if (note := _note_on(name, settings))},
+        data_notes={name: note.strip() for name, note in notes.items() if note.strip()},
         models=list(dict.fromkeys(settings.labels.values())),
-        published=[Published(**dict(each)) for each in published],
-        names=settings.names,
+        published=published,
         per_class=settings.protocol.sampling == "per-class",
-        seed=settings.seed,
         quick=quick,
         versions=_versions([record["versions"] for _, record in finished] or [library_versions()]),
         failures=[Failure(**c.place, message=failures[c.key]) for c in cells if c.key in failures],
     )
-    return Results(
-        pd.DataFrame(rows, columns=[*columns, "seconds", "degenerate", *halves]), outline
-    )
-
-
-def _note_on(name: str, settings: Settings) -> str:
-    bias = settings.bias_on(name)
-    drawn = f" Labels were drawn with a bias by {bias.by}, at odds of {bias.odds}." if bias else ""
-    return (settings.data[name].note + drawn).strip()
+    return Results(pd.DataFrame(rows, columns=[*columns, *halves]), outline)
 
 
 def _warn_of_other_versions(cells: list[Cell], done: Records) -> None:
@@ -300,18 +277,11 @@ def _warn_of_other_versions(cells: list[Cell], done: Records) -> None:
     """
     now = library_versions()
     kept = [done[cell.key]["versions"] for cell in cells if cell.key in done]
-    others = [
-        f"{name} {version} (now {now[name]})"
-        for name, versions in _versions(kept).items()
-        for version in versions
-        if now.get(name, version) != version
-    ]
+    used = ((name, one) for name, own in _versions(kept).items() for one in own if name in now)
+    others = [f"{name} {one} (now {now[name]})" for name, one in used if one != now[name]]
     if others:
-        warnings.warn(
-            f"Stored cells were made with {', '.join(others)}, and are kept. "
-            "To run them again, choose another folder.",
-            stacklevel=3,
-        )
+        made = f"Stored cells were made with {', '.join(others)}, and are kept."
+        warnings.warn(f"{made} To run them again, choose another folder.", stacklevel=3)
 
 
 def _versions(of_cells: list[dict[str, str]]) -> dict[str, list[str]]:

@@ -33,9 +33,13 @@ def from_text(tmp_path):
 
 
 def shrunk(model):
-    """Narrow the networks of the published recipes, and give them few and long steps."""
+    """Narrow the networks of the published recipes, and give all few and long steps."""
     if isinstance(getattr(model, "schedule", None), genens.Steps):
         model.set_params(schedule=replace(model.schedule, max_steps=60, refit_every=20))
+    if isinstance(model, genens.VariationalAgent):
+        model.set_params(max_iter=60)
+    if isinstance(getattr(model, "inference", None), genens.SVI):
+        model.set_params(inference=replace(model.inference, max_steps=30))
     members = getattr(model, "agents", None) or getattr(model, "candidates", None) or [model]
     for member in members:
         mlp = member[1] if isinstance(member, tuple) else member
@@ -45,6 +49,7 @@ def shrunk(model):
     return model
 
 
+@pytest.mark.filterwarnings("ignore:SVI has not converged")
 @pytest.mark.parametrize(
     "source", [*recipe_names(), *sorted(ROOT.glob("models/*.toml"))], ids=lambda s: Path(s).name
 )

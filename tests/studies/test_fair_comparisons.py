@@ -11,7 +11,7 @@ from sklearn.semi_supervised import LabelSpreading
 
 from genens import AgreementEnsemble, InputError, NaiveBayes, Rounds, datasets
 from genens.studies import Results, Study
-from genens.studies.metrics import CellPredictions, is_degenerate
+from genens.studies.metrics import Answers, is_degenerate
 
 ONCE = {"split": "transductive", "sampling": "random", "repeats": 1, "labeled": 30}
 DATA = datasets.ringnorm(120, random_state=0)
@@ -59,7 +59,7 @@ def test_label_spreading_works_on_wide_tables_and_a_degenerate_one_is_flagged(tm
 @pytest.mark.parametrize(("rare", "expected"), [(5, False), (40, True)])
 def test_one_answer_for_all_is_degenerate_unless_it_is_nearly_always_right(rare, expected):
     truth, chance = (np.arange(100) < rare).astype(int), np.linspace(0, 0.4, 100)
-    cell = CellPredictions(truth, 0 * truth, np.column_stack([1 - chance, chance]), None)
+    cell = Answers(truth, 0 * truth, np.column_stack([1 - chance, chance]), None)
     assert is_degenerate(cell) == expected
 
 
@@ -83,6 +83,7 @@ def test_runs_on_the_same_test_rows_are_also_scored_on_half_of_them(tmp_path):
     assert results.compare()["verdict"].item() == "better"
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_the_ablation_runs_on_the_users_table(tmp_path):
     with pytest.raises(InputError, match="must be one of 'ablation'"):
         Study({"a": DATA}, extends="ablaton")
@@ -90,7 +91,7 @@ def test_the_ablation_runs_on_the_users_table(tmp_path):
     models = {name: {"run": False} for name in skipped} | {"default": {"preset": "fast"}}
     run(tmp_path, models, ONCE, extends="ablation", metrics=["error"], report=True)
     default, other = pd.read_csv(tmp_path / "results.csv")["error"]
-    words = f"“no discriminative agents”, less that of “default”: {100 * (other - default):+.2f} p"
+    words = f"“no discriminative agents” minus that of “default”: {100 * (other - default):+.2f} p"
     assert words in (tmp_path / "report.html").read_text("utf-8")
 
 

@@ -10,7 +10,7 @@ from genens import AgreementRegressor, InputError
 from genens.cli import main
 from genens.studies import Results, Study
 from genens.studies.digest import Digest
-from genens.studies.metrics import CellNumbers, describe, score
+from genens.studies.metrics import Answers, describe, score
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 2))
@@ -28,7 +28,7 @@ models.both = { type = "AgreementRegressor", agents = ["line", "mean"], agreemen
 
 def test_the_metrics_by_hand():
     votes, ends = np.array([[1.0, 2, 6], [3, 4, 6]]), np.array([[0.0, 2], [3.5, 4], [5, 9]])
-    cell = CellNumbers(np.array([2.0, 2, 8]), votes.mean(0), lambda: votes, lambda: ends)
+    cell = Answers(np.array([2.0, 2, 8]), votes.mean(0), None, lambda: votes, lambda: ends)
     expected = {"rmse": (5 / 3) ** 0.5, "mae": 1, "r2": 1 - 5 / 24, "coverage": 2 / 3}
     expected |= {"interval_width": 6.5 / 3, "ambiguity": 2 / 3, "error": np.nan}
     expected["error_correlation"] = np.corrcoef([-1, 0, -2], [1, 2, -2])[0, 1]
@@ -49,6 +49,7 @@ def test_a_regressor_sees_the_first_labels_alone_and_minus_one_is_a_number(tmp_p
     np.testing.assert_allclose(frame["rmse"], np.sqrt(np.mean(errors**2)), rtol=1e-5)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_study_file_of_prices(tmp_path):
     table = pd.DataFrame(X).add_prefix("x").assign(price=[f"${9e4 + 5e3 * y:,.0f}" for y in Y])
     table.to_csv(tmp_path / "prices.csv", index=False)
@@ -100,7 +101,7 @@ def test_sets_of_both_kinds_get_their_own_default_metric(tmp_path):
     ("models", "protocol", "keys", "message"),
     [
         ({"guess": DummyClassifier()}, {}, {}, "both run on data.a"),
-        ({}, {}, {"metrics": ["error"]}, "none of them scores the regressors on data.a"),
+        ({}, {}, {"metrics": ["error"]}, "none of them scores the models on data.a"),
         ({}, {"sampling": "per-class"}, {}, "a number has no classes"),
     ],
 )

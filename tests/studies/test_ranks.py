@@ -101,7 +101,7 @@ def test_a_model_that_always_wins_needs_seven_sets_against_two(n_sets, verdict):
 def test_equal_models_tie():
     results = across_sets(dict.fromkeys("abc", (0.1, 0.2)))
     assert results.rank_tests()[["friedman_p", "p_holm"]].to_numpy().tolist() == [[1, 1]] * 3
-    assert sentences(results)[0].startswith("“a” and “b” and “c” share")
+    assert sentences(results)[0].startswith("“a”, “b” and “c” share")
 
 
 @pytest.mark.parametrize(

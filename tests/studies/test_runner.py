@@ -1,14 +1,21 @@
 """However a study is run or disturbed, its results are the same."""
 
+import os
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from genens import InputError
+from genens.parallel import start_workers
 from genens.studies import Study
+from genens.studies.cells import run_cells
 from genens.studies.store import Store
 
 STUDY = """
@@ -69,28 +76,50 @@ def calm(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def trapped(tmp_path, calm):
-    trap = write_study(tmp_path) / f"trap-{calls(calm) * 7 // 10}"
-    trap.touch()
-    yield tmp_path
-    assert not trap.exists()
-
-
 def assert_same(found, calm):
     pd.testing.assert_frame_equal(found, run(calm), check_exact=True)
 
 
-def test_a_killed_study_resumes(trapped, calm):
+def test_a_killed_study_resumes(tmp_path, calm):
+    (write_study(tmp_path) / f"trap-{calls(calm) * 7 // 10}").touch()
     command = [sys.executable, "-m", "genens.cli", "study", "study.toml", "--out", "out"]
-    assert subprocess.run(command, cwd=trapped, check=False).returncode == -signal.SIGKILL
-    before = calls(trapped)
-    assert_same(run(trapped), calm)
-    assert 0 < calls(trapped) - before < calls(calm)
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == -signal.SIGKILL
+    before = calls(tmp_path)
+    assert_same(run(tmp_path), calm)
+    assert 0 < calls(tmp_path) - before < calls(calm)
 
 
-def test_two_jobs_of_which_one_dies(trapped, calm):
-    assert_same(run(trapped, jobs=2), calm)
+def test_a_users_network_scores_the_same_in_another_process(tmp_path, calm):
+    # With one cell to run, only one process spends seconds on importing torch.
+    shutil.copytree(calm / "out", write_study(tmp_path) / "out")
+    with closing(sqlite3.connect(tmp_path / "out/cells.sqlite")) as database, database:
+        database.execute("DELETE FROM cells WHERE rowid = 20")
+    assert_same(run(tmp_path, jobs=2), calm)
+    assert calls(tmp_path) == calls(calm) // 10
+
+
+def failures(folder, doomed, jobs=1, scheduler=None):
+    """Run 20 stand-ins for cells. The seventh kills its process once, and ``doomed`` always."""
+
+    def work(trap, batch):
+        if batch[0].key == 7 and trap.exists():
+            trap.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        if batch[0].key == doomed:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return [(batch[0].key, {"done": True}, "")]
+
+    (trap := folder / "trap").touch()
+    cells = [SimpleNamespace(key=key, data="a") for key in range(20)]
+    with start_workers(work, {"a": trap}, jobs, scheduler) as workers:
+        outcomes = [one for batch in run_cells(cells, workers) for one in batch]
+    assert not trap.exists()
+    assert sorted(key for key, _, _ in outcomes) == list(range(20))
+    return {key: message for key, record, message in outcomes if not record}
+
+
+def test_of_two_jobs_only_a_cell_that_always_kills_its_process_fails(tmp_path):
+    assert failures(tmp_path, 15, jobs=2) == {15: "Its process died, perhaps for lack of memory."}
 
 
 def test_workers_end_with_a_killed_parent():
@@ -119,9 +148,14 @@ def local_cluster(n_workers, processes):
     )
 
 
-def test_a_dask_cluster_that_loses_a_worker(trapped, calm):
-    with local_cluster(2, processes=True) as cluster:
-        assert_same(run(trapped, scheduler=cluster.scheduler_address), calm)
+def test_a_dask_cluster_that_loses_a_worker(tmp_path):
+    with local_cluster(1, processes=True) as cluster:
+        assert not failures(tmp_path, None, scheduler=cluster.scheduler_address)
+
+
+def test_a_dask_cluster_gives_the_same_results(tmp_path, calm):
+    with local_cluster(1, processes=False) as cluster:
+        assert_same(run(write_study(tmp_path), scheduler=cluster.scheduler_address), calm)
 
 
 def test_a_scheduler_that_goes_away_leaves_the_finished_cells(tmp_path, calm, monkeypatch):

@@ -27,7 +27,7 @@ def test_a_stratified_fifth_is_held_out():
     assert np.bincount(Y[drawn.test]).tolist() == [24, 12, 4]
     assert sorted([*drawn.labeled, *drawn.unlabeled, *drawn.test]) == list(range(200))
     assert set(drawn.test) != set(rows(split="80/20", repeat=2).test)
-    with pytest.raises(InputError, match="4 groups are too few"):
+    with pytest.raises(InputError, match="needs 5 groups, and there are 4"):
         draw_rows(Y, 200, replace(DRAW, split="80/20"), np.arange(200) % 4)
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import entropy
 from sklearn import metrics
 
-from genens.studies.metrics import METRICS, CellPredictions, score
+from genens.studies.metrics import METRICS, Answers, score
 
 RNG = np.random.default_rng(0)
 
@@ -24,13 +24,13 @@ def test_classes_match_scikit_learn_and_scipy():
         "plug_in_information": metrics.mutual_info_score(y, [3, 1] @ votes.argmax(2)),
         "ambiguity": np.square(votes - proba).sum(2).mean(),
     }
-    found = score(CellPredictions(y, decided, proba, lambda: votes), list(expected))
+    found = score(Answers(y, decided, proba, lambda: votes), list(expected))
     assert found == pytest.approx(expected, rel=1e-5)
 
 
 def test_unknown_cells_are_skipped_and_a_single_model_has_no_diversity():
     truth, proba = np.array([[1, 0], [0, -1]]), np.array([[0.8, 0.6], [0.1, 0.9]])
-    found = score(CellPredictions(truth, proba > 0.5, proba, None), list(METRICS))
+    found = score(Answers(truth, proba > 0.5, proba, None), list(METRICS))
     assert found["error"] == pytest.approx(1 / 3)
     assert found["log_loss"] == pytest.approx(-np.log(0.8 * 0.4 * 0.9) / 3)
     assert found["brier"] == pytest.approx(2 * (0.04 + 0.36 + 0.01) / 3)
@@ -39,7 +39,7 @@ def test_unknown_cells_are_skipped_and_a_single_model_has_no_diversity():
 
 def test_agents_that_guess_have_no_information():
     votes, y = RNG.dirichlet(np.ones(3), (10, 60)), RNG.integers(3, size=60)
-    cell = CellPredictions(y, votes[0].argmax(1), votes[0], lambda: votes)
+    cell = Answers(y, votes[0].argmax(1), votes[0], lambda: votes)
     found = score(cell, ["plug_in_information", "joint_information", "redundancy"])
     assert found.pop("plug_in_information") > 0.5
     assert max(found.values()) < 0.1

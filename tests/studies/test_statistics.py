@@ -144,5 +144,5 @@ def test_tests_against_the_control_match_scipy_and_need_fewer_sets():
     assert found["verdict"].tolist() == ["better", "not significant", "worse"]
     assert set(results.rank_tests()["verdict"]) == {"not significant"}
     assert r"\textbf{1.00} $\bullet$" in results.latex()
-    said = "better with 30 labelled: “a”; worse with 30 labelled: “c”."
+    said = "“a” did better with 30 labelled; “c” did worse with 30 labelled ("
     assert said in " ".join(findings(results._digests()))

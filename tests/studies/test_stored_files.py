@@ -74,6 +74,7 @@ def test_cells_keep_the_keys_that_they_were_released_with(finished):
     assert [key for (key,) in keys] == ["4fa54086", "7ab35895", "a8bf54ce", "cff2d011"]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_results_open_without_the_study_its_data_or_its_code(tmp_path):
     (folder := tmp_path / "study").mkdir()
     (folder / "own.py").write_text("import torch\ndef linear(a, b): return torch.nn.Linear(a, b)")
@@ -88,6 +89,7 @@ def test_results_open_without_the_study_its_data_or_its_code(tmp_path):
     assert "unlabeled_weight=1" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_cells_of_another_version_are_kept_and_pointed_out(tmp_path, monkeypatch):
     now = cells.library_versions()["genens-ssl"]
     with monkeypatch.context() as before_the_upgrade:
@@ -102,6 +104,7 @@ def test_cells_of_another_version_are_kept_and_pointed_out(tmp_path, monkeypatch
     assert f"different versions:</b> genens-ssl 0.0.1 and {now}." in page
 
 
+@pytest.mark.usefixtures("blank_figures")
 @pytest.mark.parametrize("before", ["0123abcd", "unrecorded"])
 def test_cells_of_other_code_with_the_same_version_are_pointed_out(before, tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:

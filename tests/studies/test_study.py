@@ -177,6 +177,7 @@ def test_quick_names_the_counts_that_it_ran_and_runs_each_once(run, sampling):
     assert (found["labeled"].astype(int) * classes).tolist() == found["n_labeled"].tolist()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_the_command_reports_a_failure_and_keeps_the_rest(table, tmp_path, capsys):
     (tmp_path / "study.toml").write_text(HEAD + BROKEN + BAYES)
     assert main(["study", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 1

@@ -43,6 +43,7 @@ def test_findings_state_what_was_planted():
     assert "a test needs two runs" in found
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_only_its_own_stale_files_are_removed(tmp_path):
     benchmark().report(tmp_path)
     (tmp_path / "figures/mine.pdf").write_text("mine")
@@ -50,6 +51,7 @@ def test_only_its_own_stale_files_are_removed(tmp_path):
     assert [name for name in contents(tmp_path) if "/" in name] == ["figures/mine.pdf"]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_failed_write_changes_nothing(tmp_path):
     results_of(cells("a", [0.1])).report(tmp_path)
     (tmp_path / "summary.csv").unlink()
