@@ -110,13 +110,15 @@ class TextColumn:
         """Return the numbers ``(rows,)``, if each cell is a bare one or else ``blank``, for NaN."""
         if not self.holds_only_digits("." + blank):
             return None
-        # The 0 keeps the line from being empty. Blanks in a row share a comma, hence two passes.
-        line = f"0,{self.text},".replace(BREAK, ",")
-        line = line.replace(f",{blank},", ",nan,").replace(f",{blank},", ",nan,")
+        # Between two zeros every cell has its commas, and a fault cuts the result short.
+        line = f"0,{self.text},0".replace(BREAK, ",")
+        while f",{blank}," in line:
+            line = line.replace(f",{blank},", ",nan,")
         try:
-            return np.loadtxt([line[:-1]], delimiter=",")[1:]
+            numbers = np.fromstring(line, sep=",")[1:-1]
         except ValueError:
             return None
+        return numbers if len(numbers) == len(self) else None
 
     def last(self) -> str:
         return self.text[self.text.rfind(BREAK) + 1 :]
