@@ -19,7 +19,7 @@ from experiments.benchmarks import protocol
 from experiments.benchmarks.protocol import LABELS, TARGET
 from experiments.benchmarks.results_page import RESULTS, markdown, write_page
 from genens import AgreementEnsemble, GaussianDiscriminant, NaiveBayes, Rounds
-from genens.data.text import encode
+from genens.data.embeddings import encode, text_encoder
 
 TABLES = ["digit1", "landsat", "segment", "spambase"]
 TEXTS = {
@@ -54,7 +54,9 @@ def text_views(name, seed):
     ).fit_transform(texts)
     parts = [
         TruncatedSVD(COMPONENTS, random_state=seed).fit_transform(words),
-        PCA(COMPONENTS, random_state=seed).fit_transform(encode(ENCODER, "cpu", texts)),
+        PCA(COMPONENTS, random_state=seed).fit_transform(
+            encode(text_encoder(ENCODER), "cpu", texts)
+        ),
     ]
     X = pd.DataFrame(np.hstack([normalize(part) for part in parts])).add_prefix("x")
     words, vectors = list(X)[:COMPONENTS], list(X)[COMPONENTS:]
