@@ -35,20 +35,20 @@ class Cost:
     megabytes: float
 
 
-def python(*arguments):
+def python(*arguments, expected=0):
     """Run Python on one thread, and return what that cost."""
     start, environment = time.perf_counter(), os.environ | ONE_THREAD | {"PYTHONPATH": str(ROOT)}
     with subprocess.Popen(
         [sys.executable, *arguments], env=environment, stdout=subprocess.DEVNULL
     ) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+    assert os.waitstatus_to_exitcode(status) == expected
     seconds = time.perf_counter() - start
     return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def command(text):
-    return python("-m", "genens.cli", *text.split())
+def command(text, expected=0):
+    return python("-m", "genens.cli", *text.split(), expected=expected)
 
 
 def table_of(n_rows, seed):

@@ -1,10 +1,11 @@
-"""genens predict on one row beside its libraries' imports, and with two workers beside one.
+"""The commands' start-up beside their libraries' imports, and two workers beside one.
 
 It measures time on the clock, and so needs an idle machine with two cores.
 """
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +23,22 @@ def start_up():
         "one row, model.genens": lambda: command("predict model.genens one.csv --out out.csv"),
         "one row, small.genens": lambda: command("predict small.genens one.csv --out out.csv"),
     }
+    return compared(runs)
+
+
+def slips():
+    pd.read_csv("train.csv").to_parquet("train.parquet")
+    texts = {
+        "a missing file": "fit absent.csv --target y --out out",
+        "a missing model": "predict absent.genens train.csv",
+        "a wrong column, CSV": "fit train.csv --target why --out out",
+        "a wrong column, Parquet": "fit train.parquet --target why --out out",
+    }
+    runs = {name: partial(command, text, expected=2) for name, text in texts.items()}
+    return compared({"`import torch`": partial(python, "-c", "import torch")} | runs)
+
+
+def compared(runs):
     # Taking turns spreads any drift of the machine over all.
     rounds = [{name: run().seconds for name, run in runs.items()} for _ in range(REPEATS)]
     seconds = pd.DataFrame(rounds).median()
@@ -46,6 +63,8 @@ def main():
             f"Each process has one thread. The machine has {os.cpu_count()} cores, and its load "
             f"was {load:.1f} at the start. From start to exit, as the median of {REPEATS} runs:",
             markdown(start_up().round(2)),
+            "Until a slip is reported:",
+            markdown(slips().round(2)),
             f"The default model on {FILES} CSV files of {FILE_ROWS:,} rows, start-up included:",
             markdown(workers().round(2)),
         ]

@@ -5,12 +5,14 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from glob import has_magic
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter, validators
 
+from genens.cli.early import check_files, check_fit, check_model
 from genens.cli.options import (
     ONE_PER_USE,
     Accept,
@@ -98,6 +100,7 @@ def fit(
     out
         The folder for model.genens, predictions.csv, summary.json and report.html.
     """
+    check_fit(data, target, options, sources, reading)
     from genens.cli.summary_text import describe
     from genens.workflow.fitting import fit_table
 
@@ -134,6 +137,7 @@ def label(
         Who labels. Each of several people runs the command with their name and the same folder.
     """
     require_extra("page", "The page for labelling", "starlette", "uvicorn")
+    check_fit(data, target, options, sources, reading, may_lack_target=True)
     from genens.page.server import serve
     from genens.workflow.fitting import read_job
 
@@ -195,6 +199,7 @@ def predict(
         The address of a Dask scheduler, whose workers then share the tables. They must see the
         same files.
     """
+    check_model(model, loading, *(one for one in data if not has_magic(str(one))))
     from genens.storage.atomic import check_writable
     from genens.workflow.folders import Request, names_many, predict_many
 
@@ -253,6 +258,7 @@ def suggest(
     labels
         An earlier file of labels, whose labelled rows are skipped. Repeat the option for several.
     """
+    check_model(model, loading, data, *labels or ())
     from genens.workflow.labels import check_suggestions_file, write_suggestions
 
     check_suggestions_file(out)
@@ -293,6 +299,7 @@ def diversity(
     out
         The HTML file to write.
     """
+    check_model(model, loading, data)
     from genens.storage.atomic import check_writable
     from genens.workflow.saved import write_diversity
 
@@ -332,6 +339,7 @@ def study(
     data
         Run only this data set of the file. Repeat the option for several.
     """
+    check_files(file)
     from genens.studies import Study
     from genens.studies.store import REPORT, RESULTS_CSV
 

@@ -1,7 +1,6 @@
 """Ways to combine the probabilities of several agents: arrays in, arrays out."""
 
-from genens.consensus.accuracy import estimate_accuracy
-from genens.consensus.base import TrainableVote, Vote
-from genens.consensus.rbm import RBM
+import lazy_loader
 
-__all__ = ["RBM", "TrainableVote", "Vote", "estimate_accuracy"]
+# __init__.pyi lists the public names. Each loads on first use, so that a vote needs no Pyro.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

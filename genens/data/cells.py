@@ -11,10 +11,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import chain
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
+
+if TYPE_CHECKING:  # The commands check a file's names before they import pandas.
+    import pandas as pd
 
 # What stands between two cells of a TextColumn. No cell holds it.
 BREAK = "\0"
@@ -215,12 +217,14 @@ def _float(cell: str) -> float:
         return np.nan
 
 
-def holds_lists(cells: pd.Series | np.ndarray) -> bool:
+def holds_lists(cells: "pd.Series | np.ndarray") -> bool:
     return cells.dtype == object and not _LISTS.isdisjoint(map(type, cells))
 
 
-def spellings_of(cells: pd.Series | np.ndarray) -> tuple[np.ndarray, list[str]]:
+def spellings_of(cells: "pd.Series | np.ndarray") -> tuple[np.ndarray, list[str]]:
     """Return each cell's position among the distinct values (-1 if missing), and their text."""
+    import pandas as pd
+
     if holds_lists(cells):
         cells = pd.Series(cells).map(spelt, na_action="ignore")
     try:

@@ -6,7 +6,6 @@ They fill a table's block "votes", ``(rows, sources)``: 0 is no opinion, and cla
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
 
@@ -19,8 +18,8 @@ from genens.data.columns import Column
 from genens.data.embeddings import encode, text_encoder
 from genens.data.notation import RawCells
 from genens.data.pretrained import PretrainedEncoder, pinned
-from genens.errors import InputError, check_number, nearest
-from genens.limits import CLASSES, SOURCES, TEXT_LENGTH
+from genens.errors import InputError, check_number
+from genens.limits import CLASSES, TEXT_LENGTH
 from genens.stored import stored
 
 _NO_OPINION = {"abstain", "abstained", "unsure", "not sure", "skip", "skipped", "don't know"}
@@ -247,22 +246,6 @@ class Sources:
             for (answer, n), code in zip(counts.items(), self.codes(counts), strict=True):
                 found[own.name] += n * (not code and answer_key(answer) not in silent)
         return +found
-
-
-def vote_inputs(setting: Any, names: Sequence[str]) -> tuple[int, ...]:
-    """Return the positions that ``vote_columns`` stands for: names, patterns or positions."""
-    found: list[int] = []
-    for key in [] if setting is None else setting if np.ndim(setting) else [setting]:
-        if np.issubdtype(type(key), np.integer) and -len(names) <= key < len(names):
-            own = [int(key) % len(names)]
-        else:
-            own = [at for at, name in enumerate(names) if name == key]
-            own = own or [at for at, name in enumerate(names) if fnmatchcase(name, str(key))]
-        if not own:
-            raise InputError(f"vote_columns names {key!r}, which X lacks." + nearest(key, names))
-        found += own
-    SOURCES.check(len(set(found)), "X", "Leave out those with the fewest votes.")
-    return tuple(dict.fromkeys(found))
 
 
 def voted_classes(

@@ -16,10 +16,11 @@ from genens.data.notation import Notation, mixes_units
 from genens.data.wording import TableNote
 from genens.datasets.task_choice import choose_task
 from genens.errors import InputError, check_choice, check_integer, nearest
+from genens.files.names import Target
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path
 from genens.files.table import FileOptions
-from genens.files.target import Target, TaskName, checked_numbers
+from genens.files.target import TaskName, checked_numbers
 from genens.notes import Note
 
 _N_COLUMNS = 20

@@ -23,8 +23,9 @@ from genens.data.cells import (
     words_are_strays,
 )
 from genens.files.arff.table import ArffTable
+from genens.files.names import Target
 from genens.files.parsed import ParsedFile
-from genens.files.target import Key, Target, class_key
+from genens.files.target import Key, class_key
 from genens.limits import CLASSES, FEWEST_ROWS
 
 # Up to this many distinct values are classes, unless they are counts or amounts.

@@ -12,7 +12,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.estimator import Estimator
-from genens.agents.generative.predictors import Joint, joint_of
 from genens.agents.start import check_agent, takes_sparse
 from genens.consensus.base import Consensus, Vote
 from genens.data.containers import as_rows
@@ -104,9 +103,8 @@ class Ensemble(Estimator):
         self.fit_sample(X, y, **sampling, level=float(level))
         notes = list(self.evaluation_.notes)
         if self.has_folds and self.evaluation_.failed_checks:
-            notes.append(
-                FitNote.FAILED_CHECK(first=self.checks_.query("~repaired").message.iloc[0])
-            )
+            failed = self.checks_.query("~repaired")
+            notes.append(FitNote.FAILED_CHECK(first=failed.message.iloc[0]))
         for note in notes:
             if note.severity == "warning":
                 warnings.warn(note, WARNING_BY_CODE[note.code], stacklevel=2)
@@ -483,11 +481,12 @@ class Ensemble(Estimator):
             self.encode(X),
         ).swapaxes(0, 1)
 
-    def agent_joints(self) -> dict[str, Joint | None]:
+    def agent_joints(self) -> dict[str, Any]:
+        from genens.agents.generative.predictors import joint_of  # It imports Pyro.
+
         check_is_fitted(self)
         ensemble: Any = self.predictor_
-        layout = self.schema_.layout
-        voters = zip(self.agent_names_, ensemble.voters, strict=True)
+        layout, voters = self.schema_.layout, zip(self.agent_names_, ensemble.voters, strict=True)
         return {name: joint_of(voter, layout, self.task_) for name, voter in voters}
 
     def numbers_per_row(self) -> int:

@@ -18,11 +18,12 @@ from genens.data.notation import RawCells
 from genens.data.pretrained import encoder_name
 from genens.data.problem import Problem
 from genens.data.schema import Schema
-from genens.data.sources import Descriptions, Rule, Sources, answer_key, vote_inputs, voted_classes
+from genens.data.sources import Descriptions, Rule, Sources, answer_key, voted_classes
 from genens.data.targets import find_classes, read_cells
 from genens.data.targets import names_of as target_names
 from genens.data.tasks import OneClass, Task
 from genens.errors import InputError, nearest
+from genens.files.names import vote_inputs
 from genens.limits import FEWEST_ROWS, SOURCES
 from genens.notes import FitNote, Note
 from genens.training.trust import EnsemblePredictor

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from genens.data.wording import TableNote
-from genens.errors import InputError
+from genens.errors import InputError, nearest
 from genens.notes import Note
 
 # CSV under one of these names would be refused or misread by whatever opens it.
@@ -33,6 +33,11 @@ def as_path(path: str | os.PathLike[str]) -> Path:
     if not is_path(path):
         raise InputError(f"path must name a file, not be a {type(path).__name__}.")
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser fails on "~$book.csv")
+
+
+def missing(path: Path, preface: str = "") -> InputError:
+    hint = nearest(path.name, (sibling.name for sibling in path.parent.glob("*")))
+    return InputError(f"{preface}The file {path} does not exist.{hint}")
 
 
 def check_csv_name(out: Path, formats: str = "CSV") -> None:

@@ -9,7 +9,6 @@ from genens.data.cells import IMAGE_SUFFIXES, TextColumn
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
 from genens.files.table import FileOptions, TextTable, spelling
-from genens.files.target import class_key
 from genens.notes import Note
 
 FILE, CLASS = "file", "class"
@@ -49,6 +48,8 @@ def read_photos(folder: Path, options: FileOptions, notes: list[Note]) -> TextTa
     headings, classes = options.at_fit.get("photos", ([FILE, CLASS], None))
     if classes is not None:
         # New images may be filed by day or by camera.
+        from genens.files.target import class_key  # It imports pandas.
+
         known = {class_key(str(name)) for name in classes}
         labels = [name if class_key(name) in known else "" for name in labels]
     elif "train" in (names := {name.lower() for name in labels if name}) and names <= _SPLITS:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from genens.data.cells import TextColumn
 from genens.errors import InputError
@@ -26,6 +25,8 @@ def is_json(text: str, suffix: str) -> bool:
 
 
 def read_records(path: Path, text: str, suffix: str) -> TextTable:
+    import pandas as pd
+
     try:
         records, unit = _records(path, text, suffix)
         rows = [dict(_cells(record)) for _, record in records]

@@ -9,17 +9,20 @@ from datetime import datetime
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from genens.data.cells import BREAK, TextColumn, spelt
-from genens.data.notation import RawCells
 from genens.data.wording import TableNote
 from genens.errors import InputError, nearest
 from genens.limits import COLUMNS
 from genens.notes import Note
+
+if TYPE_CHECKING:  # The commands check a file's names before they import pandas.
+    import pandas as pd
+
+    from genens.data.notation import RawCells
 
 Row = TypeVar("Row")
 
@@ -124,7 +127,7 @@ class Columns:
 class TypedColumn(TextColumn):
     """A column whose values have types, as in Parquet and xlsx. Its text is made only on demand."""
 
-    def __init__(self, values: pd.Series) -> None:
+    def __init__(self, values: "pd.Series") -> None:
         self.values = values
 
     @cached_property
@@ -156,8 +159,10 @@ class TextTable(Columns):
         skipped = self.rows_before + np.searchsorted(self.empty_lines, self.lines)
         return np.arange(1, len(self.lines) + 1) + skipped
 
-    def cells(self, position: int, decimal: str | None = None) -> RawCells:
+    def cells(self, position: int, decimal: str | None = None) -> "RawCells":
         """Return a column for the column spec to read. ``decimal`` is the user's mark."""
+        from genens.data.notation import RawCells
+
         column = self.columns[position]
         given = column.values if isinstance(column, TypedColumn) else column
         return RawCells(self.names[position], given, decimal, partial(self.place, column=position))
@@ -171,8 +176,10 @@ class TextTable(Columns):
         columns = [TextColumn.of(np.array(one.tolist(), object)[rows]) for one in self.columns]
         return replace(self, columns=columns, lines=self.lines[rows])
 
-    def written(self) -> pd.DataFrame:
+    def written(self) -> "pd.DataFrame":
         """Return the file's own text. A format that stores numbers may hold the id 12 as 12.0."""
+        import pandas as pd
+
         cells = (
             [_WHOLE_FLOAT.sub(r"\1", cell) for cell in one]
             if isinstance(one, TypedColumn)
@@ -210,12 +217,11 @@ def tidy(text: str) -> str:
 
 def spelling(value: object) -> str:
     """Return a typed value as a CSV export would write it."""
-    if isinstance(value, pd.Period):
-        value = value.start_time
-    if isinstance(value, datetime) or pd.api.types.is_list_like(value):
-        return spelt(value)
+    value = getattr(value, "start_time", value)  # That of a period.
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
+    if isinstance(value, datetime | Iterable) and not isinstance(value, str):
+        return spelt(value)
     return str(value).replace(BREAK, "\ufffd")
 
 

@@ -2,10 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from numbers import Integral
 from pathlib import Path
 from typing import Literal
 
@@ -24,14 +22,13 @@ from genens.data.cells import (
 from genens.data.columns import LARGEST_NUMBER
 from genens.data.notation import RawCells
 from genens.data.wording import TableNote, listed
-from genens.errors import InputError, nearest
-from genens.files.table import Columns, TextTable, TypedColumn, tidy
+from genens.errors import InputError
+from genens.files.table import TextTable, TypedColumn, tidy
 from genens.limits import CLASSES
 from genens.notes import Note
 
 # What the spellings of one class share: its value if it is a number, else its folded text.
 Key = int | float | str
-Target = str | int | Sequence[str | int]
 TaskName = Literal["classification", "regression"]
 
 _MISSING_KEYS = frozenset(word.casefold() for word in MISSING_WORDS) | ERROR_VALUES
@@ -64,44 +61,6 @@ class Spellings:
 
 # For a part of a file, the spellings of the whole by column. They decide what each cell means.
 Whole = Mapping[str, Spellings] | None
-
-
-def find_columns(table: Columns, target: Target) -> list[int]:
-    """Return the positions of the columns that ``target`` names."""
-    wanted = target if isinstance(target, Iterable) and not isinstance(target, str) else [target]
-    positions = [at for one in wanted for at in _globbed(table, one) or [find_column(table, one)]]
-    if not positions or len(set(positions)) < len(positions):
-        raise InputError(f"target must name at least one column, each once, not {target!r}.")
-    return positions
-
-
-def _globbed(table: Columns, pattern: str | int) -> list[int]:
-    """Return the columns that a pattern such as tag_* matches, unless it is itself a name."""
-    if not isinstance(pattern, str) or not re.search(r"[*?\[]", pattern) or table.matches(pattern):
-        return []
-    return [at for at, name in enumerate(table.names) if fnmatchcase(name, pattern)]
-
-
-def find_column(table: Columns, target: str | int) -> int:
-    """Return the position of a column given by name or, from 0, by position."""
-    if isinstance(target, bool) or not isinstance(target, str | Integral):
-        raise InputError(f"A target is a column's name or position, not {target!r}.")
-    found = table.matches(target) if isinstance(target, str) else []
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise InputError(
-            f"{table.path} has {len(found)} columns called {target!r}, at the positions {found}. "
-            f"Rename one, or give the target's position."
-        )
-    width = len(table.names)
-    # The command line gives positions as text.
-    if not re.fullmatch(r"-?[0-9]+", str(target)):
-        hint = nearest(target, table.names) or f" Its columns are {listed(table.names)}."
-        raise InputError(f"{table.path} has no column {target!r}.{hint}")
-    if not -width <= int(target) < width:
-        raise InputError(f"{table.path} has no column {target}: positions are 0 to {width - 1}.")
-    return int(target) % width
 
 
 def read_classes(

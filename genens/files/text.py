@@ -19,8 +19,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from genens.data.cells import split_in_parts
 from genens.data.wording import TableNote, listed
-from genens.errors import InputError, nearest
-from genens.files.paths import DOCUMENTATION
+from genens.errors import InputError
+from genens.files.paths import DOCUMENTATION, missing
 from genens.limits import DECOMPRESSED_SIZE, LINE_LENGTH
 from genens.notes import Note
 
@@ -138,8 +138,7 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
         copy.seek(0)
         return copy
     except FileNotFoundError:
-        hint = nearest(path.name, (sibling.name for sibling in path.parent.glob("*")))
-        raise InputError(f"The file {path} does not exist.{hint}") from None
+        raise missing(path) from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 

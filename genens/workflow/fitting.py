@@ -31,11 +31,12 @@ from genens.ensembles.sources import has_sources
 from genens.errors import InputError
 from genens.evaluation.acceptance import check_share
 from genens.evaluation.estimate import LEVEL
+from genens.files.names import Target, find_column, split_at_commas
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path, is_path
 from genens.files.photos import CLASS, FILE, holds_photos
-from genens.files.table import Columns, FileOptions
-from genens.files.target import Target, TaskName, find_column
+from genens.files.table import FileOptions
+from genens.files.target import TaskName
 from genens.notes import Note
 from genens.recipes.files import noting_files
 from genens.report.fit_report import fit_report
@@ -290,7 +291,7 @@ def read_job(
     marker = marker_from(str(unlabeled_marker))
 
     file = ParsedFile.parse(data, options)
-    target, as_given = _split_at_commas(file.table, target), file
+    target, as_given = split_at_commas(file.table, target), file
     if id is not None:
         id = declare_identifier(model, file.table, id)
     votes = getattr(model, "vote_columns", None)
@@ -423,17 +424,6 @@ def _outputs(model: Estimator, distill: bool, out: Path | None) -> list[str]:
         earlier = (out / SOURCES).read_bytes() if (out / SOURCES).is_file() else b""
         due[SOURCES] |= earlier.startswith(b"source,coverage,")
     return [*RESULTS, *(name for name in due if due[name]), *([SMALL] if distill else [])]
-
-
-def _split_at_commas(table: Columns, target: Any) -> Target | None:
-    """Split each name at its commas, unless the table has a column of that very name."""
-    if target is None:
-        return None
-    names: list[Any] = []
-    for one in target if pd.api.types.is_list_like(target) else [target]:
-        is_list = isinstance(one, str) and "," in one and not table.matches(one)
-        names += map(str.strip, one.split(",")) if is_list else [one]
-    return names
 
 
 def _note_on_small(small: Any, unit: str) -> Note:

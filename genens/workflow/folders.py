@@ -21,7 +21,7 @@ from urllib.parse import quote, unquote
 
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
-from genens.files.paths import as_path, files_among, is_one_table, is_parquet_name
+from genens.files.paths import as_path, files_among, is_one_table, is_parquet_name, missing
 from genens.files.photos import holds_photos
 from genens.notes import Note
 from genens.progress import Listener
@@ -153,7 +153,7 @@ def _expand(path: Path, notes: list[Note]) -> tuple[Path, list[Path]]:
         found = ([one] if one.is_file() else files_among([one], notes) for one in matches)
         return root, sorted(set().union(*found))
     if not path.exists():
-        raise InputError(f"The file {path} does not exist.")
+        raise missing(path)
     return path.parent, [path]
 
 

@@ -20,7 +20,8 @@ from genens.data.parts import naming_rows
 from genens.data.wording import TableNote, listed
 from genens.ensembles.suggestions import suggest_rows
 from genens.errors import InputError, nearest
-from genens.files.parsed import AnyTable, ParsedFile, read_table
+from genens.files.formats import AnyTable, read_table
+from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path, check_csv_name
 from genens.files.table import FileOptions, TextTable, tidy
 from genens.files.target import Key, class_key, read_labels

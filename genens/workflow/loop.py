@@ -19,13 +19,14 @@ from genens.data.containers import as_rows, names_of, sparse_block
 from genens.data.devices import CPU
 from genens.data.groups import fingerprints
 from genens.data.problem import read_positions, read_selected, resolve_seed
-from genens.data.sources import Rule, vote_inputs
+from genens.data.sources import Rule
 from genens.data.targets import names_of as target_names
 from genens.data.targets import read_cells
 from genens.ensembles.agreement import AgreementEnsemble, AgreementRegressor
 from genens.ensembles.geometry import Geometry
 from genens.ensembles.suggestions import CANDIDATES, MOST_SEEN, choose_rows
 from genens.errors import InputError, check_choice, check_integer
+from genens.files.names import vote_inputs
 from genens.files.paths import as_path
 from genens.limits import CLASSES
 from genens.workflow.label_store import GIVEN, LabelStore

@@ -25,10 +25,12 @@ from genens.evaluation.acceptance import Acceptance, check_share
 from genens.evaluation.checks import Finding, check_new_rows, gravest_first
 from genens.evaluation.conformal import why_no_intervals
 from genens.evaluation.profile import sample_of
-from genens.files.parsed import ColumnReader, ParsedFile, open_parts
+from genens.files.formats import open_parts
+from genens.files.names import find_columns
+from genens.files.parsed import ColumnReader, ParsedFile
 from genens.files.paths import as_path, is_parquet_name, is_path, partition_of
 from genens.files.table import TextTable
-from genens.files.target import CODES, Spellings, checked_numbers, find_columns
+from genens.files.target import CODES, Spellings, checked_numbers
 from genens.notes import FitNote, Note
 from genens.progress import Listener, listening
 from genens.storage.atomic import writing

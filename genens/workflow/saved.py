@@ -19,10 +19,11 @@ from genens.data.wording import TableNote, listed
 from genens.errors import InputError
 from genens.files.arff.header import declared_labels, unlisted
 from genens.files.arff.table import ArffTable
+from genens.files.names import find_columns
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path, is_path
 from genens.files.table import FileOptions
-from genens.files.target import TaskName, class_key, find_columns
+from genens.files.target import TaskName, class_key
 from genens.notes import Note
 from genens.storage.models import load_model
 from genens.workflow.predictions import last_step, with_identifiers

@@ -11,8 +11,9 @@ from genens.data.wording import TableNote
 from genens.datasets.task_choice import TaskChoice
 from genens.ensembles.agreement import AgreementRegressor
 from genens.errors import InputError
+from genens.files.names import Target, find_column, find_columns
 from genens.files.table import Columns
-from genens.files.target import Target, TaskName, find_column, find_columns
+from genens.files.target import TaskName
 from genens.notes import Note
 from genens.recipes import recipe
 from genens.training.asynchronous import Asynchronous

@@ -1,8 +1,7 @@
 """What a fit is told besides its target column: files of rules and of classes, and vote columns."""
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from genens.data.cells import MISSING
-from genens.data.sources import Rule, answer_key, vote_inputs
+from genens.data.sources import Rule, answer_key
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError, nearest
-from genens.files.parsed import ParsedFile, read_table
+from genens.files.formats import read_table
+from genens.files.names import Target, find_columns, new_targets, vote_inputs
+from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path, is_path
 from genens.files.table import Columns, FileOptions, TextTable, tidy
-from genens.files.target import Target, find_columns
 from genens.files.text import read_text
 from genens.notes import Note
 from genens.recipes.files import explaining_options
@@ -84,18 +84,9 @@ def with_target(
 ) -> tuple[ParsedFile, Target | None]:
     """Add an empty target to a table that is labelled from elsewhere, and lacks it."""
     table, names = file.table, [_DEFAULT_TARGET] if target is None else target
-    if not isinstance(table, TextTable) or not isinstance(names, Sequence):
+    if not isinstance(table, TextTable) or not (new := new_targets(table, names, votes)):
         return file, target
-    # Positions and patterns name columns that are there.
-    new = [str(one) for one in names if not re.search(r"^-?\d+$|[*?[]", str(one))]
-    if len(new) < len(names) or file.named(new):
-        return file, target
-    others = set(table.names) - {table.names[at] for at in vote_inputs(votes, table.names)}
-    for name in new:
-        # A misspelt target would turn the true labels into a feature.
-        if hint := nearest(name, others, cutoff=0.8):
-            raise InputError(f"{table.path} lacks the target {name!r}.{hint} Or add it, empty.")
-        file.notes.append(TableNote.TARGET_ADDED(name=name))
+    file.notes.extend(TableNote.TARGET_ADDED(name=name) for name in new)
     return replace(file, table=table.with_constants(dict.fromkeys(new, ""))), names
 
 

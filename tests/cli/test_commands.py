@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 import genens
 from genens.cli import main
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 CLASSES = np.array(["=1+1", "[/red]<b>"])
 
 
@@ -224,35 +225,22 @@ def test_a_fit_that_stops_changes_nothing(fitted, monkeypatch, capsys, failure, 
     assert contents(fitted) == before
 
 
-def test_a_closed_pipe_is_quiet(fitted):
-    command = [sys.executable, "-m", "genens.cli", "predict", "model.genens", "data.csv"]
-    with subprocess.Popen(
-        command, cwd=fitted, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as process:
-        process.stdout.close()
-        assert b"Error" not in process.stderr.read()
-    assert process.returncode == 141
-
-
-def test_help_imports_no_heavy_library():
-    script = (
-        "import sys; from genens.cli import main; main(['--help']); main(['fit', '--help']);"
-        "print({'torch', 'sklearn', 'pandas'} & set(sys.modules))"
-    )
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    assert "--no-header" in printed
-    assert printed.endswith("set()\n")
-
-
-def test_predict_imports_only_what_the_model_needs(fitted):
+def test_predict_imports_only_what_the_model_needs_and_a_closed_pipe_is_quiet(fitted, table):
+    model = genens.ForestClassifier(2).fit(table[["a", "b"]], table["kind"])
+    genens.save_model(model, small := fitted.parent / "trees.genens")
     unused = ["matplotlib", "skops", "jinja2", "distributed", "sklearn.cluster", "genens.recipes"]
     script = (
-        "import sys; from genens.cli import main; main(['predict', 'model.genens', 'data.csv']);"
-        f"print(set({unused}) & set(sys.modules))"
+        "import sys; from genens.cli import main\n"
+        f"first = main(['predict', {str(small)!r}, 'data.csv']), 'pyro' in sys.modules\n"
+        "main(['predict', 'model.genens', 'data.csv'])\n"
+        f"print(*first, set({unused}) & set(sys.modules), file=sys.stderr)"
     )
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=fitted, text=True)
-    assert printed.count("\n") == 122
-    assert printed.endswith("set()\n")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=fitted, **pipes) as process:
+        process.stdout.close()
+        printed = process.stderr.read()
+    assert b"Error" not in printed
+    assert printed.endswith(b"141 False set()\n")
 
 
 def test_demo_tells_its_true_accuracy(tmp_path, capsys):

@@ -9,6 +9,7 @@ from genens.analysis import analysis
 from genens.cli import main
 from genens.files import parsed
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 TRUTH = np.arange(60) % 2
 X = pd.DataFrame(np.random.default_rng(0).normal(TRUTH[:, None], 1, (60, 2)), columns=["a", "b"])
 Y = pd.Series(np.where(np.arange(60) < 30, TRUTH, -1), name="kind")
@@ -38,10 +39,12 @@ def diversity(table, *options, out="out.html"):
     return main(["diversity", "model.genens", "data.csv", "--out", out, *options])
 
 
-def test_the_target_column_gives_the_labels(given, tmp_path):
+def test_the_table_is_parsed_once_and_gives_the_labels(given, tmp_path, monkeypatch):
+    calls, open_table = [], parsed.open_table
+    monkeypatch.setattr(parsed, "open_table", lambda *call: calls.append(1) or open_table(*call))
     assert diversity(X.assign(kind=Y), "--unlabeled-marker", "-1") == 0
     [(_, features, labels)] = given
-    assert list(features) == ["a", "b"]
+    assert (len(calls), list(features)) == (1, ["a", "b"])
     assert labels.fillna(-1).tolist() == Y.tolist()
     assert "<svg" in (tmp_path / "out.html").read_text(encoding="utf-8")
 
@@ -64,10 +67,3 @@ def test_rows_are_numbered_as_suggest_numbers_them(tmp_path):
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
     first = re.search(r'<th scope="row">(\d+)</th>', page)[1]
     assert int(first) == 1 + genens.diversity.jensen_shannon(proba).argmax()
-
-
-def test_the_table_is_parsed_once(monkeypatch):
-    calls, open_table = [], parsed.open_table
-    monkeypatch.setattr(parsed, "open_table", lambda *call: calls.append(1) or open_table(*call))
-    assert diversity(X.assign(kind=Y), "--unlabeled-marker", "-1") == 0
-    assert len(calls) == 1

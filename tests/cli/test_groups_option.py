@@ -5,6 +5,7 @@ import pytest
 from tests.tables import subjects
 from tests.workflow.test_labels import fit, run, suggest, summary
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 RECIPE = """
 type = "AgreementEnsemble"
 [[agents]]

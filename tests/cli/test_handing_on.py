@@ -8,6 +8,7 @@ import pytest
 import genens
 from genens.cli import main
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 ROWS = 60
 BAYES = ["--recipe", "naive-bayes"]
 
@@ -135,7 +136,7 @@ def test_reports_name_views_and_count_text_and_dates(table, tmp_path, capsys):
     table = table.assign(remark=remarks, day=pd.date_range("2020", periods=ROWS))
     assert not fit(table, tmp_path, "--target", "y", "--preset", "fast", "--column", "shelf=ignore")
     shown = capsys.readouterr().out
-    assert "1 as numbers, 1 as categories, 1 as text and 1 as dates." in shown
+    assert "1 as numbers, 1 as categories, 1 as text, 1 as dates." in shown
     best = json.loads((tmp_path / "summary.json").read_text())["agents"][0]
     assert next(line for line in shown.splitlines() if best["name"] in line).endswith(best["view"])
     assert ">view<" in (tmp_path / "report.html").read_text()

@@ -7,6 +7,7 @@ import pytest
 import genens
 from genens.cli import main
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 LABELS = ["red", "big, heavy", "[new]"]
 RECIPE = """
 type = "AgreementEnsemble"

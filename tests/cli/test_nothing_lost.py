@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,9 @@ import pytest
 import genens
 from genens.cli import main
 from genens.studies import Results
+from genens.workflow import fitting
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 FILES = {
     "recipe.toml": 'extends = "base.toml"',
     "base.toml": 'type = "RandomSubspace"\nn_estimators = 2',
@@ -93,7 +96,9 @@ def assert_refused(command, message, folder, capsys):
         "demo --out fit",
     ],
 )
-def test_a_full_disk(folder, capsys, command):
+def test_a_full_disk(folder, capsys, monkeypatch, command):
+    quick = partial(fitting.fit_table, recipe="naive-bayes")
+    monkeypatch.setattr(fitting, "fit_table", quick)  # The demo needs no default pool here.
     with files_limited_to(2000):
         assert_refused(command, "File too large", folder, capsys)
 

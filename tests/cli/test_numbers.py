@@ -98,7 +98,7 @@ def test_the_summary_and_the_report_are_in_the_targets_units(fitted, tmp_path):
 @pytest.mark.parametrize("out", ["p.csv", "p.parquet"])
 def test_predict_in_parts_gives_what_fit_wrote(fitted, run, monkeypatch, out):
     monkeypatch.setattr(predicting, "PART_ROWS", 70)
-    monkeypatch.setattr("genens.files.parsed.WHOLE_BYTES", 100)
+    monkeypatch.setattr("genens.files.formats.WHOLE_BYTES", 100)
     run(f"predict out/model.genens t.csv --out {out} --keep-columns")
     found = (pd.read_csv if out.endswith("csv") else pd.read_parquet)(out)
     expected = pd.read_csv("out/predictions.csv")
@@ -114,7 +114,7 @@ def test_a_label_in_predict_is_read_as_at_the_fit(fitted, run):
 
 def test_a_code_in_a_long_file_is_no_label(fitted, run, monkeypatch):
     monkeypatch.setattr(predicting, "PART_ROWS", 70)
-    monkeypatch.setattr("genens.files.parsed.WHOLE_BYTES", 100)
+    monkeypatch.setattr("genens.files.formats.WHOLE_BYTES", 100)
     write(PRICES.where(X.index % 7 == 0, -1).where(X.index < 280, PRICES), 300, "new.csv")
     run("predict out/model.genens new.csv --out p.csv")
     is_given = pd.read_csv("p.csv")["source"] == "given"

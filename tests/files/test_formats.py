@@ -11,7 +11,7 @@ import pytest
 from genens.data.cells import TextColumn
 from genens.datasets import read
 from genens.errors import InputError
-from genens.files.parsed import read_table
+from genens.files.formats import read_table
 from genens.files.table import FileOptions
 from tests.files.writers import COMPRESSORS, WRITERS, as_csv, zipped
 

@@ -10,7 +10,8 @@ from pyarrow.dataset import write_dataset
 
 from genens.datasets import read
 from genens.errors import InputError
-from genens.files.parsed import frame_table, open_parts, read_table
+from genens.files.formats import open_parts, read_table
+from genens.files.parsed import frame_table
 from genens.files.table import FileOptions
 from tests.files.writers import parquet
 

@@ -51,7 +51,7 @@ def model(tmp_path_factory):
 def in_parts(monkeypatch):
     def start():
         monkeypatch.setattr(predicting, "PART_ROWS", 25)
-        monkeypatch.setattr("genens.files.parsed.WHOLE_BYTES", 100)
+        monkeypatch.setattr("genens.files.formats.WHOLE_BYTES", 100)
         monkeypatch.setattr("genens.files.text._CHUNK", 509)
 
     return start

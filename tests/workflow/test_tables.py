@@ -113,7 +113,7 @@ def test_what_a_model_knows_of_its_file_survives_saving_and_distilling(short_dis
 def test_the_encoding_is_remembered_for_a_long_file(monkeypatch):
     TABLE.to_csv("t.csv", index=False, encoding="cp1251")
     result = genens.fit_table("t.csv", "y", encoding="cp1251", **BAYES)
-    monkeypatch.setattr("genens.files.parsed.WHOLE_BYTES", 100)
+    monkeypatch.setattr("genens.files.formats.WHOLE_BYTES", 100)
     monkeypatch.setattr("genens.workflow.predicting.PART_ROWS", 25)
     pd.testing.assert_frame_equal(genens.predict_table(result.model, "t.csv"), result.predictions)
 
@@ -148,7 +148,7 @@ def test_a_pipeline_gets_text_in_every_part_if_a_late_cell_is_no_number(monkeypa
     encoder = make_column_transformer((OneHotEncoder(), ["doors"]), remainder="passthrough")
     model = make_pipeline(encoder, genens.NaiveBayes()).fit(X, AT % 2)
     X.to_csv("new.csv", index=False)
-    monkeypatch.setattr("genens.files.parsed.WHOLE_BYTES", 100)
+    monkeypatch.setattr("genens.files.formats.WHOLE_BYTES", 100)
     monkeypatch.setattr("genens.workflow.predicting.PART_ROWS", 25)
     found = genens.predict_table(model, "new.csv")[["p_0", "p_1"]]
     np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-6)

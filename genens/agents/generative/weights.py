@@ -5,7 +5,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, cast
 
@@ -19,7 +19,6 @@ from genens.agents.inspectable import InspectableAgent
 from genens.agents.protocol import ConsensusTarget, Learner, Predictor
 from genens.agents.start import SeparateReplicas
 from genens.data.problem import Folds, Problem, Replicas, derive_seed
-from genens.data.table import Table
 from genens.errors import NonNegative, Share
 from genens.notes import CollapseWarning
 
@@ -164,28 +163,9 @@ class _ChosenWeightLearner:
         self.n_iter = max(learner.n_iter for learner in self.learners.values())
 
     def predictor(self) -> Predictor:
-        predictors = [learner.predictor() for learner in self.learners.values()]
-        if len(predictors) == 1:
-            return predictors[0]
-        return _Interleaved(predictors, list(self._members.values()))
-
-
-@dataclass(frozen=True, eq=False)
-class _Interleaved:
-    """Predictors that each hold some ``members`` of the replicas."""
-
-    predictors: list[Predictor]
-    members: list[list[int]]
-
-    def predict_raw(self, table: Table) -> Tensor:
-        order = np.argsort(np.concatenate(self.members))
-        return torch.cat([predictor.predict_raw(table) for predictor in self.predictors])[order]
-
-    def select(self, replicas: Sequence[int]) -> Predictor:
-        chosen = [
-            predictor.select([members.index(replica)])
-            for replica in replicas
-            for predictor, members in zip(self.predictors, self.members, strict=True)
-            if replica in members
-        ]
-        return chosen[0] if len(chosen) == 1 else SeparateReplicas(chosen)
+        trained = {weight: learner.predictor() for weight, learner in self.learners.items()}
+        if len(trained) == 1:
+            return trained[self.weights[0]]
+        places = [self._members[weight].index(at) for at, weight in enumerate(self.weights)]
+        pairs = zip(self.weights, places, strict=True)
+        return SeparateReplicas([trained[weight].select([place]) for weight, place in pairs])
