@@ -19,6 +19,8 @@ _CACHE_ELEMENTS = 2**26
 _NEGLIGIBLE = -50.0
 # Stands for minus infinity, so that a row outside every class's support gets equal shares.
 LEAST_SCORE = -1e30
+# Values with a leading axis of models, and the names of their other axes.
+Named = dict[str, tuple[Tensor, tuple[str, ...]]]
 
 
 class BatchedFamily(ABC):
@@ -127,6 +129,10 @@ class ExponentialFamily(BatchedFamily):
     def dims(self) -> dict[str, tuple[str, ...]]:
         """Name the axes of each sample site."""
         return {}
+
+    def in_units(self, params: Params, view: Any) -> Named:
+        """Return what ``parameters_`` shows: in the units of ``X``, where the family can."""
+        return {name: (params[name], dims) for name, dims in self.dims().items()}
 
     def shared_by_row(self, params: Params, x: Any) -> Tensor | float:
         """Return the term that ``scores`` leaves out, as ``(batch, 1, rows)``."""

@@ -2,6 +2,8 @@
 
 import math
 from copy import copy
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -56,22 +58,14 @@ def observed_log_density(fn: Any, x: Tensor) -> Tensor:
         summed = range(-fn.reinterpreted_batch_ndims, 0)
         return observed_log_density(fn.base_dist, x).sum(tuple(summed))
     if isinstance(fn, dist.DiscreteHMM):
-        fn = copy(fn)
-        vars(fn).update(observation_dist=Observed(fn.observation_dist), _validate_args=False)
+        fn, cells = copy(fn), fn.observation_dist
+        log_prob, event_dim = partial(observed_log_density, cells), len(cells.event_shape)
+        fn.observation_dist = SimpleNamespace(log_prob=log_prob, event_dim=event_dim)
+        fn._validate_args = False
     elif isinstance(fn, (*_NORMALS, dist.GaussianHMM)):
         integrated = normal_gaps(*_natural_parameters(fn, x), x.flatten(-n_axes))
         return fn.log_prob(x.nan_to_num()) + integrated
     return fn.log_prob(x)
-
-
-class Observed:
-    """A distribution whose ``log_prob`` leaves missing cells out."""
-
-    def __init__(self, fn: Any) -> None:
-        self.fn, self.event_dim = fn, len(fn.event_shape)
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        return observed_log_density(self.fn, value)
 
 
 def _natural_parameters(normal: Any, like: Tensor) -> tuple[Tensor, Tensor]:

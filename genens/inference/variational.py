@@ -176,7 +176,8 @@ class VariationalProgram:
 
     def _class_site(self, x: Tensor) -> Site | None:
         """Return the site ``q(y | x)``, if the user's guide runs without a class and draws one."""
-        if not self._guides or not _runs_without_class(self._guides[0]):
+        takes = list(inspect.signature(self._guides[0]).parameters.values()) if self._guides else []
+        if len(takes) < 2 or takes[1].default is not None:
             return None
         site = poutine.trace(self._guides[0]).get_trace(x).nodes.get(_CLASS_SITE)
         if site is not None and (
@@ -255,12 +256,16 @@ class VariationalProgram:
         mean = torch.stack(draws).logsumexp(0) - x.new_tensor(len(draws)).log()
         return mean.view(len(x), self._n_classes)
 
-    def _global_draw(self) -> Any:
-        guide, drawn = self._run(*self._every_class(self._blueprint.example[None]))[1], Trace()
-        for name, site in sample_sites(guide).items():
+    def _globals(self, trace: Any) -> Any:
+        """Return the part of a trace that is latent, and outside the plate of rows."""
+        part = Trace()
+        for name, site in sample_sites(trace).items():
             if self._axis(site) is None and not site["is_observed"]:
-                drawn.add_node(name, **site)
-        return drawn
+                part.add_node(name, **site)
+        return part
+
+    def _global_draw(self) -> Any:
+        return self._globals(self._run(*self._every_class(self._blueprint.example[None]))[1])
 
     @property
     def has_posterior(self) -> bool:
@@ -291,17 +296,12 @@ class VariationalProgram:
         """Draw rows and their classes, with one draw of the global sites from the guide."""
         x = self._blueprint.example.repeat(n_rows, 1)
         y = torch.zeros(n_rows, dtype=torch.int64)
-        sites = sample_sites(self._run(x, y)[0])
+        sites = sample_sites(model := self._run(x, y)[0])
         observed = [name for name, site in sites.items() if site["value"] is x]
         if len(observed) != 1:
             raise InputError("To draw rows, the model must observe all of x at one site: obs=x.")
-        fixed = {
-            name: site["value"]
-            for name, site in sites.items()
-            if self._axis(site) is None and not site["is_observed"]
-        }
         y = sites[_CLASS_SITE]["fn"].sample()
-        trace = poutine.trace(poutine.condition(self._model, fixed)).get_trace(x, y)
+        trace = poutine.trace(poutine.replay(self._model, self._globals(model))).get_trace(x, y)
         return trace.nodes[observed[0]]["fn"].sample().double(), y
 
     def train(self, mode: bool) -> None:
@@ -432,11 +432,6 @@ def _first_run(function: Callable[..., Any], x: Tensor, y: Tensor) -> Any:
 
 def _takes_mask(function: Any) -> bool:
     return "mask" in inspect.signature(getattr(function, "forward", function)).parameters
-
-
-def _runs_without_class(guide: Any) -> bool:
-    parameters = list(inspect.signature(guide).parameters.values())
-    return len(parameters) > 1 and parameters[1].default is None
 
 
 def _is_factor(site: Site) -> bool:

@@ -305,7 +305,8 @@ def _mismatch(
     summaries = [_summaries(view.transform(table))]
     for replicate in range(_REPLICATES):
         drawn = _simulate(model, table.layout, len(table), derive_seed(seed, replicate))[0]
-        summaries.append(_summaries(view.transform(_with_gaps_of(table, drawn))))
+        drawn.numeric[np.isnan(table.numeric)], drawn.codes[table.codes == 0] = np.nan, 0
+        summaries.append(_summaries(view.transform(drawn)))
     names = [repr(name) for name in view.names(table.layout)]
     paired = names[:_MOST_PAIRED_COLUMNS]
     pairs = [f"{first} with {second}" for at, first in enumerate(paired) for second in paired[:at]]
@@ -316,11 +317,6 @@ def _mismatch(
     }
     checks = pd.DataFrame.from_dict(found, orient="index")
     return MismatchCheck(bool(checks.flagged.any()), checks, fitted_to_all_rows)
-
-
-def _with_gaps_of(table: Table, drawn: Table) -> Table:
-    numeric = np.where(np.isnan(table.numeric), np.nan, drawn.numeric)
-    return replace(drawn, numeric=numeric, codes=drawn.codes * (table.codes > 0))
 
 
 def _summaries(x: Tensor) -> tuple[Tensor, ...]:

@@ -1,7 +1,7 @@
 """Fitted generative models: their classes, densities, draws and joints, and their parameters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import log
@@ -13,11 +13,9 @@ import torch
 from torch import Tensor
 from torch.distributions import Independent, LowRankMultivariateNormal, MultivariateNormal, Normal
 
-from genens.agents.generative.families import priors
-from genens.agents.generative.families.gaussian import GaussianFamily
-from genens.agents.generative.families.naive import IndependentCells, NaiveFamily
-from genens.agents.generative.families.network import NetworkCells, NetworkFamily
-from genens.agents.generative.families.super_parent import SuperParentCells, SuperParentFamily
+from genens.agents.generative.families.naive import IndependentCells
+from genens.agents.generative.families.network import NetworkCells
+from genens.agents.generative.families.super_parent import SuperParentCells
 from genens.agents.inspectable import Tables, feature_names, labelled, scaling
 from genens.agents.protocol import Predictor
 from genens.agents.start import OnColumns, OnView, SeparateReplicas
@@ -43,8 +41,6 @@ from genens.stored import stored
 
 # A distribution makes several arrays of this size, which should stay in the processor's cache.
 _PROGRAM_ELEMENTS = 2**17
-# Values with a leading axis of models, and the names of their other axes.
-_Named = dict[str, tuple[Tensor, tuple[str, ...]]]
 
 
 class GenerativePredictor(Predictor, ABC):
@@ -341,96 +337,13 @@ def generative_tables(predictor: Any, layout: Layout, task: Task) -> Tables:
         labels["numeric_feature"] = labels["feature"][: layout.n_numeric]
         labels["level"] = layout.level_names()
         labels["term"] = [*labels["numeric_feature"], *labels["level"]]
-    if in_units := _IN_UNITS.get(type(family)):
-        named = in_units(family, params, view)
-    else:
-        named = {name: (params[name], dims) for name, dims in family.dims().items()}
-    named = {CLASS_PRIOR: (params[CLASS_PRIOR], ("class",))} | named
+    named = {CLASS_PRIOR: (params[CLASS_PRIOR], ("class",))} | family.in_units(params, view)
     tables = {}
     for name, (values, dims) in named.items():
         mean = values.unflatten(0, (*map(len, leading.values()), -1)).mean(len(leading))
         tables[name] = labelled(name, mean, [*leading, *dims], **leading, **labels)
     # A projection of the columns, or words, cannot be put back in the user's units.
     return tables if isinstance(view, Cells | Filled) else tables | scaling(view, layout)
-
-
-def _gaussian(family: GaussianFamily, params: Params, view: Any) -> _Named:
-    whitener, mean = family.whitener(params), params["loc"]
-    covariance = torch.linalg.inv(whitener.mT @ whitener)
-    if isinstance(view, Filled):
-        mean = view.shift + view.scale * mean
-        covariance = covariance * view.scale * view.scale[:, None]
-    named: _Named = {}
-    state: tuple[str, ...] = ("class",)
-    if family.n_components > 1:
-        state, shape = ("class", "component"), (-1, family.n_components)
-        mean = mean.unflatten(1, shape)
-        covariance = covariance if family.tied else covariance.unflatten(1, shape)
-        named["mixture"] = (params["mixture"], state)
-    return named | {
-        "mean": (mean, (*state, "feature")),
-        "covariance": (covariance, (*(() if family.tied else state), "feature", "feature")),
-    }
-
-
-def _naive(family: NaiveFamily, params: Params, view: Cells) -> _Named:
-    """A column that the model leaves out has NaN."""
-    named: _Named = {}
-    numeric, levels = (mask / mask for mask in family.masks)
-    if family.n_numeric:
-        dims = ("class", "numeric_feature")
-        named["mean"] = (numeric * (view.mean + view.scale * params["loc"]), dims)
-        named["variance"] = (numeric * view.scale**2 / family.precision(params), dims)
-    if family.levels:
-        shares = priors.log_levels(params, family.level_columns).exp()
-        shares = shares * (levels if shares.ndim == 3 else levels[:, None])
-        named["probability"] = (shares, ("class", "level"))
-    return named
-
-
-def _super_parent(family: SuperParentFamily, params: Params, view: Cells) -> _Named:
-    """A child's mean is ``intercept + slope * parent``, or plus the slope of the parent's value."""
-    naive = family.naive
-    named = _naive(naive, params, view)
-    if naive.levels:
-        shares = named["probability"][0].masked_fill(family.tables_used == 0, torch.nan)
-        named["probability"] = (shares, ("class", "parent_term", "level"))
-    if naive.n_numeric:
-        slope = params["slope"] * params["precision"].rsqrt()[:, :, None] * view.scale
-        slope = slope * family.slopes_used
-        parents = family.parents.clamp_max(naive.n_numeric - 1)[:, None, None]
-        slope[:, :, 0] /= view.scale[parents]
-        mean, dims = named.pop("mean")
-        named["intercept"] = (mean - slope[:, :, 0] * view.mean[parents], dims)
-        named["slope"] = (slope, ("class", "parent_term", "numeric_feature"))
-    return named
-
-
-def _network(family: NetworkFamily, params: Params, view: Cells) -> _Named:
-    """A number's mean is its intercept plus its slopes times the terms: numbers and categories."""
-    graphs = family.graphs
-    named: _Named = {}
-    if graphs.n_numeric:
-        dims, used = ("class", "numeric_feature"), torch.where(view.varies, 1.0, torch.nan)
-        slope = graphs.by_term(family.slopes(params)) * view.scale[:, None]
-        of_numbers = slope[..., : graphs.n_numeric].div_(view.scale)
-        intercept = view.mean + view.scale * params["loc"] - of_numbers @ view.mean
-        named["intercept"] = (used * intercept, dims)
-        named["slope"] = (slope, (*dims, "term"))
-        named["variance"] = (used * view.scale**2 / params["precision"], dims)
-    if graphs.levels:
-        shares = priors.log_levels(params, graphs.level_columns).exp()
-        shares = shares.masked_fill(~graphs.has_state[:, None], torch.nan)
-        named["probability"] = (shares, ("class", "parent_state", "level"))
-    return named
-
-
-_IN_UNITS: dict[type, Callable[[Any, Params, Any], _Named]] = {
-    GaussianFamily: _gaussian,
-    NaiveFamily: _naive,
-    SuperParentFamily: _super_parent,
-    NetworkFamily: _network,
-}
 
 
 def _own_family(model: ProgramPredictor, layout: Layout, task: Task) -> Tables:

@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
-from genens.inference.em import ExponentialFamily, dirichlet_log_density
+from genens.data.views import Filled
+from genens.inference.em import ExponentialFamily, Named, dirichlet_log_density
 from genens.inference.missing import normal_gaps
 from genens.inference.program import Params
 from genens.stored import stored
@@ -118,6 +119,7 @@ class GaussianFamily(ExponentialFamily):
     def shared_statistics(self, weights: Tensor, x: Tensor) -> Tensor | None:
         if not self.tied:
             return None
+        x = x.nan_to_num()
         # The labels of a replica usually weigh the rows alike, but for the consensus's rounding.
         is_new = functional.pad(weights.diff(dim=0).abs().amax(1) > 1e-12, (1, 0), value=True)
         return torch.stack([(x.T * weight) @ x for weight in weights[is_new]])[is_new.cumsum(0) - 1]
@@ -129,7 +131,7 @@ class GaussianFamily(ExponentialFamily):
     def shared_by_row(self, params: Params, x: Tensor) -> Tensor | float:
         if not self.tied:
             return 0.0
-        return -0.5 * (self.whitener(params) @ x.T).square().sum(1, keepdim=True)
+        return -0.5 * (self.whitener(params) @ x.nan_to_num().T).square().sum(1, keepdim=True)
 
     def maximize(self, statistics: Tensor, shared: Tensor | None) -> Params:
         n = self.n_features
@@ -178,6 +180,24 @@ class GaussianFamily(ExponentialFamily):
         shift = (root[:, None] if self.tied else root) @ noise
         return {**params, "loc": loc + shift[..., 0] / self.n_features**0.5}
 
+    def in_units(self, params: Params, view: Any) -> Named:
+        whitener, mean = self.whitener(params), params["loc"]
+        covariance = torch.linalg.inv(whitener.mT @ whitener)
+        if isinstance(view, Filled):
+            mean = view.shift + view.scale * mean
+            covariance = covariance * view.scale * view.scale[:, None]
+        named: Named = {}
+        state: tuple[str, ...] = ("class",)
+        if self.n_components > 1:
+            state, shape = ("class", "component"), (-1, self.n_components)
+            mean = mean.unflatten(1, shape)
+            covariance = covariance if self.tied else covariance.unflatten(1, shape)
+            named["mixture"] = (params["mixture"], state)
+        return named | {
+            "mean": (mean, (*state, "feature")),
+            "covariance": (covariance, (*(() if self.tied else state), "feature", "feature")),
+        }
+
     def dims(self) -> dict[str, tuple[str, ...]]:
         state = "class" if self.n_components == 1 else "class_component"
         own = () if self.tied else (state,)
@@ -224,12 +244,6 @@ class _WithGaps(GaussianFamily):
     def statistics(self, weights: Tensor, features: Any) -> Tensor:
         """For the start, which has no parameters to integrate by: a missing cell is the mean."""
         return functional.pad(super().statistics(weights, features[0]), (0, self.n_features**2))
-
-    def shared_statistics(self, weights: Tensor, x: Tensor) -> Tensor | None:
-        return super().shared_statistics(weights, x.nan_to_num())
-
-    def shared_by_row(self, params: Params, x: Tensor) -> Tensor | float:
-        return super().shared_by_row(params, x.nan_to_num())
 
     def maximize(self, statistics: Tensor, shared: Tensor | None) -> Params:
         plain, half = statistics.tensor_split([self.width], 2)

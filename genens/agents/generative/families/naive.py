@@ -13,7 +13,7 @@ from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
 from genens.data import views
 from genens.data.sparse_views import SparseRows
-from genens.inference.em import ExponentialFamily, dirichlet_log_density
+from genens.inference.em import ExponentialFamily, Named, dirichlet_log_density
 from genens.inference.program import Params, RowDistribution
 from genens.stored import stored
 
@@ -177,6 +177,20 @@ class NaiveFamily(ExponentialFamily):
 
     def select(self, batch: list[int]) -> Self:
         return self if len(self.used) == 1 else replace(self, used=self.used[batch])
+
+    def in_units(self, params: Params, view: Any) -> Named:
+        """A column that the model leaves out has NaN."""
+        named: Named = {}
+        numeric, levels = (mask / mask for mask in self.masks)
+        if self.n_numeric:
+            dims = ("class", "numeric_feature")
+            named["mean"] = (numeric * (view.mean + view.scale * params["loc"]), dims)
+            named["variance"] = (numeric * view.scale**2 / self.precision(params), dims)
+        if self.levels:
+            shares = priors.log_levels(params, self.level_columns).exp()
+            shares = shares * (levels if shares.ndim == 3 else levels[:, None])
+            named["probability"] = (shares, ("class", "level"))
+        return named
 
     def dims(self) -> dict[str, tuple[str, ...]]:
         per_class = ("class", "numeric_feature")

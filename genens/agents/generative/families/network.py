@@ -15,7 +15,7 @@ from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
 from genens.agents.generative.families.super_parent import discretize
 from genens.data.views import level_columns
-from genens.inference.em import ExponentialFamily
+from genens.inference.em import ExponentialFamily, Named
 from genens.inference.program import Params, RowDistribution
 from genens.stored import stored
 
@@ -336,6 +336,24 @@ class NetworkFamily(ExponentialFamily):
         names = ("pooled", "naive_loc", "naive_precision", "naive_tables")
         own: dict[str, Any] = {name: getattr(self, name)[batch] for name in names}
         return replace(self, graphs=self.graphs.select(batch), **own)
+
+    def in_units(self, params: Params, view: Any) -> Named:
+        """A number's mean is its intercept plus its slopes times numbers and categories."""
+        graphs = self.graphs
+        named: Named = {}
+        if graphs.n_numeric:
+            dims, used = ("class", "numeric_feature"), torch.where(view.varies, 1.0, torch.nan)
+            slope = graphs.by_term(self.slopes(params)) * view.scale[:, None]
+            of_numbers = slope[..., : graphs.n_numeric].div_(view.scale)
+            intercept = view.mean + view.scale * params["loc"] - of_numbers @ view.mean
+            named["intercept"] = (used * intercept, dims)
+            named["slope"] = (slope, (*dims, "term"))
+            named["variance"] = (used * view.scale**2 / params["precision"], dims)
+        if graphs.levels:
+            shares = priors.log_levels(params, graphs.level_columns).exp()
+            shares = shares.masked_fill(~graphs.has_state[:, None], torch.nan)
+            named["probability"] = (shares, ("class", "parent_state", "level"))
+        return named
 
     def dims(self) -> dict[str, tuple[str, ...]]:
         per_class = ("class", "numeric_feature")

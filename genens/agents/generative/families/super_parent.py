@@ -13,7 +13,7 @@ from torch.nn import functional
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.naive import IndependentCells, NaiveFamily
 from genens.agents.generative.families.priors import MEAN_PSEUDO_ROWS
-from genens.inference.em import ExponentialFamily
+from genens.inference.em import ExponentialFamily, Named
 from genens.inference.program import Params, RowDistribution
 from genens.stored import stored
 
@@ -190,6 +190,23 @@ class SuperParentFamily(ExponentialFamily):
 
     def for_new_rows(self) -> "SuperParentFamily":
         return replace(self, naive=self.naive.for_new_rows())
+
+    def in_units(self, params: Params, view: Any) -> Named:
+        """A child's mean is its intercept plus its slope times the parent, or times its gate."""
+        naive = self.naive
+        named = naive.in_units(params, view)
+        if naive.levels:
+            shares = named["probability"][0].masked_fill(self.tables_used == 0, torch.nan)
+            named["probability"] = (shares, ("class", "parent_term", "level"))
+        if naive.n_numeric:
+            slope = params["slope"] * params["precision"].rsqrt()[:, :, None] * view.scale
+            slope = slope * self.slopes_used
+            parents = self.parents.clamp_max(naive.n_numeric - 1)[:, None, None]
+            slope[:, :, 0] /= view.scale[parents]
+            mean, dims = named.pop("mean")
+            named["intercept"] = (mean - slope[:, :, 0] * view.mean[parents], dims)
+            named["slope"] = (slope, ("class", "parent_term", "numeric_feature"))
+        return named
 
     def dims(self) -> dict[str, tuple[str, ...]]:
         return {
