@@ -10,7 +10,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
 
-from genens import AgreementEnsemble, InputError, NaiveBayes, load_model, save_model
+from genens import AgreementEnsemble, InputError, NaiveBayes, Rounds, load_model, save_model
 from genens.data.sparse_views import Latent, TfIdf
 from tests.estimators import every_estimator, name_of, small_network
 from tests.tables import keep, problem_of, tagged
@@ -20,7 +20,9 @@ X, Y = tagged()
 
 @pytest.fixture(params=every_estimator(), ids=name_of)
 def model(request):
-    return clone(request.param).set_params(random_state=0)
+    model = clone(request.param).set_params(random_state=0)
+    is_in_rounds = getattr(model, "schedule", None) == "rounds"
+    return model.set_params(schedule=Rounds(folds=2)) if is_in_rounds else model
 
 
 @pytest.mark.parametrize("is_sparse", [True, False])
@@ -47,7 +49,7 @@ def test_it_learns_from_partly_known_labels_or_refuses_clearly(model, is_sparse,
 def test_sparse_input_is_never_made_dense(monkeypatch):
     wide = sparse.hstack([X, sparse.csr_array((200, 2000))])
     monkeypatch.delattr(sparse._compressed._cs_matrix, "toarray")
-    model = AgreementEnsemble(random_state=0).fit(wide, keep(Y[:, 0], 60))
+    model = AgreementEnsemble(schedule=Rounds(folds=2), random_state=0).fit(wide, keep(Y[:, 0], 60))
     assert model.score(wide, Y[:, 0]) > 0.9
 
 

@@ -72,7 +72,6 @@ def test_rows_are_paired_by_position():
     np.testing.assert_array_equal(model.transduction_[:21], TRUTH[:21])
 
 
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize(
     "model",
     [
@@ -80,12 +79,13 @@ def test_rows_are_paired_by_position():
         TorchAgent(small_network, max_iter=5, random_state=0),
     ],
 )
-def test_the_callers_gradient_mode_changes_nothing(model, mode):
+def test_the_callers_gradient_mode_changes_nothing(model):
     expected = model.fit(X, Y).predict_proba(X)
-    with mode():
-        found = model.fit(X, Y).predict_proba(X)
-        assert not torch.is_grad_enabled()
-    np.testing.assert_array_equal(found, expected)
+    for mode in (torch.no_grad, torch.inference_mode):
+        with mode():
+            found = model.fit(X, Y).predict_proba(X)
+            assert not torch.is_grad_enabled()
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_a_module_trains_under_a_float64_default():

@@ -29,7 +29,7 @@ from genens.agents.draws import centred
 from tests.tables import blobs, keep, tagged
 
 X, Y = blobs(240, gap=3.0)
-MEAN_FIELD = SVI(guide="mean-field", max_steps=20, n_draws=20)
+MEAN_FIELD = SVI(guide="mean-field", max_steps=2, n_draws=20)
 pytestmark = pytest.mark.filterwarnings("ignore:SVI has not converged")
 
 

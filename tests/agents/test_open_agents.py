@@ -91,7 +91,8 @@ def test_a_projection_is_compared_by_its_classes_only():
     np.testing.assert_allclose(chances, full.predict_proba(X)[np.arange(len(Y)), Y])
 
 
-def test_a_member_is_checked_for_mismatch_as_it_would_be_alone():
+def test_a_member_is_checked_for_mismatch_as_it_would_be_alone(monkeypatch):
+    monkeypatch.setattr("genens.agents.generative.base._REPLICATES", 9)
     X, y = blobs(40)
     agent = NaiveBayes(random_state=0)
     ensemble = AgreementEnsemble([agent], schedule=Rounds(n_rounds=0, folds=0)).fit(X, y)

@@ -15,8 +15,8 @@ from tests.tables import keep, mixed, problem_of
 AGENTS = [
     NaiveBayes(),
     AODE(max_parents=3),
-    GaussianDiscriminant(),
-    GaussianDiscriminant(covariance="full", n_components=2),
+    GaussianDiscriminant(max_iter=10),
+    GaussianDiscriminant(covariance="full", n_components=2, max_iter=10),
     MLP(hidden=(8, 4), max_iter=15),
     LogisticRegression(),
 ]

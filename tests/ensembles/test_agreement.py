@@ -25,6 +25,8 @@ from genens.training.members import AgentSpec
 from genens.training.state import TrainingState
 from tests.tables import BASE_X, BASE_Y, blobs, keep, mixed, problem_of
 
+QUICK = {"preset": "fast", "schedule": Rounds(folds=3)}
+
 
 def fit(X, y, agents=None, **settings):
     return AgreementEnsemble(agents, random_state=0, **settings).fit(X, y)
@@ -33,7 +35,7 @@ def fit(X, y, agents=None, **settings):
 def test_a_folds_labels_never_reach_its_replicas_agents():
     X, y = mixed()
     problem = problem_of(X, keep(y, 40))
-    folds = Folds.draw(problem, 5, rng := np.random.default_rng(0))
+    folds = Folds.draw(problem, 3, rng := np.random.default_rng(0))
     changed = keep(y, 40)
     in_fold = np.flatnonzero(folds.replica == 2)
     changed[in_fold] = (changed[in_fold] + 1) % 3
@@ -55,7 +57,7 @@ def test_random_labels_get_an_estimate_near_chance():
     for seed in range(5):
         rng = np.random.default_rng(seed)
         y = keep(rng.integers(2, size=300), 120)
-        estimates.append(fit(rng.normal(size=(300, 10)), y).estimate_)
+        estimates.append(fit(rng.normal(size=(300, 10)), y, **QUICK).estimate_)
     gains = [estimate.value - estimate.baseline for estimate in estimates]
     assert np.mean(gains) == pytest.approx(0, abs=0.06)
     assert sum(estimate.low <= 0.5 <= estimate.high for estimate in estimates) >= 4
@@ -63,7 +65,7 @@ def test_random_labels_get_an_estimate_near_chance():
 
 def test_the_estimate_is_near_the_truth_and_has_wilsons_interval():
     X, y = blobs(1000)
-    model = fit(X, keep(y, 150))
+    model = fit(X, keep(y, 150), **QUICK)
     estimate = model.estimate_
     assert estimate.value == pytest.approx(model.score(X[150:], y[150:]), abs=0.06)
     # Wilson's interval, as if the rows were a little fewer.
@@ -122,7 +124,7 @@ def test_a_plain_vote_is_the_mean_and_disagreement_is_jensen_shannon():
 def test_any_classifier_with_any_consensus(consensus):
     X, y = blobs(150, gap=4.0)
     agents = [RidgeClassifier(), ExtraTreesClassifier(5), LabelSpreading(), MultinomialNB()]
-    model = fit(X - X.min(), keep(y, 30), agents, consensus=consensus)
+    model = fit(X - X.min(), keep(y, 30), agents, consensus=consensus, schedule=Rounds(folds=2))
     assert model.score(X - X.min(), y) > 0.95
     assert model.leaderboard().trust.sum() == pytest.approx(1)
 
@@ -161,7 +163,7 @@ def test_too_few_labels_give_two_agents_equal_trust_and_say_so():
         ({"agents": [("a", MLP()), ("a", MLP())]}, "named 'a'"),
         ({"agents": [("a", MLP(), [3])]}, "no column 3"),
         ({"agents": [MLP()], "agreement_weight": [1, 1]}, "2 entries for 1"),
-        ({"agreement_weight": {"mpl": 0}}, "Did you mean 'mlp'"),
+        ({"agents": [("mlp", MLP())], "agreement_weight": {"mpl": 0}}, "Did you mean 'mlp'"),
         ({"schedule": "daily"}, "schedule"),
     ],
 )

@@ -58,7 +58,7 @@ def test_a_bagged_member_equals_a_fit_on_its_repeated_rows(resample):
     assert np.ptp(votes, axis=0).max() > 0.02
 
 
-@pytest.mark.parametrize("agent", [NaiveBayes(), GaussianDiscriminant()], ids=name_of)
+@pytest.mark.parametrize("agent", [NaiveBayes(), GaussianDiscriminant(max_iter=5)], ids=name_of)
 def test_a_subspace_member_equals_a_fit_on_its_columns(agent):
     X, y = mixed()
     X.insert(0, "id", [f"row-{at}" for at in range(len(X))])

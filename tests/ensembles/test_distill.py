@@ -52,7 +52,10 @@ CASES = {
     "categories": (lambda n: (mixed(n)[0][["colour"]], mixed(n)[1]), bayes()),
     "dates": (dated, bayes()),
     "words": (only_words, bayes()),
-    "words and columns": (words_and_columns, AgreementEnsemble(preset="fast", random_state=0)),
+    "words and columns": (
+        words_and_columns,
+        AgreementEnsemble(preset="fast", schedule=genens.Rounds(folds=2), random_state=0),
+    ),
     "sparse labels": (lambda n: tagged(n, n_words=30, n_labels=2), bayes()),
     "bagging": (mixed, genens.Bagging(NaiveBayes(), n_estimators=2, random_state=0)),
 }

@@ -11,7 +11,16 @@ import torch
 from scipy.stats import chi2_contingency, f_oneway, false_discovery_control
 from sklearn.decomposition import PCA
 
-from genens import AgreementEnsemble, ChosenView, Member, NaiveBayes, Rounds, load_model, save_model
+from genens import (
+    AgreementEnsemble,
+    ChosenView,
+    Member,
+    NaiveBayes,
+    Rounds,
+    default_agents,
+    load_model,
+    save_model,
+)
 from genens.agents.classical.trees import ForestClassifier
 from genens.agents.views import choose, class_p_values
 from genens.data.problem import Folds, Replicas
@@ -123,14 +132,14 @@ def test_a_fold_chooses_columns_without_its_own_labels():
 
 def test_a_few_useful_columns_are_found_among_many(tmp_path):
     X, y = mixed(200, 500, 20, 30)
-    model = AgreementEnsemble(preset="fast", schedule=Rounds(folds=3), random_state=0)
+    model = AgreementEnsemble(preset="fast", schedule=Rounds(folds=2), random_state=0)
     model.fit(X, keep(y, 60))
     assert (model.transduction_ == y)[60:].mean() > 0.93
-    assert model.leaderboard().trust.idxmax().startswith("chosen-")
+    assert model.leaderboard().view.iloc[0].startswith("chosen")
     save_model(model, tmp_path / "wide.genens")
     proba = model.predict_proba(X[:20])
     np.testing.assert_allclose(load_model(tmp_path / "wide.genens").predict_proba(X[:20]), proba)
-    votes = [agent.predict_proba(X[:20]) for agent in model.agents_.values()]
+    votes = [agent.predict_proba(X[:20]) for agent in list(model.agents_.values())[::3]]
     np.testing.assert_allclose(np.sum(votes, axis=2), 1)
 
 
@@ -144,7 +153,7 @@ def test_labels_are_plenty_only_if_they_are_independent_and_cover_the_classes():
 
 
 @pytest.mark.parametrize(
-    ("schedule", "replicas"), [("rounds", [4]), (Rounds(), [4]), (Rounds(folds=5), [6, 6])]
+    ("schedule", "replicas"), [("rounds", [4]), (Rounds(), [4]), (Rounds(folds=2), [3, 3])]
 )
 def test_plenty_of_labels_take_three_folds_and_one_forest(schedule, replicas, monkeypatch):
     monkeypatch.setattr("genens.data.problem._PLENTY_IN_ALL", 0)
@@ -164,5 +173,10 @@ def test_plenty_of_labels_take_three_folds_and_one_forest(schedule, replicas, mo
     monkeypatch.setattr(Votes, "out_of_fold", checked)
     X, y = blobs(400)
     model = AgreementEnsemble(schedule=schedule, preset="fast", random_state=0).fit(X, keep(y, 300))
-    assert grown == replicas
+    forests = {
+        one.name
+        for one in default_agents(X, keep(y, 300), "fast")
+        if type(one.agent) is ForestClassifier
+    }
+    assert grown == replicas * len(forests) != []
     assert model.unlabeled_effect_.verdict == "cannot tell"

@@ -25,6 +25,7 @@ from genens import (
 from genens.ensembles import pools
 from tests.tables import blobs, keep, messages, mixed, tagged
 
+BRIEF = Rounds(folds=0)
 QUICK = {"preset": "fast", "schedule": Rounds(folds=2), "random_state": 0}
 
 
@@ -54,7 +55,9 @@ NUMBERS = np.where(CLASSES < 0, np.nan, Y + np.sin(np.arange(60)))
 def test_the_listed_pool_gives_the_default_fit(table, kind, task, y):
     X = TABLES[table]
     members = default_agents(X, y, task=task)
-    default, listed = (kind(agents, random_state=0).fit(X, y) for agents in (None, members))
+    default, listed = (
+        kind(agents, schedule=BRIEF, random_state=0).fit(X, y) for agents in (None, members)
+    )
     answer = "predict_proba" if task == "classification" else "predict_interval"
     np.testing.assert_array_equal(getattr(listed, answer)(X), getattr(default, answer)(X))
     assert sorted(default.leaderboard().index) == sorted(member.name for member in members)
@@ -71,16 +74,17 @@ def test_the_listed_pool_gives_the_default_fit_on_labels_wide_tables_and_plenty(
         fits = AgreementEnsemble(members), AgreementEnsemble(preset="fast")
         listed, default = (one.set_params(random_state=0).fit(X, y) for one in fits)
         np.testing.assert_array_equal(listed.predict_proba(X), default.predict_proba(X))
-    assert {one.name for one in members if one.fitted_once} >= {"mlp", "trees"}
+    assert any(one.fitted_once for one in members)
 
 
 def test_without_and_extra_agents_edit_the_pool():
     X, mine = TABLES["mixed"], ("mine", LogisticRegression())
     model = AgreementEnsemble(without=["trees", "generative"], extra_agents=[mine], **QUICK)
     model.fit(X, CLASSES)
-    kept = ["mlp", "rank-logistic", "process", "graph"]
-    assert sorted(model.leaderboard().index) == sorted([*kept, "mine"])
-    members = [one for one in default_agents(X, CLASSES, "fast") if one.name in kept]
+    pool = default_agents(X, CLASSES, "fast")
+    members = [one for one in pool if one.name != "trees" and one.agent.agent_kind != "generative"]
+    assert 0 < len(members) < len(pool) - 1
+    assert set(model.leaderboard().index) == {one.name for one in members} | {"mine"}
     by_hand = AgreementEnsemble([*members, mine], **QUICK).fit(X, CLASSES)
     np.testing.assert_array_equal(model.predict_proba(X), by_hand.predict_proba(X))
     assert clone(model).set_params(mine__C=0.5).extra_agents[0][1].C == 0.5

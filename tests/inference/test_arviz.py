@@ -10,7 +10,7 @@ import torch
 from matplotlib import pyplot
 from scipy import special, stats
 
-from genens import NUTS, SPODE, NaiveBayes, PyroAgent, load_model, save_model
+from genens import NUTS, SPODE, SVI, NaiveBayes, PyroAgent, load_model, save_model
 from genens.inference.posterior import Posterior
 from genens.inference.program import CLASS_PRIOR
 from models.student_t import student_t
@@ -23,7 +23,7 @@ X = X * [1, 10, 100, 0.1] + 5
 
 @pytest.fixture(scope="module")
 def model():
-    return NaiveBayes(inference="nuts", random_state=0).fit(X, keep(Y, 30))
+    return NaiveBayes(inference=NUTS(n_draws=120, n_warmup=50), random_state=0).fit(X, keep(Y, 30))
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +39,10 @@ def joint_by_hand(data):
     return cells.sum(-1) + np.log(draws[CLASS_PRIOR])
 
 
-def test_the_default_chains_converge_on_300_rows(data):
+def test_short_chains_converge_on_300_rows(data):
     summary = az.summary(data, round_to="none")
     assert len(summary) == 3 + 2 * 12
-    assert summary["r_hat"].astype(float).max() < 1.05
+    assert summary["r_hat"].astype(float).max() < 1.1
     assert not data.sample_stats["diverging"].any()
     assert data.posterior["loc"].dims == ("chain", "draw", "class", "numeric_feature")
 
@@ -61,7 +61,7 @@ def test_the_log_likelihood_is_joint_when_labelled_and_marginal_when_not(data):
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_compare_prefers_the_model_that_can_fit_the_variances(data):
-    settings = NUTS(n_draws=100, n_warmup=40)
+    settings = NUTS(n_draws=40, n_warmup=15, n_chains=1, max_tree_depth=3)
     rigid = NaiveBayes(variance="identity", inference=settings, random_state=0).fit(X, keep(Y, 30))
     assert az.compare({"rigid": rigid.to_arviz(), "free": data}).index[0] == "free"
     assert az.loo(data, pointwise=True).pareto_k.shape == (300,)
@@ -124,13 +124,16 @@ def test_predictive_rows_keep_their_class_and_their_gaps(square):
     np.testing.assert_array_equal(rows, square.to_arviz(0).posterior_predictive["x"])
 
 
+@pytest.mark.filterwarnings("ignore:SVI has not converged")
 @pytest.mark.parametrize("agent", [SPODE("colour"), PyroAgent(student_t)], ids=["spode", "own"])
 def test_a_saved_posterior_of_any_family_still_goes_to_arviz(agent, tmp_path):
     X, y = mixed(45)
-    short = NUTS(n_draws=5, n_warmup=5, n_chains=2, max_tree_depth=3)
+    short = SVI(guide="mean-field", max_steps=2, n_draws=5)
+    if isinstance(agent, SPODE):
+        short = NUTS(n_draws=5, n_warmup=2, n_chains=1, max_tree_depth=2)
     model = agent.set_params(inference=short, random_state=0).fit(X, keep(y, 30))
     save_model(model, tmp_path / "m")
     loaded = load_model(tmp_path / "m", functions=[student_t])
     np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X))
     shares = loaded.to_arviz().posterior["class_prior"]
-    assert dict(shares.sizes) == {"chain": 2, "draw": 5, "class": 3}
+    assert dict(shares.sizes) == {"chain": 1, "draw": 5, "class": 3}

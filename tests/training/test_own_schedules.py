@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.dummy import DummyClassifier
 
 from genens import (
     MLP,
@@ -22,7 +22,7 @@ Y = keep(TRUTH, 30)
 
 
 def fit(schedule, agents=None, **options):
-    agents = agents or [MLP((4,), max_iter=10), NaiveBayes(), LogisticRegression()]
+    agents = agents or [MLP((4,), max_iter=3), NaiveBayes(max_iter=2), DummyClassifier()]
     return AgreementEnsemble(agents, schedule=schedule, random_state=0).fit(X, Y, **options)
 
 

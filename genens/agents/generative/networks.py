@@ -19,6 +19,7 @@ from genens.data import views
 from genens.data.problem import Problem, Replicas
 from genens.data.table import Layout, Table
 from genens.data.views import Cells
+from genens.errors import Whole
 from genens.limits import require_memory
 from genens.stored import stored
 
@@ -185,8 +186,8 @@ class DrawnNetwork(BayesianNetworkAgent):
     ``draw`` seeds an order of the columns, in which each takes ``n_parents`` from those before it.
     """
 
-    n_parents: int = 1
-    draw: int = 0
+    n_parents: Whole = 1
+    draw: Whole = 0
 
     def _parents(self, table: Table, columns: _Columns, cells: Tensor, weights: Tensor) -> Tensor:
         nats, rng = table.shared(_overall_information, columns), np.random.default_rng(self.draw)

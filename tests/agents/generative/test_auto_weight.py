@@ -18,6 +18,7 @@ from genens import (
     InputError,
     NaiveBayes,
     PyroAgent,
+    Rounds,
     load_model,
     save_model,
 )
@@ -56,7 +57,7 @@ def test_does_without_them_where_they_mislead():
 @pytest.mark.parametrize(
     "agent",
     [
-        NaiveBayes(inference=SVI(guide="mean-field", max_steps=5)),
+        NaiveBayes(inference=SVI(guide="mean-field", max_steps=2, n_draws=3)),
         GaussianDiscriminant(),
         SPODE(),
         AODE(max_parents=2),
@@ -119,7 +120,9 @@ def test_replicas_that_choose_differently_each_train_as_they_would_alone():
             torch.testing.assert_close(own.predict_raw(problem.table)[0], votes)
 
 
-@pytest.mark.parametrize("model", [auto(), Bagging(auto(), 4), AgreementEnsemble([auto()])])
+@pytest.mark.parametrize(
+    "model", [auto(), Bagging(auto(), 4), AgreementEnsemble([auto()], schedule=Rounds(folds=2))]
+)
 def test_saves_alone_and_in_ensembles(model, tmp_path):
     save_model(model.set_params(random_state=0).fit(MATCHED, Y), tmp_path / "model.genens")
     loaded = load_model(tmp_path / "model.genens")

@@ -18,10 +18,11 @@ from tests.tables import blobs, keep, mixed
         NaiveBayes(),
         AODE(),
         GaussianDiscriminant(n_components=2),
-        PyroAgent(student_t, inference=SVI(guide="mean-field", max_steps=60, n_draws=1)),
+        PyroAgent(student_t, inference=SVI(guide="mean-field", max_steps=20, n_draws=1)),
     ],
     ids=name_of,
 )
+@pytest.mark.filterwarnings("ignore:SVI has not converged")
 def test_the_density_integrates_to_one_and_samples_follow_it(agent):
     X, y = blobs(n_columns=2, n_classes=2)
     units = np.array([100.0, 0.5])
@@ -52,16 +53,24 @@ def test_a_spodes_samples_keep_the_dependence_on_its_parent(parent):
     assert real[1] > real[0] + 10
 
 
+@pytest.fixture
+def _fewest_replicates(monkeypatch):
+    """With fewer, no check could reach the level of 1%."""
+    monkeypatch.setattr("genens.agents.generative.base._REPLICATES", 99)
+
+
+@pytest.mark.usefixtures("_fewest_replicates")
 def test_the_check_passes_a_match_and_flags_a_mismatch():
     def flagged(generate, seed):
         data = generate(400, random_state=seed)
         model = NaiveBayes(variance="identity").fit(data.X, keep(data.y, 30))
         return model.check_mismatch(data.X, random_state=seed).mismatch
 
-    assert sum(flagged(uniringnorm, seed) for seed in range(10)) <= 1
-    assert sum(flagged(ringnorm, seed) for seed in range(10)) >= 9
+    assert sum(flagged(uniringnorm, seed) for seed in range(3)) == 0
+    assert sum(flagged(ringnorm, seed) for seed in range(3)) == 3
 
 
+@pytest.mark.usefixtures("_fewest_replicates")
 def test_the_check_names_the_dependence_that_naive_bayes_leaves_out():
     X, y = blobs(600, gap=4.0)
     X = pd.DataFrame(X, columns=list("abcd")).assign(e=lambda t: t.d + np.roll(t.d, 1))

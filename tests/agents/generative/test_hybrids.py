@@ -57,9 +57,10 @@ def test_the_axis_trades_one_likelihood_for_the_other():
     ],
     ids=lambda agent: type(agent).__name__,
 )
+@pytest.mark.filterwarnings("ignore:The fit has not converged")
 def test_every_family_fits_the_labels_better_at_weight_one(agent):
     rows, truth = mixed()
-    models = (clone(agent).set_params(discriminative_weight=one) for one in (0, 1))
+    models = (clone(agent).set_params(discriminative_weight=one, max_iter=4) for one in (0, 1))
     losses = [log_loss(truth, one.fit(rows, truth).predict_proba(rows)) for one in models]
     assert losses[1] < losses[0] - 0.005
 

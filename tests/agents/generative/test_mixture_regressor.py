@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal, norm
 from sklearn.linear_model import LinearRegression
 from torch.distributions import biject_to
 
-from genens import SVI, AgreementRegressor, InputError, MixtureRegressor
+from genens import SVI, AgreementRegressor, InputError, MixtureRegressor, Rounds
 from genens.agents.protocol import ConsensusTarget
 from genens.data.problem import Replicas
 from genens.inference.program import isolated
@@ -37,7 +37,11 @@ MODELS = {
 SETTINGS = {"semi": (1.0, False), "agreeing": (0.3, True), "supervised": (0.0, False)}
 
 
-@pytest.fixture(params=[(m, s) for m in MODELS for s in SETTINGS], ids="/".join)
+# Agreeing has every term of the objective, so the other settings need fewer models.
+CASES = [(m, s) for m in MODELS for s in SETTINGS if s == "agreeing" or m in ("one", "three")]
+
+
+@pytest.fixture(params=[*CASES, ("gaps", "supervised")], ids="/".join)
 def case(request):
     """A replica with bootstrap weights and some labels hidden."""
     (settings, X), (weight, agreeing) = MODELS[request.param[0]], SETTINGS[request.param[1]]
@@ -141,8 +145,8 @@ def test_auto_weighs_unlabelled_rows_by_how_much_they_help():
     # Here the unlabelled rows fall into two groups that say nothing of the target.
     X[20:] += 3 * rng.choice([-1, 1], (580, 1)) * np.resize([1, -1], 12)
     assert auto.fit(X, y).unlabeled_weight_ < 0.1
-    member = AgreementRegressor([auto, MixtureRegressor(1)], random_state=0).fit(X[:100], y[:100])
-    assert np.isfinite(member.predict(X)).all()
+    member = AgreementRegressor([auto.set_params(max_iter=2)], schedule=Rounds(folds=2))
+    assert np.isfinite(member.fit(X[:100], y[:100]).predict(X)).all()
 
 
 @pytest.mark.filterwarnings("ignore:SVI has not converged")

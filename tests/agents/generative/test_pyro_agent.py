@@ -40,21 +40,21 @@ def test_a_users_family_finds_the_answer_of_its_built_in_equal():
 def test_heavy_tails_resist_outliers():
     X, y = blobs(400, gap=3.0)
     wild = np.where(np.random.default_rng(1).random(X.shape) < 0.04, X * 12, X)
-    robust = PyroAgent(student_t, inference=QUICK, random_state=0).fit(wild, keep(y, 30))
+    robust = PyroAgent(student_t, random_state=0).fit(wild, keep(y, 30))
     assert robust.score(wild, y) > NaiveBayes().fit(wild, keep(y, 30)).score(wild, y) + 0.1
 
 
 def test_factors_see_through_shared_noise():
     X, y = blobs(400, n_columns=8, gap=3.0)
     X += 3 * np.random.default_rng(1).normal(size=(400, 1))
-    inference = SVI(guide="mean-field", max_steps=200, batch_size=64)
-    factors = PyroAgent(factor_analyser, inference=inference, random_state=0).fit(X, keep(y, 60))
+    factors = PyroAgent(factor_analyser, random_state=0).fit(X, keep(y, 60))
     assert factors.score(X, y) > 0.9 > 0.7 > NaiveBayes().fit(X, keep(y, 60)).score(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:SVI has not converged")
 def test_it_joins_an_ensemble_and_is_saved_by_name(tmp_path):
     X, y = blobs(gap=4.0)
-    agents = [("t", PyroAgent(student_t, inference=SVI(max_steps=20))), NaiveBayes()]
+    agents = [("t", PyroAgent(student_t, inference=SVI(max_steps=4))), NaiveBayes()]
     model = AgreementEnsemble(agents, schedule=Rounds(folds=2), random_state=0).fit(X, keep(y, 30))
     assert model.leaderboard().after["t"] > 0.9
     save_model(model, tmp_path / "m")
