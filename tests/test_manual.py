@@ -98,9 +98,8 @@ def folder(page, tmp_path, monkeypatch):
         tiny_image_encoder(tmp_path / "facebook/dinov2-small")
         photos(Path("photos"))
         photos(Path("new-photos"), n_rows=6, n_labels=0)
-    # The labelling page is set up in full, but waits for no browser.
-    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
-    monkeypatch.setattr("webbrowser.open", lambda *_: None)
+    # The command reads its options and its table. The page's own tests serve it.
+    monkeypatch.setattr("genens.page.server.serve", lambda *_: None)
     yield
     plt.close("all")
 
@@ -117,7 +116,7 @@ def run(command, capsys):
         rows.assign(segment=answers.to_numpy()[rows["row"] - 1]).to_csv(file, index=False)
 
 
-@pytest.mark.usefixtures("folder")
+@pytest.mark.usefixtures("folder", "without_figures")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, capsys):
