@@ -443,6 +443,6 @@ def fit_demo(out: Path) -> tuple[FitResult, np.ndarray]:
     pixels, truth = load_digits(return_X_y=True, as_frame=True)
     hidden = np.random.default_rng(0).permutation(len(truth)) >= DEMO_LABELS
     table = pixels.astype(int).assign(digit=truth.astype("Int64").mask(hidden))
-    result = fit_table(table, "digit", check_folder=out)
+    result = fit_table(table, "digit", at_random=True, check_folder=out)
     is_right = (result.predictions["prediction"].astype(int) == truth)[hidden].to_numpy()
     return replace(result, _more_files={_DEMO_TABLE: as_csv(table)}), is_right
