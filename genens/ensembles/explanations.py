@@ -68,9 +68,8 @@ def explain(model: Any, examples: Any, X: Any, rows: Any) -> pd.DataFrame:
         reasons = _reasons(model, table, proba, _trials(model, table, examples.table, inputs))
         distances = squared_distances(geometry.project(table), geometry.points[:n_labeled])
         nearest = examples.positions[distances.argsort(1, kind="stable")[:, :_NEAREST]]
-        for answer, own, near in zip(
-            model.evaluation_.decide(proba), reasons, nearest, strict=True
-        ):
+        answers = model.evaluation_.decide(proba)
+        for answer, own, near in zip(answers, reasons, nearest, strict=True):
             labels = model.transduction_[near].tolist()
             found.append((answer, own["column"], own["word"], near.tolist(), labels))
     columns = ["prediction", "by_column", "by_word", "nearest", "nearest_labels"]
@@ -121,22 +120,16 @@ def _word_trials(table: Table) -> Iterator[Trial]:
     """Where several words say the same, none is missed. So each is also tried on its own."""
     texts = table.blocks["texts"]
     words = [(row, word) for row, own in enumerate(texts) for word in _words(" ".join(own))]
-    own, names = (
-        table.take(rows := np.array([row for row, _ in words], int)),
-        [("word", word) for _, word in words],
-    )
+    rows = np.array([row for row, _ in words], int)
+    own, names = table.take(rows), [("word", word) for _, word in words]
 
     def changed(change: Callable[[str, str], str]) -> Table:
         cells = [[change(word, text) for text in texts[row]] for row, word in words]
         return replace(own, blocks=own.blocks | {"texts": np.array(cells, object)})
 
     yield rows, names, None, changed(_without)
-    yield (
-        rows,
-        names,
-        changed(lambda word, text: word * (word in text.lower())),
-        changed(lambda *_: ""),
-    )
+    alone, empty = changed(lambda word, text: word * (word in text.lower())), changed(lambda *_: "")
+    yield rows, names, alone, empty
 
 
 def _words(text: str) -> list[str]:
@@ -156,23 +149,16 @@ def _reasons(model: Any, table: Table, proba: np.ndarray, trials: Iterator[Trial
         if isinstance(task, Number):
             loss = before[:, 0] - after[:, 0]
         else:
-            answer = task.by_label(model.evaluation_.weights.decision_scores(proba[rows])).argmax(
-                -1
-            )
-            odds = [
-                logit(task.by_label(one.astype(float)).clip(1e-7, 1 - 1e-7))
-                for one in (before, after)
-            ]
-            loss = np.take_along_axis(odds[0] - odds[1], answer[..., None], -1).sum((1, 2))
+            scores = model.evaluation_.weights.decision_scores(proba[rows])
+            answer = task.by_label(scores).argmax(-1)[..., None]
+            both = (task.by_label(one.astype(float)) for one in (before, after))
+            odds = [logit(one.clip(1e-7, 1 - 1e-7)) for one in both]
+            loss = np.take_along_axis(odds[0] - odds[1], answer, -1).sum((1, 2))
         losses += [(row, *name, one) for row, name, one in zip(rows, names, loss, strict=True)]
     found: list[Any] = [{"column": {}, "word": {}} for _ in range(len(table))]
     keys = ["row", "kind", "name"]
-    means = (
-        pd.DataFrame(losses, columns=[*keys, "loss"])
-        .astype({"loss": float})
-        .groupby(keys)
-        .loss.mean()
-    )
+    frame = pd.DataFrame(losses, columns=[*keys, "loss"]).astype({"loss": float})
+    means = frame.groupby(keys).loss.mean()
     sizes = means.abs() if isinstance(task, Number) else means
     sizes = sizes[(sizes > 0) & (sizes >= _LEAST * sizes.groupby("row").transform("max"))]
     for row, kind, name in sizes.sort_values(ascending=False).groupby("row").head(_REASONS).index:

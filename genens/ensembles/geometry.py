@@ -38,10 +38,8 @@ class Geometry:
         views: list[Any] = []
         seen, has_text = table, "texts" in table.blocks
         if (embedded := frozenset(table.layout.embeddings)) or table.layout.blocks:
-            plain, encoder = (
-                frozenset(table.layout.sources) - embedded,
-                text_encoder if has_text else None,
-            )
+            plain = frozenset(table.layout.sources) - embedded
+            encoder = text_encoder if has_text else None
             reading = Reading(
                 plain, columns=True, topics=has_text, encoder=encoder, embeddings=embedded
             )

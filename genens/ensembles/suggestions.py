@@ -57,14 +57,13 @@ def suggest_rows(
     pool = np.r_[unexplored, known, draw_rows(np.flatnonzero(labeled), MOST_SEEN, rng)]
     new, free, taken = np.split(np.arange(len(pool)), np.cumsum([len(unexplored), len(known)]))
     first, others = [], []
-    geometry = Geometry.of(table.take(pool)) if len(fresh) else None
-    if geometry is not None and len(new):
-        # A few labels open up an unexplored region, so it gets no more than half of the rows.
-        first = [at for at, _ in islice(geometry.cover(new, taken), -(-n // 2))]
-    if geometry is not None:
-        n_classes = len(model.task_.classes)
-        ranks, is_early = np.linspace(0, 1, len(free)), _is_early(labeled.sum(), n_classes)
-        chosen = _by_margin(geometry, free, taken, ranks, is_early, n)
+    if len(fresh):
+        geometry = Geometry.of(table.take(pool))
+        if len(new):
+            # A few labels open up an unexplored region, so it gets no more than half of the rows.
+            first = [at for at, _ in islice(geometry.cover(new, taken), -(-n // 2))]
+        is_early = _is_early(labeled.sum(), len(model.task_.classes))
+        chosen = _by_margin(geometry, free, taken, np.linspace(0, 1, len(free)), is_early, n)
         others = sorted(at for at, _ in islice(chosen, n - len(first)))
     # A copy of another row teaches little, so copies only make up the number.
     return pd.unique(np.r_[pool[first + others], fresh, rows[repeats]])[:n]

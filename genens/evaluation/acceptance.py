@@ -112,12 +112,9 @@ class Acceptance:
             rows /= design_effect(hits[above], weights * rows / weights.sum(), units)
             accuracy = reachable * np.average(hits[above], weights=weights)
             points.append((threshold, weights.sum() / tested.weights.sum(), accuracy, rows))
-        curve = pd.DataFrame(
-            points, columns=["threshold", "share", "accuracy", "rows"], dtype=float
-        )
-        return cls(
-            evaluation, curve.assign(low=_bound(curve.accuracy, curve.rows)), len(sample), tested
-        )
+        curve = pd.DataFrame(points, None, ["threshold", "share", "accuracy", "rows"], float)
+        curve["low"] = _bound(curve.accuracy, curve.rows)
+        return cls(evaluation, curve, len(sample), tested)
 
     def threshold(self, accuracy: float) -> float:
         """Return the lowest confidence that is shown to give ``accuracy``; infinite if none is."""

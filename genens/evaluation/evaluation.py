@@ -205,13 +205,9 @@ class Evaluation:
 
     def outcomes(self) -> Outcomes | None:
         """Return the scored out-of-fold predictions beside their labels, if there are any."""
-        out_of_fold = self.out_of_fold
-        if out_of_fold is None or not out_of_fold.scored.any():
+        if (record := self.out_of_fold) is None or not (rows := record.scored).any():
             return None
-        scored = out_of_fold.scored
-        return self.scorer(out_of_fold.truth[scored]).outcomes(
-            out_of_fold.proba[scored], self.tested()[scored]
-        )
+        return self.scorer(record.truth[rows]).outcomes(record.proba[rows], self.tested()[rows])
 
     def tested(self) -> np.ndarray:
         """Mark the labelled rows whose out-of-fold probabilities are real, and may be measured.
@@ -254,7 +250,8 @@ def evaluate(problem: Problem, trial: Trial, known: Evaluation, outputs: np.ndar
     if scored.any():
         sample = OutOfFold(rows, votes, proba, truth, scored, units, trial.fair)
         found, outputs = _with_unlabeled(found, problem, trial, sample, outputs)
-    elif not found.weights.is_given and not isinstance(task, Number) and has_equal_counts(problem):
+    knows_shares = found.weights.is_given or (trial.is_tempered and scored.any())
+    if not knows_shares and not isinstance(task, Number) and has_equal_counts(problem):
         found = found.noting(FitNote.EQUAL_COUNTS())
     if trial.training_proba is not None:
         found = replace(found, weights=found.weights.balanced_on(trial.training_proba))
@@ -294,7 +291,7 @@ def _with_unlabeled(
 
     Returns the ``outputs`` of the explored rows too.
     """
-    rows, scored, is_given = problem.unlabeled_rows, sample.scored, found.weights.is_given
+    rows, scored = problem.unlabeled_rows, sample.scored
     proba, truth, tested = sample.proba[scored], sample.truth[scored], trial.fair[scored]
     units = None if sample.units is None else sample.units[scored]
 
@@ -323,8 +320,6 @@ def _with_unlabeled(
         own, others = (weights.reweight(one).max(1) for one in (proba[tested], outputs))
         easy = check_ease(own, weights.row_weights(truth[tested].argmax(1)), others)
         found = replace(found, findings=(*found.findings, *easy))
-    elif not trial.is_tempered and not is_given and not isinstance(problem.task, Number):
-        found = found.noting(*[FitNote.EQUAL_COUNTS()] * has_equal_counts(problem))
     return replace(found, weights=weights), outputs
 
 

@@ -149,9 +149,8 @@ class MeasuredRows:
         """Return a column's cells as text, which is empty where they are."""
         position, spellings = spellings_of(self.X.iloc[self.rows, self._positions[source]])
         missing = MISSING.difference(self.schema.columns[source].notation.kept)
-        return np.array(["" if one in missing else one for one in [*spellings, ""]], object)[
-            position
-        ]
+        spelt = ["" if one in missing else one for one in [*spellings, ""]]
+        return np.array(spelt, object)[position]
 
     def _words(self, source: int) -> list[dict[str, None]]:
         return self.table.shared(_words, source)

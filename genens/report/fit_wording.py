@@ -127,7 +127,7 @@ def details(summary: Summary, most: int) -> list[str]:
     return lines
 
 
-def balanced(summary: Summary) -> list[str]:
+def _balanced(summary: Summary) -> list[str]:
     option = summary.get("balanced_decision")
     if option is None:
         return []
@@ -146,8 +146,9 @@ def _named(names: list[object]) -> str:
 
 def statements(summary: Summary) -> list[list[str]]:
     """Return the main findings, each as a list of paragraphs."""
-    states = (_estimate, _unexplored, _repairs, _intervals, _prior, _effect, balanced)
-    return [found for state in states if (found := state(summary))]
+    repairs = [one["message"] for one in summary.get("repairs", ())]
+    found = [_estimate(summary), _unexplored(summary), repairs, _intervals(summary)]
+    return list(filter(None, [*found, _prior(summary), _effect(summary), _balanced(summary)]))
 
 
 def size(summary: Summary) -> str:
@@ -185,10 +186,6 @@ def _unexplored(summary: Summary) -> list[str]:
         "estimate. See the column unexplored in predictions.csv. Label such rows next: genens "
         "suggest offers them first."
     ]
-
-
-def _repairs(summary: Summary) -> list[str]:
-    return [one["message"] for one in summary.get("repairs", ())]
 
 
 def _estimate(summary: Summary) -> list[str]:

@@ -176,9 +176,8 @@ class _Votes:
         accuracy = expit(of_source[:, None] + of_class - typical)[..., None]
         expected = accuracy * same + (1 - accuracy) * (1 - same) * shares / (1 - shares[:, None])
         worth = (seen + _OF_ANSWER * expected) / (usage[..., None] + _OF_ANSWER)
-        return weights[:, None, None] * evidence_of(worth, shares, usage, beliefs.sum()), np.log(
-            shares
-        )
+        evidence = evidence_of(worth, shares, usage, beliefs.sum())
+        return weights[:, None, None] * evidence, np.log(shares)
 
     def corrected(
         self, replica: int, evidence: np.ndarray, offsets: np.ndarray, features: np.ndarray
@@ -194,10 +193,8 @@ class _Votes:
             return evidence, offsets, 1.0
         rows, same = np.flatnonzero(labels.any(1)), np.eye(n_classes)
         labels, marks, features = labels[rows], self.marks[rows], features[rows]
-        weights, crowd = (
-            self.weights[:, None, None],
-            max(1, self.summed(self.majority).sum(1).mean()),
-        )
+        weights = self.weights[:, None, None]
+        crowd = max(1, self.summed(self.majority).sum(1).mean())
         shapes = [(2,), (n_classes,), (n_sources, 1, 1), (n_sources, n_classes, 1)]
         shapes += [evidence.shape, same.shape]
         sizes = [int(np.prod(shape)) for shape in shapes]
@@ -330,9 +327,8 @@ def _slopes(scores: np.ndarray, beliefs: np.ndarray, offsets: np.ndarray) -> np.
         fitted = log_softmax(offsets + np.tensordot(slopes, scores, 1), 1)
         residual = np.exp(fitted) * beliefs.sum(1, keepdims=True) - beliefs
         penalty = _SLOPE_PRECISION * slopes
-        return penalty @ slopes / 2 - (fitted * beliefs).sum(), penalty + np.tensordot(
-            scores, residual
-        )
+        gradient = penalty + np.tensordot(scores, residual)
+        return penalty @ slopes / 2 - (fitted * beliefs).sum(), gradient
 
     start, bounds = np.ones(len(scores)), [(0, None)] * len(scores)
     return minimize(loss, start, jac=True, bounds=bounds, tol=1e-6).x if len(scores) else start
