@@ -172,9 +172,10 @@ class Analysis(BaseAnalysis):
             return dict(vars(measure(held_out.votes, y, multilabel=self.multilabel, **options)))
 
         splits = {"Brier": diversity.brier_decomposition, "log": diversity.log_loss_decomposition}
+        self._level = voters.evaluation.level
         losses = [of(split, weights=voters.trust) for split in splits.values()]
         self.losses = pd.DataFrame(losses, pd.Index(list(splits), name="loss"), _LOSS_TERMS)
-        terms = of(diversity.information, consensus_proba=held_out.consensus)
+        terms = of(diversity.information, consensus_proba=held_out.consensus, coverage=self._level)
         self.agents["relevance"] = terms.pop("agent_relevance")
         counted = of(diversity.plug_in_information)
         terms |= {"plug_in": counted["joint"], "baseline": counted["baseline"]}
@@ -217,7 +218,9 @@ class Analysis(BaseAnalysis):
     def plot_information(self, ax: Axes | None = None) -> Axes:
         """Draw what the agents and their consensus hold of the label's entropy."""
         information = needed(self.information, "labels")
-        return plots.information_bars(axes(ax), information, self.agents["relevance"].mean())
+        return plots.information_bars(
+            axes(ax), information, self.agents["relevance"].mean(), self._level
+        )
 
     def _findings(self) -> Iterator[str]:
         decisions, label, score_form, scale = "rows", "the label", "{:.1%}", 1.0
@@ -240,9 +243,9 @@ class Analysis(BaseAnalysis):
             yield from self._gains("Brier loss", fall, score_form.format)
             yield (
                 f"Together they explain {_nats(terms['joint'])} of the "
-                f"{_nats(terms['target_entropy'])} nats of entropy in {label} (90% interval "
-                f"{_nats(terms['low'])} to {_nats(terms['high'])}); their consensus explains "
-                f"{_nats(terms['consensus'])}."
+                f"{_nats(terms['target_entropy'])} nats of entropy in {label} "
+                f"({100 * self._level:g}% interval {_nats(terms['low'])} to "
+                f"{_nats(terms['high'])}); their consensus explains {_nats(terms['consensus'])}."
             )
         yield from self.sources.findings if self.sources else ()
         yield from self._closing(_percent)

@@ -139,7 +139,7 @@ def loss_steps(ax: Axes, loss: pd.Series, write: Callable[[float], str] | None =
     return ax
 
 
-def information_bars(ax: Axes, terms: pd.Series, one_agent: float) -> Axes:
+def information_bars(ax: Axes, terms: pd.Series, one_agent: float, level: float) -> Axes:
     """Draw the estimates on the scale of the label. Sums over the agents would dwarf them."""
     bars = {
         "An average agent's decisions": one_agent,
@@ -147,7 +147,8 @@ def information_bars(ax: Axes, terms: pd.Series, one_agent: float) -> Axes:
         "All agents together": terms["joint"],
     }
     ax.barh(list(bars), list(bars.values()), 0.65, color=[page.SKY, page.SKY, page.BLUE])
-    ax.plot(terms[["low", "high"]], [2, 2], "|-", color=page.INK, ms=9, label="90% interval")
+    interval = f"{100 * level:g}% interval"
+    ax.plot(terms[["low", "high"]], [2, 2], "|-", color=page.INK, ms=9, label=interval)
     ax.axvline(terms["target_entropy"], color=page.INK, ls="--", lw=1, label="all of the label")
     _write_beside(ax, [f"{value:.3f}" for value in bars.values()])
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)

@@ -284,6 +284,7 @@ def diversity(
     /,
     *,
     out: Path,
+    level: float | None = None,
     unlabeled_marker: Marker = "auto",
     loading: ModelFlags = _AS_SAVED,
     reading: FileFlags = _DETECT,
@@ -298,6 +299,8 @@ def diversity(
         The table. If it has the model's target, the report also says whether the differences help.
     out
         The HTML file to write.
+    level
+        How often an interval should hold the truth, such as 0.95. By default as in the fit.
     """
     check_model(model, loading, data)
     from genens.storage.atomic import check_writable
@@ -306,7 +309,7 @@ def diversity(
     check_writable([out], inputs=[model, data, *loading.code])
     saved = _opened(model, loading)
     with showing_progress():
-        notes = write_diversity(saved, data, out, unlabeled_marker, vars(reading))
+        notes = write_diversity(saved, data, out, unlabeled_marker, vars(reading), level)
     for line in (*notes, f"Wrote {out}."):
         tell(line)
 

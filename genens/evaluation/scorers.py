@@ -35,6 +35,8 @@ _BETWEEN_FITS = 0.03
 _BOOTSTRAP_DRAWS = 40
 # The model's confidence on unlabelled rows counts as this many labels, and for so much at most.
 _CONFIDENCE_ROWS, _MOST_CONFIDENCE = 120, 0.55
+# It errs with the folds in part, so only this share of its weight lowers the variance.
+_CONFIDENCE_GAIN = 0.58
 # Calibration is cautious, and fitted on folds, which lack labels. So the confidence overstates the
 # mistakes by this share, and by up to this much more as the model learns more.
 _CAUTION, _UNSEEN_LEARNING = 0.09, 0.22
@@ -265,8 +267,7 @@ def narrowed(estimate: Estimate, confidence: np.ndarray) -> Estimate:
     mistakes = 1 - confidence.mean()
     skill = 1 - mistakes / max(1 - estimate.baseline, mistakes, 1e-9)
     mistakes *= 1 - _CAUTION - _UNSEEN_LEARNING * skill**2
-    # The two err together in part, so only half of the weight is a gain.
-    inflation = score_inflation(n_rows, len(confidence), None) * (1 - weight / 2)
+    inflation = score_inflation(n_rows, len(confidence), None) * (1 - _CONFIDENCE_GAIN * weight)
     inflation += min(_MOST_UNSTEADY, _UNSTEADY_LABELS * len(estimate.per_class) / n_rows)
     centre = value + weight * (1 - mistakes - value)
     low, high = wilson(centre, n_rows / inflation, quantile(estimate.level))

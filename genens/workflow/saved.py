@@ -17,6 +17,7 @@ from genens.data.parts import naming_rows
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, listed
 from genens.errors import InputError
+from genens.evaluation.acceptance import check_share
 from genens.files.arff.header import declared_labels, unlisted
 from genens.files.arff.table import ArffTable
 from genens.files.names import find_columns
@@ -180,13 +181,21 @@ def _is_plain(cells: RawCells) -> bool:
 
 
 def write_diversity(
-    saved: SavedModel, data: Path, out: Path, marker_option: str, reading: Mapping[str, Any]
+    saved: SavedModel,
+    data: Path,
+    out: Path,
+    marker_option: str,
+    reading: Mapping[str, Any],
+    level: float | None,
 ) -> list[Note]:
     """Write the report on how an ensemble's agents differ, and return the notes."""
     # It brings matplotlib, which predict does without.
     from genens.analysis.analysis import analyze
     from genens.analysis.sources import SourceAnalysis
 
+    if level is not None:
+        check_share("--level", level)
+        saved.last.evaluation_ = replace(saved.last.evaluation_, level=level)
     (file, X), y = saved.whole(data, reading), None
     if absent := [name for name in saved.targets if not file.table.matches(name)]:
         reason = f"{file.table.path} lacks {listed(absent)}"

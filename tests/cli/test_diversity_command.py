@@ -42,11 +42,13 @@ def diversity(table, *options, out="out.html"):
 def test_the_table_is_parsed_once_and_gives_the_labels(given, tmp_path, monkeypatch):
     calls, open_table = [], parsed.open_table
     monkeypatch.setattr(parsed, "open_table", lambda *call: calls.append(1) or open_table(*call))
-    assert diversity(X.assign(kind=Y), "--unlabeled-marker", "-1") == 0
+    assert diversity(X.assign(kind=Y), "--unlabeled-marker", "-1", "--level", "0.8") == 0
     [(_, features, labels)] = given
     assert (len(calls), list(features)) == (1, ["a", "b"])
     assert labels.fillna(-1).tolist() == Y.tolist()
-    assert "<svg" in (tmp_path / "out.html").read_text(encoding="utf-8")
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "<svg" in page
+    assert "(80% interval" in page
 
 
 @pytest.mark.parametrize("table", [X, X.assign(kind=None)], ids=["absent", "empty"])

@@ -244,7 +244,7 @@ def test_a_missed_rare_class_names_the_balanced_decision_and_its_cost():
     rare = np.random.default_rng(0).random(N) < 0.03 + 0.14 * TRUTH
     table = X.assign(y=np.where(np.arange(N) < 400, np.where(rare, "fraud", "fine"), ""))
     plain, balanced = (
-        genens.fit_table(table, "y", recipe=ensemble(), decision=one).summary
+        genens.fit_table(table, "y", recipe=AgreementEnsemble([NaiveBayes()]), decision=one).summary
         for one in ("argmax", "balanced")
     )
     option = plain["balanced_decision"]
