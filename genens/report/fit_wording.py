@@ -203,7 +203,7 @@ def _estimate(summary: Summary) -> list[str]:
         stated = f"The {words.metric} on the labelled rows is {value} ({low} to {high})"
         return [f"{stated}, but on the others it may be far {words.worse}.", worth]
     if not beats_guessing(summary):
-        worth += " The model is not clearly better than that guess: label more rows to find out."
+        worth += " The model is not clearly better than that: label more random rows to find out."
     stated = f"Estimated {words.metric}: {value}, probably between {low} and {high}"
     return [f"{stated} ({level(summary)} interval).", worth]
 
