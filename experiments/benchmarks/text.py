@@ -63,7 +63,7 @@ def peers(X, y, kinds, seed):
     return {name: peer.fit(x[:LABELS], y[:LABELS]).predict(x) for name, (peer, x) in fits.items()}
 
 
-def run(path, seed):
+def run(path, seed, kept=None):
     table = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={"target": str})
     visible, truth = protocol.split(table.rename(columns={"target": TARGET}), seed)
     X, y = visible.drop(columns=TARGET), visible[TARGET]
@@ -73,24 +73,27 @@ def run(path, seed):
         "words and vectors": AgreementEnsemble(text_encoder=ENCODER),
     }
     ours = {name: model.set_params(random_state=seed).fit(X, y) for name, model in models.items()}
-    predictions = peers(X, y, ours["words"].columns_, seed)
+    predictions = peers(X, y, ours["words"].columns_, seed) if kept is None else {}
     predictions |= {name: model.transduction_ for name, model in ours.items()}
     errors = {name: protocol.error(each, visible, truth) for name, each in predictions.items()}
     print(path.name, seed, {name: round(error, 1) for name, error in errors.items()}, flush=True)
-    return {"set": path.name.split(".")[0], "seed": seed, **errors}
+    key = {"set": path.name.split(".")[0], "seed": seed}
+    return key | ({} if kept is None else kept.loc[*key.values()].to_dict()) | errors
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--sets", nargs="+", help="Run these again, and keep the others' runs.")
+    parser.add_argument("--keep-peers", action="store_true", help="Take their errors from the CSV.")
     options = parser.parse_args()
     seeds, paths = options.seeds, sorted(protocol.data_file("text").iterdir())
     paths = [path for path in paths if not options.sets or path.name.split(".")[0] in options.sets]
     warnings.simplefilter("ignore")
-    runs = pd.DataFrame([run(path, seed) for path in paths for seed in seeds]).round(1)
+    earlier = pd.read_csv(RESULTS / "text.csv")
+    kept = earlier.set_index(["set", "seed"]) if options.keep_peers else None
+    runs = pd.DataFrame([run(path, seed, kept) for path in paths for seed in seeds]).round(1)
     if options.sets:
-        earlier = pd.read_csv(RESULTS / "text.csv")
         runs = pd.concat([earlier[~earlier["set"].isin(options.sets)], runs])
     runs.sort_values(["set", "seed"]).to_csv(RESULTS / "text.csv", index=False)
     errors = runs.drop(columns="seed").groupby("set").mean()
