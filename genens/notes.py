@@ -94,10 +94,9 @@ class FitNote(Wording):
         + _TWICE)
     POSITIVES_ONLY = "caution", (
         "The fit learned from positives only, and took them for a random sample of the class "
-        "{label!r}. That has about {share:.0%} of the unlabelled rows ({low:.0%} to {high:.0%}). "
-        "If you know its share, give class_prior (--class-prior); until then the decision is "
-        "balanced. For an estimate of accuracy, label 50 rows at random, and pass the positives "
-        "as selected (in a --labels file).")
+        "{label!r}. Unless class_prior (--class-prior) gives its share, that is estimated, and the "
+        "decision is balanced. For an estimate of accuracy, label 50 rows at random, and pass the "
+        "positives as selected (in a --labels file).")
 
     # The votes.
     VOTE_COLUMN = "info", "votes"

@@ -101,7 +101,7 @@ def fit_positives(
     predictor, trial = train(second, weights)
 
     name = problem.task.classes.tolist()[positive]
-    note = FitNote.POSITIVES_ONLY(label=name, share=share, low=low, high=high)
+    note = FitNote.POSITIVES_ONLY(label=name)
     fair = np.zeros(len(problem.labeled_rows), bool)
     unscored = Trial(trial.voters, trial.agents, fair, None, None, notes=(note,))
     ends = np.sort([_pair(low, positive), _pair(high, positive)], axis=0)
