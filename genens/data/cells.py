@@ -9,6 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from io import BytesIO
 from itertools import chain
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -89,6 +90,11 @@ FEW_WORDS = 5
 _SAMPLED = 400
 _STRAY_SHARE = 0.05
 _SPLIT_AT_ONCE = 2**14
+# pandas converts numbers five times as fast as Python does, but takes longer to start.
+_LONG_TEXT = 20_000
+# Before 3.1 its default rounds the last digit wrongly.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
 class TextColumn:
@@ -112,15 +118,24 @@ class TextColumn:
         """Return the numbers ``(rows,)``, if each cell is a bare one or else ``blank``, for NaN."""
         if not self.holds_only_digits("." + blank):
             return None
-        # Between two zeros every cell has its commas, and a fault cuts the result short.
-        line = f"0,{self.text},0".replace(BREAK, ",")
-        while f",{blank}," in line:
-            line = line.replace(f",{blank},", ",nan,")
         try:
-            numbers = np.fromstring(line, sep=",")[1:-1]
+            if len(self.text) < _LONG_TEXT:
+                return np.array(
+                    [np.nan if cell == blank else float(cell) for cell in self.tolist()]
+                )
+            lines = BytesIO((self.text + BREAK).replace(BREAK, "\n").encode())
+            frame = pd.read_csv(
+                lines,
+                names=[0],
+                dtype=float,
+                na_values=[blank],
+                keep_default_na=False,
+                skip_blank_lines=False,
+                **_EXACT,
+            )
         except ValueError:
             return None
-        return numbers if len(numbers) == len(self) else None
+        return frame[0].to_numpy()
 
     def last(self) -> str:
         return self.text[self.text.rfind(BREAK) + 1 :]

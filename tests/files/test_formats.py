@@ -2,7 +2,6 @@ import csv
 import os
 import threading
 import zipfile
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -121,16 +120,14 @@ def test_long_columns_are_converted_as_python_does(write):
 
 
 @pytest.mark.parametrize("blank", ["", "?"])
-def test_the_converter_takes_the_numbers_that_python_does(blank):
-    def by_python(cell):
-        with suppress(ValueError):
-            return [np.nan if cell == blank else float(cell)] * 3 + [1]
-
+def test_both_converters_take_the_same_numbers(monkeypatch, blank):
     rng = np.random.default_rng(0)
-    cells = sorted({"".join(rng.choice(list("019.e-+E?"), rng.integers(0, 5))) for _ in range(400)})
-    found = [TextColumn.of([cell, cell, cell, "1"]).floats(blank) for cell in cells]
-    np.testing.assert_equal(found, list(map(by_python, cells)))
-    assert 20 < sum(numbers is not None for numbers in found) < len(cells) - 20
+    spellings = {"".join(rng.choice(list("019.e-+E?"), rng.integers(0, 5))) for _ in range(400)}
+    columns = [TextColumn.of([cell, "1"]) for cell in sorted(spellings)]
+    by_python = [each.floats(blank) for each in columns]
+    monkeypatch.setattr("genens.data.cells._LONG_TEXT", 0)
+    np.testing.assert_equal([each.floats(blank) for each in columns], by_python)
+    assert 20 < sum(numbers is not None for numbers in by_python) < len(columns) - 20
 
 
 def test_a_named_utf_16_needs_no_mark(write):
