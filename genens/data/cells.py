@@ -92,9 +92,6 @@ _STRAY_SHARE = 0.05
 _SPLIT_AT_ONCE = 2**14
 # pandas converts numbers five times as fast as Python does, but takes longer to start.
 _LONG_TEXT = 20_000
-# Before 3.1 its default rounds the last digit wrongly.
-_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
-_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
 class TextColumn:
@@ -123,6 +120,10 @@ class TextColumn:
                 return np.array(
                     [np.nan if cell == blank else float(cell) for cell in self.tolist()]
                 )
+            import pandas as pd  # A header is read without it.
+
+            # Before 3.1 its default rounds the last digit wrongly.
+            is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
             lines = BytesIO((self.text + BREAK).replace(BREAK, "\n").encode())
             frame = pd.read_csv(
                 lines,
@@ -131,7 +132,7 @@ class TextColumn:
                 na_values=[blank],
                 keep_default_na=False,
                 skip_blank_lines=False,
-                **_EXACT,
+                **({} if is_exact else {"float_precision": "round_trip"}),
             )
         except ValueError:
             return None
