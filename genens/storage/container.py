@@ -25,7 +25,7 @@ from genens.notes import Note
 from genens.storage.soundness import check_sparse, require
 from genens.storage.versions import genens_version, refuse_newer
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 @dataclass(frozen=True)
