@@ -66,6 +66,7 @@ class Facts:
     counts: bool
     economizes: bool
     dozens_of_labels: bool
+    all_labelled: bool
     plenty: bool
     many_labels: bool
     many_text_labels: bool
@@ -100,6 +101,7 @@ class Facts:
             counts=is_one_label and table.is_sparse and table.numeric.data.min(initial=0) >= 0,
             economizes=may_economize,
             dozens_of_labels=n_labelled >= 30,
+            all_labelled=not len(problem.unlabeled_rows),
             plenty=plenty,
             # Every label has its own covariance matrix, so with many labels it must be small.
             many_labels=problem.n_labels > 128,
@@ -140,6 +142,9 @@ def classes_on_columns(f: Facts) -> list[Line]:
     costly, network = FITTED_ONCE if f.economizes else VOTES, FITTED_ONCE if f.plenty else AGREES
     # On a few labels, more members of this kind would only outvote the semi-supervised ones.
     varied = best and f.dozens_of_labels
+    # Some members need other rows than the labelled ones, or they add only noise.
+    others = not (best and f.economizes and f.all_labelled)
+    mixes = best and others
     nearby = varied and narrow and not f.plenty
     # On a wide table, these are the 200 columns that go most with the class.
     columns, ranks = (ChosenView(200), ChosenView(200, ranks=True)) if wide else (COLUMNS, RANKS)
@@ -148,10 +153,10 @@ def classes_on_columns(f: Facts) -> list[Line]:
         (ALWAYS, "naive-bayes-semi",          COLUMNS,      VOTES,   NaiveBayes(**semi)),
         (ALWAYS, "shared-variance-semi",      COLUMNS,      VOTES,   NaiveBayes(variance="shared", **semi)),
         (best,   "tied-gaussian",             COLUMNS,      AGREES,  _gaussian(**sharp)),
-        (ALWAYS, "tied-gaussian-semi",        COLUMNS,      VOTES,   GaussianDiscriminant(**sharp, **semi)),
+        (others, "tied-gaussian-semi",        COLUMNS,      VOTES,   GaussianDiscriminant(**sharp, **semi)),
         (ALWAYS, "rank-gaussian",             RANKS,        AGREES,  _gaussian(n_dimensions=100, shrinkage=15)),
         (ALWAYS, "full-gaussian",             COLUMNS,      AGREES,  _gaussian(covariance="full", n_dimensions=25)),
-        (best,   "gaussian-mixture-semi",     COLUMNS,      VOTES,   GaussianDiscriminant(n_components=3, n_dimensions=25, **semi)),
+        (mixes,  "gaussian-mixture-semi",     COLUMNS,      VOTES,   GaussianDiscriminant(n_components=3, n_dimensions=25, **semi)),
         (ALWAYS, "mlp",                       RANKS,        network, MLP(max_iter=f.steps, n_dimensions=mlp_inputs)),
         (best,   "logistic",                  COLUMNS,      costly,  LogisticClassifier(0.1)),
         (ALWAYS, "rank-logistic",             ranks,        costly,  LogisticClassifier(0.3)),
@@ -165,7 +170,7 @@ def classes_on_columns(f: Facts) -> list[Line]:
         (best,   "relevance-kernel",          columns,      costly,  KernelClassifier(by_relevance=True, most_rows=kernel_rows)),
         (nearby, "narrow-kernel",             COLUMNS,      costly,  KernelClassifier(narrowness=4, ridge=0.02)),
         (nearby, "narrow-rank-kernel",        RANKS,        costly,  KernelClassifier(narrowness=3, ridge=0.02)),
-        (ALWAYS, "graph",                     COLUMNS,      VOTES,   GraphClassifier(4, **graph)),
+        (others, "graph",                     COLUMNS,      VOTES,   GraphClassifier(4, **graph)),
         (wide,   "chosen-naive-bayes",        CHOSEN,       AGREES,  NaiveBayes(unlabeled_weight=0)),
         (wide,   "chosen-naive-bayes-semi",   CHOSEN,       VOTES,   NaiveBayes(**semi)),
         (wide,   "chosen-tied-gaussian-semi", CHOSEN,       VOTES,   GaussianDiscriminant(**sharp, **semi)),
