@@ -31,6 +31,7 @@ plugins:
             filters:
               - "!^_"
               - "!(?x)^(
+                score_voters | opening_sentences | gains_sentences | closing_sentences |
                 fit_problem | fit_sample | read_problem | read_task | reads_votes | prior_trust | fires |
                 narrow_schema | keep_learned | fit_schema | keep_fit | of |
                 keep_trial | judge | named_columns | encode_first |

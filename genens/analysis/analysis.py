@@ -165,7 +165,7 @@ class Analysis(BaseAnalysis):
 
     def _with_labels(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> Any:
         """Fill in the tables that need labels, and return the matrices of pairs, by name."""
-        self._score(voters, held_out, truth)
+        self.score_voters(voters, held_out, truth)
 
         def of(measure: Any, **options: Any) -> dict[str, Any]:
             y = voters.task.codes(truth)
@@ -237,10 +237,10 @@ class Analysis(BaseAnalysis):
             f"decide {_percent(differ)} of the {decisions} differently. The KL divergence between "
             f"their probabilities is {_nats(kl)} nats{stage}"
         )
-        yield from self._opening(is_alike, detail, "disagrees most with", _percent)
+        yield from self.opening_sentences(is_alike, detail, "disagrees most with", _percent)
         if self.losses is not None and (terms := self.information) is not None:
             fall = "from {members:.3g} to {ensemble:.3g}".format(**self.losses.loc["Brier"])
-            yield from self._gains("Brier loss", fall, score_form.format)
+            yield from self.gains_sentences("Brier loss", fall, score_form.format)
             yield (
                 f"Together they explain {_nats(terms['joint'])} of the "
                 f"{_nats(terms['target_entropy'])} nats of entropy in {label} "
@@ -248,7 +248,7 @@ class Analysis(BaseAnalysis):
                 f"{_nats(terms['high'])}); their consensus explains {_nats(terms['consensus'])}."
             )
         yield from self.sources.findings if self.sources else ()
-        yield from self._closing(_percent)
+        yield from self.closing_sentences(_percent)
 
 
 def _percent(share: float) -> str:
@@ -334,7 +334,7 @@ class NumberAnalysis(BaseAnalysis):
         self.error_correlation: pd.DataFrame | None = None
         if held_out:
             truth, P = sample.truth[held_out.rows], held_out.votes[..., 0]
-            self._score(voters, held_out, truth)
+            self.score_voters(voters, held_out, truth)
             matrices["correlation"] = diversity.error_correlation(P, truth)
             self.error_correlation = pd.DataFrame(matrices["correlation"], index, names)
             self.agents["correlation"] = self.error_correlation.mask(np.eye(len(P)) > 0).mean()
@@ -369,16 +369,16 @@ class NumberAnalysis(BaseAnalysis):
             f"are {write(apart)} apart, where the ensemble's predictions have a standard "
             f"deviation of {write(self._spread)}"
         )
-        yield from self._opening(apart <= self._least, detail, "is farthest from", write)
+        yield from self.opening_sentences(apart <= self._least, detail, "is farthest from", write)
         if self.losses is not None:
             before, _, after = map(write, self.losses.loc["squared"] ** 0.5)
             fall = f"whose root falls from {before} to {after}"
-            yield from self._gains("squared error", fall, write)
+            yield from self.gains_sentences("squared error", fall, write)
             if len(between := self.pairs["correlation"].dropna()):
                 least = f"{' and '.join(between.idxmin())} err least alike ({between.min():.2f})"
                 rest = f" on average; {least}" if len(between) > 1 else ""
                 yield f"Their errors have a correlation of {between.mean():.2f}{rest}."
-        yield from self._closing(write)
+        yield from self.closing_sentences(write)
 
 
 def _disputed_numbers(sample: Sample, fitted: AgentPredictions) -> pd.DataFrame:

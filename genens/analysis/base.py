@@ -95,7 +95,7 @@ class BaseAnalysis(Report):
         trust = getattr(voters.model, "peer_trust_", None)
         self.peer_trust = trust if trust is not None and trust.any(axis=None) else None
 
-    def _score(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> None:
+    def score_voters(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> None:
         scorer, weights = voters.evaluation.scorer(truth), voters.evaluation.weights
         self.n_scored, self.score = len(truth), scorer.score(held_out.consensus)
         self.agents["score"] = [scorer.score(weights.reweight(vote)) for vote in held_out.votes]
@@ -116,7 +116,9 @@ class BaseAnalysis(Report):
         agreement = needed(self.agreement, "an AgreementEnsemble whose agents were coupled")
         return plots.before_and_after(axes(ax), agreement, self.metric)
 
-    def _opening(self, is_alike: bool, detail: str, farthest: str, write: Write) -> Iterator[str]:
+    def opening_sentences(
+        self, is_alike: bool, detail: str, farthest: str, write: Write
+    ) -> Iterator[str]:
         """Say whether the agents differ, and which of them most and least."""
         verdict, n = "are all but identical" if is_alike else "differ", len(self.agents)
         who = "they" if n == 2 else "on average, two of them"
@@ -130,7 +132,7 @@ class BaseAnalysis(Report):
                 f"{' and '.join(between.idxmin())} are the closest pair ({write(between.min())})."
             )
 
-    def _gains(self, loss: str, fall: str, write: Write) -> Iterator[str]:
+    def gains_sentences(self, loss: str, fall: str, write: Write) -> Iterator[str]:
         """Say what averaging gains, and set the ensemble's score beside those of its agents."""
         members, gain, _ = needed(self.losses, "labels").iloc[0]
         is_number, scores, own = self.metric == Number.metric, self.agents.score, self.score
@@ -150,7 +152,7 @@ class BaseAnalysis(Report):
             f"hindsight ({best}, {write(scores[best])}); the agents average {write(scores.mean())}."
         )
 
-    def _closing(self, write: Write) -> Iterator[str]:
+    def closing_sentences(self, write: Write) -> Iterator[str]:
         """Say what agreement changed, and what the figures are worth."""
         if self.agreement is not None:
             before, after = self.agreement[["disagreement_before", "disagreement_after"]].mean()

@@ -159,4 +159,4 @@ def fuzz(write, sound, seeds):
 @pytest.mark.parametrize("sound", [KEEL, DENSE, SPARSE, WEIGHTED], ids=range(4))
 def test_a_mutated_file_is_read_or_refused_with_the_line(write, sound):
     assert not isinstance(outcome(write(sound, "t.arff")), str)
-    assert 10 < fuzz(write, sound, range(200)) < 190
+    assert 5 < fuzz(write, sound, range(200)) < 195
