@@ -151,7 +151,10 @@ class LinesFamily(ExponentialFamily):
 
 
 class _LinesWithGaps(LinesFamily):
-    """A score is that of the row with 0 in its gaps, plus what integrating them out adds."""
+    """The family for rows with missing cells.
+
+    A score is that of the row with 0 in its gaps, plus what integrating them out adds.
+    """
 
     is_linear = False
 
