@@ -1,8 +1,8 @@
 """The classes that a saved model may hold, under names that outlive any move or renaming."""
 
 from collections.abc import Callable
-from dataclasses import Field
-from typing import Any, TypeVar
+from dataclasses import Field, dataclass, field
+from typing import Any, TypeVar, dataclass_transform
 
 T = TypeVar("T", bound=type)
 
@@ -23,6 +23,13 @@ def stored(name: str, build: Callable[..., Any] | None = None) -> Callable[[T], 
         return cls
 
     return register
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+def stored_dataclass(name: str, build: Any = None, *, eq: bool = False) -> Callable[[T], T]:
+    """Make a frozen dataclass that is ``stored``. Most hold tensors, and compare by identity."""
+    freeze: Any = dataclass(frozen=True, eq=eq)
+    return lambda cls: stored(name, build)(freeze(cls))
 
 
 def is_saved(field: Field[Any]) -> bool:

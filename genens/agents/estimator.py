@@ -40,6 +40,7 @@ from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.repairs import Repairs
 from genens.notes import FitNote, Note
 from genens.progress import track
+from genens.stored import stored
 
 T = TypeVar("T", bound=type)
 
@@ -53,6 +54,12 @@ _FEWEST_ROWS_A_THREAD = 2000
 def from_settings(cls: T) -> T:
     """Write an estimator's constructor from its annotated settings, and those of its bases."""
     return dataclass(eq=False, repr=False, match_args=False)(cls)  # type: ignore[return-value]
+
+
+@dataclass_transform(eq_default=False)
+def stored_estimator(cls: T) -> T:
+    """Write a public estimator's constructor, and let it be saved under its own name."""
+    return stored(cls.__name__)(from_settings(cls))
 
 
 @from_settings

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -23,7 +23,7 @@ from genens.data.readings import GivenColumns, given_input, holds, reads_given
 from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import Table, View
 from genens.errors import InputError
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 _PACKAGES = ("sklearn.semi_supervised", "sslearn")
 # Trees and neighbours give exact zeros, whose logarithm no temperature could soften.
@@ -92,8 +92,7 @@ class AgentError(InputError):
     """A user's classifier failed. The ensemble adds the name that it has there."""
 
 
-@stored("classifier-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("classifier-predictor")
 class ClassifierPredictor:
     """``fitted[replica][label]`` is a classifier, or the one class that its rows had.
 
@@ -278,8 +277,7 @@ def view_for(classifier: Any, table: Table) -> View:
     return column_view(table, standardize=not counts and not hasattr(unmarked(classifier), "steps"))
 
 
-@stored("regressor-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("regressor-predictor")
 class RegressorPredictor:
     """``fitted[replica][0]`` predicts in standard units, or in the user's of ``task``."""
 

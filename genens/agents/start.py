@@ -1,7 +1,7 @@
 """Starting any agent on a problem: ours, a fixed one, or a loop over what cannot be batched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,15 +32,14 @@ from genens.data.readings import GivenColumns, given_input
 from genens.data.table import Table, View
 from genens.data.tasks import Task
 from genens.errors import InputError, check_settings
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 _ENSEMBLES = {"classifier": "AgreementEnsemble", "regressor": "AgreementRegressor"}
 
 stored("frozen")(FrozenEstimator)
 
 
-@stored("fixed-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("fixed-predictor")
 class FixedPredictor:
     """The same ``model`` for every replica."""
 
@@ -185,8 +184,7 @@ def start(agent: Any, problem: Problem, replicas: Replicas, seed: int) -> Learne
     return agent.start_learner(problem, replicas, seed)
 
 
-@stored("on-columns")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("on-columns")
 class OnColumns:
     """A predictor that takes its own columns from the full table."""
 
@@ -203,8 +201,7 @@ class OnColumns:
         return replace(self, predictor=self.predictor.select(replicas))
 
 
-@stored("on-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("on-view")
 class OnView:
     """A predictor that reads the table which a view makes of the full one."""
 
@@ -221,8 +218,7 @@ class OnView:
         return replace(self, predictor=self.predictor.select(replicas))
 
 
-@stored("separate-replicas")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("separate-replicas")
 class SeparateReplicas:
     """Predictors of one replica each, as one predictor."""
 

@@ -1,7 +1,6 @@
 """What every consensus method shares, and the votes: the plain mean, and the trainable one."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from genens.data.number_task import LEAST_VARIANCE, Number, piled_bounds
 from genens.data.tasks import Task
 from genens.data.votes import encode_vote_targets, encode_votes, labeled_rows, vote_task
 from genens.errors import InputError, check_number
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 _MAX_STEPS = 100
 _MAX_HALVINGS = 40
@@ -45,8 +44,7 @@ class Combiner(Protocol):
         """
 
 
-@stored("weighted-mean")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("weighted-mean")
 class WeightedMean:
     """The mean of the votes, weighted by ``trust`` of shape ``(agents,)``."""
 
@@ -256,8 +254,7 @@ def _minimise(likelihood: Tensor, counts: Tensor, barrier: float, weights: Tenso
     return weights / weights.sum()
 
 
-@stored("variance-calibration")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("variance-calibration")
 class VarianceCalibration(Calibration):
     """Each agent's variances times its ``slope``, plus its ``offset``. Both are ``(agents,)``.
 
@@ -287,8 +284,7 @@ class VarianceCalibration(Calibration):
         return torch.stack([votes[..., 0].clamp(*self.bounds), votes[..., 1] * slope + offset], -1)
 
 
-@stored("mixed-normals")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("mixed-normals")
 class MixedNormals(WeightedMean):
     """The mean and variance of the votes' mixture, which is the wider the more they differ."""
 

@@ -1,6 +1,5 @@
 """Temperature scaling: of each agent, so that votes are comparable, and then of the consensus."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch.nn import functional
 
 from genens.data.tasks import Task
 from genens.data.votes import labeled_rows
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # The penalty SLOPE_PRIOR * (slope - log slope) is least at 1, and keeps the slope of a perfect
 # agent finite and that of a useless one positive.
@@ -28,8 +27,7 @@ _SLOPE_PRECISION = 10.0
 _PULL_PRECISION = 3.0
 
 
-@stored("calibration")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("calibration")
 class Calibration:
     """Each agent's log probabilities times its slope, plus an offset on a label's last class."""
 
@@ -170,8 +168,7 @@ def _minimise(objective: _OneLabel | _ManyLabels) -> Tensor:
     return point
 
 
-@stored("tempering")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("tempering")
 class Tempering:
     """``softmax(slope · log p + offset)``, with an offset for each class.
 

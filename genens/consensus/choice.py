@@ -1,7 +1,6 @@
 """From an ensemble's ``consensus=`` setting to a consensus method, a user's own included."""
 
 from copy import deepcopy
-from dataclasses import dataclass
 from inspect import Parameter, signature
 from typing import Any
 
@@ -22,7 +21,7 @@ from genens.consensus.rbm import RBM
 from genens.data.tasks import task_type
 from genens.data.votes import UNKNOWN, encode_votes, labeled_rows
 from genens.errors import InputError, nearest
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _BY_NAME: dict[str, Any] = {"vote": Vote, "trainable-vote": TrainableVote, "rbm": RBM}
 
@@ -65,8 +64,7 @@ def trainable_vote_like(method: Consensus) -> TrainableVote:
     return TrainableNumberVote() if isinstance(method, NumberVote) else TrainableVote()
 
 
-@stored("adapted-combiner")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("adapted-combiner")
 class AdaptedCombiner:
     """A fitted copy of the user's object."""
 

@@ -12,11 +12,10 @@ from torch.nn.functional import one_hot, pad
 from genens.consensus.base import Combiner, Consensus, WeightedMean, encode_as_fitted
 from genens.data.votes import encode_vote_targets
 from genens.errors import check_choice, check_integer, check_number
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 
-@stored("rbm-machine")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("rbm-machine")
 class Machine:
     """Per label, ``p(v, h) ∝ exp(a[h] + Σ_j b[j, v_j] + Σ_j w[h, j, v_j])``.
 

@@ -6,7 +6,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Protocol
 
@@ -23,7 +23,7 @@ from genens.data.wording import TableNote
 from genens.errors import InputError, check_choice
 from genens.limits import COLUMNS, TEXT_LENGTH
 from genens.notes import FitNote, Note
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # Sums of squares overflow not far above this; such a value is a code for something else.
 LARGEST_NUMBER = 1e100
@@ -65,8 +65,7 @@ class Encoder(Protocol):
         """Return ``(rows, len(names))``."""
 
 
-@stored("text-encoder")
-@dataclass(frozen=True)
+@stored_dataclass("text-encoder", eq=True)
 class TextEncoder:
     """Keeps the first ``length`` characters of each cell. A missing cell is empty."""
 
@@ -82,8 +81,7 @@ class TextEncoder:
         return np.array([*(text[: self.length] for text in spellings), ""], object)[position, None]
 
 
-@stored("column")
-@dataclass(frozen=True)
+@stored_dataclass("column", eq=True)
 class Column:
     """One column of the input, as a model knows it.
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
 from typing import Any, ClassVar
@@ -26,7 +26,7 @@ from genens.data.parts import date_orders, judge, row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError
 from genens.notes import Note
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 DATE_KINDS = ("date", *(f"date-{order}" for order in ORDERS))
 
@@ -47,8 +47,7 @@ class UnclearDatesError(InputError):
     """Dates whose order of day and month cannot be told."""
 
 
-@stored("date-encoder")
-@dataclass(frozen=True)
+@stored_dataclass("date-encoder", eq=True)
 class DateEncoder:
     """Turns dates or times of day into numbers.
 

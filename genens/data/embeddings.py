@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ from genens.data.pretrained import PretrainedEncoder, cached_vectors, loading, p
 from genens.data.table import Table
 from genens.data.text import documents
 from genens.errors import InputError
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _PROBE = "A sentence by which to know the model again."
 _TEXTS_AT_ONCE = 256
@@ -23,8 +23,7 @@ _TEXTS_AT_ONCE = 256
 _E5, _E5_PROMPT = re.compile(r"(?<![^\W_])e5-(small|base|large)(?!-instruct)"), "query: "
 
 
-@stored("directions-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("directions-view")
 class Directions:
     """The ``n_parts`` vectors in some numeric columns, by their directions alone.
 
@@ -54,8 +53,7 @@ def _unit_parts(table: Table, start: int, stop: int, n_parts: int) -> Tensor:
     return x / x.nan_to_num().norm(dim=2, keepdim=True)
 
 
-@stored("sentences-view")
-@dataclass(frozen=True)
+@stored_dataclass("sentences-view", eq=True)
 class Sentences:
     """The unit vector of each row's text. A saved model holds the encoder's name, not its weights.
 

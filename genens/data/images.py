@@ -29,7 +29,7 @@ from genens.data.wording import TableNote
 from genens.errors import InputError
 from genens.limits import PIXELS
 from genens.notes import Note
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # The two vectors of an image, in their order.
 PARTS = ("subject", "texture")
@@ -119,8 +119,7 @@ def thumbnail(path: Path | None, side: int) -> bytes | None:
     return None
 
 
-@stored("image-encoder")
-@dataclass(frozen=True)
+@stored_dataclass("image-encoder", eq=True)
 class ImageEncoder:
     """Gives an image its subject, the encoder's own vector, and then its texture.
 

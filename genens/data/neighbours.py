@@ -1,7 +1,5 @@
 """The exact search for each row's nearest neighbours, and views of rows through them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -11,7 +9,7 @@ from torch.nn import functional
 from genens.data.problem import draw_rows
 from genens.data.sparse_views import SparseRows
 from genens.data.table import Table, View, chunks
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _FLOAT32 = torch.finfo(torch.float32)
 # Equal distances would leave the choice of neighbours to rounding.
@@ -71,8 +69,7 @@ def _smallest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(values.T), torch.from_numpy(positions.T)
 
 
-@stored("neighbours-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("neighbours-view")
 class Neighbours:
     """Each row as weights, with a sum of 1, on its nearest ``nodes``.
 
@@ -102,8 +99,7 @@ class Neighbours:
         return self.nearest(table.view(self.base))
 
 
-@stored("smoothed-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("smoothed-view")
 class Smoothed:
     """The direction of a row plus the mean of its neighbours, which lend it words that it lacks."""
 

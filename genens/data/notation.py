@@ -25,7 +25,7 @@ from genens.data.parts import judge, row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError
 from genens.notes import Note
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 Key = TypeVar("Key")
 # How the cells of a declared kind of column are read.
@@ -159,8 +159,7 @@ class RawCells:
         return self._readings[unit]
 
 
-@stored("notation")
-@dataclass(frozen=True)
+@stored_dataclass("notation", eq=True)
 class Notation:
     """How a column writes its cells.
 

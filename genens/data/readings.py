@@ -16,7 +16,7 @@ from genens.data.pretrained import PretrainedEncoder
 from genens.data.table import Layout, Table
 from genens.data.text import Diffused, Emphasised, WordComponents, Words, WordsByColumn
 from genens.errors import InputError
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _GRAPH_COMPONENTS = 150
 _TOPIC_EMPHASIS, _VECTOR_EMPHASIS = 1.0, 0.5
@@ -133,8 +133,7 @@ def _among(sources: Sequence[int], inputs: frozenset[int] | None) -> tuple[int, 
     return tuple(at for at, source in enumerate(sources) if inputs is None or source in inputs)
 
 
-@stored("joined-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("joined-view")
 class Joined:
     """A dense table of plain ``columns``, features of ``dates``, and ``parts`` made of components.
 
@@ -193,8 +192,7 @@ def as_fitted(X: Any, names: tuple[str, ...]) -> Any:
     return X.infer_objects().set_axis(names, axis=1)
 
 
-@stored("given-columns")
-@dataclass(frozen=True)
+@stored_dataclass("given-columns", eq=True)
 class GivenColumns:
     """The view whose table has these of the given columns, in this order. None keeps all."""
 

@@ -1,7 +1,7 @@
 """The door: a user's array, DataFrame or sparse matrix becomes a ``Table``."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,7 @@ from genens.data.wild import UsualRange
 from genens.errors import InputError
 from genens.limits import CATEGORIES, COLUMNS, SPARSE_COLUMNS
 from genens.notes import Note
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # Past this many sparse columns, as from hashing, parameters for the empty ones would fill memory.
 _MANY_SPARSE_COLUMNS = 100_000
@@ -37,8 +37,7 @@ _WILD_RANGES = 10
 _SHORTEST_EMBEDDING = 16
 
 
-@stored("schema")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("schema")
 class Schema:
     """The columns that a model was fitted on.
 
@@ -314,8 +313,7 @@ class Schema:
         return pd.DataFrame(rows, columns=["column", "kind", "note"]).set_index("column")
 
 
-@stored("origin")
-@dataclass(frozen=True)
+@stored_dataclass("origin", eq=True)
 class Origin:
     """A model's ``origin_``: what ``fit_table`` knew of the table, for reading later ones.
 

@@ -20,7 +20,7 @@ from genens.data.notation import RawCells
 from genens.data.pretrained import PretrainedEncoder, pinned
 from genens.errors import InputError, check_number
 from genens.limits import CLASSES, TEXT_LENGTH
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 _NO_OPINION = {"abstain", "abstained", "unsure", "not sure", "skip", "skipped", "don't know"}
 _NO_OPINION |= {word.casefold() for word in MISSING} | ERROR_VALUES
@@ -128,8 +128,7 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-@stored("descriptions")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("descriptions")
 class Descriptions:
     """A source that names the class whose ``directions`` is nearest to the text of ``inputs``."""
 
@@ -188,8 +187,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 
 
-@stored("sources")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("sources")
 class Sources:
     """All that votes on a row: the inputs in ``columns``, the ``rules``, and any ``descriptions``.
 

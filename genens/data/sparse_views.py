@@ -1,6 +1,5 @@
 """Sparse rows, their views, which keep them sparse, and the choice between those and dense ones."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +14,7 @@ from torch.nn import functional
 from genens.data.table import Table
 from genens.data.views import Filled, OwnUnits, Principal
 from genens.errors import check_integer
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _LATENT_DIMENSIONS = 100
 
@@ -77,8 +76,7 @@ class SparseRows:
         return SparseRows((scale @ matrix @ scale).tocsr(), self.device)
 
 
-@stored("counts-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("counts-view")
 class Counts(OwnUnits):
     """The values as they were given."""
 
@@ -90,8 +88,7 @@ class Counts(OwnUnits):
         return SparseRows(table.numeric, table.device)
 
 
-@stored("tfidf-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("tfidf-view")
 class TfIdf:
     """Counts damped by a logarithm and weighted by their column's rarity, in rows of length 1."""
 
@@ -114,8 +111,7 @@ class TfIdf:
         return SparseRows(normalize(matrix, copy=False), table.device)
 
 
-@stored("latent-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("latent-view")
 class Latent(OwnUnits):
     """The truncated SVD of tf-idf in rows of one length, centred, with a mean variance of 1."""
 

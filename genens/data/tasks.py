@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from genens.data import targets as cells
 from genens.errors import InputError
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # Probabilities below e^-30 change no gradient, and would fill it with slow subnormal numbers.
 _LEAST_LOGIT = -30.0
@@ -165,8 +165,7 @@ def _from_file(classes: np.ndarray, names: tuple[str, ...], multilabel: bool) ->
     return ManyLabels(classes, names) if multilabel else OneClass(classes, names)
 
 
-@stored("target-codec", build=_from_file)
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("target-codec", build=_from_file)
 class OneClass(Task):
     """Each row has one of ``classes``: a single label."""
 
@@ -210,8 +209,7 @@ class OneClass(Task):
         pass
 
 
-@stored("target-codec", build=_from_file)
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("target-codec", build=_from_file)
 class ManyLabels(Task):
     """Each row has any of several yes-or-no labels, whose classes are 0 and 1."""
 

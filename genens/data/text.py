@@ -1,7 +1,7 @@
 """Views of text as sparse words, and the components of those or of any embedding."""
 
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any, ClassVar
@@ -20,7 +20,7 @@ from genens.data.problem import draw_rows
 from genens.data.sparse_views import Latent
 from genens.data.table import Layout, Table, View, chunks
 from genens.limits import FEWEST_SHOWN
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _VOCABULARY_ROWS = 20_000
 _MOST_TERMS = 20_000
@@ -48,8 +48,7 @@ def documents(table: Table, columns: tuple[int, ...]) -> list[str]:
     return [". ".join(filter(None, cells)) for cells in table.blocks["texts"][:, list(columns)]]
 
 
-@stored("words-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("words-view")
 class Words:
     """Sublinear tf-idf of words and their pairs, beside that of 3 to 5 letters within words.
 
@@ -107,8 +106,7 @@ class Words:
         return normalize(sparse.hstack(blocks, format="csr"), copy=False).sorted_indices()
 
 
-@stored("words-by-column-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("words-by-column-view")
 class WordsByColumn:
     """The words of several columns side by side, so that a word counts by where it stands."""
 
@@ -157,8 +155,7 @@ def _count(counter: CountVectorizer, texts: Any, vocabulary: Lookup | None) -> t
     return sparse.csr_matrix(cells, (len(texts), len(vocabulary))), None
 
 
-@stored("word-components-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("word-components-view")
 class WordComponents:
     """The truncated SVD of the words."""
 
@@ -174,8 +171,7 @@ class WordComponents:
         return table.view(self.words).view(self.latent)
 
 
-@stored("emphasised-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("emphasised-view")
 class Emphasised:
     """Principal components, each stretched by a power of its spread, in rows of one length.
 
@@ -208,8 +204,7 @@ def _spectrum(table: Table, base: View) -> tuple[Tensor, Tensor, Tensor]:
     return x.mean(0), variances, axes
 
 
-@stored("diffused-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("diffused-view")
 class Diffused:
     """The mean position of a row's neighbours, after each has drifted toward its own.
 

@@ -1,6 +1,6 @@
 """Views of a dense table, fitted on all of its rows, labelled or not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -14,7 +14,7 @@ from torch import Tensor
 from genens.data.hashes import pooled_quantiles
 from genens.data.table import Layout, Table, View, chunks
 from genens.limits import require_memory
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # Filling holds about three float64 copies at once.
 _BYTES_PER_FILLED_CELL = 24
@@ -64,8 +64,7 @@ def level_columns(levels: tuple[int, ...], device: torch.device) -> Tensor:
     return torch.repeat_interleave(torch.tensor(levels, dtype=torch.int64, device=device))
 
 
-@stored("cells-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("cells-view")
 class Cells:
     """One value per column, NaN where missing: rescaled numbers, then categories from 0."""
 
@@ -105,8 +104,7 @@ class Cells:
         return [layout.name(column) for column in range(len(layout.sources))]
 
 
-@stored("filled-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("filled-view")
 class Filled:
     """Numbers and one-hot categories with missing cells at the mean, without constant columns.
 
@@ -195,8 +193,7 @@ def _sparse_one_hot(table: Table) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, slots)), (len(table), levels.sum()))
 
 
-@stored("principal-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("principal-view")
 class Principal(OwnUnits):
     """The leading principal components of the standardized view.
 
@@ -278,8 +275,7 @@ def _leading_axes(table: Table, n_axes: int) -> tuple[Tensor, Tensor]:
     return table.tensor(spread**2), table.tensor(axes)
 
 
-@stored("ranks-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("ranks-view")
 class Ranks:
     """Each numeric column's ``quantiles``, and the ``scores`` that they map to."""
 
@@ -300,8 +296,7 @@ class Ranks:
         return replace(table, numeric=numeric)
 
 
-@stored("with-ranks-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("with-ranks-view")
 class WithRanks:
     """The standardized columns, and after them the standardized ranks of some numeric ones."""
 

@@ -1,20 +1,17 @@
 """Wild numbers: a label or a cell so far from the others that it is likelier a slip or a code."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from genens.data.hashes import pooled_quantiles
 from genens.limits import FEWEST_ROWS
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # The outermost hundredth at each end, and at least one number, may be wild.
 _OUTER_SHARE = 0.01
 _MOST_ROWS = 20_000
 
 
-@stored("usual-range")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("usual-range")
 class UsualRange:
     """Each column's numbers from ``low`` to ``high``. Beyond ``reach`` more, one is wild."""
 

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.protocol import Predictor
 from genens.agents.sources.label_model import LabelModel
 from genens.agents.start import reads_votes
@@ -34,7 +34,6 @@ from genens.evaluation.conformal import intervals, why_no_intervals
 from genens.evaluation.evaluation import Trial
 from genens.evaluation.sources import conflicts, evenly_voted, source_table
 from genens.notes import Note
-from genens.stored import stored
 from genens.training.members import Member, agreement_weights, as_members, leave_out
 from genens.training.schedules import Rounds, as_schedule, train
 from genens.training.trust import EnsemblePredictor, proba_on
@@ -43,8 +42,7 @@ from genens.training.trust import EnsemblePredictor, proba_on
 _BALANCE_ROWS = 20_000
 
 
-@stored("AgreementEnsemble")
-@from_settings
+@stored_estimator
 class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     """Generative and discriminative agents that learn from the labels and from their consensus.
 
@@ -221,8 +219,7 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         return _runs_only_our_code(self, table)
 
 
-@stored("AgreementRegressor")
-@from_settings
+@stored_estimator
 class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
     """Agents that learn a number from the labels and from their consensus.
 

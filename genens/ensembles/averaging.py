@@ -1,7 +1,7 @@
 """Bagging and random subspaces: copies of one agent that train as replicas, and their mean."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
 from genens.agents.draws import draws_of
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.generative.bayes import NaiveBayes
 from genens.agents.generative.predictors import log_mean, spread
 from genens.agents.protocol import ConsensusTarget, Learner, Predictor
@@ -22,7 +22,7 @@ from genens.data.table import Table, chunks
 from genens.ensembles.ensemble import Ensemble
 from genens.errors import Count, InputError
 from genens.limits import MEMBERS
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _VOTE_ELEMENTS = 2**22
 _DRAWING, _TRAINING = range(2)
@@ -30,8 +30,7 @@ _DRAWING, _TRAINING = range(2)
 Generators = list[np.random.Generator]
 
 
-@stored("mean-of-members")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("mean-of-members")
 class MeanOfMembers:
     """A fitted averaging ensemble: each replica is the mean of ``n_members`` of ``members``.
 
@@ -114,8 +113,7 @@ def _name_members(model: Any, predictor: MeanOfMembers) -> None:
     model.agent_kinds_, model.unfitted_agents_ = [kind_of(agent)] * size, [agent] * size
 
 
-@stored("Bagging")
-@from_settings
+@stored_estimator
 class Bagging(Ensemble, ClassifierMixin, BaseEstimator):
     """The mean of copies of an agent, each trained on a bootstrap sample.
 
@@ -180,8 +178,7 @@ def _with_every_class(
     return counts
 
 
-@stored("RandomSubspace")
-@from_settings
+@stored_estimator
 class RandomSubspace(Ensemble, ClassifierMixin, BaseEstimator):
     """The mean of copies of an agent, each trained on all rows and on its own random columns.
 

@@ -1,7 +1,7 @@
 """The small network that ``distill`` trains, on a view that is quick, to imitate an ensemble."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ from genens.data.text import Words
 from genens.data.views import Filled, Ranks
 from genens.errors import InputError
 from genens.progress import track
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 _BATCH, _LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 256, 0.01, 0.01, 20
 # A step on sparse rows updates the weights of every word, and so costs more.
@@ -48,8 +48,7 @@ _MOST_ROWS, _MOST_NUMBERS = 100_000, 2**26
 TOLERANCE = 0.1
 
 
-@stored("two-scales-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("two-scales-view")
 class TwoScales:
     """Categories one-hot, and numbers and dates both ranked and standardized, as agents read them.
 
@@ -81,8 +80,7 @@ def _numbers(table: Table) -> Table:
     return table.select(tuple(range(layout.n_numeric))) if layout.levels else table
 
 
-@stored("words-beside-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("words-beside-view")
 class WordsBeside:
     """The sparse words of the text, after any other ``columns``."""
 

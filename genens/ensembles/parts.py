@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_regressor
 
 from genens.agents.classical.base import ClassicalAgent
-from genens.agents.estimator import Estimator, from_settings
+from genens.agents.estimator import Estimator, stored_estimator
 from genens.agents.protocol import Predictor
 from genens.agents.scikit import ClassifierPredictor, RegressorPredictor
 from genens.agents.start import OnColumns, OnView, SeparateReplicas, is_ours
@@ -47,8 +47,7 @@ class FittedAgent(FittedPart, ClassifierMixin, BaseEstimator):
     """An ensemble's fitted agent that has no public class of its own. It predicts on your ``X``."""
 
 
-@stored("FittedRegressor")
-@from_settings
+@stored_estimator
 class FittedRegressor(FittedPart, RegressorMixin, BaseEstimator):
     """An ensemble's fitted agent that predicts a number, and has no public class of its own."""
 

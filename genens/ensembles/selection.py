@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.generative.networks import DrawnNetwork, structure_of
 from genens.agents.protocol import Predictor
 from genens.consensus.base import Combiner, Consensus, WeightedMean
@@ -24,7 +24,6 @@ from genens.errors import Count, InputError, NonNegative, Whole, check_integer
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.scorers import scorer_type
 from genens.limits import MEMBERS
-from genens.stored import stored
 from genens.training.members import Member, as_members
 from genens.training.schedules import Rounds, train
 from genens.training.trust import CalibratedConsensus, EnsemblePredictor
@@ -97,8 +96,7 @@ def select(model: Any, members: list[Member], problem: Problem, seed: int) -> Pr
     return EnsemblePredictor([full.voters[at] for at in chosen], mean)
 
 
-@stored("SelectionEnsemble")
-@from_settings
+@stored_estimator
 class SelectionEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     """The mean of the candidates that do best out of fold, each fitted on all labels.
 
@@ -140,8 +138,7 @@ class SelectionEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         return select(self, as_members(self.candidates, "candidates"), problem, seed)
 
 
-@stored("StructureEnsemble")
-@from_settings
+@stored_estimator
 class StructureEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     """The mean of a few Bayesian networks, chosen out of fold from many that are drawn.
 

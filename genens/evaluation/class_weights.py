@@ -1,7 +1,7 @@
 """What the true shares of the classes, and a balanced decision, do to probabilities."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from genens.evaluation.estimate import LEVEL
 from genens.evaluation.label_shift import ShareEstimate
 from genens.evaluation.profile import as_draws
 from genens.notes import FitNote, Note
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # One or two labels a class are often equal by chance.
 _FEWEST_EQUAL = 3
@@ -23,8 +23,7 @@ _DOUBT = 0.35
 _SUM_TOLERANCE = 0.011
 
 
-@stored("class-weights")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("class-weights")
 class ClassWeights:
     """The reweighting of a fit's probabilities. Each field is ``(classes,)``, or None if unused.
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 LEVEL = 0.9
 # Folds share most of their training rows, so their errors go together.
@@ -140,8 +140,7 @@ class UnlabeledEffect:
     high: float
 
 
-@stored("out-of-fold")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("out-of-fold")
 class OutOfFold:
     """Predictions on labelled ``rows`` by the replicas that held them out, kept for reports.
 

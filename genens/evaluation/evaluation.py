@@ -33,7 +33,7 @@ from genens.evaluation.scorers import Scorer, narrowed, scorer_type
 from genens.evaluation.unexplored import UnexploredRegion, find_unexplored
 from genens.limits import FEWEST_GROUPS, FEWEST_ROWS
 from genens.notes import FitNote, Note
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # Bounds the out-of-fold votes that a model keeps, and so the size of its file.
 _RECORD_ELEMENTS = 2**23
@@ -89,8 +89,7 @@ class Trial:
     kept: list[int] | None = None
 
 
-@stored("evaluation")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("evaluation")
 class Evaluation:
     """What is known about a fit. Answers, reports and commands read this, and not the estimator.
 

@@ -17,7 +17,7 @@ from genens.data.problem import Problem
 from genens.data.schema import Schema
 from genens.data.table import Table
 from genens.limits import FEWEST_SHOWN
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 5000, 500, 2_000_000
 _SPARSE_COLUMNS, _WORDS = 150, 20
@@ -27,8 +27,7 @@ _QUANTILES = np.array([0, 0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.9
 LEAST_GAP = 0.1
 
 
-@stored("measure")
-@dataclass(frozen=True)
+@stored_dataclass("measure", eq=True)
 class Measure:
     """A number for each row, from the input column at ``source``. It is NaN for an empty cell.
 
@@ -240,8 +239,7 @@ _OF_DATES = {
 }
 
 
-@stored("tally")
-@dataclass(frozen=True)
+@stored_dataclass("tally", eq=True)
 class Tally:
     """How many of ``total`` numbers are below the first of the ``marks``, and at most each other.
 
@@ -318,8 +316,7 @@ def percent(share: float) -> str:
     return "over 99%" if 0.995 <= share < 1 - 1e-9 else f"{abs(share):.0%}"
 
 
-@stored("column-profile")
-@dataclass(frozen=True)
+@stored_dataclass("column-profile", eq=True)
 class ColumnProfile:
     """One measure of the training rows.
 
@@ -336,8 +333,7 @@ class ColumnProfile:
     sizes: Tally | None
 
 
-@stored("profile")
-@dataclass(frozen=True)
+@stored_dataclass("profile", eq=True)
 class Profile:
     """A few quantiles or counts for each column, from a sample of ``n_rows`` rows.
 

@@ -6,7 +6,6 @@ Its rows then claim those of their neighbours that lie nearer to them, on a grap
 labels.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from genens.data.sparse_views import dense_view
 from genens.data.table import Table, View
 from genens.data.views import Ranks
 from genens.limits import FEWEST_ROWS
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _MOST_LABELLED, _MOST_OTHERS, _FEWEST_OTHERS = 1000, 2000, 50
 _COMPONENTS, _TOPICS, _NEIGHBOURS = 30, 20, 10
@@ -40,8 +39,7 @@ _REACH, _SPREADING_STEPS, _PULL = 0.9, 30, 0.25
 _MOST_GROWTH = 2
 
 
-@stored("unexplored-region")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("unexplored-region")
 class UnexploredRegion:
     """The rows whose ``neighbours``, in the table that ``reading`` gives, are mostly ``inside``."""
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor
 from genens.inference.missing import class_log_density
 from genens.inference.program import CLASS_PRIOR, Params, Program, WithColumns, isolated, take
 from genens.progress import track
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 Labels = dict[str, tuple[str, ...]]
 # An array with the names of its axes, as xarray takes it.
@@ -61,8 +60,7 @@ def trace_axes(
     return {**dims, CLASS_PRIOR: ("class",)}, labels
 
 
-@stored("posterior")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("posterior")
 class Posterior:
     """Draws of one model's parameters, along a leading axis that runs chain by chain."""
 

@@ -21,7 +21,7 @@ from torch.distributions import biject_to
 from genens.data.views import level_columns, one_hot
 from genens.errors import InputError
 from genens.inference.missing import checked_log_density, class_log_density, observed_log_density
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 # Samples its parameters with Pyro and returns p(x | class): batch (classes,), event (features,).
 Family = Callable[[int, int], Any]
@@ -434,8 +434,7 @@ class _MixedCells(RowDistribution):
         return torch.cat(drawn, -1)
 
 
-@stored("with-columns")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("with-columns")
 class WithColumns:
     """A user's function ``(n_classes, n_features, columns)``, with its columns filled in."""
 

@@ -4,7 +4,6 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
 
@@ -32,7 +31,7 @@ from genens.inference.program import (
     sample_sites,
     seeded,
 )
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _HIDDEN = 128
 _CLASS_SITE = "y"
@@ -51,8 +50,7 @@ AUTOGUIDES: dict[str, Callable[..., Any]] = {
 }
 
 
-@stored("variational-blueprint")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("variational-blueprint")
 class Blueprint:
     """What builds a ``VariationalProgram`` anew. ``example`` is a made-up row for a first run."""
 

@@ -19,7 +19,7 @@ from genens.data.problem import Folds, Problem, draw_rows
 from genens.data.sparse_views import dense_view
 from genens.data.table import Table, chunks
 from genens.limits import FEWEST_ROWS
-from genens.stored import stored
+from genens.stored import stored_dataclass
 from genens.training.agents import Votes
 
 # A consensus that learns from unlabelled rows has few parameters: a sample serves as well as all.
@@ -38,8 +38,7 @@ _PRIOR_LABELS = 28
 _SPARED_TRUST, _THINNED_BELOW = 0.05, 0.15
 
 
-@stored("trust")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("trust")
 class CalibratedConsensus:
     """A fitted consensus, with the calibration that each vote gets first, and any last step."""
 
@@ -61,8 +60,7 @@ class CalibratedConsensus:
         return self.combine(self.calibration.apply(raw_votes))
 
 
-@stored("panel")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("panel")
 class EnsemblePredictor:
     """The predictor of an ensemble: voters of one replica each, and the trust in them.
 

@@ -13,7 +13,7 @@ from genens.agents.estimator import Estimator
 from genens.agents.protocol import ConsensusTarget, Learner, Predictor
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 
 class ClassicalAgent(Estimator):
@@ -68,8 +68,7 @@ def visible_targets(
     return cells.amax(2), torch.where(cells > 0, targets, mean), mean
 
 
-@stored("shares")
-@dataclass(frozen=True)
+@stored_dataclass("shares", eq=True)
 class Shares:
     """Reads outputs as positive class shares, or as label probabilities within two bounds."""
 

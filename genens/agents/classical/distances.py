@@ -1,7 +1,7 @@
 """The agents that go by the distance between rows: kernel ridge regression, and label spreading."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from math import log
 from typing import Any, Literal
 
@@ -12,14 +12,14 @@ from torch import Tensor
 
 from genens.agents.classical.base import ClassicalAgent, Shares, visible_targets
 from genens.agents.classical.gaussian_process import tune_for_classes
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.protocol import Predictor
 from genens.data.neighbours import Neighbours, Smoothed
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import CHUNK_ELEMENTS, Table, View, chunks
 from genens.errors import check_choice, check_integer, check_number
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # The solve is cubic in the labelled rows, and absolute distances have no fast kernel.
 _MOST_ROWS = {"gaussian": 2500, "laplacian": 1000}
@@ -28,8 +28,7 @@ _MOST_NODES = 3000
 _GRAPH_FLOOR = 1e-3
 
 
-@stored("kernel-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("kernel-predictor")
 class KernelPredictor:
     """``mean + exp(-rate · distance(x · stretch, anchors · stretch)) @ coefficients``, per replica.
 
@@ -83,8 +82,7 @@ def _distances(x: Any, anchors: Any, stretch: Tensor | None, kernel: str) -> Ten
     return lengths.baddbmm_(x, anchors.mT, alpha=-2).clamp_min_(0)
 
 
-@stored("KernelClassifier")
-@from_settings
+@stored_estimator
 class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
     """Kernel ridge regression of the classes, on standardized columns or on the tf-idf of words.
 
@@ -172,8 +170,7 @@ def _relevance(x: Tensor, variance: Tensor, weight: Tensor, residual: Tensor) ->
     return (between.sum(1, keepdim=True) / (variance + 0.05) / len(x)).sqrt()
 
 
-@stored("graph-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("graph-predictor")
 class GraphPredictor:
     """A row takes the mean of its neighbours' ``beliefs``: ``(nodes, replicas, outputs)``."""
 
@@ -191,8 +188,7 @@ class GraphPredictor:
         return replace(self, beliefs=self.beliefs[:, list(replicas)].double())
 
 
-@stored("GraphClassifier")
-@from_settings
+@stored_estimator
 class GraphClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
     """Label spreading: the labels travel along edges between near rows, labelled or not.
 

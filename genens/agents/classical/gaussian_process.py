@@ -1,7 +1,7 @@
 """Gaussian processes on the labelled rows, which learn how much each column matters."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, fields
 from math import isqrt
 from typing import Any, Self, cast
 
@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from torch import Tensor
 
 from genens.agents.classical.base import ClassicalAgent, visible_targets
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.protocol import Predictor
 from genens.data.number_task import as_vote
 from genens.data.problem import Problem, Replicas
@@ -19,7 +19,7 @@ from genens.data.sparse_views import dense_view
 from genens.data.table import Table, View, chunks
 from genens.data.views import WithRanks
 from genens.errors import check_integer, check_number
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # The zero lies this far beyond the last label, in standard units. The farthest bends nothing.
 _GAPS = (*np.geomspace(0.05, 20, 27), 1e6)
@@ -39,8 +39,7 @@ _CLASS_ROWS, _CLASS_STEPS, _CLASS_SPREAD = 200, 10, 1.2
 _MOST_DIFFERENCES = 2**24
 
 
-@stored("warp")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("warp")
 class Warp:
     """A logarithm that takes the skew out of a number, and the way back to its mean and variance.
 
@@ -102,8 +101,7 @@ def _moments(values: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return mean, deviation, (shares * ((values - mean) / deviation) ** 3).sum(-1, keepdim=True)
 
 
-@stored("process-kernel")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("process-kernel")
 class ProcessKernel:
     """Each replica's kernel on its own ``columns``.
 
@@ -239,8 +237,7 @@ class _Rprop:
         self._values.sub_(self._steps * self._signs)
 
 
-@stored("process-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("process-predictor")
 class ProcessPredictor:
     """The posterior at new rows. ``whitener`` gives its variance, from the first ``anchors``."""
 
@@ -282,8 +279,7 @@ def _own_columns(x: Tensor, columns: Tensor) -> Tensor:
     return x[:, columns].transpose(0, 1).contiguous()
 
 
-@stored("GaussianProcess")
-@from_settings
+@stored_estimator
 class GaussianProcess(ClassicalAgent, RegressorMixin, BaseEstimator):
     """Gaussian process regression on at most 1,200 labelled rows, with a scale for each column.
 

@@ -10,13 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import row_norms
 
 from genens.agents.classical.base import ClassicalAgent, visible_targets
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.neural.mlp import NumberPerceptron, Perceptron
 from genens.agents.protocol import Predictor
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import column_view, dense_view
 from genens.errors import check_number
-from genens.stored import stored
 
 _MOST_ROWS = 5000
 _MOST_STEPS = 30
@@ -26,8 +25,7 @@ _UNSEEN = -20.0
 _PENALTIES, _TUNING_ROWS = np.geomspace(1e-3, 30, 10), 400
 
 
-@stored("LogisticClassifier")
-@from_settings
+@stored_estimator
 class LogisticClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
     """Logistic regression with a strong prior, which is hard to beat on noisy tables.
 
@@ -77,8 +75,7 @@ class LogisticClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
             return LogisticRegression(C=self.variance, max_iter=_MOST_STEPS).fit(x, y, weight)
 
 
-@stored("RidgeRegressor")
-@from_settings
+@stored_estimator
 class RidgeRegressor(ClassicalAgent, RegressorMixin, BaseEstimator):
     """Ridge regression, whose penalty is chosen by leaving out one labelled row at a time.
 

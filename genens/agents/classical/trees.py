@@ -15,14 +15,14 @@ from sklearn.tree import ExtraTreeRegressor
 from torch import Tensor
 
 from genens.agents.classical.base import ClassicalAgent, Shares, visible_targets
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import from_settings, stored_estimator
 from genens.agents.protocol import Predictor
 from genens.data.number_task import as_vote
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import dense_view
 from genens.data.table import CHUNK_ELEMENTS, Table, View, chunks
 from genens.errors import InputError, check_choice, check_integer, check_number
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _MOST_ROWS = 5000
 # Trees split on this many random mixtures of the labels at most, which costs far less than all.
@@ -68,8 +68,7 @@ class _Walk:
         return leaves.reshape(-1, len(x))
 
 
-@stored("forest")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("forest")
 class Forest:
     """The nodes of all trees in one list. A leaf leads to itself.
 
@@ -166,8 +165,7 @@ class Forest:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-@stored("trees-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("trees-predictor")
 class TreesPredictor:
     """Each replica's forest, blended with the share ``floor`` of its labels' ``mean``."""
 
@@ -257,8 +255,7 @@ class ForestAgent(ClassicalAgent):
         return trees
 
 
-@stored("ForestClassifier")
-@from_settings
+@stored_estimator
 class ForestClassifier(ForestAgent, ClassifierMixin, BaseEstimator):
     """Extremely randomized trees (Geurts et al. 2006), on at most 5,000 labelled rows.
 
@@ -279,8 +276,7 @@ class ForestClassifier(ForestAgent, ClassifierMixin, BaseEstimator):
     """
 
 
-@stored("moments")
-@dataclass(frozen=True)
+@stored_dataclass("moments", eq=True)
 class NumberOutputs(Shares):
     """Reads two outputs as the mean of a number, and of its square."""
 
@@ -289,8 +285,7 @@ class NumberOutputs(Shares):
         return as_vote(mean, square - mean.square())
 
 
-@stored("ForestRegressor")
-@from_settings
+@stored_estimator
 class ForestRegressor(ForestAgent, RegressorMixin, BaseEstimator):
     """The trees of ``ForestClassifier``, for a number.
 

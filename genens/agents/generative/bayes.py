@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import torch
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.generative.base import FamilyAgent
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.families.naive import (
@@ -20,11 +20,9 @@ from genens.data.sparse_views import Counts, dense_view
 from genens.data.table import Table
 from genens.data.views import Cells, Filled
 from genens.errors import Count, InputError, Positive
-from genens.stored import stored
 
 
-@stored("NaiveBayes")
-@from_settings
+@stored_estimator
 class NaiveBayes(FamilyAgent):
     """Naive Bayes with normal numeric columns and categorical ones; missing cells are summed out.
 
@@ -117,8 +115,7 @@ def normal_view(table: Table, n_dimensions: int | None) -> Any:
     return table.shared(unfilled, True) if isinstance(view, Filled) else view
 
 
-@stored("GaussianDiscriminant")
-@from_settings
+@stored_estimator
 class GaussianDiscriminant(FamilyAgent):
     """A multivariate normal per class, on standardized, one-hot columns.
 

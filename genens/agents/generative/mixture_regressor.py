@@ -5,7 +5,7 @@ like an unlabelled row's ``y``, is integrated out. To Pyro and to EM, this famil
 """
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from torch import Tensor
 from torch.nn import functional
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.generative.bayes import normal_view
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.gaussian import GaussianFamily
@@ -34,7 +34,7 @@ from genens.inference.em import EM, Block, ExponentialFamily
 from genens.inference.missing import normal_gaps
 from genens.inference.program import Observations, Params, Program, join_params, take
 from genens.inference.pyro_fits import fit_svi
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # Pseudo-rows that pull the noise toward the labels' variance, and the intercepts together.
 _NOISE_ROWS = _INTERCEPT_ROWS = 0.1
@@ -43,8 +43,7 @@ _NOISE_PRIOR = (1 + _NOISE_ROWS / 2, _NOISE_ROWS / 2)
 _GRAPH_COPIES = 16
 
 
-@stored("lines-family")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("lines-family")
 class LinesFamily(ExponentialFamily):
     """Features are those of ``columns``; the same where ``y`` is known; and ``y · [1, x, y]``.
 
@@ -189,8 +188,7 @@ def _lines_of(params: Params) -> Tensor:
     return scaled * params["noise_precision"].rsqrt()[:, None, None]
 
 
-@stored("lines-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("lines-predictor")
 class LinesPredictor:
     """The mean and variance of ``y`` given ``x``. Models are by replica, and then by draw."""
 
@@ -290,8 +288,7 @@ class _MixtureLearner:
         return LinesPredictor(self._evidence.view, self.family, params, n_draws)
 
 
-@stored("MixtureRegressor")
-@from_settings
+@stored_estimator
 class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
     """A mixture over the columns and the number, on standardized, one-hot columns.
 

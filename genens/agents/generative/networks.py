@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import from_settings, stored_estimator
 from genens.agents.generative.bayes import naive_family
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.network import NO_PARENT, Graphs, NetworkFamily, with_child
@@ -21,7 +21,6 @@ from genens.data.table import Layout, Table
 from genens.data.views import Cells
 from genens.errors import Whole
 from genens.limits import require_memory
-from genens.stored import stored
 
 # A column with more categories is no parent, and further parents may not multiply past this.
 _MOST_STATES = 32
@@ -147,8 +146,7 @@ def structure_of(predictor: Any, layout: Layout) -> dict[str, list[str]]:
     return {layout.name(child): list(map(layout.name, parents[child])) for child in children}
 
 
-@stored("TAN")
-@from_settings
+@stored_estimator
 class TAN(BayesianNetworkAgent):
     """Tree-augmented naive Bayes: each column also depends on its parent in a tree of columns.
 
@@ -178,8 +176,7 @@ class TAN(BayesianNetworkAgent):
         return torch.stack(trees)
 
 
-@stored("DrawnNetwork")
-@from_settings
+@stored_estimator
 class DrawnNetwork(BayesianNetworkAgent):
     """A candidate of ``StructureEnsemble``. No label shapes its graph, so its folds share it.
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from numbers import Integral
 from typing import Annotated, Any, ClassVar
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import from_settings, stored_estimator
 from genens.agents.generative.base import FamilyAgent
 from genens.agents.generative.bayes import naive_family
 from genens.agents.generative.families import priors
@@ -29,11 +29,10 @@ from genens.data.table import Table, chunks
 from genens.data.views import Cells, ModelledView
 from genens.errors import Count, InputError, Positive, check_integer
 from genens.inference.program import Params, Program
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 
-@stored("one-dependence-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("one-dependence-predictor")
 class OneDependencePredictor(GenerativePredictor):
     """``dependent`` has a model for each of ``parents``, which is ``(replicas, parents)``.
 
@@ -158,8 +157,7 @@ def bin_edges(table: Table, view: Cells, n_bins: int) -> Tensor:
     return numbers.nanquantile(shares, dim=0).T.nan_to_num().contiguous()
 
 
-@stored("SPODE")
-@from_settings
+@stored_estimator
 class SPODE(OneDependenceAgent):
     """Naive Bayes in which every column also depends on one column, the super-parent.
 
@@ -193,8 +191,7 @@ class SPODE(OneDependenceAgent):
         return torch.full((len(used), 1), column[0], device=used.device)
 
 
-@stored("AODE")
-@from_settings
+@stored_estimator
 class AODE(OneDependenceAgent):
     """The mean of the joints of a ``SPODE`` for each column, all fitted in one batch.
 

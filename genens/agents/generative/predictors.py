@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from math import log
 from typing import Any
@@ -37,7 +37,7 @@ from genens.inference.program import (
     join_params,
     take,
 )
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # A distribution makes several arrays of this size, which should stay in the processor's cache.
 _PROGRAM_ELEMENTS = 2**17
@@ -91,8 +91,7 @@ class GenerativePredictor(Predictor, ABC):
         return x, classes
 
 
-@stored("family-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("family-predictor")
 class FamilyPredictor(GenerativePredictor):
     """A built-in family's models along the leading axis: by replica, label, then draw."""
 
@@ -138,8 +137,7 @@ class FamilyPredictor(GenerativePredictor):
         ]
 
 
-@stored("program-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("program-predictor")
 class ProgramPredictor(GenerativePredictor):
     """A user's family, with its draws along the leading axis: by replica, then draw.
 

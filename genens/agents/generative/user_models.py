@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from itertools import product
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ import torch
 from sklearn.utils import Tags
 from torch import Tensor
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import from_settings, stored_estimator
 from genens.agents.generative.base import GenerativeAgent, posterior_of
 from genens.agents.generative.bayes import NaiveBayes, unfilled
 from genens.agents.generative.learners import (
@@ -43,14 +43,13 @@ from genens.inference.program import (
 )
 from genens.inference.pyro_fits import minimize
 from genens.inference.variational import AUTOGUIDES, Blueprint, VariationalProgram
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 # A row is taken to need about this many numbers in a network, for each class.
 _ROW_WIDTH = 256
 
 
-@stored("by-kind-view")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("by-kind-view")
 class ByKind:
     """The table's columns in ``order``: numbers that vary, counts as they are, and categories."""
 
@@ -142,8 +141,7 @@ def bind_columns(
     return function, Evidence.of(agent, problem, replicas, view)
 
 
-@stored("PyroAgent")
-@from_settings
+@stored_estimator
 class PyroAgent(UserModelAgent):
     """A generative agent from a Pyro function that says what a class looks like.
 
@@ -186,8 +184,7 @@ class PyroAgent(UserModelAgent):
         return with_inference(mode, as_inference(self.inference), seed)
 
 
-@stored("VariationalAgent")
-@from_settings
+@stored_estimator
 class VariationalAgent(UserModelAgent):
     """A generative agent from a whole Pyro model, which may have networks and per-row latents.
 
@@ -289,8 +286,7 @@ class VariationalAgent(UserModelAgent):
         return _VariationalLearner(self, blueprint, evidence, seed)
 
 
-@stored("variational-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("variational-predictor")
 class VariationalPredictor(GenerativePredictor):
     """The state of each replica, and the seed that built it."""
 

@@ -1,7 +1,7 @@
 """Multi-layer perceptrons whose replicas train as one batch, with the backward pass written out."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, field, replace
 from functools import partial
 from itertools import pairwise
 from numbers import Integral
@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import from_settings, stored_estimator
 from genens.agents.inspectable import Tables, feature_names, labelled, scaling
 from genens.agents.neural.base import NeuralAgent, Trainer
 from genens.data.number_task import Number
@@ -24,7 +24,7 @@ from genens.data.tasks import task_type
 from genens.data.views import Filled
 from genens.errors import check_integer
 from genens.limits import require_memory
-from genens.stored import stored
+from genens.stored import stored, stored_dataclass
 
 # A sparse first layer is updated in blocks of this size, whose gradient never leaves the cache.
 _BLOCK_ELEMENTS = 2**19
@@ -51,8 +51,7 @@ class AdamW:
         _FUSED_ADAMW(self._parameters, gradients, *moments, lr=rate, weight_decay=decay)
 
 
-@stored("perceptron")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("perceptron")
 class Perceptron:
     """Weights ``(replicas, inputs, outputs)`` and biases ``(replicas, 1, outputs)`` by layer.
 
@@ -254,8 +253,7 @@ class PerceptronAgent(NeuralAgent):
         return tables
 
 
-@stored("MLP")
-@from_settings
+@stored_estimator
 class MLP(PerceptronAgent, ClassifierMixin, BaseEstimator):
     """A leaky-ReLU network, trained by AdamW on standardized, mean-filled, one-hot columns.
 
@@ -287,8 +285,7 @@ class MLP(PerceptronAgent, ClassifierMixin, BaseEstimator):
     """
 
 
-@stored("MLPRegressor")
-@from_settings
+@stored_estimator
 class MLPRegressor(PerceptronAgent, RegressorMixin, BaseEstimator):
     """The network of ``MLP``, trained on the squared error of a number.
 

@@ -1,7 +1,7 @@
 """Any torch module as an agent: one copy per replica, in training and as a fitted predictor."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor, nn
 
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.inspectable import Tables, labelled, scaling
 from genens.agents.neural.base import NeuralAgent, Trainer
 from genens.agents.neural.mlp import AdamW
@@ -19,11 +19,10 @@ from genens.data.table import Layout, Table, View, chunks
 from genens.data.tasks import task_type
 from genens.errors import InputError
 from genens.inference.program import seeded
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 
-@stored("module-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("module-predictor")
 class ModulePredictor:
     """The function that makes the module, and a ``state_dict`` for each replica."""
 
@@ -135,8 +134,7 @@ class _ModuleTrainer:
         return replace(self._blueprint, states=states)
 
 
-@stored("TorchAgent")
-@from_settings
+@stored_estimator
 class TorchAgent(NeuralAgent, ClassifierMixin, BaseEstimator):
     """A torch module, trained by AdamW toward the labels and, in an ensemble, the consensus.
 

@@ -6,7 +6,7 @@ That holds for new rows too, which are therefore predicted as well as the traini
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from genens.data.problem import draw_rows
 from genens.data.readings import Reading, fit_reading
 from genens.data.sparse_views import SparseRows, column_view
 from genens.data.table import Table, View, chunks
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _FOLDS, _TOPICS = 5, 100
 # The most anchors, and the penalty beside a kernel whose diagonal is 1: for words, and for columns.
@@ -27,8 +27,7 @@ _ANCHORS, _RIDGE = {True: 2000, False: 1000}, {True: 1.0, False: 0.3}
 _JITTER = 1e-3
 
 
-@stored("cross-fitted-kernel")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("cross-fitted-kernel")
 class CrossFitted:
     """Scores for each class, by ``coefficients`` of ``(replicas, folds, anchors, classes)``.
 

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
 from genens.agents.classical.base import ClassicalAgent
-from genens.agents.estimator import from_settings
+from genens.agents.estimator import stored_estimator
 from genens.agents.protocol import Predictor
 from genens.agents.sources.features import CrossFitted, Regression, feature_readings
 from genens.data.pretrained import PretrainedEncoder
@@ -25,7 +25,7 @@ from genens.data.sources import differences, indicators
 from genens.data.table import Table
 from genens.errors import InputError, check_integer
 from genens.limits import require_memory
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _MOST_ROWS = 20_000
 # Sources start this far from chance to perfect. The hierarchy's levels each count as so many votes:
@@ -71,8 +71,7 @@ def label_model(votes: Tensor, usage: Tensor, features: Tensor) -> None:
         pyro.sample("votes", answers.to_event(1), obs=votes)
 
 
-@stored("vote-predictor")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("vote-predictor")
 class VotePredictor:
     """Log odds: the ``offsets``, each vote's ``evidence``, and the scores of the ``features``.
 
@@ -239,8 +238,7 @@ class VoteReader(ClassicalAgent, ClassifierMixin, BaseEstimator):
     takes_sparse = False
 
 
-@stored("MajorityVote")
-@from_settings
+@stored_estimator
 class MajorityVote(VoteReader):
     """The count of the sources' votes, in which copies of a source share one, and noise has none.
 
@@ -265,8 +263,7 @@ class MajorityVote(VoteReader):
         return VotePredictor(np.stack([one[0] for one in fits]), np.stack([one[1] for one in fits]))
 
 
-@stored("LabelModel")
-@from_settings
+@stored_estimator
 class LabelModel(VoteReader):
     """A Bayesian model of how each source votes on each class, in which the features vote too.
 

@@ -4,7 +4,7 @@ Formats 1 and 2 described a column twice: in the model, and beside it as the fil
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import pandas as pd
@@ -14,13 +14,12 @@ from genens.data.columns import Column
 from genens.data.notation import Notation, RawCells
 from genens.data.schema import Origin, Schema
 from genens.notes import Note
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _MISSING_WORDS = tuple(sorted(MISSING_WORDS))
 
 
-@stored("older-notation")
-@dataclass(frozen=True)
+@stored_dataclass("older-notation", eq=True)
 class OlderNotation(Notation):
     """Reads a file's column as earlier releases did, where an old model's answers depend on that.
 
@@ -41,8 +40,7 @@ class OlderNotation(Notation):
         return None if cell in DASHES else cell
 
 
-@stored("older-schema")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("older-schema")
 class OlderSchema(Schema):
     """Settles each column's decimal mark alone, as earlier releases did in Python.
 

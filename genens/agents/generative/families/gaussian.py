@@ -1,6 +1,6 @@
 """Multivariate normal classes, with one covariance for all or one each, and their mixtures."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from typing import Any
 
 import pyro
@@ -15,13 +15,12 @@ from genens.data.views import Filled
 from genens.inference.em import ExponentialFamily, Named, dirichlet_log_density
 from genens.inference.missing import normal_gaps
 from genens.inference.program import Params
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 _GAP_PARTS = 3
 
 
-@stored("gaussian-family")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("gaussian-family")
 class GaussianFamily(ExponentialFamily):
     """Features are ``[1, x]``, and all products of two columns unless the covariance is tied.
 

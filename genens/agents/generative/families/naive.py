@@ -1,6 +1,6 @@
 """Naive Bayes: given the class, independent normal and categorical columns, or words."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -15,7 +15,7 @@ from genens.data import views
 from genens.data.sparse_views import SparseRows
 from genens.inference.em import ExponentialFamily, Named, dirichlet_log_density
 from genens.inference.program import Params, RowDistribution
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 
 class IndependentCells(RowDistribution):
@@ -47,8 +47,7 @@ def _split_cells(cells: Tensor, levels: tuple[int, ...]) -> tuple[Tensor, Tensor
     return numbers, views.one_hot(rows, levels).unflatten(0, cells.shape[:-1])
 
 
-@stored("naive-family")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("naive-family")
 class NaiveFamily(ExponentialFamily):
     """Features are ``[x, x², observed, indicators]``."""
 
@@ -218,8 +217,7 @@ class _WordSequence(RowDistribution):
         return value.times(self.shares.log().T)
 
 
-@stored("multinomial-family")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("multinomial-family")
 class MultinomialFamily(ExponentialFamily):
     """The features are the sparse counts themselves."""
 

@@ -1,6 +1,6 @@
 """A Bayesian network: given the class, each column depends on a few others."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Any, Self
@@ -17,13 +17,12 @@ from genens.agents.generative.families.super_parent import discretize
 from genens.data.views import level_columns
 from genens.inference.em import ExponentialFamily, Named
 from genens.inference.program import Params, RowDistribution
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 NO_PARENT = -1
 
 
-@stored("graphs")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("graphs")
 class Graphs:
     """An acyclic graph over the columns for each model of a batch.
 
@@ -140,8 +139,7 @@ def _distinct(parents: Tensor) -> tuple[Tensor, Tensor]:
     return distinct, own.view(parents.shape[:2])
 
 
-@stored("network-family")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("network-family")
 class NetworkFamily(ExponentialFamily):
     """Features are each regression's products of ``[1, regressors, child]``, then tables' cells.
 

@@ -1,6 +1,6 @@
 """A SPODE: given the class, every column depends on one other column, the super-parent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from genens.agents.generative.families.naive import IndependentCells, NaiveFamil
 from genens.agents.generative.families.priors import MEAN_PSEUDO_ROWS
 from genens.inference.em import ExponentialFamily, Named
 from genens.inference.program import Params, RowDistribution
-from genens.stored import stored
+from genens.stored import stored_dataclass
 
 
 def discretize(cells: Tensor, edges: Tensor) -> Tensor:
@@ -25,8 +25,7 @@ def discretize(cells: Tensor, edges: Tensor) -> Tensor:
     return torch.where(cells.isnan(), 0, 1 + torch.cat([bins, codes.nan_to_num().long()], dim=-1))
 
 
-@stored("super-parent-family")
-@dataclass(frozen=True, eq=False)
+@stored_dataclass("super-parent-family")
 class SuperParentFamily(ExponentialFamily):
     """Features are those of naive Bayes times each of ``[1, parent, parent², gates]``.
 
