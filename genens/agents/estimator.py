@@ -37,7 +37,7 @@ from genens.evaluation.checks import (
 )
 from genens.evaluation.estimate import LEVEL
 from genens.evaluation.evaluation import Evaluation
-from genens.evaluation.repairs import Repairs
+from genens.evaluation.repairs import Repairs, rechecked
 from genens.notes import FitNote, Note
 from genens.progress import track
 from genens.stored import stored
@@ -142,7 +142,7 @@ class Estimator(BaseEstimator, ABC):
             outputs = self._unweighted_outputs(problem)
             self.judge(problem, outputs)
             checked = (as_rows(X), self.schema_, problem)
-            self.evaluation_ = self.evaluation_.rechecked(*checked).remembering(*checked)
+            self.evaluation_ = rechecked(self.evaluation_, *checked).remembering(*checked)
             if problem.table.device != CPU:
                 # Fitted state lives on the CPU, so that it pickles and opens anywhere.
                 self.__dict__.update(move(vars(self), CPU))
@@ -180,7 +180,7 @@ class Estimator(BaseEstimator, ABC):
         kept = range(full.n_columns) if reads_given(self) else self.named_columns(full)
         if not self.has_folds:
             groups, time = False if groups is None else groups, False
-        repairs = Repairs.of(rows, full, problem, found, kept, groups, time)
+        repairs = Repairs(rows, full, problem, found, kept, groups, time)
         if any(map(is_repaired, repairs.findings)):
             table = table if repairs.schema is full else self._first_table(repairs.schema, X)
             problem = problem_of(table, repairs.groups)

@@ -24,11 +24,11 @@ from genens.data.table import chunks
 from genens.data.targets import known_cells
 from genens.data.tasks import ManyLabels, OneClass, Task
 from genens.ensembles.ensemble import Ensemble
-from genens.ensembles.votes import voters_of
 from genens.errors import InputError
 from genens.evaluation.checks import quietly
 from genens.evaluation.evaluation import Evaluation
 from genens.progress import track
+from genens.training.agents import agent_of
 
 _VOTING = (ensemble.VotingClassifier, ensemble.VotingRegressor)
 _SCIKIT = (
@@ -53,9 +53,12 @@ class Voters:
 
     def __init__(self, model: Any) -> None:
         self.model, self.marker, self.is_number = model, model.unlabeled_marker, is_regressor(model)
-        self.evaluation, self.task, voters = model.evaluation_, model.task_, voters_of(model)
-        self.names, self.agents = voters.index.tolist(), voters["agent"].tolist()
-        self.kinds, self.trust = voters["kind"].tolist(), voters["trust"].to_numpy()
+        self.evaluation, self.task = model.evaluation_, model.task_
+        self.names, self.kinds = list(model.agent_names_), list(model.agent_kinds_)
+        board, shares = self.evaluation.leaderboard, model.predictor_.shares.double().numpy()
+        agents = self.names if board is None else board.index
+        self.agents = [agent_of(name, agents) for name in self.names]
+        self.trust = shares / shares.sum()
 
     def predict(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the votes ``(agents, rows, columns)`` and the consensus ``(rows, columns)``.

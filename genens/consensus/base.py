@@ -1,7 +1,9 @@
 """What every consensus method shares, and the votes: the plain mean, and the trainable one."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Protocol, Self
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, ClassVar, Protocol, Self
 
 import numpy as np
 import torch
@@ -15,7 +17,7 @@ from genens.consensus.calibration import Calibration
 from genens.data.number_task import LEAST_VARIANCE, Number, piled_bounds
 from genens.data.tasks import Task
 from genens.data.votes import encode_vote_targets, encode_votes, labeled_rows, vote_task
-from genens.errors import InputError, check_number
+from genens.errors import InputError, check_number, check_settings
 from genens.stored import stored, stored_dataclass
 
 _MAX_STEPS = 100
@@ -82,9 +84,6 @@ class Consensus(BaseEstimator, ABC):
         may be no known cell, or no row.
         """
 
-    def check_settings(self) -> None:
-        """Raise ``InputError`` for a bad parameter. It is called before any fit."""
-
     def fit(self, P: Any, y: Any = None, *, multilabel: bool = False) -> Self:
         """Learn how to combine the agents.
 
@@ -98,7 +97,7 @@ class Consensus(BaseEstimator, ABC):
         multilabel : bool, default=False
             Whether the columns of ``P`` are separate yes-or-no labels.
         """
-        self.check_settings()
+        check_settings(self)
         votes = encode_votes(P, multilabel)
         task = vote_task(y, votes, bool(multilabel))
         return self.holding(self.learn_combiner(votes, encode_vote_targets(y, votes, task)), task)
@@ -138,6 +137,12 @@ class Consensus(BaseEstimator, ABC):
         return self.task_.decide(scores)
 
 
+def likeliest(scores: Tensor) -> Tensor:
+    """Return 1 for the class with the highest score; ties share it."""
+    winners = (scores == scores.amax(-1, keepdim=True)).to(scores)
+    return winners / winners.sum(-1, keepdim=True)
+
+
 def encode_as_fitted(P: Any, task: Task, n_agents: int) -> Tensor:
     """Return ``P`` as votes, if it has the agents and the columns of the fit."""
     votes = encode_votes(P, task.multilabel)
@@ -169,6 +174,7 @@ class Vote(Consensus):
 
 
 @stored("trainable-vote")
+@dataclass(eq=False, repr=False)
 class TrainableVote(Consensus):
     """A weighted mean of the agents' probabilities, with weights learned from labels.
 
@@ -192,11 +198,7 @@ class TrainableVote(Consensus):
 
     is_tempered = discounts_duplicates = True
 
-    def __init__(self, concentration: float = 1.3) -> None:
-        self.concentration = concentration
-
-    def check_settings(self) -> None:
-        check_number("concentration", self.concentration, low=1)
+    concentration: Annotated[float, partial(check_number, low=1)] = 1.3
 
     def learn_combiner(
         self, votes: Tensor, targets: Tensor, start: Combiner | None = None

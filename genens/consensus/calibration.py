@@ -1,6 +1,7 @@
 """Temperature scaling: of each agent, so that votes are comparable, and then of the consensus."""
 
-from typing import ClassVar
+from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -52,6 +53,9 @@ class Calibration:
         objective = _OneLabel if targets.shape[1] == 1 else _ManyLabels
         point = _minimise(objective(log_votes, targets))
         return cls(point[:, 0].exp().to(log_votes), point[:, 1:].to(log_votes).contiguous())
+
+    def select(self, agents: Tensor | list[int]) -> Self:
+        return replace(self, slope=self.slope[agents], offset=self.offset[agents])
 
     def apply(self, log_votes: Tensor) -> Tensor:
         """Return calibrated probabilities in the shape, dtype and device of ``log_votes``."""

@@ -20,7 +20,7 @@ from genens.consensus.base import (
 from genens.consensus.rbm import RBM
 from genens.data.tasks import task_type
 from genens.data.votes import UNKNOWN, encode_votes, labeled_rows
-from genens.errors import InputError, nearest
+from genens.errors import InputError, check_settings, nearest
 from genens.stored import stored_dataclass
 
 _BY_NAME: dict[str, Any] = {"vote": Vote, "trainable-vote": TrainableVote, "rbm": RBM}
@@ -31,7 +31,7 @@ def as_consensus(choice: str | object) -> Consensus:
     if isinstance(choice, str) and choice in _BY_NAME:
         return _BY_NAME[choice]()
     if isinstance(choice, Consensus):
-        choice.check_settings()
+        check_settings(choice)
         cls = type(choice)
         # An ensemble calls ``learn_combiner``, and would skip a subclass's own methods.
         is_plain = cls.fit is Consensus.fit and cls.predict_proba is Consensus.predict_proba
@@ -57,11 +57,6 @@ def as_number_consensus(choice: str | object) -> Consensus:
             "combines the probabilities of classes."
         )
     return NumberVote()
-
-
-def trainable_vote_like(method: Consensus) -> TrainableVote:
-    """Return the default trainable vote, for the kind of votes that ``method`` combines."""
-    return TrainableNumberVote() if isinstance(method, NumberVote) else TrainableVote()
 
 
 @stored_dataclass("adapted-combiner")

@@ -16,6 +16,7 @@ from pyro import poutine
 from pyro.ops.stats import split_gelman_rubin
 from torch import Tensor
 
+from genens.consensus.base import likeliest
 from genens.inference.program import isolated
 
 # Chains run as one batch, so a small problem gets many for the price of a few.
@@ -112,8 +113,7 @@ def sample_voters(
     n_chains = int(np.clip(_CHAIN_ELEMENTS // size, _FEWEST_CHAINS, _MOST_CHAINS))
     with isolated(seed, torch.device("cpu")), pyro.validation_enabled(False):
         tallies = patterns.votes @ torch.eye(n_classes).repeat(patterns.n_voters, 1)
-        winners = (tallies == tallies.amax(-1, keepdim=True)).double()
-        proba = (winners / winners.sum(-1, keepdim=True)).expand(n_chains, -1, -1)
+        proba = likeliest(tallies).expand(n_chains, -1, -1)
         for length in _STRETCHES:
             draws, hits, truth, confusion = [], [], torch.zeros(()), torch.zeros(())
             for _ in range(length):

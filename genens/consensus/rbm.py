@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from genens.consensus.base import Combiner, Consensus, WeightedMean, encode_as_fitted
+from genens.consensus.base import Combiner, Consensus, WeightedMean, encode_as_fitted, likeliest
 from genens.data.votes import encode_vote_targets
-from genens.errors import check_choice, check_integer, check_number
+from genens.errors import Count, NonNegative, Positive
 from genens.stored import stored, stored_dataclass
 
 
@@ -100,9 +100,9 @@ class RBM(Consensus):
 
     output: Literal["probability", "mode"] = "probability"
     _: KW_ONLY
-    pseudo_count: float = 1.0
-    max_iter: int = 200
-    tol: float = 1e-5
+    pseudo_count: Positive = 1.0
+    max_iter: Count = 200
+    tol: NonNegative = 1e-5
 
     @property
     def hidden_bias_(self) -> np.ndarray:
@@ -136,12 +136,6 @@ class RBM(Consensus):
             raise AttributeError("An RBM has scalar biases and weights only with two classes.")
         return cast(Machine, self.combiner_)
 
-    def check_settings(self) -> None:
-        check_choice("output", self.output, ("probability", "mode"))
-        check_number("pseudo_count", self.pseudo_count, positive=True)
-        check_integer("max_iter", self.max_iter, 1)
-        check_number("tol", self.tol)
-
     def learn_combiner(
         self, votes: Tensor, targets: Tensor, start: Combiner | None = None
     ) -> Combiner:
@@ -152,8 +146,10 @@ class RBM(Consensus):
         visible, known = _visible(votes), targets.to(votes).permute(1, 2, 0).contiguous()
         unknown = 1 - known.sum(1, keepdim=True)
         shape = (n_labels, n_classes, n_agents, n_classes)
-        is_warm = isinstance(start, Machine) and start.weights.shape == shape
-        guess = cast(Machine, start).scores(visible).softmax(1) if is_warm else _majority(votes)
+        if isinstance(start, Machine) and start.weights.shape == shape:
+            guess = start.scores(visible).softmax(1)
+        else:
+            guess = likeliest(votes.sum(0)).permute(1, 2, 0).contiguous()
         counts = _expected_counts(torch.addcmul(known, guess, unknown), visible)
         active = torch.arange(n_labels, device=counts.device)
         for _ in range(self.max_iter):
@@ -181,10 +177,3 @@ def _expected_counts(hidden: Tensor, visible: Tensor) -> Tensor:
 def _visible(votes: Tensor) -> Tensor:
     """Return ``(labels, agents * (classes - 1), rows)``: class 0 follows from the others."""
     return votes[..., 1:].permute(2, 0, 3, 1).flatten(1, 2).contiguous()
-
-
-def _majority(votes: Tensor) -> Tensor:
-    """Return the majority vote as ``(labels, classes, rows)``, with ties shared out."""
-    totals = votes.sum(0).permute(1, 2, 0).contiguous()
-    winners = (totals == totals.amax(1, keepdim=True)).to(votes)
-    return winners / winners.sum(1, keepdim=True)

@@ -1,15 +1,13 @@
 """The ensembles whose agents train together toward their consensus, for classes and numbers."""
 
-import math
 import warnings
 from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from genens.agents.estimator import stored_estimator
 from genens.agents.protocol import Predictor
@@ -19,7 +17,7 @@ from genens.consensus.base import Consensus
 from genens.consensus.choice import as_consensus, as_number_consensus
 from genens.data.containers import as_rows
 from genens.data.devices import CPU
-from genens.data.pretrained import PretrainedEncoder, encoder_name
+from genens.data.pretrained import PretrainedEncoder
 from genens.data.problem import Problem, draw_rows
 from genens.data.schema import Schema
 from genens.data.table import Table
@@ -28,7 +26,7 @@ from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.pools import Facts, default_pool
 from genens.ensembles.positives import fit_positives, has_positives_only
 from genens.ensembles.sources import has_sources, read_sources, trusted_evidence, votes_set_shares
-from genens.errors import InputError, check_choice
+from genens.errors import InputError, check_choice, check_settings
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.conformal import intervals, why_no_intervals
 from genens.evaluation.evaluation import Trial
@@ -145,14 +143,12 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         return read_sources(self, X, y) if has_sources(self) else super().read_task(X, y)
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
-        check_choice("decision", self.decision, ("argmax", "balanced"))
-        if self.decision == "balanced":
+        if is_balanced := self.decision == "balanced":
             problem.task.require_one_class(
                 "The decision 'balanced' picks one class a row, so it does not apply to a "
                 "multi-label target. Set your own threshold on each label's probability instead."
             )
         weights = ClassWeights.from_prior(self.class_prior, problem)
-        is_balanced = self.decision == "balanced"
         rows = draw_rows(np.arange(len(problem)), _BALANCE_ROWS, np.random.default_rng(seed))
         if has_positives_only(problem, self.evaluation_, self.classes is not None):
             # Positives fix the balanced decision, but leave the likelier class open with the share.
@@ -177,7 +173,7 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
         found, sources, votes = self.evaluation_, self.schema_.sources, self.__dict__.pop("_votes")
         if sources is not None:
             names, proba = sources.names(self.schema_.columns), found.weights.reweight(outputs)
-            evidence = trusted_evidence(cast(EnsemblePredictor, self.predictor_), problem)
+            evidence = trusted_evidence(self.predictor_, problem)
             table = source_table(problem, votes, names, proba, found, evidence)
             self.evaluation_ = replace(found, sources=table)
 
@@ -286,7 +282,6 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
         ndarray of shape (rows, 2)
             The lower and the upper end, with the prediction between them.
         """
-        check_is_fitted(self)
         predicted = self.predict_encoded(self.encode(X))
         if why := why_no_intervals(self.evaluation_, coverage):
             warnings.warn(why, stacklevel=2)
@@ -338,17 +333,16 @@ def default_agents(
     """
     check_choice("task", task, ("classification", "regression"))
     kind = AgreementRegressor if task == "regression" else AgreementEnsemble
-    model = kind(preset=preset, **settings)
+    check_settings(model := kind(preset=preset, **settings))
     return _members(model, model.read_problem(X, y, selected, groups, time))
 
 
 def _members(model: Agreeing, problem: Problem) -> list[Member]:
-    check_choice("preset", model.preset, ("best", "fast"))
     others: set[str] = set()
     if model.agents is None:
         # A fit that sets a schedule, or weights for single agents, gets every agent's refits.
         is_plain = as_schedule(model.schedule) == Rounds() and np.isscalar(model.agreement_weight)
-        facts = Facts.of(problem, model.preset, _text_encoder(model, problem), is_plain)
+        facts = Facts(problem, model.preset, model.text_encoder, is_plain)
         members, others = default_pool(problem, facts)
     elif model.text_encoder is not None and getattr(model, "classes", None) is None:
         raise InputError(
@@ -375,24 +369,12 @@ def _beside_votes(members: list[Member], problem: Problem) -> list[Member]:
     return members if readers else [*members, Member("label-model", LabelModel(), agrees=False)]
 
 
-def _text_encoder(model: Agreeing, problem: Problem) -> Any:
-    if model.text_encoder is None:
-        return None
-    name = encoder_name(model.text_encoder, "text_encoder")
-    if "texts" not in problem.table.blocks:
-        raise InputError(
-            "text_encoder is given, but no column holds text. Name one in column_kinds "
-            "(--column NAME=text), or leave the encoder out."
-        )
-    return name
-
-
 def _train(
     model: Agreeing, seed: int, problem: Problem, shares: ClassWeights
 ) -> tuple[EnsemblePredictor, Trial]:
     consensus, schedule = model.consensus_method(), as_schedule(model.schedule)
     specs = model.resolve(_members(model, problem), problem.table.layout)
-    weights = agreement_weights(model.agreement_weight, [spec.name for spec in specs], -math.inf)
+    weights = agreement_weights(model.agreement_weight, [spec.name for spec in specs])
     specs = [spec.weighted(weight) for spec, weight in zip(specs, weights, strict=True)]
     state, trial = train(specs, consensus, schedule, problem, seed, shares)
     model.__dict__.update(history_=pd.DataFrame(state.history), peer_trust_=state.peer_trust())

@@ -26,8 +26,8 @@ from genens.ensembles.importance import importance_by_name
 from genens.ensembles.parts import FittedConsensus, fitted_agent
 from genens.ensembles.suggestions import suggest_rows
 from genens.errors import InputError, check_choice
-from genens.evaluation.acceptance import Acceptance, check_share, why_changed
-from genens.evaluation.conformal import prediction_sets, set_thresholds, why_every_class
+from genens.evaluation.acceptance import Acceptance, check_share
+from genens.evaluation.conformal import prediction_sets
 from genens.evaluation.estimate import LEVEL, Estimate, UnlabeledEffect
 from genens.evaluation.evaluation import Evaluation, Trial, evaluate
 from genens.evaluation.shares import class_shares
@@ -53,6 +53,7 @@ class Ensemble(Estimator):
 
     # The constructor's arguments that list members. With None in the first, there are defaults.
     member_settings: ClassVar[tuple[str, ...]] = ()
+    predictor_: Any
     agent_names_: list[str]
     """The agents that vote, in the order of ``agent_proba``."""
     agent_kinds_: list[str]
@@ -139,8 +140,7 @@ class Ensemble(Estimator):
         `FittedAgent`.
         """
         check_is_fitted(self)
-        ensemble: Any = self.predictor_
-        parts = zip(self.agent_names_, ensemble.voters, self.unfitted_agents_, strict=True)
+        parts = zip(self.agent_names_, self.predictor_.voters, self.unfitted_agents_, strict=True)
         return {name: fitted_agent(self, voter, listed) for name, voter, listed in parts}
 
     @property
@@ -211,10 +211,9 @@ class Ensemble(Estimator):
         -------
         boolean ndarray of shape (rows,)
         """
-        check_is_fitted(self)
-        acceptance = Acceptance.of(self.evaluation_)
-        table, changes = self.encode(X), self.check(X) if self.evaluation_.profile else ()
-        if why := acceptance.shortfall(accuracy) or why_changed(accuracy, changes):
+        table, acceptance = self.encode(X), Acceptance(self.evaluation_)
+        changes = self.check(X)["message"].tolist() if self.evaluation_.profile else []
+        if why := acceptance.shortfall(accuracy, changes):
             warnings.warn(why, stacklevel=2)
             return np.zeros(len(table), dtype=bool)
         sure = acceptance.accepted(self.predict_encoded(table), accuracy)
@@ -249,10 +248,8 @@ class Ensemble(Estimator):
         boolean ndarray of shape (rows, classes)
             In the order of ``classes_``. A set always holds the prediction.
         """
-        check_is_fitted(self)
-        if not (thresholds := set_thresholds(self.evaluation_, coverage)).any():
-            warnings.warn(why_every_class(coverage), stacklevel=2)
-        return prediction_sets(self.evaluation_, self.predict_proba(X), thresholds)
+        proba = self.predict_proba(X)
+        return prediction_sets(self.evaluation_, proba, coverage)
 
     @available_if(_has_folds_of_classes)
     def class_shares(self, X: Any) -> pd.DataFrame:
@@ -371,9 +368,8 @@ class Ensemble(Estimator):
         -------
         DistilledClassifier or DistilledRegressor
             A fitted model, which saves like any other. Its ``agreement_`` says how often it gives
-            the ensemble's answer on the out-of-fold predictions.
+            the ensemble's answer on the held-out rows.
         """
-        check_is_fitted(self)
         return distill(self, X)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -485,9 +481,8 @@ class Ensemble(Estimator):
         from genens.agents.generative.predictors import joint_of  # It imports Pyro.
 
         check_is_fitted(self)
-        ensemble: Any = self.predictor_
-        layout, voters = self.schema_.layout, zip(self.agent_names_, ensemble.voters, strict=True)
-        return {name: joint_of(voter, layout, self.task_) for name, voter in voters}
+        voters = zip(self.agent_names_, self.predictor_.voters, strict=True)
+        return {name: joint_of(voter, self.schema_.layout, self.task_) for name, voter in voters}
 
     def numbers_per_row(self) -> int:
         return len(self.agent_names_) * super().numbers_per_row()

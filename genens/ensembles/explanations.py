@@ -60,7 +60,7 @@ def explain(model: Any, examples: Any, X: Any, rows: Any) -> pd.DataFrame:
     whole = replace(model.encode(X), device=CPU)
     rows = np.arange(len(whole)) if rows is None else read_positions(rows, len(whole))
     examples = examples or Examples.among(whole, model)
-    geometry, n_labeled = Geometry.of(examples.table), len(examples.positions)
+    geometry, n_labeled = Geometry(examples.table), len(examples.positions)
     inputs = _inputs_to_try(model, examples.table)
     found = []
     for part in track("Explaining", chunks(len(rows), 1, _ROWS_AT_ONCE)):

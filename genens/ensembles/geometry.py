@@ -1,7 +1,6 @@
 """How alike rows are: the basis for choosing rows to label, and for finding the nearest ones."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,19 +22,14 @@ _WIDTH = 0.2
 _MOST_COVERED = 1000
 
 
-@dataclass(frozen=True, eq=False)
 class Geometry:
     """The rows of a ``table`` as points. ``views`` lead to their ranks, topics and vectors."""
 
-    table: Table
-    views: tuple[View, ...]
-    components: View | None
-
-    @classmethod
-    def of(cls, table: Table, text_encoder: Any = None) -> "Geometry":
+    def __init__(self, table: Table, text_encoder: Any = None) -> None:
+        self.table, self.views = table, list[Any]()
+        self.components: View | None = None
         if "votes" in table.blocks and not (table.n_columns or table.layout.blocks):
-            return cls(table, (), None)
-        views: list[Any] = []
+            return
         seen, has_text = table, "texts" in table.blocks
         if (embedded := frozenset(table.layout.embeddings)) or table.layout.blocks:
             plain = frozenset(table.layout.sources) - embedded
@@ -43,13 +37,13 @@ class Geometry:
             reading = Reading(
                 plain, columns=True, topics=has_text, encoder=encoder, embeddings=embedded
             )
-            views.append(fit_reading(seen, reading))
-            seen = seen.view(views[-1])
+            self.views.append(fit_reading(seen, reading))
+            seen = seen.view(self.views[-1])
         if not seen.is_sparse:
-            views.append(seen.shared(Ranks.fit))
-            seen = seen.view(views[-1])
+            self.views.append(seen.shared(Ranks.fit))
+            seen = seen.view(self.views[-1])
         size = _TEXT_COMPONENTS if has_text or embedded or seen.is_sparse else _COMPONENTS
-        return cls(table, tuple(views), dense_view(seen, size))
+        self.components = dense_view(seen, size)
 
     def _seen(self, table: Table) -> Table:
         for view in self.views:

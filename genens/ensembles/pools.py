@@ -9,7 +9,7 @@ Each line of a pool is ``(condition, name, view, role, agent)``. `Facts` holds t
 # The pools are tables, whose lines may be long.
 # ruff: noqa: E501
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ from genens.agents.classical.trees import ForestClassifier, ForestRegressor
 from genens.agents.generative.bayes import GaussianDiscriminant, NaiveBayes
 from genens.agents.neural.mlp import MLP, MLPRegressor
 from genens.agents.sources.label_model import LabelModel, MajorityVote
-from genens.agents.start import reads_votes
 from genens.agents.views import (
     ChosenView,
     ColumnView,
@@ -33,10 +32,11 @@ from genens.agents.views import (
     WordView,
 )
 from genens.data.number_task import Number
-from genens.data.pretrained import PretrainedEncoder
+from genens.data.pretrained import encoder_name
 from genens.data.problem import Problem
 from genens.data.table import Table
 from genens.data.views import Cells
+from genens.errors import InputError
 from genens.limits import FEWEST_ROWS
 from genens.training.members import Member
 
@@ -53,70 +53,44 @@ FITTED_ONCE: dict[str, Any] = {"agrees": False, "fitted_once": True}
 EXCHANGES: dict[str, Any] = {"agrees": True, "exchanges": 3}
 
 
-@dataclass(frozen=True)
 class Facts:
     """What a pool may depend on: the preset, and the kind and the size of the data."""
 
-    best: bool
-    steps: int
-    n_trees: int
-    has_columns: bool
-    wide: bool
-    one_scale: bool
-    counts: bool
-    economizes: bool
-    dozens_of_labels: bool
-    all_labelled: bool
-    plenty: bool
-    many_labels: bool
-    many_text_labels: bool
-    few_text_classes: bool
-    encoder: str | PretrainedEncoder | None
-    one_label: bool
-    several_texts: bool
-    has_embeddings: bool
-    has_images: bool
-    enough_labels: bool
-
-    @classmethod
-    def of(cls, problem: Problem, preset: str, encoder: Any, may_economize: bool) -> "Facts":
-        table, n_labelled = problem.table, len(problem.labeled_rows)
-        layout = table.layout
-        if layout.embeddings:
-            plain = table.select(
-                tuple(at for at, own in enumerate(layout.sources) if own not in layout.embeddings)
+    def __init__(self, problem: Problem, preset: str, encoder: Any, economizes: bool) -> None:
+        table, layout, n_labelled = problem.table, problem.table.layout, len(problem.labeled_rows)
+        self.encoder = None if encoder is None else encoder_name(encoder, "text_encoder")
+        if encoder is not None and "texts" not in table.blocks:
+            raise InputError(
+                "text_encoder is given, but no column holds text. Name one in column_kinds "
+                "(--column NAME=text), or leave the encoder out."
             )
-            table = replace(plain, blocks=table.blocks)
-        plenty = may_economize and problem.has_plenty_of_labels
-        effort = 1.0 if preset == "best" else 1 / 3
+        self.several_texts = len(layout.block_inputs("texts")) > 1
+        self.has_embeddings = bool(layout.embeddings)
+        self.has_images = max(layout.embeddings.values(), default=0) > 1
+        if layout.embeddings:
+            plain = (at for at, own in enumerate(layout.sources) if own not in layout.embeddings)
+            table = replace(table.select(tuple(plain)), blocks=table.blocks)
+        self.has_columns = bool(table.n_columns) or "dates" in table.blocks
+        self.wide, self.one_label = table.layout.is_wide, problem.n_labels == 1
+        self.one_scale = self.one_label and _on_one_scale(table)
+        self.counts = self.one_label and table.is_sparse and table.numeric.data.min(initial=0) >= 0
+
+        self.dozens_of_labels = n_labelled >= 30
+        self.all_labelled = not len(problem.unlabeled_rows)
+        self.economizes, self.plenty = economizes, economizes and problem.has_plenty_of_labels
+        # Suggested rows are those on which the votes fail, so they cannot judge the votes.
+        n_random = n_labelled - problem.selected.sum()
+        self.enough_labels = n_random >= FEWEST_ROWS and not problem.lacks_classes
+        # Every label has its own covariance matrix, so with many labels it must be small.
+        self.many_labels = problem.n_labels > 128
+        self.text_dimensions = 10 if problem.n_labels > 100 else None
+        # Every class of every label has its own share of each word.
+        self.few_text_classes = problem.n_labels * problem.n_classes <= 100
+
+        self.best, effort = preset == "best", 1.0 if preset == "best" else 1 / 3
         steps = n_labelled * 0.6 if isinstance(problem.task, Number) else n_labelled / 4
-        is_one_label = problem.n_labels == 1
-        return cls(
-            best=preset == "best",
-            steps=round(effort * float(np.clip(steps, 150, 500 if plenty else 1000))),
-            n_trees=round(effort * 90),
-            has_columns=bool(table.n_columns) or "dates" in table.blocks,
-            wide=table.layout.is_wide,
-            one_scale=is_one_label and _on_one_scale(table),
-            counts=is_one_label and table.is_sparse and table.numeric.data.min(initial=0) >= 0,
-            economizes=may_economize,
-            dozens_of_labels=n_labelled >= 30,
-            all_labelled=not len(problem.unlabeled_rows),
-            plenty=plenty,
-            # Every label has its own covariance matrix, so with many labels it must be small.
-            many_labels=problem.n_labels > 128,
-            many_text_labels=problem.n_labels > 100,
-            # Every class of every label has its own share of each word.
-            few_text_classes=problem.n_labels * problem.n_classes <= 100,
-            encoder=encoder,
-            # Suggested rows are those on which the votes fail, so they cannot judge the votes.
-            enough_labels=n_labelled - problem.selected.sum() >= FEWEST_ROWS
-            and not problem.lacks_classes,
-            one_label=is_one_label,
-            several_texts=len(layout.block_inputs("texts")) > 1,
-            has_embeddings=bool(layout.embeddings),
-            has_images=max(layout.embeddings.values(), default=0) > 1,
-        )
+        self.steps = round(effort * float(np.clip(steps, 150, 500 if self.plenty else 1000)))
+        self.n_trees = round(effort * 90)
 
 
 def _on_one_scale(table: Table) -> bool:
@@ -216,7 +190,7 @@ def classes_on_text(f: Facts) -> list[Line]:
     topics, neighbours = TopicView(100), TopicView(60, neighbours=True)
     vectors, near_vectors = VectorView(encoder, 150), VectorView(encoder, 60, neighbours=True)
     all_views = VectorView(encoder, 60, neighbours=True, with_topics=True)
-    gaussian: dict[str, Any] = {"shrinkage": 200, "n_dimensions": 10 if f.many_text_labels else None}
+    gaussian: dict[str, Any] = {"shrinkage": 200, "n_dimensions": f.text_dimensions}
     return [
         (best,             "words-kernel",               WORDS,         VOTES,     KernelClassifier(narrowness=0.5, ridge=0.1)),
         (ALWAYS,           "topics-gaussian",            topics,        EXCHANGES, _gaussian(**gaussian)),
@@ -237,7 +211,7 @@ def classes_on_text(f: Facts) -> list[Line]:
 def classes_on_text_columns(f: Facts) -> list[Line]:
     """A word may mean one thing in a question, and another in its answer."""
     words, vectors = WordView(by_column=True), VectorView(f.encoder or "none", 60, by_column=True)
-    gaussian = _gaussian(shrinkage=200, n_dimensions=10 if f.many_text_labels else None)
+    gaussian = _gaussian(shrinkage=200, n_dimensions=f.text_dimensions)
     return [
         (f.few_text_classes, "column-words-bayes",      words,                         EXCHANGES, NaiveBayes(unlabeled_weight=0, smoothing=0.02)),
         (ALWAYS,             "column-words-kernel",     words,                         VOTES,     KernelClassifier(narrowness=0.5, ridge=0.1)),
@@ -252,7 +226,7 @@ def classes_on_embeddings(f: Facts) -> list[Line]:
     own, subject, texture = (EmbeddingView(100, part=one) for one in (None, part, "texture"))
     near, broad = EmbeddingView(30, part=part, neighbours=True), replace(subject, emphasis=0.5)
     joint, kernel = EmbeddingView(30, with_columns=True), KernelClassifier(narrowness=0.5)
-    plain = _gaussian(shrinkage=200, n_dimensions=10 if f.many_text_labels else None)
+    plain = _gaussian(shrinkage=200, n_dimensions=f.text_dimensions)
     semi = clone(plain).set_params(unlabeled_weight=0.2 if f.one_label else 0, max_iter=10)
     return [
         (ALWAYS,        "embedding-gaussian",            own,     EXCHANGES, semi),
@@ -270,9 +244,9 @@ def classes_on_embeddings(f: Facts) -> list[Line]:
 def classes_on_votes(f: Facts) -> list[Line]:
     """No one reading of the votes wins everywhere. Without labels, nothing could choose among them."""
     return [
-        (ALWAYS,          "label-model",       COLUMNS, VOTES, LabelModel(text_encoder=f.encoder)),
-        (f.enough_labels, "majority",          COLUMNS, VOTES, MajorityVote()),
-        (f.enough_labels, "weighted-majority", COLUMNS, VOTES, MajorityVote(weighted=True)),
+        (ALWAYS,          "label-model",       None, VOTES, LabelModel(text_encoder=f.encoder)),
+        (f.enough_labels, "majority",          None, VOTES, MajorityVote()),
+        (f.enough_labels, "weighted-majority", None, VOTES, MajorityVote(weighted=True)),
     ]
 
 
@@ -363,7 +337,5 @@ def default_pool(problem: Problem, facts: Facts) -> tuple[list[Member], set[str]
         for condition, name, view, role, agent in pool(facts):
             names.add(name)
             if applies and condition:
-                members.append(
-                    Member(name, agent, view=None if reads_votes(agent) else view, **role)
-                )
+                members.append(Member(name, agent, view=view, **role))
     return members, names

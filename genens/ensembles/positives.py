@@ -46,9 +46,8 @@ def has_positives_only(problem: Problem, known: Evaluation, is_listed: bool) -> 
         return not problem.has_votes
     if problem.at_random or problem.targets.shape[1:] != (1, 2) or isinstance(problem.task, Number):
         return False
-    drawn, selected = (
-        problem.targets[rows, 0].sum(0) for rows in (~problem.selected, problem.selected)
-    )
+    drawn = problem.targets[~problem.selected, 0].sum(0)
+    selected = problem.targets[problem.selected, 0].sum(0)
     is_unlike = any(check == UNLIKE for check, *_ in known.findings)
     is_sample = is_unlike or (is_listed and selected[drawn.argmax()] > 0)
     return bool(drawn.min() == 0 and drawn.max() >= FEWEST_ROWS and is_sample)
@@ -67,10 +66,8 @@ def fit_positives(
             f"Learning from labels of one class needs {FEWEST_ROWS} of them, and "
             f"{4 * FEWEST_ROWS} unlabelled rows. Label more rows, or some of the other class."
         )
-    rng, positive = (
-        np.random.default_rng(known.seed),
-        int(problem.targets[positives[0], 0].argmax()),
-    )
+    rng = np.random.default_rng(known.seed)
+    positive = int(problem.targets[positives[0], 0].argmax())
     n = min(max(_FEWEST_NEGATIVES, _NEGATIVES_FOR_EACH * len(positives)), len(others) // 2)
     sample = draw_rows(others, n, rng)
     first = _with_negatives(problem, sample, positive, is_hidden)
@@ -135,6 +132,5 @@ def _with_negatives(problem: Problem, rows: np.ndarray, positive: int, hidden: A
     targets, known = problem.targets.clone(), problem.known.clone()
     targets[hidden], known[hidden] = 0, False
     targets[rows, 0, 1 - positive], known[rows] = 1, True
-    return replace(
-        problem, targets=targets, known=known, selected=np.zeros(len(known), bool), time=None
-    )
+    selected = np.zeros(len(known), bool)
+    return replace(problem, targets=targets, known=known, selected=selected, time=None)

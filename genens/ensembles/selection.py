@@ -56,26 +56,22 @@ class Selection(Consensus):
     def learn_combiner(
         self, votes: Tensor, targets: Tensor, start: Combiner | None = None
     ) -> Combiner:
-        chosen = self._choose(votes, targets)
+        order = self._by_score(votes, targets)
+        if self.criterion == "information" and targets.any():
+            # In this order, a tie in information goes to the better score.
+            decisions, truth = decide(votes)[:, order], true_classes(targets)
+            order = [order[at] for at in rank_by_information(decisions, truth, self.n_select)]
+        chosen = order[: self.n_select]
         shares = torch.zeros(len(votes), dtype=torch.float64, device=votes.device)
         shares[chosen] = 1 / len(chosen)
         return RankedMean(shares, chosen)
-
-    def _choose(self, votes: Tensor, targets: Tensor) -> list[int]:
-        by_score = self._by_score(votes, targets)
-        if self.criterion == "cv" or not targets.any():
-            return by_score[: self.n_select]
-        # In this order, a tie in information goes to the better score.
-        decisions = decide(votes)[:, by_score]
-        places = rank_by_information(decisions, true_classes(targets), self.n_select)
-        return [by_score[place] for place in places]
 
     def _by_score(self, votes: Tensor, targets: Tensor) -> list[int]:
         """Rank by the score; few rows leave many ties, which the Brier loss breaks."""
         task = self.task
         scorer = scorer_type(task)(task.truth(targets, targets.any(-1)), task, ClassWeights())
         scores = np.nan_to_num([scorer.score(task.probabilities(vote)) for vote in votes])
-        brier = ((votes - targets).square().sum(-1) * targets.sum(-1)).sum((1, 2)).cpu().numpy()
+        brier = (task.squared_error(votes, targets) * targets.sum(-1)).sum((1, 2)).cpu().numpy()
         return np.lexsort((brier, -scores)).tolist()
 
 
@@ -190,11 +186,9 @@ class StructureEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     def structures_(self) -> dict[str, dict[str, list[str]]]:
         """Each selected candidate's parents of each column, in the order of ``ranking_``."""
         check_is_fitted(self)
-        ensemble: Any = self.predictor_
-        voters = dict(zip(self.agent_names_, ensemble.voters, strict=True))
-        return {
-            name: structure_of(voters[name], self.schema_.layout) for name in vars(self)["ranking_"]
-        }
+        voters = dict(zip(self.agent_names_, self.predictor_.voters, strict=True))
+        layout, ranking = self.schema_.layout, vars(self)["ranking_"]
+        return {name: structure_of(voters[name], layout) for name in ranking}
 
     def fit_problem(self, problem: Problem, seed: int) -> Predictor:
         MEMBERS.check(self.n_candidates, type(self).__name__, "Lower n_candidates.")

@@ -58,7 +58,7 @@ def suggest_rows(
     new, free, taken = np.split(np.arange(len(pool)), np.cumsum([len(unexplored), len(known)]))
     first, others = [], []
     if len(fresh):
-        geometry = Geometry.of(table.take(pool))
+        geometry = Geometry(table.take(pool))
         if len(new):
             # A few labels open up an unexplored region, so it gets no more than half of the rows.
             first = [at for at, _ in islice(geometry.cover(new, taken), -(-n // 2))]

@@ -1,14 +1,12 @@
 """What reports and analyses ask of a fitted ensemble's votes."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from genens.data.table import Table
 from genens.ensembles.ensemble import Ensemble
-from genens.training.agents import agent_of
 from genens.training.trust import EnsemblePredictor
 
 
@@ -39,12 +37,3 @@ def uncalibrated_proba(model: Ensemble, X: Any) -> np.ndarray:
         return model.task_.probabilities(model.task_.from_raw(raw_votes)).swapaxes(0, 1)
 
     return model.in_chunks(own, model.encode(X)).swapaxes(0, 1)
-
-
-def voters_of(model: Ensemble) -> pd.DataFrame:
-    """Return each vote's ``agent``, ``kind`` and share of the ``trust``, by the vote's name."""
-    board, names, predictor = model.evaluation_.leaderboard, model.agent_names_, model.predictor_
-    agents = names if board is None else [agent_of(name, board.index) for name in names]
-    shares = cast(Any, predictor).shares.double().numpy()
-    columns = {"agent": agents, "kind": model.agent_kinds_, "trust": shares / shares.sum()}
-    return pd.DataFrame(columns, names)

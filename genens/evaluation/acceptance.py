@@ -1,8 +1,9 @@
 """Which predictions are sure enough to need no review, judged on out-of-fold predictions."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -60,9 +61,8 @@ class ScoredRows:
 
     def take(self, rows: np.ndarray) -> Self:
         units = None if self.units is None else self.units[rows]
-        parts = (self.proba, self.truth, self.weights, self.tested)
-        proba, truth, weights, tested = (part[rows] for part in parts)
-        return type(self)(proba, truth, weights, tested, units)
+        parts = self.proba[rows], self.truth[rows], self.weights[rows], self.tested[rows]
+        return type(self)(*parts, units)
 
 
 def check_share(name: str, value: float) -> None:
@@ -72,7 +72,6 @@ def check_share(name: str, value: float) -> None:
         raise InputError(f"{name} must be a fraction below 1, such as 0.95, not {value:g}.")
 
 
-@dataclass(frozen=True, eq=False)
 class Acceptance:
     """The out-of-fold accuracy of the rows above each threshold of confidence.
 
@@ -88,18 +87,12 @@ class Acceptance:
         Those of them whose probabilities are real.
     """
 
-    evaluation: Evaluation
-    curve: pd.DataFrame
-    n_rows: int
-    tested: ScoredRows
-
-    @classmethod
-    def of(cls, evaluation: Evaluation) -> Self:
-        sample, task = ScoredRows.of(evaluation), evaluation.task
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation, sample, task = evaluation, ScoredRows.of(evaluation), evaluation.task
         # A row with several labels is right if all are, which takes knowing them all.
         sample = sample.take(~np.isnan(sample.truth).any(1))
-        tested = sample.take(sample.tested)
-        confidence = _confidence(evaluation, tested.proba)
+        self.tested = tested = sample.take(sample.tested)
+        confidence = self._confidence(tested.proba)
         agree = evaluation.decide(tested.proba) == task.decide(tested.truth)
         hits = agree.all(axis=tuple(range(1, agree.ndim)))
         # Untested rows stand for classes without a label, which are missed at any confidence.
@@ -113,8 +106,10 @@ class Acceptance:
             accuracy = reachable * np.average(hits[above], weights=weights)
             points.append((threshold, weights.sum() / tested.weights.sum(), accuracy, rows))
         curve = pd.DataFrame(points, None, ["threshold", "share", "accuracy", "rows"], float)
-        curve["low"] = _bound(curve.accuracy, curve.rows)
-        return cls(evaluation, curve, len(sample), tested)
+        self.curve, self.n_rows = curve.assign(low=_bound(curve.accuracy, curve.rows)), len(sample)
+
+    def _confidence(self, proba: np.ndarray) -> np.ndarray:
+        return self.evaluation.task.confidence(proba, self.evaluation.decide(proba)).astype(float)
 
     def threshold(self, accuracy: float) -> float:
         """Return the lowest confidence that is shown to give ``accuracy``; infinite if none is."""
@@ -125,7 +120,7 @@ class Acceptance:
 
     def accepted(self, proba: np.ndarray, accuracy: float) -> np.ndarray:
         """Mark the rows to accept, given their probabilities from ``predict_proba``."""
-        confidence, threshold = _confidence(self.evaluation, proba), self.threshold(accuracy)
+        confidence, threshold = self._confidence(proba), self.threshold(accuracy)
         if self.evaluation.task.multilabel or math.isinf(threshold):
             return confidence >= threshold
         decided = self.evaluation.weights.decided(proba)
@@ -142,7 +137,7 @@ class Acceptance:
         Few labels cannot bound each class's accuracy, so the stated confidence counts as some more.
         """
         tested, decided = self.tested, self.evaluation.weights.decided(self.tested.proba)
-        confidence = _confidence(self.evaluation, tested.proba)
+        confidence = self._confidence(tested.proba)
         hits = decided == tested.truth.argmax(1)
         thresholds = np.full(tested.proba.shape[1], max(least, accuracy))
         for at in np.unique(decided[confidence >= least]):
@@ -166,11 +161,13 @@ class Acceptance:
         counts = tested.truth.sum(0)
         return wrong @ tested.truth / np.where(counts, counts, np.nan)
 
-    def shortfall(self, accuracy: float) -> str | None:
-        """Say why no row can be accepted at this accuracy, and what it would take; or None."""
-        if math.isfinite(self.threshold(accuracy)):
-            return None
+    def shortfall(self, accuracy: float, changes: Sequence[str] = ()) -> str | None:
+        """Say why no row is accepted, given any ``changes`` that ``check`` has found; or None."""
+        is_reached = math.isfinite(self.threshold(accuracy))
         opening = f"No row is accepted at an accuracy of {100 * accuracy:g}%"
+        if is_reached:
+            unlike = f"{opening}: these rows are unlike those that the estimate rests on."
+            return f"{unlike} {changes[0]}" if changes else None
         if failed := self.evaluation.failed_checks:
             return f"{opening}: a failed check puts the estimate in doubt. {failed[0][2]}"
         fewest = math.ceil(math.log(_RISK) / math.log(accuracy))
@@ -191,20 +188,6 @@ class Acceptance:
             f"{opening}: even the surest labelled rows are not clearly right that often. Ask for "
             "less, or label more rows."
         )
-
-
-def why_changed(accuracy: float, changes: Any) -> str | None:
-    """Say why no row is accepted, if ``check`` has found ``changes`` in the rows."""
-    if not len(changes):
-        return None
-    return (
-        f"No row is accepted at an accuracy of {100 * accuracy:g}%: these rows are unlike those "
-        f"that the estimate rests on. {changes['message'].iloc[0]}"
-    )
-
-
-def _confidence(evaluation: Evaluation, proba: np.ndarray) -> np.ndarray:
-    return evaluation.task.confidence(proba, evaluation.decide(proba)).astype(float)
 
 
 def _thresholds(confidence: np.ndarray) -> np.ndarray:

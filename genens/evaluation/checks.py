@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -20,12 +20,11 @@ from genens.evaluation.profile import (
     ColumnProfile,
     Contrast,
     Difference,
-    Measure,
     MeasuredRows,
     Profile,
     Tally,
     percent,
-    sample,
+    sample_of,
     sizes_of,
 )
 from genens.limits import FEWEST_GROUPS
@@ -142,15 +141,13 @@ def check_labelled_rows(
 ) -> list[Finding]:
     """Compare the rows labelled at random, weighted to the shares ``prior``, with the others."""
     has_label = problem.known.any(1).cpu().numpy()
-    labeled, others = (
-        sample(_one_of_each_unit(np.flatnonzero(mask), problem.units.of_row), schema)
-        for mask in (has_label & ~problem.selected, problem.is_open)
-    )
+    labeled = _independent_rows(has_label & ~problem.selected, problem.units.of_row, schema)
+    others = _independent_rows(problem.is_open, problem.units.of_row, schema)
     if not len(labeled) or not len(others):
         return []
     found = _by_column(
-        MeasuredRows.of(schema, X, labeled, problem.table),
-        MeasuredRows.of(schema, X, others, problem.table),
+        MeasuredRows(schema, X, labeled, problem.table),
+        MeasuredRows(schema, X, others, problem.table),
         problem.task.as_classes(problem.targets[labeled].cpu().numpy()),
         prior,
     )
@@ -170,12 +167,13 @@ def check_labelled_rows(
     return hidden_groups(X, schema, labeled, others, leaking) + found
 
 
-def _one_of_each_unit(rows: np.ndarray, units: np.ndarray | None) -> np.ndarray:
-    """Rows of one group, and copies, are no independent draws, so one stands for them all."""
-    if units is None:
-        return rows
-    shuffled = np.random.default_rng(0).permutation(rows)
-    return shuffled[~pd.Index(units[shuffled]).duplicated()]
+def _independent_rows(mask: np.ndarray, units: np.ndarray | None, schema: Schema) -> np.ndarray:
+    """Sample the marked rows. One stands for all rows of its group, and for its copies."""
+    rows = np.flatnonzero(mask)
+    if units is not None:
+        rows = np.random.default_rng(0).permutation(rows)
+        rows = rows[~pd.Index(units[rows]).duplicated()]
+    return np.sort(rows[sample_of(len(rows), schema)])
 
 
 def _by_column(
@@ -185,14 +183,14 @@ def _by_column(
     measures = list(dict.fromkeys([*others.measures(), *labeled.measures()]))
     level = _FALSE_ALARMS_AT_FIT / max(1, len(measures), labeled.table.n_columns)
     found: dict[int, tuple[float, Finding]] = {}
-    for measure, own, usual in zip(
-        measures, labeled.values(measures), others.values(measures), strict=True
-    ):
+    columns = zip(measures, labeled.values(measures), others.values(measures), strict=True)
+    for measure, own, usual in columns:
         difference = _in_filling(own, usual, weights, level)
         difference = difference or Tally.of(usual, measure, schema).difference(own, level, weights)
         if difference and difference.contrast.gap > found.get(measure.source, (0,))[0]:
-            finding = _finding(measure, schema, difference, own, usual, targets)
-            found[measure.source] = difference.contrast.gap, finding
+            fact = difference.describe(measure, schema, "the labelled rows", "the others")
+            check, note = _diagnose(fact, difference, own, usual, targets)
+            found[measure.source] = difference.contrast.gap, (check, measure.name(schema), note)
     return [finding for _, finding in sorted(found.values(), key=lambda pair: -pair[0])]
 
 
@@ -212,16 +210,9 @@ def _is_only_there(contrast: Contrast) -> bool:
     return contrast.share > _ONLY_THERE * contrast.usual
 
 
-def _finding(
-    measure: Measure,
-    schema: Schema,
-    difference: Difference,
-    own: np.ndarray,
-    usual: np.ndarray,
-    targets: np.ndarray,
-) -> Finding:
-    name = measure.name(schema)
-    fact = difference.describe(measure, schema, "the labelled rows", "the others")
+def _diagnose(
+    fact: str, difference: Difference, own: np.ndarray, usual: np.ndarray, targets: np.ndarray
+) -> tuple[str, Note]:
     if _is_only_there(contrast := difference.contrast):
         # A true sign of a rare class is commoner among picked labels too, and a true measurement
         # has another range in the first rows of a sorted table.
@@ -230,10 +221,10 @@ def _finding(
         is_range = difference.relation not in ("is", "is filled", "is empty")
         values = {"fact": fact, "is_certain": bool(is_rare and (is_flat or not is_range))}
         if _gives_label_away(own, targets):
-            return LEAK, name, FitNote.GIVES_LABEL_AWAY(**values)
+            return LEAK, FitNote.GIVES_LABEL_AWAY(**values)
         if difference.relation == "is filled":
-            return LEAK, name, FitNote.FILLED_WITH_LABEL(**values)
-    return UNLIKE, name, FitNote.UNREPRESENTATIVE(fact=fact)
+            return LEAK, FitNote.FILLED_WITH_LABEL(**values)
+    return UNLIKE, FitNote.UNREPRESENTATIVE(fact=fact)
 
 
 def _gives_label_away(values: np.ndarray, targets: np.ndarray) -> bool:
@@ -255,7 +246,7 @@ def _gives_label_away(values: np.ndarray, targets: np.ndarray) -> bool:
 def check_new_rows(X: object, schema: Schema, profile: Profile) -> list[Finding]:
     """Return at most one finding for each column: the first that explains its change."""
     rows = as_rows(X)
-    new = MeasuredRows.of(schema, rows, sample(np.arange(rows.shape[0]), schema))
+    new = MeasuredRows(schema, rows, sample_of(rows.shape[0], schema), None)
     all_values = new.values([column.measure for column in profile.columns])
     found: dict[int, Finding] = {}
     for column, values in zip(profile.columns, all_values, strict=True):
@@ -273,26 +264,17 @@ def check_new_rows(X: object, schema: Schema, profile: Profile) -> list[Finding]
     return list(found.values())
 
 
-@dataclass(frozen=True, eq=False)
 class _Comparison:
     """One measure's ``values`` in the ``new`` rows, beside its ``column`` of the profile."""
 
-    profile: Profile
-    column: ColumnProfile
-    new: MeasuredRows
-    values: np.ndarray
-
-    @property
-    def _name(self) -> str:
-        return self.column.measure.name(self.new.schema)
-
-    @property
-    def _level(self) -> float:
-        return _FALSE_ALARMS / len(self.profile.columns)
-
-    def _filled(self) -> Contrast:
-        count = int(np.count_nonzero(~np.isnan(self.values)))
-        return Contrast(count, len(self.values), self.column.values.total, self.profile.n_rows)
+    def __init__(
+        self, profile: Profile, column: ColumnProfile, new: MeasuredRows, values: np.ndarray
+    ) -> None:
+        self.profile, self.column, self.new, self.values = profile, column, new, values
+        self._name = column.measure.name(new.schema)
+        self._level = _FALSE_ALARMS / len(profile.columns)
+        count = int(np.count_nonzero(~np.isnan(values)))
+        self._filled = Contrast(count, len(values), column.values.total, profile.n_rows)
 
     def _is_commoner(self, contrast: Contrast) -> bool:
         # What no group of the training table had is news even in the rows of one group.
@@ -304,7 +286,7 @@ class _Comparison:
         return difference.describe(measure, schema, "these rows", "the training table")
 
     def emptied(self) -> Finding | None:
-        if not self._is_commoner(empty := self._filled().opposite()):
+        if not self._is_commoner(empty := self._filled.opposite()):
             return None
         is_gone = 1 - empty.share < (1 - empty.usual) / 2
         note = FitNote.EMPTIED if is_gone else FitNote.EMPTIER
@@ -374,8 +356,8 @@ class _Comparison:
 
     def drift(self) -> Finding | None:
         difference = None
-        if self._is_commoner(filled := self._filled()):
-            difference = Difference("is filled", 0, filled)
+        if self._is_commoner(self._filled):
+            difference = Difference("is filled", 0, self._filled)
         # New rows are nearly always later than the old, so that is no news.
         elif self.column.measure.kind != "date":
             tally, values = self.column.values, self.values

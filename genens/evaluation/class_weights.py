@@ -90,9 +90,7 @@ class ClassWeights:
 
     def reweight(self, proba: np.ndarray) -> np.ndarray:
         """Return ``(..., classes)`` as it would be had the labels come in the true shares."""
-        if self.prior is None:
-            return proba
-        return _normalized(proba * self.factors)
+        return proba if self.prior is None else _normalized(proba * self.factors)
 
     def unweighted(self, proba: np.ndarray) -> np.ndarray:
         """Undo ``reweight``."""

@@ -1,7 +1,8 @@
 """Conformal prediction: sets of classes, intervals for a number, and how often those hold."""
 
 import math
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import replace
 from typing import Self, cast
 
 import numpy as np
@@ -63,19 +64,16 @@ def fewest_labels(coverage: float) -> int:
     return math.ceil(round(coverage / (1 - coverage), 6))
 
 
-def prediction_sets(
-    evaluation: Evaluation, proba: np.ndarray, thresholds: np.ndarray
-) -> np.ndarray:
+def prediction_sets(evaluation: Evaluation, proba: np.ndarray, coverage: float) -> np.ndarray:
     """Return ``(rows, classes)``. A set always holds the prediction, so none is empty."""
+    if not (thresholds := set_thresholds(evaluation, coverage)).any():
+        warnings.warn(
+            f"Every set holds every class: a coverage of {100 * coverage:g}% takes at least "
+            f"{fewest_labels(coverage):,} labelled rows drawn at random, and more if some classes "
+            "have only one. Label more rows, or ask for less.",
+            stacklevel=3,
+        )
     return (proba >= thresholds) | (evaluation.decide(proba)[:, None] == evaluation.task.classes)
-
-
-def why_every_class(coverage: float) -> str:
-    return (
-        f"Every set holds every class: a coverage of {100 * coverage:g}% takes at least "
-        f"{fewest_labels(coverage):,} labelled rows drawn at random, and more if some classes have "
-        "only one. Label more rows, or ask for less."
-    )
 
 
 def _reach(sample: ScoredRows, coverage: float) -> float:
@@ -107,36 +105,21 @@ def why_no_intervals(evaluation: Evaluation, coverage: float) -> str | None:
     )
 
 
-@dataclass(frozen=True, eq=False)
 class Residuals:
     """For each scored row: its ``true`` number, the ``predicted`` one, and the interval's ends."""
 
-    true: np.ndarray
-    predicted: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    level: float
+    def __init__(self, evaluation: Evaluation, sample: ScoredRows) -> None:
+        self.true, self.predicted = sample.truth[:, 0], sample.proba[:, 0]
+        self.errors, self.level = self.predicted - self.true, evaluation.level
+        self.low, self.high = intervals(evaluation, sample.proba, self.level).T
+        self.is_bounded = not np.isnan(self.low).any()
+        # The row that sets the intervals' width lies on an end, give or take rounding.
+        slack = 1e-9 * (self.high - self.low)
+        self.covered = (self.low - slack <= self.true) & (self.true <= self.high + slack)
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self | None:
-        if not len(sample := ScoredRows.of(evaluation)):
-            return None
-        low, high = intervals(evaluation, sample.proba, evaluation.level).T
-        return cls(sample.truth[:, 0], sample.proba[:, 0], low, high, evaluation.level)
-
-    @property
-    def errors(self) -> np.ndarray:
-        return self.predicted - self.true
-
-    @property
-    def is_bounded(self) -> bool:
-        return not np.isnan(self.low).any()
-
-    @property
-    def covered(self) -> np.ndarray:
-        # The row that sets the intervals' width lies on an end, give or take rounding.
-        slack = 1e-9 * (self.high - self.low)
-        return (self.low - slack <= self.true) & (self.true <= self.high + slack)
+        return cls(evaluation, sample) if len(sample := ScoredRows.of(evaluation)) else None
 
     def coverage(self) -> pd.DataFrame:
         """Return for all rows, and for thirds of them, how often the interval held the number.

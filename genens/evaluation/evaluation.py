@@ -15,16 +15,7 @@ from genens.data.problem import Problem, draw_rows
 from genens.data.schema import Schema
 from genens.data.table import Table
 from genens.data.tasks import Task
-from genens.evaluation.checks import (
-    GROUPS,
-    LEAK,
-    TIME,
-    UNLIKE,
-    Finding,
-    check_ease,
-    check_labelled_rows,
-    is_repaired,
-)
+from genens.evaluation.checks import TIME, Finding, check_ease, is_repaired
 from genens.evaluation.class_weights import ClassWeights, has_equal_counts
 from genens.evaluation.estimate import LEVEL, Estimate, Outcomes, OutOfFold, UnlabeledEffect
 from genens.evaluation.label_shift import ColumnEvidence, ShareEstimate
@@ -141,24 +132,6 @@ class Evaluation:
             labeled_fingerprints=fingerprints(problem.table.take(problem.labeled_rows)),
         )
 
-    def rechecked(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":
-        """Compare the columns again, after any repair, with the labels in the classes' shares.
-
-        Forward in time, the folds have met such differences already. Positives should differ.
-        """
-        repaired = [one for one in self.findings if is_repaired(one)]
-        if self.weights.prior is None and not repaired and problem.time is None:
-            return self
-        differ = FitNote.FORWARD_IN_TIME.is_in(self.notes) or FitNote.POSITIVES_ONLY.is_in(
-            self.notes
-        )
-        checks = (LEAK,) if differ else (LEAK, UNLIKE)
-        again = check_labelled_rows(X, schema, problem, self.weights.prior)
-        others = [one for one in self.failed_checks if one[0] == GROUPS or not one[1]]
-        return replace(
-            self, findings=(*repaired, *others, *(one for one in again if one[0] in checks))
-        )
-
     def not_forward(self, has_folds: bool) -> "Evaluation":
         """Withdraw the repair of time. Folds that were drawn at random fail its check instead."""
         failed = [(TIME, "", FitNote.NOT_FORWARD(n=FEWEST_ROWS))] * has_folds
@@ -177,9 +150,8 @@ class Evaluation:
         if self.region is not None:
             found |= move(self.region, table.device).holds(table)
         if found.any() and self.labeled_fingerprints is not None:
-            found[found] = ~np.isin(
-                fingerprints(table.take(np.flatnonzero(found))), self.labeled_fingerprints
-            )
+            prints = fingerprints(table.take(np.flatnonzero(found)))
+            found[found] = ~np.isin(prints, self.labeled_fingerprints)
         return found
 
     def for_part(self, same_rows: bool = True) -> "Evaluation":
@@ -297,11 +269,12 @@ def _with_unlabeled(
     def weights_by(rows: np.ndarray, others: np.ndarray) -> ClassWeights:
         if trial.aligned is None or len(others) < FEWEST_ROWS:
             return found.weights
-        columns = (every := ColumnEvidence.of(problem, rows)) and every.take(scored)
-        estimate = ShareEstimate.of(
+        if problem.at_random:
+            return ClassWeights(picked=0.0, mean_proba=others.mean(0))
+        columns = ColumnEvidence.of(problem, problem.labeled_rows[scored], rows)
+        estimate = ShareEstimate(
             trial.aligned[scored], truth, others, tested, units, columns, problem.has_votes
         )
-        estimate = replace(estimate, doubt=0.0, picked=0.0) if problem.at_random else estimate
         return ClassWeights.from_estimate(estimate, found.level)
 
     weights, chances = weights_by(rows, outputs), np.ones(len(problem))
@@ -356,13 +329,12 @@ def _scoring_notes(
     if too_few_units:
         few = FitNote.TOO_FEW_GROUPS if is_number else FitNote.TOO_FEW_GROUPS_A_CLASS
         yield few(n=n, groups=FEWEST_GROUPS)
-        return
-    if trial.period is not None:
+    elif trial.period is not None:
         yield FitNote.FORWARD_IN_TIME()
-        return
-    yield from problem.units.notes
-    if problem.units.of_row is not None and not trial.fair.all():
-        yield FitNote.UNTESTABLE_ROWS(n=(~trial.fair).sum())
+    else:
+        yield from problem.units.notes
+        if problem.units.of_row is not None and not trial.fair.all():
+            yield FitNote.UNTESTABLE_ROWS(n=(~trial.fair).sum())
 
 
 def _label_notes(problem: Problem, truth: np.ndarray, scored: np.ndarray) -> Iterator[Note]:

@@ -8,7 +8,7 @@ which a few dozen labels cannot give. Each class is set against the rest on a gr
 classes will do.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -75,19 +75,16 @@ class ColumnEvidence:
     n_others: int
 
     @classmethod
-    def of(cls, problem: Problem, others: np.ndarray) -> Self | None:
-        """Return the evidence against the rows ``others``, if dense columns are all there is."""
+    def of(cls, problem: Problem, labeled: np.ndarray, others: np.ndarray) -> Self | None:
+        """Set the rows ``labeled`` against the ``others``, if dense columns are all there is."""
         table = problem.table
         if table.is_sparse or "texts" in table.blocks or not table.n_columns:
             return None
         ranked = table.view(table.shared(Ranks.fit))
         x = ranked.view(dense_view(ranked, _COMPONENTS)).cpu().numpy()
         centre, variances = x[others].mean(0), x[others].var(0) + _FLAT
-        points = (x[problem.labeled_rows] - centre) / np.sqrt(variances)
+        points = (x[labeled] - centre) / np.sqrt(variances)
         return cls(points, variances / variances.sum(), len(others))
-
-    def take(self, rows: np.ndarray) -> Self:
-        return replace(self, points=self.points[rows])
 
     def log_likelihood(
         self, truth: np.ndarray, rest: np.ndarray, units: np.ndarray | None
@@ -123,9 +120,11 @@ class ColumnEvidence:
         return np.column_stack([np.interp(places, places[::_STRIDE], one) for one in fit.T])
 
 
-@dataclass(frozen=True, eq=False)
 class ShareEstimate:
-    """What the two accounts say together.
+    """What the two accounts say together of the rows with the probabilities ``others``.
+
+    ``labeled`` holds the ``aligned`` probabilities of the rows whose one-hot classes are ``truth``.
+    Only those marked ``tested`` are real. Rows with equal ``units`` are not independent.
 
     Attributes
     ----------
@@ -142,17 +141,8 @@ class ShareEstimate:
         The mean probabilities of the rows that the shares are of.
     """
 
-    doubt: float
-    picked: float
-    shares: np.ndarray
-    variances: np.ndarray
-    factors: np.ndarray
-    posterior: np.ndarray
-    mean_proba: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         labeled: np.ndarray,
         truth: np.ndarray,
         others: np.ndarray,
@@ -160,13 +150,7 @@ class ShareEstimate:
         units: np.ndarray | None = None,
         columns: ColumnEvidence | None = None,
         has_votes: bool = False,
-    ) -> Self:
-        """Estimate the shares among the rows with the probabilities ``others``.
-
-        ``labeled`` holds the ``aligned`` probabilities of the rows whose one-hot classes are
-        ``truth``. Only those marked ``tested`` are real. Rows with equal ``units`` are not
-        independent.
-        """
+    ) -> None:
         weights = np.ones(len(truth))
         rows_per_draw = float(np.mean([design_effect(own, weights, units) for own in truth.T]))
         counts, n_classes = truth.sum(0) / rows_per_draw, truth.shape[1]
@@ -198,15 +182,11 @@ class ShareEstimate:
             moved = doubt * float(expit(_STEEPNESS * (favour + _HALF_WAY)))
             moved *= min(1, truth.sum() / n_classes / _ENOUGH_FOR_A_CLASS) ** 3
             shares = (1 - moved) * of_labels + moved * free
-        return cls(
-            doubt=doubt,
-            picked=doubt * float(expit(_STEEPNESS * (favour - _HALF_WAY))),
-            shares=shares,
-            variances=doubt * (if_picked * (_GRID - shares) ** 2).sum(0),
-            factors=1 - moved + moved * free / implied,
-            posterior=(1 - doubt) * if_random + doubt * if_picked,
-            mean_proba=others.mean(0),
-        )
+        self.doubt, self.shares, self.mean_proba = doubt, shares, others.mean(0)
+        self.picked = doubt * float(expit(_STEEPNESS * (favour - _HALF_WAY)))
+        self.variances = doubt * (if_picked * (_GRID - shares) ** 2).sum(0)
+        self.factors = 1 - moved + moved * free / implied
+        self.posterior = (1 - doubt) * if_random + doubt * if_picked
 
     def interval(self, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of each share's interval."""

@@ -58,33 +58,18 @@ class Measure:
         return f"{number} characters long" if self.kind == "length" else number
 
 
-def sample(rows: np.ndarray, schema: Schema) -> np.ndarray:
-    """Return as many of ``rows`` as a check needs, the same on every call."""
-    return np.sort(rows[sample_of(len(rows), schema)])
-
-
 def sample_of(n_rows: int, schema: Schema) -> np.ndarray:
-    """Return the positions that ``sample`` takes, without listing all the others."""
+    """Return the positions of as many rows as a check needs, the same on every call."""
     size = np.clip(_MOST_CELLS // max(1, len(schema.columns)), _FEWEST_ROWS, _MOST_ROWS)
     if n_rows <= size:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
-@dataclass(frozen=True, eq=False)
 class MeasuredRows:
-    """Some ``rows`` of ``X``, encoded column by column in the ``table``."""
+    """Some ``rows`` of ``X``, encoded column by column. The ``table`` of all may be at hand."""
 
-    schema: Schema
-    table: Table
-    X: Any
-    rows: np.ndarray
-
-    @classmethod
-    def of(
-        cls, schema: Schema, X: Any, rows: np.ndarray, table: Table | None = None
-    ) -> "MeasuredRows":
-        """Take ``rows`` of ``X``. ``table`` is what the schema made of all of it, if at hand."""
+    def __init__(self, schema: Schema, X: Any, rows: np.ndarray, table: Table | None) -> None:
         plain = replace(schema, view=None, tames=False) if schema.view or schema.tames else schema
         if table is None:
             # All rows are encoded, so that a message about a cell names the right row.
@@ -94,7 +79,7 @@ class MeasuredRows:
             table = replace(table).take(rows)
         else:
             table = plain.encode(X.iloc[rows], CPU)
-        return cls(plain, table, X, rows)
+        self.schema, self.table, self.X, self.rows = plain, table, X, rows
 
     @cached_property
     def _positions(self) -> dict[int, int]:
@@ -114,7 +99,7 @@ class MeasuredRows:
         ]
         found += [Measure(source, "date") for source in sorted(layout.block_inputs("dates"))]
         for source in sorted(layout.block_inputs("texts").difference(layout.sources)):
-            uses = Counter(word for words in self._words(source) for word in words)
+            uses = Counter(word for words in self.table.shared(_words, source) for word in words)
             found.append(Measure(source, "length"))
             common = [word for word, n in uses.most_common(_WORDS) if n >= FEWEST_SHOWN]
             found += [Measure(source, "word", word) for word in common]
@@ -141,7 +126,7 @@ class MeasuredRows:
         lengths = table.shared(_lengths, measure.source)
         if measure.kind == "length":
             return lengths
-        has_word = [measure.word in words for words in self._words(measure.source)]
+        has_word = [measure.word in words for words in table.shared(_words, measure.source)]
         return np.where(np.isnan(lengths), np.nan, has_word)
 
     def spelt(self, source: int) -> np.ndarray:
@@ -150,9 +135,6 @@ class MeasuredRows:
         missing = MISSING.difference(self.schema.columns[source].notation.kept)
         spelt = ["" if one in missing else one for one in [*spellings, ""]]
         return np.array(spelt, object)[position]
-
-    def _words(self, source: int) -> list[dict[str, None]]:
-        return self.table.shared(_words, source)
 
 
 def _in_block(table: Table, block: str, source: int) -> np.ndarray:
@@ -170,26 +152,15 @@ def _words(table: Table, source: int) -> list[dict[str, None]]:
     return [dict.fromkeys(_WORD.findall(text[:_TEXT_READ].casefold())) for text in texts]
 
 
-@dataclass(frozen=True)
 class Contrast:
     """How many of the tested rows have some property, and how many of the rows they are held to."""
 
-    count: float
-    total: float
-    usual_count: float
-    usual_total: float
-
-    @property
-    def share(self) -> float:
-        return self.count / self.total if self.total else self.usual
-
-    @property
-    def usual(self) -> float:
-        return self.usual_count / (self.usual_total or 1)
-
-    @property
-    def gap(self) -> float:
-        return self.share - self.usual
+    def __init__(self, count: float, total: float, usual_count: float, usual_total: float) -> None:
+        self.count, self.total = count, total
+        self.usual_count, self.usual_total = usual_count, usual_total
+        self.usual = usual_count / (usual_total or 1)
+        self.share = count / total if total else self.usual
+        self.gap = self.share - self.usual
 
     def opposite(self) -> "Contrast":
         rest = self.usual_total - self.usual_count
@@ -347,17 +318,13 @@ class Profile:
 
     @classmethod
     def of(cls, X: Any, schema: Schema, problem: Problem) -> "Profile":
-        rows = sample(np.arange(len(problem)), schema)
-        seen = MeasuredRows.of(schema, X, rows, problem.table)
-        measures = seen.measures()
-        columns = (
-            ColumnProfile(
-                measure,
-                Tally.of(values, measure, schema),
-                Tally.of(sizes_of(values), measure, schema) if measure.kind == "number" else None,
-            )
-            for measure, values in zip(measures, seen.values(measures), strict=True)
-        )
+        rows = sample_of(len(problem), schema)
+        seen = MeasuredRows(schema, X, rows, problem.table)
+        measures, columns = seen.measures(), []
+        for measure, values in zip(measures, seen.values(measures), strict=True):
+            is_number = measure.kind == "number"
+            sizes = Tally.of(sizes_of(values), measure, schema) if is_number else None
+            columns.append(ColumnProfile(measure, Tally.of(values, measure, schema), sizes))
         units = problem.units.of_row
         rows_per_draw = 1.0 if units is None else len(units) / len(np.unique(units))
         votes = np.count_nonzero(seen.table.blocks.get("votes", 0)) / len(rows)

@@ -5,7 +5,7 @@ unlabelled rows after all labelled ones, decide the folds.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,28 +18,22 @@ from genens.data.notation import RawCells
 from genens.data.problem import Problem
 from genens.data.schema import Schema
 from genens.errors import InputError
-from genens.evaluation.checks import GROUPS, LEAK, TIME, Finding
+from genens.evaluation.checks import GROUPS, LEAK, TIME, UNLIKE, Finding, check_labelled_rows
+from genens.evaluation.evaluation import Evaluation
 from genens.notes import FitNote, Note
 
 # Unlabelled rows come later if this share of them does, and random labels would seldom leave it.
 _LATER_SHARE, _BY_CHANCE = 0.1, 1e-3
 
 
-@dataclass(frozen=True, eq=False)
 class Repairs:
     """The ``schema``, ``groups`` and ``time`` to fit with, and the ``findings`` behind them.
 
     Those that were repaired have a note of the severity "info".
     """
 
-    schema: Schema
-    groups: Any
-    time: np.ndarray | None
-    findings: tuple[Finding, ...]
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         X: Any,
         schema: Schema,
         problem: Problem,
@@ -47,7 +41,7 @@ class Repairs:
         kept: Collection[int],
         groups: Any,
         time: Any,
-    ) -> "Repairs":
+    ) -> None:
         """Repair what was ``found``. ``groups`` and ``time`` are the user's, and False means none.
 
         The inputs in ``kept`` stay, even if they leak.
@@ -67,18 +61,34 @@ class Repairs:
                 if not (is_measured or at in kept) and len(left_out) + 1 < len(in_use):
                     left_out[at] = FitNote.GROUP_COLUMN()
             findings.append((check, name, note))
-        schema = schema.without(left_out) if left_out else schema
-        if time is None and (later := _later_rows(X, schema, problem)):
+        self.schema = schema.without(left_out) if left_out else schema
+        if time is None and (later := _later_rows(X, self.schema, problem)):
             time, finding = later
             findings.append(finding)
         elif time is not None:
             time = None if time is False else read_time(time, len(problem))
-        return cls(schema, None if groups is False else groups, time, tuple(findings))
+        self.groups = None if groups is False else groups
+        self.time, self.findings = time, tuple(findings)
+
+
+def rechecked(found: Evaluation, X: Any, schema: Schema, problem: Problem) -> Evaluation:
+    """Compare the columns again, after any repair, with the labels in the classes' shares.
+
+    Forward in time, the folds have met such differences already. Positives should differ.
+    """
+    repaired = [one for one in found.findings if one not in found.failed_checks]
+    if found.weights.prior is None and not repaired and problem.time is None:
+        return found
+    reasons = (FitNote.FORWARD_IN_TIME, FitNote.POSITIVES_ONLY)
+    checks = (LEAK,) if any(one.is_in(found.notes) for one in reasons) else (LEAK, UNLIKE)
+    again = check_labelled_rows(X, schema, problem, found.weights.prior)
+    kept = repaired + [one for one in found.failed_checks if one[0] == GROUPS or not one[1]]
+    return replace(found, findings=(*kept, *(one for one in again if one[0] in checks)))
 
 
 def _later_rows(X: Any, schema: Schema, problem: Problem) -> tuple[np.ndarray, Finding] | None:
     """Return the dates by which the most unlabelled rows follow all random labels, if many do."""
-    has_label, best = problem.known.any(1).cpu().numpy(), None
+    has_label, found = problem.known.any(1).cpu().numpy(), []
     for at, column in enumerate(schema.columns):
         if isinstance(column.encoder, DateEncoder) and column.encoder.origin is not None:
             time = column.block(RawCells(column.name, X.iloc[:, at]))[:, 0]
@@ -86,12 +96,11 @@ def _later_rows(X: Any, schema: Schema, problem: Problem) -> tuple[np.ndarray, F
             if np.isnan(own).all() or not len(others):
                 continue
             share = float((others > np.nanmax(own)).mean())
-            is_many = share >= _LATER_SHARE and (1 - share) ** np.isfinite(own).sum() < _BY_CHANCE
-            if is_many and (best is None or share > best[0]):
-                best = share, column.name, time
-    if best is None:
+            if share >= _LATER_SHARE and (1 - share) ** np.isfinite(own).sum() < _BY_CHANCE:
+                found.append((share, column.name, time))
+    if not found:
         return None
-    share, name, time = best
+    share, name, time = max(found, key=lambda one: one[0])
     return time, (TIME, name, FitNote.TIME_USED(column=name, share=share))
 
 

@@ -1,7 +1,6 @@
 """Each task's score, with its interval. Probabilities and truth are ``(rows, columns)``."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
@@ -46,7 +45,7 @@ _ROOM = 0.4
 _UNLEARNED_SHARE = 1 / 3
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Scorer:
     """Scores predictions against the ``truth``.
 
@@ -62,13 +61,8 @@ class _Scorer:
     level: float = LEVEL
     unlearned: Any = False
 
-    @property
-    def z(self) -> float:
-        return quantile(self.level, self.units)
-
-    @property
-    def n_draws(self) -> int:
-        return len(self.truth if self.units is None else np.unique(self.units))
+    def __post_init__(self) -> None:
+        self.z = quantile(self.level, self.units)
 
     def _stated(self, per_class: pd.DataFrame, *figures: float) -> Estimate:
         value, low, high, baseline = map(float, figures)
@@ -132,13 +126,10 @@ class AccuracyScorer(_Scorer):
 
     per_class = ("recall",)
 
-    @cached_property
-    def _actual(self) -> np.ndarray:
-        return self.truth.argmax(1)
-
-    @cached_property
-    def _row_weights(self) -> np.ndarray:
-        return self.weights.row_weights(self._actual)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._actual = self.truth.argmax(1)
+        self._row_weights = self.weights.row_weights(self._actual)
 
     def _hits(self, proba: np.ndarray) -> np.ndarray:
         return self.weights.decided(proba) == self._actual
@@ -191,13 +182,10 @@ class PrecisionScorer(_Scorer):
 
     per_class = ("recall", "average_precision")
 
-    @cached_property
-    def _present(self) -> np.ndarray:
-        return self.truth == 1
-
-    @cached_property
-    def _known(self) -> np.ndarray:
-        return ~np.isnan(self.truth)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._present, self._known = self.truth == 1, ~np.isnan(self.truth)
+        self._n_draws = len(self.truth if self.units is None else np.unique(self.units))
 
     def _ranking(self, proba: np.ndarray) -> RankedRows:
         return RankedRows(self._present, self._known, proba)
@@ -229,9 +217,9 @@ class PrecisionScorer(_Scorer):
             pd.Index(self.task.names, name="label"),
         )
         value = self._macro(precision)
-        variance = padded(self._bootstrap(proba).var(ddof=1), self.n_draws)
+        variance = padded(self._bootstrap(proba).var(ddof=1), self._n_draws)
         variance *= score_inflation(len(proba), n_unlabeled, self.units)
-        low, high = share_interval(min(value, 1), variance, self.n_draws, self.z)
+        low, high = share_interval(min(value, 1), variance, self._n_draws, self.z)
         # An unlearned label may still rank above chance, or be absent from the other rows too.
         high = min(1, high + _UNLEARNED_SHARE * (np.nanmean(precision) - value))
         baseline = self._macro(positives / self._known.sum(0).clip(1))
@@ -240,7 +228,7 @@ class PrecisionScorer(_Scorer):
     def compare(self, proba: np.ndarray, supervised: np.ndarray) -> UnlabeledEffect:
         gain = self.score(proba) - (before := self.score(supervised))
         variance = (self._bootstrap(proba) - self._bootstrap(supervised)).var(ddof=1)
-        return self._effect(before, gain, gain, self.z * padded(variance, self.n_draws) ** 0.5)
+        return self._effect(before, gain, gain, self.z * padded(variance, self._n_draws) ** 0.5)
 
 
 Scorer = AccuracyScorer | PrecisionScorer | SquaredErrorScorer

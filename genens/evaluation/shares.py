@@ -52,7 +52,7 @@ def class_shares(
         labeled, others = record.aligned[record.scored], weights.unweighted(rows)
         usual = weights.mean_proba
         if usual is None or np.abs(others.mean(0) - usual).max() > _SAME_MIX:
-            either = ShareEstimate.of(labeled, sample.truth, others, sample.tested, sample.units)
+            either = ShareEstimate(labeled, sample.truth, others, sample.tested, sample.units)
             # Labels that are a random sample of these rows allow the sharper estimate above.
             if weights.prior is not None or either.doubt > 0.5:
                 share, (low, high) = either.shares, either.interval(evaluation.level)

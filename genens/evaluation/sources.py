@@ -135,9 +135,8 @@ def conflicts(
     predicted = np.searchsorted(classes, decided)
     rows = np.flatnonzero(((votes > 0) & (votes != 1 + predicted[:, None])).any(1))
     votes, predicted, own = votes[rows], predicted[rows], np.arange(len(rows))
-    weights = indicators(votes, len(classes)) @ np.kron(
-        trust[:, None] + 1e-12, np.eye(len(classes))
-    )
+    by_answer = np.kron(trust[:, None] + 1e-12, np.eye(len(classes)))
+    weights = indicators(votes, len(classes)) @ by_answer
     backing, weights[own, predicted] = weights[own, predicted], 0
     rival, confidence = weights.argmax(1), proba[rows, predicted]
 

@@ -58,11 +58,8 @@ def find_unexplored(problem: Problem, chances: np.ndarray, seed: int) -> Unexplo
     others = np.setdiff1d(np.arange(len(table)), labeled, assume_unique=True)
     is_random = ~problem.selected[labeled := draw_rows(labeled, _MOST_LABELLED, rng)]
     has_text = "texts" in table.blocks
-    if (
-        len(others) < _FEWEST_OTHERS
-        or is_random.sum() < FEWEST_ROWS
-        or not (table.n_columns or has_text)
-    ):
+    has_inputs = table.n_columns or has_text
+    if len(others) < _FEWEST_OTHERS or is_random.sum() < FEWEST_ROWS or not has_inputs:
         return None
     rows, reading = np.concatenate([labeled, draw_rows(others, _MOST_OTHERS, rng)]), None
     if has_text:

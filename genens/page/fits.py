@@ -124,7 +124,7 @@ def fit_labels(_: Any, part: Any) -> Fit:
         proba[held.rows] = held.proba
     guesses, scores, accepted = evaluation.decide(proba), -proba[:, 1], []
     if result.summary["task"] == "classification":
-        scores, acceptance = evaluation.task.confidence(proba, guesses), Acceptance.of(evaluation)
+        scores, acceptance = evaluation.task.confidence(proba, guesses), Acceptance(evaluation)
         guesses = guesses if evaluation.task.multilabel else guesses.astype(str)
         for one in sorted({*_ACCURACIES, job.accept or _ACCURACIES[0]}):
             n = int(acceptance.accepted(proba, one)[is_open].sum())

@@ -192,7 +192,7 @@ def source_accuracies(sources: pd.DataFrame) -> Markup:
 
 def accepting(summary: Summary, evaluation: Evaluation) -> tuple[Markup, pd.DataFrame] | tuple[()]:
     """Return the curve of accuracy against the share accepted, and a few targets on it, if any."""
-    acceptance, asked = Acceptance.of(evaluation), summary.get("accepted")
+    acceptance, asked = Acceptance(evaluation), summary.get("accepted")
     if acceptance.curve.empty or evaluation.failed_checks:
         return ()
     targets = sorted({*_TARGETS, asked["accuracy"]} if asked else _TARGETS)

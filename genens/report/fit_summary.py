@@ -164,7 +164,7 @@ def summarise_answers(
     if has_shares and not is_regressor(model):
         found["class_shares"] = _records(class_shares(evaluation, proba, given))
     if accuracy is not None:
-        acceptance = Acceptance.of(evaluation)
+        acceptance = Acceptance(evaluation)
         found["accepted"] = {
             "accuracy": accuracy,
             "threshold": acceptance.threshold(accuracy),

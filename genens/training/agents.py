@@ -18,14 +18,12 @@ from genens.data.problem import Folds, Problem
 from genens.data.table import Rows, Table, chunks
 from genens.errors import InputError
 from genens.evaluation.checks import check_ease
-from genens.limits import FEWEST_ROWS, require_memory
+from genens.limits import FEWEST_ROWS
 from genens.notes import FitNote, Note
 from genens.training.members import AgentSpec
 
 _AGREED = "+agreement"
 _VOTE_ELEMENTS = 2**23
-# Float32 copies of the out-of-fold votes while trust is learned; two classes need half as many.
-_COPIES = 12
 # A frozen agent has seen the labels if it has this share of the best other's loss, which makes so
 # many mistakes; or if it is surer of them than of so many other rows.
 _FLAWLESS, _FEWEST_MISTAKES, _COMPARED_ROWS = 0.1, 3, 500
@@ -158,18 +156,6 @@ class FinishedAgent(TrainingAgent):
 def as_raw_votes(raw: Tensor) -> Tensor:
     """Return float32, and finite even from an agent that works in huge units."""
     return raw.float().clamp_min(-1e30)
-
-
-def require_vote_memory(specs: list[AgentSpec], problem: Problem) -> None:
-    n_votes = sum(1 + (spec.agreement_weight != 0) for spec in specs)
-    n_rows, task = len(problem.labeled_rows), problem.task
-    copies = _COPIES if problem.n_classes > 2 else _COPIES / 2
-    require_memory(
-        4 * copies * n_votes * n_rows * problem.targets[0].numel(),
-        f"Judging {len(specs)} agents on {n_rows:,} labelled rows with "
-        f"{len(task.columns):,} {task.noun}",
-        "Use preset='fast', fewer agents, or a single one such as GaussianDiscriminant.",
-    )
 
 
 class Votes:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from genens.agents.protocol import ConsensusTarget, Predictor
 from genens.consensus.base import Vote
-from genens.data.problem import Folds, Problem, derive_seed
+from genens.data.problem import derive_seed
 from genens.data.table import Table
 from genens.errors import InputError
 from genens.notes import FitNote
@@ -21,10 +21,9 @@ from genens.parallel import Lost, Residents, connect, local_cluster
 from genens.progress import track
 from genens.stored import stored
 from genens.training.agents import AgentSnapshot, TrainingAgent, Votes
-from genens.training.members import AgentSpec
 from genens.training.pacing import Pace, note_if_too_short, strength_by_step
 from genens.training.schedules import Steps
-from genens.training.state import TrainingState
+from genens.training.state import Plan, TrainingState
 from genens.training.teachers import SharedBatch
 
 # A slow network's turn ends after this long, unless voting would then take much of its time.
@@ -35,31 +34,6 @@ _TURN_SHARE, _SHORTEST_TURN = 0.02, 5
 _BATCHES_PER_STEP = 4
 # Up to this many agents that go on training get a process each, even on fewer cores.
 _MOST_OWN_PROCESSES = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """What every worker gets once. ``strengths`` is what ``strength_by_step`` returns."""
-
-    steps: Steps
-    strengths: list[float]
-    specs: list[AgentSpec]
-    problem: Problem
-    folds: Folds
-    seed: int
-
-
-@dataclass(frozen=True, eq=False)
-class Turn:
-    """An order to train from one step ``until`` another; a refit counts as ``refit_every`` steps.
-
-    While some agents have not voted, the ``target`` is ``provisional``, and freezes nobody.
-    """
-
-    step: int
-    until: int
-    target: ConsensusTarget | None
-    provisional: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,17 +53,18 @@ class AgentOnWorker(TrainingState):
 
     def __init__(self, plan: Plan, at: int) -> None:
         rng, spec = np.random.default_rng(derive_seed(plan.seed, at, 0)), plan.specs[at]
-        super().__init__([], plan.problem, plan.folds, Vote(), plan.steps, plan.seed, rng)
+        super().__init__(replace(plan, specs=[]), rng)
         learner = spec.start(plan.problem, self.replicas, derive_seed(plan.seed, at))
         self.set_agents([TrainingAgent(spec, learner)])
-        self._steps, self._pace = plan.steps, Pace(plan.steps, self, plan.strengths)
+        self._steps, self._pace = plan.schedule, Pace(plan.schedule, self)
         self._voting_seconds = 0.0
 
-    def take(self, turn: Turn) -> Report:
-        (agent,), self._given, agree = self.agents, turn.target, turn.target is not None
+    def take_turn(self, steps: range, target: ConsensusTarget | None, may_freeze: bool) -> Report:
+        """Train for these ``steps``, or for as many as the time allows."""
+        (agent,), self._given, agree = self.agents, target, target is not None
         end = time.monotonic() + max(_TURN_SECONDS, _TRAINING_PER_VOTING * self._voting_seconds)
-        for step in range(turn.step, turn.until):
-            self._pace.move(step, agree, refit=True, may_freeze=not turn.provisional)
+        for step in steps:
+            self._pace.move(step, agree, refit=True, may_freeze=may_freeze)
             if not agent.can_step or agent.frozen or time.monotonic() > end:
                 break
         fits = self._steps.burn_in != "auto" or agree or self._pace.is_ready(keeps_votes=False)
@@ -298,9 +273,9 @@ class Coordinator:
             length = min(every, max(self._shortest_turn, int(agent.n_steps * _TURN_SHARE)))
             agrees = agent.n_steps > self._burn_in
             end = most if agrees else min(most, self._burn_in + 1)
-            self._give_turn(agent, agent.n_steps, min(agent.n_steps + length, end), agrees)
+            self._give_turn(agent, range(agent.n_steps, min(agent.n_steps + length, end)), agrees)
         elif not agent.snapshots:
-            self._give_turn(agent, 0, 1, agrees=False)
+            self._give_turn(agent, range(1), agrees=False)
         elif agent.can_step or agent.frozen:
             self._take_in(agent)
         elif (step := (max(agent.n_steps, self._burn_in) // every + 1) * every) >= most:
@@ -312,7 +287,7 @@ class Coordinator:
         elif self._only_refits_remain or self._has_news_for(agent):
             if self._all_have_voted:
                 agent.n_steps = step
-            self._give_turn(agent, step, step + 1, agrees=True)
+            self._give_turn(agent, range(step, step + 1), agrees=True)
 
     @property
     def _has_teachers(self) -> bool:
@@ -324,13 +299,13 @@ class Coordinator:
         is_burning_in = self._networks_are_training and self._clock <= self._burn_in
         return agent.review < self._n_reviews and not is_burning_in
 
-    def _give_turn(self, agent: _DistantAgent, step: int, until: int, agrees: bool) -> None:
+    def _give_turn(self, agent: _DistantAgent, steps: range, agrees: bool) -> None:
         target = None
         if agrees and agent.agreement_weight and self._has_teachers:
             target, agent.was_taught = self._state.target_for(agent), True
         agent.is_idle, agent.review = False, self._n_reviews
-        turn = Turn(step, until, target, provisional=not self._all_have_voted)
-        self._residents.call(agent, AgentOnWorker.take, turn)
+        # While some agents have not voted, the target is provisional, and freezes nobody.
+        self._residents.call(agent, AgentOnWorker.take_turn, steps, target, self._all_have_voted)
 
     def _take_in(self, agent: _DistantAgent) -> None:
         agent.is_idle = False
@@ -405,18 +380,17 @@ class Asynchronous(Steps):
         return vars(self) | {"scheduler": getattr(self.scheduler.scheduler, "address", None)}
 
     def run(self, state: TrainingState) -> None:
-        # The workers need neither the cluster nor the user's functions of the step.
+        # The workers need neither the cluster, nor the user's consensus and functions of the step.
         settings = {one.name: getattr(self, one.name) for one in fields(Steps)}
-        settings.update(callback=None, strength=None)
-        strengths = strength_by_step(self.strength, self.max_steps, state.coupled)
+        settings.update(callback=None, strength=list(enumerate(strength_by_step(self, state))))
         specs = [agent.spec for agent in state.agents]
-        plan = Plan(Steps(**settings), strengths, specs, state.problem, state.folds, state.seed)
+        plan = replace(state.plan, specs=specs, consensus=Vote(), schedule=Steps(**settings))
         with (
             self._cluster(state) as scheduler,
             connect(scheduler, "The fit was not finished.") as client,
             closing(Residents(client, plan)) as residents,
         ):
-            Coordinator(state, plan.steps, residents).run()
+            Coordinator(state, plan.schedule, residents).run()
 
     def _cluster(self, state: TrainingState) -> AbstractContextManager[Any]:
         if self.scheduler is not None:

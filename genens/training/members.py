@@ -256,21 +256,18 @@ def _reading(member: Member, layout: Layout, column_kinds: Any) -> Reading | Non
     return Reading.of(inputs, extra, layout, as_words) if extra else None
 
 
-def agreement_weights(setting: Any, names: Sequence[str], low: float = 0) -> list[float]:
+def agreement_weights(setting: Any, names: Sequence[str]) -> list[float]:
     """Accept one weight for all, one per agent, or a mapping in which the unnamed have 1."""
     if isinstance(setting, Mapping):
-        for name in setting:
-            if name not in names:
-                raise InputError(
-                    f"agreement_weight names no agent {name!r}." + nearest(name, names)
-                )
+        for name in (one for one in setting if one not in names):
+            raise InputError(f"agreement_weight names no agent {name!r}." + nearest(name, names))
         weights = [setting.get(name, 1.0) for name in names]
     else:
         weights = list(setting) if np.ndim(setting) else [setting] * len(names)
     if len(weights) != len(names):
         raise InputError(f"agreement_weight has {len(weights)} entries for {len(names)} agents.")
     for weight in weights:
-        check_number("agreement_weight", weight, low)
+        check_number("agreement_weight", weight, low=-np.inf)
     return [float(weight) for weight in weights]
 
 

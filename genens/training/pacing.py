@@ -44,8 +44,8 @@ class _Plateau:
 class Pace:
     """Moves the agents of a fit as its ``Steps`` say, and freezes those that have settled."""
 
-    def __init__(self, steps: Any, state: TrainingState, strengths: list[float]) -> None:
-        self._steps, self._state, self._strengths = steps, state, strengths
+    def __init__(self, steps: Any, state: TrainingState) -> None:
+        self._steps, self._state, self._strengths = steps, state, strength_by_step(steps, state)
         self._plateaus = {agent: _Plateau() for agent in state.agents if agent.can_step}
 
     def move(self, step: int, agree: bool, refit: bool, may_freeze: bool = True) -> None:
@@ -149,17 +149,17 @@ def checked_strength(strength: Any) -> Strength:
     return points
 
 
-def strength_by_step(strength: Strength, max_steps: int, coupled: bool) -> list[float]:
+def strength_by_step(steps: Any, state: TrainingState) -> list[float]:
     """Return the factor at each step up to its last change; it stays at the last of these."""
-    if strength is None or not coupled:
+    if (strength := steps.strength) is None or not state.coupled:
         return [1.0]
     if callable(strength):
-        factors = [strength(step) for step in range(max_steps)]
+        factors = [strength(step) for step in range(steps.max_steps)]
         for step, factor in enumerate(factors):
             check_number(f"strength({step})", factor)
     else:
-        steps, values = zip(*strength, strict=True)
-        factors = np.interp(range(min(max_steps, int(steps[-1]) + 2)), steps, values).tolist()
+        at, values = zip(*strength, strict=True)
+        factors = np.interp(range(min(steps.max_steps, int(at[-1]) + 2)), at, values).tolist()
     while len(factors) > 1 and factors[-1] == factors[-2]:
         factors.pop()
     return factors

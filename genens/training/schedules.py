@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from genens.agents.start import kind_of
-from genens.consensus.base import Consensus
+from genens.consensus.base import Consensus, likeliest
 from genens.data.number_task import Number
 from genens.data.problem import Folds, Problem, draw_rows
 from genens.data.tasks import Task
@@ -22,15 +22,9 @@ from genens.notes import FitNote
 from genens.progress import track
 from genens.stored import stored
 from genens.training.members import AgentSpec
-from genens.training.pacing import (
-    Pace,
-    Strength,
-    checked_strength,
-    note_if_too_short,
-    strength_by_step,
-)
-from genens.training.state import TrainingState
-from genens.training.teachers import likeliest, matched
+from genens.training.pacing import Pace, Strength, checked_strength, note_if_too_short
+from genens.training.state import Plan, TrainingState
+from genens.training.teachers import matched
 
 _FEWEST_UNLABELED = 2000
 # Under burn_in="auto", the steps between two looks at the training accuracy.
@@ -238,7 +232,7 @@ class Steps(Schedule):
         object.__setattr__(self, "strength", checked_strength(self.strength))
 
     def run(self, state: TrainingState) -> None:
-        pace = Pace(self, state, strength_by_step(self.strength, self.max_steps, state.coupled))
+        pace = Pace(self, state)
         keeps_votes = self.target == "matched" if self.keep_earlier is None else self.keep_earlier
         burn_in = self.max_steps if self.burn_in == "auto" else self.burn_in
         for step in track("Training the agents", range(self.max_steps)):
@@ -305,8 +299,9 @@ def train(
     rng = np.random.default_rng(seed)
     folds = Folds.draw(problem, schedule.fold_count(problem), rng)
 
-    def run(rows: Problem, **own: Any) -> TrainingState:
-        state = TrainingState(specs, rows, folds, consensus, schedule, seed, rng, weights, **own)
+    def run(rows: Problem, first: TrainingState | None = None) -> TrainingState:
+        plan = Plan(specs, rows, folds, consensus, schedule, seed, weights)
+        state = TrainingState(plan, rng, first)
         schedule.run(state)
         state.check_finished(type(schedule).__name__)
         state.temper()
@@ -314,32 +309,22 @@ def train(
 
     def without_unlabeled() -> Tensor:
         for _ in track("Fitting without the unlabelled rows", range(1)):
-            finished = [agent for agent in state.agents if agent.spec.member.fitted_once]
-            supervised = run(problem.take(problem.labeled_rows), finished=finished)
+            supervised = run(problem.take(problem.labeled_rows), first=state)
         return supervised.out_of_fold()[1]
 
-    state = run(schedule.training_rows(problem, rng), callback=schedule.callback)
-    voters = pd.DataFrame(
-        [
-            (one.spec.name, kind_of(one.spec.agent), one.spec.reads, one.agreed)
-            for one in state.snapshots
-        ],
-        index=[one.name for one in state.snapshots],
-        columns=["agent", "kind", "view", "agreed"],
-    ).assign(trust=state.consensus_by_replica[0].shares.tolist())
-    out_of_fold = state.out_of_fold() if folds.n_folds else None
-    fair = folds.fair.cpu().numpy()
-    notes = (*state.notes, *state.collapse.notes(), *state.votes.notes())
-    is_tempered = state.consensus_by_replica[0].tempering is not None
+    state = run(schedule.training_rows(problem, rng))
+    votes, names = state.snapshots, [one.name for one in state.snapshots]
+    rows = [(one.spec.name, kind_of(one.spec.agent), one.spec.reads, one.agreed) for one in votes]
+    voters = pd.DataFrame(rows, names, ["agent", "kind", "view", "agreed"])
     return state, Trial(
-        voters,
+        voters.assign(trust=state.consensus_by_replica[0].shares.tolist()),
         {spec.name: spec.agent for spec in specs},
-        fair,
-        out_of_fold,
+        folds.fair.cpu().numpy(),
+        state.out_of_fold() if folds.n_folds else None,
         without_unlabeled,
         folds.splits_units,
-        notes,
+        (*state.notes, *state.collapse.notes(), *state.votes.notes()),
         folds.period,
-        is_tempered,
+        state.is_tempered,
         None if (scores := state.aligned()) is None else scores[0],
     )

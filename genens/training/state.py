@@ -1,9 +1,8 @@
 """The state of one fit, which a schedule drives."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,28 +18,31 @@ from genens.data.problem import Folds, Problem, derive_seed, draw_rows
 from genens.errors import InputError, check_integer, check_number
 from genens.evaluation.class_weights import ClassWeights
 from genens.evaluation.label_shift import ColumnEvidence, ShareEstimate, aligned
-from genens.limits import FEWEST_ROWS
+from genens.limits import FEWEST_ROWS, require_memory
 from genens.notes import Note
-from genens.training.agents import (
-    AgentSnapshot,
-    FinishedAgent,
-    TrainingAgent,
-    Votes,
-    require_vote_memory,
-)
+from genens.training.agents import AgentSnapshot, FinishedAgent, TrainingAgent, Votes
 from genens.training.members import AgentSpec
-from genens.training.teachers import (
-    CollapseWatch,
-    PersonalTeachers,
-    SharedBatch,
-    SharedTeachers,
-    label_shares,
-)
+from genens.training.teachers import CollapseWatch, PersonalTeachers, SharedBatch, SharedTeachers
 from genens.training.trust import CalibratedConsensus, EnsemblePredictor, TrackRecord, fit_trust
 
 # The history measures agreement on this many unlabelled rows.
 _WATCHED_ROWS = 256
 _HISTORY = ("step", "agent", "loss", "agreement", "trust", "frozen")
+# Float32 copies of the out-of-fold votes while trust is learned; two classes need half as many.
+_COPIES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Who is trained, on which rows, and how. It is all that a worker on a cluster needs."""
+
+    specs: list[AgentSpec]
+    problem: Problem
+    folds: Folds
+    consensus: Consensus
+    schedule: Any
+    seed: int
+    weights: ClassWeights
 
 
 class TrainingState:
@@ -56,34 +58,25 @@ class TrainingState:
         A record for each vote at each ``refit_trust`` with a step: the rows of ``history_``.
     """
 
-    def __init__(
-        self,
-        specs: list[AgentSpec],
-        problem: Problem,
-        folds: Folds,
-        consensus: Consensus,
-        schedule: Any,
-        seed: int,
-        rng: np.random.Generator,
-        weights: ClassWeights | None = None,
-        callback: Callable[["TrainingState", int], object] | None = None,
-        finished: Sequence[TrainingAgent] = (),
-    ) -> None:
-        require_vote_memory(specs, problem)
-        self.problem, self.folds, self.seed, self._rng = problem, folds, seed, rng
-        self._method, self._schedule, self._weights = consensus, schedule, weights or ClassWeights()
+    def __init__(self, plan: Plan, rng: np.random.Generator, first: Self | None = None) -> None:
+        specs, problem, folds = plan.specs, plan.problem, plan.folds
+        _require_vote_memory(specs, problem)
+        self.plan, self.problem, self.folds, self._rng = plan, problem, folds, rng
         if supervised := not len(problem.unlabeled_rows):
             # There is nothing to agree on.
             specs = [replace(spec, agreement_weight=0.0) for spec in specs]
         specs = [spec.on(problem.table) for spec in specs]
         self.replicas = folds.replicas(problem, supervised=supervised)
+        # The run without unlabelled rows reuses some fits of the first, and has no callback.
+        finished = [one for one in first.agents if one.spec.member.fitted_once] if first else []
         taken_over = {agent.name: FinishedAgent(agent) for agent in finished}
+        self._callback, self._has_ended_a_step = None if first else plan.schedule.callback, False
         self._agents = [
             taken_over.get(spec.name)
-            or TrainingAgent(spec, spec.start(problem, self.replicas, derive_seed(seed, at)))
+            or TrainingAgent(spec, spec.start(problem, self.replicas, derive_seed(plan.seed, at)))
             for at, spec in enumerate(specs)
         ]
-        self.agents = list(self._agents)
+        self.agents: list[TrainingAgent] = list(self._agents)
         self.votes = Votes([], problem, folds)
         # As of the last refit_trust. Replica 0 is the full fit, and the others are its folds.
         self.consensus_by_replica: list[CalibratedConsensus] = []
@@ -94,9 +87,8 @@ class TrainingState:
         self._batches: dict[int, BatchSource] = {}
         self._teachers: SharedTeachers | None = None
         self._factors: Tensor | None = None
-        self._shares = label_shares(problem, folds) if schedule.target == "matched" else None
+        self._shares = label_shares(problem, folds) if plan.schedule.target == "matched" else None
         self._peer_shares: dict[TrainingAgent, np.ndarray] = {}
-        self._callback, self._has_ended_a_step = callback, False
         self._moves_judged: dict[TrainingAgent, int] = {}
 
     @property
@@ -241,10 +233,9 @@ class TrainingState:
         self._moves_judged = {agent: agent.n_moves for agent in self._agents}
         self.votes.snapshots, self._teachers = self.snapshots, None
         self.collapse.close_period()
-        method, schedule = self._method, self._schedule
-        record = TrackRecord.gather(self.votes, method, schedule.calibrate, self._rng)
-        start = self.consensus_by_replica if warm else []
-        self.consensus_by_replica = fit_trust(record, method, schedule.calibrate, start)
+        schedule = self.plan.schedule
+        record = TrackRecord(self.votes, self.plan.consensus, schedule.calibrate, self._rng)
+        self.consensus_by_replica = fit_trust(record, self.consensus_by_replica if warm else [])
         self._watched_votes = cache(partial(self.votes.on_rows, self._watched))
         is_watched = step is not None and len(self._watched)
         if is_watched and any(agent.learns_from_others for agent in self._agents):
@@ -255,14 +246,14 @@ class TrainingState:
         self._teachers = (
             SharedTeachers(*shared)
             if schedule.peers is None
-            else PersonalTeachers(*shared, record, method, schedule.peers, self._peer_shares)
+            else PersonalTeachers(*shared, record, schedule.peers, self._peer_shares)
         )
         if step is not None:
             self._record(step)
 
     @property
-    def _is_tempered(self) -> bool:
-        wanted = self._schedule.calibrate and self._method.is_tempered
+    def is_tempered(self) -> bool:
+        wanted = self.plan.schedule.calibrate and self.plan.consensus.is_tempered
         return wanted and bool(self.folds.n_folds) and not self.problem.task.multilabel
 
     def aligned(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -271,7 +262,7 @@ class TrainingState:
         That is the labelled rows' out-of-fold consensus, aligned with the full fit, and the full
         fit's on some unlabelled rows.
         """
-        if not self._is_tempered or self._weights.is_given or len(self._watched) < FEWEST_ROWS:
+        if not self.is_tempered or self.plan.weights.is_given or len(self._watched) < FEWEST_ROWS:
             return None
         watched = self._watched_votes()
         columns, replicas = self.problem.task.probabilities, enumerate(self.consensus_by_replica)
@@ -284,18 +275,18 @@ class TrainingState:
 
         A replica estimates them without the labels of its own fold.
         """
-        by_replica, problem = [self._weights] * len(self.consensus_by_replica), self.problem
+        by_replica, problem = [self.plan.weights] * len(self.consensus_by_replica), self.problem
         if not problem.at_random and (scores := self.aligned()) is not None:
             (proba, others), rows = scores, problem.labeled_rows
             truth = problem.task.probabilities(problem.targets[rows])
             units, is_random = problem.units.take(rows).of_row, ~problem.selected[rows]
-            columns = ColumnEvidence.of(problem, problem.unlabeled_rows)
             for at in range(len(by_replica)):
                 seen = is_random & (self.folds.fair & (self.folds.replica != at)).cpu().numpy()
                 if seen.sum() >= FEWEST_ROWS:
-                    own = None if units is None else units[seen], columns and columns.take(seen)
-                    found = ShareEstimate.of(
-                        proba[seen], truth[seen], others, seen[seen], *own, problem.has_votes
+                    own, has_votes = None if units is None else units[seen], problem.has_votes
+                    columns = ColumnEvidence.of(problem, rows[seen], problem.unlabeled_rows)
+                    found = ShareEstimate(
+                        proba[seen], truth[seen], others, seen[seen], own, columns, has_votes
                     )
                     by_replica[at] = ClassWeights.from_estimate(found)
         if all(one.prior is None for one in by_replica):
@@ -327,19 +318,18 @@ class TrainingState:
     def temper(self) -> None:
         """Fit the last step of each replica's consensus, on rows that other replicas held out."""
         folds, problem = self.folds, self.problem
-        if not self._is_tempered:
+        if not self.is_tempered:
             return
         proba, targets = self.out_of_fold()[1][:, 0], problem.targets[problem.labeled_rows, 0]
         for replica, own in enumerate(self.consensus_by_replica):
             rows = folds.fair & (folds.replica != replica)
-            tempering = Tempering.fit(
-                proba[rows], targets[rows], targets[rows | ~folds.fair].sum(0)
-            )
+            counts = targets[rows | ~folds.fair].sum(0)
+            tempering = Tempering.fit(proba[rows], targets[rows], counts)
             self.consensus_by_replica[replica] = replace(own, tempering=tempering)
 
     def peer_trust(self) -> pd.DataFrame | None:
         """Return the trust by which each agent last learned from its peers, or 0 if it did not."""
-        if self._schedule.peers is None:
+        if self.plan.schedule.peers is None:
             return None
         names, nobody = [agent.name for agent in self._agents], np.zeros(len(self._agents))
         shares = [self._peer_shares.get(agent, nobody) for agent in self._agents]
@@ -355,3 +345,26 @@ class TrainingState:
             for one, voter in zip(self.snapshots, voters, strict=True)
         ]
         return EnsemblePredictor(voters, self.consensus_by_replica[0], with_folds)
+
+
+def label_shares(problem: Problem, folds: Folds) -> Tensor:
+    """Return ``(replicas, labels, classes)``: the shares among each replica's own labels."""
+    rows = problem.labeled_rows
+    weights = problem.cell_weights(folds.replicas(problem), rows)[0].float()
+    # Selected rows are no sample of the others, and count only if there is nothing else.
+    weights[:, problem.selected[rows]] *= 1e-6
+    counts = torch.einsum("prl,rlc->plc", weights, problem.targets[rows].float())
+    counts[..., 0] += counts.sum(-1) == 0
+    return counts / counts.sum(-1, keepdim=True)
+
+
+def _require_vote_memory(specs: list[AgentSpec], problem: Problem) -> None:
+    n_votes = sum(1 + (spec.agreement_weight != 0) for spec in specs)
+    n_rows, task = len(problem.labeled_rows), problem.task
+    copies = _COPIES if problem.n_classes > 2 else _COPIES / 2
+    require_memory(
+        4 * copies * n_votes * n_rows * problem.targets[0].numel(),
+        f"Judging {len(specs)} agents on {n_rows:,} labelled rows with "
+        f"{len(task.columns):,} {task.noun}",
+        "Use preset='fast', fewer agents, or a single one such as GaussianDiscriminant.",
+    )

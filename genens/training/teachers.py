@@ -1,7 +1,7 @@
 """What agents agree toward: who teaches whom, the consensus that each sees, and hard targets."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from genens.agents.neural.base import Batch
-from genens.consensus.base import Consensus, TrainableVote
+from genens.consensus.base import Consensus, TrainableNumberVote, TrainableVote, likeliest
 from genens.consensus.calibration import Calibration
-from genens.consensus.choice import trainable_vote_like
 from genens.data.number_task import Number
-from genens.data.problem import Folds, Problem
+from genens.data.problem import Problem
 from genens.data.table import Table
 from genens.data.votes import labeled_rows
 from genens.notes import FitNote, Note
@@ -29,23 +28,6 @@ _MOST_NAMED = 3
 _LEAST_EMPHASIS = 0.25
 # Votes on all rows are kept for the next agent that asks, up to this many numbers.
 _KEPT_ELEMENTS = 2**26
-
-
-def likeliest(scores: Tensor) -> Tensor:
-    """Return 1 for the class with the highest score; ties share it."""
-    winners = (scores == scores.amax(-1, keepdim=True)).to(scores)
-    return winners / winners.sum(-1, keepdim=True)
-
-
-def label_shares(problem: Problem, folds: Folds) -> Tensor:
-    """Return ``(replicas, labels, classes)``: the shares among each replica's own labels."""
-    rows = problem.labeled_rows
-    weights = problem.cell_weights(folds.replicas(problem), rows)[0].float()
-    # Selected rows are no sample of the others, and count only if there is nothing else.
-    weights[:, problem.selected[rows]] *= 1e-6
-    counts = torch.einsum("prl,rlc->plc", weights, problem.targets[rows].float())
-    counts[..., 0] += counts.sum(-1) == 0
-    return counts / counts.sum(-1, keepdim=True)
 
 
 def matched(consensus: Tensor, shares: Tensor) -> Tensor:
@@ -79,39 +61,32 @@ class CollapseWatch:
     """Adds up the full fit's targets between two refits of the trust."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self._total: Tensor | None = None
+        self._problem, self._lost, self._n_rows = problem, set[int](), 0
+        self._total = torch.zeros_like(problem.targets[0])
         self._last: Tensor | None = None
-        self._n_rows = 0
-        self._lost: set[int] = set()
 
     def add(self, target: Tensor) -> None:
-        if target is self._last or isinstance(self._problem.task, Number):
-            return
-        total, self._last = target[0].sum(0), target
-        self._total = total if self._total is None else self._total + total
-        self._n_rows += target.shape[1]
+        if target is not self._last and not isinstance(self._problem.task, Number):
+            self._total, self._last = self._total + target[0].sum(0), target
+            self._n_rows += target.shape[1]
 
     def close_period(self) -> None:
         problem, task = self._problem, self._problem.task
-        if self._total is not None and not self._total.all():
+        if self._n_rows and not self._total.all():
             rows = problem.labeled_rows
             truth = task.truth(problem.targets[rows], problem.known[rows])
             shares = np.nansum(truth, 0) / np.isfinite(truth).sum(0).clip(1)
             expected = shares * min(self._n_rows, len(problem))
             is_lost = (task.probabilities(self._total) == 0) & (expected >= _LEAST_EXPECTED)
             self._lost.update(np.flatnonzero(is_lost).tolist())
-        self._total, self._last, self._n_rows = None, None, 0
+        self._total, self._last, self._n_rows = torch.zeros_like(self._total), None, 0
 
-    def notes(self) -> tuple[Note, ...]:
-        if not self._lost:
-            return ()
+    def notes(self) -> list[Note]:
         task = self._problem.task
         names = task.columns[sorted(self._lost)].tolist()
         listed = ", ".join(map(repr, names[:_MOST_NAMED])) + ", ..." * (len(names) > _MOST_NAMED)
-        return (
-            FitNote.COLLAPSE(lost=len(names), n=len(task.columns), noun=task.noun, names=listed),
-        )
+        note = FitNote.COLLAPSE(lost=len(names), n=len(task.columns), noun=task.noun, names=listed)
+        return [note] if names else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +164,6 @@ class PersonalTeachers(SharedTeachers):
     """
 
     _record: TrackRecord
-    _method: Consensus
     _peers: int | Literal["all"]
     _shares: dict[TrainingAgent, np.ndarray]
 
@@ -265,8 +239,7 @@ class PersonalTeachers(SharedTeachers):
         emphasised = calibration.task.emphasised(known, votes[own], _LEAST_EMPHASIS)
 
         def trust_in(asked: list[int], method: Consensus) -> PersonalTrust:
-            slope, offset = calibration.slope[asked], calibration.offset[asked]
-            theirs = replace(calibration, slope=slope, offset=offset)
+            theirs = calibration.select(asked)
             if isinstance(method, TrainableVote):
                 combiner = method.learn_combiner(votes[asked], emphasised)
             else:
@@ -274,12 +247,13 @@ class PersonalTeachers(SharedTeachers):
             return PersonalTrust(asked, CalibratedConsensus(theirs, combiner))
 
         if peers != "all" and peers < n_agents - 1:
-            shares = trust_in(asked, trainable_vote_like(self._method)).by_agent(owners)
+            ranker = TrainableNumberVote() if calibration.task is Number else TrainableVote()
+            shares = trust_in(asked, ranker).by_agent(owners)
             # Among equals each agent asks those listed after it, so that not all ask the same few.
             others = (asker + np.arange(1, n_agents)) % n_agents
             chosen = others[np.argsort(-shares[others].round(9), kind="stable")[:peers]]
             asked = [at for at in asked if owners[at] in chosen]
-        return trust_in(asked, self._method)
+        return trust_in(asked, self._record.method)
 
     def _personal_consensus(self, agent: TrainingAgent, raw_votes: dict[int, Tensor]) -> Tensor:
         consensus = [

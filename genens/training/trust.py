@@ -1,7 +1,7 @@
 """Learning how far to trust each vote, and the fitted ensemble that combines the votes by it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -15,7 +15,7 @@ from genens.agents.start import OnColumns, OnView
 from genens.consensus.base import Combiner, Consensus, TrainableVote, WeightedMean
 from genens.consensus.calibration import Calibration, Tempering
 from genens.data.neighbours import nearest_nodes
-from genens.data.problem import Folds, Problem, draw_rows
+from genens.data.problem import Problem, draw_rows
 from genens.data.sparse_views import dense_view
 from genens.data.table import Table, chunks
 from genens.limits import FEWEST_ROWS
@@ -75,10 +75,6 @@ class EnsemblePredictor:
     def shares(self) -> Tensor:
         return self.trust.shares
 
-    @property
-    def is_tempered(self) -> bool:
-        return self.trust.tempering is not None
-
     def votes(self, table: Table) -> Tensor:
         """Return probabilities ``(voters, rows, labels, classes)`` as the consensus gets them."""
         raw_votes = torch.cat([voter.predict_raw(table) for voter in self.voters])
@@ -100,13 +96,9 @@ class EnsemblePredictor:
 
     def _trusted(self) -> "EnsemblePredictor":
         """Return the ensemble without the votes that a weighted mean gives no weight."""
-        asked, calibration = self.shares.nonzero()[:, 0], self.trust.calibration
-        slope, offset = calibration.slope[asked], calibration.offset[asked]
-        trust = CalibratedConsensus(
-            replace(calibration, slope=slope, offset=offset),
-            replace(cast(WeightedMean, self.trust.combiner), trust=self.shares[asked]),
-            self.trust.tempering,
-        )
+        asked = self.shares.nonzero()[:, 0]
+        mean = replace(cast(WeightedMean, self.trust.combiner), trust=self.shares[asked])
+        trust = replace(self.trust, calibration=self.trust.calibration.select(asked), combiner=mean)
         return EnsemblePredictor([self.voters[at] for at in asked.tolist()], trust)
 
     def economical(self) -> "EnsemblePredictor":
@@ -116,7 +108,7 @@ class EnsemblePredictor:
         not asked. Together they held at most 0.05, so the mean of the votes moves by no more.
         A voter that has under 0.15, and a cheaper form, takes that form.
         """
-        if not self.is_tempered or type(self.trust.combiner) is not WeightedMean:
+        if self.trust.tempering is None or type(self.trust.combiner) is not WeightedMean:
             return self
         shares, order = self.shares.clone(), self.shares.argsort(stable=True).tolist()
         slight = [at for at in order if shares[at] < shares.mean() / 2]
@@ -146,48 +138,36 @@ def _thinned(voter: Predictor) -> Predictor:
     return voter.thinned() if hasattr(voter, "thinned") else voter
 
 
-@dataclass(frozen=True, eq=False)
 class TrackRecord:
-    """What trust is learned from: votes on the labelled rows, and perhaps on unlabelled ones.
+    """What a ``method`` learns trust from: votes on the labelled rows, and perhaps on others.
 
     ``sampled`` marks the labelled rows to use. It marks none if they are too few to tell anything.
     ``prior`` is the trust that each vote has without them, or as a reader of the sources' votes.
     """
 
-    raw_votes: Tensor
-    targets: Tensor
-    folds: Folds
-    sampled: Tensor
     unlabeled: Tensor | None = None
     prior: Tensor | None = None
 
-    @classmethod
-    def gather(
-        cls, votes: Votes, method: Consensus, calibrate: bool, rng: np.random.Generator
-    ) -> "TrackRecord":
-        raw_votes, folds = votes.all_out_of_fold(), votes.folds
-        targets = votes.problem.targets[votes.problem.labeled_rows].to(raw_votes)
+    def __init__(
+        self, votes: Votes, method: Consensus, calibrate: bool, rng: np.random.Generator
+    ) -> None:
+        problem, self.folds = votes.problem, votes.folds
+        self.method, self.calibrate, self.raw_votes = method, calibrate, votes.all_out_of_fold()
+        self.targets = problem.targets[problem.labeled_rows].to(self.raw_votes)
         # A row that was selected because its sources conflict would only discredit them.
-        selected = votes.problem.selected[votes.problem.labeled_rows]
-        judges = folds.fair.new_tensor(~selected | (not votes.problem.has_votes))
-        if (folds.fair & judges).sum() < FEWEST_ROWS:
-            compares = method.discounts_duplicates and not votes.problem.task.multilabel
-            trust = _trust_without_folds(votes, rng) if compares else None
-            return cls(raw_votes, targets, folds, torch.zeros_like(folds.fair), None, trust)
-        rows = _unlabeled_sample(votes, rng) if method.learns_from_unlabeled else np.empty(0, int)
-        unlabeled = votes.on_rows(rows) if len(rows) else None
-        sampled = _sampled_rows(targets, calibrate, rng) & judges
-        prior = raw_votes.new_tensor(
-            [getattr(one.spec.agent, "prior_trust", 0) for one in votes.snapshots]
-        )
-        return cls(
-            raw_votes,
-            targets,
-            folds,
-            sampled,
-            unlabeled,
-            prior / prior.sum() if prior.any() else None,
-        )
+        selected = problem.selected[problem.labeled_rows]
+        judges = self.folds.fair.new_tensor(~selected | (not problem.has_votes))
+        if (self.folds.fair & judges).sum() < FEWEST_ROWS:
+            self.sampled = torch.zeros_like(judges)
+            if method.discounts_duplicates and not problem.task.multilabel:
+                self.prior = _trust_without_folds(votes, rng)
+            return
+        if method.learns_from_unlabeled and len(rows := _unlabeled_sample(votes, rng)):
+            self.unlabeled = votes.on_rows(rows)
+        self.sampled = _sampled_rows(self.targets, calibrate, rng) & judges
+        priors = [getattr(one.spec.agent, "prior_trust", 0) for one in votes.snapshots]
+        if (prior := self.raw_votes.new_tensor(priors)).any():
+            self.prior = prior / prior.sum()
 
     def labeled(self, replica: int) -> tuple[Tensor, Tensor]:
         """Return the raw votes and the targets, without the labels of the replica's fold."""
@@ -215,11 +195,9 @@ def proba_on(predictor: EnsemblePredictor, problem: Problem, rows: np.ndarray) -
     return problem.task.probabilities(raw.exp())
 
 
-def fit_trust(
-    record: TrackRecord, method: Consensus, calibrate: bool, warm: list[CalibratedConsensus]
-) -> list[CalibratedConsensus]:
+def fit_trust(record: TrackRecord, warm: list[CalibratedConsensus]) -> list[CalibratedConsensus]:
     """Fit a consensus for each replica, which never sees the labels of that replica's fold."""
-    kind = method.calibration_type
+    method, calibrate, kind = record.method, record.calibrate, record.method.calibration_type
     identity = kind.identity(len(record.raw_votes), record.raw_votes)
     if not record.sampled.any():
         mean = method.mean_type.uniform(record.raw_votes.double())

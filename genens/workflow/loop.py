@@ -207,7 +207,7 @@ class LabelingLoop:
         schema = model.fit_schema(X, dict.fromkeys(votes, "vote"))
         if not (schema.layout.sources or schema.layout.blocks):
             schema = model.read_task(X, [None] * len(rows))[0]  # Only the votes tell rows apart.
-        return Geometry.of(schema.encode(X, CPU), model.text_encoder)
+        return Geometry(schema.encode(X, CPU), model.text_encoder)
 
     def label(self, rows: Any, labels: Any, *, how: str = "single", **saving: Any) -> int:
         """Keep the answers, and return the number by which ``undo`` knows them.

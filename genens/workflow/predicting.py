@@ -127,7 +127,7 @@ class TablePredictor:
         """Return what holds for every table."""
         why, evaluation = None, self.saved.last.evaluation_
         if self.accept is not None:
-            why = Acceptance.of(evaluation).shortfall(self.accept)
+            why = Acceptance(evaluation).shortfall(self.accept)
         elif self.saved.task == "regression":
             why = why_no_intervals(evaluation, self.level or evaluation.level)
         return [TableNote.NOT_ANSWERED(why=why)] if why else []

@@ -125,7 +125,7 @@ def predict_rows(
     if last.has_folds:
         marks["unexplored"] = np.zeros(0, bool) if table is None else evaluation.unexplored(table)
     if accuracy is not None:
-        is_sure = Acceptance.of(evaluation).accepted(proba, accuracy)
+        is_sure = Acceptance(evaluation).accepted(proba, accuracy)
         marks["accepted"] = is_sure & ~marks["unexplored"] & (not in_doubt)
     is_given = given.notna().all(axis=1).to_numpy() & (y is not None)
     result = {

@@ -21,8 +21,9 @@ from genens import (
 )
 from genens.consensus import TrainableVote, Vote
 from genens.data.problem import Folds
+from genens.evaluation.class_weights import ClassWeights
 from genens.training.members import AgentSpec
-from genens.training.state import TrainingState
+from genens.training.state import Plan, TrainingState
 from tests.tables import BASE_X, BASE_Y, blobs, keep, mixed, problem_of
 
 QUICK = {"preset": "fast", "schedule": Rounds(folds=3)}
@@ -44,7 +45,8 @@ def test_a_folds_labels_never_reach_its_replicas_agents():
         members = [*default_agents(X, keep(y, 40)), Member("own", LogisticRegression())]
         members = [AgentSpec.of(member, problem.table.layout) for member in members]
         schedule = Rounds(n_rounds=0, calibrate=False)
-        schedule.run(state := TrainingState(members, problem, folds, Vote(), schedule, 0, rng))
+        plan = Plan(members, problem, folds, Vote(), schedule, 0, ClassWeights())
+        schedule.run(state := TrainingState(plan, rng))
         return state.votes.on_rows(slice(None))
 
     before, after = votes(problem), votes(problem_of(X, changed))

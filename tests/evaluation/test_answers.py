@@ -41,7 +41,7 @@ def test_the_threshold_is_the_lowest_whose_exact_bound_reaches_the_target():
         for one in sure
     }
     expected = min(one for one, test in tests.items() if test.pvalue <= 0.1)
-    acceptance = Acceptance.of(evaluation(proba, truth))
+    acceptance = Acceptance(evaluation(proba, truth))
     assert acceptance.threshold(0.85) == expected
     assert (acceptance.accepted(proba, 0.85) == (sure >= expected)).all()
 
@@ -50,7 +50,7 @@ def test_too_few_labels_for_a_target():
     def acceptance(n_rows, n_wrong=0, **options):
         truth = np.arange(n_rows) % 2
         stated = np.where(truth ^ (np.arange(n_rows) < n_wrong), 0.75, 0.25)
-        return Acceptance.of(evaluation(both(stated), both(truth), **options))
+        return Acceptance(evaluation(both(stated), both(truth), **options))
 
     # 0.95 ** 45 is the first power below 0.1.
     assert acceptance(45).shortfall(0.95) is None
@@ -67,7 +67,7 @@ def test_too_few_labels_for_a_target():
 def test_a_target_must_be_a_fraction(target):
     found = evaluation(*draw(20, np.random.default_rng(0)))
     with pytest.raises(InputError, match="accuracy must be"):
-        Acceptance.of(found).threshold(target)
+        Acceptance(found).threshold(target)
     with pytest.raises(InputError, match="coverage must be"):
         set_thresholds(found, target)
 
@@ -78,7 +78,7 @@ def test_acceptance_follows_the_prior_and_the_decision():
     prior = ClassWeights(np.array([0.6, 0.4]), np.array([0.9, 0.1]))
     balanced = ClassWeights(means=np.array([0.9, 0.1]))
     for weights, accuracy in ((None, 0.9), (prior, 0.6), (balanced, 0.1)):
-        curve = Acceptance.of(evaluation(proba, truth, weights=weights)).curve
+        curve = Acceptance(evaluation(proba, truth, weights=weights)).curve
         assert curve.accuracy.tolist() == pytest.approx([accuracy])
 
 
@@ -89,9 +89,11 @@ def test_sets_use_the_conformal_rank():
     expected = [own[(len(own) + 1) // 10 - 1] for own in by_class]
     assert set_thresholds(found, 0.9).tolist() == expected
     assert not set_thresholds(found, 0.995).any()
-    sets = prediction_sets(found, both([0.1, 0.45, 0.9]), 0.4)
-    assert sets.tolist() == [[True, False], [True, True], [False, True]]
-    assert prediction_sets(found, both([0.45]), 0.8).tolist() == [[True, False]]
+    rows = both([expected[1] / 2, expected[1], 0.999])
+    assert prediction_sets(found, rows, 0.9).tolist() == [[1, 0], [1, 1], [0, 1]]
+    # At a low coverage no class reaches its threshold, and the prediction stays.
+    assert set_thresholds(found, 0.1).min() > 0.55
+    assert prediction_sets(found, both([0.45]), 0.1).tolist() == [[True, False]]
 
 
 def test_shares_of_a_biased_model_beat_counting_and_their_intervals_cover():
@@ -156,7 +158,7 @@ def test_several_labels():
     truth = np.array([[1, 0], [1, 0], [0, 1], [1, np.nan]])
     found = evaluation(proba, truth, LABELS)
     assert suspect_labels(found).to_numpy().tolist() == [[2, 0, 1, 0.9375, "y"]]
-    assert Acceptance.of(found).curve.accuracy.tolist() == pytest.approx([1, 1 / 2, 2 / 3])
+    assert Acceptance(found).curve.accuracy.tolist() == pytest.approx([1, 1 / 2, 2 / 3])
     shares = class_shares(found, np.array([[0.5, 0.5]]))
     assert shares.share.tolist() == pytest.approx([0.5 + 0.1 / 4, 0.5 - 0.9375 / 3])
     with pytest.raises(InputError, match="multi-label"):

@@ -27,7 +27,7 @@ def scored(counts, gap, rng):
 
 def estimate(labels, others, gap, rng):
     proba, truth = scored(labels, gap, rng)
-    return ShareEstimate.of(proba, truth, scored(others, gap, rng)[0], np.ones(len(truth), bool))
+    return ShareEstimate(proba, truth, scored(others, gap, rng)[0], np.ones(len(truth), bool))
 
 
 def test_the_prior_of_the_counts_is_scipys():
@@ -93,9 +93,7 @@ def test_the_columns_find_a_rare_class_where_the_scores_tell_nothing():
         proba, truth = scored([20, 15], 0, rng)
         points = rng.normal(size=(35, 8)) + 0.7 * (truth[:, 1:] - 0.05)
         columns, others = ColumnEvidence(points, np.full(8, 1 / 8), 2000), np.full((2000, 2), 0.5)
-        shares.append(
-            ShareEstimate.of(proba, truth, others, np.ones(35, bool), None, columns).shares
-        )
+        shares.append(ShareEstimate(proba, truth, others, np.ones(35, bool), None, columns).shares)
     assert np.mean(shares, 0)[1] < 0.15
 
 

@@ -43,7 +43,8 @@ def personal(right, peers, asker=0):
     targets = torch.tensor([1.0, 0.0]).double().expand(right.shape[1], 1, 2)
     identity, owners = Calibration.identity(len(right), right), range(len(right))
     agents = [SimpleNamespace(snapshots=[None])] * len(right)
-    teachers = PersonalTeachers(agents, None, [], None, None, TrainableVote(), peers, {})
+    record = SimpleNamespace(method=TrainableVote())
+    teachers = PersonalTeachers(agents, None, [], None, record, peers, {})
     return teachers.fit_trust(asker, raw_votes, targets, identity).by_agent(owners)
 
 

@@ -24,8 +24,8 @@ from genens.agents.protocol import ConsensusTarget
 from genens.data.problem import Folds, Problem, Replicas
 from genens.training.agents import TrainingAgent
 from genens.training.pacing import above_chance
-from genens.training.state import TrainingState
-from genens.training.teachers import label_shares, matched
+from genens.training.state import TrainingState, label_shares
+from genens.training.teachers import matched
 from tests.agents.neural.test_mlp import as_module
 from tests.tables import blobs, keep, problem_of, tagged
 

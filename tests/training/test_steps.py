@@ -10,8 +10,9 @@ from genens import MLP, AgreementEnsemble, NaiveBayes, Steps, TorchAgent
 from genens.agents.neural.base import BatchSource
 from genens.consensus import RBM, TrainableVote
 from genens.data.problem import Folds
+from genens.evaluation.class_weights import ClassWeights
 from genens.training.members import AgentSpec, Member
-from genens.training.state import TrainingState
+from genens.training.state import Plan, TrainingState
 from tests.agents.neural.test_mlp import as_module
 from tests.estimators import small_network
 from tests.tables import blobs, keep, problem_of, tagged
@@ -36,7 +37,8 @@ def test_the_tuned_path_is_algorithm_1(as_given, consensus, target, monkeypatch)
     shapes = [(1,), (8,), (16, 8)]
     members = [AgentSpec(Member(str(h), MLP(h, **PAPER)), 0.7) for h in shapes]
     folds = Folds.draw(problem, 0, rng)
-    state = TrainingState(members, problem, folds, consensus, schedule, 0, rng)
+    plan = Plan(members, problem, folds, consensus, schedule, 0, ClassWeights())
+    state = TrainingState(plan, rng)
     networks = [as_module(agent._learner.predictor()) for agent in state.agents]
     schedule.run(state)
 
