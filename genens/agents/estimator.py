@@ -218,11 +218,9 @@ class Estimator(BaseEstimator, ABC):
     def encode_first(self, schema: Schema, X: Any, device: torch.device) -> tuple[Schema, Table]:
         """Encode the training rows, and learn their usual range where a wild cell would matter."""
         table, is_number = schema.encode(X, device), is_regressor(self)
-        return (
-            schema.knowing_range(table, is_number)
-            if is_number or self.has_folds
-            else (schema, table)
-        )
+        if is_number or self.has_folds:
+            return schema.knowing_range(table, is_number)
+        return schema, table
 
     def narrow_schema(self, schema: Schema, X: Any, device: torch.device) -> tuple[Schema, Table]:
         """Return the schema of the columns that this estimator reads, and its table."""
@@ -327,21 +325,17 @@ class Estimator(BaseEstimator, ABC):
         """
         table, task, marker = self.encode(X), self.task_, self.unlabeled_marker
         problem = Problem.read(table, task, y, marker)
+        numbers = read_numbers(y, marker) if isinstance(task, Number) else None
         # A class that the model never saw is known all the same, and counts as a miss.
-        known = (
-            ~np.isnan(read_numbers(y, marker))[:, None]
-            if is_regressor(self)
-            else known_cells(y, marker)
-        )
+        known = known_cells(y, marker) if numbers is None else ~np.isnan(numbers)[:, None]
         if not (scored := known.any(axis=1)).any():
             raise InputError("No row has a label to score against.")
         if sample_weight is not None and np.shape(sample_weight) != scored.shape:
             raise InputError(f"sample_weight needs one number for each of the {len(table)} rows.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
         predicted = self.evaluation_.decide(self.predict_encoded(table))
-        if isinstance(task, Number):
-            truth = read_numbers(y, marker)[scored]
-            return float(r2_score(truth, predicted[scored], sample_weight=weights))
+        if numbers is not None:
+            return float(r2_score(numbers[scored], predicted[scored], sample_weight=weights))
         hits = (task.encode(predicted, None)[0] * problem.targets.cpu()).any(-1).numpy()
         return float(np.average((hits | ~known).all(axis=1)[scored], weights=weights))
 

@@ -1,8 +1,7 @@
 """What a fitted agent shows of itself: its parameters as labelled tables, and its loss curve."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -55,7 +54,7 @@ def scaling(view: Any, layout: Layout) -> Tables:
 
 
 class InspectableAgent(Estimator):
-    """An agent that shows its parameters, and how its fit went."""
+    """An agent that shows how its fit went, and its parameters: its predictor's ``tables``."""
 
     n_iter_: int
     """The iterations, steps or draws that the fit took."""
@@ -72,10 +71,6 @@ class InspectableAgent(Estimator):
         super().keep_learned(learner, problem)
         self.loss_curve_ = np.array(getattr(learner, "loss_curve", ()), dtype=np.float64)
 
-    @abstractmethod
-    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
-        """Return ``parameters_``, given the agent's own predictor and the columns that it reads."""
-
     @property
     def parameters_(self) -> Tables:
         """The fitted parameters by name, as labelled DataFrames in the units of ``X``.
@@ -83,4 +78,4 @@ class InspectableAgent(Estimator):
         Where genens cannot know a parameter's units, "standardization" gives those of its input.
         """
         check_is_fitted(self)
-        return self.parameter_tables(self.predictor_, self.schema_.layout)
+        return cast(Any, self.predictor_).tables(self.schema_.layout, self.task_)

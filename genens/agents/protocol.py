@@ -1,19 +1,41 @@
 """How an ensemble talks to its agents: learners, their targets, and predictors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Protocol, TypeVar, get_args
 
 from torch import Tensor
 
 from genens.data.table import Table
 
+T = TypeVar("T")
+# A field with a part for each replica: a tensor or a list of them, or what has its own ``select``.
+PerReplica = Annotated[T, "per replica"]
+
+
+class Replicated:
+    """A dataclass whose replicas differ in its ``PerReplica`` fields, and share the others."""
+
+    def select(self: Any, replicas: Sequence[int]) -> Any:
+        def chosen(parts: Any) -> Any:
+            if isinstance(parts, list):
+                return [parts[at] for at in replicas]
+            return parts[list(replicas)] if isinstance(parts, Tensor) else parts.select(replicas)
+
+        names = [one.name for one in fields(self) if "per replica" in get_args(one.type)]
+        return replace(self, **{name: chosen(getattr(self, name)) for name in names})
+
+
+def spread(replicas: Sequence[int], size: int) -> list[int]:
+    """Return the positions in a batch where each replica has ``size`` consecutive models."""
+    return [replica * size + at for replica in replicas for at in range(size)]
+
 
 @dataclass(frozen=True, eq=False)
-class ConsensusTarget:
+class ConsensusTarget(Replicated):
     """The consensus ``(replicas, rows, labels, classes)`` to move toward, and how strongly."""
 
-    proba: Tensor
+    proba: PerReplica[Tensor]
     weight: float
 
 

@@ -1,4 +1,4 @@
-"""Any scikit-learn classifier or regressor as an agent: one copy per replica and label."""
+"""Any scikit-learn classifier or regressor as an agent: a copy per replica and label, or frozen."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -6,28 +6,33 @@ from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import InputTags, Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import Tensor
 
 from genens.agents.estimator import Estimator
-from genens.agents.protocol import ConsensusTarget
+from genens.agents.protocol import ConsensusTarget, PerReplica, Replicated
+from genens.data.containers import find_columns, names_of
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.readings import GivenColumns, given_input, holds, reads_given
 from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import Table, View
+from genens.data.tasks import Task
 from genens.errors import InputError
 from genens.stored import stored, stored_dataclass
 
 _PACKAGES = ("sklearn.semi_supervised", "sslearn")
 # Trees and neighbours give exact zeros, whose logarithm no temperature could soften.
-FLOOR = 1e-3
+_FLOOR = 1e-3
 _LOSSES_OF_AMOUNTS = ("poisson", "gamma", "tweedie")
 
 
@@ -93,14 +98,14 @@ class AgentError(InputError):
 
 
 @stored_dataclass("classifier-predictor")
-class ClassifierPredictor:
+class ClassifierPredictor(Replicated):
     """``fitted[replica][label]`` is a classifier, or the one class that its rows had.
 
     ``floor`` is added to every probability.
     """
 
     view: View
-    fitted: list[list[Any]]
+    fitted: PerReplica[list[list[Any]]]
     n_classes: int
     floor: float
 
@@ -114,9 +119,6 @@ class ClassifierPredictor:
         else:
             proba[:, np.asarray(classifier.classes_, dtype=int)] += probabilities_of(classifier, x)
         return np.log(proba)
-
-    def select(self, replicas: Sequence[int]) -> "ClassifierPredictor":
-        return replace(self, fitted=[self.fitted[replica] for replica in replicas])
 
 
 def _answers(predictor: Any, table: Table, answer: Callable[[Any, Any], np.ndarray]) -> Tensor:
@@ -241,7 +243,7 @@ class ClassifierLearner(ScikitLearner):
         return fitted
 
     def predictor(self) -> ClassifierPredictor:
-        return ClassifierPredictor(self._view, self._fitted, self._problem.n_classes, FLOOR)
+        return ClassifierPredictor(self._view, self._fitted, self._problem.n_classes, _FLOOR)
 
 
 def seeded_copy(classifier: Any, seed: int) -> Any:
@@ -278,19 +280,16 @@ def view_for(classifier: Any, table: Table) -> View:
 
 
 @stored_dataclass("regressor-predictor")
-class RegressorPredictor:
+class RegressorPredictor(Replicated):
     """``fitted[replica][0]`` predicts in standard units, or in the user's of ``task``."""
 
     view: View
-    fitted: list[list[Any]]
+    fitted: PerReplica[list[list[Any]]]
     task: Number | None
 
     def predict_raw(self, table: Table) -> Tensor:
         numbers = _answers(self, table, numbers_of)[:, 0]
         return as_vote(numbers if self.task is None else self.task.standard(numbers))
-
-    def select(self, replicas: Sequence[int]) -> "RegressorPredictor":
-        return replace(self, fitted=[self.fitted[replica] for replica in replicas])
 
 
 def numbers_of(regressor: Any, x: Any) -> np.ndarray:
@@ -342,3 +341,81 @@ class RegressorLearner(ScikitLearner):
 
     def predictor(self) -> RegressorPredictor:
         return RegressorPredictor(self._view, self._fitted, self._units)
+
+
+stored("frozen")(FrozenEstimator)
+
+
+@stored_dataclass("fixed-predictor")
+class FixedPredictor:
+    """The same ``model`` for every replica."""
+
+    model: Any
+    task: Task
+    n_replicas: int
+    floor: float
+
+    def predict_raw(self, table: Table) -> Tensor:
+        X = given_input(table.view(GivenColumns()))
+        try:
+            return self._vote(X, table).repeat(self.n_replicas, 1, 1, 1)
+        except ValueError as error:
+            name = type(self.model).__name__
+            raise AgentError(f"The frozen {name} does not suit these rows. {error}") from error
+
+    def _vote(self, X: Any, table: Table) -> Tensor:
+        if isinstance(self.task, Number):
+            numbers = numbers_of(self.model, _own_columns(self.model, X))
+            return as_vote(table.tensor(self.task.standard(numbers)))
+        proba = self.task.from_columns(table.tensor(fixed_proba(self.model, X, self.task)))
+        return (proba + self.floor).log().log_softmax(-1)
+
+    def select(self, replicas: Sequence[int]) -> "FixedPredictor":
+        return replace(self, n_replicas=len(replicas))
+
+
+def fixed_predictor(model: Any, problem: Problem, n_replicas: int) -> FixedPredictor:
+    """Return a frozen model's predictor, once it has answered for a row."""
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        raise AgentError("A FrozenEstimator needs a model that is fitted already.") from None
+    predictor = FixedPredictor(model, problem.task, n_replicas, _FLOOR)
+    predictor.predict_raw(problem.table.take(slice(0, 1)))
+    return predictor
+
+
+def _own_columns(model: Any, X: Any) -> Any:
+    if isinstance(X, pd.DataFrame) and not isinstance(model, Estimator):
+        wanted = list(getattr(model, "feature_names_in_", ()))
+        if wanted and names_of(X):
+            X = X.iloc[:, find_columns(wanted, names_of(X))].set_axis(wanted, axis=1)
+        elif hasattr(model, "n_features_in_"):
+            X = X.to_numpy()
+    return X
+
+
+def fixed_proba(model: Any, X: Any, task: Task) -> np.ndarray:
+    """Return a fitted model's probabilities under the columns of ``task``."""
+    X = _own_columns(model, X)
+    if task.multilabel:
+        return _label_proba(model, X, len(task.names))
+    known = np.asarray(model.classes_).tolist()
+    if foreign := [name for name in known if name not in task.classes.tolist()]:
+        raise InputError(
+            f"It has the class {foreign[0]!r}, which no labelled row has: their classes begin "
+            f"{task.classes[:5].tolist()}. Spell the classes alike, and label a row of each."
+        )
+    proba = np.zeros((X.shape[0], len(task.classes)))
+    proba[:, [task.classes.tolist().index(name) for name in known]] = probabilities_of(model, X)
+    return proba
+
+
+def _label_proba(model: Any, X: Any, n_labels: int) -> np.ndarray:
+    proba = model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)
+    if isinstance(proba, list):
+        pairs = zip(proba, model.classes_, strict=True)
+        proba = np.column_stack([own @ classes for own, classes in pairs])
+    if not np.shape(proba)[1:] == np.shape(model.predict(X[:1]))[1:] == (n_labels,):
+        raise InputError(f"It must predict the {n_labels} labels of y, in their order.")
+    return np.asarray(proba, dtype=np.float64)

@@ -13,7 +13,6 @@ from torch.nn import functional
 
 from genens.data.table import Table
 from genens.data.views import Filled, OwnUnits, Principal
-from genens.errors import check_integer
 from genens.stored import stored_dataclass
 
 _LATENT_DIMENSIONS = 100
@@ -148,8 +147,6 @@ def column_view(table: Table, standardize: bool) -> Filled | TfIdf | Counts:
 
 def dense_view(table: Table, n_dimensions: int | None) -> Filled | Principal | Latent:
     """Return standardized columns or their leading components; a sparse table has only those."""
-    if n_dimensions is not None:
-        check_integer("n_dimensions", n_dimensions, 1)
     if table.is_sparse:
         return table.shared(Latent.fit, n_dimensions or _LATENT_DIMENSIONS)
     if n_dimensions is None:

@@ -13,8 +13,8 @@ from torch import Tensor
 from genens.agents.draws import draws_of
 from genens.agents.estimator import stored_estimator
 from genens.agents.generative.bayes import NaiveBayes
-from genens.agents.generative.predictors import log_mean, spread
-from genens.agents.protocol import ConsensusTarget, Learner, Predictor
+from genens.agents.generative.predictors import log_mean
+from genens.agents.protocol import ConsensusTarget, Learner, Predictor, spread
 from genens.agents.scikit import unmarked
 from genens.agents.start import check_agent, kind_of, start, takes_sparse
 from genens.data.problem import Problem, Replicas, derive_seed

@@ -110,7 +110,7 @@ def imitate(votes_on: Callable[[Table], Tensor], table: Table, task: Task, seed:
     trainer = PerceptronTrainer(network, is_sparse, None, _LEARNING_RATE, _WEIGHT_DECAY)
     n_steps = _SPARSE_STEPS if is_sparse else _DENSE_STEPS
     for step in track("Distilling", range(n_steps)):
-        trainer.set_learning_rate(_LEARNING_RATE * min((step + 1) / _WARM_UP, 1 - step / n_steps))
+        trainer.learning_rate = _LEARNING_RATE * min((step + 1) / _WARM_UP, 1 - step / n_steps)
         rows = table.tensor(rng.integers(len(x), size=_BATCH))
         logits = trainer.forward(x[rows])
         trainer.descend(task.loss_gradient(logits, targets[rows][None] / _BATCH))

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
@@ -38,9 +37,9 @@ class BatchedFamily(ABC):
     def width(self) -> int:
         """About how many numbers ``features`` holds per row."""
 
-    @abstractmethod
     def features(self, x: Any) -> Any:
         """Return the features ``(rows, statistics)``, fastest if stored column by column."""
+        return x
 
     @abstractmethod
     def terms(self, params: Params) -> tuple[Tensor, Tensor]:
@@ -78,12 +77,11 @@ class BatchedFamily(ABC):
         return finite, lambda weights: torch.autograd.grad(scores, leaf, weights)[0]
 
     def shared_statistics(self, weights: Tensor, x: Any) -> Tensor | None:
-        """Sum what all states share, under ``(batch, rows)``. No iteration changes this sum."""
-        return None
+        """Sum what all states share, under ``(batch, rows)``. No iteration changes this sum.
 
-    def shared_score(self, params: Params, shared: Tensor) -> Tensor | float:
-        """Return the sum over rows of the term that ``scores`` leaves out."""
-        return 0.0
+        A family that has one turns it, by ``shared_score``, into what ``scores`` leaves out.
+        """
+        return None
 
     def adapt(self, curvature: Params) -> bool:
         """Take note of the objective's curvature, and say whether that changes the objective."""
@@ -155,8 +153,7 @@ class ExponentialFamily(BatchedFamily):
         return self
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
+class Block(NamedTuple):
     """Rows ``x`` with their weights in the objective of each model of the batch.
 
     ``given`` weighs ``log p(x, class)``: the labels and the consensus. ``marginal`` weighs
@@ -166,10 +163,6 @@ class Block:
     x: Any
     given: Tensor | None  # (batch, classes, rows)
     marginal: Tensor | None  # (batch, rows)
-
-    def to(self, dtype: torch.dtype) -> "Block":
-        weights = (None if part is None else part.to(dtype) for part in (self.given, self.marginal))
-        return Block(self.x.to(dtype), *weights)
 
 
 class Expectation(NamedTuple):
@@ -190,10 +183,9 @@ class EM:
     def __init__(
         self, family: Any, blocks: Sequence[Callable[[], Block]], large: bool = False
     ) -> None:
-        self.family = family
+        self.family, self._makers = family, blocks
         self._dtype = torch.float32 if large and family.tolerates_rounding else torch.float64
         self._cached: list[tuple[Block, Any]] = []
-        self._uncached: list[Callable[[], Block]] = []
         self._shared: Tensor | None = None
         self.has_latents = family.n_components > 1 or not family.is_linear
         totals, held = [], 0
@@ -211,8 +203,6 @@ class EM:
             held += len(block.x) * family.width + total.numel() + given
             if held <= _CACHE_ELEMENTS:
                 self._cached.append(self._expand(block))
-            else:
-                self._uncached.append(make)
         self.n_rows = torch.stack(totals).sum(0)
         self.losses: list[float] = []
 
@@ -222,11 +212,11 @@ class EM:
 
     def _blocks(self) -> Iterator[tuple[Block, Any]]:
         yield from self._cached
-        for make in self._uncached:
+        for make in self._makers[len(self._cached) :]:
             yield self._expand(make())
 
     def _expand(self, block: Block) -> tuple[Block, Any]:
-        block = block.to(self._dtype)
+        block = Block(*(None if part is None else part.to(self._dtype) for part in block))
         return block, self.family.features(block.x)
 
     def from_given(self, generator: torch.Generator) -> Params:

@@ -243,19 +243,6 @@ def log_density(program: Program, rows: Observations, handler: Messenger) -> Ten
     return total
 
 
-class _KnownGradient(torch.autograd.Function):
-    """Passes autograd a gradient that was computed together with the value."""
-
-    @staticmethod
-    def forward(ctx: Any, position: Tensor, evaluate: Any) -> Tensor:
-        energy, ctx.gradient = evaluate(position)
-        return energy
-
-    @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
-        return outer * ctx.gradient, None
-
-
 class Potential:
     """The energy that NUTS samples: minus the log posterior, rescaled to be near standard normal.
 
@@ -284,7 +271,9 @@ class Potential:
             self._axes = self._inverse_root_of_curvature()
 
     def __call__(self, position: Tensor) -> Tensor:
-        return _KnownGradient.apply(position, self._evaluate)
+        energy, gradient = self._evaluate(position.detach())
+        # The second term is 0, and hands autograd the gradient that is known already.
+        return energy + gradient @ (position - position.detach())
 
     def params(self, position: Tensor) -> Params:
         """Return the parameters at a position."""

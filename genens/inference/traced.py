@@ -11,6 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 from torch.distributions import Independent, MixtureSameFamily, biject_to, constraints
+from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from genens.data.sparse_views import SparseRows
@@ -117,9 +118,6 @@ class TracedFamily(BatchedFamily):
         """Return the values of the sites."""
         values = self._each(lambda handler, _: handler.params, params)
         return {CLASS_PRIOR: params[CLASS_PRIOR]} | values
-
-    def features(self, x: Tensor) -> Any:
-        return x
 
     def scores(self, coefficients: Tensor, features: Any) -> Tensor:
         def read(_: Constrain, likelihood: Any) -> Params:
@@ -254,21 +252,18 @@ class _Tape(TorchDispatchMode):
         example = {name: value.detach() for name, value in example.items()}
         # Holding the tensors keeps their ids from being used again.
         self._tensors = list(example.values())
-        self._steps: list[tuple[Any, list[Any], dict[str, Any]]] = []
+        self._steps: list[tuple[Any, Any, dict[str, Any]]] = []
         self._slots = {id(value): _Slot(at) for at, value in enumerate(self._tensors)}
         with self:
-            outputs = function(example)
-        self._outputs = {name: self._refer(value) for name, value in outputs.items()}
+            self._outputs = self._refer(function(example))
         del self._tensors
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # Skipping it would import it, which takes seconds.
 
-    def _refer(self, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [self._refer(part) for part in value]
-        return self._slots.get(id(value), value)
+    def _refer(self, values: Any) -> Any:
+        return map_aggregate(values, lambda one: self._slots.get(id(one), one))
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, given = op(*args, **(kwargs or {})), self._refer(args)
@@ -283,13 +278,11 @@ class _Tape(TorchDispatchMode):
         values = list(inputs.values())
 
         def look_up(one: Any) -> Any:
-            if type(one) is list:
-                return [look_up(part) for part in one]
             return values[one] if type(one) is _Slot else one
 
         for op, args, kwargs in self._steps:
-            values += _listed(op(*map(look_up, args), **kwargs))
-        return {name: look_up(output) for name, output in self._outputs.items()}
+            values += _listed(op(*map_aggregate(args, look_up), **kwargs))
+        return map_aggregate(self._outputs, look_up)
 
 
 class _Slot(int):

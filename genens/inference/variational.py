@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any
 
@@ -193,10 +193,9 @@ class VariationalProgram:
 
     def _run(self, x: Tensor, y: Tensor, same_noise: bool = False) -> tuple[Any, Any, Any]:
         """Return the traces of model and guide, and each row's log density under the row guide."""
-        with _SameNoise(self._plate) if same_noise else nullcontext():
+        with _RowDraws(self._plate, same_noise) as drawn:
             guide = poutine.trace(self._guide).get_trace(x, y)
-        normals = {} if self._row_guide is None else self._row_guide(self._inputs(x), y)
-        with _DrawFromRowGuide(normals, self._plate, same_noise) as drawn:
+            drawn.normals = {} if self._row_guide is None else self._row_guide(self._inputs(x), y)
             model = poutine.trace(poutine.replay(self._model, guide)).get_trace(x, y)
         return model, guide, drawn.log_density
 
@@ -366,41 +365,32 @@ class _RowGuide(nn.Module):
         return normals
 
 
-class _DrawFromRowGuide(Messenger):
-    """Gives a model's sites values from a ``_RowGuide``, and sums each row's ``log_density``."""
+class _RowDraws(Messenger):
+    """Draws the rows' sites that have ``normals`` from a ``_RowGuide``, and their ``log_density``.
 
-    def __init__(self, normals: dict[str, dist.Normal], plate: str, same_noise: bool) -> None:
+    With ``same_noise``, these and a guide's own normal sites have one noise for all rows and
+    classes. A row's prediction then does not depend on the rows beside it.
+    """
+
+    def __init__(self, plate: str, same_noise: bool) -> None:
         super().__init__()
-        self._normals, self._plate, self._same_noise = normals, plate, same_noise
+        self._plate, self._same_noise = plate, same_noise
+        self.normals: dict[str, dist.Normal] = {}
         self.log_density: Any = 0.0
 
     def _pyro_sample(self, site: Site) -> None:
-        normal = self._normals.get(site["name"])
-        if normal is None or (axis := _row_axis(site, self._plate)) is None:
+        fn, is_open = site["fn"], site["value"] is None and not site_is_subsample(site)
+        if not is_open or (axis := _row_axis(site, self._plate)) is None:
             return
-        drawn = _with_same_noise(normal, 0) if self._same_noise else normal.rsample()
-        transform, free = biject_to(site["fn"].support), drawn.movedim(0, axis)
-        site["value"] = transform(free)
-        stretch = _by_row(transform.log_abs_det_jacobian(free, site["value"]), axis)
-        self.log_density += site["scale"] * (_by_row(normal.log_prob(drawn), 0) - stretch)
-
-
-class _SameNoise(Messenger):
-    """Draws a guide's normal sites with one noise for all rows and classes.
-
-    A row's prediction then does not depend on the rows beside it.
-    """
-
-    def __init__(self, plate: str) -> None:
-        super().__init__()
-        self._plate = plate
-
-    def _pyro_sample(self, site: Site) -> None:
-        if site["value"] is None and isinstance(site["fn"], torch.distributions.Distribution):
-            normal = getattr(site["fn"], "base_dist", site["fn"])
-            axis = _row_axis(site, self._plate)
-            plain = isinstance(site["fn"], dist.Normal | dist.Independent)
-            if plain and isinstance(normal, dist.Normal) and axis is not None:
+        if (normal := self.normals.get(site["name"])) is not None:
+            drawn = _with_same_noise(normal, 0) if self._same_noise else normal.rsample()
+            transform, free = biject_to(fn.support), drawn.movedim(0, axis)
+            site["value"] = transform(free)
+            stretch = _by_row(transform.log_abs_det_jacobian(free, site["value"]), axis)
+            self.log_density += site["scale"] * (_by_row(normal.log_prob(drawn), 0) - stretch)
+        elif self._same_noise:
+            normal = fn.base_dist if isinstance(fn, dist.Independent) else fn
+            if isinstance(normal, dist.Normal):
                 site["value"] = _with_same_noise(normal, axis)
 
 

@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_limits
 
 from genens.agents import scikit
 from genens.agents.estimator import Estimator
-from genens.agents.start import fixed_proba, is_fixed, start
+from genens.agents.start import is_fixed, start
 from genens.data.cells import spelt
 from genens.data.devices import CPU
 from genens.data.number_task import Number
@@ -216,7 +216,7 @@ class _Fit:
         """Fit a scikit-learn classifier on the columns that it would get as an ensemble's agent."""
         classifier, y = self.model, self.y
         if is_fixed(classifier):
-            return fixed_proba(classifier.estimator, self.X_test, self.data.task)
+            return scikit.fixed_proba(classifier.estimator, self.X_test, self.data.task)
         (table, test), inner, options = self._tables(), scikit.unmarked(classifier), {}
         view = scikit.view_for(classifier, table)
         x, x_test = scikit.inputs_of(table, view), scikit.inputs_of(test, view)

@@ -18,7 +18,6 @@ from genens.agents.generative.networks import DrawnNetwork
 from genens.agents.protocol import ConsensusTarget
 from genens.data.problem import Replicas
 from genens.inference import em as em_module
-from genens.inference.em import EM
 from genens.inference.program import Observations, Program, isolated
 from tests.tables import blobs, keep, mixed, problem_of, tagged
 
@@ -65,7 +64,7 @@ class Case:
         consensus = consensus.repeat_interleave(len(self.evidence.replicas) // 2, dim=0)
         self.guide = ConsensusTarget(consensus, 0.7) if agreeing else None
         self.start = labeled_start(self.family, self.evidence, 0)
-        self.em = EM(self.family, self.evidence.blocks(1, unlabeled_weight, self.guide))
+        self.em = self.evidence.em(self.family, self.guide)
 
     def program(self, model):
         rows = self.evidence.observations(model, self.guide)

@@ -1,8 +1,6 @@
 """What the classical agents share: they are fitted once, on the labels."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,7 +8,8 @@ import torch
 from torch import Tensor
 
 from genens.agents.estimator import Estimator
-from genens.agents.protocol import ConsensusTarget, Learner, Predictor
+from genens.agents.protocol import Learner, Predictor
+from genens.agents.start import OneFit
 from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
 from genens.stored import stored_dataclass
@@ -23,23 +22,10 @@ class ClassicalAgent(Estimator):
 
     @abstractmethod
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        """Check the settings, and fit every replica."""
+        """Fit every replica."""
 
     def start_learner(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        return _Once(partial(self.solve, problem, replicas), seed)
-
-
-@dataclass(eq=False)
-class _Once:
-    solve: Callable[[np.random.Generator], Predictor]
-    seed: int
-    n_iter: int = 1
-
-    def fit(self, target: ConsensusTarget | None) -> None:
-        self._predictor = self.solve(np.random.default_rng(self.seed))
-
-    def predictor(self) -> Predictor:
-        return self._predictor
+        return OneFit(partial(self.solve, problem, replicas, np.random.default_rng(seed)))
 
 
 def visible_targets(

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
+from functools import partial
 from math import log
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from genens.data.neighbours import Neighbours, Smoothed
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import CHUNK_ELEMENTS, Table, View, chunks
-from genens.errors import check_choice, check_integer, check_number
+from genens.errors import Count, NonNegative, Positive, Whole, check_number
 from genens.stored import stored_dataclass
 
 # The solve is cubic in the labelled rows, and absolute distances have no fast kernel.
@@ -114,21 +115,15 @@ class KernelClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
 
     kernel: Literal["gaussian", "laplacian"] = "gaussian"
     _: KW_ONLY
-    narrowness: float = 1.0
-    ridge: float = 0.1
+    narrowness: Positive = 1.0
+    ridge: Positive = 0.1
     by_relevance: bool = False
     tuned: bool = False
-    n_dimensions: int | None = None
-    n_neighbours: int = 0
-    most_rows: int | None = None
+    n_dimensions: Count | None = None
+    n_neighbours: Whole = 0
+    most_rows: Count | None = None
 
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        check_choice("kernel", self.kernel, tuple(_MOST_ROWS))
-        check_number("narrowness", self.narrowness, positive=True)
-        check_number("ridge", self.ridge, positive=True)
-        check_integer("n_neighbours", self.n_neighbours, 0)
-        if self.most_rows is not None:
-            check_integer("most_rows", self.most_rows, 1)
         table = problem.table
         rows = draw_rows(problem.labeled_rows, self.most_rows or _MOST_ROWS[self.kernel], rng)
         is_plain = not (self.by_relevance or self.tuned or self.n_neighbours)
@@ -210,16 +205,13 @@ class GraphClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
         As for ``NaiveBayes``.
     """
 
-    n_neighbours: int = 7
+    n_neighbours: Count = 7
     _: KW_ONLY
-    reach: float = 0.9
-    balance: float = 0.6
-    n_dimensions: int | None = 100
+    reach: Annotated[float, partial(check_number, high=0.999)] = 0.9
+    balance: NonNegative = 0.6
+    n_dimensions: Count | None = 100
 
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        check_integer("n_neighbours", self.n_neighbours, 1)
-        check_number("reach", self.reach, high=0.999)
-        check_number("balance", self.balance)
         table, labeled = problem.table, problem.labeled_rows
         others = np.setdiff1d(np.arange(len(table)), labeled, assume_unique=True)
         labeled = draw_rows(labeled, _MOST_NODES, rng)

@@ -1,9 +1,8 @@
 """Gaussian processes on the labelled rows, which learn how much each column matters."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, fields
+from dataclasses import KW_ONLY
 from math import isqrt
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,13 +11,13 @@ from torch import Tensor
 
 from genens.agents.classical.base import ClassicalAgent, visible_targets
 from genens.agents.estimator import stored_estimator
-from genens.agents.protocol import Predictor
+from genens.agents.protocol import PerReplica, Predictor, Replicated
 from genens.data.number_task import as_vote
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import dense_view
 from genens.data.table import Table, View, chunks
 from genens.data.views import WithRanks
-from genens.errors import check_integer, check_number
+from genens.errors import Count, Positive, Whole
 from genens.stored import stored_dataclass
 
 # The zero lies this far beyond the last label, in standard units. The farthest bends nothing.
@@ -40,7 +39,7 @@ _MOST_DIFFERENCES = 2**24
 
 
 @stored_dataclass("warp")
-class Warp:
+class Warp(Replicated):
     """A logarithm that takes the skew out of a number, and the way back to its mean and variance.
 
     It is ``(log(1 + rate · (y - edge)) / rate - centre) / scale``, and all are ``(replicas, 1)``.
@@ -48,12 +47,12 @@ class Warp:
     No mean is below ``low`` or above ``high``, in standard units. Variances are not bounded.
     """
 
-    edge: Tensor
-    rate: Tensor
-    centre: Tensor
-    scale: Tensor
-    low: Tensor
-    high: Tensor
+    edge: PerReplica[Tensor]
+    rate: PerReplica[Tensor]
+    centre: PerReplica[Tensor]
+    scale: PerReplica[Tensor]
+    low: PerReplica[Tensor]
+    high: PerReplica[Tensor]
 
     @classmethod
     def fit(cls, numbers: Tensor, present: Tensor, bends: bool) -> Self:
@@ -102,18 +101,18 @@ def _moments(values: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @stored_dataclass("process-kernel")
-class ProcessKernel:
+class ProcessKernel(Replicated):
     """Each replica's kernel on its own ``columns``.
 
     ``stretch`` and ``slope`` are ``(replicas, 1, columns)``: a column's scale in the distance, and
     the likely size of its line's slope. ``height`` and ``noise`` are ``(replicas, 1, 1)``.
     """
 
-    columns: Tensor
-    stretch: Tensor
-    slope: Tensor
-    height: Tensor
-    noise: Tensor
+    columns: PerReplica[Tensor]
+    stretch: PerReplica[Tensor]
+    slope: PerReplica[Tensor]
+    height: PerReplica[Tensor]
+    noise: PerReplica[Tensor]
 
     def near(self, x: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
         """Return ``height · (1 + d) exp(-d)``, and the same without ``1 + d`` for its gradient."""
@@ -238,15 +237,15 @@ class _Rprop:
 
 
 @stored_dataclass("process-predictor")
-class ProcessPredictor:
+class ProcessPredictor(Replicated):
     """The posterior at new rows. ``whitener`` gives its variance, from the first ``anchors``."""
 
     view: View
-    kernel: ProcessKernel
-    warp: Warp
-    anchors: Tensor
-    coefficients: Tensor
-    whitener: Tensor
+    kernel: PerReplica[ProcessKernel]
+    warp: PerReplica[Warp]
+    anchors: PerReplica[Tensor]
+    coefficients: PerReplica[Tensor]
+    whitener: PerReplica[Tensor]
 
     def predict_raw(self, table: Table) -> Tensor:
         x, kernel, n_first = table.view(self.view), self.kernel, self.whitener.shape[1]
@@ -264,15 +263,6 @@ class ProcessPredictor:
             variances.append((prior - known.square_().sum(2, keepdim=True)).clamp_min_(0))
         mean, variance = torch.cat(means, 1), torch.cat(variances, 1) + kernel.noise
         return as_vote(*self.warp.moments(mean[..., 0], variance[..., 0]))
-
-    def select(self, replicas: Sequence[int]) -> "ProcessPredictor":
-        index = list(replicas)
-        kernel, warp = (
-            type(own)(*(getattr(own, field.name)[index] for field in fields(own)))
-            for own in cast(Any, (self.kernel, self.warp))
-        )
-        parts = (self.anchors[index], self.coefficients[index], self.whitener[index])
-        return ProcessPredictor(self.view, kernel, warp, *parts)
 
 
 def _own_columns(x: Tensor, columns: Tensor) -> Tensor:
@@ -304,17 +294,15 @@ class GaussianProcess(ClassicalAgent, RegressorMixin, BaseEstimator):
         As for ``AgreementRegressor``.
     """
 
-    spread: float = 1.0
+    spread: Positive = 1.0
     _: KW_ONLY
     warped: bool = False
-    n_steps: int = 20
+    n_steps: Whole = 20
     with_ranks: bool = False
-    n_dimensions: int | None = None
+    n_dimensions: Count | None = None
     unlabeled_marker: Any = None
 
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        check_number("spread", self.spread, positive=True)
-        check_integer("n_steps", self.n_steps, 0)
         rows = rng.permutation(problem.labeled_rows)[:_MOST_ROWS]
         view: View = dense_view(problem.table, self.n_dimensions)
         if self.with_ranks and not problem.table.is_sparse:

@@ -15,7 +15,7 @@ from genens.agents.neural.mlp import NumberPerceptron, Perceptron
 from genens.agents.protocol import Predictor
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import column_view, dense_view
-from genens.errors import check_number
+from genens.errors import Positive
 
 _MOST_ROWS = 5000
 _MOST_STEPS = 30
@@ -40,10 +40,9 @@ class LogisticClassifier(ClassicalAgent, ClassifierMixin, BaseEstimator):
         As for ``NaiveBayes``.
     """
 
-    variance: float = 0.1
+    variance: Positive = 0.1
 
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        check_number("variance", self.variance, positive=True)
         table, rows = problem.table, draw_rows(problem.labeled_rows, _MOST_ROWS, rng)
         view = dense_view(table, None)
         x = table.view(view)[rows].cpu().numpy()

@@ -1,10 +1,9 @@
 """Extremely randomized trees: scikit-learn grows them, and plain arrays keep and walk them."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import matmul
-from typing import Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,12 +15,12 @@ from torch import Tensor
 
 from genens.agents.classical.base import ClassicalAgent, Shares, visible_targets
 from genens.agents.estimator import from_settings, stored_estimator
-from genens.agents.protocol import Predictor
-from genens.data.number_task import as_vote
+from genens.agents.protocol import PerReplica, Predictor, Replicated
+from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sparse_views import dense_view
 from genens.data.table import CHUNK_ELEMENTS, Table, View, chunks
-from genens.errors import InputError, check_choice, check_integer, check_number
+from genens.errors import Count, InputError, check_number
 from genens.stored import stored_dataclass
 
 _MOST_ROWS = 5000
@@ -34,6 +33,7 @@ _FLOOR = 0.02
 # So many walks of a row down a tree go in step, and stay in the cache.
 _WALKS = 20_000
 _LEVELS_BETWEEN_CHECKS = 4
+_Fraction = Annotated[float, partial(check_number, high=1, positive=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,12 +166,12 @@ class Forest:
 
 
 @stored_dataclass("trees-predictor")
-class TreesPredictor:
+class TreesPredictor(Replicated):
     """Each replica's forest, blended with the share ``floor`` of its labels' ``mean``."""
 
     view: View
-    forests: list[Forest]
-    mean: Tensor
+    forests: PerReplica[list[Forest]]
+    mean: PerReplica[Tensor]
     floor: float
     shares: Shares
 
@@ -181,10 +181,6 @@ class TreesPredictor:
         x = np.ascontiguousarray(table.view(self.view).float().cpu().numpy())
         outputs = [forest.outputs(x) for forest in self.forests]
         return self.shares.predict_raw(table.tensor(np.stack(outputs)).lerp(self.mean, self.floor))
-
-    def select(self, replicas: Sequence[int]) -> "TreesPredictor":
-        forests, mean = [self.forests[replica] for replica in replicas], self.mean[list(replicas)]
-        return replace(self, forests=forests, mean=mean)
 
     def thinned(self) -> "TreesPredictor":
         """Keep as many trees as a fold has, which is the size that trust was learned on."""
@@ -201,42 +197,33 @@ def _in_a_fold(n_trees: int) -> int:
 class ForestAgent(ClassicalAgent):
     """The base of the forests, whatever their task."""
 
-    n_trees: int = 90
+    n_trees: Count = 90
     _: KW_ONLY
-    max_features: float | Literal["sqrt", "log2"] = 1.0
-    leaf_size: int = 1
-    n_dimensions: int | None = None
+    max_features: _Fraction | Literal["sqrt", "log2"] = 1.0
+    leaf_size: Count = 1
+    n_dimensions: Count | None = None
 
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        check_integer("n_trees", self.n_trees, 1)
-        check_integer("leaf_size", self.leaf_size, 1)
-        if isinstance(self.max_features, str):
-            check_choice("max_features, unless it is a share,", self.max_features, ("sqrt", "log2"))
-        else:
-            check_number("max_features", self.max_features, high=1, positive=True)
         rows = draw_rows(problem.labeled_rows, _MOST_ROWS, rng)
         view = dense_view(problem.table, self.n_dimensions)
         x = problem.table.view(view)[rows].float().cpu().numpy()
         weight, targets, mean = visible_targets(problem, replicas, rows)
         # An unknown cell holds the mean, which is all that a leaf of that row alone could say.
         leaf_size = max(self.leaf_size, 1 if problem.known[rows].all() else _LEAF_WITH_GAPS)
-        forests = []
+        forests, is_number = [], isinstance(problem.task, Number)
         for replica, own_rng in enumerate(rng.spawn(len(replicas))):
             # A bootstrap sample holds some rows several times.
             kept = np.repeat(np.arange(len(rows)), weight[replica].ceil().long().cpu().numpy())
             own = targets[replica, kept].cpu().numpy()
+            split_on = np.ascontiguousarray(own[:, :1]) if is_number else own
             n_trees = self.n_trees if replicas.visible[replica].all() else _in_a_fold(self.n_trees)
-            trees = self._grow(x[kept], own, n_trees, leaf_size, own_rng)
+            trees = self._grow(x[kept], split_on, n_trees, leaf_size, own_rng)
             forests.append(Forest.of(trees, x[kept], own))
-        return TreesPredictor(view, forests, mean, _FLOOR, Shares(problem.n_labels))
+        floor, shares = (0.0, NumberOutputs(1)) if is_number else (_FLOOR, Shares(problem.n_labels))
+        return TreesPredictor(view, forests, mean, floor, shares)
 
     def _grow(
-        self,
-        x: np.ndarray,
-        targets: np.ndarray,
-        n_trees: int,
-        leaf_size: int,
-        rng: np.random.Generator,
+        self, x: np.ndarray, y: np.ndarray, n_trees: int, leaf_size: int, rng: np.random.Generator
     ) -> list[Any]:
         # The trees share one generator: seeding one for each would take as long as growing it.
         state = np.random.RandomState(rng.integers(2**31))
@@ -245,13 +232,13 @@ class ForestAgent(ClassicalAgent):
             candidates = int(np.clip(candidates * x.shape[1], 1, _MOST_CANDIDATES))
         with config_context(skip_parameter_validation=True):
             for _ in range(n_trees):
-                y = targets
+                mixed = y
                 if y.shape[1] > _MOST_OUTPUTS:
-                    y = y @ rng.normal(size=(y.shape[1], _MOST_OUTPUTS))
+                    mixed = y @ rng.normal(size=(y.shape[1], _MOST_OUTPUTS))
                 tree = ExtraTreeRegressor(
                     max_features=candidates, min_samples_leaf=leaf_size, random_state=state
                 )
-                trees.append(tree.fit(x, y, check_input=False).tree_)
+                trees.append(tree.fit(x, mixed, check_input=False).tree_)
         return trees
 
 
@@ -302,10 +289,3 @@ class ForestRegressor(ForestAgent, RegressorMixin, BaseEstimator):
 
     _: KW_ONLY
     unlabeled_marker: Any = None
-
-    def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        trees = cast(TreesPredictor, super().solve(problem, replicas, rng))
-        return replace(trees, floor=0.0, shares=NumberOutputs(1))
-
-    def _grow(self, x: np.ndarray, targets: np.ndarray, *others: Any) -> list[Any]:
-        return super()._grow(x, np.ascontiguousarray(targets[:, :1]), *others)

@@ -12,21 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from genens.agents.estimator import from_settings
-from genens.agents.generative.learners import (
-    EMLearner,
-    Evidence,
-    PyroLearner,
-    as_inference,
-    with_inference,
-)
-from genens.agents.generative.predictors import (
-    GenerativePredictor,
-    Joint,
-    generative_tables,
-    joint_of,
-)
+from genens.agents.generative.learners import EMLearner, Evidence, PyroLearner, as_inference
+from genens.agents.generative.predictors import GenerativePredictor, Joint, joint_of
 from genens.agents.generative.weights import LikelihoodAgent
-from genens.agents.inspectable import Tables
 from genens.agents.protocol import Learner
 from genens.data.devices import CPU
 from genens.data.problem import Problem, Replicas, derive_seed, draw_rows, resolve_seed
@@ -106,9 +94,6 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
     def keep_fit(self, learner: Any, problem: Problem) -> None:
         super().keep_fit(learner, problem)
         self.posterior_record_ = _record_posterior(learner, problem)
-
-    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
-        return generative_tables(predictor, layout, self.task_)
 
     def _density(self) -> GenerativePredictor:
         check_is_fitted(self)
@@ -227,9 +212,9 @@ class FamilyAgent(GenerativeAgent):
         """Check the family's settings, and return it with the rows that it is fitted to."""
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
-        family, evidence = self.build_family(problem, replicas)
-        em = EMLearner(family, evidence, self.max_iter, self.tol, seed)
-        return with_inference(em, as_inference(self.inference), seed)
+        mode = EMLearner(*self.build_family(problem, replicas), self, seed)
+        settings = as_inference(self.inference)
+        return mode if settings is None else PyroLearner(mode, settings, seed)
 
 
 def _simulate(

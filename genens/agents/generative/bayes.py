@@ -8,11 +8,7 @@ import torch
 from genens.agents.estimator import stored_estimator
 from genens.agents.generative.base import FamilyAgent
 from genens.agents.generative.families.gaussian import GaussianFamily
-from genens.agents.generative.families.naive import (
-    CompleteNaiveFamily,
-    MultinomialFamily,
-    NaiveFamily,
-)
+from genens.agents.generative.families.naive import MultinomialFamily, NaiveFamily
 from genens.agents.generative.learners import Evidence
 from genens.agents.generative.predictors import means, variances
 from genens.data.problem import Problem, Replicas
@@ -98,9 +94,8 @@ def naive_family(
         used = (used & replicas.columns).repeat_interleave(problem.n_labels, dim=0)
     numbers = table.view(view)[:, : table.layout.n_numeric]
     complete = numbers.numel() > 0 and not numbers.isnan().any()
-    family = CompleteNaiveFamily if complete else NaiveFamily
-    evidence = Evidence.of(agent, problem, replicas, view)
-    return family(levels, variance, agent.shrinkage, agent.smoothing, used), evidence
+    family = NaiveFamily(levels, variance, agent.shrinkage, agent.smoothing, used, complete)
+    return family, Evidence.of(agent, problem, replicas, view)
 
 
 def unfilled(table: Table, standardize: bool) -> Filled:
@@ -145,7 +140,7 @@ class GaussianDiscriminant(FamilyAgent):
     _: KW_ONLY
     covariance: Literal["tied", "full"] = "tied"
     n_components: Count = 1
-    n_dimensions: int | None = None
+    n_dimensions: Count | None = None
     shrinkage: Positive = 5.0
 
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:

@@ -1,7 +1,6 @@
 """Training a family on weighted rows: in closed form, by gradient, or by SVI or NUTS."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -68,9 +67,7 @@ class Evidence:
     def x(self) -> Any:
         return self.problem.table.view(self.view)
 
-    def _block(
-        self, rows: np.ndarray, unlabeled_weight: float, target: ConsensusTarget | None
-    ) -> Block:
+    def _block(self, rows: np.ndarray, target: ConsensusTarget | None) -> Block:
         labeled, unlabeled = self.problem.cell_weights(self.replicas, rows)
         given = labeled[..., None] * self.problem.targets[rows] if labeled.any() else None
         if target is not None:
@@ -78,8 +75,8 @@ class Evidence:
             agreed = proba * (target.weight * unlabeled / proba.sum(-1))[..., None]
             given = agreed if given is None else given + agreed
         marginal = None
-        if unlabeled_weight > 0 and unlabeled.any():
-            marginal = (unlabeled_weight * unlabeled).permute(0, 2, 1).flatten(0, 1).contiguous()
+        if self.unlabeled_weight > 0 and unlabeled.any():
+            marginal = (self.unlabeled_weight * unlabeled).mT.flatten(0, 1).contiguous()
         elif given is None:
             given = labeled[..., None] * self.problem.targets[rows]
         if given is not None:
@@ -89,26 +86,18 @@ class Evidence:
                 marginal = -taken if marginal is None else marginal - taken
         return Block(self.x[rows], given, marginal)
 
-    def blocks(
-        self, width: int, unlabeled_weight: float, target: ConsensusTarget | None
-    ) -> list[Callable[[], Block]]:
-        """Split the rows that count into blocks, the labelled ones apart from the rest."""
-        groups = [self.problem.labeled_rows]
-        if unlabeled_weight > 0 or target is not None:
-            groups.append(np.setdiff1d(self.problem.unlabeled_rows, groups[0], assume_unique=True))
-        width = max(width, self.n_models * self.problem.n_classes)
-        # A block's statistics are as large as the parameters, so small blocks would gain nothing.
-        elements = max(_BLOCK_ELEMENTS, self.n_models * self.problem.n_classes * self.x.shape[1])
-        return [
-            partial(self._block, rows[part], unlabeled_weight, target)
-            for rows in groups
-            for part in chunks(len(rows), width, elements)
-        ]
-
     def em(self, family: Any, target: ConsensusTarget | None = None, large: bool = False) -> EM:
+        """Return EM on the rows that count, in blocks, the labelled ones apart from the rest."""
+        groups = [self.problem.labeled_rows]
+        if self.unlabeled_weight > 0 or target is not None:
+            groups.append(np.setdiff1d(self.problem.unlabeled_rows, groups[0], assume_unique=True))
+        n_states = self.n_models * self.problem.n_classes
         # Scores that are not linear hold every cell of every class of every model.
-        copies = 1 if family.is_linear else _GRAPH_COPIES * self.n_models * self.problem.n_classes
-        return EM(family, self.blocks(copies * family.width, self.unlabeled_weight, target), large)
+        width = max(n_states, family.width * (1 if family.is_linear else _GRAPH_COPIES * n_states))
+        # A block's statistics are as large as the parameters, so small blocks would gain nothing.
+        elements = max(_BLOCK_ELEMENTS, n_states * self.x.shape[1])
+        parts = [rows[part] for rows in groups for part in chunks(len(rows), width, elements)]
+        return EM(family, [partial(self._block, rows, target) for rows in parts], large)
 
     def labeled_only(self) -> "Evidence":
         return replace(self, unlabeled_weight=0.0, discriminative_weight=0.0)
@@ -142,6 +131,23 @@ class Evidence:
         """Return a seed for each replica."""
         return [derive_seed(seed, stream) for stream in self.replicas.streams]
 
+    def warn_if_collapsed(self, predictor: Predictor) -> None:
+        """Warn if the first replica gives one class to all rows, labelled or not."""
+        problem, rng = self.problem, np.random.default_rng(0)
+        kinds = (problem.labeled_rows, problem.unlabeled_rows)
+        rows = np.concatenate([draw_rows(one, _CHECKED_ROWS, rng) for one in kinds])
+        raw = predictor.select([0]).predict_raw(problem.table.take(rows))
+        chosen = raw.argmax(-1).unique().tolist()
+        if len(chosen) == 1 < problem.n_classes and problem.n_labels == 1:
+            name = problem.task.classes.tolist()[chosen[0]]
+            warnings.warn(
+                f"The fit has collapsed: every row gets the class {name!r}. Check that the model "
+                "lets classes differ. A learned scale shrinks to zero under a 'map' guide: use "
+                "PyroAgent's default inference, a mean-field guide or NUTS.",
+                CollapseWarning,
+                stacklevel=2,
+            )
+
 
 def labeled_start(family: ExponentialFamily, evidence: Evidence, seed: int) -> Params:
     """Fit the labelled rows alone: from a random start, EM and SVI reach poor optima."""
@@ -149,14 +155,12 @@ def labeled_start(family: ExponentialFamily, evidence: Evidence, seed: int) -> P
     return evidence.labeled_only().em(family).from_given(torch.Generator().manual_seed(seed))
 
 
-def find_mode(
-    em: EM, start: Params, evidence: Evidence, max_iter: int, tol: float
-) -> tuple[Params, int]:
+def find_mode(em: EM, start: Params, agent: Any) -> tuple[Params, int]:
     """Return a built-in family's mode, and the iterations. A hybrid's M-step has no closed form."""
-    if not evidence.discriminative_weight:
-        return em.run(start, max_iter, tol)
+    if not agent.discriminative_weight:
+        return em.run(start, agent.max_iter, agent.tol)
     ascent = Ascent(em, start, SUPPORTS)
-    params = ascent.run(max_iter, tol)
+    params = ascent.run(agent.max_iter, agent.tol)
     ascent.warn_unless_converged()
     return params, ascent.n_steps
 
@@ -164,10 +168,8 @@ def find_mode(
 class EMLearner:
     """Fits all models of a built-in family at once."""
 
-    def __init__(
-        self, family: ExponentialFamily, evidence: Evidence, max_iter: int, tol: float, seed: int
-    ) -> None:
-        self.family, self.evidence, self._limits = family, evidence, (max_iter, tol)
+    def __init__(self, family: Any, evidence: Evidence, agent: Any, seed: int) -> None:
+        self.family, self.evidence, self._agent = family, evidence, agent
         self.params, self.n_iter = labeled_start(family, evidence, seed), 1
         self._losses: list[float] = []
 
@@ -180,7 +182,7 @@ class EMLearner:
         large = len(evidence.problem) * family.width >= _LARGE and not is_hybrid
         em = evidence.em(family, target, large)
         if em.has_latents:
-            self.params, self.n_iter = find_mode(em, self.params, evidence, *self._limits)
+            self.params, self.n_iter = find_mode(em, self.params, self._agent)
         else:
             self.params = em.from_given(torch.Generator())
         self._losses = em.losses
@@ -230,7 +232,7 @@ class TracedLearner:
             ascent = self._ascend(evidence.em(self._exact, target), tol, rough)
         ascent.warn_unless_converged()
         self._predictor = evidence.predictor(self.family, self.params)
-        warn_if_collapsed(self._predictor, evidence)
+        evidence.warn_if_collapsed(self._predictor)
 
     @property
     def params(self) -> Params:
@@ -240,34 +242,15 @@ class TracedLearner:
         return self._predictor
 
 
-def warn_if_collapsed(predictor: Predictor, evidence: Evidence) -> None:
-    """Warn if the first replica gives one class to all of the labelled rows, and of the others."""
-    problem, rng = evidence.problem, np.random.default_rng(0)
-    kinds = (problem.labeled_rows, problem.unlabeled_rows)
-    rows = np.concatenate([draw_rows(one, _CHECKED_ROWS, rng) for one in kinds])
-    chosen = (
-        predictor.select([0]).predict_raw(problem.table.take(rows))[0].argmax(-1).unique().tolist()
-    )
-    if len(chosen) == 1 < problem.n_classes and problem.n_labels == 1:
-        name = problem.task.classes.tolist()[chosen[0]]
-        warnings.warn(
-            f"The fit has collapsed: every row gets the class {name!r}. Check that the model lets "
-            "classes differ. A learned scale shrinks to zero under a 'map' guide: use PyroAgent's "
-            "default inference, a mean-field guide or NUTS.",
-            CollapseWarning,
-            stacklevel=2,
-        )
-
-
 class PyroLearner:
-    """Fits the models one after another, by SVI or NUTS, from ``start``."""
+    """Fits the models one after another, by SVI or NUTS, from where another learner stands."""
 
-    def __init__(
-        self, family: Any, evidence: Evidence, settings: SVI | NUTS, start: Params, seed: int
-    ) -> None:
-        self.family, self.evidence, self.settings = family, evidence, settings
-        self._seeds = evidence.seeds(seed)
-        self._draws = [take(start, [model]) for model in range(evidence.n_models)]
+    def __init__(self, mode: EMLearner | TracedLearner, settings: SVI | NUTS, seed: int) -> None:
+        if isinstance(settings, NUTS):
+            mode.fit(None)  # Chains start at the mode.
+        self.family, self.evidence, self.settings = mode.family, mode.evidence, settings
+        self._seeds, start = self.evidence.seeds(seed), mode.params
+        self._draws = [take(start, [model]) for model in range(self.evidence.n_models)]
         self.n_iter = settings.max_steps if isinstance(settings, SVI) else settings.n_draws
         self.loss_curve: list[float] = []
         self.diverging: Tensor | None = None
@@ -284,7 +267,7 @@ class PyroLearner:
                 self._draws[model], losses = fit_svi(settings, *task)
                 curves.append(losses)
         self.loss_curve = np.mean(curves, axis=0).tolist() if curves else []
-        warn_if_collapsed(self.predictor(), evidence)
+        evidence.warn_if_collapsed(self.predictor())
 
     def _of(self, models: list[int]) -> Any:
         family = self.family
@@ -293,12 +276,3 @@ class PyroLearner:
     def predictor(self) -> Any:
         models = [at for at, draws in enumerate(self._draws) for _ in draws[CLASS_PRIOR]]
         return self.evidence.predictor(self._of(models), join_params(self._draws, torch.cat))
-
-
-def with_inference(mode: EMLearner | TracedLearner, settings: SVI | NUTS | None, seed: int) -> Any:
-    """Return the learner of the mode, or one that goes on from it. Chains start at the mode."""
-    if settings is None:
-        return mode
-    if isinstance(settings, NUTS):
-        mode.fit(None)
-    return PyroLearner(mode.family, mode.evidence, settings, mode.params, seed)

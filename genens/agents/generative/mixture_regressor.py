@@ -7,7 +7,7 @@ like an unlabelled row's ``y``, is integrated out. To Pyro and to EM, this famil
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 import pyro
 import pyro.distributions as dist
@@ -21,10 +21,9 @@ from genens.agents.generative.bayes import normal_view
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.gaussian import GaussianFamily
 from genens.agents.generative.learners import Evidence, as_inference, find_mode
-from genens.agents.generative.predictors import spread
 from genens.agents.generative.weights import LikelihoodAgent
 from genens.agents.inspectable import Tables, feature_names, labelled
-from genens.agents.protocol import ConsensusTarget, Learner
+from genens.agents.protocol import ConsensusTarget, Learner, spread
 from genens.data.number_task import Number, as_vote
 from genens.data.problem import Problem, Replicas
 from genens.data.table import Layout, Table, View, chunks
@@ -182,12 +181,6 @@ class _LinesWithGaps(LinesFamily):
         return super().statistics(weights, features[0])
 
 
-def _lines_of(params: Params) -> Tensor:
-    """Return ``(batch, components, 1 + columns)``: each intercept, and then the slopes."""
-    scaled = params["line"][:, None] + params["offset"]
-    return scaled * params["noise_precision"].rsqrt()[:, None, None]
-
-
 @stored_dataclass("lines-predictor")
 class LinesPredictor:
     """The mean and variance of ``y`` given ``x``. Models are by replica, and then by draw."""
@@ -221,6 +214,28 @@ class LinesPredictor:
 
     def select(self, replicas: Sequence[int]) -> "LinesPredictor":
         return replace(self, params=take(self.params, spread(replicas, self.n_draws)))
+
+    def tables(self, layout: Layout, task: Number) -> Tables:
+        view, params = self.view, self.params
+        noise, means = params["noise_precision"].rsqrt(), params["loc"].mean(0)
+        lines = ((params["line"][:, None] + params["offset"]) * noise[:, None, None]).mean(0)
+        intercepts, slopes = task.in_units(lines[:, 0]), task.scale * lines[:, 1:]
+        if isinstance(view, Principal):
+            slopes, means = slopes @ view.axes.T, means @ view.axes.T
+            view = view.base
+        if isinstance(view, Filled):
+            slopes, means = slopes / view.scale, means * view.scale + view.shift
+            intercepts = intercepts - slopes @ view.shift
+        features = feature_names(view, layout, means.shape[1])
+        tables = {
+            "share": params["mixture"].mean(0)[0] if len(lines) > 1 else torch.ones(1),
+            "mean": means,
+            "intercept": intercepts,
+            "slope": slopes,
+            "noise": task.scale * noise.mean(),
+        }
+        axes = ("component", "feature")
+        return {name: labelled(name, one, axes, feature=features) for name, one in tables.items()}
 
 
 def _without_number(columns: Tensor) -> Tensor:
@@ -277,7 +292,7 @@ class _MixtureLearner:
         for at, seed in enumerate(self._seeds):
             rows, start = self.observations(at, target), take(self._draws[at], [-1])
             em = self.em(rows, self._evidence.discriminative_weight)
-            draws, self.n_iter = find_mode(em, start, self._evidence, agent.max_iter, agent.tol)
+            draws, self.n_iter = find_mode(em, start, agent)
             self._draws[at], self.loss_curve = draws, em.losses
             if settings is not None:
                 fitted = fit_svi(settings, self.program, rows, take(draws, 0), seed)
@@ -321,7 +336,7 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
 
     n_components: Count = 3
     _: KW_ONLY
-    n_dimensions: int | None = None
+    n_dimensions: Count | None = None
     shrinkage: Positive = 5.0
     slope_shrinkage: Positive = 3.0
     ridge: Positive = 1e-3
@@ -338,24 +353,3 @@ class MixtureRegressor(LikelihoodAgent, RegressorMixin, BaseEstimator):
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         view = normal_view(problem.table, self.n_dimensions)
         return _MixtureLearner(self, Evidence.of(self, problem, replicas, view), seed)
-
-    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
-        task, view, params = cast(Number, self.task_), predictor.view, predictor.params
-        lines, means = _lines_of(params).mean(0), params["loc"].mean(0)
-        intercepts, slopes = task.in_units(lines[:, 0]), task.scale * lines[:, 1:]
-        if isinstance(view, Principal):
-            slopes, means = slopes @ view.axes.T, means @ view.axes.T
-            view = view.base
-        if isinstance(view, Filled):
-            slopes, means = slopes / view.scale, means * view.scale + view.shift
-            intercepts = intercepts - slopes @ view.shift
-        features = feature_names(view, layout, means.shape[1])
-        tables = {
-            "share": params["mixture"].mean(0)[0] if len(lines) > 1 else torch.ones(1),
-            "mean": means,
-            "intercept": intercepts,
-            "slope": slopes,
-            "noise": task.scale * params["noise_precision"].rsqrt().mean(),
-        }
-        axes = ("component", "feature")
-        return {name: labelled(name, one, axes, feature=features) for name, one in tables.items()}

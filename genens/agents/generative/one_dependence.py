@@ -17,15 +17,12 @@ from genens.agents.generative.bayes import naive_family
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.super_parent import SuperParentFamily, discretize
 from genens.agents.generative.learners import EMLearner, Evidence, labeled_start
-from genens.agents.generative.predictors import (
-    FamilyPredictor,
-    GenerativePredictor,
-    log_mean,
-    spread,
-)
-from genens.agents.protocol import ConsensusTarget, Learner
+from genens.agents.generative.predictors import FamilyPredictor, GenerativePredictor, log_mean
+from genens.agents.inspectable import Tables
+from genens.agents.protocol import ConsensusTarget, Learner, spread
 from genens.data.problem import Problem, Replicas, derive_seed
-from genens.data.table import Table, chunks
+from genens.data.table import Layout, Table, chunks
+from genens.data.tasks import Task
 from genens.data.views import Cells, ModelledView
 from genens.errors import Count, InputError, Positive, check_integer
 from genens.inference.program import Params, Program
@@ -71,6 +68,10 @@ class OneDependencePredictor(GenerativePredictor):
         models = zip(self.dependent.mixture(draw), self.usable[0].tolist(), strict=True)
         return [model if usable else self.naive.mixture(0)[0] for model, usable in models]
 
+    def tables(self, layout: Layout, task: Task) -> Tables:
+        parents = [layout.name(at) for at in self.parents[0].tolist()]
+        return self.dependent.tables(layout, task, parent=parents)
+
 
 class _OneDependenceLearner:
     """Trains a model for each replica and parent, and naive Bayes for rows without the parent."""
@@ -83,9 +84,8 @@ class _OneDependenceLearner:
 
     def fit(self, target: ConsensusTarget | None) -> None:
         self._naive.fit(target)
-        if target is not None and (n_parents := self._parents.shape[1]) > 1:
-            target = replace(target, proba=target.proba.repeat_interleave(n_parents, dim=0))
-        self.dependent.fit(target)
+        owners = [at for at, parents in enumerate(self._parents) for _ in parents]
+        self.dependent.fit(target and target.select(owners))
         self.n_iter = self.dependent.n_iter
 
     @property
@@ -120,7 +120,7 @@ class OneDependenceAgent(DependenceAgent):
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
         dependent = super().start_weighted(problem, replicas, seed)
-        naive = EMLearner(*naive_family(self, problem, replicas), self.max_iter, self.tol, seed)
+        naive = EMLearner(*naive_family(self, problem, replicas), self, seed)
         return _OneDependenceLearner(dependent, naive, len(replicas), problem.n_labels)
 
     def build_family(self, problem: Problem, replicas: Replicas) -> tuple[Any, Evidence]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import field, replace
 from functools import cached_property
 from math import log
@@ -17,7 +18,7 @@ from genens.agents.generative.families.naive import IndependentCells
 from genens.agents.generative.families.network import NetworkCells
 from genens.agents.generative.families.super_parent import SuperParentCells
 from genens.agents.inspectable import Tables, feature_names, labelled, scaling
-from genens.agents.protocol import Predictor
+from genens.agents.protocol import Predictor, spread
 from genens.agents.start import OnColumns, OnView, SeparateReplicas
 from genens.data.devices import CPU
 from genens.data.readings import Joined
@@ -28,15 +29,7 @@ from genens.errors import InputError
 from genens.inference.em import LEAST_SCORE, ExponentialFamily, log_joint
 from genens.inference.missing import checked_log_density
 from genens.inference.posterior import Labels, site_values, trace_axes
-from genens.inference.program import (
-    CLASS_PRIOR,
-    Family,
-    Params,
-    Program,
-    isolated,
-    join_params,
-    take,
-)
+from genens.inference.program import CLASS_PRIOR, Params, Program, isolated, join_params, take
 from genens.stored import stored_dataclass
 
 # A distribution makes several arrays of this size, which should stay in the processor's cache.
@@ -49,9 +42,9 @@ class GenerativePredictor(Predictor, ABC):
     view: ModelledView
     n_draws: int
 
-    @abstractmethod
     def mixture(self, draw: int) -> list[tuple[Program, Params]]:
-        """Return the models whose mean is the model of one draw: one, or one per parent."""
+        """Return the models whose mean is that of one draw, if they have a closed form."""
+        return []
 
     @abstractmethod
     def scores_in_parts(self, x: Tensor, to_classify: bool) -> Iterator[Tensor]:
@@ -136,6 +129,22 @@ class FamilyPredictor(GenerativePredictor):
             for at in range(draw, n_models, self.n_draws)
         ]
 
+    def tables(self, layout: Layout, task: Task, **leading: Sequence[str]) -> Tables:
+        """Return each parameter's mean over the draws. ``leading`` names axes before the label."""
+        view, params, tables = self.view, self.params, {}
+        leading |= {"label": task.names} if task.multilabel else {}
+        features = feature_names(view, layout, self.n_features)
+        labels: Any = {"class": task.classes, "feature": features}
+        if isinstance(view, Cells):
+            numeric, levels = features[: layout.n_numeric], layout.level_names()
+            labels |= {"numeric_feature": numeric, "level": levels, "term": [*numeric, *levels]}
+        shares = {CLASS_PRIOR: (params[CLASS_PRIOR], ("class",))}
+        for name, (values, dims) in (shares | self.family.in_units(params, view)).items():
+            mean = values.unflatten(0, (*map(len, leading.values()), -1)).mean(len(leading))
+            tables[name] = labelled(name, mean, [*leading, *dims], **leading, **labels)
+        # A projection of the columns, or words, cannot be put back in the user's units.
+        return tables if isinstance(view, Cells | Filled) else tables | scaling(view, layout)
+
 
 @stored_dataclass("program-predictor")
 class ProgramPredictor(GenerativePredictor):
@@ -145,7 +154,7 @@ class ProgramPredictor(GenerativePredictor):
     """
 
     view: ModelledView
-    family: Family
+    family: Any
     params: Params
     n_features: int
     n_draws: int
@@ -174,6 +183,21 @@ class ProgramPredictor(GenerativePredictor):
         program = Program(self.family, self.params[CLASS_PRIOR].shape[1], self.n_features)
         return [(program, take(self.params, draw))]
 
+    def tables(self, layout: Layout, task: Task) -> Tables:
+        view, classes = self.view, tuple(task.classes.tolist())
+        names = tuple(feature_names(view, layout, self.n_features))
+        with isolated(0, CPU), torch.no_grad():
+            dims, labels = trace_axes(site_values, self.family, classes, names)
+            values = [take(self.params, at) for at in range(self.n_draws)]
+            draws = [site_values(self.family, len(classes), len(names), one) for one in values]
+            tables = site_tables(draws, dims, labels)
+            if isinstance(view, Filled) and "mean" not in tables:
+                with suppress(NotImplementedError):
+                    means = torch.stack([one.mean.flatten(1) for one in self.likelihoods]).mean(0)
+                    means = view.shift + view.scale * means
+                    tables["mean"] = labelled("mean", means, ("class", "feature"), **labels)
+        return scaling(view, layout) | tables
+
 
 def _log_density(likelihood: Any, x: Tensor) -> Tensor:
     try:
@@ -185,11 +209,6 @@ def _log_density(likelihood: Any, x: Tensor) -> Tensor:
                 return checked_log_density(likelihood, x)
     except ValueError as error:
         raise InputError(f"The family refuses X: {str(error).splitlines()[0]}") from error
-
-
-def spread(replicas: Sequence[int], size: int) -> list[int]:
-    """Return the positions in a batch where each replica has ``size`` consecutive models."""
-    return [replica * size + at for replica in replicas for at in range(size)]
 
 
 def log_mean(log_values: Tensor, dim: int) -> Tensor:
@@ -319,47 +338,6 @@ def _class_moments(agent: Any) -> list[pd.DataFrame]:
     classes = pd.Index(agent.classes_, name="class")
     names = [layout.name(column) for column in columns.tolist()]
     return [pd.DataFrame(moment.numpy(), classes, names) for moment in moments]
-
-
-def generative_tables(predictor: Any, layout: Layout, task: Task) -> Tables:
-    """With posterior draws, each number is the mean of its value in each draw."""
-    if isinstance(predictor, ProgramPredictor):
-        return _own_family(predictor, layout, task)
-    leading: dict[str, Any] = {"label": task.names} if task.multilabel else {}
-    if hasattr(predictor, "parents"):
-        leading = {"parent": [layout.name(at) for at in predictor.parents[0].tolist()]} | leading
-    model = getattr(predictor, "dependent", predictor)
-    family, params, view = model.family, model.params, model.view
-    labels: Any = {"class": task.classes, "feature": feature_names(view, layout, model.n_features)}
-    if isinstance(view, Cells):
-        labels["numeric_feature"] = labels["feature"][: layout.n_numeric]
-        labels["level"] = layout.level_names()
-        labels["term"] = [*labels["numeric_feature"], *labels["level"]]
-    named = {CLASS_PRIOR: (params[CLASS_PRIOR], ("class",))} | family.in_units(params, view)
-    tables = {}
-    for name, (values, dims) in named.items():
-        mean = values.unflatten(0, (*map(len, leading.values()), -1)).mean(len(leading))
-        tables[name] = labelled(name, mean, [*leading, *dims], **leading, **labels)
-    # A projection of the columns, or words, cannot be put back in the user's units.
-    return tables if isinstance(view, Cells | Filled) else tables | scaling(view, layout)
-
-
-def _own_family(model: ProgramPredictor, layout: Layout, task: Task) -> Tables:
-    view, classes = model.view, tuple(task.classes.tolist())
-    names = tuple(feature_names(view, layout, model.n_features))
-    with isolated(0, CPU), torch.no_grad():
-        dims, labels = trace_axes(site_values, model.family, classes, names)
-        values = [take(model.params, at) for at in range(model.n_draws)]
-        draws = [site_values(model.family, len(classes), len(names), one) for one in values]
-        try:
-            means = torch.stack([one.mean.flatten(1) for one in model.likelihoods]).mean(0)
-        except NotImplementedError:
-            means = None
-    tables = site_tables(draws, dims, labels)
-    if means is not None and isinstance(view, Filled):
-        means = view.shift + view.scale * means
-        tables.setdefault("mean", labelled("mean", means, ("class", "feature"), **labels))
-    return scaling(view, layout) | tables
 
 
 def site_tables(draws: list[Params], dims: Labels, labels: Labels) -> Tables:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, replace
 from itertools import product
@@ -15,18 +15,13 @@ from torch import Tensor
 from genens.agents.estimator import from_settings, stored_estimator
 from genens.agents.generative.base import GenerativeAgent, posterior_of
 from genens.agents.generative.bayes import NaiveBayes, unfilled
-from genens.agents.generative.learners import (
-    Evidence,
-    TracedLearner,
-    as_inference,
-    warn_if_collapsed,
-    with_inference,
-)
+from genens.agents.generative.learners import Evidence, PyroLearner, TracedLearner, as_inference
 from genens.agents.generative.predictors import GenerativePredictor, site_tables
 from genens.agents.inspectable import Tables, feature_names, scaling
-from genens.agents.protocol import ConsensusTarget, Learner
+from genens.agents.protocol import ConsensusTarget, Learner, PerReplica, Replicated
 from genens.data.problem import Problem, Replicas, derive_seed
 from genens.data.table import Layout, Table, chunks
+from genens.data.tasks import Task
 from genens.data.views import Cells, ModelledView
 from genens.errors import Count, InputError, NonNegative, Positive, check_choice
 from genens.inference.em import LEAST_SCORE
@@ -180,8 +175,8 @@ class PyroAgent(UserModelAgent):
             return NaiveBayes().start_learner(problem, replicas, seed)
         program = Program(family, problem.n_classes, x.shape[1])
         check_family(program, x)
-        mode = TracedLearner(program, evidence, self, seed)
-        return with_inference(mode, as_inference(self.inference), seed)
+        mode, settings = TracedLearner(program, evidence, self, seed), as_inference(self.inference)
+        return mode if settings is None else PyroLearner(mode, settings, seed)
 
 
 @stored_estimator
@@ -233,25 +228,6 @@ class VariationalAgent(UserModelAgent):
 
     inference: ClassVar[str] = "svi"  # type: ignore[misc]
 
-    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
-        if not isinstance(predictor, VariationalPredictor):
-            return super().parameter_tables(predictor, layout)
-        with predictor.opened() as program, torch.no_grad():
-            draws = [program.named_values() for _ in range(predictor.n_draws)]
-        return scaling(predictor.view, layout) | site_tables(draws, *self._axes(predictor, layout))
-
-    def _axes(self, predictor: "VariationalPredictor", layout: Layout) -> tuple[Labels, Labels]:
-        blueprint, view = predictor.blueprint, predictor.view
-
-        def values(make_model: Any, n_classes: int, n_features: int) -> Params:
-            example = blueprint.example.new_zeros(n_features)
-            sized = replace(blueprint, make_model=make_model, n_classes=n_classes, example=example)
-            with sized.opened({}, 0) as program:
-                return program.named_values()
-
-        names = tuple(feature_names(view, layout, len(blueprint.example)))
-        return trace_axes(values, blueprint.make_model, tuple(self.task_.classes.tolist()), names)
-
     @property
     def draws_by_folds(self) -> bool:
         return self.autoguide == "map"
@@ -266,7 +242,7 @@ class VariationalAgent(UserModelAgent):
                 with program.at_draw(draw):
                     draws.append(program.named_values(with_parameters=False))
         if draws:
-            named = join_params(draws), *self._axes(predictor, problem.table.layout)
+            named = join_params(draws), *predictor.axes(problem.table.layout, problem.task)
             self.posterior_record_ = posterior_of(learner.evidence, predictor, *named)
 
     def start_weighted(self, problem: Problem, replicas: Replicas, seed: int) -> Learner:
@@ -287,13 +263,13 @@ class VariationalAgent(UserModelAgent):
 
 
 @stored_dataclass("variational-predictor")
-class VariationalPredictor(GenerativePredictor):
+class VariationalPredictor(Replicated, GenerativePredictor):
     """The state of each replica, and the seed that built it."""
 
     view: ModelledView
     blueprint: Blueprint
-    states: list[Params]
-    seeds: list[int]
+    states: PerReplica[list[Params]]
+    seeds: PerReplica[list[int]]
     n_draws: Count
 
     def opened(self, replica: int = 0) -> Any:
@@ -339,13 +315,22 @@ class VariationalPredictor(GenerativePredictor):
         with self.opened() as program, seeded(seed, self.blueprint.example.device), torch.no_grad():
             return program.simulate(n_rows)
 
-    def select(self, replicas: Sequence[int]) -> "VariationalPredictor":
-        states, seeds = [self.states[at] for at in replicas], [self.seeds[at] for at in replicas]
-        return replace(self, states=states, seeds=seeds)
+    def tables(self, layout: Layout, task: Task) -> Tables:
+        with self.opened() as program, torch.no_grad():
+            draws = [program.named_values() for _ in range(self.n_draws)]
+        return scaling(self.view, layout) | site_tables(draws, *self.axes(layout, task))
 
-    def mixture(self, draw: int) -> list[tuple[Program, Params]]:
-        """There is no ``p(x | class)`` in closed form."""
-        return []
+    def axes(self, layout: Layout, task: Task) -> tuple[Labels, Labels]:
+        blueprint = self.blueprint
+
+        def values(make_model: Any, n_classes: int, n_features: int) -> Params:
+            example = blueprint.example.new_zeros(n_features)
+            sized = replace(blueprint, make_model=make_model, n_classes=n_classes, example=example)
+            with sized.opened({}, 0) as program:
+                return program.named_values()
+
+        names = tuple(feature_names(self.view, layout, len(blueprint.example)))
+        return trace_axes(values, blueprint.make_model, tuple(task.classes.tolist()), names)
 
 
 class _VariationalLearner:
@@ -375,7 +360,7 @@ class _VariationalLearner:
                 self.loss_curve = self._train(program, rows, steps, setting)
                 self._states[at] = {k: v.detach().clone() for k, v in program.tensors().items()}
         self._n_fits += 1
-        warn_if_collapsed(self.predictor(), self.evidence)
+        self.evidence.warn_if_collapsed(self.predictor())
 
     def _train(
         self, program: VariationalProgram, rows: Observations, steps: int, setting: str | None

@@ -159,7 +159,7 @@ class _ChosenWeightLearner:
 
     def fit(self, target: ConsensusTarget | None) -> None:
         for weight, members in self._members.items():
-            self.learners[weight].fit(target and replace(target, proba=target.proba[members]))
+            self.learners[weight].fit(target and target.select(members))
         self.n_iter = max(learner.n_iter for learner in self.learners.values())
 
     def predictor(self) -> Predictor:

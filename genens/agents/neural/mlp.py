@@ -20,9 +20,9 @@ from genens.data.number_task import Number
 from genens.data.problem import Problem, Replicas
 from genens.data.sparse_views import SparseRows, column_view, dense_view
 from genens.data.table import Layout, Table, View, chunks
-from genens.data.tasks import task_type
+from genens.data.tasks import Task, task_type
 from genens.data.views import Filled
-from genens.errors import check_integer
+from genens.errors import Count, check_integer
 from genens.limits import require_memory
 from genens.stored import stored, stored_dataclass
 
@@ -38,17 +38,15 @@ _FUSED_ADAMW = partial(
 class AdamW:
     """Torch's fused AdamW, called on plain tensors with the gradients that it is given."""
 
-    def __init__(self, parameters: list[Tensor], learning_rate: float, weight_decay: float) -> None:
-        self._parameters = parameters
-        self.learning_rate, self._weight_decay = learning_rate, weight_decay
+    def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
+        self._parameters, self._decay = parameters, weight_decay
         self._means = [torch.zeros_like(parameter) for parameter in parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in parameters]
         self._steps = [parameter.new_zeros((), dtype=torch.float32) for parameter in parameters]
 
-    def step(self, gradients: list[Tensor]) -> None:
+    def step(self, gradients: list[Tensor], rate: float) -> None:
         moments: Any = (self._means, self._squares, [], self._steps)
-        rate, decay = self.learning_rate, self._weight_decay
-        _FUSED_ADAMW(self._parameters, gradients, *moments, lr=rate, weight_decay=decay)
+        _FUSED_ADAMW(self._parameters, gradients, *moments, lr=rate, weight_decay=self._decay)
 
 
 @stored_dataclass("perceptron")
@@ -96,6 +94,24 @@ class Perceptron:
         index = list(replicas)
         weights, biases = ([one[index] for one in all_] for all_ in (self.weights, self.biases))
         return replace(self, weights=weights, biases=biases, is_training=False)
+
+    def tables(self, layout: Layout, task: Task) -> Tables:
+        view = self.view
+        weights = [weight[0].double() for weight in self.weights]
+        biases = [bias[0, 0].double() for bias in self.biases]
+        tables = {} if isinstance(view, Filled) else scaling(view, layout)
+        if isinstance(view, Filled):
+            weights[0] = weights[0] / view.scale[:, None]
+            biases[0] = biases[0] - view.shift @ weights[0]
+        if isinstance(task, Number):
+            weights[-1], biases[-1] = weights[-1] * task.scale, task.in_units(biases[-1])
+        last, outputs = task.outputs
+        labels = {"feature": feature_names(view, layout, len(weights[0])), last: outputs}
+        axes = ["feature", *(f"unit_{at}" for at in range(1, len(biases))), last]
+        for at, (weight, bias) in enumerate(zip(weights, biases, strict=True), start=1):
+            tables[f"weight_{at}"] = labelled("weight", weight, axes[at - 1 : at + 1], **labels)
+            tables[f"bias_{at}"] = labelled("bias", bias, [axes[at]], **labels)
+        return tables
 
 
 @stored("quick-perceptron")
@@ -153,17 +169,13 @@ class PerceptronTrainer:
         if inputs_used is not None:
             first.mul_(inputs_used)
         dense = [*([] if sparse else [first]), *others, *perceptron.biases]
-        self._adam = AdamW(dense, learning_rate, weight_decay)
+        self._adam, self.learning_rate = AdamW(dense, weight_decay), learning_rate
         room = _BLOCK_ELEMENTS if first.is_cpu else first.numel()
         self._blocks = [
-            (replica, inputs, AdamW([first[replica, inputs]], learning_rate, weight_decay))
+            (replica, inputs, AdamW([first[replica, inputs]], weight_decay))
             for replica in range(len(first) * sparse)
             for inputs in chunks(first.shape[1], first.shape[2], room)
         ]
-
-    def set_learning_rate(self, rate: float) -> None:
-        for optimizer in (self._adam, *(block[2] for block in self._blocks)):
-            optimizer.learning_rate = rate
 
     def forward(self, x: Any) -> Tensor:
         self._x = x.to(torch.float32)
@@ -181,11 +193,11 @@ class PerceptronTrainer:
             biases.append(gradient.sum(1, keepdim=True))
         for replica, block, optimizer in self._blocks:
             of_block = self._x.T.times(gradient[replica], block)
-            optimizer.step([self._masked(of_block, replica, block)])
+            optimizer.step([self._masked(of_block, replica, block)], self.learning_rate)
         if not self._blocks:
             copies = self._x.T.expand(len(gradient), -1, -1)
             weights.append(self._masked(torch.bmm(copies, gradient)))
-        self._adam.step([*reversed(weights), *reversed(biases)])
+        self._adam.step([*reversed(weights), *reversed(biases)], self.learning_rate)
 
     def _masked(self, gradient: Tensor, *where: int | slice) -> Tensor:
         return gradient if self._inputs_used is None else gradient.mul_(self._inputs_used[where])
@@ -206,7 +218,7 @@ class PerceptronAgent(NeuralAgent):
     _: KW_ONLY
     noise: float = 0.3
     swap: float = 0.15
-    n_dimensions: int | None = None
+    n_dimensions: Count | None = None
 
     def can_mask(self, table: Table) -> bool:
         return self.n_dimensions is None
@@ -233,24 +245,6 @@ class PerceptronAgent(NeuralAgent):
         if used is not None:
             used = (used if sparse else used[:, view.columns(problem.table)])[..., None]
         return PerceptronTrainer(perceptron, sparse, used, self.learning_rate, self.weight_decay)
-
-    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
-        view, task = predictor.view, self.task_
-        weights = [weight[0].double() for weight in predictor.weights]
-        biases = [bias[0, 0].double() for bias in predictor.biases]
-        tables = {} if isinstance(view, Filled) else scaling(view, layout)
-        if isinstance(view, Filled):
-            weights[0] = weights[0] / view.scale[:, None]
-            biases[0] = biases[0] - view.shift @ weights[0]
-        if isinstance(task, Number):
-            weights[-1], biases[-1] = weights[-1] * task.scale, task.in_units(biases[-1])
-        last, outputs = task.outputs
-        labels = {"feature": feature_names(view, layout, len(weights[0])), last: outputs}
-        axes = ["feature", *(f"unit_{at}" for at in range(1, len(biases))), last]
-        for at, (weight, bias) in enumerate(zip(weights, biases, strict=True), start=1):
-            tables[f"weight_{at}"] = labelled("weight", weight, axes[at - 1 : at + 1], **labels)
-            tables[f"bias_{at}"] = labelled("bias", bias, [axes[at]], **labels)
-        return tables
 
 
 @stored_estimator

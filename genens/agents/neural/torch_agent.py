@@ -1,6 +1,6 @@
 """Any torch module as an agent: one copy per replica, in training and as a fitted predictor."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, replace
 from typing import Any
 
@@ -13,17 +13,18 @@ from genens.agents.estimator import stored_estimator
 from genens.agents.inspectable import Tables, labelled, scaling
 from genens.agents.neural.base import NeuralAgent, Trainer
 from genens.agents.neural.mlp import AdamW
+from genens.agents.protocol import PerReplica, Replicated
 from genens.data.problem import Problem, Replicas, derive_seed, draw_rows
 from genens.data.sparse_views import SparseRows, column_view
 from genens.data.table import Layout, Table, View, chunks
-from genens.data.tasks import task_type
+from genens.data.tasks import Task, task_type
 from genens.errors import InputError
 from genens.inference.program import seeded
 from genens.stored import stored_dataclass
 
 
 @stored_dataclass("module-predictor")
-class ModulePredictor:
+class ModulePredictor(Replicated):
     """The function that makes the module, and a ``state_dict`` for each replica."""
 
     view: View
@@ -31,7 +32,7 @@ class ModulePredictor:
     n_features: int
     n_outputs: int
     n_labels: int
-    states: list[dict[str, Tensor]]
+    states: PerReplica[list[dict[str, Tensor]]]
 
     def build(self, seed: int, device: torch.device) -> nn.Module:
         with seeded(seed, device), torch.no_grad():
@@ -58,8 +59,9 @@ class ModulePredictor:
             logits.append(torch.cat(parts))
         return task_type(self.n_labels).raw_of(torch.stack(logits))
 
-    def select(self, replicas: Sequence[int]) -> "ModulePredictor":
-        return replace(self, states=[self.states[replica] for replica in replicas])
+    def tables(self, layout: Layout, task: Task) -> Tables:
+        tables = {name: labelled(name, part) for name, part in self.states[0].items()}
+        return tables | scaling(self.view, layout)
 
 
 def _dense(x: Any) -> Tensor:
@@ -88,8 +90,7 @@ class _ModuleTrainer:
         self._parameters = [p for one in self._modules for p in one.parameters() if p.requires_grad]
         if not self._parameters:
             raise InputError("The module from make_module has no parameters to train.")
-        values = [parameter.data for parameter in self._parameters]
-        self._adam = AdamW(values, agent.learning_rate, agent.weight_decay)
+        self._adam = AdamW([parameter.data for parameter in self._parameters], agent.weight_decay)
 
     def forward(self, x: Any) -> Tensor:
         batch, self._logits = _dense(x).float(), []
@@ -107,7 +108,8 @@ class _ModuleTrainer:
         )
         # The fused kernel reads a gradient in the memory order of its parameter.
         pairs = zip(self._parameters, found, strict=True)
-        self._adam.step([torch.empty_like(parameter).copy_(one) for parameter, one in pairs])
+        gradients = [torch.empty_like(parameter).copy_(one) for parameter, one in pairs]
+        self._adam.step(gradients, self._agent.learning_rate)
 
     def _unlabeled_losses(self) -> Iterator[Tensor]:
         compute, rows = self._agent.unlabeled_loss, self._problem.unlabeled_rows
@@ -167,7 +169,3 @@ class TorchAgent(NeuralAgent, ClassifierMixin, BaseEstimator):
         sizes = (problem.table.view(view).shape[1], len(problem.task.columns))
         blueprint = ModulePredictor(view, self.make_module, *sizes, problem.n_labels, [])
         return _ModuleTrainer(self, blueprint, seeds, problem)
-
-    def parameter_tables(self, predictor: Any, layout: Layout) -> Tables:
-        tables = {name: labelled(name, part) for name, part in predictor.states[0].items()}
-        return tables | scaling(predictor.view, layout)

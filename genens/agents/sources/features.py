@@ -5,7 +5,6 @@ put it in a fold, and the regression that answers for it has learned from the ot
 That holds for new rows too, which are therefore predicted as well as the training rows.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genens.agents.protocol import PerReplica, Replicated
 from genens.data.groups import fingerprints
 from genens.data.problem import draw_rows
 from genens.data.readings import Reading, fit_reading
@@ -28,7 +28,7 @@ _JITTER = 1e-3
 
 
 @stored_dataclass("cross-fitted-kernel")
-class CrossFitted:
+class CrossFitted(Replicated):
     """Scores for each class, by ``coefficients`` of ``(replicas, folds, anchors, classes)``.
 
     The kernel is linear on sparse words, and Gaussian with this ``rate`` on dense columns.
@@ -38,7 +38,7 @@ class CrossFitted:
     view: View
     anchors: Any
     rate: float
-    coefficients: Tensor
+    coefficients: PerReplica[Tensor]
 
     def kernel(self, x: Any) -> Tensor:
         if isinstance(x, SparseRows):
@@ -63,9 +63,6 @@ class CrossFitted:
             every = torch.cat([self.kernel(x[rows]).double() @ self._by_anchor for rows in parts])
         every = every.unflatten(1, (_FOLDS, len(self.coefficients), -1))
         return every[np.arange(len(x)), table.shared(_folds)].transpose(0, 1)
-
-    def select(self, replicas: Sequence[int]) -> "CrossFitted":
-        return replace(self, coefficients=self.coefficients[list(replicas)])
 
 
 def _folds(table: Table) -> np.ndarray:

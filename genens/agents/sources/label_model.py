@@ -23,7 +23,7 @@ from genens.data.pretrained import PretrainedEncoder
 from genens.data.problem import Problem, Replicas, draw_rows
 from genens.data.sources import differences, indicators
 from genens.data.table import Table
-from genens.errors import InputError, check_integer
+from genens.errors import Count, InputError
 from genens.limits import require_memory
 from genens.stored import stored_dataclass
 
@@ -286,13 +286,12 @@ class LabelModel(VoteReader):
     agent_kind, prior_trust = "generative", 4
     model = staticmethod(label_model)
 
-    n_sweeps: int = 6
+    n_sweeps: Count = 6
     _: KW_ONLY
     features: bool = True
     text_encoder: str | PretrainedEncoder | None = None
 
     def solve(self, problem: Problem, replicas: Replicas, rng: np.random.Generator) -> Predictor:
-        check_integer("n_sweeps", self.n_sweeps, 1)
         votes, table = _Votes.of(problem, replicas, rng), problem.table
         readings = feature_readings(table, self.text_encoder) if self.features else []
         voters = [Regression(table, reading, votes.rows, rng) for reading in readings]

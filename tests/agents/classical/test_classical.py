@@ -194,3 +194,20 @@ def test_logistic_is_scikit_learns_on_standardized_columns(n_classes):
     np.testing.assert_allclose(
         LogisticClassifier(0.3).fit(X, keep(y, 30)).predict_proba(X), expected
     )
+
+
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        (KernelClassifier("cubic"), "kernel must be one of"),
+        (KernelClassifier(ridge=0), "ridge must be a number above 0"),
+        (KernelClassifier(n_dimensions=0), "n_dimensions must be a whole number of at least 1"),
+        (GraphClassifier(reach=1), "reach must be .* at most 0.999"),
+        (LogisticClassifier(-1), "variance must be a number above 0"),
+        (ForestClassifier(max_features=2), "max_features must be .* at most 1"),
+        (ForestClassifier(max_features="all"), "max_features, unless it is a number, must be"),
+    ],
+)
+def test_a_bad_setting_is_named(agent, message):
+    with pytest.raises(InputError, match=message):
+        agent.fit(*blobs(30))

@@ -1,8 +1,8 @@
 """Naive Bayes: given the class, independent normal and categorical columns, or words."""
 
-from dataclasses import fields, replace
+from dataclasses import field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import pyro
 import pyro.distributions as dist
@@ -56,8 +56,8 @@ class NaiveFamily(ExponentialFamily):
     variance_pseudo_rows: float
     level_pseudo_count: float
     used: Tensor  # (batch or 1, columns). The others' parameters stay at their prior's mode.
-
-    complete: ClassVar[bool] = False
+    # For training rows with no number missing, where one column of ones serves as ``observed``.
+    complete: bool = field(default=False, metadata={"saved": False})
 
     def __call__(self, n_classes: int, n_features: int) -> IndependentCells:
         loc, scale = self.sample_normals(n_classes)
@@ -177,6 +177,9 @@ class NaiveFamily(ExponentialFamily):
     def select(self, batch: list[int]) -> Self:
         return self if len(self.used) == 1 else replace(self, used=self.used[batch])
 
+    def for_new_rows(self) -> Self:
+        return replace(self, complete=False)
+
     def in_units(self, params: Params, view: Any) -> Named:
         """A column that the model leaves out has NaN."""
         named: Named = {}
@@ -195,15 +198,6 @@ class NaiveFamily(ExponentialFamily):
         per_class = ("class", "numeric_feature")
         precision = per_class if self.variance == "per-class" else per_class[1:]
         return {"loc": per_class, "precision": precision, "level_weight": ("class", "level")}
-
-
-class CompleteNaiveFamily(NaiveFamily):
-    """For training rows with no number missing, where one column of ones serves as ``observed``."""
-
-    complete = True
-
-    def for_new_rows(self) -> NaiveFamily:
-        return NaiveFamily(**{field.name: getattr(self, field.name) for field in fields(self)})
 
 
 class _WordSequence(RowDistribution):
@@ -237,9 +231,6 @@ class MultinomialFamily(ExponentialFamily):
 
     def n_coefficients(self, n_classes: int, n_features: int) -> int:
         return n_classes * n_features
-
-    def features(self, x: SparseRows) -> SparseRows:
-        return x
 
     def coefficients(self, params: Params) -> Tensor:
         shares = params["word_share"]

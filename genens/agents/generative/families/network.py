@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Any, Self
+from typing import Any
 
 import pyro
 import pyro.distributions as dist
@@ -14,6 +14,7 @@ from torch.nn import functional
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.priors import LOG_2PI, MEAN_PSEUDO_ROWS
 from genens.agents.generative.families.super_parent import discretize
+from genens.agents.protocol import PerReplica, Replicated
 from genens.data.views import level_columns
 from genens.inference.em import ExponentialFamily, Named
 from genens.inference.program import Params, RowDistribution
@@ -23,7 +24,7 @@ NO_PARENT = -1
 
 
 @stored_dataclass("graphs")
-class Graphs:
+class Graphs(Replicated):
     """An acyclic graph over the columns for each model of a batch.
 
     A number is regressed on ``terms``: its numeric parents, and the indicators of its categorical
@@ -31,8 +32,8 @@ class Graphs:
     State 0 stands for no parent, or a missing one.
     """
 
-    parents: Tensor  # (batch, columns, most parents), padded with NO_PARENT
-    regressors: Tensor  # (batch, numeric columns, most regressors) among the terms, padded alike
+    parents: PerReplica[Tensor]  # (batch, columns, most parents), padded with NO_PARENT
+    regressors: PerReplica[Tensor]  # (batch, numeric columns, most regressors): terms, padded alike
     n_states: int
     levels: tuple[int, ...]
     edges: Tensor  # (numeric columns, bins - 1)
@@ -51,9 +52,6 @@ class Graphs:
     @property
     def n_numeric(self) -> int:
         return len(self.edges)
-
-    def select(self, batch: list[int]) -> "Graphs":
-        return replace(self, parents=self.parents[batch], regressors=self.regressors[batch])
 
     def listed(self) -> dict[int, list[int]]:
         """Return each column's parents in the first graph."""
@@ -140,20 +138,20 @@ def _distinct(parents: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @stored_dataclass("network-family")
-class NetworkFamily(ExponentialFamily):
+class NetworkFamily(Replicated, ExponentialFamily):
     """Features are each regression's products of ``[1, regressors, child]``, then tables' cells.
 
     Models that give a column the same parents share its features. The site ``slope`` is in units
     of its prior. A number with a missing parent follows naive Bayes, which is fixed.
     """
 
-    graphs: Graphs
+    graphs: PerReplica[Graphs]
     used: Tensor  # (1, columns)
     # The covariance of [regressors, child] that each class's regression shrinks toward.
-    pooled: Tensor  # (batch, numeric columns, 1 + regressors, 1 + regressors)
-    naive_loc: Tensor  # (batch, classes, numeric columns)
-    naive_precision: Tensor
-    naive_tables: Tensor  # (batch, classes, levels): the probabilities that tables shrink toward
+    pooled: PerReplica[Tensor]  # (batch, numeric columns, 1 + regressors, 1 + regressors)
+    naive_loc: PerReplica[Tensor]  # (batch, classes, numeric columns)
+    naive_precision: PerReplica[Tensor]
+    naive_tables: PerReplica[Tensor]  # (batch, classes, levels): what the tables shrink toward
     parent_pseudo_rows: float
     variance_pseudo_rows: float
     level_pseudo_count: float
@@ -329,11 +327,6 @@ class NetworkFamily(ExponentialFamily):
         if self.graphs.levels:
             total += priors.gamma_log_density(params["level_weight"], 1 + self._pseudo_counts, 1.0)
         return total
-
-    def select(self, batch: list[int]) -> Self:
-        names = ("pooled", "naive_loc", "naive_precision", "naive_tables")
-        own: dict[str, Any] = {name: getattr(self, name)[batch] for name in names}
-        return replace(self, graphs=self.graphs.select(batch), **own)
 
     def in_units(self, params: Params, view: Any) -> Named:
         """A number's mean is its intercept plus its slopes times numbers and categories."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import pyro
 import pyro.distributions as dist
@@ -13,6 +13,7 @@ from torch.nn import functional
 from genens.agents.generative.families import priors
 from genens.agents.generative.families.naive import IndependentCells, NaiveFamily
 from genens.agents.generative.families.priors import MEAN_PSEUDO_ROWS
+from genens.agents.protocol import PerReplica, Replicated
 from genens.inference.em import ExponentialFamily, Named
 from genens.inference.program import Params, RowDistribution
 from genens.stored import stored_dataclass
@@ -26,7 +27,7 @@ def discretize(cells: Tensor, edges: Tensor) -> Tensor:
 
 
 @stored_dataclass("super-parent-family")
-class SuperParentFamily(ExponentialFamily):
+class SuperParentFamily(Replicated, ExponentialFamily):
     """Features are those of naive Bayes times each of ``[1, parent, parent², gates]``.
 
     The gates indicate the parent's category or bin. Parameters that depend on the parent have an
@@ -44,11 +45,11 @@ class SuperParentFamily(ExponentialFamily):
         The probabilities that tables shrink toward.
     """
 
-    naive: NaiveFamily
-    parents: Tensor
+    naive: PerReplica[NaiveFamily]
+    parents: PerReplica[Tensor]
     n_gates: int
     edges: Tensor
-    naive_tables: Tensor
+    naive_tables: PerReplica[Tensor]
     pseudo_rows: float
 
     peak_copies = 16
@@ -182,10 +183,6 @@ class SuperParentFamily(ExponentialFamily):
         if self.naive.levels:
             total += priors.gamma_log_density(params["level_weight"], 1 + self._pseudo_counts, 1.0)
         return total
-
-    def select(self, batch: list[int]) -> Self:
-        parents, tables = self.parents[batch], self.naive_tables[batch]
-        return replace(self, naive=self.naive.select(batch), parents=parents, naive_tables=tables)
 
     def for_new_rows(self) -> "SuperParentFamily":
         return replace(self, naive=self.naive.for_new_rows())
