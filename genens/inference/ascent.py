@@ -20,6 +20,8 @@ _REMEASURED = frozenset(16 * 3**at for at in range(10))
 # Long enough to see the curvature of a density with a kink, such as Laplace's.
 _PROBE = 0.02
 _BACK_OFF, _ENOUGH = 0.25, 1e-4
+# No search finds its way back from so low a log density per row.
+_HOPELESS = -1e6
 
 
 class Ascent:
@@ -38,9 +40,12 @@ class Ascent:
         self._em, self._start = em, start
         supports = {CLASS_PRIOR: constraints.simplex} | (supports or {})
         self._to = {name: transform_to(supports.get(name, constraints.real)) for name in start}
-        self._at = flattened({name: self._to[name].inv(value) for name, value in start.items()})
+        self._at = self._free(start)
         self.active = torch.ones_like(em.n_rows, dtype=torch.bool)
         self.n_steps = 0
+
+    def _free(self, params: Params) -> Tensor:
+        return flattened({name: self._to[name].inv(value) for name, value in params.items()})
 
     def _params(self, at: Tensor) -> Params:
         return {name: self._to[name](own) for name, own in unflattened(at, self._start).items()}
@@ -64,6 +69,13 @@ class Ascent:
                 moved = self._at.index_add(1, site, probe[site].expand(len(self._at), -1))
                 parts.append((self._slope(moved)[1] - gradient)[:, site].abs() / _PROBE)
         return torch.cat(parts, 1)
+
+    def restart_hopeless(self, fresh: Params) -> None:
+        """Move to ``fresh`` each model that finds the rows next to impossible, if that helps."""
+        value, other = self._slope(self._at)[0], self._free(fresh).expand_as(self._at)
+        if not (is_sound := value > _HOPELESS * self._em.n_rows).all():
+            stays = is_sound | (value >= self._slope(other)[0])
+            self._at = torch.where(stays[:, None], self._at, other)
 
     def run(self, max_iter: int, tol: float) -> Params:
         """Step until a model has gained, and expects to gain, under ``tol`` per row."""

@@ -16,7 +16,7 @@ from models.class_mixture import class_mixture
 from models.factor_analyser import factor_analyser
 from models.hierarchical import hierarchical
 from models.student_t import student_t
-from tests.tables import blobs, keep, problem_of
+from tests.tables import blobs, keep, mixed, problem_of
 
 X, Y = blobs(150)
 
@@ -109,6 +109,24 @@ def test_a_collapse_is_never_silent(inference):
     blind = located(lambda loc: dist.Normal(0 * loc, 1.0).to_event(1))
     with pytest.warns(CollapseWarning, match="every row gets the class"):
         PyroAgent(blind, inference=inference).fit(X, keep(Y, 31))
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not converged")
+def test_a_scale_without_a_floor_survives_the_agreement():
+    def laplace(n_classes, n_features):
+        shape = (n_classes, n_features)
+        centre = pyro.sample("centre", dist.Normal(0.0, 2.0).expand(shape).to_event(2))
+        width = pyro.sample("width", dist.Gamma(3.0, 3.0).expand(shape).to_event(2))
+        return dist.Laplace(centre, width).to_event(1)
+
+    rows, truth = mixed()
+    agents = [("laplace", PyroAgent(laplace, max_iter=30)), NaiveBayes()]
+    model = AgreementEnsemble(agents, schedule=Rounds(folds=2), random_state=0)
+    agents = model.fit(rows, keep(truth, 30)).agents_
+    # On one-hot categories the first fit collapses. The consensus gives each class other values.
+    assert agents["laplace"].parameters_["width"].to_numpy().min() < 1e-10
+    assert agents["laplace+agreement"].parameters_["width"].to_numpy().min() > 1e-4
+    assert agents["laplace+agreement"].score(rows, truth) > 0.7
 
 
 def test_an_unfinished_fit_is_never_silent():

@@ -215,6 +215,8 @@ class TracedLearner:
 
     def _ascend(self, em: EM, tol: float, chosen: Tensor | bool = True) -> Ascent:
         ascent = Ascent(em, self._free)
+        # A scale without a floor may have shrunk to nothing on repeated values, in the last fit.
+        ascent.restart_hopeless(self._exact.start)
         ascent.active &= chosen
         self._free = ascent.run(self._max_iter, tol * self._exact.width)
         self.loss_curve, self.n_iter = em.losses, ascent.n_steps
