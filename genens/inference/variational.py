@@ -297,7 +297,7 @@ class VariationalProgram:
         observed = [name for name, site in sites.items() if site["value"] is x]
         if len(observed) != 1:
             raise InputError("To draw rows, the model must observe all of x at one site: obs=x.")
-        y = sites[_CLASS_SITE]["fn"].sample()
+        y = sites[_CLASS_SITE]["fn"].sample().flatten()
         trace = poutine.trace(poutine.replay(self._model, self._globals(model))).get_trace(x, y)
         return trace.nodes[observed[0]]["fn"].sample().double(), y
 

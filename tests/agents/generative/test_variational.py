@@ -61,6 +61,9 @@ def test_a_short_fit_with_nested_plates_and_a_wide_prior_finds_the_classes():
     X, y = blobs(60, gap=4)
     model = VariationalAgent(in_plates, max_iter=24, learning_rate=0.05, random_state=0)
     assert model.fit(X, keep(y, 20)).score(X, y) > 0.9
+    rows, classes = model.sample(3000)
+    means = [(rows[classes == at].mean(0) - X.mean(0)) / X.std(0) for at in range(3)]
+    np.testing.assert_allclose(means, model.parameters_["loc"], atol=0.15)
 
 
 @pytest.mark.parametrize(("size", "advice"), [(5, "subsample_size"), (None, r"\.float\(\)")])
