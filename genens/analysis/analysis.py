@@ -91,7 +91,8 @@ class Analysis(BaseAnalysis):
         The model's ``peer_trust_``, if any agent learned from peers.
     information : Series or None
         The fields of ``diversity.Information``, the ``consensus_loss``, and the ``plug_in`` count
-        of the joint with its ``baseline``.
+        of the joint with its ``baseline``. ``joint`` and ``consensus`` are raised, if need be, to
+        the information in the decisions that they include.
     losses : DataFrame or None
         Brier and log loss, as ``members`` - ``diversity`` = ``ensemble``.
     agreement : DataFrame or None
@@ -122,20 +123,12 @@ class Analysis(BaseAnalysis):
 
     def __init__(self, sample: Sample, training: bool | None) -> None:
         voters, fitted = sample.voters, sample.predict()
-        self.multilabel, names = voters.task.multilabel, voters.names
+        self.multilabel = voters.task.multilabel
         kl = diversity.pairwise_kl(fitted.votes, multilabel=self.multilabel)
         apart = diversity.pairwise_measures(fitted.votes, multilabel=self.multilabel).disagreement
         self.disputed = _disputed_classes(sample, fitted)
-        held_out = sample.hold_out(fitted, training)
-        super().__init__(sample, len(fitted.rows), disagreement=apart, kl=kl)
-        matrices = {"kl": (kl + kl.T) / 2, "disagreement": apart}
-        self.kl = pd.DataFrame(kl, self.agents.index, names)
-        for name, matrix in matrices.items():
-            self.agents[name] = base.mean_to_others(matrix)
-        if held_out:
-            # The disagreement needs no labels, so that of all rows is the one to keep.
-            matrices |= self._with_labels(voters, held_out, sample.truth[held_out.rows]) | matrices
-        self.pairs = base.pair_table(matrices, self.agents.index)
+        super().__init__(sample, fitted, training, kl=kl, disagreement=apart)
+        self.kl = pd.DataFrame(kl, self.agents.index, voters.names)
         self.sources = SourceAnalysis.of(sample)
         self.structures = getattr(voters.model, "structures_", None)
         if not isinstance(voters, ScikitVoters):
@@ -163,12 +156,10 @@ class Analysis(BaseAnalysis):
                 if reason
             )
 
-    def _with_labels(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> Any:
-        """Fill in the tables that need labels, and return the matrices of pairs, by name."""
-        self.score_voters(voters, held_out, truth)
+    def use_labels(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> Any:
+        y = voters.task.codes(truth)
 
         def of(measure: Any, **options: Any) -> dict[str, Any]:
-            y = voters.task.codes(truth)
             return dict(vars(measure(held_out.votes, y, multilabel=self.multilabel, **options)))
 
         splits = {"Brier": diversity.brier_decomposition, "log": diversity.log_loss_decomposition}
@@ -176,7 +167,14 @@ class Analysis(BaseAnalysis):
         losses = [of(split, weights=voters.trust) for split in splits.values()]
         self.losses = pd.DataFrame(losses, pd.Index(list(splits), name="loss"), _LOSS_TERMS)
         terms = of(diversity.information, consensus_proba=held_out.consensus, coverage=self._level)
-        self.agents["relevance"] = terms.pop("agent_relevance")
+        self.agents["relevance"] = own = terms.pop("agent_relevance")
+        # Decisions hold no more than the outputs that they come from, but on few labels one
+        # confident miss can sink the estimate for the outputs. The higher lower bound counts.
+        with_truth = np.stack([held_out.consensus, np.nan_to_num(truth)])
+        decided = diversity.pairwise_information(with_truth, y, multilabel=self.multilabel).mutual
+        terms["consensus"] = max(terms["consensus"], decided[0, 1])
+        terms["joint"] = max(terms["joint"], terms["consensus"], *own)
+        terms |= {"high": max(terms["high"], terms["joint"]), "relevance": own.sum()}
         counted = of(diversity.plug_in_information)
         terms |= {"plug_in": counted["joint"], "baseline": counted["baseline"]}
         terms["consensus_loss"] = terms["joint"] - terms["consensus"]
@@ -319,29 +317,26 @@ class NumberAnalysis(BaseAnalysis):
         As for `Analysis`, without the KL.
     """
 
+    error_correlation: pd.DataFrame | None = None
+
     def __init__(self, sample: Sample, training: bool | None) -> None:
-        voters, fitted = sample.voters, sample.predict()
-        distance, names = diversity.pairwise_distance(fitted.votes[..., 0]), voters.names
+        fitted = sample.predict()
+        distance = diversity.pairwise_distance(fitted.votes[..., 0])
         self.disputed = _disputed_numbers(sample, fitted)
         self._spread = float(fitted.consensus[:, 0].std())
         # Agents that are closer than this are all but identical.
         self._least = 0.02 * self._spread
-        held_out = sample.hold_out(fitted, training)
-        super().__init__(sample, len(fitted.rows), disagreement=distance)
-        index, matrices = self.agents.index, {"disagreement": distance}
-        self.distance = pd.DataFrame(distance, index, names)
-        self.agents["disagreement"] = base.mean_to_others(distance)
-        self.error_correlation: pd.DataFrame | None = None
-        if held_out:
-            truth, P = sample.truth[held_out.rows], held_out.votes[..., 0]
-            self.score_voters(voters, held_out, truth)
-            matrices["correlation"] = diversity.error_correlation(P, truth)
-            self.error_correlation = pd.DataFrame(matrices["correlation"], index, names)
-            self.agents["correlation"] = self.error_correlation.mask(np.eye(len(P)) > 0).mean()
-            split = vars(diversity.ambiguity_decomposition(P, truth, voters.trust))
-            self.losses = pd.DataFrame([split], pd.Index(["squared"], name="loss"), _LOSS_TERMS)
-        self.pairs = base.pair_table(matrices, index)
+        super().__init__(sample, fitted, training, disagreement=distance)
+        self.distance = pd.DataFrame(distance, self.agents.index, sample.voters.names)
         self.amounts = Amounts(self.pairs["disagreement"].mean() or self.score or self._spread)
+
+    def use_labels(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> Any:
+        correlation = diversity.error_correlation(P := held_out.votes[..., 0], truth)
+        self.error_correlation = pd.DataFrame(correlation, self.agents.index, voters.names)
+        self.agents["correlation"] = self.error_correlation.mask(np.eye(len(P)) > 0).mean()
+        split = vars(diversity.ambiguity_decomposition(P, truth, voters.trust))
+        self.losses = pd.DataFrame([split], pd.Index(["squared"], name="loss"), _LOSS_TERMS)
+        return {"correlation": correlation}
 
     def plot_distance(self, ax: Axes | None = None) -> Axes:
         """Draw how far apart the agents' predictions are, with similar agents side by side."""
@@ -360,8 +355,7 @@ class NumberAnalysis(BaseAnalysis):
 
     def plot_loss(self, ax: Axes | None = None) -> Axes:
         """Draw the ambiguity decomposition: how much squared error the diversity takes away."""
-        loss = needed(self.losses, "labels").loc["squared"]
-        return plots.loss_steps(axes(ax), loss, Amounts(loss["members"]))
+        return plots.loss_steps(axes(ax), needed(self.losses, "labels").loc["squared"])
 
     def _findings(self) -> Iterator[str]:
         write, apart = self.amounts, self.pairs["disagreement"].mean()
@@ -375,7 +369,7 @@ class NumberAnalysis(BaseAnalysis):
             fall = f"whose root falls from {before} to {after}"
             yield from self.gains_sentences("squared error", fall, write)
             if len(between := self.pairs["correlation"].dropna()):
-                least = f"{' and '.join(between.idxmin())} err least alike ({between.min():.2f})"
+                least = f"{base.closest(between)} err least alike ({between.min():.2f})"
                 rest = f" on average; {least}" if len(between) > 1 else ""
                 yield f"Their errors have a correlation of {between.mean():.2f}{rest}."
         yield from self.closing_sentences(write)

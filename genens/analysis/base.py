@@ -74,17 +74,28 @@ class Report(ABC):
 class BaseAnalysis(Report):
     """What an analysis has whatever the target. Its subclasses describe each attribute."""
 
-    pairs: pd.DataFrame
     disputed: pd.DataFrame
     score: float | None = None
     losses: pd.DataFrame | None = None
 
-    def __init__(self, sample: Sample, n_rows: int, **apart: np.ndarray) -> None:
-        """``apart`` has each measure of how far two votes are apart, which needs no labels."""
+    def __init__(
+        self, sample: Sample, fitted: AgentPredictions, training: bool | None, **apart: np.ndarray
+    ) -> None:
+        """``apart`` has each measure of how far two votes are apart. ``fitted`` is used up."""
         voters, names = sample.voters, pd.Index(sample.voters.names, name="agent")
-        super().__init__(sample, n_rows, f"{len(names)} agents")
-        self.metric, self.notes, self.n_scored = voters.task.metric, tuple(sample.notes), 0
-        self.agents = pd.DataFrame({"kind": voters.kinds, "trust": voters.trust}, names)
+        super().__init__(sample, len(fitted.rows), f"{len(names)} agents")
+        self.metric, self.n_scored = voters.task.metric, 0
+        matrices = {name: (matrix + matrix.T) / 2 for name, matrix in apart.items()}
+        means = {name: mean_to_others(matrix) for name, matrix in matrices.items()}
+        self.agents = pd.DataFrame({"kind": voters.kinds, "trust": voters.trust, **means}, names)
+        if held_out := sample.hold_out(fitted, training):
+            truth = sample.truth[held_out.rows]
+            scorer, weights = voters.evaluation.scorer(truth), voters.evaluation.weights
+            self.n_scored, self.score = len(truth), scorer.score(held_out.consensus)
+            self.agents["score"] = [scorer.score(weights.reweight(vote)) for vote in held_out.votes]
+            # The disagreement needs no labels, so that of all rows is the one to keep.
+            matrices |= self.use_labels(voters, held_out, truth) | matrices
+        self.pairs, self.notes = pair_table(matrices, names), tuple(sample.notes)
         board = voters.evaluation.leaderboard
         if board is not None and "view" in board and board["view"].nunique() > 1:
             self.agents.insert(1, "view", board["view"][voters.agents].to_numpy())
@@ -95,14 +106,13 @@ class BaseAnalysis(Report):
         trust = getattr(voters.model, "peer_trust_", None)
         self.peer_trust = trust if trust is not None and trust.any(axis=None) else None
 
-    def score_voters(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> None:
-        scorer, weights = voters.evaluation.scorer(truth), voters.evaluation.weights
-        self.n_scored, self.score = len(truth), scorer.score(held_out.consensus)
-        self.agents["score"] = [scorer.score(weights.reweight(vote)) for vote in held_out.votes]
+    @abstractmethod
+    def use_labels(self, voters: Voters, held_out: AgentPredictions, truth: np.ndarray) -> Any:
+        """Fill in the tables that need labels, and return the matrices of pairs, by name."""
 
     def plot_peers(self, ax: Axes | None = None) -> Axes:
         """Draw who learns from whom, and how far each agent trusts each of its peers."""
-        return plots.trust_grid(axes(ax), needed(self.peer_trust, "agents that learned from peers"))
+        return plots.trust_map(axes(ax), needed(self.peer_trust, "agents that learned from peers"))
 
     def plot_accuracy_diversity(self, ax: Axes | None = None) -> Axes:
         """Draw each agent's held-out score against its disagreement with the others."""
@@ -128,8 +138,8 @@ class BaseAnalysis(Report):
             yield "They differ only in how sure they are."
         elif n > 2 and not is_alike:
             yield (
-                f"{apart.idxmax()} {farthest} the others ({write(apart.max())}); "
-                f"{' and '.join(between.idxmin())} are the closest pair ({write(between.min())})."
+                f"“{apart.idxmax()}” {farthest} the others ({write(apart.max())}); "
+                f"{closest(between)} are the closest pair ({write(between.min())})."
             )
 
     def gains_sentences(self, loss: str, fall: str, write: Write) -> Iterator[str]:
@@ -149,7 +159,7 @@ class BaseAnalysis(Report):
             f"On {self.n_scored:,} held-out rows the ensemble's "
             f"{'RMSE' if is_number else self.metric} is {write(own)}, "
             f"{'level with' if write(own) == write(scores[best]) else relation} the best agent in "
-            f"hindsight ({best}, {write(scores[best])}); the agents average {write(scores.mean())}."
+            f"hindsight (“{best}”, {write(scores[best])}); agents average {write(scores.mean())}."
         )
 
     def closing_sentences(self, write: Write) -> Iterator[str]:
@@ -179,6 +189,10 @@ def needed(value: Any, what: str) -> Any:
     return value
 
 
+def closest(pairs: pd.Series) -> str:
+    return "“{}” and “{}”".format(*pairs.idxmin())
+
+
 def mean_to_others(matrix: np.ndarray) -> np.ndarray:
     """Return each row's mean without the diagonal, which is zero."""
     return matrix.sum(axis=1) / (len(matrix) - 1)
@@ -186,18 +200,16 @@ def mean_to_others(matrix: np.ndarray) -> np.ndarray:
 
 def _before_and_after(agents: list[str], matrices: dict[str, np.ndarray]) -> pd.DataFrame | None:
     """Compare the agents' first votes, and their last, if agreement moved one of several."""
-    places: dict[str, list[int]] = {}
-    for at, agent in enumerate(agents):
-        places.setdefault(agent, []).append(at)
-    if len(places) in (1, len(agents)):
+    places = pd.Series(range(len(agents)), pd.Index(agents, name="agent"))
+    ends = places.groupby("agent", sort=False).agg(before="first", after="last")
+    if len(ends) in (1, len(agents)):
         return None
-    first, last = ([own[end] for own in places.values()] for end in (0, -1))
     columns = {
         f"{name}_{stage}": mean_to_others(matrix[np.ix_(at, at)])
         for name, matrix in matrices.items()
-        for stage, at in (("before", first), ("after", last))
+        for stage, at in ends.items()
     }
-    return pd.DataFrame(columns, index=pd.Index(list(places), name="agent"))
+    return pd.DataFrame(columns, ends.index)
 
 
 def pair_table(matrices: dict[str, np.ndarray], names: pd.Index) -> pd.DataFrame:

@@ -14,10 +14,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from matplotlib.transforms import Bbox
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
+from sklearn.decomposition import KernelPCA
 
 from genens.data.number_task import Number
 from genens.report import page
-from genens.report.fit_targets import tick
+from genens.report.fit_targets import Amounts, tick
 from genens.report.page import shorten
 
 _MOST_WRITTEN_CELLS = 12
@@ -30,7 +31,6 @@ _BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 _REACHES = (7, 18, 30, 45, 62, 80, 100)
 _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (0.7, 0.8), (0.7, -0.8), (-0.7, 0.8), (-0.7, -0.8))
 _MARKS_OF_KINDS = {"generative": (page.BLUE, "o"), "discriminative": (page.ORANGE, "^")}
-_MOST_WRITTEN_PEERS = 10
 _MOST_STRUCTURES = 12
 
 
@@ -73,6 +73,12 @@ def correlation_map(ax: Axes, table: pd.DataFrame, why_undefined: str) -> Axes:
     return heat_map(ax, table, unit, distances, norm, write, f"{why_undefined}\nerrors")
 
 
+def trust_map(ax: Axes, trust: pd.DataFrame) -> Axes:
+    apart, norm = 2 - trust.to_numpy() - trust.to_numpy().T, Normalize(0, trust.to_numpy().max())
+    ax.set(xlabel="Learns from", ylabel="Agent")
+    return heat_map(ax, trust.where(trust > 0), "Trust", apart, norm, "{:.0%}".format)
+
+
 def _name_grid(ax: Axes, rows: Any, columns: Any) -> None:
     """Name the rows of a grid from the top down, and its columns; of very many, every few."""
     size, angle = (6.5, 90) if len(columns) > _MOST_SLANTED else (9, 40)
@@ -89,7 +95,8 @@ def _name_grid(ax: Axes, rows: Any, columns: Any) -> None:
 def agent_map(
     ax: Axes, distances: np.ndarray, agents: pd.DataFrame, unit: str = "√nats", least: float = 0.1
 ) -> Axes:
-    points = classical_scaling(distances)
+    # This is classical multidimensional scaling.
+    points = KernelPCA(2, kernel="precomputed", random_state=0).fit_transform(-(distances**2) / 2)
     _scatter(ax, points, agents)
     # Both directions share one scale, and identical agents are not magnified apart.
     reach = np.maximum(1.25 * np.abs(points).max(axis=0), least)
@@ -99,13 +106,6 @@ def agent_map(
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     _label_points(ax, points, agents.index, np.hypot(*points.T))
     return ax
-
-
-def classical_scaling(distances: np.ndarray) -> np.ndarray:
-    """Return points ``(agents, 2)`` whose distances approach the given ones."""
-    centring = np.eye(len(distances)) - 1 / len(distances)
-    values, vectors = np.linalg.eigh(-centring @ distances**2 @ centring / 2)
-    return vectors[:, :-3:-1] * np.sqrt(values[:-3:-1].clip(0))
 
 
 def score_against_diversity(ax: Axes, agents: pd.DataFrame, score: float, metric: str) -> Axes:
@@ -127,14 +127,12 @@ def score_against_diversity(ax: Axes, agents: pd.DataFrame, score: float, metric
     return ax
 
 
-def loss_steps(ax: Axes, loss: pd.Series, write: Callable[[float], str] | None = None) -> Axes:
+def loss_steps(ax: Axes, loss: pd.Series) -> Axes:
     values = loss[["members", "diversity", "ensemble"]].tolist()
     names = ["Agents' mean loss", "− diversity", "= loss of their mean"]
     ax.barh(names, values, 0.65, [0, values[2], 0], color=[page.SKY, page.ORANGE, page.BLUE])
-    _write_beside(ax, [write(v) if write else f"{v:.{3 if v < 10 else 1}f}" for v in values])
-    if write:
-        ax.xaxis.set_major_locator(MaxNLocator(4))
-        ax.xaxis.set_major_formatter(tick)
+    _write_beside(ax, list(map(Amounts(loss["members"]), values)))
+    ax.xaxis.set(major_locator=MaxNLocator(4), major_formatter=tick)
     ax.set_xlabel(f"{str(loss.name).capitalize()} loss")
     return ax
 
@@ -242,24 +240,6 @@ def _label_points(ax: Axes, points: np.ndarray, names: Sequence[str], priority: 
                 break
         else:
             text.remove()
-
-
-def trust_grid(ax: Axes, trust: pd.DataFrame) -> Axes:
-    """Draw a dot, with an area by trust, for each learner (a row) and each peer that it asks."""
-    order = trust.sum().sort_values(ascending=False, kind="stable").index
-    table = trust.loc[order[trust.any(axis=1)[order]], order]
-    rows, columns = table.to_numpy().nonzero()
-    shares = table.to_numpy()[rows, columns]
-    is_written = len(order) <= _MOST_WRITTEN_PEERS
-    widest = min(20, 360 / len(order))
-    colour = page.SKY if is_written else page.BLUE
-    ax.scatter(columns, rows, widest**2 * shares / shares.max(), colour, linewidths=0, zorder=2)
-    for row, column, share in zip(rows, columns, shares, strict=True) if is_written else ():
-        ax.text(column, row, f"{share:.0%}", ha="center", va="center", size=7.5, color=page.INK)
-    _name_grid(ax, table.index, order)
-    ax.set(xlabel="Learns from", ylabel="Agent")
-    ax.grid(color=page.FAINT, linewidth=0.6)
-    return ax
 
 
 def arc_diagrams(ax: Axes, structures: dict[str, dict[str, list[str]]]) -> Axes:

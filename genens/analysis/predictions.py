@@ -234,12 +234,8 @@ class Sample:
 
     def __init__(self, model: Any, X: Any, y: Any, groups: Any) -> None:
         self.voters, self.notes, X = _voters(model), list[str](), as_pandas(X)
-        if sparse.issparse(X) or hasattr(X, "columns"):
-            X = X.tocsr() if sparse.issparse(X) else as_rows(X)
-        else:
-            X = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
-        if len(X.shape) != 2 or not X.shape[0]:
-            raise InputError(f"X must be a table with at least one row, not of shape {X.shape}.")
+        rows = as_rows(X)
+        X = rows.tocsr() if sparse.issparse(X) else rows if hasattr(X, "columns") else rows.values
         self.X, self.groups = X, read_groups(groups, X.shape[0])
         self.has_y, shape = y is not None, (X.shape[0], len(self.voters.task.columns))
         self.truth = self._truth(y) if self.has_y else np.broadcast_to(np.nan, shape)

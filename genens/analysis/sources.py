@@ -61,7 +61,7 @@ class SourceAnalysis(base.Report):
         if apart.empty:
             yield f"No two of the {n} sources share enough rows to be compared."
             return
-        closest = f"; {' and '.join(apart.idxmin())} are closest ({apart.min():.1%})"
+        closest = f"; {base.closest(apart)} are closest ({apart.min():.1%})"
         yield (
             f"Where two of the {n} sources both vote, they differ on {apart.mean():.1%} of the "
             f"rows on average{closest if len(apart) > 1 else ''}."

@@ -20,9 +20,10 @@ from genens import (
     Steps,
     analyze,
     datasets,
+    diversity,
 )
 from genens.analysis import predictions
-from genens.analysis.plots import classical_scaling, kl_map
+from genens.analysis.plots import agent_map, kl_map
 from tests.tables import blobs, keep, tagged
 
 X, y = blobs(150)
@@ -55,6 +56,24 @@ def test_tables_on_new_rows_match_direct_calculation(subspaces):
     brier = ((P.mean(axis=0) - np.eye(3)[NEW_Y]) ** 2).sum(axis=1).mean()
     assert analysis.losses.loc["Brier", "ensemble"] == pytest.approx(brier, rel=1e-5)
     assert f"accuracy is {analysis.score:.1%}" in " ".join(analysis.findings)
+
+
+def test_no_agent_gets_more_information_than_all_together():
+    model, excess = Bagging(n_estimators=3, random_state=0).fit(X, y), []
+    P, consensus = model.agent_proba(NEW_X), model.predict_proba(NEW_X)
+    for few in (keep(NEW_Y, n_labels) for n_labels in (9, 15, 30)):
+        raw = diversity.information(P, few, consensus_proba=consensus)
+        excess.append(raw.agent_relevance.max() - raw.joint)
+        analysis = analyze(model, NEW_X, few)
+        own, terms = analysis.agents.relevance, analysis.information
+        np.testing.assert_allclose(own, raw.agent_relevance)
+        assert terms["low"] <= max(*own, terms["consensus"]) <= terms["joint"] <= terms["high"]
+        assert terms["joint"] == pytest.approx(max(raw.joint, *own, terms["consensus"]), abs=1e-3)
+        assert terms["relevance"] == pytest.approx(own.sum())
+        # The consensus holds at least what its decisions do, less the bias of their count.
+        counted = diversity.plug_in_information(consensus[None], few)
+        assert terms["consensus"] > counted.joint - counted.baseline - 0.05
+    assert max(excess) > 0.01
 
 
 def test_disputed_rows_keep_the_index_of_the_table(subspaces):
@@ -113,7 +132,9 @@ def test_the_information_figure_has_the_scale_of_the_label(subspaces):
 
 def test_the_map_recovers_a_flat_layout():
     points = np.random.default_rng(0).normal(size=(7, 2))
-    np.testing.assert_allclose(pdist(classical_scaling(squareform(pdist(points)))), pdist(points))
+    agents = pd.DataFrame({"kind": "generative", "trust": 1.0}, list("abcdefg"))
+    ax = agent_map(Figure().subplots(), squareform(pdist(points)), agents)
+    np.testing.assert_allclose(pdist(ax.collections[0].get_offsets()), pdist(points))
 
 
 def test_the_page_holds_the_findings_and_escapes_names(tmp_path):
@@ -159,7 +180,7 @@ def test_bad_input_is_explained(subspaces):
         ((Bagging(n_estimators=1).fit(X, y), X), "diversity needs two"),
         ((subspaces, X, y[:5]), "150 rows, but y has 5"),
         ((subspaces, X, y + 10), "none of the model's classes"),
-        ((subspaces, X[:0]), "at least one row"),
+        ((subspaces, X[:0]), "X must be a table"),
     ]:
         with pytest.raises(InputError, match=message):
             analyze(*arguments)

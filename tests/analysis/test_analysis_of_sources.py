@@ -28,7 +28,7 @@ def test_sources_are_compared_where_both_vote():
         np.corrcoef(wrong.T)[0, 1]
     )
     assert found.disagreement["vote_rare"].isna().all()
-    assert "vote_b and vote_<b> are closest (0.0%)" in " ".join(analysis.findings)
+    assert "“vote_b” and “vote_<b>” are closest (0.0%)" in " ".join(analysis.findings)
 
 
 def test_a_model_without_labels_gets_a_report_on_its_sources(tmp_path):
