@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import FLOAT_DTYPES, check_array
 
 from genens.errors import InputError
 
@@ -98,11 +99,8 @@ class RankedRows:
 
 def _counts_above_thresholds(scores: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Return ``(labels, thresholds)``: how many of the chosen cells score above each threshold."""
-    n_labels, n_thresholds = scores.shape[1], len(_THRESHOLDS)
-    highest_passed = np.searchsorted(_THRESHOLDS, scores[cells]) - 1
-    bins = np.nonzero(cells)[1] * n_thresholds + highest_passed
-    counts = np.bincount(bins, minlength=n_labels * n_thresholds).reshape(n_labels, n_thresholds)
-    return counts[:, ::-1].cumsum(axis=1)[:, ::-1]
+    by_label = np.sort(np.where(cells, scores, -np.inf).T)
+    return len(scores) - np.array([own.searchsorted(_THRESHOLDS, "right") for own in by_label])
 
 
 def _checked(Y: Any, P: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -124,16 +122,8 @@ def _checked(Y: Any, P: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _matrix(name: str, values: Any) -> np.ndarray:
     try:
-        if hasattr(values, "toarray"):
-            values = values.toarray()
-        elif hasattr(values, "isna"):
-            # NumPy cannot read pandas' NA.
-            values = values.astype(float)
-        matrix = np.asarray(values)
-        if matrix.dtype.kind != "f":
-            matrix = matrix.astype(float)
+        dense = values.toarray() if hasattr(values, "toarray") else values
+        matrix = check_array(dense, dtype=FLOAT_DTYPES, ensure_all_finite=False, ensure_2d=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers, in shape (rows, labels): {error}") from error
-    if matrix.ndim not in (1, 2):
-        raise InputError(f"{name} must have shape (rows, labels), not {matrix.shape}.")
-    return matrix[:, None] if matrix.ndim == 1 else matrix
+    return matrix.reshape(len(matrix), -1)

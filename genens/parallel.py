@@ -12,8 +12,8 @@ import tempfile
 import threading
 import time
 import warnings
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -30,6 +30,7 @@ from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 
 from genens.errors import InputError, require_extra
 
+DIED = "Its process died, perhaps for lack of memory."
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 300
 # How often to ask which workers are left, and how long to wait when none is.
@@ -155,15 +156,30 @@ def _workers(cluster: Any, n_workers: int, folder: str) -> Iterator[None]:
         parent.wait()
 
 
-class _Parcel:
-    """A ``value``, and the ``constants`` in it: its functions, classes and frozen dataclasses.
+def constants_in(value: Any) -> list[Any]:
+    """Return the functions, classes and frozen dataclasses that a pickle of ``value`` holds."""
+    constants = []
 
-    Both ends list the constants alike. So a view that many agents share is still one object when
-    they come back, and a user's function is the user's own, which a saved model relies on.
+    class Lister(cloudpickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            settings = getattr(type(part), "__dataclass_params__", None)
+            if isinstance(part, type | FunctionType) or (settings and settings.frozen):
+                constants.append(part)
+            return super().reducer_override(part)
+
+    Lister(io.BytesIO()).dump(value)
+    return constants
+
+
+class _Parcel:
+    """A ``value`` that two processes hold, whose constants their messages name by position.
+
+    So a view that many agents share is still one object when they come back, and a user's function
+    is the user's own, which a saved model relies on.
     """
 
-    def __init__(self, value: Any, constants: list[Any]) -> None:
-        self.value, self._constants = value, constants
+    def __init__(self, value: Any) -> None:
+        self.value, self._constants = value, constants_in(value)
 
     def dumps(self, message: Any) -> bytes:
         places = {id(part): at for at, part in enumerate(self._constants)}
@@ -182,27 +198,9 @@ class _Parcel:
         return Reader(io.BytesIO(content)).load()
 
 
-def _pack(value: Any) -> tuple[_Parcel, bytes]:
-    """Return the sender's parcel, and the content from which `_open` makes the receiver's."""
-    constants = []
-
-    class Lister(cloudpickle.Pickler):
-        def reducer_override(self, part: Any) -> Any:
-            settings = getattr(type(part), "__dataclass_params__", None)
-            if isinstance(part, type | FunctionType) or (settings and settings.frozen):
-                constants.append(part)
-            return super().reducer_override(part)
-
-    (pickler := Lister(file := io.BytesIO())).dump(value)
-    # The pickler has written the constants already, so this list holds only references.
-    pickler.dump(listed := constants.copy())
-    return _Parcel(value, listed), file.getvalue()
-
-
 def _open(content: bytes) -> _Parcel:
-    unpickler = pickle.Unpickler(io.BytesIO(content))
     try:
-        return _Parcel(unpickler.load(), unpickler.load())
+        return pickle.loads(content)
     except (ImportError, AttributeError) as error:
         raise InputError(
             f"A Dask worker lacks code that this fit needs: {error}. Install the same genens, "
@@ -232,9 +230,8 @@ class Residents:
     """
 
     def __init__(self, client: Any, shared: Any) -> None:
-        self._client = client
-        self._parcel, content = _pack(shared)
-        self._content = send(client, content)
+        self._client, self._parcel = client, _Parcel(shared)
+        self._content = send(client, cloudpickle.dumps(self._parcel))
         self._opened: dict[str, Any] = {}
         self._homes: dict[Hashable, _Home] = {}
         self._checked = self._last_seen = time.monotonic()
@@ -341,6 +338,40 @@ class Workers:
     submit: Callable[[str, Any], Future[Any]]
     capacity: Callable[[], int]  # How many parts should be under way at once.
     crashes: tuple[type[Exception], ...] = ()  # What a part raises when its process dies.
+
+    def run(
+        self, parts: Sequence[Any], name_of: Callable[[Any], str], most: int = 1
+    ) -> Iterator[list[tuple[Any, Any]]]:
+        """Yield the parts of each finished batch with their results; None if one kills its worker.
+
+        The work takes a list of up to ``most`` parts, and returns the results of the first or more.
+        """
+        waiting, suspects = deque(parts), []
+        running: dict[Future[list[Any]], list[Any]] = {}
+        while waiting or running:
+            capacity = self.capacity()
+            while waiting and len(running) < capacity:
+                size, name = min(most, len(waiting) // (2 * capacity)), name_of(waiting[0])
+                batch = [waiting.popleft()]
+                while waiting and len(batch) < size and name_of(waiting[0]) == name:
+                    batch.append(waiting.popleft())
+                running[self.submit(name, batch)] = batch
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                batch = running.pop(future)
+                try:
+                    results = future.result()
+                except self.crashes:
+                    suspects.append(batch[0])
+                    waiting.extendleft(reversed(batch[1:]))
+                    continue
+                waiting.extendleft(reversed(batch[len(results) :]))
+                yield list(zip(batch, results, strict=False))
+        # A crash also ends the other running batches, so each suspect runs again alone.
+        for part in suspects:
+            try:
+                yield [(part, *self.submit(name_of(part), [part]).result())]
+            except self.crashes:
+                yield [(part, None)]
 
 
 @contextmanager

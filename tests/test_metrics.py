@@ -74,7 +74,7 @@ def test_only_the_trapezoid_flatters_a_constant_score(case, constant):
         ([[0, -1]], [[0.5, 0.5]], "has a positive"),
         ([[1, 0]], [[0.5, np.nan]], "NaN where"),
         ([["yes", "no"]], [[0.5, 0.5]], "must hold numbers"),
-        ([[[1]]], [[[1]]], "must have shape"),
+        ([[[1]]], [[[1]]], "in shape"),
     ],
 )
 def test_bad_input_is_explained(metric, Y, P, cause):

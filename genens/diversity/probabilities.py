@@ -186,14 +186,8 @@ def log_loss_decomposition(
 ) -> LossDecomposition:
     """Decompose the log loss of the agents' normalised geometric mean, in nats.
 
-    Probabilities are floored at 1e-12 inside logarithms.
-
-    Parameters
-    ----------
-    P, y, multilabel
-        As for ``plug_in_information``.
-    weights : array-like of shape (agents,), optional
-        Each agent's share. They are scaled to a sum of 1.
+    Probabilities are floored at 1e-12 inside logarithms. ``y`` is as for ``plug_in_information``,
+    and the other parameters as for ``jensen_shannon``.
     """
     return LossDecomposition(*_decompose("log", P, y, weights, multilabel))
 

@@ -1,4 +1,4 @@
-"""Run a study's cells: hand them to workers, fit a model of any kind, and score it."""
+"""Run a study's cells: fit a model of any kind, and score it."""
 
 import hashlib
 import pickle
@@ -6,9 +6,7 @@ import platform
 import threading
 import time
 import warnings
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -41,7 +39,6 @@ from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.votes import is_calibrated, uncalibrated_proba
 from genens.evaluation.checks import quietly
 from genens.notes import ClassPriorWarning
-from genens.parallel import Workers
 from genens.progress import listening
 from genens.studies.metrics import Answers, is_degenerate, score, score_half
 from genens.studies.plan import Cell, shortened
@@ -56,9 +53,8 @@ _LIBRARIES = (
 SOURCE = "genens source"
 # Pyro's handler stack is global, and a Dask worker may have several threads.
 _ONE_AT_A_TIME = threading.Lock()
-_LARGEST_BATCH = 200
-# A cell's key, with its record for the store and its first warning, or None and why it failed.
-Outcome = tuple[str, dict[str, Any] | None, str]
+# A cell's record for the store and its first warning, or None and why it failed.
+Outcome = tuple[dict[str, Any] | None, str]
 
 
 @cache
@@ -93,9 +89,9 @@ def run_batch(data: StudySet, cells: Sequence[Cell], metrics: Sequence[str]) -> 
                 with warnings.catch_warnings(record=True) as caught:
                     record = _Fit(data, cell).record(metrics)
                 warning = str(caught[0].message).partition("\n")[0] if caught else ""
-                outcomes.append((cell.key, record, warning))
+                outcomes.append((record, warning))
             except Exception as error:
-                outcomes.append((cell.key, None, f"{type(error).__name__}: {error}"))
+                outcomes.append((None, f"{type(error).__name__}: {error}"))
             if time.perf_counter() > deadline:
                 break
     return outcomes
@@ -107,13 +103,13 @@ class _Fit:
     def __init__(self, data: StudySet, cell: Cell) -> None:
         self.draw, self.rows = draw, rows = cell.draw, data.rows(cell.draw)
         self.seed = derive_seed(draw.seed, draw.repeat, draw.fold)
-        model = pickle.loads(cell.variant.pickled)
+        variant, model = cell.variant, pickle.loads(cell.variant.pickled)
         self.model = shortened(model) if draw.quick else model
         self.has_sources = data.give_sources(self.model)
         # Votes and rules speak of the cells as they are written.
         self.data = data = replace(data, standardize=False) if self.has_sources else data
         self.start = time.perf_counter()
-        train = np.concatenate([rows.labeled, rows.unlabeled[: 0 if cell.labeled_only else None]])
+        train = rows.labeled if variant.role.labeled_only else np.r_[rows.labeled, rows.unlabeled]
         # Listed splits keep the table's order, as a fit by hand would.
         train = np.sort(train) if data.listed else train
         targets, unknown = (data.y, -1) if data.numbers is None else (data.numbers, np.nan)
@@ -244,35 +240,3 @@ class _Fit:
         if y.ndim == 1:
             return of_label(y)
         return np.column_stack([of_label(target)[:, 1].copy() for target in y.T])
-
-
-def run_cells(cells: Sequence[Cell], workers: Workers) -> Iterator[list[Outcome]]:
-    """Yield one outcome for each cell, in any order, even for a cell that kills its worker."""
-    waiting = deque(cells)
-    running: dict[Future[list[Outcome]], list[Cell]] = {}
-    suspects: list[Cell] = []
-    while waiting or running:
-        capacity = workers.capacity()
-        while waiting and len(running) < capacity:
-            most = min(_LARGEST_BATCH, len(waiting) // (2 * capacity))
-            batch = [waiting.popleft()]
-            while waiting and len(batch) < most and waiting[0].data == batch[0].data:
-                batch.append(waiting.popleft())
-            running[workers.submit(batch[0].data, batch)] = batch
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            batch = running.pop(future)
-            try:
-                outcomes = future.result()
-            except workers.crashes:
-                suspects.append(batch[0])
-                waiting.extendleft(reversed(batch[1:]))
-                continue
-            # A batch of slow cells stops early.
-            waiting.extendleft(reversed(batch[len(outcomes) :]))
-            yield outcomes
-    # A crash also ends the other running batches, so each suspect runs again alone.
-    for cell in suspects:
-        try:
-            yield workers.submit(cell.data, [cell]).result()
-        except workers.crashes:
-            yield [(cell.key, None, "Its process died, perhaps for lack of memory.")]

@@ -30,8 +30,8 @@ def joined(*parts: str) -> str:
 
 def renamed(frame: pd.DataFrame, names: Names) -> pd.DataFrame:
     """Return the rows with their data sets and models as they are shown."""
-    columns = frame.columns.intersection(["data", "model", "baseline"])
-    return frame.assign(**{key: frame[key].map(lambda old: names.get(old, old)) for key in columns})
+    shown = {key: frame[key].map(lambda old: names.get(old, old)) for key in ("data", "model")}
+    return frame.assign(**shown)
 
 
 def check_names(names: Any, frame: pd.DataFrame, metrics: Iterable[str], earlier: Names) -> None:
@@ -68,7 +68,8 @@ class Digest:
     """
 
     def __init__(self, frame: pd.DataFrame, outline: Outline, metric: str) -> None:
-        self._frame, self._outline = frame, outline
+        self._frame, self._outline = renamed(frame, outline.names), outline
+        self._own_names = {outline.names.get(name, name): name for name in frame["data"].unique()}
         self.metric, self.names, self.per_class = metric, outline.names, outline.per_class
         about = describe(metric)
         self.about = replace(about, words=self.shown(metric, about.words))
@@ -76,7 +77,7 @@ class Digest:
         test = "combined 5x2cv F test" if outline.split == "5x2" else "corrected resampled t test"
         self.test_used = f"{test}, {statistics.CORRECTED}"
         self.models = [*dict.fromkeys(map(self.shown, [*outline.models, *frame["model"].unique()]))]
-        self.summary = renamed(statistics.summarise(frame, metric), self.names)
+        self.summary = statistics.summarise(self._frame, metric)
         self.headline = _at_full_size(self.summary, self.names)
         # Whether data sets make better rows of a table than models do.
         self.lists_data_sets = self.headline["data"].nunique() > self.headline["labeled"].nunique()
@@ -86,8 +87,7 @@ class Digest:
 
     def file_name(self, part: str, *rest: str) -> str:
         """Name a table or figure by the study's own name for its data set, which never changes."""
-        own = {self.shown(name): name for name in self._frame["data"].unique()}
-        return "-".join([self.metric, own.get(part, part), *rest])
+        return "-".join([self.metric, self._own_names.get(part, part), *rest])
 
     def by_data_set(self) -> pd.DataFrame:
         """Return the means, with a row per label count and data set, and a column per series."""
@@ -96,6 +96,16 @@ class Digest:
         order = pd.MultiIndex.from_product([in_order(rows, key) for key in keys], names=keys)
         table = table.reindex(order)[in_order(rows, "series")]
         return table.dropna(how="all").rename_axis(columns=None)
+
+    @property
+    def ranks(self) -> pd.DataFrame:
+        found = ((each, *row) for each in self.rankings for row in each.mean_ranks.items())
+        rows = [(each.labeled, model, rank, len(each.losses)) for each, model, rank in found]
+        return pd.DataFrame(rows, columns=["labeled", "model", "mean_rank", "data_sets"])
+
+    @property
+    def rank_tests(self) -> pd.DataFrame:
+        return statistics.pair_table(each.pairs for each in self.rankings)
 
     @cached_property
     def control_tests(self) -> pd.DataFrame:
@@ -113,9 +123,7 @@ class Digest:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        outline = self._outline
-        tests = statistics.compare(self._frame, self.metric, outline.baseline, outline.split)
-        return renamed(tests, self.names)
+        return statistics.compare(self._frame, self.metric, self.baseline, self._outline.split)
 
     @cached_property
     def rankings(self) -> list[Ranking]:

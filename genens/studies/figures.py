@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, cast
 
 import matplotlib
@@ -128,11 +127,7 @@ def _dashes(points: pd.DataFrame) -> dict[str, Any]:
 
 def _numeric_keys(summary: pd.DataFrame) -> dict[str, int]:
     """Return how many values each grid key takes, for the keys that take only numbers."""
-    values: dict[str, set[Any]] = {}
-    for grid in summary["grid"]:
-        for name, value in grid.items():
-            values.setdefault(name, set()).add(value)
-    return {key: len(own) for key, own in values.items() if set(map(type, own)) <= {int, float}}
+    return pd.DataFrame(list(summary["grid"])).select_dtypes("number").nunique().to_dict()
 
 
 def _along(digest: Digest, x: str) -> pd.DataFrame:
@@ -197,7 +192,7 @@ def plot(digest: Digest, x: str, labeled: str | float | None, ax: Axes | None) -
 
 def charts_of(digest: Digest) -> dict[str, Chart]:
     """Return a metric's ranks, its overview, and its course along each numeric key, by file."""
-    headline, found = digest.headline, [_diagram(digest, ranking) for ranking in digest.rankings]
+    headline, found = digest.headline, list[Chart]()
     counts = headline["labeled"].nunique()
     if counts == 1 or (counts < _FEWEST_CURVE_POINTS and digest.lists_data_sets):
         found += (_dots(digest, labeled) for labeled in in_order(headline, "labeled"))
@@ -213,6 +208,9 @@ def charts_of(digest: Digest) -> dict[str, Chart]:
             models = points.loc[points["data"] == data, "model"].unique()
             parts = np.array_split(models, -(-len(models) // _MOST_CURVE_PANELS) or 1)
             found += (_panels(digest, data, key, list(part)) for part in parts if len(part))
+    # Ranks say little on few data sets, and then come last.
+    diagrams = [_diagram(digest, ranking) for ranking in digest.rankings]
+    found = [*diagrams, *found] if digest.lists_data_sets else [*found, *diagrams]
     return dict(zip(stems(chart.name for chart in found), found, strict=True))
 
 
@@ -227,36 +225,34 @@ def _diagram(digest: Digest, ranking: Ranking) -> Chart:
         *(ranking.too_few_sets_note(), ranking.left_out_note(), size_note(digest.headline)),
         DEGENERATE * bool(rows["degenerate"].any()),
     )
-    depth = _BAR * (len(ranking.groups()) + 1) + (len(ranking.mean_ranks) + 1) // 2
-    draw = partial(_draw_diagram, digest, ranking, rows, depth)
-    return Chart(f"{digest.metric}-ranks-{ranking.labeled}", caption, draw, 0.6 + 0.22 * depth)
-
-
-def _draw_diagram(
-    digest: Digest, ranking: Ranking, rows: pd.DataFrame, bottom: float, grid: np.ndarray
-) -> list[Line2D]:
-    ax, ranks, groups = grid.item(), ranking.mean_ranks, ranking.groups()
+    ranks, groups = ranking.mean_ranks, ranking.groups()
     count, margin = len(ranks), 0.04 * (len(ranks) - 1)
-    for at, (name, rank) in enumerate(ranks.items()):
-        own, on_left = rows[rows["series"] == name], at < count / 2
-        depth = _BAR * (len(groups) + 1) + 0.5 + (at if on_left else count - 1 - at)
-        edge, offset, side = (1 - margin, -6, "right") if on_left else (count + margin, 6, "left")
-        look = _mark(digest, own["model"].iloc[0]) | {"lw": 0.9, "ms": 4, "markevery": [2]}
-        ax.plot([rank, rank, edge], [0, depth, depth], clip_on=False, **look)
-        text = f"{shorten(name, 40)}{' †' * bool(own['degenerate'].any())} ({rank:.2f})"
-        place = {"textcoords": "offset points", "ha": side, "va": "center"}
-        ax.annotate(text, (edge, depth), (offset, 0), annotation_clip=False, **place)
-    for level, group in enumerate(groups, start=1):
-        ends = [ranks.iloc[group[0]] - margin / 4, ranks.iloc[group[-1]] + margin / 4]
-        ax.plot(ends, [_BAR * level] * 2, color=INK, lw=3, solid_capstyle="butt")
-    ax.set(xlim=(1 - margin, count + margin), ylim=(bottom, 0), yticks=[])
-    ax.set_xlabel(f"Mean rank, {amount(ranking.labeled)} labelled")
-    ax.xaxis.set(ticks_position="top", label_position="top")
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    ax.spines[["left", "right", "bottom"]].set_visible(False)
-    ax.spines["top"].set(visible=True, bounds=(1, count))
-    ax.grid(False)
-    return []
+    left, right, bottom = 1 - margin, count + margin, _BAR * (len(groups) + 1) + (count + 1) // 2
+
+    def draw(grid: np.ndarray) -> list[Line2D]:
+        ax = grid.item()
+        for at, (name, rank) in enumerate(ranks.items()):
+            own, on_left = rows[rows["series"] == name], at < count / 2
+            depth = _BAR * (len(groups) + 1) + 0.5 + (at if on_left else count - 1 - at)
+            edge, offset, side = (left, -6, "right") if on_left else (right, 6, "left")
+            look = _mark(digest, own["model"].iloc[0]) | {"lw": 0.9, "ms": 4, "markevery": [2]}
+            ax.plot([rank, rank, edge], [0, depth, depth], clip_on=False, **look)
+            text = f"{shorten(name, 40)}{' †' * bool(own['degenerate'].any())} ({rank:.2f})"
+            place = {"textcoords": "offset points", "ha": side, "va": "center"}
+            ax.annotate(text, (edge, depth), (offset, 0), annotation_clip=False, **place)
+        for level, group in enumerate(groups, start=1):
+            ends = [ranks.iloc[group[0]] - margin / 4, ranks.iloc[group[-1]] + margin / 4]
+            ax.plot(ends, [_BAR * level] * 2, color=INK, lw=3, solid_capstyle="butt")
+        ax.set(xlim=(left, right), ylim=(bottom, 0), yticks=[])
+        ax.set_xlabel(f"Mean rank, {amount(ranking.labeled)} labelled")
+        ax.xaxis.set(ticks_position="top", label_position="top")
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        ax.spines[["left", "right", "bottom"]].set_visible(False)
+        ax.spines["top"].set(visible=True, bounds=(1, count))
+        ax.grid(False)
+        return []
+
+    return Chart(f"{digest.metric}-ranks-{ranking.labeled}", caption, draw, 0.6 + 0.22 * bottom)
 
 
 def _curves(digest: Digest, data: str, x: str, labeled: Any = None) -> Chart:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from genens.studies.digest import SIZE, Digest, size_note
-from genens.studies.statistics import RANK_TESTS_USED, ROUNDING, SETTING, amount, sentences
+from genens.studies.statistics import RANK_TESTS_USED, ROUNDING, SETTING, amount
 
 _MOST_NAMES = 3
 _MOST_RIVALS = 6
@@ -16,13 +16,16 @@ def findings(digests: list[Digest]) -> list[str]:
     """Describe the first metric that has a better direction, and name the others' leaders."""
     scored = [digest for digest in digests if len(digest.summary)]
     if not scored:
-        return ["No cell of this study has a score."]
+        return ["No run of this study has a score."]
     main, *others = sorted(scored, key=lambda digest: not digest.about.sign)
-    found = [_overall(main), *_changes(main), *_rank_findings(main), *_control_findings(main)]
-    found += [*_tests(main), *_switches(main), *_against_published(main)]
+    found = [_overall(main)]
+    for each in main.rankings:
+        found += [each.left_out_note(), each.too_few_sets_note()]
+    found += [*_changes(main), *_control_findings(main), *_tests(main), *_switches(main)]
+    found += _against_published(main)
     for other in others:
         found += [_overall(other), *_against_published(other)]
-    return [*found, *filter(None, [size_note(main.headline)])]
+    return list(dict.fromkeys(filter(None, [*found, size_note(main.headline)])))
 
 
 def _overall(digest: Digest) -> str:
@@ -52,17 +55,19 @@ def _overall(digest: Digest) -> str:
 def _tests(digest: Digest) -> Iterator[str]:
     pairs = digest.comparisons
     baseline, untested = digest.baseline, pairs["verdict"] == "not tested"
+    # Ranks come with tests across data sets, which these must not be taken for.
+    scope = " within data sets" if digest.rankings else ""
     if not untested.all():
         verdicts = Counter(pairs["verdict"])
         up, down = ("better", "worse") if digest.about.sign else ("higher", "lower")
         sizes = ", at all ensemble sizes" if len(digest.summary) > len(digest.headline) else ""
         yield (
-            f"Against “{baseline}”, the {digest.about.words} is significantly {up} in "
+            f"Against “{baseline}”{scope}, the {digest.about.words} is significantly {up} in "
             f"{verdicts[up]} and {down} in {verdicts[down]} of {(~untested).sum()} comparisons"
             f"{sizes} ({digest.test_used})."
         )
     for note, count in Counter(pairs.loc[untested, "note"]).items():
-        yield f"No test against “{baseline}” in {count} of {len(pairs)} comparisons: {note}."
+        yield f"No test against “{baseline}” in {count} of {len(pairs)} comparisons{scope}: {note}."
 
 
 def _control_findings(digest: Digest) -> Iterator[str]:
@@ -157,25 +162,11 @@ def _rank_headline(digest: Digest) -> str:
         subject += f": {ranks.iloc[0]:.2f} among {len(ranks)} models"
     else:
         counts = ", ".join(amount(each.labeled) for each in found)
-        subject += f", at each ranked label count ({counts})"
-    beaten = [len(each.beaten_by(first[0])) for each in found]
-    if all(count == len(each.mean_ranks) - 1 for count, each in zip(beaten, found, strict=True)):
+        tied = ", ties included" * any(len(each.first) > len(first) for each in found)
+        subject += f", at each ranked label count ({counts}){tied}"
+    pairs = digest.rank_tests
+    beats = pairs.loc[pairs["model"] == first[0], "verdict"] == "better"
+    if beats.sum() == sum(len(each.mean_ranks) - 1 for each in found):
         return f"{who} {subject}. It is significantly better than every other."
-    lead = "significant over only some of the others" if any(beaten) else "not significant"
+    lead = "significant over only some of the others" if beats.any() else "not significant"
     return f"{who} {subject}. The lead is {lead}."
-
-
-def _rank_findings(digest: Digest) -> Iterator[str]:
-    """Yield what the tests say at each label count."""
-    for each in digest.rankings:
-        leader, ranks = each.first[0], each.mean_ranks
-        opening = (
-            f"With {amount(each.labeled)} labelled, “{leader}” has a mean rank of "
-            f"{ranks.iloc[0]:.2f} and “{ranks.index[1]}” of {ranks.iloc[1]:.2f}."
-        )
-        outcome = ""
-        if (beaten := each.beaten_by(leader)) or len(each.losses) >= each.sets_needed:
-            others = _quoted(beaten, "models") or "no other model"
-            outcome = f"“{leader}” is significantly better than {others} ({RANK_TESTS_USED})."
-        yield sentences(opening, each.friedman_note(), outcome, each.left_out_note())
-    yield from dict.fromkeys(filter(None, (each.too_few_sets_note() for each in digest.rankings)))

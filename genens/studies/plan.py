@@ -1,19 +1,17 @@
 """A study's plan: an estimator for each point of a grid, and the cells with their stored keys."""
 
 import hashlib
-import io
 import json
 import pickle
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, is_dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -24,16 +22,15 @@ from genens.agents.scikit import unmarked
 from genens.agents.start import check_agent
 from genens.errors import InputError
 from genens.limits import STUDY_CELLS
+from genens.parallel import constants_in
 from genens.recipes.building import FUNCTION, Expander, build
 from genens.recipes.files import beside
 from genens.studies.metrics import OF_INFORMATION, OF_VOTES
 from genens.studies.sets import StudySet
-from genens.studies.settings import Settings
+from genens.studies.settings import ModelRole, Settings
 from genens.studies.splits import Draw
 from genens.studies.store import FORMAT_VERSION
 from genens.training.schedules import Steps
-
-Recipes = Mapping[str, dict[str, Any]]
 
 _LIBRARY_FOLDERS = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
 _LIBRARY_FOLDERS.append(str(Path(__file__).parents[1]))
@@ -42,74 +39,59 @@ _MOST_WHEN_QUICK = {"max_iter": 20, "max_steps": 20, "n_draws": 20, "n_warmup": 
 
 
 class Variant:
-    """A model at one point of its grid. Its ``fingerprint`` is a hash of the ``identity``."""
+    """The model ``name`` at one point of its grid. ``fingerprint`` is a hash of ``identity``."""
 
-    def __init__(self, estimator: Any, params: dict[str, Any], identity: bytes) -> None:
+    def __init__(
+        self, name: str, role: ModelRole, params: dict[str, Any], estimator: Any, identity: bytes
+    ) -> None:
+        self.name, self.role, self.label = name, role, role.label or name
         # Each cell gets an estimator of its own from this.
         self.pickled = cloudpickle.dumps(estimator)
-        self.params, self.fingerprint = params, hashlib.sha256(identity).hexdigest()
-        self.description = ", ".join(f"{name}={value}" for name, value in params.items())
-        self.columns = {f"param_{key}": value for key, value in params.items()}
+        self.fingerprint = hashlib.sha256(identity).hexdigest()
+        ends = {key: (values[0], values[-1]) for key, values in role.grid.items()}
+        self.is_at_ends = all(value in ends[key] for key, value in params.items())
+        shown = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in params.items()}
+        self.description = ", ".join(f"{key}={value}" for key, value in shown.items())
+        self.columns = {f"param_{key}": value for key, value in shown.items()}
         inner = unmarked(estimator)
         self.predicts_number = hasattr(inner, "__sklearn_tags__") and is_regressor(inner)
         self.calibrates = getattr(inner, "has_folds", False) and not self.predicts_number
 
 
-Variants = Mapping[str, list[Variant]]
+def variants_of(settings: Settings, objects: dict[str, Any], path: Path) -> Iterator[Variant]:
+    """Yield the variants of the models that run. Those in ``objects`` were made in Python."""
+    written = ((name, role) for name, role in settings.models.items() if name not in objects)
+    recipes = {name: role.model_extra or {} for name, role in written}
+    for name in settings.labels:
+        role, where = settings.models[name], f"{path}, models.{name}"
+        if name in objects:
+            yield Variant(name, role, {}, *_copy_with_identity(objects[name], where))
+            continue
+        expander = partial(Expander, (path,), where, recipes, (name,))
+        base = expander().table(recipes[name])
+        for point in product(*role.grid.values()):
+            table, params = base, dict(zip(role.grid, point, strict=True))
+            for key, value in params.items():
+                table = _with(table, key.split("."), value, f"{where}, grid.{key}")
+                table = expander().table(table)
+            estimator = build(table, where, path.parent)
+            identity = json.dumps(_with_code(table, path.parent), sort_keys=True, default=str)
+            yield Variant(name, role, params, estimator, identity.encode())
 
 
-def variants_of(name: str, grid: dict[str, Any], recipes: Recipes, path: Path) -> Iterator[Variant]:
-    where = f"{path}, models.{name}"
-    expander = partial(Expander, (path,), where, recipes, (name,))
-    base, axes = expander().table(recipes[name]), axes_of(grid, where)
-    for point in product(*axes.values()):
-        table, params = base, dict(zip(axes, point, strict=True))
-        for key, value in params.items():
-            table = expander().table(_with(table, key.split("."), value, f"{where}, grid.{key}"))
-        estimator = build(table, where, path.parent)
-        shown = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in params.items()}
-        identity = json.dumps(_with_code(table, path.parent), sort_keys=True, default=str)
-        yield Variant(estimator, shown, identity.encode())
-
-
-def variant_of(estimator: Any, where: str) -> Variant:
-    """Return the variant for a model that was made in Python."""
-    files = set()
-
-    class Pickler(cloudpickle.Pickler):
-        """Notes the files of the user's own modules, whose code a pickle holds only by name."""
-
-        def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, type | FunctionType) and value.__module__ != "__main__":
-                file = Path(getattr(sys.modules.get(value.__module__), "__file__", None) or "")
-                if file.is_file() and not any(map(file.is_relative_to, _LIBRARY_FOLDERS)):
-                    files.add(file)
-            return super().reducer_override(value)
-
+def _copy_with_identity(estimator: Any, where: str) -> tuple[Any, bytes]:
     try:
         check_agent(estimator, None)
-        Pickler(buffer := io.BytesIO()).dump(estimator := clone(estimator))
+        pickled = cloudpickle.dumps(estimator := clone(estimator))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(f"{where}: each cell needs a copy of the model, but {error}.") from error
-    code = b"".join(file.read_bytes() for file in sorted(files))
-    return Variant(estimator, {}, buffer.getvalue() + code)
-
-
-def axes_of(grid: dict[str, Any], where: str, prefix: str = "") -> dict[str, list[Any]]:
-    """Return the values to try for each dotted key."""
-    axes: dict[str, list[Any]] = {}
-    for key, values in grid.items():
-        if isinstance(values, dict):
-            axes |= axes_of(values, where, f"{prefix}{key}.")
-        elif isinstance(values, list) and 0 < len(values) == len(set(map(repr, values))):
-            axes[prefix + key] = values
-        else:
-            raise InputError(
-                f"{where}, grid.{prefix}{key}: expected a list of different values, not {values!r}."
-            )
-    return axes
+    # A pickle holds the code of the user's own modules only by name.
+    modules = {part.__module__ for part in constants_in(estimator)} - {"__main__"}
+    files = {Path(getattr(sys.modules.get(name), "__file__", None) or "") for name in modules}
+    own = (file for file in sorted(files) if not any(map(file.is_relative_to, _LIBRARY_FOLDERS)))
+    return estimator, pickled + b"".join(file.read_bytes() for file in own if file.is_file())
 
 
 def _with(table: dict[str, Any], keys: list[str], value: Any, where: str) -> dict[str, Any]:
@@ -137,17 +119,16 @@ class Cell:
 
     key: str
     data: str
-    label: str
     variant: Variant
     draw: Draw
-    labeled_only: bool
 
     @property
     def place(self) -> dict[str, Any]:
         """The columns that tell this cell from the others in the results."""
-        model = {"data": self.data, "model": self.label, "params": self.variant.description}
-        amounts = {"labeled": str(self.draw.labeled), "unlabeled": str(self.draw.unlabeled)}
-        return model | amounts | {"repeat": self.draw.repeat, "fold": self.draw.fold}
+        variant, draw = self.variant, self.draw
+        model = {"data": self.data, "model": variant.label, "params": variant.description}
+        amounts = {"labeled": str(draw.labeled), "unlabeled": str(draw.unlabeled)}
+        return model | amounts | {"repeat": draw.repeat, "fold": draw.fold}
 
 
 def check_size(settings: Settings, path: Path) -> None:
@@ -155,43 +136,37 @@ def check_size(settings: Settings, path: Path) -> None:
     protocol = settings.protocol
     draws = len(protocol.labeled) * len(protocol.unlabeled) * protocol.runs_per_repeat
     cells = 0
-    for name in settings.labels:
-        role = settings.models[name]
-        points = prod(map(len, axes_of(role.grid, f"{path}, models.{name}").values()))
+    for role in (role for role in settings.models.values() if role.run):
         # A grid is built even if it runs on no data set.
         repeats = sum(map(settings.repeats_on, filter(role.runs_on, settings.data)))
-        cells += points * draws * (repeats or protocol.repeats)
+        cells += prod(map(len, role.grid.values())) * draws * (repeats or protocol.repeats)
     STUDY_CELLS.check(cells, f"The study {path}", _SHORTEN)
 
 
 def plan(
-    name: str, data: StudySet, settings: Settings, variants: Variants, quick: bool
+    name: str, data: StudySet, settings: Settings, variants: list[Variant], quick: bool
 ) -> Iterator[Cell]:
     """Yield the set's cells in the file's order. An impossible draw is refused before any runs."""
     draws = _draws(name, data, settings, quick)
-    STUDY_CELLS.check(len(draws) * sum(map(len, variants.values())), "The study", _SHORTEN)
+    STUDY_CELLS.check(len(draws) * len(variants), "The study", _SHORTEN)
     for draw in draws:
         if draw.repeat == 0 or draw.split == "file":
             data.rows(draw)
-    running = [
-        (label, settings.models[model], variant)
-        for model, label in settings.labels.items()
-        for variant in (_ends_of_grid(variants[model]) if quick else variants[model])
-        if settings.models[model].runs_on(name)
-    ]
+    # A quick study keeps every combination of each grid key's first and last value.
+    running = [one for one in variants if one.role.runs_on(name) and (one.is_at_ends or not quick)]
     content, asked = data.fingerprint(), [] if all(draw.labeled for draw in draws) else running
-    told = {one for _, _, one in asked if data.give_sources(pickle.loads(one.pickled))}
+    told = {one for one in asked if data.give_sources(pickle.loads(one.pickled))}
     if asked and not told:
         raise InputError("labeled cannot be 0, unless a model has vote_columns, rules or classes.")
-    for (label, role, variant), draw in product(running, draws):
-        if draw.labeled or (variant in told and not role.labeled_only):
+    for variant, draw in product(running, draws):
+        if draw.labeled or (variant in told and not variant.role.labeled_only):
             # Stored cells are found by this: any change to it needs a new FORMAT_VERSION.
             identity = (FORMAT_VERSION, content, variant.fingerprint, *vars(draw).values())
             # Cells without the second mark hold these metrics in another meaning.
             revised = (OF_VOTES if variant.calibrates else OF_INFORMATION).keys() & settings.metrics
-            marks = ("labeled only",) * role.labeled_only + ("own votes",) * bool(revised)
+            marks = ("labeled only",) * variant.role.labeled_only + ("own votes",) * bool(revised)
             key = hashlib.sha256(repr(identity + marks).encode()).hexdigest()
-            yield Cell(key, name, label, variant, draw, role.labeled_only)
+            yield Cell(key, name, variant, draw)
 
 
 def _draws(name: str, data: StudySet, settings: Settings, quick: bool) -> list[Draw]:
@@ -213,12 +188,6 @@ def _draws(name: str, data: StudySet, settings: Settings, quick: bool) -> list[D
         for labeled, unlabeled, (repeat, fold) in amounts
     ]
     return _quick_draws(draws, data) if quick else draws
-
-
-def _ends_of_grid(variants: list[Variant]) -> list[Variant]:
-    """Keep every combination of each grid key's first and last value."""
-    first, last = variants[0].params, variants[-1].params
-    return [v for v in variants if all(v.params[key] in (first[key], last[key]) for key in first)]
 
 
 def _quick_draws(draws: list[Draw], data: StudySet) -> list[Draw]:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import starmap
@@ -15,7 +14,7 @@ from genens.errors import InputError, check_choice
 from genens.report.page import one_line, render
 from genens.storage.atomic import write_files
 from genens.storage.spreadsheets import as_csv
-from genens.studies import statistics, store
+from genens.studies import store
 from genens.studies.digest import DEGENERATE, Digest, in_order, renamed, size_note
 from genens.studies.figures import charts_of
 from genens.studies.findings import findings
@@ -28,14 +27,6 @@ _CORNERS = {"data": "Data set", "labeled": "Labelled rows", "series": "Model"}
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 # With more columns, a LaTeX table drops its spreads and slants its headings, to stay legible.
 _MOST_WIDE_COLUMNS = 6
-_SUMMARY = [*SETTING, "n_labeled", "n_unlabeled", "metric", "mean", "std", "runs", "degenerate"]
-_SUMMARIES: dict[str, Callable[[Digest], pd.DataFrame]] = {
-    store.SUMMARY: lambda digest: digest.summary.reindex(columns=_SUMMARY),
-    store.COMPARISONS: lambda digest: digest.comparisons,
-    store.RANKS: lambda digest: statistics.rank_table(digest.rankings),
-    store.RANK_TESTS: lambda digest: statistics.pair_table(each.pairs for each in digest.rankings),
-    store.CONTROL_TESTS: lambda digest: digest.control_tests,
-}
 
 
 @dataclass
@@ -274,8 +265,9 @@ def write_study_report(
         sections.append((each, tables, figures))
     stale = store.tables_and_figures(folder) - files.keys()
     files[store.MANIFEST] = "\n".join(files).encode()
-    for name, table_of in _SUMMARIES.items():
-        files[name] = as_csv(pd.concat([table_of(one).assign(metric=one.metric) for one in plain]))
+    for name in store.SUMMARIES:
+        table = pd.concat([getattr(one, name).assign(metric=one.metric) for one in plain])
+        files[f"{name}.csv"] = as_csv(table.drop(columns="grid", errors="ignore"))
     files[store.REPORT] = render(
         Path(__file__).with_name("page.html"),
         outline=outline,

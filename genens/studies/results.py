@@ -1,9 +1,10 @@
 """The scores of a study, and the files that keep them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -15,7 +16,7 @@ from genens.studies import statistics
 from genens.studies.digest import Digest, check_names
 from genens.studies.figures import Chart, charts_of, plot
 from genens.studies.report import arrange, as_latex, write_study_report
-from genens.studies.results_file import Failure, Outline, read_results, results_json, selected
+from genens.studies.results_file import Failure, Outline, read_results, results_json
 from genens.studies.store import RESULTS_CSV, RESULTS_JSON
 
 
@@ -101,7 +102,7 @@ class Results:
             For each amount ``labeled``, best first: the ``model`` with its settings, its
             ``mean_rank``, where 1 is best, and the number of ``data_sets``.
         """
-        return statistics.rank_table(self._ranked(metric).rankings)
+        return self._ranked(metric).ranks
 
     def rank_tests(self, metric: str | None = None) -> pd.DataFrame:
         """Test across data sets: all models by Friedman's test, and each pair by Wilcoxon's.
@@ -113,7 +114,7 @@ class Results:
             ``model`` and ``other`` that ranks below it: ``wins``, ``ties``, ``losses``, ``w``,
             ``p``, ``p_holm`` and a ``verdict``.
         """
-        return statistics.pair_table(each.pairs for each in self._ranked(metric).rankings)
+        return self._ranked(metric).rank_tests
 
     def control_tests(self, metric: str | None = None) -> pd.DataFrame:
         """Test each model against the baseline across data sets, in the columns of `rank_tests`.
@@ -141,8 +142,34 @@ class Results:
         params : dict, optional
             The same for grid keys, as in ``{"n_estimators": 5}``. Models without the key stay.
         """
-        by_column = {"data": data, "model": models, "labeled": labeled, "unlabeled": unlabeled}
-        return Results(*selected(self.frame, self._outline, by_column, params, metrics))
+        if not isinstance(params, Mapping | None):
+            raise InputError(
+                f"params must be a dict from a grid key to its values, not {params!r}."
+            )
+        frame, outline = self.frame, self._outline
+        asked = {"data": data, "model": models, "labeled": labeled, "unlabeled": unlabeled}
+        by_column = {column: wanted for column, wanted in asked.items() if wanted is not None}
+        places = {key: _places(key, frame[key], wanted) for key, wanted in by_column.items()}
+        grids = statistics.grids_of(frame)
+        variants = zip(frame["model"], frame["params"], strict=True)
+        by_key = pd.DataFrame([grids[each] for each in variants], frame.index, dtype=object)
+        for key, wanted in (params or {}).items():
+            check_choice("a key of params", key, by_key.columns)
+            # A model without the key stays.
+            places[f"param_{key}"] = _places(key, by_key[key], wanted).mask(by_key[key].isna(), 0)
+        # Sort by data set, model, grid keys and amounts, each in the order asked for or as it was.
+        order = {column: pd.factorize(frame[column])[0] for column in ("data", "model")} | places
+        order = dict(sorted(order.items(), key=lambda item: item[0] in ("labeled", "unlabeled")))
+        ranked = pd.DataFrame({key: np.asarray(value) for key, value in order.items()}).dropna()
+        kept = frame.iloc[ranked.sort_values(list(order), kind="stable").index]
+        if kept.empty:
+            raise InputError("No finished cell has all the chosen values. Choose fewer, or others.")
+        names = pd.Series(outline.metrics, outline.metrics)
+        if metrics is not None:
+            names = _places("metric", names, metrics).dropna().sort_values()
+        kept = kept.drop(columns=[name for name in outline.metrics if name not in names])
+        kept = kept.reset_index(drop=True)
+        return Results(kept, _outline_of(kept, outline, tuple(names.index), list(by_column)))
 
     def rename(self, names: Mapping[str, str]) -> "Results":
         """Return the results with other names in LaTeX, figures and the report.
@@ -273,3 +300,38 @@ class Results:
             return self.frame
         check_choice("data", data, list(self.frame["data"].unique()))
         return self.frame[self.frame["data"] == data]
+
+
+def _places(name: str, values: pd.Series, wanted: Any) -> pd.Series:
+    """Return each value's position among those ``wanted``, and NaN for the others."""
+    known, places = values.dropna().unique(), dict[str, int]()
+    is_many = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    for each in wanted if is_many else [wanted]:
+        # A 1.0 may stand for a grid's 1.
+        text = next((str(value) for value in known if value == each), str(each))
+        check_choice(name, text, list(map(str, known)))
+        places.setdefault(text, len(places))
+    if not places:
+        raise InputError(f"Choose at least one {name}, or give None to keep all.")
+    return values.map(str).map(places)
+
+
+def _outline_of(kept: pd.DataFrame, outline: Outline, metrics: Any, chosen: list[str]) -> Outline:
+    """Drop from the outline what the values kept in the ``chosen`` columns leave out."""
+    allowed = {key: set(kept[key]) for key in chosen}
+
+    def stays(**place: Any) -> bool:
+        return all(str(place[key]) in allowed[key] for key in allowed.keys() & place.keys())
+
+    published = []
+    for entry in outline.published:
+        values = {model: value for model, value in entry.values.items() if stays(model=model)}
+        if entry.metric in metrics and stays(data=entry.data, labeled=entry.labeled):
+            published.append(entry.model_copy(update={"values": values}))
+    return outline.but(
+        metrics=metrics,
+        baseline=outline.baseline if stays(model=outline.baseline) else None,
+        data_notes={name: note for name, note in outline.data_notes.items() if stays(data=name)},
+        published=published,
+        failures=[each for each in outline.failures if stays(**dict(each))],
+    )

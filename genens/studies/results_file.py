@@ -1,20 +1,19 @@
-"""A study's scores and their outline: how results.json keeps them, and how a part is selected."""
+"""A study's scores and their outline, and how results.json keeps them."""
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field, StrictInt, StrictStr, TypeAdapter
 
-from genens.errors import InputError, check_choice
+from genens.errors import InputError
 from genens.storage.migrations.results import upgrade_results
 from genens.storage.versions import checksum, genens_version, migrated, refuse_newer
 from genens.studies.settings import Published, Split
-from genens.studies.statistics import SETTING, grids_of
+from genens.studies.statistics import SETTING
 
 FORMAT_VERSION = 2
 # MIGRATIONS[n] turns a document of version n into one of version n + 1.
@@ -124,67 +123,3 @@ def _plain(cell: Any) -> Any:
         return None
     is_plain = math.isfinite(cell) if isinstance(cell, float) else isinstance(cell, int | str)
     return cell if is_plain else str(cell)
-
-
-def selected(
-    frame: pd.DataFrame, outline: Outline, by_column: Mapping[str, Any], params: Any, metrics: Any
-) -> tuple[pd.DataFrame, Outline]:
-    """Keep the rows with these values in each column and of each grid key. None keeps all."""
-    if not isinstance(params, Mapping | None):
-        raise InputError(f"params must be a dict from a grid key to its values, not {params!r}.")
-    by_column = {column: wanted for column, wanted in by_column.items() if wanted is not None}
-    places = {key: _places(key, frame[key], wanted) for key, wanted in by_column.items()}
-    grids = grids_of(frame)
-    keys = dict.fromkeys(key for grid in grids.values() for key in grid)
-    variants = list(zip(frame["model"], frame["params"], strict=True))
-    for key, wanted in (params or {}).items():
-        check_choice("a key of params", key, keys)
-        values = pd.Series([grids[each].get(key) for each in variants], frame.index, dtype=object)
-        # A model without the key stays.
-        places[f"param_{key}"] = _places(key, values, wanted).mask(values.isna(), 0)
-    # Sort by data set, model, grid keys and amounts, each in the order asked for or as it was.
-    order = {column: pd.factorize(frame[column])[0] for column in ("data", "model")} | places
-    order = dict(sorted(order.items(), key=lambda item: item[0] in ("labeled", "unlabeled")))
-    ranked = pd.DataFrame({key: np.asarray(value) for key, value in order.items()}).dropna()
-    kept = frame.iloc[ranked.sort_values(list(order), kind="stable").index].reset_index(drop=True)
-    if kept.empty:
-        raise InputError("No finished cell has all the chosen values. Choose fewer, or others.")
-    names = pd.Series(outline.metrics, outline.metrics)
-    names = names if metrics is None else _places("metric", names, metrics).dropna().sort_values()
-    kept = kept.drop(columns=[name for name in outline.metrics if name not in names])
-    return kept, _outline_of(kept, outline, tuple(names.index), list(by_column))
-
-
-def _places(name: str, values: pd.Series, wanted: Any) -> pd.Series:
-    """Return each value's position among those ``wanted``, and NaN for the others."""
-    known, places = values.dropna().unique(), dict[str, int]()
-    is_many = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-    for each in wanted if is_many else [wanted]:
-        # A 1.0 may stand for a grid's 1.
-        text = next((str(value) for value in known if value == each), str(each))
-        check_choice(name, text, list(map(str, known)))
-        places.setdefault(text, len(places))
-    if not places:
-        raise InputError(f"Choose at least one {name}, or give None to keep all.")
-    return values.map(str).map(places)
-
-
-def _outline_of(kept: pd.DataFrame, outline: Outline, metrics: Any, chosen: list[str]) -> Outline:
-    """Drop from the outline what the values kept in the ``chosen`` columns leave out."""
-    allowed = {key: set(kept[key]) for key in chosen}
-
-    def stays(**place: Any) -> bool:
-        return all(str(place[key]) in allowed[key] for key in allowed.keys() & place.keys())
-
-    published = []
-    for entry in outline.published:
-        values = {model: value for model, value in entry.values.items() if stays(model=model)}
-        if entry.metric in metrics and stays(data=entry.data, labeled=entry.labeled):
-            published.append(entry.model_copy(update={"values": values}))
-    return outline.but(
-        metrics=metrics,
-        baseline=outline.baseline if stays(model=outline.baseline) else None,
-        data_notes={name: note for name, note in outline.data_notes.items() if stays(data=name)},
-        published=published,
-        failures=[each for each in outline.failures if stays(**dict(each))],
-    )

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 
 from genens.agents.scikit import inputs_of
-from genens.data.containers import as_pandas, as_rows
+from genens.data.containers import as_rows
 from genens.data.devices import CPU
 from genens.data.groups import each_in_a_group, read_groups
 from genens.data.images import image_paths, names_images
@@ -22,7 +22,7 @@ from genens.data.number_task import Number, read_numbers
 from genens.data.pretrained import file_digest
 from genens.data.schema import Schema
 from genens.data.sparse_views import column_view
-from genens.data.targets import known_cells
+from genens.data.targets import read_cells
 from genens.data.tasks import Task, classification_task
 from genens.datasets import Dataset, load
 from genens.datasets.reader import read_alike, take_groups
@@ -255,15 +255,13 @@ def _given(table: Any, marker: int | None) -> tuple[list[Dataset], np.ndarray | 
         raise InputError(
             f"expected (X, y), (X, y, groups), a Dataset or a dict, not a {type(table).__name__}."
         )
-    X, y, groups = as_rows(table[0]), as_pandas(table[1]), (*table, None)[2]
-    known = known_cells(y, marker)
-    if len(known) != X.shape[0]:
-        raise InputError(f"X has {X.shape[0]} rows, but y has {len(known)}.")
-    cells = y.toarray() if sparse.issparse(y) else y
-    targets = pd.DataFrame(np.array(cells, dtype=object).reshape(known.shape)).where(known)
+    X, (cells, unknown) = as_rows(table[0]), read_cells(table[1], marker)
+    if len(cells) != X.shape[0]:
+        raise InputError(f"X has {X.shape[0]} rows, but y has {len(cells)}.")
+    targets = pd.DataFrame(cells.astype(object)).mask(unknown)
     X = sparse.csr_array(X) if sparse.issparse(X) else X
-    dataset = Dataset(X, targets[0] if known.shape[1] == 1 else targets.astype(float))
-    return [dataset], read_groups(groups, len(known))
+    dataset = Dataset(X, targets[0] if cells.shape[1] == 1 else targets.astype(float))
+    return [dataset], read_groups((*table, None)[2], len(cells))
 
 
 def _read(name: str, settings: DataSettings, folder: Path, of_numbers: bool) -> list[Dataset]:

@@ -33,10 +33,24 @@ def _amounts(value: Any) -> list[Amount]:
     return amounts
 
 
-def _known(kind: str, name: str, known: Collection[str]) -> str:
-    if name not in known:
-        hint = nearest(name, known) or f" The {kind}s are {', '.join(known)}."
-        raise InputError(f"there is no {kind} {name!r}.{hint}")
+def _axes(grid: dict[str, Any], prefix: str = "") -> dict[str, list[Any]]:
+    """Return the values to try for each dotted key."""
+    axes: dict[str, list[Any]] = {}
+    for key, values in grid.items():
+        if isinstance(values, dict):
+            axes |= _axes(values, f"{prefix}{key}.")
+        elif isinstance(values, list) and 0 < len(values) == len(set(map(repr, values))):
+            axes[prefix + key] = values
+        else:
+            raise InputError(f"{prefix}{key} needs a list of different values, not {values!r}.")
+    return axes
+
+
+def known(kind: str, name: str, names: Collection[str], where: str = "") -> str:
+    """Return ``name`` if it is among ``names``. Pydantic says ``where`` for a single key."""
+    if name not in names:
+        hint = nearest(name, names) or f" The {kind}s are {', '.join(dict.fromkeys(names))}."
+        raise InputError(f"{where and f'{where}: '}there is no {kind} {name!r}.{hint}")
     return name
 
 
@@ -47,7 +61,7 @@ def _published_value(value: float, entry: pydantic.ValidationInfo) -> float:
 
 
 _Amounts = Annotated[list[Amount], PlainValidator(_amounts)]
-_Metric = Annotated[str, AfterValidator(lambda name: _known("metric", name, METRICS))]
+_Metric = Annotated[str, AfterValidator(lambda name: known("metric", name, METRICS))]
 _File = Annotated[str, AfterValidator(file_name)]
 
 
@@ -58,7 +72,7 @@ class _Table(BaseModel, strict=True):
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
         for key in table if isinstance(table, dict) else ():
-            _known("key", key, cls.model_fields)
+            known("key", key, cls.model_fields)
         return table
 
 
@@ -139,15 +153,15 @@ class Protocol(_Table):
         return {"5x2": 2, "k-fold": self.folds, "forward": self.folds}.get(self.split, 1)
 
 
-class ModelRole(_Table):
-    """The keys of a model's table that belong to the study, not to its recipe."""
+class ModelRole(BaseModel, strict=True, extra="allow"):
+    """The keys of a model's table that belong to the study. The extra ones are its recipe."""
 
     label: str | None = None
     run: bool = True
     labeled_only: bool = False
     only: list[str] | None = None
-    skip: list[str] = Field(default_factory=list)
-    grid: dict[str, Any] = Field(default_factory=dict)
+    skip: list[str] = []
+    grid: Annotated[dict[str, Any], AfterValidator(lambda grid: _axes(grid))] = {}
 
     def runs_on(self, data: str) -> bool:
         return self.run and data not in self.skip and (self.only is None or data in self.only)
@@ -197,7 +211,7 @@ class Settings(_Table):
     def _names_exist(self) -> Self:
         for name, role in self.models.items():
             for data in [*(role.only or ()), *role.skip]:
-                require_name(f"models.{name}", "data set", data, self.data)
+                known("data set", data, self.data, f"models.{name}")
         split = self.protocol.split
         if "folds" in self.protocol.model_fields_set and split not in ("k-fold", "forward"):
             raise InputError('protocol: folds is for split = "k-fold" or "forward".')
@@ -211,40 +225,25 @@ class Settings(_Table):
             if not any(role.runs_on(data) for role in self.models.values()):
                 raise InputError(f"no model runs on data.{data}.")
         if self.baseline is not None:
-            require_name("compare.baseline", "model", self.baseline, self.labels.values())
+            known("model", self.baseline, self.labels.values(), "compare.baseline")
         for entry in self.published:
-            require_name("published", "data set", entry.data, self.data)
-            require_name("published", "metric", entry.metric, self.metrics)
+            known("data set", entry.data, self.data, "published")
+            known("metric", entry.metric, self.metrics, "published")
             amounts = list(map(str, self.protocol.labeled))
-            require_name("published", "labeled amount", str(entry.labeled), amounts)
+            known("labeled amount", str(entry.labeled), amounts, "published")
             for label in entry.values:
-                require_name("published", "model label", label, self.labels.values())
+                known("model label", label, self.labels.values(), "published")
         return self
 
 
-def require_name(where: str, kind: str, name: str, known: Any) -> None:
-    if name not in known:
-        hint = nearest(name, known) or f" It has {', '.join(dict.fromkeys(known))}."
-        raise InputError(f"{where}: the study has no {kind} {name!r}.{hint}")
-
-
-def read_settings(
-    content: dict[str, Any], path: Path
-) -> tuple[Settings, dict[str, dict[str, Any]]]:
-    """Return the settings in a file's ``content``, and each model's recipe."""
+def read_settings(content: dict[str, Any], path: Path) -> Settings:
     if "extends" in content:
         named = {file.stem: file for file in Path(__file__).with_name("named").glob("*.toml")}
         check_choice(f"{path}: extends", name := content.pop("extends"), sorted(named))
         content = merged(read_toml(named[name]), content)
     content["title"] = content.get("title") or path.stem
-    recipes: dict[str, dict[str, Any]] = {}
-    models = content.get("models")
-    for name, table in models.items() if isinstance(models, dict) else ():
-        if isinstance(table, dict):
-            own = [key for key in table if key not in ModelRole.model_fields]
-            recipes[name] = {key: table.pop(key) for key in own}
     try:
-        return Settings.model_validate(content), recipes
+        return Settings.model_validate(content)
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         where = ", ".join(filter(None, [str(path), ".".join(map(str, problem["loc"]))]))

@@ -58,6 +58,7 @@ def summarise(frame: pd.DataFrame, metric: str) -> pd.DataFrame:
         runs=(metric, "count"),
         degenerate=("degenerate", "sum"),
     )
+    summary.insert(list(summary).index("mean"), "metric", metric)
     grids = grids_of(scored)
     summary["grid"] = [grids[row.model, row.params] for row in summary.itertuples()]
     return summary
@@ -230,12 +231,6 @@ class Ranking:
         differ = (pairs["p_holm"] < LEVEL) & may_differ
         return pairs.assign(verdict=pairs["verdict"].where(differ, "not significant"))
 
-    @property
-    def sets_needed(self) -> int:
-        """The fewest data sets on which a model that always wins is significantly better."""
-        # On n sets, p is at least 2 / 2**n, and Holm multiplies it by the number of pairs.
-        return int(np.log2(2 * len(self.pairs) / LEVEL)) + 1
-
     def groups(self) -> list[range]:
         """Return the longest runs of `mean_ranks` in which no two models differ significantly."""
         apart = self.pairs[self.pairs["verdict"] != "not significant"]
@@ -259,16 +254,13 @@ class Ranking:
         return f"The Friedman test {found} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})."
 
     def too_few_sets_note(self) -> str:
-        if len(self.losses) >= self.sets_needed:
+        # On n sets, p is at least 2 / 2**n, and Holm multiplies it by the number of pairs.
+        if len(self.losses) >= (needed := int(np.log2(2 * len(self.pairs) / LEVEL)) + 1):
             return ""
         return (
             f"On {len(self.losses)} data sets no two of {len(self.mean_ranks)} models can differ "
-            f"significantly in rank: that takes at least {self.sets_needed} sets."
+            f"significantly in rank: that takes at least {needed} sets."
         )
-
-    def beaten_by(self, model: str) -> list[str]:
-        pairs = self.pairs
-        return list(pairs.loc[(pairs["model"] == model) & (pairs["verdict"] == "better"), "other"])
 
 
 def rankings(means: pd.DataFrame, sign: int) -> list[Ranking]:
@@ -290,11 +282,6 @@ def rankings(means: pd.DataFrame, sign: int) -> list[Ranking]:
             left_out = [*table.columns.drop(full.columns), *table.index.drop(full.index)]
             found.append(Ranking(str(labeled), full, left_out))
     return found
-
-
-def rank_table(found: list[Ranking]) -> pd.DataFrame:
-    rows = [(one.labeled, *row, len(one.losses)) for one in found for row in one.mean_ranks.items()]
-    return pd.DataFrame(rows, columns=["labeled", "model", "mean_rank", "data_sets"])
 
 
 def pair_table(tests: Iterable[pd.DataFrame]) -> pd.DataFrame:

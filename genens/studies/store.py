@@ -3,7 +3,7 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -15,13 +15,13 @@ from pydantic import BaseModel
 from genens.errors import InputError
 from genens.storage.versions import checksum, refuse_newer
 
-CELLS = "cells.sqlite"
+CELLS, REPORT = "cells.sqlite", "report.html"
 RESULTS_CSV, RESULTS_JSON = "results.csv", "results.json"
-SUMMARY, COMPARISONS, REPORT = "summary.csv", "comparisons.csv", "report.html"
-RANKS, RANK_TESTS, CONTROL_TESTS = "ranks.csv", "rank_tests.csv", "control_tests.csv"
+# The tables of a `Digest` that get a CSV file each.
+SUMMARIES = ("summary", "comparisons", "ranks", "rank_tests", "control_tests")
 # Lists the tables and figures written, so that the next run removes those and never a user's.
 MANIFEST = ".report-files"
-_TABLE_OR_FIGURE = re.compile(r"tables/[\w.-]+\.(tex|csv)|figures/[\w.-]+\.(pdf|svg)")
+_DRAWN = re.compile(r"tables/[\w.-]+\.(tex|csv)|figures/[\w.-]+\.(pdf|svg)")
 _LONGEST_STEM = 60
 # The user_version of CELLS, and part of every key. Raise it when the same settings would give a
 # cell other rows or another record.
@@ -53,16 +53,14 @@ def tables_and_figures(folder: Path) -> set[str]:
     """Return those that the last report wrote."""
     with suppress(OSError):
         names = (folder / MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
-        return set(filter(_TABLE_OR_FIGURE.fullmatch, names))
+        return set(filter(_DRAWN.fullmatch, names))
     return set()
 
 
 def outputs(folder: Path) -> list[Path]:
     """Return the files that a run and its report may replace."""
-    summaries = (SUMMARY, COMPARISONS, RANKS, RANK_TESTS, CONTROL_TESTS)
-    names = (CELLS, RESULTS_CSV, RESULTS_JSON, *summaries, REPORT, MANIFEST)
-    found = (path for inner in ("tables", "figures") for path in folder.glob(f"{inner}/*"))
-    drawn = (p for p in found if _TABLE_OR_FIGURE.fullmatch(p.relative_to(folder).as_posix()))
+    names = (CELLS, RESULTS_CSV, RESULTS_JSON, *map("{}.csv".format, SUMMARIES), REPORT, MANIFEST)
+    drawn = (p for p in folder.glob("*/*") if _DRAWN.fullmatch(f"{p.parent.name}/{p.name}"))
     # A table or a figure can be one of the inputs only through a symbolic link.
     return [*(folder / name for name in names), *filter(Path.is_symlink, drawn)]
 
@@ -88,7 +86,8 @@ class Store:
 
     path: Path
 
-    def records(self) -> Records:
+    def records(self, metrics: Collection[str] = ()) -> Records:
+        """Return the cells that have all of these metrics."""
         if not self.path.exists():
             return {}
         with self._transaction() as database:
@@ -99,7 +98,7 @@ class Store:
                 if record.pop("sha256", None) not in (None, checksum([key, record])):
                     raise ValueError("a record does not match its checksum")
                 _Record.model_validate(record)
-        return found
+        return {key: one for key, one in found.items() if set(metrics) <= one["metrics"].keys()}
 
     def add(self, records: Mapping[str, dict[str, Any]]) -> None:
         rows = [

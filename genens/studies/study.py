@@ -12,19 +12,21 @@ import pandas as pd
 
 from genens.errors import InputError, check_integer
 from genens.files.paths import as_path
-from genens.parallel import Workers, start_workers
+from genens.parallel import DIED, Workers, start_workers
 from genens.progress import track
 from genens.recipes.files import beside, noting_files, read_toml
 from genens.storage.atomic import check_writable
-from genens.studies.cells import SOURCE, library_versions, run_batch, run_cells
+from genens.studies.cells import SOURCE, library_versions, run_batch
 from genens.studies.digest import check_names
 from genens.studies.metrics import CLASS_METRICS, NUMBER_METRICS
-from genens.studies.plan import Cell, check_size, plan, variant_of, variants_of
+from genens.studies.plan import Cell, check_size, plan, variants_of
 from genens.studies.results import Results
 from genens.studies.results_file import COUNTS, Failure, Outline
 from genens.studies.sets import StudySet, load_set
-from genens.studies.settings import Settings, read_settings, require_name
+from genens.studies.settings import Settings, known, read_settings
 from genens.studies.store import CELLS, Records, Store, outputs
+
+_LARGEST_BATCH = 200
 
 
 class Study:
@@ -61,19 +63,13 @@ class Study:
         self, content: dict[str, Any], path: Path, tables: dict[str, Any], models: dict[str, Any]
     ) -> None:
         self._path, self._folder, self._tables = path, path.parent, tables
-        self._settings, recipes = read_settings(content, path)
+        self._settings = read_settings(content, path)
         check_size(self._settings, path)
-        recipes = {name: table for name, table in recipes.items() if name not in models}
-        self._variants = {
-            name: [variant_of(models[name], f"{path}, models.{name}")]
-            if name in models
-            else list(variants_of(name, self._settings.models[name].grid, recipes, path))
-            for name in self._settings.labels
-        }
+        self._variants = list(variants_of(self._settings, models, path))
         self._is_number = {data: self._has_regressors(data) for data in self._settings.data}
         if "metrics" not in self._settings.model_fields_set:
             defaults = dict.fromkeys("rmse" if one else "error" for one in self._is_number.values())
-            self._settings = self._settings.model_copy(update={"metrics": list(defaults)})
+            self._settings.metrics = list(defaults)
         self._check_names()
 
     @classmethod
@@ -128,12 +124,12 @@ class Study:
         settings, folder = self._settings, as_path(out)
         chosen = [data] if isinstance(data, str) else list(data or settings.data)
         for name in chosen:
-            require_name(str(self._path), "data set", name, settings.data)
+            known("data set", name, settings.data, str(self._path))
         named = ((*one.files, one.splits, one.rules, one.classes) for one in settings.data.values())
         files = [beside(self._folder, name) for name in chain(*named) if isinstance(name, str)]
         check_writable(outputs(folder), inputs=[*self._recipe_files, *files])
         store = Store(folder / CELLS)
-        done, failures = self._finished(store), {}
+        done, failures = store.records(settings.metrics), {}
         sets, cells = self._plan(chosen, quick)
         _warn_of_other_versions(cells, done)
 
@@ -143,7 +139,7 @@ class Study:
             kept = "Finished cells are kept: run the study again for the rest."
             with start_workers(work, sets, jobs, scheduler, kept) as workers:
                 failures = _run(missing, workers, store)
-        results = _gather(settings, cells, self._finished(store), failures, quick)
+        results = _gather(settings, cells, store.records(settings.metrics), failures, quick)
         results.save(folder)
         if report:
             results.report(folder)
@@ -152,8 +148,7 @@ class Study:
     def _has_regressors(self, data: str) -> bool:
         """Check that a set's models are of one kind, which a metric scores, and say which."""
         settings = self._settings
-        running = [name for name in self._variants if settings.models[name].runs_on(data)]
-        models = {one.predicts_number: name for name in running for one in self._variants[name]}
+        models = {one.predicts_number: one.name for one in self._variants if one.role.runs_on(data)}
         if len(models) > 1:
             raise InputError(
                 f"{self._path}: models.{models[True]} predicts a number and models.{models[False]} "
@@ -170,16 +165,14 @@ class Study:
     def _check_names(self) -> None:
         """Refuse two models whose rows could not be told apart, and mistakes in ``[names]``."""
         settings, owners, rows = self._settings, dict[tuple[str, str, str], str](), []
-        for (name, label), data in product(settings.labels.items(), settings.data):
-            for variant in self._variants[name]:
-                params = variant.description
-                rows.append({"data": data, "model": label, "params": params, **variant.columns})
-                runs = settings.models[name].runs_on(data)
-                if runs and (owner := owners.setdefault((label, data, params), name)) != name:
-                    raise InputError(
-                        f"{self._path}: models.{owner} and models.{name} would both appear as "
-                        f"{label!r} on {data}. Change a label, or part them with only or skip."
-                    )
+        for one, data in product(self._variants, settings.data):
+            rows.append({"data": data, "model": one.label, "params": one.description} | one.columns)
+            place = (data, one.label, one.description)
+            if one.role.runs_on(data) and owners.setdefault(place, one.name) != one.name:
+                raise InputError(
+                    f"{self._path}: models.{owners[place]} and models.{one.name} would both appear "
+                    f"as {one.label!r} on {data}. Change a label, or part them with only or skip."
+                )
         try:
             check_names(settings.names, pd.DataFrame(rows), settings.metrics, {})
         except InputError as error:
@@ -200,11 +193,6 @@ class Study:
                 sets[name] = data
         return sets, cells
 
-    def _finished(self, store: Store) -> Records:
-        """Return the stored cells that have every metric that is now asked for."""
-        wanted = set(self._settings.metrics)
-        return {key: one for key, one in store.records().items() if wanted <= set(one["metrics"])}
-
 
 def _keys_and_objects(key: str, given: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the tables that a file could hold, where an object's is empty, and the objects."""
@@ -220,18 +208,19 @@ def _keys_and_objects(key: str, given: Any) -> tuple[dict[str, Any], dict[str, A
 def _run(cells: list[Cell], workers: Workers, store: Store) -> dict[str, str]:
     """Run and store the cells, and return why any of them failed."""
     sets = list(dict.fromkeys(cell.data for cell in cells))
-    by_key = {cell.key: cell for cell in cells}
+    cells = list({cell.key: cell for cell in cells}.values())
     # Fold by fold, so that the models can be compared early and the pace so far is typical.
-    cells = sorted(by_key.values(), key=lambda c: (sets.index(c.data), c.draw.repeat, c.draw.fold))
+    cells.sort(key=lambda cell: (sets.index(cell.data), cell.draw.repeat, cell.draw.fold))
     failures, have_warned = {}, set()
     ticks = track("Running cells", cells)
     next(ticks)
-    for outcomes in run_cells(cells, workers):
-        store.add({key: record for key, record, _ in outcomes if record})
-        for key, record, message in outcomes:
+    for batch in workers.run(cells, lambda cell: cell.data, _LARGEST_BATCH):
+        outcomes = [(cell, *(outcome or (None, DIED))) for cell, outcome in batch]
+        store.add({cell.key: record for cell, record, _ in outcomes if record})
+        for cell, record, message in outcomes:
             if not record:
-                failures[key] = message
-            elif message and (label := by_key[key].label) not in have_warned:
+                failures[cell.key] = message
+            elif message and (label := cell.variant.label) not in have_warned:
                 have_warned.add(label)
                 warnings.warn(f"{label}: {message}", stacklevel=3)
             next(ticks, None)

@@ -88,7 +88,7 @@ def test_the_headline_follows_the_ranks_and_not_the_wins():
         "“steady” has the best mean rank by error across 5 data sets: 1.60 among 4 models. "
         "The lead is not significant."
     )
-    assert "at least 8 sets" in found[2]
+    assert "at least 8 sets" in found[1]
 
 
 @pytest.mark.parametrize(("n_sets", "verdict"), [(6, "not significant"), (7, "better than every")])

@@ -7,7 +7,6 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -15,7 +14,6 @@ import pytest
 from genens import InputError
 from genens.parallel import start_workers
 from genens.studies import Study
-from genens.studies.cells import run_cells
 from genens.studies.store import Store
 
 STUDY = """
@@ -102,24 +100,23 @@ def failures(folder, doomed, jobs=1, scheduler=None):
     """Run 20 stand-ins for cells. The seventh kills its process once, and ``doomed`` always."""
 
     def work(trap, batch):
-        if batch[0].key == 7 and trap.exists():
+        if batch[0] == 7 and trap.exists():
             trap.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
-        if batch[0].key == doomed:
+        if batch[0] == doomed:
             os.kill(os.getpid(), signal.SIGKILL)
-        return [(batch[0].key, {"done": True}, "")]
+        return [-batch[0]]
 
     (trap := folder / "trap").touch()
-    cells = [SimpleNamespace(key=key, data="a") for key in range(20)]
     with start_workers(work, {"a": trap}, jobs, scheduler) as workers:
-        outcomes = [one for batch in run_cells(cells, workers) for one in batch]
+        done = [one for batch in workers.run(range(20), lambda _: "a", 5) for one in batch]
     assert not trap.exists()
-    assert sorted(key for key, _, _ in outcomes) == list(range(20))
-    return {key: message for key, record, message in outcomes if not record}
+    assert sorted(part for part, _ in done) == list(range(20))
+    return [part for part, result in done if result != -part]
 
 
 def test_of_two_jobs_only_a_cell_that_always_kills_its_process_fails(tmp_path):
-    assert failures(tmp_path, 15, jobs=2) == {15: "Its process died, perhaps for lack of memory."}
+    assert failures(tmp_path, 15, jobs=2) == [15]
 
 
 def test_workers_end_with_a_killed_parent():

@@ -190,7 +190,7 @@ def test_the_command_reports_a_failure_and_keeps_the_rest(table, tmp_path, capsy
     ("ending", "message"),
     [
         ("grid.varaince = ['shared']", "Did you mean 'variance'"),
-        ("grid.variance = 'shared'", "grid.variance: expected a list"),
+        ("grid.variance = 'shared'", "bayes.grid: variance needs a list"),
         ("only = ['mien']", "no data set 'mien'"),
         ("[compare]\nbaseline = 'bays'", "Did you mean 'bayes'"),
         ("[models.b]\ntype = 'AODE'\nlabel = 'bayes'", "would both appear"),

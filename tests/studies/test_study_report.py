@@ -83,5 +83,5 @@ def test_a_quick_run_and_failures_are_flagged_even_without_scores(tmp_path):
     failed = failure("ring", "a", "no <memory>")
     results_of([], quick=True, baseline="a", failures=[failed] * 2).report(tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for words in ("quick run", "2 of 2 cells failed", "no &lt;memory&gt;", "No cell"):
+    for words in ("quick run", "2 of 2 runs failed", "no &lt;memory&gt;", "No run"):
         assert words in page
