@@ -48,7 +48,7 @@ from .inference.pyro_fits import SVI as SVI
 from .notes import CheckWarning as CheckWarning
 from .notes import ClassPriorWarning as ClassPriorWarning
 from .notes import CollapseWarning as CollapseWarning
-from .recipes import recipe as recipe
+from .recipes.building import recipe as recipe
 from .storage.models import load_model as load_model
 from .storage.models import save_model as save_model
 from .training.asynchronous import Asynchronous as Asynchronous

@@ -22,6 +22,7 @@ from PIL import Image
 import genens
 from genens.page.server import serve
 from genens.workflow.fitting import read_job
+from genens.workflow.options import FitOptions
 from tests.page.served import Client, served
 from tests.report.browser import chromium
 from tests.tables import blobs, messages
@@ -84,7 +85,8 @@ def kills(folder: Path) -> None:
     rng, confirmed, lost = np.random.default_rng(0), {}, set()
     X = pd.DataFrame(blobs(3000)[0]).round(3).add_prefix("x")
     X.to_csv(folder / "table.csv", index=False)
-    job = read_job(folder / "table.csv", "team", True, classes=["a", "b"])
+    options = FitOptions(classes=["a", "b"])
+    job = read_job(folder / "table.csv", "team", options, may_lack_target=True)
     genens.LabelingLoop(X[:50]).next_rows()
     for _ in range(KILLS):
         ours, theirs = multiprocessing.Pipe()

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -31,35 +30,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise KeyboardInterrupt
 
     try:
-        with ExitStack() as stack:
+        with ExitStack() as stack, warnings.catch_warnings():
             # As on Ctrl-C, half-written files are removed. Only the main thread may ask for that.
             with suppress(ValueError):
                 stack.callback(signal.signal, SIGTERM, signal.signal(SIGTERM, terminate))
-            return _run(sys.argv[1:] if argv is None else argv)
+            warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+            command, bound, _ = app.parse_args(argv, print_error=False, exit_on_error=False)
+            return command(*bound.args, **bound.kwargs) or 0
     except KeyboardInterrupt as stop:
-        _last_words(f"Stopped. {stop}")
-        return stopped
+        status, message = stopped, f"Stopped. {stop}"
     except BrokenPipeError:
         return _PIPE_CLOSED
     except Exception as error:
         if os.environ.get("GENENS_TRACEBACK"):
             raise
-        _last_words(f"Error: {_explain(error)}")
-        return _FAILED
-
-
-def _run(argv: Sequence[str]) -> int:
-    command, bound, _ = app.parse_args(list(argv), print_error=False, exit_on_error=False)
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-        status = command(*bound.args, **bound.kwargs)
-    return status or 0
-
-
-def _last_words(message: str) -> None:
+        status, message = _FAILED, f"Error: {_explain(error)}"
     # Standard error may be on the full disk too, and the exit status must still tell.
     with suppress(OSError):
         tell(message)
+    return status
 
 
 def _explain(error: Exception) -> str:
@@ -68,7 +57,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, InputError | OSError):
         return str(error)
     if isinstance(error, CycloptsError):
-        return f"{error} See --help."
+        cause = error.__cause__
+        return str(cause) if isinstance(cause, InputError) else f"{error} See --help."
     if isinstance(error, MemoryError):
         return "There is not enough memory for this table. Try fewer rows or columns."
     return f"Unexpected {type(error).__name__}: {error} (set GENENS_TRACEBACK=1 to see where)"

@@ -8,26 +8,17 @@ from contextlib import contextmanager
 from glob import has_magic
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import App, Parameter, validators
 
-from genens.cli.early import check_files, check_fit, check_model
-from genens.cli.options import (
-    ONE_PER_USE,
-    Accept,
-    FileFlags,
-    FitFlags,
-    KeepColumns,
-    Marker,
-    ModelFlags,
-    PageFlags,
-    SourceFlags,
-)
-from genens.cli.terminal import emit, paragraph, show, showing_counts, showing_progress, tell
+from genens.cli.terminal import emit, paragraph, show, showing_progress, tell
+from genens.data.wording import TableWarning
 from genens.errors import InputError, require_extra
-from genens.files.paths import as_path, check_csv_name, is_parquet_name
-from genens.progress import listening
+from genens.files.paths import as_path, check_csv_name, is_parquet_name, missing
+from genens.notes import WARNING_BY_CODE
+from genens.storage.atomic import check_writable
+from genens.workflow.options import FitOptions, Marker, ModelOptions, PageFlags, PredictOptions
 
 _MOST_FAILURES_SHOWN = 10
 
@@ -35,18 +26,20 @@ app = App(
     name="genens",
     help="Label a table from a few labelled rows.",
     version=lambda: version("genens-ssl"),
+    # A column may be called "[a]", which is not to be read as JSON.
+    default_parameter=Parameter(negative="", json_list=False),
 )
 
-_DETECT, _AS_SAVED, _NO_SOURCES = FileFlags(), ModelFlags(), SourceFlags()
-_DEFAULTS, _ANY_PORT = FitFlags(), PageFlags()
+AtLeastOne = Annotated[int, Parameter(validator=validators.Number(gte=1))]
+ModelFile = Annotated[Path, Parameter(help="A saved model, such as the model.genens of a fit.")]
 
 
 @app.command
 def demo(
     *,
     out: Path = Path("demo-output"),
-    on_page: Annotated[bool, Parameter(name="--label", negative="")] = False,
-    page: PageFlags = _ANY_PORT,
+    on_page: Annotated[bool, Parameter(name="--label")] = False,
+    page: PageFlags = PageFlags(),
 ) -> None:
     """Label 1,797 images of handwritten digits from 100 labels, offline.
 
@@ -78,14 +71,7 @@ def demo(
 
 @app.command
 def fit(
-    data: Path,
-    /,
-    *,
-    target: Annotated[list[str] | None, ONE_PER_USE] = None,
-    out: Path,
-    options: FitFlags = _DEFAULTS,
-    sources: SourceFlags = _NO_SOURCES,
-    reading: FileFlags = _DETECT,
+    data: Path, /, *, target: list[str] | None = None, out: Path, options: FitOptions = FitOptions()
 ) -> None:
     """Label every row of a table, and estimate how well that went.
 
@@ -100,13 +86,12 @@ def fit(
     out
         The folder for model.genens, predictions.csv, summary.json and report.html.
     """
-    check_fit(data, target, options, sources, reading)
+    check_fit(data, target, options)
     from genens.cli.summary_text import describe
-    from genens.workflow.fitting import fit_table
+    from genens.workflow.fitting import fit_job, read_job
 
-    settings = options.as_settings() | sources.as_settings() | vars(reading)
     with _fitting():
-        result = fit_table(data, target or None, check_folder=out, **settings)
+        result = fit_job(read_job(data, target, options, out))
     show(describe(result.save(out), out))
 
 
@@ -115,13 +100,11 @@ def label(
     data: Path,
     /,
     *,
-    target: Annotated[list[str] | None, ONE_PER_USE] = None,
+    target: list[str] | None = None,
     out: Path,
     name: str = "",
-    page: PageFlags = _ANY_PORT,
-    options: FitFlags = _DEFAULTS,
-    sources: SourceFlags = _NO_SOURCES,
-    reading: FileFlags = _DETECT,
+    page: PageFlags = PageFlags(),
+    options: FitOptions = FitOptions(),
 ) -> None:
     """Label a table in your browser, from no labels on, with a model that learns as you go.
 
@@ -137,24 +120,20 @@ def label(
         Who labels. Each of several people runs the command with their name and the same folder.
     """
     require_extra("page", "The page for labelling", "starlette", "uvicorn")
-    check_fit(data, target, options, sources, reading, may_lack_target=True)
+    check_fit(data, target, options, may_lack_target=True)
     from genens.page.server import serve
     from genens.workflow.fitting import read_job
 
     def say(address: str) -> None:
         show([f"Label at {address}", f"Each answer is saved at once, in {out}. Ctrl-C stops."])
 
-    settings = options.as_settings() | sources.as_settings() | vars(reading)
-    job = read_job(data, target or None, True, check_folder=out, **settings)
+    job = read_job(data, target, options, out, may_lack_target=True)
     serve(job, as_path(out), name.strip(), page.port, page.browser, say)
 
 
 @contextmanager
 def _fitting() -> Iterator[None]:
     """Show the progress of a fit, but not the warnings that its summary repeats."""
-    from genens.data.wording import TableWarning
-    from genens.notes import WARNING_BY_CODE
-
     with showing_progress(), warnings.catch_warnings():
         for category in [*WARNING_BY_CODE.values(), TableWarning]:
             warnings.simplefilter("ignore", category)
@@ -163,92 +142,74 @@ def _fitting() -> Iterator[None]:
 
 @app.command
 def predict(
-    model: Path,
-    data: Annotated[list[Path], ONE_PER_USE],
+    model: ModelFile,
+    data: list[Path],
     /,
     *,
     out: str | None = None,
-    keep_columns: KeepColumns = False,
-    accept: Accept = None,
-    level: float | None = None,
-    force: Annotated[bool, Parameter(negative="")] = False,
-    jobs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
+    options: PredictOptions = PredictOptions(),
+    jobs: AtLeastOne = 1,
     scheduler: str | None = None,
-    loading: ModelFlags = _AS_SAVED,
-    reading: FileFlags = _DETECT,
 ) -> int:
     """Label the rows of a table with a saved model.
 
     Parameters
     ----------
-    model
-        A saved model, such as the model.genens that fit writes.
     data
         The table, whose columns are matched by name. Or many: a folder, several files, or a
         pattern such as "day-*.csv".
     out
         The CSV or Parquet file to write. Without it, CSV goes to standard output. For many tables,
         the folder to write: what it holds already is not predicted again.
-    level
-        For a number, how often low to high should hold it, such as 0.95. By default as in the fit.
-    force
-        Predict even if a column seems to have changed its unit, or to have been emptied.
     jobs
         How many tables to work on at once, at most one per core.
     scheduler
         The address of a Dask scheduler, whose workers then share the tables. They must see the
         same files.
     """
-    check_model(model, loading, *(one for one in data if not has_magic(str(one))))
-    from genens.storage.atomic import check_writable
+    check_model(model, options, *(one for one in data if not has_magic(str(one))))
     from genens.workflow.folders import Request, names_many, predict_many
 
-    request = Request(
-        model, loading.code, loading.device, vars(reading), keep_columns, accept, force, level
-    )
+    request = Request(model, options)
     if names_many(data, out):
         if out is None:
             raise InputError("Many tables need a folder for their predictions. Pass --out.")
-        with showing_counts("files") as report:
-            return 1 if predict_many(request, data, Path(out), jobs, scheduler, tell, report) else 0
+        with showing_progress("files"):
+            return 1 if predict_many(request, data, Path(out), jobs, scheduler, tell) else 0
     file = None if out is None else Path(out)
     if file is not None:
-        check_writable([file], inputs=[model, *data, *loading.code])
+        check_writable([file], inputs=[model, *data, *options.code])
         if not is_parquet_name(file):
             check_csv_name(file, "CSV or Parquet")
     if jobs > 1 or scheduler is not None:
         tell("Note: --jobs and --scheduler share out many tables. This one is predicted here.")
-    with showing_counts("rows") as report:
+    with showing_progress("rows") as report:
         if file is not None:
             notes = request.predictor.write(data[0], file, report)
         else:
             # A bar would overwrite the predictions on their terminal.
             is_terminal = sys.stdout and sys.stdout.isatty()
             notes = request.predictor.emit(data[0], emit, None if is_terminal else report)
-    for line in (*notes, *request.predictor.notes(), *([f"Wrote {file}."] if file else [])):
-        tell(line)
+    tell(*notes, *request.predictor.notes(), *([f"Wrote {file}."] if file else []))
     return 0
 
 
 @app.command
 def suggest(
-    model: Path,
+    model: ModelFile,
     data: Path,
     /,
     *,
     out: Path,
-    n: Annotated[int, Parameter(name=["-n", "--n"], validator=validators.Number(gte=1))] = 20,
-    labels: Annotated[list[Path] | None, ONE_PER_USE] = None,
+    n: Annotated[AtLeastOne, Parameter(name=["-n", "--n"])] = 20,
+    labels: list[Path] | None = None,
     unlabeled_marker: Marker = "auto",
-    loading: ModelFlags = _AS_SAVED,
-    reading: FileFlags = _DETECT,
+    options: ModelOptions = ModelOptions(),
 ) -> None:
     """Write the rows to label next, to fill in and pass to fit --labels.
 
     Parameters
     ----------
-    model
-        A saved model, such as the model.genens that fit writes.
     data
         The table that the model was fitted on.
     out
@@ -258,43 +219,34 @@ def suggest(
     labels
         An earlier file of labels, whose labelled rows are skipped. Repeat the option for several.
     """
-    check_model(model, loading, data, *labels or ())
+    check_model(model, options, data, *labels or ())
     from genens.workflow.labels import check_suggestions_file, write_suggestions
+    from genens.workflow.saved import SavedModel
 
     check_suggestions_file(out)
-    saved, labels = _opened(model, loading), labels or []
+    saved, labels = SavedModel(model, options, unlabeled_marker), labels or []
     with showing_progress():
-        notes = write_suggestions(saved, data, out, n, labels, unlabeled_marker, vars(reading))
+        notes = write_suggestions(saved, data, out, n, labels)
     column = repr(saved.targets[0]) if len(saved.targets) == 1 else "each label with 0 or 1"
     files = " ".join(f"--labels {path}" for path in (*labels, out))
-    for line in (*notes, f"Wrote {out}. Fill in {column}, then run genens fit again with {files}"):
-        tell(line)
-
-
-def _opened(model: Path, loading: ModelFlags) -> Any:
-    from genens.workflow.saved import SavedModel, functions_in
-
-    return SavedModel.open(model, functions_in(loading.code), loading.device)
+    tell(*notes, f"Wrote {out}. Fill in {column}, then run genens fit again with {files}")
 
 
 @app.command
 def diversity(
-    model: Path,
+    model: ModelFile,
     data: Path,
     /,
     *,
     out: Path,
     level: float | None = None,
     unlabeled_marker: Marker = "auto",
-    loading: ModelFlags = _AS_SAVED,
-    reading: FileFlags = _DETECT,
+    options: ModelOptions = ModelOptions(),
 ) -> None:
     """Write a report on how the agents of a saved ensemble differ.
 
     Parameters
     ----------
-    model
-        A saved ensemble, such as the model.genens that fit writes.
     data
         The table. If it has the model's target, the report also says whether the differences help.
     out
@@ -302,16 +254,14 @@ def diversity(
     level
         How often an interval should hold the truth, such as 0.95. By default as in the fit.
     """
-    check_model(model, loading, data)
-    from genens.storage.atomic import check_writable
-    from genens.workflow.saved import write_diversity
+    check_model(model, options, data)
+    from genens.workflow.saved import SavedModel, write_diversity
 
-    check_writable([out], inputs=[model, data, *loading.code])
-    saved = _opened(model, loading)
+    check_writable([out], inputs=[model, data, *options.code])
+    saved = SavedModel(model, options, unlabeled_marker)
     with showing_progress():
-        notes = write_diversity(saved, data, out, unlabeled_marker, vars(reading), level)
-    for line in (*notes, f"Wrote {out}."):
-        tell(line)
+        notes = write_diversity(saved, data, out, level)
+    tell(*notes, f"Wrote {out}.")
 
 
 @app.command
@@ -320,10 +270,10 @@ def study(
     /,
     *,
     out: Path,
-    quick: Annotated[bool, Parameter(negative="")] = False,
-    jobs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
+    quick: bool = False,
+    jobs: AtLeastOne = 1,
     scheduler: str | None = None,
-    data: Annotated[list[str] | None, ONE_PER_USE] = None,
+    data: list[str] | None = None,
 ) -> int:
     """Compare models as a study file describes, and write its tables, figures and report.
 
@@ -348,7 +298,7 @@ def study(
 
     planned = Study.from_file(file)
     try:
-        with showing_counts() as report, listening(report):
+        with showing_progress():
             results = planned.run(out, quick=quick, jobs=jobs, scheduler=scheduler, data=data or [])
         failures = results.failures
         causes = Counter(failures[["model", "data", "message"]].itertuples(index=False))
@@ -360,3 +310,46 @@ def study(
     if len(failures):
         tell(f"Cells that failed: {len(failures):,}. The same command tries only those again.")
     return 1 if len(failures) else 0
+
+
+# A slip is reported at once, before torch is imported. The library checks all of this again, and
+# also what only a model or a whole table can tell.
+def check_files(*paths: object, preface: str = "") -> None:
+    """Refuse the paths that do not exist. Options that are no paths are passed over."""
+    for path in (as_path(one) for one in paths if isinstance(one, Path)):
+        if not path.exists():
+            raise missing(path, preface)
+
+
+def check_model(model: Path, options: ModelOptions, *tables: Path) -> None:
+    check_files(model, preface="Cannot read the model. ")
+    check_files(*options.code, preface="Cannot run the code. ")
+    check_files(*tables)
+
+
+def check_fit(
+    data: Path, target: list[str] | None, options: FitOptions, may_lack_target: bool = False
+) -> None:
+    """Refuse a missing file, and a name that the table's headings lack."""
+    recipe = Path(options.recipe)
+    has_own_recipe = bool(recipe.suffix) or recipe.is_file()
+    check_files(data, *(options.labels or ()), options.rules, options.classes)
+    check_files(recipe if has_own_recipe else None)
+    from genens.files import names
+    from genens.files.formats import read_headings
+    from genens.files.table import FileOptions
+
+    if (table := read_headings(as_path(data), FileOptions(**vars(options.reading)))) is None:
+        return
+    may_lack_target |= any([options.votes, options.rules, options.classes])
+    may_lack_target |= bool(options.id and options.labels)
+    # A recipe of the user's may name sources too.
+    wanted = None if has_own_recipe else names.split_at_commas(table, target)
+    if wanted and not (may_lack_target and names.new_targets(table, wanted, options.votes)):
+        names.find_columns(table, wanted)
+    names.vote_inputs(options.votes, table.names)
+    for name in options.column_kinds or ():
+        names.find_columns(table, name)
+    for column in (options.id, *(one for one in (options.group, options.time) if one != "none")):
+        if column is not None:
+            names.find_column(table, column)

@@ -6,25 +6,29 @@ from typing import Any
 from genens.cli.terminal import paragraph, printable, table
 from genens.report import fit_wording
 from genens.report.fit_summary import Summary
-from genens.report.fit_targets import ClassWords, LabelWords, NumberWords, TargetWords, words_for
+from genens.report.fit_targets import TargetWords, words_for
 
 # The terminal shows this many; summary.json has them all.
 _MOST_CLASSES = 20
 _MOST_AGENTS = 5
 _MOST_COLUMNS = 10
+_LABELS = "Labels, commonest first, and the labelled rows that have each"
+_LABEL_SCORES = (
+    "; how well the model ranks those rows (average precision), and the share of them that it "
+    "finds (recall)"
+)
 
 
 def describe(summary: Summary, out: Path) -> list[str]:
     """Return the lines to print for a summary whose files are in ``out``."""
-    words = words_for(summary)
     sections = [
         _bullets(fit_wording.headline(summary), fit_wording.details(summary, most=1)),
         paragraph(fit_wording.size(summary)),
         *map(_paragraphs, fit_wording.statements(summary)),
-        _TARGET_TABLES[type(words)](summary["classes"], fit_wording.shares(summary)),
+        _classes(summary) if summary["classes"] else [],
         _paragraphs(fit_wording.accepted(summary) + fit_wording.suspects(summary)),
-        _sources(summary),
-        _agents(summary["agents"], words),
+        _sources(summary) if summary.get("sources") else [],
+        _agents(summary["agents"], words_for(summary)) if summary["agents"] else [],
         _columns(summary),
         _bullets("Notes:", fit_wording.notes(summary)),
         _paragraphs(fit_wording.next_step(summary, str(out / "model.genens"))),
@@ -33,90 +37,56 @@ def describe(summary: Summary, out: Path) -> list[str]:
     return [line for section in sections if section for line in ("", *section)][1:]
 
 
-def _paragraphs(texts: list[str]) -> list[str]:
-    return [line for text in texts for line in paragraph(text)]
+def _paragraphs(texts: list[str], bullet: str = "") -> list[str]:
+    return [line for text in texts for line in paragraph(text, bullet)]
 
 
-def _classes(classes: list[Summary], shares: dict[object, str]) -> list[str]:
-    if all(entry["recall"] is None for entry in classes):
-        counts = [(entry["name"], entry["labels"]) for entry in classes]
-        return ["Classes:", *_with_shares(("class", "labels"), counts, shares)]
-    title = "Classes, and the share of each that the model finds (recall):"
-    if len(classes) > _MOST_CLASSES:
-        title = "The classes that the model finds least often (recall):"
-        classes = sorted(classes, key=lambda entry: entry["recall"] or 0)
-    counted = ["labels", "scored"] if fit_wording.has_unscored_labels(classes) else ["labels"]
-    rows = [(one["name"], *map(one.get, counted), _percent(one["recall"])) for one in classes]
-    return [
-        title,
-        *_with_shares(("class", *("labels", "tested")[: len(counted)], "found"), rows, shares),
-    ]
-
-
-def _labels(labels: list[Summary], shares: dict[object, str]) -> list[str]:
-    """Tabulate the labels, commonest first: a rare label's scores rest on a row or two."""
-    labels = sorted(labels, key=lambda entry: -entry["labels"])
-    heading: tuple[str, ...] = ("label", "rows")
-    rows: list[tuple[Any, ...]] = [(entry["name"], f"{entry['labels']:,}") for entry in labels]
-    title = "Labels, commonest first, and the labelled rows that have each"
-    if fit_wording.has_unscored_labels(labels):
-        heading += ("tested",)
-        rows = [(*row, f"{entry['scored']:,}") for row, entry in zip(rows, labels, strict=True)]
-    if any(entry["average_precision"] is not None for entry in labels):
-        title += (
-            "; how well the model ranks those rows (average precision), and the share of them "
-            "that it finds (recall)"
-        )
-        heading += ("ranking", "found")
-        rows = [
-            (*row, _percent(entry["average_precision"]), _percent(entry["recall"]))
-            for row, entry in zip(rows, labels, strict=True)
-        ]
-    return [
-        *paragraph(f"{title}:"),
-        *_with_shares(heading, rows, shares),
-        *_paragraphs(fit_wording.unseen_labels(labels)),
-    ]
-
-
-def _with_shares(heading: tuple[str, ...], rows: list[Any], shares: dict[object, str]) -> list[str]:
-    if shares:
-        heading += ("share of all rows",)
-        rows = [(*row, shares.get(row[0], "-")) for row in rows]
-    return _shortened(heading, rows, _MOST_CLASSES)
-
-
-_TARGET_TABLES = {ClassWords: _classes, LabelWords: _labels, NumberWords: lambda *_: []}
+def _classes(summary: Summary) -> list[str]:
+    """Tabulate the classes, or the labels commonest first: a rare one's scores say little."""
+    classes, is_multilabel = summary["classes"], summary["multilabel"]
+    score = "average_precision" if is_multilabel else "recall"
+    is_scored = any(one[score] is not None for one in classes)
+    if is_multilabel:
+        title = _LABELS + _LABEL_SCORES * is_scored
+        classes = sorted(classes, key=lambda one: -one["labels"])
+    elif is_scored and len(classes) > _MOST_CLASSES:
+        title = "The classes that the model finds least often (recall)"
+        classes = sorted(classes, key=lambda one: one["recall"] or 0)
+    else:
+        title = "Classes" + ", and the share of each that the model finds (recall)" * is_scored
+    noun, counted = ("label", "rows") if is_multilabel else ("class", "labels")
+    columns = {noun: [one["name"] for one in classes]}
+    columns[counted] = [f"{one['labels']:,}" for one in classes]
+    if fit_wording.has_unscored_labels(classes):
+        columns["tested"] = [f"{one['scored']:,}" for one in classes]
+    if is_scored and is_multilabel:
+        columns["ranking"] = [_percent(one[score]) for one in classes]
+    if is_scored:
+        columns["found"] = [_percent(one["recall"]) for one in classes]
+    if shares := fit_wording.shares(summary):
+        columns["share of all rows"] = [shares.get(one["name"], "-") for one in classes]
+    unseen = fit_wording.unseen_labels(classes) * is_multilabel
+    return _table(f"{title}:", columns, _MOST_CLASSES) + _paragraphs(unseen)
 
 
 def _sources(summary: Summary) -> list[str]:
-    if not summary.get("sources"):
-        return []
-    rows = [
-        (name, _percent(coverage), f"{value:.0%} ({low:.0%} to {high:.0%})" if coverage else "-")
-        for name, coverage, value, low, high, *_ in fit_wording.source_table(summary).to_numpy()
+    sources = fit_wording.source_table(summary)
+    accuracies = [
+        f"{value:.0%} ({low:.0%} to {high:.0%})" if coverage else "-"
+        for coverage, value, low, high in sources[["coverage", "accuracy", "from", "to"]].to_numpy()
     ]
-    heading = ("source", "votes on", f"accuracy ({fit_wording.level(summary)} interval)")
-    return [
-        *paragraph(fit_wording.about_sources(summary)),
-        *_shortened(heading, rows, _MOST_COLUMNS),
-    ]
+    columns = {"source": sources["source"], "votes on": map(_percent, sources["coverage"])}
+    columns[f"accuracy ({fit_wording.level(summary)} interval)"] = accuracies
+    return _table(fit_wording.about_sources(summary), columns, _MOST_COLUMNS)
 
 
 def _agents(agents: list[Summary], words: TargetWords) -> list[str]:
-    if not agents:
-        return []
-    heading = ("model", "weight", words.agent_score, "view")[
-        : 3 + fit_wording.several_views(agents)
-    ]
-    rows = [
-        (one["name"], _percent(one["trust"]), _score(one, words), one.get("view"))[: len(heading)]
-        for one in agents
-    ]
-    return [
-        "The models with the most weight in the vote:",
-        *_shortened(heading, rows, _MOST_AGENTS),
-    ]
+    columns = {"model": [one["name"] for one in agents]}
+    columns["weight"] = [_percent(one["trust"]) for one in agents]
+    columns[words.agent_score] = [_score(one, words) for one in agents]
+    if fit_wording.several_views(agents):
+        columns["view"] = [one["view"] for one in agents]
+    return _table("The models with the most weight in the vote:", columns, _MOST_AGENTS)
 
 
 def _score(agent: Summary, words: TargetWords) -> str:
@@ -133,15 +103,12 @@ def _columns(summary: Summary) -> list[str]:
 
 
 def _bullets(title: str, items: list[str]) -> list[str]:
-    return (
-        [*paragraph(title), *(line for item in items for line in paragraph(item, "  - "))]
-        if items
-        else []
-    )
+    return paragraph(title) + _paragraphs(items, "  - ") if items else []
 
 
-def _shortened(heading: tuple[str, ...], rows: list[Any], most: int) -> list[str]:
-    return table([heading, *rows[:most]]) + _rest(rows, most)
+def _table(title: str, columns: dict[str, Any], most: int) -> list[str]:
+    rows = list(zip(*columns.values(), strict=True))
+    return [*paragraph(title), *table([list(columns), *rows[:most]]), *_rest(rows, most)]
 
 
 def _rest(items: list[Any], most: int) -> list[str]:

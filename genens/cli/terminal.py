@@ -7,7 +7,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -16,8 +16,6 @@ from genens.notes import Note
 from genens.progress import Listener, listening
 
 _SECONDS_BETWEEN_LINES = 30
-# With one of these, rich may take a pipe for a terminal.
-_FORCING = frozenset({"FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE"})
 _WIDEST = 100
 # Those beyond Latin-1 break a line, or reverse the text that follows.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]+")
@@ -28,11 +26,12 @@ def printable(text: object) -> str:
     return _CONTROLS.sub(" ", str(text))
 
 
-def tell(message: str, table: object = None) -> None:
+def tell(*messages: str, table: object = None) -> None:
     """Print to standard error. A note is introduced as such, after the ``table`` that it is on."""
-    if isinstance(message, Note):
-        message = f"{'Warning' if message.severity == 'warning' else 'Note'}: {message}"
-    print(printable(f"{table}: {message}" if table else message).strip(), file=sys.stderr)
+    for message in messages:
+        if isinstance(message, Note):
+            message = f"{'Warning' if message.severity == 'warning' else 'Note'}: {message}"
+        print(printable(f"{table}: {message}" if table else message).strip(), file=sys.stderr)
 
 
 def show(lines: Sequence[str]) -> None:
@@ -95,62 +94,37 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     return ["".join(map(padded, row, range(len(widths)))) for row in cells]
 
 
-def _bars(*columns: str) -> Any:
-    """Return rich's bars with these columns, on standard error; None unless that is a terminal."""
+def _bar() -> Any:
+    """Return rich's bar, on standard error; None unless that is a terminal."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        return None
     # Importing rich takes as long as predicting a small file.
-    if not (sys.stderr and sys.stderr.isatty()) and not _FORCING.intersection(os.environ):
-        return None
-    from rich import progress
     from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
 
-    kinds = {
-        "text": progress.TextColumn("{task.description}", markup=False),
-        "bar": progress.BarColumn(),
-        "time": progress.TimeElapsedColumn(),
-    }
-    if not (console := Console(stderr=True)).is_interactive:
-        return None
-    shown = map(kinds.__getitem__, columns)
-    return progress.Progress(*shown, console=console, transient=True, redirect_stdout=False)
+    columns = BarColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    return bar if bar.console.is_interactive else None
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
-    """Show the library's progress on standard error: bars on a terminal, else a line a stage."""
-    bars = _bars("text", "bar", "time")
-    stages: dict[str, Any] = {}
-
-    def report(description: str, done: int, total: int) -> None:
-        if description not in stages:
-            stages[description] = bars and bars.add_task(printable(description))
-            if bars is None:
-                tell(f"{description}...")
-        if bars is not None:
-            bars.update(stages[description], completed=done, total=total)
-
-    with bars or nullcontext(), listening(report):
-        yield
-
-
-@contextmanager
-def showing_counts(unit: str = "") -> Iterator[Listener]:
-    """Yield a listener that shows the time left: as a bar on a terminal, else now and then.
+def showing_progress(unit: str = "") -> Iterator[Listener]:
+    """Show the library's progress and the time left: as a bar on a terminal, else now and then.
 
     A total of 0 is not known yet. Work that is done when first reported shows nothing.
     """
     started = last_line = time.monotonic()
-    bar, is_shown, first = None, False, 0
+    bar, stages, first = None, set[str](), 0
 
-    def report(description: str, done: int, total: int) -> None:
-        nonlocal started, last_line, bar, is_shown, first
-        if not is_shown:
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal started, last_line, bar, first
+        if not stages:
             if total and done == total:
                 return
-            if bar := _bars("bar", "text"):
+            if bar := _bar():
                 stack.enter_context(bar).add_task("")
-            is_shown = True
         now, count = time.monotonic(), f"{done:,} of {total:,}" if total else f"{done:,}"
-        text = f"{description}: {count} {unit}".rstrip()
+        text = f"{stage}: {count} {unit}".rstrip()
         # The first part also waits for workers to start, and so says nothing of the pace.
         if not done or not first:
             started, first = now, done
@@ -159,9 +133,10 @@ def showing_counts(unit: str = "") -> Iterator[Listener]:
             text += f", about {left} left"
         if bar is not None:
             bar.update(bar.task_ids[0], description=text, completed=done, total=total or None)
-        elif done == 0 or now - last_line > _SECONDS_BETWEEN_LINES:
+        elif (done == 0 and stage not in stages) or now - last_line > _SECONDS_BETWEEN_LINES:
             last_line = now
-            tell(text)
+            tell(text if done else f"{stage}...")
+        stages.add(stage)
 
-    with ExitStack() as stack:
+    with ExitStack() as stack, listening(report):
         yield report

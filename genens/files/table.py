@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import islice
@@ -15,7 +15,7 @@ import numpy as np
 
 from genens.data.cells import BREAK, TextColumn, spelt
 from genens.data.wording import TableNote
-from genens.errors import InputError, nearest
+from genens.errors import InputError
 from genens.limits import COLUMNS
 from genens.notes import Note
 
@@ -62,14 +62,6 @@ class FileOptions:
         for name in ("separator", "encoding", "sheet"):
             if not isinstance(value := getattr(self, name), str | None):
                 raise InputError(f"{name} must be a string or None, not {value!r}.")
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any], at_fit: Mapping[str, Any] | None = None) -> "FileOptions":
-        """Return the options that are ``given`` as keywords."""
-        names = [one.name for one in fields(cls) if one.name != "at_fit"]
-        for name in given.keys() - names:
-            raise InputError(f"There is no option {name!r}.{nearest(name, names)}")
-        return cls(**given, at_fit=at_fit or {})
 
     def remembered(self, name: str) -> Any:
         """Return the user's option, or else that of the fit."""

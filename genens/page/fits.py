@@ -112,9 +112,10 @@ def fit_labels(_: Any, part: Any) -> Fit:
     content, y, selected, settings, folder = part
     job = pickle.loads(content)
     job.model.set_params(**settings)
-    job = replace(job, dataset=replace(job.dataset, y=y), selected=selected)
+    options = replace(job.options, distill=job.options.distill and bool(folder))
+    job = replace(job, dataset=replace(job.dataset, y=y), selected=selected, options=options)
     with warnings.catch_warnings(action="ignore"):
-        result = fit_job(replace(job, distill=job.distill and bool(folder)))
+        result = fit_job(job)
     if folder:
         result.save(folder)
         write_files({folder / TABLE: _labelled_table(job, result)})
@@ -126,7 +127,7 @@ def fit_labels(_: Any, part: Any) -> Fit:
     if result.summary["task"] == "classification":
         scores, acceptance = evaluation.task.confidence(proba, guesses), Acceptance(evaluation)
         guesses = guesses if evaluation.task.multilabel else guesses.astype(str)
-        for one in sorted({*_ACCURACIES, job.accept or _ACCURACIES[0]}):
+        for one in sorted({*_ACCURACIES, job.options.accept or _ACCURACIES[0]}):
             n = int(acceptance.accepted(proba, one)[is_open].sum())
             accepted.append({"accuracy": one, "rows": n, "why": acceptance.shortfall(one)})
     suspects = job.file.table.row_numbers.searchsorted(result.suspects["row"].unique()).tolist()

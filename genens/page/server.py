@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from pydantic import ValidationError
+from pydantic import ValidationError, validate_call
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -107,9 +107,11 @@ class _Guard:
 
 
 def _routes(session: Session) -> list[Any]:
+    actions = {name: validate_call(getattr(session, name)) for name in ACTIONS}
+
     def answer(action: str, body: bytes) -> Response:
         try:
-            found = getattr(session, action)(**json.loads(body))
+            found = actions[action](**json.loads(body))
             code, found = 200, found if action == "status" else found | {"status": session.status()}
         except InputError as error:
             code, found = 409, {"refused": str(error)}

@@ -1,4 +1,7 @@
-"""What the page can ask and do. Each method in ``ACTIONS`` takes and returns plain values."""
+"""What the page can ask and do. Each method in ``ACTIONS`` takes and returns plain values.
+
+The server checks an action's arguments against its annotations.
+"""
 
 import threading
 from collections import Counter
@@ -74,7 +77,6 @@ class Session:
                     self._queue[row] = len(answers)
         return len(rows)
 
-    @validate_call
     def next(self, tab: str, back: int | None = None) -> Json:
         """Return a tab's row, which stays until it has an answer, or go ``back`` to one."""
         self._has_chosen.wait(_FIRST_WAIT)
@@ -128,7 +130,6 @@ class Session:
             card |= {"guess": self._spelt(fit.guesses[row]), "score": float(fit.scores[row])}
         return card
 
-    @validate_call
     def label(
         self,
         rows: list[int],
@@ -160,27 +161,22 @@ class Session:
             same = [row for row in tests if self._spelt(self.store.labels.get(row)) in labels]
         return np.intersect1d(reached, same).astype(int).tolist()
 
-    @validate_call
     def undo(self, event: int) -> Json:
         self.loop.undo(event)
         return {}
 
-    @validate_call
     def add_class(self, label: str) -> Json:
         return {"event": self.loop.add_class(label.strip())}
 
-    @validate_call
     def rename_class(self, old: str, new: str) -> Json:
         return {"event": self.loop.rename_class(old, new.strip())}
 
-    @validate_call
     def add_rule(self, text: str, column: str, test: Test, label: str) -> Json:
         rule = self.rows.rule(text, column, test, label)
         if not self.rows.matching(text, column, test).any():
             raise InputError(f"No row's {column} {test} {text!r}, so the rule would never vote.")
         return {"event": self.loop.add_rule(rule)}
 
-    @validate_call
     def find(self, search: Json, start: NonNegativeInt = 0) -> Json:
         """Return a page of the rows that a search finds."""
         found = self._found(**search)
@@ -225,7 +221,6 @@ class Session:
             "conflicts": conflicts,
         }
 
-    @validate_call
     def why(self, row: int) -> Json:
         fit, X = self.fitter.fit, self.loop.X
         if fit is None or self._is_blind(self._row(row)):
@@ -289,7 +284,6 @@ class Session:
             found |= {"checks": fit.summary["checks"], "accepted": fit.accepted}
         return found | {"moved": self.fitter.moved}
 
-    @validate_call
     def choose(self, only_random: bool) -> Json:
         with self.store.log.lock:
             self._only_random, self._queue = only_random, {}

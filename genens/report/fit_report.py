@@ -1,7 +1,10 @@
-"""report.html: its figures and tables. The sections are in templates/fit.html."""
+"""report.html: its figures, tables and pictures. The sections are in templates/fit.html."""
 
 import sys
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,20 +12,16 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from genens.data.images import image_paths, thumbnail
+from genens.data.notation import RawCells
+from genens.data.number_task import Number
+from genens.datasets import Dataset
 from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.conformal import Residuals
 from genens.evaluation.evaluation import Evaluation
 from genens.report import fit_wording
 from genens.report.fit_summary import Summary
-from genens.report.fit_targets import (
-    MOST_BARS,
-    Amounts,
-    ClassWords,
-    TargetWords,
-    is_number,
-    tick,
-    words_for,
-)
+from genens.report.fit_targets import MOST_BARS, Amounts, ClassWords, TargetWords, is_number, tick
 from genens.report.page import (
     BLUE,
     FAINT,
@@ -36,7 +35,6 @@ from genens.report.page import (
     shorten,
     svg,
 )
-from genens.report.pictures import Pictures
 
 _MOST_NAMED_CELLS = 40
 _MOST_COUNTED_CELLS = 20
@@ -44,6 +42,17 @@ _WIDTH = 7.0
 _MANY_POINTS = 500
 _FEWEST_COUNTS_ON_A_LOG_SCALE = 50
 _TARGETS = (0.8, 0.9, 0.95, 0.99)
+_SIDE, _AT_EACH_END, _MOST_CLASSES, _MOST_SUSPECTS = 160, 6, 30, 12
+
+# The address that holds a picture, its file's name, and its caption.
+Picture = tuple[str, str, str]
+
+
+class Pictures(NamedTuple):
+    """The ``classes``, each with its number of rows and its two ends, and the ``suspects``."""
+
+    classes: Sequence[tuple[str, int, list[Picture], list[Picture]]] = ()
+    suspects: Sequence[Picture] = ()
 
 
 def fit_report(summary: Summary, evaluation: Evaluation, pictures: Pictures | None = None) -> str:
@@ -51,7 +60,6 @@ def fit_report(summary: Summary, evaluation: Evaluation, pictures: Pictures | No
     return render(
         Path(__file__).with_name("templates") / "fit.html",
         summary=summary,
-        words=words_for(summary),
         evaluation=evaluation,
         residuals=Residuals.of(evaluation) if is_number(summary) else None,
         pictures=pictures or Pictures(),
@@ -221,6 +229,39 @@ def _curve(curve: pd.DataFrame, target: float | None) -> Markup:
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
 
     return svg(draw, _WIDTH, 3.2)
+
+
+def pictures_of(
+    model: Any, dataset: Dataset, proba: np.ndarray, suspects: pd.DataFrame
+) -> Pictures:
+    """Return those of the first column of images, if any. ``suspects`` is indexed by position."""
+    if not (names := [column.name for column in model.schema_.columns if column.images]):
+        return Pictures()
+    paths, task = image_paths(RawCells(names[0], dataset.X[names[0]])), model.task_
+
+    def shown(rows: Iterable[int], captions: Iterable[str]) -> list[Picture]:
+        return [
+            (f"data:image/jpeg;base64,{b64encode(small).decode()}", shorten(path.name), caption)
+            for row, caption in zip(rows, captions, strict=True)
+            if (path := paths[row]) and (small := thumbnail(path, _SIDE))
+        ]
+
+    form, first = "{:.4g}" if isinstance(task, Number) else "{}", suspects.head(_MOST_SUSPECTS)
+    said = map(f"given {form}, suggested {form}".format, first["given"], first["suggested"])
+    if isinstance(task, Number):
+        return Pictures(suspects=shown(first.index, said))
+    members = proba > 0.5 if task.multilabel else proba == proba.max(1, keepdims=True)
+    members[pd.DataFrame(dataset.y).notna().any(axis=1).to_numpy()] = False
+    classes = []
+    for at in np.argsort(-members.sum(0), kind="stable")[:_MOST_CLASSES]:
+        rows = np.flatnonzero(members[:, at])
+        rows = rows[np.argsort(-proba[rows, at], kind="stable")]
+        n_sure = min(_AT_EACH_END, (len(rows) + 1) // 2)
+        ends = rows[:n_sure], rows[n_sure:][::-1][:_AT_EACH_END]
+        surest, least = (shown(own, map("{:.0%}".format, proba[own, at])) for own in ends)
+        if surest:
+            classes.append((str(task.columns[at]), len(rows), surest, least))
+    return Pictures(classes, shown(first.index, said))
 
 
 def _in_percent(ax: Axes) -> None:

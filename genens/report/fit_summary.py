@@ -1,7 +1,6 @@
 """What a fit found, and what can be acted on, as the plain values of summary.json."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -31,14 +30,8 @@ _TEXTS_PER_ROW = 0.04
 _FEWEST_PREDICTIONS = 1200
 
 
-def summarise(
-    model: Any,
-    y: pd.Series | pd.DataFrame,
-    reader_notes: Sequence[str],
-    files: Sequence[str],
-    n_selected: int = 0,
-) -> Summary:
-    evaluation = model.evaluation_
+def summarise(model: Any, dataset: Dataset, files: list[str], n_selected: int = 0) -> Summary:
+    evaluation, y = model.evaluation_, cast(pd.Series, dataset.y)
     task, estimate, effect = evaluation.task, evaluation.estimate, evaluation.unlabeled_effect
     labeled = int(pd.DataFrame(y).notna().any(axis=1).sum())
     is_number, weights, checks = isinstance(task, Number), evaluation.weights, model.checks_
@@ -72,7 +65,7 @@ def summarise(
         "n_columns": model.n_features_in_,
         "columns": [_fields(column, "name kind note") for column in model.schema_.columns],
         "model_notes": _notes(model, evaluation),
-        "reader_notes": list(dict.fromkeys(reader_notes)),
+        "reader_notes": list(dict.fromkeys(dataset.notes)),
         "files": files,
     }
     notes = [*summary["model_notes"], *summary["reader_notes"]]

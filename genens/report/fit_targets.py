@@ -116,8 +116,10 @@ class NumberWords:
     meaning = "This is the root mean squared error, in which large misses count most. "
     guess = "Always guessing the mean"
 
-    def __init__(self, amounts: Amounts) -> None:
-        self.score = amounts
+    def __init__(self, summary: Summary) -> None:
+        # Numbers are written to the digits that the model gets right, and two more.
+        error = summary["estimate"] and summary["estimate"]["value"]
+        self.score = Amounts(error or summary["numbers"]["deviation"], summary.get("unit") or "")
 
     def predicted(self, target: Any) -> str:
         return f"the number {target!r}"
@@ -138,14 +140,8 @@ def is_number(summary: Summary) -> bool:
 
 
 def words_for(summary: Summary) -> TargetWords:
-    return NumberWords(amounts_of(summary)) if is_number(summary) else class_words(summary)
+    return NumberWords(summary) if is_number(summary) else class_words(summary)
 
 
 def class_words(summary: Summary) -> ClassWords:
     return LabelWords() if summary["multilabel"] else ClassWords()
-
-
-def amounts_of(summary: Summary) -> Amounts:
-    """Return how to write a number: to the digits that the model gets right, and two more."""
-    error = summary["estimate"] and summary["estimate"]["value"]
-    return Amounts(error or summary["numbers"]["deviation"], summary.get("unit") or "")

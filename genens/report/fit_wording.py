@@ -14,7 +14,7 @@ from genens.evaluation.checks import GROUPS, LEAK, TIME, UNLIKE
 from genens.evaluation.conformal import Residuals
 from genens.evaluation.estimate import SURE, Outcomes
 from genens.report.fit_summary import Summary
-from genens.report.fit_targets import MOST_BARS, amounts_of, class_words, is_number, words_for
+from genens.report.fit_targets import MOST_BARS, class_words, is_number, words_for
 from genens.report.page import shorten
 
 _MOST_NAMED = 3
@@ -56,9 +56,8 @@ def accepted(summary: Summary) -> list[str]:
         return []
     if found["note"]:
         return [found["note"]]
-    count = f" {found['rows']:,} of the {summary['unlabeled']:,} unlabelled" * bool(
-        summary["unlabeled"]
-    )
+    unlabeled = summary["unlabeled"]
+    count = f" {found['rows']:,} of the {unlabeled:,} unlabelled" if unlabeled else ""
     said = [
         f"Accepted{count} rows, each with a confidence of {found['threshold']:.1%} or more. "
         f"Expect at least {100 * found['accuracy']:g}% to be right, in each predicted class."
@@ -168,10 +167,8 @@ def verdict(summary: Summary) -> str:
         return "These predictions are untested."
     if not beats_guessing(summary):
         return "These predictions are not clearly better than a guess."
-    promise, n_rows = (
-        words_for(summary).promise(summary["estimate"]["value"]),
-        summary.get("unexplored"),
-    )
+    promise = words_for(summary).promise(summary["estimate"]["value"])
+    n_rows = summary.get("unexplored")
     if n_rows and n_rows >= _NOTABLE_SHARE * summary["unlabeled"]:
         return f"{promise} That leaves out {n_rows:,} rows that are unlike any labelled row."
     return promise
@@ -219,9 +216,10 @@ def _intervals(summary: Summary) -> list[str]:
     numbers = summary.get("numbers")
     if not numbers or not numbers["intervals"] or summary.get("checks"):
         return []
+    width = words_for(summary).score(numbers["intervals"][0]["width"])
     return [
         f"Expect {level(summary)} of the true numbers to lie between the columns low and high of "
-        f"predictions.csv, typically {amounts_of(summary)(numbers['intervals'][0]['width'])} apart."
+        f"predictions.csv, typically {width} apart."
     ]
 
 

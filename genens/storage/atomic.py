@@ -4,7 +4,7 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
@@ -60,7 +60,7 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
     check_writable([path])
     changed = list(_changed_folders(_real(path)))
     with ExitStack() as cleanup, _explaining_failure(path):
-        stage = hidden_folder(_real(path).parent, cleanup)
+        stage = _hidden_folder(_real(path).parent, cleanup)
         with _new_file(_real(path), stage) as file:
             yield file
         (stage / "new").replace(_real(path))
@@ -75,25 +75,22 @@ def only_writer(folder: Path) -> Iterator[Path]:
 
     with ExitStack() as stack:
         with _explaining_failure(folder):
-            stage, lock = hidden_folder(folder.absolute(), stack), FileLock(folder / _LOCK)
+            stage, lock = _hidden_folder(folder.absolute(), stack), FileLock(folder / _LOCK)
             try:
                 stack.enter_context(lock.acquire(timeout=0))
             except Timeout:
                 warn_of([TableNote.FOLDER_BUSY(folder=folder)])
                 stack.enter_context(lock.acquire())
-        try:
-            yield stage
-        finally:
-            # Whoever waits sees that the file has gone, and makes another. Windows keeps it.
-            with suppress(OSError):
-                (folder / _LOCK).unlink()
+        # Whoever waits sees that the file has gone, and makes another. Windows keeps it.
+        stack.callback(_if_possible, (folder / _LOCK).unlink)
+        yield stage
 
 
-def hidden_folder(parent: Path, cleanup: ExitStack) -> Path:
+def _hidden_folder(parent: Path, cleanup: ExitStack) -> Path:
     """Return a folder in ``parent`` that ``cleanup`` removes, like any parent that stays empty."""
     for folder in (*reversed(parent.parents), parent):
         if not folder.exists():
-            cleanup.callback(_remove_if_empty, folder)
+            cleanup.callback(_if_possible, folder.rmdir)
             folder.mkdir(exist_ok=True)
     stage = _new_stage(parent)
     cleanup.callback(shutil.rmtree, stage, ignore_errors=True)
@@ -128,7 +125,7 @@ def _check_replaceable(path: Path, inputs: set[tuple[int, int]]) -> None:
 
 def _stage(path: Path, content: bytes, cleanup: ExitStack) -> Path:
     """Return a hidden folder beside ``path`` that holds the "new" file and any "old" one."""
-    stage = hidden_folder(path.parent, cleanup)
+    stage = _hidden_folder(path.parent, cleanup)
     with _new_file(path, stage) as file:
         file.write(content)
     if path.exists():
@@ -175,9 +172,9 @@ def _sync(folder: Path) -> None:
         os.close(descriptor)
 
 
-def _remove_if_empty(folder: Path) -> None:
+def _if_possible(remove: Callable[[], None]) -> None:
     with suppress(OSError):
-        folder.rmdir()
+        remove()
 
 
 def _restore(path: Path, stage: Path) -> None:

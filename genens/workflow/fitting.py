@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,39 +15,30 @@ from scipy import sparse
 from sklearn.base import is_regressor
 
 from genens.agents.estimator import Estimator, kinds_given
-from genens.data.devices import resolve_device
-from genens.data.images import image_paths
-from genens.data.notation import RawCells
 from genens.data.number_task import Number
 from genens.data.parts import naming_rows
-from genens.data.pretrained import PretrainedEncoder
 from genens.data.schema import Origin
 from genens.data.wording import TableNote, warn_of
 from genens.datasets.reader import Dataset, check_reading, dataset_of, take_groups
 from genens.datasets.task_choice import TaskChoice, choose_task
 from genens.ensembles.distilled import TOLERANCE
-from genens.ensembles.ensemble import Ensemble
 from genens.ensembles.sources import has_sources
 from genens.errors import InputError
-from genens.evaluation.acceptance import check_share
-from genens.evaluation.estimate import LEVEL
-from genens.files.names import Target, find_column, split_at_commas
+from genens.files.names import Target, split_at_commas
 from genens.files.parsed import ParsedFile
 from genens.files.paths import as_path, is_path
 from genens.files.photos import CLASS, FILE, holds_photos
 from genens.files.table import FileOptions
-from genens.files.target import TaskName
 from genens.notes import Note
-from genens.recipes.files import noting_files
-from genens.report.fit_report import fit_report
+from genens.report.fit_report import Pictures, fit_report, pictures_of
 from genens.report.fit_summary import Summary, numbered_suspects, summarise, summarise_answers
 from genens.report.fit_targets import Amounts
-from genens.report.pictures import Pictures
 from genens.storage.atomic import check_writable, only_writer, write_files
 from genens.storage.models import model_bytes
 from genens.storage.privacy import without_cells
 from genens.storage.spreadsheets import DECIMALS, as_csv
 from genens.workflow.labels import add_labels, with_labellers
+from genens.workflow.options import FitOptions
 from genens.workflow.predictions import (
     PredictionTable,
     check_accept,
@@ -58,13 +49,12 @@ from genens.workflow.predictions import (
 from genens.workflow.saved import marker_from
 from genens.workflow.settings import (
     apply_kinds,
-    apply_scheduler,
-    apply_settings,
     declare_identifier,
-    seeded_model,
+    model_for,
+    sampling_of,
     settle_task,
 )
-from genens.workflow.sources import source_settings, vote_kinds, vote_marker, with_target
+from genens.workflow.sources import vote_kinds, vote_marker, with_target
 
 Folder = str | os.PathLike[str]
 
@@ -100,7 +90,7 @@ class FitResult:
     small: Any
     table: PredictionTable
     _inputs: list[Path]
-    _pictures: Pictures | None
+    _pictures: Pictures
     _more_files: Mapping[str, bytes] = field(default_factory=dict)
 
     @cached_property
@@ -158,9 +148,7 @@ class FitJob:
     origin: Origin
     about_task: Note
     inputs: list[Path]
-    accept: float | None
-    distill: bool
-    keep_columns: bool
+    options: FitOptions
 
 
 def fit_table(data: Any, target: Target | None = None, **options: Any) -> FitResult:
@@ -212,116 +200,51 @@ def fit_table(data: Any, target: Target | None = None, **options: Any) -> FitRes
     InputError
         If the table cannot be read or learnt from, or an option does not suit the model.
     """
-    return fit_job(read_job(data, target, False, **options))
+    out = options.pop("check_folder", None)
+    return fit_job(read_job(data, target, FitOptions.of(**options), out))
 
 
 def read_job(
-    data: Any,
-    target: Target | None,
-    may_lack_target: bool,
-    *,
-    task: TaskName | None = None,
-    labels: Folder | Sequence[Folder] = (),
-    id: str | None = None,
-    votes: Any = None,
-    rules: Any = None,
-    classes: Any = None,
-    column_kinds: Mapping[Any, str] | None = None,
-    text_encoder: Any = None,
-    text_prompt: str | None = None,
-    image_encoder: Any = None,
-    keep_columns: bool = False,
-    accept: float | None = None,
-    distill: bool = False,
-    group: str | None = None,
-    time: str | None = None,
-    at_random: bool = False,
-    level: float | None = None,
-    recipe: Any = "default",
-    preset: str | None = None,
-    without: Sequence[str] | None = None,
-    class_prior: Mapping[Any, float] | None = None,
-    decision: str | None = None,
-    seed: int | None = None,
-    unlabeled_marker: str | float | None = "auto",
-    device: str | None = None,
-    scheduler: str | None = None,
-    check_folder: Folder | None = None,
-    **reading: Any,
+    data: Any, target: Any, options: FitOptions, out: Any = None, may_lack_target: bool = False
 ) -> FitJob:
-    options = FileOptions.of(reading)
-    with noting_files() as recipe_files:
-        model = seeded_model(recipe, seed)
-    label_files = list(map(as_path, [labels] if is_path(labels) else labels))  # type: ignore[arg-type]
-    sources, source_files = source_settings(votes, rules, classes)
-    inputs = [*([as_path(data)] if is_path(data) else []), *recipe_files, *label_files]
-    inputs += source_files
-    if distill and not isinstance(model, Ensemble):
-        raise InputError(
-            f"--distill makes one small model of an ensemble, and {type(model).__name__} is a "
-            "single model already. Leave the option out."
-        )
-    if check_folder is not None:
-        out = as_path(check_folder)
-        check_writable([out / name for name in _outputs(model, distill, out)], inputs=inputs)
-    check_accept(model, accept)
-    check_reading(task, column_kinds)
-    if text_prompt is not None:
-        if not is_path(text_encoder):
-            raise InputError("--text-prompt goes with the name of a model in --text-encoder.")
-        text_encoder = PretrainedEncoder(os.fspath(text_encoder), prompt=text_prompt)
-    settings: dict[str, Any] = {"class_prior": class_prior, "decision": decision, "preset": preset}
-    settings |= {"text_encoder": text_encoder, "without": without or None, **sources}
-    apply_settings(model, settings | {"image_encoder": image_encoder})
+    """Read the table, and make its model. With a folder ``out``, first see that it can be saved."""
+    reading, (model, inputs) = FileOptions(**vars(options.reading)), model_for(options)
+    labels, column_kinds = cast(Any, options.labels), cast(Any, options.column_kinds)
+    label_files = list(map(as_path, [labels] if is_path(labels) else labels or ()))
+    inputs += [*([as_path(data)] if is_path(data) else []), *label_files]
+    if out is not None:
+        names = _outputs(model, options.distill, as_path(out))
+        check_writable([as_path(out) / name for name in names], inputs=inputs)
+    check_accept(model, options.accept)
+    check_reading(options.task, column_kinds)
     if is_path(data) and holds_photos(as_path(data)):
         if getattr(model, "image_encoder", None) is None:
-            paths = (shlex.quote(str(one)) for one in (data, check_folder or "results"))
+            paths = (shlex.quote(str(one)) for one in (data, out or "results"))
             raise InputError(
                 "A folder of images needs a pretrained encoder, and none is downloaded unasked. "
                 "With the extra [images], run: genens fit {} --out {} --image-encoder "
                 "facebook/dinov2-small".format(*paths)
             )
         target, column_kinds = target or CLASS, {FILE: "image", **(column_kinds or {})}
-    if scheduler is not None:
-        apply_scheduler(model, scheduler)
-    resolve_device(model.set_params(device=device or model.device).device)
-    usual_marker = None if is_regressor(model) else -1
+    unlabeled_marker, usual_marker = options.unlabeled_marker, None if is_regressor(model) else -1
     if unlabeled_marker == "auto" and model.unlabeled_marker != usual_marker:
         unlabeled_marker = model.unlabeled_marker
     marker = marker_from(str(unlabeled_marker))
 
-    file = ParsedFile.parse(data, options)
+    file = ParsedFile.parse(data, reading)
     target, as_given = split_at_commas(file.table, target), file
-    if id is not None:
-        id = declare_identifier(model, file.table, id)
+    id = None if options.id is None else declare_identifier(model, file.table, options.id)
     votes = getattr(model, "vote_columns", None)
     if may_lack_target or has_sources(model) or (id is not None and label_files):
         file, target = with_target(file, target, votes)
     apply_kinds(model, column_kinds or {}, file.table, target)
-    for flag, value in {"--time": time, "--level": level}.items():
-        if value is not None and not model.has_folds:
-            raise InputError(
-                f"{flag} needs a model that tests itself on folds, and {type(model).__name__} does "
-                "not. Leave out the option or the recipe."
-            )
-    # "none" turns the search for such a column off.
-    sampling, off = dict[str, Any](), [] if file.table.matches("none") else ["none"]
-    if group in off:
-        sampling["groups"], group = False, None
-    elif group is not None:
-        group = declare_identifier(model, file.table, group)
-    if time is not None:
-        when = None if time in off else find_column(file.table, time)
-        sampling["time"] = when is not None and file.written([when]).iloc[:, 0]
-    if model.has_folds:
-        sampling |= {"at_random": at_random, "level": LEVEL if level is None else level}
-        check_share("--level", sampling["level"])
+    sampling, group = sampling_of(model, options, file)
     given = [kinds for kinds in kinds_given(model) if isinstance(kinds, Mapping)]
     kinds = {key: kind for one in given for key, kind in one.items()}
     kinds |= vote_kinds(file.table, target, votes)
-    found = TaskChoice() if task else choose_task(file, target, marker, kinds)
-    model, task, about_task = settle_task(model, task, found, recipe == "default", settings)
-    check_accept(model, accept)
+    found = TaskChoice() if options.task else choose_task(file, target, marker, kinds)
+    model, task, about_task = settle_task(model, options, found)
+    check_accept(model, options.accept)
     file = replace(file, task=task)
     dataset, notations = dataset_of(file, target, marker, kinds)
     if (y := dataset.y) is None:
@@ -344,17 +267,16 @@ def read_job(
     # The reader has already turned every marker in the target into a missing value.
     model.set_params(unlabeled_marker=abstention)
     kept = _remembered(reading, file.notes)
-    origin = Origin(str(unlabeled_marker), None, group, options.keep_case, kept, notation, id)
-    wishes = accept, distill, keep_columns
+    origin = Origin(str(unlabeled_marker), None, group, reading.keep_case, kept, notation, id)
     return FitJob(
-        model, file, as_given, dataset, selected, sampling, origin, about_task, inputs, *wishes
+        model, file, as_given, dataset, selected, sampling, origin, about_task, inputs, options
     )
 
 
 def fit_job(job: FitJob) -> FitResult:
-    model, file, dataset, selected = job.model, job.file, job.dataset, job.selected
+    model, file, dataset, options = job.model, job.file, job.dataset, job.options
     # Only a model that scores itself needs to know which labels were selected.
-    extras = job.sampling | ({"selected": selected} if model.has_folds else {})
+    extras = job.sampling | ({"selected": job.selected} if model.has_folds else {})
     if job.origin.group is not None:
         others, extras["groups"] = take_groups(dataset, job.origin.group)
         # A sparse table cannot hold an identifier.
@@ -363,42 +285,32 @@ def fit_job(job: FitJob) -> FitResult:
         model.fit(dataset.X, dataset.y, **extras)
     names = dataset.feature_names if sparse.issparse(dataset.X) else None
     model.origin_ = replace(job.origin, sparse_columns=names)
-    numbers, notation, y = file.table.row_numbers, job.origin.target, cast(pd.Series, dataset.y)
-    table = predict_rows(model, with_identifiers(model, dataset.X, file), y, numbers, job.accept)
+    numbers, y = file.table.row_numbers, dataset.y
+    table = predict_rows(model, with_identifiers(model, dataset.X, file), y, numbers, options)
     suspects = numbered_suspects(model.evaluation_, numbers)
-    small = model.distill(dataset.X) if job.distill else None
-    n_selected, unit = 0 if selected is None else int(selected.sum()), notation and notation.unit
-    summary = summarise(model, y, dataset.notes, _outputs(model, job.distill, None), n_selected)
-    summary |= summarise_answers(model, dataset, table.proba, table.marks, suspects, job.accept)
+    small = model.distill(dataset.X) if options.distill else None
+    n_selected = 0 if job.selected is None else int(job.selected.sum())
+    summary = summarise(model, dataset, _outputs(model, options.distill, None), n_selected)
+    summary |= summarise_answers(model, dataset, table.proba, table.marks, suspects, options.accept)
+    unit = job.origin.target.unit if job.origin.target else ""
     summary |= {"task_note": job.about_task, "unit": unit or None}
     if small is not None:
-        summary["model_notes"].append(_note_on_small(small, unit or ""))
+        summary["model_notes"].append(_note_on_small(small, unit))
     if isinstance(model.evaluation_.task, Number):
         suspects["suggested"] = rounded(model.evaluation_.task, suspects["suggested"])
     by_position = suspects.set_axis(numbers.searchsorted(suspects["row"]))
-    pictures = _pictures(model, dataset, table, by_position)
+    pictures = pictures_of(model, dataset, table.proba, by_position)
     suspects = _with_own_cells(suspects, model, file).round({"score": DECIMALS})
-    table = table.keeping(job.as_given) if job.keep_columns else table
+    table = table.keeping(job.as_given) if options.keep_columns else table
     return FitResult(model, summary, suspects, small, table, job.inputs, pictures)
 
 
-def _pictures(
-    model: Estimator, dataset: Dataset, table: PredictionTable, suspects: pd.DataFrame
-) -> Pictures | None:
-    """Return what the report shows of the first column of images, if there is one."""
-    for name in (column.name for column in model.schema_.columns if column.images):
-        is_labelled = pd.DataFrame(dataset.y).notna().any(axis=1).to_numpy()
-        proba = np.where(is_labelled[:, None], np.nan, table.proba)
-        paths = image_paths(RawCells(name, dataset.X[name]))
-        return Pictures.of(paths, model.task_, proba, suspects)
-    return None
-
-
-def _remembered(reading: Mapping[str, Any], notes: list[Note]) -> dict[str, Any]:
+def _remembered(reading: FileOptions, notes: list[Note]) -> dict[str, Any]:
     """Return the options for later files. A short one may not show its script, so that is one."""
     found = [note.values for note in notes if note.code == TableNote.NOT_UTF8.code]
     script = dict(found[0]) if found and found[0]["encoding"] != "cp1252" else {}
-    return script | {name: reading[name] for name in _REMEMBERED if reading.get(name) is not None}
+    given = {name: getattr(reading, name) for name in _REMEMBERED}
+    return script | {name: value for name, value in given.items() if value is not None}
 
 
 def _with_own_cells(suspects: pd.DataFrame, model: Estimator, file: ParsedFile) -> pd.DataFrame:

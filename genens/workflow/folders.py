@@ -10,13 +10,13 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from genens.data.wording import TableNote, listed
@@ -24,8 +24,9 @@ from genens.errors import InputError
 from genens.files.paths import as_path, files_among, is_one_table, is_parquet_name, missing
 from genens.files.photos import holds_photos
 from genens.notes import Note
-from genens.progress import Listener
+from genens.progress import track
 from genens.storage.atomic import check_writable, only_writer, write_files
+from genens.workflow.options import PredictOptions
 
 if TYPE_CHECKING:
     from genens.parallel import Workers
@@ -41,6 +42,8 @@ _TABLE_SUFFIX = re.compile(
 # was made from.
 _STAMP = ".genens-predict"
 _GOES_ON = "Finished files are kept: the same command goes on."
+# Takes messages, and any ``table`` that they are on.
+Tell = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -48,35 +51,27 @@ class Request:
     """A model's file, and the options that shape its predictions. It travels to workers."""
 
     model: Path
-    code: tuple[Path, ...]
-    device: str | None
-    reading: Mapping[str, Any]
-    keep: bool
-    accept: float | None
-    force: bool = False
-    level: float | None = None
+    options: PredictOptions
 
     @cached_property
     def predictor(self) -> "TablePredictor":
         with _starting_up():
             from genens.workflow.predicting import TablePredictor
-            from genens.workflow.saved import SavedModel, functions_in
 
-            saved = SavedModel.open(self.model, functions_in(self.code), self.device)
-            wishes = self.keep, self.accept, self.force, self.level
-            return TablePredictor(saved, self.reading, *wishes)
+            return TablePredictor(self.model, self.options)
 
-    def absolute(self) -> Self:
+    def absolute(self) -> "Request":
         """Return the request for a process that works in another folder."""
-        code = tuple(as_path(file).absolute() for file in self.code)
-        return replace(self, model=as_path(self.model).absolute(), code=code)
+        code = tuple(as_path(file).absolute() for file in self.options.code)
+        return Request(as_path(self.model).absolute(), replace(self.options, code=code))
 
     def fingerprints(self) -> tuple[str, str]:
         """Return what changes with the model's content, and what changes with the options too."""
-        digest = _digest(self.model, "model")
-        of_model, code = digest.hexdigest(), [_digest(one, "code").digest() for one in self.code]
-        options = {**self.reading, "keep": self.keep, "accept": self.accept, "level": self.level}
-        options |= {"code": code or None, "device": self.device, "force": self.force or None}
+        digest, own = _digest(self.model, "model"), self.options
+        of_model, code = digest.hexdigest(), [_digest(one, "code").digest() for one in own.code]
+        options = vars(own.reading) | {"keep": own.keep_columns, "accept": own.accept}
+        options |= {"level": own.level, "device": own.device}
+        options |= {"code": code or None, "force": own.force or None}
         # Options that a later release adds count only once they are given.
         given = {name: value for name, value in options.items() if value is not None}
         digest.update(repr(sorted(given.items())).encode())
@@ -158,7 +153,7 @@ def _expand(path: Path, notes: list[Note]) -> tuple[Path, list[Path]]:
 
 
 def _is_pattern(path: Path) -> bool:
-    return bool(re.search(r"[*?\[]", str(path))) and not os.path.lexists(path)
+    return glob.has_magic(str(path)) and not os.path.lexists(path)
 
 
 class _Job(NamedTuple):
@@ -178,20 +173,13 @@ class _Outcome:
 
 
 def predict_many(
-    request: Request,
-    data: list[Path],
-    out: Path,
-    jobs: int,
-    scheduler: str | None,
-    tell: Callable[..., None],
-    report: Listener,
+    request: Request, data: list[Path], out: Path, jobs: int, scheduler: str | None, tell: Tell
 ) -> int:
-    """Return how many files failed. ``tell`` takes a message, and any table that it is on."""
+    """Return how many files failed."""
     out, notes = as_path(out), list[Note]()
     outputs = _outputs(data, out, notes)
     check_writable([out / _STAMP, *outputs.values()], inputs=[request.model, *outputs])
-    for note in dict.fromkeys(notes):
-        tell(note)
+    tell(*dict.fromkeys(notes))
     meant = {*map(as_path, data), *(one for one in outputs if _TABLE_SUFFIX.search(one.name))}
     with only_writer(out) as stage:
         stamp, ends = _Stamp(out, request, outputs), Counter[str]()
@@ -199,7 +187,7 @@ def predict_many(
             tell(f"Files that were predicted before, and are kept: {n_done:,} of {len(outputs):,}.")
         if stamp.of_other_options:
             tell(TableNote.OTHER_OPTIONS(names=listed(stamp.of_other_options)))
-        outcomes = _predict(request, stamp.missing, stage, jobs, scheduler, report)
+        outcomes = _predict(request, stamp.missing, stage, jobs, scheduler)
         about_model = list[Note]()
         try:
             with closing(outcomes):
@@ -208,13 +196,12 @@ def predict_many(
                     if outcome.failure is None and (is_meant or not outcome.is_empty):
                         stamp.move(table, staged)
                         ends["written"] += 1
-                        for note in outcome.about_file:
-                            tell(note, table)
+                        tell(*outcome.about_file, table=table)
                     elif is_meant:
                         if stamp.has(table):
                             stamp.clear()
                         ends["failed"] += 1
-                        tell(f"Failed: {outcome.failure}", table)
+                        tell(f"Failed: {outcome.failure}", table=table)
                     else:
                         why = outcome.failure or "It has no rows."
                         tell(TableNote.FILE_SKIPPED(path=table, why=why))
@@ -223,8 +210,7 @@ def predict_many(
             raise KeyboardInterrupt(_GOES_ON) from None
     if not n_done + ends.total():
         raise InputError(f"{data[0]} names no table. See `genens predict --help`.")
-    for line in (*about_model, f"Files written to {out}: {ends['written']:,}."):
-        tell(line)
+    tell(*about_model, f"Files written to {out}: {ends['written']:,}.")
     if n_failed := ends["failed"]:
         tell(f"Files that failed, and have no output: {n_failed:,}. A rerun tries only those.")
     return n_failed
@@ -250,7 +236,8 @@ class _Stamp:
 
     def __init__(self, out: Path, request: Request, outputs: dict[Path, Path]) -> None:
         self._out, (model, self._request) = out, request.fingerprints()
-        self._sources = {one: _state(one) for one in map(as_path, (request.model, *request.code))}
+        sources = map(as_path, (request.model, *request.options.code))
+        self._sources = {one: _state(one) for one in sources}
         text = (out / _STAMP).read_text(errors="replace") if (out / _STAMP).exists() else ""
         first, *lines = text.split("\n")
         known, others = dict(line.partition(" ")[::2] for line in lines), list(outputs.values())
@@ -317,12 +304,7 @@ def _state(table: Path) -> str:
 
 
 def _predict(
-    request: Request,
-    missing: dict[Path, Path],
-    stage: Path,
-    jobs: int,
-    scheduler: str | None,
-    report: Listener,
+    request: Request, missing: dict[Path, Path], stage: Path, jobs: int, scheduler: str | None
 ) -> Generator[tuple[Path, Path, _Outcome], None, None]:
     """Yield each table, the file in ``stage`` that was written for it, and how that went."""
     if not missing:
@@ -341,10 +323,10 @@ def _predict(
         work[_Job(table if is_local else table.absolute(), staged, threads)] = table
     shared = {"request": request if is_local else request.absolute()}
     with start_workers(_work, shared, jobs, scheduler, _GOES_ON) as workers:
-        report("Predicting", 0, len(work))
-        for n_ended, (job, outcome) in enumerate(_run(list(work), workers), 1):
+        ended = _run(list(work), workers)
+        for _ in track("Predicting", range(len(work))):
+            job, outcome = next(ended)
             yield work[job], job.staged, outcome
-            report("Predicting", n_ended, len(work))
 
 
 def _run(jobs: list[_Job], workers: "Workers") -> Iterator[tuple[_Job, _Outcome]]:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -53,24 +52,17 @@ def check_suggestions_file(out: Path) -> None:
 
 
 def write_suggestions(
-    saved: SavedModel,
-    data: Path,
-    out: Path,
-    n: int,
-    labels: list[Path],
-    marker_option: str,
-    reading: Mapping[str, Any],
+    saved: SavedModel, data: Path, out: Path, n: int, labels: list[Path]
 ) -> list[Note]:
     """Write the ``n`` rows to label next, and return the notes."""
-    file, X = saved.whole(data, reading)
-    marker, targets = saved.marker(marker_option), saved.targets
+    (file, X), targets = saved.whole(data), saved.targets
     if file.named(targets):
-        y = saved.labels(file, marker)
+        y = saved.labels(file)
     else:
         if not saved.last.schema_.sources and saved.origin.id is None:
             file.notes.append(TableNote.NO_TARGET(path=str(file.table.path)))
         y = pd.DataFrame(np.nan, range(X.shape[0]), targets).squeeze(axis=1)
-    y, _, votes = add_labels(y, labels, file, marker, saved.origin.target, saved.origin.id)
+    y, _, votes = add_labels(y, labels, file, saved.marker, saved.origin.target, saved.origin.id)
     X = with_labellers(X, votes)
     labeled = pd.DataFrame(y).notna().any(axis=1).to_numpy()
     with naming_rows(file.row_name):
@@ -199,18 +191,12 @@ def _checked_rows(
 ) -> np.ndarray:
     """Return the positions of the rows numbered ``counted``, whose cells the file must repeat."""
     rows = np.searchsorted(table.row_numbers, counted)
-    try:
-        _check_cells(file, rows, targets, table)
-    except InputError as error:
-        # The files of the first release do not count empty rows.
-        if (rows == counted - 1).all() or counted.max() > len(table.lines):
-            raise
-        rows = counted - 1
-        try:
-            _check_cells(file, rows, targets, table)
-        except InputError:
-            raise error from None
-    return rows
+    if not (mismatch := _mismatch(file, rows, targets, table)):
+        return rows
+    # The files of the first release do not count empty rows.
+    if counted.max() > len(table.lines) or _mismatch(file, counted - 1, targets, table):
+        raise InputError(mismatch)
+    return counted - 1
 
 
 def _row_numbers(file: TextTable, column: int, table: AnyTable) -> np.ndarray:
@@ -229,7 +215,8 @@ def _row_numbers(file: TextTable, column: int, table: AnyTable) -> np.ndarray:
     return numbers[valid.all(axis=1)].max(axis=0).astype(int)
 
 
-def _check_cells(file: TextTable, rows: np.ndarray, targets: list[str], table: AnyTable) -> None:
+def _mismatch(file: TextTable, rows: np.ndarray, targets: list[str], table: AnyTable) -> str:
+    """Say where the file does not repeat the cells of ``rows``, if anywhere."""
     cells, source = _cells(table, rows, targets), table.path
     own = {*table.names, _number_heading(table)}
     # A heading in another case counts, unless it is the exact name of another column.
@@ -240,15 +227,16 @@ def _check_cells(file: TextTable, rows: np.ndarray, targets: list[str], table: A
         if len(at) == 1 and (file.names[at[0]] == name or file.names[at[0]] not in own)
     ]
     if not shared:
-        raise InputError(f"{file.path} has none of the other columns of {source}. {_ADVICE}")
+        return f"{file.path} has none of the other columns of {source}. {_ADVICE}"
     for column, name in shared:
         for at, (copy, original) in enumerate(zip(file.columns[column], cells[name], strict=True)):
             if not _same_cell(copy, original):
-                raise InputError(
+                return (
                     f"{file.place(at, column)}: row {table.row_numbers[rows[at]]} holds "
                     f"{copy[:60]!r} here, but {original[:60]!r} in {source}. {_ADVICE} If a "
                     "spreadsheet changed the column, delete it from the labels file."
                 )
+    return ""
 
 
 def _same_cell(copy: str, original: str) -> bool:

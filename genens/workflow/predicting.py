@@ -6,9 +6,9 @@ sample of its rows, and the third predicts.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,7 @@ from genens.notes import FitNote, Note
 from genens.progress import Listener, listening
 from genens.storage.atomic import writing
 from genens.storage.spreadsheets import parquet_writer
+from genens.workflow.options import PredictOptions
 from genens.workflow.predictions import PredictionTable, check_accept, last_input, predict_rows
 from genens.workflow.saved import SavedModel
 
@@ -98,38 +99,33 @@ def predict_table(
     """
     if data is None:
         raise InputError("data must be a path or a frame, not None.")
-    saved, parts = SavedModel.open(model, functions, device), list[pd.DataFrame]()
-    predictor = TablePredictor(saved, reading, keep_columns, accept, force, level)
+    options = PredictOptions.of(
+        keep_columns=keep_columns, accept=accept, level=level, force=force, device=device, **reading
+    )
+    predictor, parts = TablePredictor(model, options, functions), list[pd.DataFrame]()
     notes = predictor.predict(data, lambda predictions: parts.append(predictions.as_frame()))
     warn_of([*notes, *predictor.notes()])
     return pd.concat(parts, ignore_index=True)
 
 
-@dataclass(frozen=True)
 class TablePredictor:
-    """A fitted model, with the options that shape its predictions."""
+    """A fitted model, or the one at a path, with the options that shape its predictions."""
 
-    saved: SavedModel
-    reading: Mapping[str, Any]
-    keep_columns: bool
-    accept: float | None
-    force: bool = False
-    level: float | None = None
-
-    def __post_init__(self) -> None:
-        check_accept(self.saved.model, self.accept)
-        if self.level is not None:
-            check_share("--level", self.level)
+    def __init__(self, model: Any, options: PredictOptions, functions: Any = ()) -> None:
+        self.saved, self.options = SavedModel(model, options, functions=functions), options
+        check_accept(self.saved.model, options.accept)
+        if options.level is not None:
+            check_share("--level", options.level)
             if self.saved.task != "regression":
                 raise InputError("--level is for a number's intervals. For classes, use --accept.")
 
     def notes(self) -> list[Note]:
         """Return what holds for every table."""
-        why, evaluation = None, self.saved.last.evaluation_
-        if self.accept is not None:
-            why = Acceptance(evaluation).shortfall(self.accept)
+        why, options, evaluation = None, self.options, self.saved.last.evaluation_
+        if options.accept is not None:
+            why = Acceptance(evaluation).shortfall(options.accept)
         elif self.saved.task == "regression":
-            why = why_no_intervals(evaluation, self.level or evaluation.level)
+            why = why_no_intervals(evaluation, options.level or evaluation.level)
         return [TableNote.NOT_ANSWERED(why=why)] if why else []
 
     def write(self, data: Path | None, out: Path, report: Listener | None = None) -> list[Note]:
@@ -153,9 +149,10 @@ class TablePredictor:
 
     def predict(self, data: Any, write: Write, report: Listener | None = None) -> list[Note]:
         """Hand the predictions for each part to ``write``, and return the notes on the table."""
-        saved, notes, report = self.saved, list[Note](), report or (lambda *_: None)
+        saved, options, notes = self.saved, self.options, list[Note]()
+        report = report or (lambda *_: None)
         if data is None:
-            write(predict_rows(saved.model, None, None, None, self.accept))
+            write(predict_rows(saved.model, None, None, None, options))
             return notes
 
         def of_encoders(stage: str, done: int, total: int) -> None:
@@ -168,14 +165,14 @@ class TablePredictor:
             for file in parts([]):
                 y, numbers = found.labels.read(file), file.table.row_numbers
                 with tallies.encoding(len(numbers)), naming_rows(file.row_name):
-                    wishes = self.accept, bool(changes), self.level
-                    predictions = predict_rows(saved.model, found.rows(file), y, numbers, *wishes)
+                    X = found.rows(file)
+                    predictions = predict_rows(saved.model, X, y, numbers, options, bool(changes))
                 # An error about the whole table comes before its last part is written.
                 if tallies.n_rows == found.n_rows:
                     notes += [*found.notes, *file.notes, *found.reader.notes()]
                     notes += [*found.labels.notes(), *tallies.verdicts()]
                     notes += self._about(changes)
-                write(predictions.keeping(file) if self.keep_columns else predictions)
+                write(predictions.keeping(file) if options.keep_columns else predictions)
                 report("Predicting", tallies.n_rows, found.n_rows)
         if tallies.n_rows != found.n_rows:
             raise InputError(f"{data} changed while it was read. Run the command again.")
@@ -183,7 +180,7 @@ class TablePredictor:
 
     @contextmanager
     def _opened(self, data: Any, notes: list[Note]) -> Iterator[ReadParts]:
-        options = self.saved.options(self.reading)
+        options = self.saved.reading
         part = partial(ParsedFile, options=options, task=self.saved.task)
         if not is_path(data):
             frame = ParsedFile.parse(data, options)
@@ -229,7 +226,7 @@ class TablePredictor:
             # Predicting meets the same cells, and its error names their rows.
             return []
         grave = [note for *_, note in changes if note.code in _GRAVE]
-        if grave and not self.force and found.n_rows >= _FEWEST_TO_STOP:
+        if grave and not self.options.force and found.n_rows >= _FEWEST_TO_STOP:
             raise InputError(
                 f"Nothing was predicted. {grave[0]} Correct the table, or pass --force to predict "
                 "it as it is."
@@ -245,7 +242,7 @@ class TablePredictor:
         if len(rest):
             names = ", ".join(repr(name) for _, name, _ in rest[:_MOST_CHANGES_SHOWN])
             notes.append(TableNote.MORE_CHANGED(n=len(rest), names=names))
-        doubt = TableNote.ESTIMATE_IN_DOUBT if self.accept is None else TableNote.NONE_ACCEPTED
+        doubt = TableNote.NONE_ACCEPTED if self.options.accept else TableNote.ESTIMATE_IN_DOUBT
         return [*notes, doubt()] if notes else []
 
 
@@ -290,7 +287,7 @@ class _GivenLabels:
     """The labels that a table to predict holds. No fault in them stands in a prediction's way."""
 
     def __init__(self, saved: SavedModel, reader: ColumnReader) -> None:
-        self._saved, self._reader, self._marker = saved, reader, saved.marker("auto")
+        self._saved, self._reader, self._marker = saved, reader, saved.marker
         self._spellings: dict[str, Spellings] = defaultdict(Spellings)
         self._tallies, self._fault = Parts(), ""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -20,6 +20,7 @@ from genens.evaluation.evaluation import Evaluation
 from genens.files.parsed import ParsedFile
 from genens.files.target import class_key
 from genens.storage.spreadsheets import DECIMALS, as_csv
+from genens.workflow.options import FitOptions, PredictOptions
 
 # The kinds of column that name a row, and are copied beside its prediction.
 _NAMING = ("identifier", "image")
@@ -91,18 +92,17 @@ def predict_rows(
     X: Any,
     y: pd.Series | pd.DataFrame | None = None,
     numbers: np.ndarray | None = None,
-    accuracy: float | None = None,
+    options: FitOptions | PredictOptions = PredictOptions(),
     in_doubt: bool = False,
-    level: float | None = None,
 ) -> PredictionTable:
     """Predict every row. ``y`` holds the labels that were given, and is missing elsewhere.
 
-    ``numbers`` are those of the rows in their file, where it has gaps. With ``accuracy``, a column
+    ``numbers`` are those of the rows in their file, where it has gaps. With ``accept``, a column
     marks the accepted rows: none, if a check has put them ``in_doubt``. Without ``X``, the table
     has its columns but no rows.
     """
     evaluation = (last := last_step(model)).evaluation_
-    evaluation = replace(evaluation, level=level or evaluation.level)
+    evaluation = replace(evaluation, level=options.level or evaluation.level)
     table, disagreement = None if X is None else last.encode(last_input(model, X)), None
     if table is None:
         proba = np.empty((0, 2 if is_regressor(last) else len(evaluation.task.columns)))
@@ -112,77 +112,61 @@ def predict_rows(
     else:
         proba = last.predict_encoded(table)
     given = pd.DataFrame(y, index=range(len(proba)) if y is None else None)
-    answer = _number if isinstance(evaluation.task, Number) else _classes
-    found = answer(evaluation, proba, disagreement, given)
+    if isinstance(task := evaluation.task, Number):
+        answers, figures = _number(evaluation, proba, given), pd.DataFrame(index=range(len(proba)))
+        spread = {} if disagreement is None else {"disagreement": rounded(task, disagreement)}
+    else:
+        answers, spread = _classes(evaluation, proba, given), {}
+        figures = pd.DataFrame(proba, columns=[f"p_{name}" for name in task.columns], copy=False)
+        if disagreement is not None:
+            figures["disagreement"] = disagreement
 
     identifiers: dict[str, Any] = {}
     for name, kind in _kinds(model).items():
         if kind in _NAMING and (X is None or name in X):
-            taken = {"prediction", *found.figures, *found.spread, *found.certainty, *identifiers}
+            taken = {*answers, *figures, *spread, *identifiers} - {"confidence", "label"}
             cells = np.array([], object) if X is None else X[name].array
-            identifiers[_free(name, "input", taken - {"confidence"})] = cells
+            identifiers[_free(name, "input", taken)] = cells
     marks = {}
     if last.has_folds:
         marks["unexplored"] = np.zeros(0, bool) if table is None else evaluation.unexplored(table)
-    if accuracy is not None:
-        is_sure = Acceptance(evaluation).accepted(proba, accuracy)
+    if options.accept is not None:
+        is_sure = Acceptance(evaluation).accepted(proba, options.accept)
         marks["accepted"] = is_sure & ~marks["unexplored"] & (not in_doubt)
     is_given = given.notna().all(axis=1).to_numpy() & (y is not None)
     result = {
         "row": np.arange(1, len(proba) + 1) if numbers is None else numbers,
-        "prediction": found.predicted,
-        **found.certainty,
-        "label": found.labels,
+        **answers,
         "source": np.where(is_given, "given", "predicted"),
         **marks,
-        **found.spread,
+        **spread,
     }
     if "image" in _kinds(last).values():
         lacks = np.zeros(0, bool) if table is None else last.schema_.without_image(table)
         result["note"] = np.where(lacks, "no readable image", "")
     own = {_free(name, "table", identifiers): cells for name, cells in result.items()}
     front = pd.DataFrame(identifiers | own)
-    return PredictionTable(front, found.figures, proba, marks, tuple(identifiers))
+    return PredictionTable(front, figures, proba, marks, tuple(identifiers))
 
 
-@dataclass(frozen=True, eq=False)
-class _Answers:
-    """The columns that depend on the task. ``spread`` is the disagreement, if it is no figure."""
-
-    predicted: Any
-    certainty: dict[str, np.ndarray]
-    labels: np.ndarray
-    figures: pd.DataFrame
-    spread: dict[str, np.ndarray] = field(default_factory=dict)
-
-
-def _classes(
-    evaluation: Evaluation, proba: np.ndarray, disagreement: np.ndarray | None, given: pd.DataFrame
-) -> _Answers:
+def _classes(evaluation: Evaluation, proba: np.ndarray, given: pd.DataFrame) -> dict[str, Any]:
     # predict would run the model over every row again.
     task, decided = evaluation.task, evaluation.decide(proba)
     predicted = np.asarray(task.spell(decided), dtype=object if task.multilabel else None)
-    figures = pd.DataFrame(proba, columns=[f"p_{name}" for name in task.columns], copy=False)
-    if disagreement is not None:
-        figures["disagreement"] = disagreement
     labels = np.array(predicted, dtype=object)
     if (rows := given.notna().any(axis=1).to_numpy()).any():
         labels[rows] = task.spell(_completed(task, given[rows], decided[rows]))
     confidence = task.confidence(proba, decided).astype(float).round(DECIMALS)
-    return _Answers(predicted, {"confidence": confidence}, labels, figures)
+    return {"prediction": predicted, "confidence": confidence, "label": labels}
 
 
-def _number(
-    evaluation: Evaluation, proba: np.ndarray, disagreement: np.ndarray | None, given: pd.DataFrame
-) -> _Answers:
+def _number(evaluation: Evaluation, proba: np.ndarray, given: pd.DataFrame) -> dict[str, Any]:
     task = cast(Number, evaluation.task)
     low, high = rounded(task, intervals(evaluation, proba, evaluation.level)).T
-    spread = {} if disagreement is None else {"disagreement": rounded(task, disagreement)}
     predicted = rounded(task, evaluation.decide(proba))
     known = given.iloc[:, 0].to_numpy(float) if given.shape[1] else np.nan * predicted
     labels = np.where(np.isnan(known), predicted, known)
-    figures = pd.DataFrame(index=range(len(proba)))
-    return _Answers(predicted, {"low": low, "high": high}, labels, figures, spread)
+    return {"prediction": predicted, "low": low, "high": high, "label": labels}
 
 
 def rounded(task: Number, amounts: Any) -> Any:

@@ -1,9 +1,9 @@
 """A fitted model beside a later table: reading it as the fit did, and the diversity report."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from genens.files.table import FileOptions
 from genens.files.target import TaskName, class_key
 from genens.notes import Note
 from genens.storage.models import load_model
+from genens.workflow.options import ModelOptions
 from genens.workflow.predictions import last_step, with_identifiers
 
 
@@ -34,70 +35,38 @@ def marker_from(option: str) -> str | None:
     return None if option.casefold() == "none" else option
 
 
-def functions_in(code: Sequence[Path]) -> list[Any]:
-    """Run these Python files, and return the functions and classes that they define."""
-    if not code:
-        return []
-    from genens.recipes.files import defined_in  # Recipes import every estimator.
-
-    return [each for file in code for each in defined_in(as_path(file)).values()]
-
-
-@dataclass(frozen=True)
 class SavedModel:
-    """A fitted model, and the reading of a table as its training table was read."""
+    """A fitted model, or the one at a path, and the reading of a table as its own was read.
 
-    model: Any
+    The user's ``options`` and ``marker`` overrule those of the fit.
+    """
 
-    @classmethod
-    def open(
-        cls, model: Any, functions: Iterable[Callable[..., Any]] = (), device: str | None = None
-    ) -> Self:
-        """Load the model at a path, or take one that is at hand."""
+    def __init__(
+        self, model: Any, options: ModelOptions, marker: str = "auto", functions: Any = ()
+    ) -> None:
         place = "The argument model"
+        if options.code:
+            from genens.recipes.files import defined_in  # Recipes import every estimator.
+
+            functions = [one for file in options.code for one in defined_in(as_path(file)).values()]
         if is_path(model):
-            place, model = str(model), load_model(model, functions=functions, device=device)
-        if not isinstance(last := last_step(model), Estimator):
+            place, model = str(model), load_model(model, functions=functions, device=options.device)
+        self.model, self.last = model, last_step(model)
+        if not isinstance(last := self.last, Estimator):
             raise InputError(
                 f"{place} holds a {type(last).__name__}, but the commands need a genens estimator. "
                 "Open it in Python, with load_model."
             )
         check_is_fitted(last)
-        return cls(model)
-
-    @property
-    def last(self) -> Any:
-        return last_step(self.model)
-
-    @property
-    def origin(self) -> Origin:
-        return self.last.origin_ or Origin()
-
-    @property
-    def targets(self) -> list[str]:
-        return list(self.last.target_names_)
-
-    @property
-    def task(self) -> TaskName | None:
-        """What to read the target for. Fractions are classes only if they were at the fit."""
-        if is_regressor(self.last):
-            return "regression"
-        has_fractions = any(isinstance(class_key(str(one)), float) for one in self.last.classes_)
-        return "classification" if has_fractions else None
-
-    def options(self, reading: Mapping[str, Any]) -> FileOptions:
-        """Return the user's options for ``reading`` a file, with those of the fit behind them."""
-        at_fit = dict(self.origin.reading)
+        self.origin, self.targets = last.origin_ or Origin(), list(last.target_names_)
+        self.marker = marker_from(self.origin.unlabeled_marker if marker == "auto" else marker)
+        self.task, at_fit = _task_to_read(last), dict(self.origin.reading)
         for column in (one for one in self.last.schema_.columns[::-1] if one.images):
             is_class = len(self.targets) == 1 and not is_regressor(self.last)
             target, classes = (self.targets[0], self.last.classes_) if is_class else ("", ())
             at_fit["photos"] = [column.name, target], classes
-        given = FileOptions.of(reading, at_fit)
-        return replace(given, keep_case=given.keep_case or self.origin.keep_case)
-
-    def marker(self, option: str) -> str | None:
-        """Return the marker that the option names, or else the one of the fit."""
-        return marker_from(self.origin.unlabeled_marker if option == "auto" else option)
+        given = FileOptions(**vars(options.reading), at_fit=at_fit)
+        self.reading = replace(given, keep_case=given.keep_case or self.origin.keep_case)
 
     def feature_columns(self, file: ParsedFile) -> list[int]:
         """Return the positions of all columns but the targets, and the labels that ARFF declares.
@@ -149,18 +118,18 @@ class SavedModel:
         X = file.features(kept, read, self.last.schema_.columns)
         return with_identifiers(self.model, X, file)
 
-    def whole(self, data: Any, reading: Mapping[str, Any]) -> tuple[ParsedFile, Any]:
+    def whole(self, data: Any) -> tuple[ParsedFile, Any]:
         """Return a table that is read at once, and its rows for the model."""
-        file = replace(ParsedFile.parse(data, self.options(reading)), task=self.task)
+        file = replace(ParsedFile.parse(data, self.reading), task=self.task)
         columns = file.cells(kept := self.feature_columns(file))
         return file, self.rows(file, kept, file.read(columns, self.notations(columns, {}), {}))
 
-    def labels(self, file: ParsedFile, marker: str | None) -> pd.Series | pd.DataFrame:
+    def labels(self, file: ParsedFile) -> pd.Series | pd.DataFrame:
         """Return the file's targets, read as those of the fit were."""
         positions = find_columns(file.table, self.targets)
         if file.task == "regression":
-            return file.numbers(positions, marker, self.origin.target)
-        return file.classes(positions, marker)
+            return file.numbers(positions, self.marker, self.origin.target)
+        return file.classes(positions, self.marker)
 
     def groups(self, file: ParsedFile) -> np.ndarray | None:
         """Return each row's group, if the model was fitted with groups."""
@@ -175,19 +144,20 @@ class SavedModel:
         return column.to_numpy(object) if isinstance(column, pd.DataFrame) else column.toarray()
 
 
+def _task_to_read(model: Any) -> TaskName | None:
+    """Fractions are classes only if they were at the fit."""
+    if is_regressor(model):
+        return "regression"
+    has_fractions = any(isinstance(class_key(str(one)), float) for one in model.classes_)
+    return "classification" if has_fractions else None
+
+
 def _is_plain(cells: RawCells) -> bool:
     found = Notation.of(cells)
     return found.numbers and not found.words and found.unit in CURRENCIES
 
 
-def write_diversity(
-    saved: SavedModel,
-    data: Path,
-    out: Path,
-    marker_option: str,
-    reading: Mapping[str, Any],
-    level: float | None,
-) -> list[Note]:
+def write_diversity(saved: SavedModel, data: Path, out: Path, level: float | None) -> list[Note]:
     """Write the report on how an ensemble's agents differ, and return the notes."""
     # It brings matplotlib, which predict does without.
     from genens.analysis.analysis import analyze
@@ -196,11 +166,11 @@ def write_diversity(
     if level is not None:
         check_share("--level", level)
         saved.last.evaluation_ = replace(saved.last.evaluation_, level=level)
-    (file, X), y = saved.whole(data, reading), None
+    (file, X), y = saved.whole(data), None
     if absent := [name for name in saved.targets if not file.table.matches(name)]:
         reason = f"{file.table.path} lacks {listed(absent)}"
     else:
-        y = saved.labels(file, saved.marker(marker_option))
+        y = saved.labels(file)
         y, reason = y if y.notna().any(axis=None) else None, f"No row of {data} has a label"
     if y is None:
         file.notes.append(TableNote.WITHOUT_LABELS(reason=reason))

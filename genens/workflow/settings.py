@@ -1,66 +1,97 @@
 """From the options of a fit to the model that is fitted: its recipe, its settings and its task."""
 
+import os
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 
 from genens.agents.estimator import Estimator
+from genens.data.devices import resolve_device
+from genens.data.pretrained import PretrainedEncoder
 from genens.data.wording import TableNote
 from genens.datasets.task_choice import TaskChoice
 from genens.ensembles.agreement import AgreementRegressor
+from genens.ensembles.ensemble import Ensemble
 from genens.errors import InputError
+from genens.evaluation.acceptance import check_share
+from genens.evaluation.estimate import LEVEL
 from genens.files.names import Target, find_column, find_columns
+from genens.files.parsed import ParsedFile
+from genens.files.paths import is_path
 from genens.files.table import Columns
 from genens.files.target import TaskName
 from genens.notes import Note
-from genens.recipes import recipe
+from genens.recipes.building import recipe
+from genens.recipes.files import noting_files
 from genens.training.asynchronous import Asynchronous
 from genens.training.schedules import Rounds, Steps, as_schedule
+from genens.workflow.options import FitOptions
+from genens.workflow.sources import source_settings
 
 # In these, an agent that cannot take steps is refitted up to three times.
 _STEPS_FOR_A_ROUND = 400
-_OF_CLASSES = ("class_prior", "decision", "vote_columns", "rules", "classes")
+_PASSED_ON = ("class_prior", "decision", "preset", "image_encoder")
+_OF_CLASSES = ("class_prior", "decision", "votes", "rules", "classes")
+_FLAGS = {"vote_columns": "--votes", "schedule": "--scheduler"}
 
 
-def seeded_model(source: Any, seed: int | None) -> Estimator:
-    """Return a recipe's estimator, seeded by ``seed``, or else by the recipe, or else by 0."""
-    model = clone(source) if hasattr(source, "get_params") else recipe(source)
+def model_for(options: FitOptions) -> tuple[Estimator, list[Path]]:
+    """Return the recipe's estimator with the options' settings, and the files that they name.
+
+    It is seeded by the options, or else by the recipe, or else by 0.
+    """
+    source, encoder = options.recipe, cast(Any, options.text_encoder)
+    with noting_files() as recipe_files:
+        model = clone(source) if hasattr(source, "get_params") else recipe(source)
     if not isinstance(model, Estimator):
         raise InputError(
             f"{source}: fit needs a genens estimator, and {type(model).__name__} is none. Start "
             'the file with type = "AgreementEnsemble", and put this model under [[agents]].'
         )
-    if seed is not None or model.random_state is None:
-        model.set_params(random_state=seed or 0)
-    return model
-
-
-def apply_settings(model: Any, given: Mapping[str, Any]) -> None:
-    for name, value in given.items():
+    if options.distill and not isinstance(model, Ensemble):
+        raise InputError(
+            f"--distill makes one small model of an ensemble, and {type(model).__name__} is a "
+            "single model already. Leave the option out."
+        )
+    if options.seed is not None or model.random_state is None:
+        model.set_params(random_state=options.seed or 0)
+    if options.text_prompt is not None:
+        if not is_path(encoder):
+            raise InputError("--text-prompt goes with the name of a model in --text-encoder.")
+        encoder = PretrainedEncoder(os.fspath(encoder), prompt=options.text_prompt)
+    sources, source_files = source_settings(options.votes, options.rules, options.classes)
+    settings = {name: getattr(options, name) for name in _PASSED_ON}
+    settings |= {"text_encoder": encoder, "without": options.without or None, **sources}
+    for name, value in settings.items():
         if value is not None:
-            _require_setting(model, name, _flag(name))
+            _require_setting(model, name)
             model.set_params(**{name: value})
-    if given["preset"] is not None and model.agents is not None:
+    if options.preset is not None and model.agents is not None:
         raise InputError("--preset chooses the agents, but the recipe lists its own. Use one only.")
+    if options.scheduler is not None:
+        apply_scheduler(model, options.scheduler)
+    resolve_device(model.set_params(device=options.device or model.device).device)
+    return model, recipe_files + source_files
 
 
-def _require_setting(model: Estimator, name: str, flag: str) -> None:
+def _require_setting(model: Estimator, name: str) -> None:
     if name not in model.get_params(deep=False):
         raise InputError(
-            f"{flag} needs an AgreementEnsemble, but the recipe gives {type(model).__name__}. "
-            "Leave out the option or the recipe."
+            f"{_flag(name)} needs an AgreementEnsemble, but the recipe gives "
+            f"{type(model).__name__}. Leave out the option or the recipe."
         )
 
 
 def _flag(setting: str) -> str:
-    return "--votes" if setting == "vote_columns" else f"--{setting.replace('_', '-')}"
+    return _FLAGS.get(setting, f"--{setting.replace('_', '-')}")
 
 
 def apply_scheduler(model: Any, scheduler: str) -> None:
     """Make the recipe's schedule an ``Asynchronous`` one, with the settings that they share."""
-    _require_setting(model, "schedule", "--scheduler")
+    _require_setting(model, "schedule")
     own = as_schedule(model.schedule)
     if type(own) not in (Rounds, Steps, Asynchronous) or getattr(own, "n_rounds", 1) != 1:
         raise InputError(
@@ -100,19 +131,41 @@ def declare_identifier(model: Estimator, table: Columns, column: str) -> str:
     return name
 
 
+def sampling_of(
+    model: Estimator, options: FitOptions, file: ParsedFile
+) -> tuple[dict[str, Any], str | None]:
+    """Return what ``fit`` is told of how the labels were drawn, and the heading of any group."""
+    group, time, level = options.group, options.time, options.level
+    for flag, value in {"--time": time, "--level": level}.items():
+        if value is not None and not model.has_folds:
+            raise InputError(
+                f"{flag} needs a model that tests itself on folds, and {type(model).__name__} does "
+                "not. Leave out the option or the recipe."
+            )
+    # "none" turns the search for such a column off.
+    sampling, off = dict[str, Any](), [] if file.table.matches("none") else ["none"]
+    if group in off:
+        sampling["groups"], group = False, None
+    elif group is not None:
+        group = declare_identifier(model, file.table, group)
+    if time is not None:
+        when = None if time in off else find_column(file.table, time)
+        sampling["time"] = when is not None and file.written([when]).iloc[:, 0]
+    if model.has_folds:
+        sampling |= {"at_random": options.at_random, "level": LEVEL if level is None else level}
+        check_share("--level", sampling["level"])
+    return sampling, group
+
+
 def settle_task(
-    model: Estimator,
-    asked: TaskName | None,
-    found: TaskChoice,
-    is_default: bool,
-    settings: Mapping[str, Any],
+    model: Estimator, options: FitOptions, found: TaskChoice
 ) -> tuple[Estimator, TaskName | None, Note]:
     """Return the model to fit, the task to read the file for, and what to tell the user.
 
     It follows --task; else the recipe, or an option that only classes have; else the cells.
     """
-    name = type(model).__name__
-    flags = [_flag(key) for key in _OF_CLASSES if settings[key] is not None]
+    name, asked, is_default = type(model).__name__, options.task, options.recipe == "default"
+    flags = [_flag(key) for key in _OF_CLASSES if getattr(options, key) is not None]
     if is_regressor(model):
         if asked == "classification":
             raise InputError(f"--task classification needs a classifier, and {name} is none.")

@@ -10,6 +10,7 @@ from sklearn.metrics import confusion_matrix
 
 from genens import AgreementEnsemble, NaiveBayes, Rounds
 from genens.data.tasks import ManyLabels, OneClass
+from genens.datasets import Dataset
 from genens.evaluation.estimate import OutOfFold
 from genens.evaluation.evaluation import Evaluation
 from genens.report.fit_report import fit_report
@@ -129,7 +130,7 @@ def test_notes_go_by_their_codes():
     X = pd.DataFrame({"size": rng.normal(size=41), "message": words_of})
     y = pd.Series(np.arange(41) % 2, name="kind")
     model = AgreementEnsemble([NaiveBayes()], schedule=Rounds(folds=0), random_state=0).fit(X, y)
-    found = summarise(model, y, [], [])
+    found = summarise(model, Dataset(X, y), [])
     assert found["note_codes"] == ["no_folds", "supervised"]
     text = words(fit_report(found, model.evaluation_))
     assert "Columns used: 1 as numbers." in text

@@ -194,3 +194,9 @@ def test_an_ignored_column_of_a_frame_may_hold_lists():
 def test_refusals(data, options, message):
     with pytest.raises(genens.InputError, match=message):
         genens.fit_table(data, recipe="naive-bayes", **options)
+
+
+def test_a_misspelt_option_gets_the_nearest_one():
+    for typo, meant in {"recepie": "recipe", "seperator": "separator"}.items():
+        with pytest.raises(genens.InputError, match=f"no option '{typo}'. Did you mean '{meant}'"):
+            genens.fit_table("t.csv", "y", **{typo: "a"})

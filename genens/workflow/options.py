@@ -1,23 +1,31 @@
-"""The options that commands share, and the reading of those that hold several values."""
+"""The commands' options, each declared once, and the reading of those that hold several values.
+
+The types are those of the command line. ``fit_table`` takes some as objects too, such as a recipe.
+"""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter, Token, validators
 
-from genens.errors import InputError
+from genens.errors import InputError, nearest
 
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx")
 # A class's name may itself hold commas and equals signs.
 _NAMED_SHARE = re.compile(r"(.+?)=\s*([0-9.eE+%-]+)\s*(?:,|$)")
-# A column may be called "[a]", which is not to be read as JSON.
-ONE_PER_USE = Parameter(negative="", json_list=False)
+_OF_MODEL = Parameter(group="How to open MODEL", show_default=False)
+_OF_SOURCES = Parameter(group="Other sources of labels")
+_HYPHEN = Parameter(allow_leading_hyphen=True)
+# The type of an option that may be repeated, and whose converter makes one value of them all.
+_Gathered = Iterable[str] | None
+_Classes = list[str] | Path | None
 Marker = Annotated[
     str,
+    _HYPHEN,
     Parameter(
-        allow_leading_hyphen=True,
         help='A target value that means "no label", such as -1; or none. A saved model keeps that '
         "of its fit.",
     ),
@@ -30,8 +38,7 @@ Accept = Annotated[
     ),
 ]
 KeepColumns = Annotated[
-    bool,
-    Parameter(negative="", help="Also copy every column of DATA, as written, to the predictions."),
+    bool, Parameter(help="Also copy every column of DATA, as written, to the predictions.")
 ]
 
 
@@ -59,14 +66,28 @@ class FileFlags:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-    header: bool | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     sheet: str | None = None
-    keep_case: Annotated[bool, Parameter(negative="", show_default=False)] = False
+    keep_case: Annotated[bool, Parameter(show_default=False)] = False
 
 
-@Parameter(name="*", group="How to open MODEL")
 @dataclass(frozen=True, kw_only=True)
-class ModelFlags:
+class _TableOptions:
+    reading: FileFlags = FileFlags()
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """Take the keywords of a call in Python, among which are those for reading the file."""
+        own, of_file = [one.name for one in fields(cls) if one.name != "reading"], vars(FileFlags())
+        for name in given.keys() - own - of_file.keys():
+            raise InputError(f"There is no option {name!r}.{nearest(name, [*own, *of_file])}")
+        reading = FileFlags(**{name: given.pop(name) for name in of_file if name in given})
+        return cls(reading=reading, **given)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(_TableOptions):
     """How to open a saved model.
 
     Parameters
@@ -79,8 +100,27 @@ class ModelFlags:
         has it, or else cpu.
     """
 
-    code: Annotated[tuple[Path, ...], ONE_PER_USE, Parameter(show_default=False)] = ()
-    device: str | None = None
+    code: Annotated[tuple[Path, ...], _OF_MODEL] = ()
+    device: Annotated[str | None, _OF_MODEL] = None
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(ModelOptions):
+    """What shapes the predictions of predict and ``predict_table``.
+
+    Parameters
+    ----------
+    level
+        For a number, how often low to high should hold it, such as 0.95. By default as in the fit.
+    force
+        Predict even if a column seems to have changed its unit, or to have been emptied.
+    """
+
+    keep_columns: KeepColumns = False
+    accept: Accept = None
+    level: float | None = None
+    force: bool = False
 
 
 @Parameter(name="*", group="The page")
@@ -97,13 +137,50 @@ class PageFlags:
     """
 
     port: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**16))] = 0
-    browser: bool = True
+    browser: Annotated[bool, Parameter(negative="--no-browser")] = True
+
+
+def _read_kinds(_: Any, options: Sequence[Token]) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for option in (token.value for token in options):
+        name, _, kind = (part.strip() for part in option.rpartition("="))
+        if not name:
+            raise InputError(f"--column takes NAME=KIND, as in zip=categorical, not {option!r}.")
+        if kinds.setdefault(name, kind) != kind:
+            raise InputError(f"--column gives {name!r} two kinds.")
+    return kinds
+
+
+def _read_prior(_: Any, options: Sequence[Token]) -> dict[str, float]:
+    from genens.data.cells import plain_number
+
+    shares: dict[str, float] = {}
+    for option in (token.value for token in options):
+        pairs = [(name.strip(), plain_number(x, ".")) for name, x in _NAMED_SHARE.findall(option)]
+        for name, share in pairs or [("", None)]:
+            if share is None or name in shares or _NAMED_SHARE.sub("", option).strip():
+                raise InputError(
+                    "--class-prior takes each class once with its share, as in "
+                    f"healthy=0.9,ill=0.1, not {option!r}."
+                )
+            shares[name] = float(share)
+    return shares
+
+
+def _read_classes(_: Any, options: Sequence[Token]) -> list[str] | Path:
+    first, *others = (token.value for token in options)
+    if others:
+        return [first, *others]
+    path = Path(first)
+    if path.suffix.lower() in _LIST_SUFFIXES or ("," not in first and path.is_file()):
+        return path
+    return [name.strip() for name in first.split(",") if name.strip()]
 
 
 @Parameter(name="*", group="How to fit")
 @dataclass(frozen=True, kw_only=True)
-class FitFlags:
-    """The options that fit and label share.
+class FitOptions(_TableOptions):
+    """The options of fit, label and ``fit_table``.
 
     Parameters
     ----------
@@ -113,7 +190,7 @@ class FitFlags:
     labels
         A file from suggest with its labels filled in. They train the model, but stay out of the
         estimate. With --id, also a labeller's own file. Repeat the option for several files.
-    column
+    column_kinds
         What a column holds, as NAME=KIND: numeric, categorical, text, date, vector, image,
         identifier or ignore; date-dmy or date-mdy for dates of unclear order. It may be repeated.
     text_encoder
@@ -156,47 +233,6 @@ class FitFlags:
     scheduler
         The address of a Dask scheduler, or local for processes on this machine. The agents then
         train on its workers, each at its own pace, so a seed no longer gives the same result.
-    """
-
-    task: Literal["classification", "regression"] | None = None
-    labels: Annotated[list[Path] | None, ONE_PER_USE] = None
-    column: Annotated[list[str] | None, ONE_PER_USE] = None
-    text_encoder: str | None = None
-    text_prompt: str | None = None
-    image_encoder: str | None = None
-    keep_columns: KeepColumns = False
-    accept: Accept = None
-    distill: Annotated[bool, Parameter(negative="")] = False
-    group: str | None = None
-    time: str | None = None
-    at_random: Annotated[bool, Parameter(negative="")] = False
-    level: float | None = None
-    recipe: str = "default"
-    preset: Literal["best", "fast"] | None = None
-    without: Annotated[list[str] | None, ONE_PER_USE] = None
-    class_prior: Annotated[list[str] | None, ONE_PER_USE, Parameter(allow_leading_hyphen=True)] = (
-        None
-    )
-    decision: Literal["argmax", "balanced"] | None = None
-    seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None
-    unlabeled_marker: Marker = "auto"
-    device: str | None = None
-    scheduler: str | None = None
-
-    def as_settings(self) -> dict[str, Any]:
-        found = vars(self) | {"labels": self.labels or []}
-        del found["column"]
-        found["column_kinds"] = _read_kinds(self.column or [])
-        return found | {"class_prior": _read_prior(self.class_prior or [])}
-
-
-@Parameter(name="*", group="Other sources of labels")
-@dataclass(frozen=True, kw_only=True)
-class SourceFlags:
-    """What else is known of the classes. With any of these, DATA need not have the target.
-
-    Parameters
-    ----------
     votes
         A column of guesses, by a rule, a language model or a labeller; or a pattern such as
         "vote_*". Repeat the option for several.
@@ -209,43 +245,29 @@ class SourceFlags:
         The column by which --labels files name their rows. Labellers who disagree count as votes.
     """
 
-    votes: Annotated[list[str] | None, ONE_PER_USE] = None
-    rules: Path | None = None
-    classes: Annotated[list[str] | None, ONE_PER_USE, Parameter(allow_leading_hyphen=True)] = None
-    id: str | None = None
-
-    def as_settings(self) -> dict[str, Any]:
-        classes: Any = self.classes or None
-        if classes is not None and len(classes) == 1:
-            path = Path(classes[0])
-            is_file = "," not in classes[0] and path.is_file()
-            names = [name.strip() for name in classes[0].split(",") if name.strip()]
-            classes = path if is_file or path.suffix.lower() in _LIST_SUFFIXES else names
-        return vars(self) | {"votes": self.votes or None, "classes": classes}
-
-
-def _read_kinds(options: list[str]) -> dict[str, str]:
-    kinds: dict[str, str] = {}
-    for option in options:
-        name, _, kind = (part.strip() for part in option.rpartition("="))
-        if not name:
-            raise InputError(f"--column takes NAME=KIND, as in zip=categorical, not {option!r}.")
-        if kinds.setdefault(name, kind) != kind:
-            raise InputError(f"--column gives {name!r} two kinds.")
-    return kinds
-
-
-def _read_prior(options: list[str]) -> dict[str, float] | None:
-    from genens.data.cells import plain_number
-
-    shares: dict[str, float] = {}
-    for option in options:
-        pairs = [(name.strip(), plain_number(x, ".")) for name, x in _NAMED_SHARE.findall(option)]
-        for name, share in pairs or [("", None)]:
-            if share is None or name in shares or _NAMED_SHARE.sub("", option).strip():
-                raise InputError(
-                    "--class-prior takes each class once with its share, as in "
-                    f"healthy=0.9,ill=0.1, not {option!r}."
-                )
-            shares[name] = float(share)
-    return shares or None
+    task: Literal["classification", "regression"] | None = None
+    labels: list[Path] | None = None
+    column_kinds: Annotated[_Gathered, Parameter("--column", converter=_read_kinds)] = None
+    text_encoder: str | None = None
+    text_prompt: str | None = None
+    image_encoder: str | None = None
+    keep_columns: KeepColumns = False
+    accept: Accept = None
+    distill: bool = False
+    group: str | None = None
+    time: str | None = None
+    at_random: bool = False
+    level: float | None = None
+    recipe: str = "default"
+    preset: Literal["best", "fast"] | None = None
+    without: list[str] | None = None
+    class_prior: Annotated[_Gathered, _HYPHEN, Parameter(converter=_read_prior)] = None
+    decision: Literal["argmax", "balanced"] | None = None
+    seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None
+    unlabeled_marker: Marker = "auto"
+    device: str | None = None
+    scheduler: str | None = None
+    votes: Annotated[list[str] | None, _OF_SOURCES] = None
+    rules: Annotated[Path | None, _OF_SOURCES] = None
+    classes: Annotated[_Classes, _OF_SOURCES, _HYPHEN, Parameter(converter=_read_classes)] = None
+    id: Annotated[str | None, _OF_SOURCES] = None
