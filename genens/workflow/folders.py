@@ -11,7 +11,6 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,7 +28,6 @@ from genens.storage.atomic import check_writable, only_writer, write_files
 from genens.workflow.options import PredictOptions
 
 if TYPE_CHECKING:
-    from genens.parallel import Workers
     from genens.workflow.predicting import TablePredictor
 
 # A file in a folder that has none of these is tried too, and skipped if it is no table.
@@ -312,7 +310,7 @@ def _predict(
     # Slow to import, and a single table does without.
     from joblib import cpu_count
 
-    from genens.parallel import start_workers
+    from genens.parallel import DIED, start_workers
 
     jobs, is_local = min(jobs, len(missing)), scheduler is None
     threads = max(1, cpu_count() // jobs) if is_local and jobs > 1 else None
@@ -323,38 +321,17 @@ def _predict(
         work[_Job(table if is_local else table.absolute(), staged, threads)] = table
     shared = {"request": request if is_local else request.absolute()}
     with start_workers(_work, shared, jobs, scheduler, _GOES_ON) as workers:
-        ended = _run(list(work), workers)
+        ended = workers.run(list(work), lambda _: "request")
         for _ in track("Predicting", range(len(work))):
-            job, outcome = next(ended)
-            yield work[job], job.staged, outcome
+            ((job, outcome),) = next(ended)
+            yield work[job], job.staged, outcome or _Outcome(failure=DIED)
 
 
-def _run(jobs: list[_Job], workers: "Workers") -> Iterator[tuple[_Job, _Outcome]]:
-    waiting, suspects = jobs[::-1], []
-    running: dict[Future[_Outcome], _Job] = {}
-    while waiting or running:
-        while waiting and len(running) < workers.capacity():
-            job = waiting.pop()
-            running[workers.submit("request", job)] = job
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            job = running.pop(future)
-            try:
-                yield job, future.result()
-            except workers.crashes:
-                suspects.append(job)
-    # A crash takes other files with it, so only one that crashes alone is to blame.
-    for job in suspects:
-        try:
-            yield job, workers.submit("request", job).result()
-        except workers.crashes:
-            yield job, _Outcome(failure="Its process died, perhaps for lack of memory.")
-
-
-def _work(request: Request, job: _Job) -> _Outcome:
-    """Predict one file. A fault of the model is raised, as it would stop every file."""
+def _work(request: Request, batch: list[_Job]) -> list[_Outcome]:
+    """Predict a batch of one file. A fault of the model is raised, as it would stop every file."""
     from genens.files.table import NoRowsError  # It brings pandas.
 
-    predictor = request.predictor
+    predictor, (job,) = request.predictor, batch
     if job.threads is not None:
         import torch
         from threadpoolctl import threadpool_limits
@@ -362,9 +339,9 @@ def _work(request: Request, job: _Job) -> _Outcome:
         torch.set_num_threads(threads := min(job.threads, torch.get_num_threads()))
         threadpool_limits(threads)
     try:
-        return _Outcome(predictor.write(job.data, job.staged), predictor.notes())
+        return [_Outcome(predictor.write(job.data, job.staged), predictor.notes())]
     except NoRowsError as error:
         predictor.write(None, job.staged)
-        return _Outcome([TableNote.NO_ROWS(why=str(error))], is_empty=True)
+        return [_Outcome([TableNote.NO_ROWS(why=str(error))], is_empty=True)]
     except InputError as error:
-        return _Outcome(failure=str(error))
+        return [_Outcome(failure=str(error))]
