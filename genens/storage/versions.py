@@ -2,14 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from genens.errors import InputError
-
-T = TypeVar("T")
 
 
 def genens_version() -> str:
@@ -22,13 +19,6 @@ def refuse_newer(path: Path, found: int, current: int) -> None:
             f"{path} has format version {found}, but this release reads up to version "
             f"{current}. Upgrade genens to open it."
         )
-
-
-def migrated(contents: T, found: int, current: int, steps: Mapping[int, Callable[[T], T]]) -> T:
-    """Bring contents up to date. ``steps[n]`` turns version n into version n + 1."""
-    for older in range(found, current):
-        contents = steps[older](contents)
-    return contents
 
 
 def checksum(document: Any) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,13 +10,11 @@ from pydantic import BaseModel, Field, StrictInt, StrictStr, TypeAdapter
 
 from genens.errors import InputError
 from genens.storage.migrations.results import upgrade_results
-from genens.storage.versions import checksum, genens_version, migrated, refuse_newer
+from genens.storage.versions import checksum, genens_version, refuse_newer
 from genens.studies.settings import Published, Split
 from genens.studies.statistics import SETTING
 
 FORMAT_VERSION = 2
-# MIGRATIONS[n] turns a document of version n into one of version n + 1.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: upgrade_results}
 
 COUNTS = ["n_labeled", "n_unlabeled", "n_test", "repeat", "fold", "seed"]
 # The file has its own names for types, since those of pandas change between its releases.
@@ -86,7 +83,10 @@ def read_results(path: Path) -> tuple[pd.DataFrame, Outline]:
         refuse_newer(path, version := document["format_version"], FORMAT_VERSION)
         if document.pop("sha256") != checksum(document):
             raise ValueError("the document does not match its checksum")
-        document = migrated(document, version, FORMAT_VERSION, MIGRATIONS)
+        if version == 1:
+            document = upgrade_results(document)
+        elif version != FORMAT_VERSION:
+            raise ValueError("no release wrote that version")
         outline = Outline.model_validate(document["outline"])
         return _frame(document["columns"], outline), outline
     except InputError:

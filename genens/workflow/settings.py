@@ -35,7 +35,6 @@ from genens.workflow.sources import source_settings
 _STEPS_FOR_A_ROUND = 400
 _PASSED_ON = ("class_prior", "decision", "preset", "image_encoder")
 _OF_CLASSES = ("class_prior", "decision", "votes", "rules", "classes")
-_FLAGS = {"vote_columns": "--votes", "schedule": "--scheduler"}
 
 
 def model_for(options: FitOptions) -> tuple[Estimator, list[Path]]:
@@ -51,11 +50,11 @@ def model_for(options: FitOptions) -> tuple[Estimator, list[Path]]:
             f"{source}: fit needs a genens estimator, and {type(model).__name__} is none. Start "
             'the file with type = "AgreementEnsemble", and put this model under [[agents]].'
         )
-    if options.distill and not isinstance(model, Ensemble):
-        raise InputError(
-            f"--distill makes one small model of an ensemble, and {type(model).__name__} is a "
-            "single model already. Leave the option out."
-        )
+    if options.distill:
+        _require(isinstance(model, Ensemble), "--distill", "more than a single model", model)
+    if options.time is not None or options.level is not None:
+        flag = "--level" if options.time is None else "--time"
+        _require(model.has_folds, flag, "a model that tests itself on folds", model)
     if options.seed is not None or model.random_state is None:
         model.set_params(random_state=options.seed or 0)
     if options.text_prompt is not None:
@@ -67,7 +66,8 @@ def model_for(options: FitOptions) -> tuple[Estimator, list[Path]]:
     settings |= {"text_encoder": encoder, "without": options.without or None, **sources}
     for name, value in settings.items():
         if value is not None:
-            _require_setting(model, name)
+            is_setting = name in model.get_params(deep=False)
+            _require(is_setting, _flag(name), "an AgreementEnsemble", model)
             model.set_params(**{name: value})
     if options.preset is not None and model.agents is not None:
         raise InputError("--preset chooses the agents, but the recipe lists its own. Use one only.")
@@ -77,21 +77,21 @@ def model_for(options: FitOptions) -> tuple[Estimator, list[Path]]:
     return model, recipe_files + source_files
 
 
-def _require_setting(model: Estimator, name: str) -> None:
-    if name not in model.get_params(deep=False):
+def _require(holds: bool, flag: str, needed: str, model: Estimator) -> None:
+    if not holds:
         raise InputError(
-            f"{_flag(name)} needs an AgreementEnsemble, but the recipe gives "
-            f"{type(model).__name__}. Leave out the option or the recipe."
+            f"{flag} needs {needed}, but the recipe gives {type(model).__name__}. Leave out the "
+            "option or the recipe."
         )
 
 
 def _flag(setting: str) -> str:
-    return _FLAGS.get(setting, f"--{setting.replace('_', '-')}")
+    return "--votes" if setting == "vote_columns" else f"--{setting.replace('_', '-')}"
 
 
 def apply_scheduler(model: Any, scheduler: str) -> None:
     """Make the recipe's schedule an ``Asynchronous`` one, with the settings that they share."""
-    _require_setting(model, "schedule")
+    _require(hasattr(model, "schedule"), "--scheduler", "an AgreementEnsemble", model)
     own = as_schedule(model.schedule)
     if type(own) not in (Rounds, Steps, Asynchronous) or getattr(own, "n_rounds", 1) != 1:
         raise InputError(
@@ -136,12 +136,6 @@ def sampling_of(
 ) -> tuple[dict[str, Any], str | None]:
     """Return what ``fit`` is told of how the labels were drawn, and the heading of any group."""
     group, time, level = options.group, options.time, options.level
-    for flag, value in {"--time": time, "--level": level}.items():
-        if value is not None and not model.has_folds:
-            raise InputError(
-                f"{flag} needs a model that tests itself on folds, and {type(model).__name__} does "
-                "not. Leave out the option or the recipe."
-            )
     # "none" turns the search for such a column off.
     sampling, off = dict[str, Any](), [] if file.table.matches("none") else ["none"]
     if group in off:
