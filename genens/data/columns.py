@@ -83,40 +83,28 @@ class TextEncoder:
 
 @stored_dataclass("column", eq=True)
 class Column:
-    """One column of the input, as a model knows it.
-
-    Attributes
-    ----------
-    kind
-        A key of ``KINDS``, or "empty".
-    encoder
-        What makes a block of it, such as of texts, besides any numbers or ``categories``.
-    unread
-        During a fit, the column as it is for a model that does not read that block.
-    aliases
-        What ``other_spellings`` gave before some of the categories were hashed.
-    has_long_codes
-        Whether whole numbers as long as a card's strayed among its own, and count as missing.
-    width
-        The number of numeric columns that it gives.
-    ignores_typing
-        Whether a category is also found in full-width letters, or with a final period.
-    images
-        What makes those numbers of image files.
-    """
+    """One column of the input, as a model knows it."""
 
     name: str
+    # A key of `KINDS`, or "empty".
     kind: str
     note: Note
     notation: Notation
     categories: tuple[str, ...] = ()
+    # What makes a block of it, such as of texts, besides any numbers or `categories`.
     encoder: Encoder | None = None
     durations: bool = False
+    # During a fit, the column as it is for a model that does not read that block.
     unread: "Column | None" = field(default=None, compare=False, metadata={"saved": False})
+    # What `other_spellings` gave before some of the categories were hashed.
     aliases: tuple[dict[str, int], ...] = field(default=(), compare=False)
+    # Whether whole numbers as long as a card's strayed among its own, and count as missing.
     has_long_codes: bool = False
+    # The number of numeric columns that it gives.
     width: int = 1
+    # Whether a category is also found in full-width letters, or with a final period.
     ignores_typing: bool = False
+    # What makes those numbers of image files.
     images: ImageEncoder | None = None
 
     def numbers(self, cells: RawCells) -> np.ndarray:

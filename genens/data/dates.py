@@ -49,35 +49,24 @@ class UnclearDatesError(InputError):
 
 @stored_dataclass("date-encoder", eq=True)
 class DateEncoder:
-    """Turns dates or times of day into numbers.
+    """Turns dates or times of day into numbers."""
 
-    Attributes
-    ----------
-    features
-        Those that varied in the fit.
-    origin
-        The second since 1970 from which time elapses. None for times of day.
-    order
-        That of day, month and year, if the fit had dates that depend on one.
-    offset
-        The commonest clock of the fit, in seconds ahead of UTC. If the fit had no zones it is None,
-        and each time is read on its own clock.
-    strays
-        The cells of the fit that could not be read. They are missing without a further word.
-    local_offsets
-        Those of times that are read on their own clock. Others are converted to ``zone``, if the
-        fit showed one by a change of the clocks, and else to ``offset``.
-    first_year
-        The start of the 100 years in which a year of two digits falls.
-    """
-
+    # Those that varied in the fit.
     features: tuple[str, ...]
+    # The second since 1970 from which time elapses. None for times of day.
     origin: float | None
+    # That of day, month and year, if the fit had dates that depend on one.
     order: str | None = None
+    # The commonest clock of the fit, in seconds ahead of UTC. If the fit had no zones it is None,
+    # and each time is read on its own clock.
     offset: float | None = None
+    # The cells of the fit that could not be read. They are missing without a further word.
     strays: tuple[str, ...] = ()
+    # Those of times that are read on their own clock. Others are converted to `zone`, if the fit
+    # showed one by a change of the clocks, and else to `offset`.
     local_offsets: tuple[float, ...] = ()
     zone: str | None = None
+    # The start of the 100 years in which a year of two digits falls.
     first_year: int = POSIX_YEAR
 
     block: ClassVar[str] = "dates"

@@ -97,20 +97,13 @@ def each_in_a_group(groups: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """The sets of rows that a fold holds out together.
+    """The sets of rows that a fold holds out together."""
 
-    Attributes
-    ----------
-    of_row : (rows,) or None
-        Each row's unit. None if rows are held out one by one.
-    notes
-        Which way was taken, and why.
-    are_given
-        Whether the user named groups.
-    """
-
+    # (rows,): each row's unit. None if rows are held out one by one.
     of_row: np.ndarray | None = None
+    # Which way was taken, and why.
     notes: tuple[Note, ...] = ()
+    # Whether the user named groups.
     are_given: bool = False
 
     @classmethod

@@ -63,20 +63,13 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Distinct cells, each split into a day and a time.
+    """Distinct cells, each split into a day and a time."""
 
-    Attributes
-    ----------
-    days
-        The day as written; empty beside a time of day.
-    clock
-        Seconds since midnight. NaN if the time cannot be read.
-    offset
-        Seconds ahead of UTC. NaN without a zone.
-    """
-
+    # The day as written; empty beside a time of day.
     days: pd.Series
+    # Seconds since midnight. NaN if the time cannot be read.
     clock: np.ndarray
+    # Seconds ahead of UTC. NaN without a zone.
     offset: np.ndarray
 
     @classmethod

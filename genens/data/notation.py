@@ -161,33 +161,22 @@ class RawCells:
 
 @stored_dataclass("notation", eq=True)
 class Notation:
-    """How a column writes its cells.
+    """How a column writes its cells."""
 
-    Attributes
-    ----------
-    numbers
-        Whether it holds numbers, among which any word is missing. Otherwise every cell is text.
-    decimal
-        The mark for a number such as 1,234, which can be read in two ways. None refuses it.
-    words
-        Those that stood among the numbers at the fit.
-    kept
-        Cells such as NA that are text here, and not missing.
-    multipliers
-        Whether k, M and bn after a number multiply it.
-    note
-        For ``columns_``, on numbers that were just inferred.
-    hides_numbers
-        Whether some of the ``words`` looked like numbers before they were hashed.
-    """
-
+    # Whether it holds numbers, among which any word is missing. Otherwise every cell is text.
     numbers: bool = False
+    # The mark for a number such as 1,234, which can be read in two ways. None refuses it.
     decimal: str | None = None
     unit: str = ""
+    # Those that stood among the numbers at the fit.
     words: tuple[str, ...] = ()
+    # Cells such as NA that are text here, and not missing.
     kept: tuple[str, ...] = ()
+    # Whether k, M and bn after a number multiply it.
     multipliers: bool = False
+    # For `columns_`, on numbers that were just inferred.
     note: Note | None = field(default=None, compare=False, metadata={"saved": False})
+    # Whether some of the `words` looked like numbers before they were hashed.
     hides_numbers: bool = False
 
     @classmethod

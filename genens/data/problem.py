@@ -75,23 +75,15 @@ def derive_seed(seed: int, *path: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Replicas:
-    """Copies of an agent that train together: folds, bootstrap samples or subspaces.
+    """Copies of an agent that train together: folds, bootstrap samples or subspaces."""
 
-    Attributes
-    ----------
-    weight : (replicas, rows)
-        How many times each row counts.
-    visible : (replicas, rows)
-        Whether the row's labels may be used. Otherwise it is an unlabelled row.
-    streams
-        Tells replicas apart where they draw at random, as for a network's first weights.
-    columns : (replicas, columns) or None
-        The columns that each replica may use.
-    """
-
+    # (replicas, rows): how many times each row counts.
     weight: Tensor
+    # (replicas, rows): whether the row's labels may be used. Otherwise it is an unlabelled row.
     visible: Tensor
+    # Tells replicas apart where they draw at random, as for a network's first weights.
     streams: tuple[int, ...]
+    # (replicas, columns): the columns that each replica may use.
     columns: Tensor | None = None
 
     @classmethod
@@ -111,33 +103,23 @@ class Replicas:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A table with its targets, and how its labelled rows were chosen.
-
-    Attributes
-    ----------
-    targets : (rows, labels, classes)
-    known : (rows, labels)
-        Which cells have a label. The others hold zeros.
-    selected : (rows,)
-        Marks the rows that were picked for labelling, not drawn at random. No score uses them.
-    units
-        The groups, or the copies, that a fold must hold out together.
-    time : (rows,) or None
-        When each row arose, if folds go forward in time. It is NaN where unknown.
-    set_aside : positions or None
-        The rows whose label is wild, and counts as unknown.
-    at_random
-        Whether the labels that are not ``selected`` are known to be a random draw.
-    """
+    """A table with its targets, and how its labelled rows were chosen."""
 
     table: Table
     task: Task
+    # (rows, labels, classes)
     targets: Tensor
+    # (rows, labels): which cells have a label. The others hold zeros.
     known: Tensor
+    # (rows,): marks the rows picked for labelling, not drawn at random. No score uses them.
     selected: np.ndarray
+    # The groups, or the copies, that a fold must hold out together.
     units: Units
+    # (rows,): when each row arose, if folds go forward in time. It is NaN where unknown.
     time: np.ndarray | None = None
+    # The positions of the rows whose label is wild, and counts as unknown.
     set_aside: np.ndarray | None = None
+    # Whether the labels that are not `selected` are known to be a random draw.
     at_random: bool = False
 
     @classmethod
@@ -224,27 +206,19 @@ def draw_rows(rows: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """A split of the labelled rows: replica 0 sees every label, and replica ``k`` lacks fold ``k``.
-
-    Attributes
-    ----------
-    replica : (labelled rows,)
-        The replica that holds each labelled row out; 0 when there are no folds.
-    fair : (labelled rows,)
-        False for the only label of a class, or the labels of its only group. A replica without
-        them would take the class for others, so all replicas see them. They have no part in trust,
-        and count as misses in the estimate.
-    splits_units : bool
-        Whether the problem's units were too few to hold out, so that their rows were dealt singly.
-    period : (labelled rows,) or None
-        If the folds go forward in time, each row's stretch of it, from 1. The earliest rows have 0:
-        the last replica holds them out, for trust alone.
-    """
+    """A split of the labelled rows: replica 0 sees them all, and replica ``k`` lacks fold ``k``."""
 
     n_folds: int
+    # (labelled rows,): the replica that holds each labelled row out; 0 when there are no folds.
     replica: Tensor
+    # (labelled rows,): false for the only label of a class, or the labels of its only group. A
+    # replica without them would take the class for others, so all replicas see them. They have no
+    # part in trust, and count as misses in the estimate.
     fair: Tensor
+    # Whether the problem's units were too few to hold out, so that their rows were dealt singly.
     splits_units: bool = False
+    # (labelled rows,): if the folds go forward in time, each row's stretch of it, from 1. The
+    # earliest rows have 0: the last replica holds them out, for trust alone.
     period: np.ndarray | None = None
 
     @classmethod

@@ -24,41 +24,27 @@ _TOPIC_EMPHASIS, _VECTOR_EMPHASIS = 1.0, 0.5
 
 @dataclass(frozen=True)
 class Reading:
-    """A choice of views, not yet fitted. Each gives an agent a table of its own.
+    """A choice of views, not yet fitted. Each gives an agent a table of its own."""
 
-    Attributes
-    ----------
-    inputs
-        The user's columns to read, by position; None reads all.
-    extra
-        Those among them whose text or dates to read.
-    columns
-        Read the numbers, categories and dates among them.
-    words
-        Read the text as sparse words. This goes with nothing else.
-    topics
-        Read the text as the leading components of its words.
-    encoder
-        Read the text as the sentence vectors of this model.
-    neighbours
-        Add to the topics and the vectors those of each row's neighbours.
-    size
-        The number of components that each of these has.
-    by_column
-        Read each column of text apart.
-    embeddings, part, emphasis
-        Read these inputs as ``EmbeddingView`` does.
-    """
-
+    # The user's columns to read, by position; None reads all.
     inputs: frozenset[int] | None = None
+    # Those among them whose text or dates to read.
     extra: frozenset[int] | None = None
+    # Read the numbers, categories and dates among them.
     columns: bool = False
+    # Read the text as sparse words. This goes with nothing else.
     words: bool = False
+    # Read the text as the leading components of its words.
     topics: bool = False
+    # Read the text as the sentence vectors of this model.
     encoder: str | PretrainedEncoder | None = None
+    # Add to the topics and the vectors those of each row's neighbours.
     neighbours: bool = False
+    # The number of components that each of these has.
     size: int = 50
+    # Read each column of text apart.
     by_column: bool = False
+    # Read these inputs as `EmbeddingView` does.
     embeddings: frozenset[int] = frozenset()
     part: str | None = None
     emphasis: float = 0.0

@@ -39,34 +39,23 @@ _SHORTEST_EMBEDDING = 16
 
 @stored_dataclass("schema")
 class Schema:
-    """The columns that a model was fitted on.
-
-    Attributes
-    ----------
-    names
-        Empty if the input had none.
-    columns
-        What each column of dense input holds. Empty for sparse input.
-    sparse_used
-        The positions of the sparse columns that are used, or None for all.
-    view
-        For a model whose agents all read alike: what joins the text and dates to the other columns.
-    keeps_given
-        Whether its tables also hold the columns as they were given.
-    usual, tames
-        The usual range of each numeric column, if it is kept, and whether wild cells are tamed.
-    sources
-        What fills the tables' block of votes, which the layout leaves out.
-    """
+    """The columns that a model was fitted on."""
 
     n_columns: int
+    # Empty if the input had none.
     names: tuple[str, ...]
+    # What each column of dense input holds. Empty for sparse input.
     columns: tuple[Column, ...]
+    # The positions of the sparse columns that are used, or None for all.
     sparse_used: np.ndarray | None = None
+    # For a model whose agents all read alike: what joins the text and dates to the other columns.
     view: TableView | None = None
+    # Whether its tables also hold the columns as they were given.
     keeps_given: bool = False
+    # The usual range of each numeric column, if it is kept, and whether wild cells are tamed.
     usual: UsualRange | None = None
     tames: bool = False
+    # What fills the tables' block of votes, which the layout leaves out.
     sources: Sources | None = None
 
     @classmethod
@@ -318,22 +307,16 @@ class Origin:
     """A model's ``origin_``: what ``fit_table`` knew of the table, for reading later ones.
 
     Most are the options of those names. How each feature is written is in the model's own columns.
-
-    Attributes
-    ----------
-    sparse_columns : tuple of str or None
-        The names of the columns, if they became a sparse matrix, which has none.
-    reading : dict
-        The other options for reading the file that were given, such as its ``encoding``.
-    target : Notation or None
-        How the target was written, if it is a number.
     """
 
     unlabeled_marker: str = "auto"
+    # The names of the columns, if they became a sparse matrix, which has none.
     sparse_columns: tuple[str, ...] | None = None
     group: str | None = None
     keep_case: bool = False
+    # The other options for reading the file that were given, such as its `encoding`.
     reading: dict[str, Any] = field(default_factory=dict)
+    # How the target was written, if it is a number.
     target: Notation | None = None
     id: str | None = None
 

@@ -43,29 +43,20 @@ class TableView(View, Protocol):
 
 @dataclass(frozen=True)
 class Layout:
-    """How a table's columns, numeric ones first, relate to the user's.
+    """How a table's columns, numeric ones first, relate to the user's."""
 
-    Attributes
-    ----------
-    sources
-        The position in the input that each column comes from.
-    own_names
-        The columns' names, where they are derived from the input's columns and not equal to them.
-    n_scaled
-        The last numeric columns that are on one scale already, which views keep.
-    blocks
-        The source and the name of each column of the table's other blocks.
-    embeddings
-        For each input that is an embedding, how many vectors its numeric columns hold in a row.
-    """
-
+    # The position in the input that each column comes from.
     sources: tuple[int, ...]
     categories: tuple[tuple[str, ...], ...]
     input_names: tuple[str, ...]
     n_inputs: int
+    # The columns' names, where they are derived from the input's columns and not equal to them.
     own_names: tuple[str, ...] = ()
+    # The last numeric columns that are on one scale already, which views keep.
     n_scaled: int = 0
+    # The source and the name of each column of the table's other blocks.
     blocks: dict[str, list[tuple[int, str]]] = field(default_factory=dict, compare=False)
+    # For each input that is an embedding, how many vectors its numeric columns hold in a row.
     embeddings: dict[int, int] = field(default_factory=dict, compare=False)
 
     @cached_property

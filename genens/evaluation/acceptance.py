@@ -25,23 +25,16 @@ _MORE_LABELS = 1.1 ** np.arange(1, 50)
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """The out-of-fold predictions of the rows drawn at random; none if the fit has no estimate.
+    """The out-of-fold predictions of the rows drawn at random; none if the fit has no estimate."""
 
-    Attributes
-    ----------
-    proba, truth : (rows, classes or labels)
-    weights : (rows,)
-        They give the classes their true shares, and add up to the effective number of rows.
-    tested : (rows,)
-        False for a row that could not be held out, whose ``proba`` is made up.
-    units : (rows,) or None
-        Rows with equal units are not independent.
-    """
-
+    # (rows, classes or labels)
     proba: np.ndarray
     truth: np.ndarray
+    # (rows,): they give the classes their true shares, and add up to the effective number of rows.
     weights: np.ndarray
+    # (rows,): false for a row that could not be held out, whose `proba` is made up.
     tested: np.ndarray
+    # (rows,): rows with equal units are not independent.
     units: np.ndarray | None = None
 
     @classmethod

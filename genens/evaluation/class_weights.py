@@ -25,29 +25,19 @@ _SUM_TOLERANCE = 0.011
 
 @stored_dataclass("class-weights")
 class ClassWeights:
-    """The reweighting of a fit's probabilities. Each field is ``(classes,)``, or None if unused.
+    """The reweighting of a fit's probabilities. Each field is ``(classes,)``, or None if unused."""
 
-    Attributes
-    ----------
-    prior
-        The true shares, as given or as estimated.
-    label_shares
-        The shares among the labels, which the prior replaces.
-    means
-        The mean probabilities on the training table, by which a balanced decision divides.
-    picked, variances
-        For estimated shares: the probability that the labels were picked, and each share's
-        variance.
-    ends, mean_proba
-        For estimated shares: their intervals ``(2, classes)``, and the mean probabilities, before
-        any reweighting, of the rows that they are of.
-    """
-
+    # The true shares, as given or as estimated.
     prior: np.ndarray | None = None
+    # The shares among the labels, which the prior replaces.
     label_shares: np.ndarray | None = None
+    # The mean probabilities on the training table, by which a balanced decision divides.
     means: np.ndarray | None = None
+    # For estimated shares: the probability that the labels were picked, and each share's variance.
     picked: float | None = None
     variances: np.ndarray | None = None
+    # For estimated shares: their intervals `(2, classes)`, and the mean probabilities, before any
+    # reweighting, of the rows that they are of.
     ends: np.ndarray | None = None
     mean_proba: np.ndarray | None = None
 

@@ -165,21 +165,15 @@ class OutOfFold:
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Predictions beside their labels: an entry for each scored row, or each known label.
+    """Predictions beside their labels: an entry for each scored row, or each known label."""
 
-    Attributes
-    ----------
-    names : list
-        The classes; or "no" and "yes".
-    actual, predicted : ndarray of shape (entries,)
-        Positions in ``names``.
-    stated, happened : ndarray of shape (tested entries,)
-        The probability of the predicted class, or of the label; and whether it came true.
-    """
-
+    # The classes; or "no" and "yes".
     names: list[Any]
+    # (entries,): positions in `names`.
     actual: np.ndarray
     predicted: np.ndarray
+    # (tested entries,): the probability of the predicted class, or of the label; and whether it
+    # came true.
     stated: np.ndarray
     happened: np.ndarray
 

@@ -34,49 +34,34 @@ _PICKING_SLACK = 2
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """What training hands over to be judged.
+    """What training hands over to be judged."""
 
-    Attributes
-    ----------
-    voters : DataFrame
-        For each vote, its ``agent``, that agent's ``kind`` and ``view``, whether it had ``agreed``,
-        and its share of the ``trust``.
-    agents : dict
-        The unfitted agents, by name.
-    fair : (labelled rows,)
-        Marks the rows that a fold can hold out.
-    out_of_fold : tuple or None
-        The votes ``(voters, labelled rows, labels, classes)`` and their consensus, each row by
-        the fold that held it out. None without folds.
-    supervised : callable or None
-        Fits again without the unlabelled rows, and returns that fit's out-of-fold consensus.
-    splits_units : bool
-        Whether the folds split groups or copies, which makes every out-of-fold score too high.
-    notes : tuple of Note
-        What the user should know about the training.
-    period : (labelled rows,) or None
-        As in ``Folds``, if they went forward in time.
-    is_tempered : bool
-        Whether the consensus is as sure as it is right, so that it may be reweighted.
-    aligned : (labelled rows, classes) or None
-        The out-of-fold consensus on the full fit's scale, if the classes' shares can be estimated.
-    training_proba : ndarray or None
-        The probabilities on the training rows, if the decision is to be balanced.
-    kept : list of int or None
-        The votes that the ensemble keeps, if not all.
-    """
-
+    # For each vote, its `agent`, that agent's `kind` and `view`, whether it had `agreed`, and its
+    # share of the `trust`.
     voters: pd.DataFrame
+    # The unfitted agents, by name.
     agents: dict[str, Any]
+    # (labelled rows,): marks the rows that a fold can hold out.
     fair: np.ndarray
+    # The votes `(voters, labelled rows, labels, classes)` and their consensus, each row by the fold
+    # that held it out. None without folds.
     out_of_fold: tuple[Tensor, Tensor] | None
+    # Fits again without the unlabelled rows, and returns that fit's out-of-fold consensus.
     supervised: Callable[[], Tensor] | None
+    # Whether the folds split groups or copies, which makes every out-of-fold score too high.
     splits_units: bool = False
+    # What the user should know about the training.
     notes: tuple[Note, ...] = ()
+    # (labelled rows,): as in `Folds`, if they went forward in time.
     period: np.ndarray | None = None
+    # Whether the consensus is as sure as it is right, so that it may be reweighted.
     is_tempered: bool = False
+    # (labelled rows, classes): the out-of-fold consensus on the full fit's scale, if the classes'
+    # shares can be estimated.
     aligned: np.ndarray | None = None
+    # The probabilities on the training rows, if the decision is to be balanced.
     training_proba: np.ndarray | None = None
+    # The votes that the ensemble keeps, if not all.
     kept: list[int] | None = None
 
 
@@ -86,24 +71,6 @@ class Evaluation:
 
     A model without folds has no ``out_of_fold`` predictions, nor what follows from them. To add a
     statement about a fit, add a function that reads those, or a field that ``evaluate`` fills.
-
-    Attributes
-    ----------
-    findings
-        What the checks of the labelled rows found.
-    profile
-        What new rows are checked against, if the model has it.
-    labeled_rows, labeled_fingerprints
-        The positions and the hashes by which the model knows the rows that it has labels of.
-    region
-        Where unlabelled rows are unlike every labelled one, if anywhere.
-    wild_labels
-        For each wild label of a number: its ``row``, the label ``given``, and from a model with
-        folds the number ``suggested`` and its ``deviation``.
-    sources
-        An ensemble's ``sources_``, if anything votes.
-    level
-        That of every interval.
     """
 
     task: Task
@@ -114,13 +81,21 @@ class Evaluation:
     unlabeled_effect: UnlabeledEffect | None = None
     leaderboard: pd.DataFrame | None = None
     notes: tuple[Note, ...] = ()
+    # What the checks of the labelled rows found.
     findings: tuple[Finding, ...] = ()
+    # What new rows are checked against, if the model has it.
     profile: Profile | None = None
+    # The positions and the hashes by which the model knows the rows that it has labels of.
     labeled_rows: np.ndarray | None = None
     labeled_fingerprints: np.ndarray | None = None
+    # Where unlabelled rows are unlike every labelled one, if anywhere.
     region: UnexploredRegion | None = None
+    # For each wild label of a number: its `row`, the label `given`, and from a model with folds the
+    # number `suggested` and its `deviation`.
     wild_labels: pd.DataFrame | None = None
+    # An ensemble's `sources_`, if anything votes.
     sources: pd.DataFrame | None = None
+    # That of every interval.
     level: float = LEVEL
 
     def remembering(self, X: Any, schema: Schema, problem: Problem) -> "Evaluation":

@@ -61,16 +61,12 @@ class ColumnEvidence:
     """Where the labelled rows lie among the unlabelled: a common class lies near their centre.
 
     A weak model's scores tell little of the shares, and the columns' means tell more.
-
-    Attributes
-    ----------
-    points : (labelled rows, components)
-        Principal components of the ranks, standardized over the ``n_others`` unlabelled rows.
-    variances : (components,)
-        Each one's share of the variance. Classes are expected to differ in proportion.
     """
 
+    # (labelled rows, components): principal components of the ranks, standardized over the
+    # `n_others` unlabelled rows.
     points: np.ndarray
+    # (components,): each one's share of the variance. Classes are expected to differ in proportion.
     variances: np.ndarray
     n_others: int
 

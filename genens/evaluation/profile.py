@@ -289,18 +289,12 @@ def percent(share: float) -> str:
 
 @stored_dataclass("column-profile", eq=True)
 class ColumnProfile:
-    """One measure of the training rows.
-
-    Attributes
-    ----------
-    values
-        The cells that are filled.
-    sizes
-        For numbers: the absolute values of those that are not 0.
-    """
+    """One measure of the training rows."""
 
     measure: Measure
+    # The cells that are filled.
     values: Tally
+    # For numbers: the absolute values of those that are not 0.
     sizes: Tally | None
 
 

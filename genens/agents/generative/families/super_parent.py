@@ -34,21 +34,16 @@ class SuperParentFamily(Replicated, ExponentialFamily):
     axis of ``1 + n_gates`` terms. For a ``slope``, term 0 multiplies a numeric parent and the rest
     a categorical parent's gates. For a table, term 0 is the parent's own. Terms that a model does
     not use stay at their prior's mode.
-
-    Attributes
-    ----------
-    naive
-        The model without a parent, with a row of ``used`` for each model of the batch.
-    parents : (batch,)
-    edges : (numeric columns, bins - 1)
-    naive_tables : (batch, classes, levels)
-        The probabilities that tables shrink toward.
     """
 
+    # The model without a parent, with a row of `used` for each model of the batch.
     naive: PerReplica[NaiveFamily]
+    # (batch,)
     parents: PerReplica[Tensor]
     n_gates: int
+    # (numeric columns, bins - 1)
     edges: Tensor
+    # (batch, classes, levels): the probabilities that tables shrink toward.
     naive_tables: PerReplica[Tensor]
     pseudo_rows: float
 
