@@ -1,6 +1,6 @@
 """Starting any agent on a problem: as one batch of replicas, or each on its own columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -128,10 +128,14 @@ class OnView(Replicated):
 
 
 @stored_dataclass("separate-replicas")
-class SeparateReplicas(Replicated):
+class SeparateReplicas:
     """Predictors of one replica each, as one predictor."""
 
-    predictors: PerReplica[list[Predictor]]
+    predictors: list[Predictor]
+
+    def select(self, replicas: Sequence[int]) -> "SeparateReplicas":
+        # Selecting also ends a network's training, after which it predicts in float64.
+        return SeparateReplicas([self.predictors[at].select([0]) for at in replicas])
 
     def predict_raw(self, table: Table) -> Tensor:
         return torch.cat([predictor.predict_raw(table) for predictor in self.predictors])

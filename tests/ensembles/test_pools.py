@@ -154,6 +154,13 @@ def test_a_recipe_edits_the_pool(tmp_path):
     assert views[["trees", "NaiveBayes"]].tolist() == ["chosen columns", "ranks"]
 
 
+def test_a_network_on_chosen_columns_gives_the_answers_of_its_saved_file(tmp_path):
+    member = Member("network", genens.MLP(max_iter=5), view=genens.ChosenView(2))
+    model = AgreementEnsemble([member], **QUICK).fit(X := TABLES["mixed"], CLASSES)
+    genens.save_model(model, path := tmp_path / "model.genens")
+    np.testing.assert_array_equal(genens.load_model(path).predict_proba(X), model.predict_proba(X))
+
+
 def test_the_manual_names_every_member():
     page = (Path(genens.__file__).parents[1] / "docs/ensembles.md").read_text("utf-8")
     names = set(re.findall(r'^ +\([\w. ]+, +"([\w-]+)",', Path(pools.__file__).read_text(), re.M))
