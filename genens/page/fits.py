@@ -27,22 +27,16 @@ _ACCURACIES = (0.8, 0.9, 0.95, 0.99)
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What the page needs of a fit.
-
-    Attributes
-    ----------
-    guesses, scores
-        Each row's prediction, and its confidence; for a number, minus its standard deviation. A
-        labelled row's are out of fold.
-    accepted
-        For each of some accuracies, how many unlabelled rows could be accepted, or why none.
-    """
+    """What the page needs of a fit."""
 
     model: Any
     summary: Summary
+    # Each row's prediction, and its confidence; for a number, minus its standard deviation. A
+    # labelled row's are out of fold.
     guesses: np.ndarray
     scores: np.ndarray
     suspects: list[int]
+    # For each of some accuracies, how many unlabelled rows could be accepted, or why none.
     accepted: list[dict[str, Any]]
 
 

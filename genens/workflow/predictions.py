@@ -28,27 +28,18 @@ _NAMING = ("identifier", "image")
 
 @dataclass(frozen=True, eq=False)
 class PredictionTable:
-    """A row for each input row.
+    """A row for each input row."""
 
-    Attributes
-    ----------
-    front
-        The identifiers, the row's number, the answer and all that qualifies it.
-    figures
-        The probabilities behind it, if it is no number.
-    proba
-        What the model gave, in the columns of its task.
-    marks
-        The rows that are "unexplored" and "accepted", where the table has those columns.
-    kept
-        Any other columns of the input.
-    """
-
+    # The identifiers, the row's number, the answer and all that qualifies it.
     front: pd.DataFrame
+    # The probabilities behind it, if it is no number.
     figures: pd.DataFrame
+    # What the model gave, in the columns of its task.
     proba: np.ndarray
+    # The rows that are "unexplored" and "accepted", where the table has those columns.
     marks: dict[str, np.ndarray]
     identifiers: tuple[str, ...]
+    # Any other columns of the input.
     kept: pd.DataFrame | None = None
 
     def keeping(self, file: ParsedFile) -> "PredictionTable":
