@@ -251,12 +251,9 @@ class Estimator(BaseEstimator, ABC):
 
     @available_if(is_classifier)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each class, or of each label.
+        """Return the probabilities ``(rows, classes)``, in the order of ``classes_``.
 
-        Returns
-        -------
-        ndarray of shape (rows, classes) or (rows, labels)
-            In the order of ``classes_``, or of ``target_names_`` if multi-label.
+        For a multi-label target they are ``(rows, labels)``, in the order of ``target_names_``.
         """
         return self.predict_encoded(self.encode(X))
 
@@ -296,18 +293,14 @@ class Estimator(BaseEstimator, ABC):
         return self.in_chunks(compute, table, None, N_ENSEMBLE_DRAWS * len(self.task_.columns))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's class, its labels, or its expected number.
-
-        Returns
-        -------
-        ndarray of shape (rows,) or (rows, labels)
-            Classes are values from ``classes_``, and the labels of a multi-label target 0 and 1.
-        """
+        """Return each row's class, as in ``classes_``; its labels, as 0 and 1; or its number."""
         outputs = self.predict_encoded(self.encode(X))
         return self.evaluation_.decide(outputs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows with a known target; for a number, R².
+
+        R², the share of the variance that is explained, is 1 at best and 0 for the mean.
 
         Parameters
         ----------
@@ -317,11 +310,6 @@ class Estimator(BaseEstimator, ABC):
             Unknown targets are skipped. A multi-label row is right when all its known cells are.
         sample_weight : array of shape (rows,) or None
             How much each row counts.
-
-        Returns
-        -------
-        float
-            1 at best. R², the share of the variance that is explained, is 0 for the mean.
         """
         table, task, marker = self.encode(X), self.task_, self.unlabeled_marker
         problem = Problem.read(table, task, y, marker)
@@ -340,13 +328,10 @@ class Estimator(BaseEstimator, ABC):
         return float(np.average((hits | ~known).all(axis=1)[scored], weights=weights))
 
     def check(self, X: Any) -> pd.DataFrame:
-        """Compare new rows with the training table.
+        """Compare new rows with the training table, and list each column that has changed.
 
-        Returns
-        -------
-        DataFrame
-            The ``check``, ``column`` and ``message`` for each column that has changed. The checks
-            are "units", "unseen categories", "emptied" and "drift".
+        The result has the ``check``, the ``column`` and a ``message``. The checks are "units",
+        "unseen categories", "emptied" and "drift".
         """
         check_is_fitted(self)
         if (profile := self.evaluation_.profile) is None:

@@ -245,17 +245,14 @@ _TRUTHS = {"ringnorm": _TwoNormals(2.0), "uniringnorm": _TwoNormals(1.0)}
 def ringnorm(n_rows: int = 7400, *, random_state: Any = None) -> Dataset:
     """Draw Breiman's ringnorm in its DELVE form: ``N(0, 4I)`` against ``N(2/√20 · 1, I)``.
 
+    It has 20 columns. Half of ``y`` is 0 and half is 1.
+
     Parameters
     ----------
     n_rows : int
         The number of rows, at least 2.
     random_state : int, generator or None
         An integer gives the same rows every time.
-
-    Returns
-    -------
-    Dataset
-        ``X`` is ``(n_rows, 20)``. Half of ``y`` is 0 and half is 1.
     """
     return _TRUTHS["ringnorm"]._draw(n_rows, random_state)
 
@@ -268,15 +265,12 @@ def uniringnorm(n_rows: int = 1000, *, random_state: Any = None) -> Dataset:
 def bayes_optimal(name: str) -> _TwoNormals:
     """Return the classifier with the least possible error on a generated problem.
 
+    It has ``predict``, ``predict_proba`` and ``classes_``, and needs no fitting.
+
     Parameters
     ----------
     name : {"ringnorm", "uniringnorm"}
         The problem.
-
-    Returns
-    -------
-    object
-        With ``predict``, ``predict_proba`` and ``classes_``. It needs no fitting.
     """
     check_choice("name", name, _TRUTHS)
     return _TRUTHS[name]

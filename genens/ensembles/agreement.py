@@ -186,12 +186,9 @@ class AgreementEnsemble(Ensemble, ClassifierMixin, BaseEstimator):
     def conflicts(self, X: Any) -> pd.DataFrame:
         """Return the rows on which trusted sources differ from each other, or from the model.
 
-        Returns
-        -------
-        DataFrame
-            The ``row``'s position, the ``prediction`` and its ``confidence``, the ``rival`` class,
-            as ``score`` the share of the row's trust that is against the prediction, highest first,
-            and the sources ``for_prediction`` and ``for_rival``.
+        Each has the ``row``'s position, the ``prediction`` and its ``confidence``, the ``rival``
+        class, as ``score`` the share of the row's trust that is against the prediction, highest
+        first, and the sources ``for_prediction`` and ``for_rival``.
         """
         table = self.encode(X)
         if self.evaluation_.sources is None:
@@ -289,12 +286,9 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
         return intervals(self.evaluation_, predicted, coverage)
 
     def agent_predictions(self, X: Any) -> np.ndarray:
-        """Return each agent's predictions, whose weighted mean is that of the ensemble.
+        """Return ``(agents, rows)``: each agent's predictions, in the order of ``agent_names_``.
 
-        Returns
-        -------
-        ndarray of shape (agents, rows)
-            In the order of ``agent_names_``.
+        Their weighted mean is the prediction of the ensemble.
         """
         return self.task_.decide(self.agent_outputs(X))
 

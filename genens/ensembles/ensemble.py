@@ -155,12 +155,9 @@ class Ensemble(Estimator):
     def leaderboard(self) -> pd.DataFrame:
         """Return the agents, most trusted first.
 
-        Returns
-        -------
-        DataFrame
-            Each agent's ``kind``, its out-of-fold score ``before`` and ``after`` agreement (NaN
-            where there is none), its ``trust``, which is its share of the consensus over all of its
-            votes, and the ``view`` of the table that it reads.
+        Each has its ``kind``, its out-of-fold score ``before`` and ``after`` agreement (NaN where
+        there is none), its ``trust``, which is its share of the consensus over all of its votes,
+        and the ``view`` of the table that it reads.
         """
         check_is_fitted(self)
         assert self.evaluation_.leaderboard is not None
@@ -170,21 +167,15 @@ class Ensemble(Estimator):
     def agent_proba(self, X: Any) -> np.ndarray:
         """Return each agent's probabilities, as the consensus receives them.
 
-        Returns
-        -------
-        ndarray of shape (agents, rows, classes) or (agents, rows, labels)
-            In the order of ``agent_names_``.
+        They are ``(agents, rows, classes or labels)``, in the order of ``agent_names_``.
         """
         return self.agent_outputs(X)
 
     def disagreement(self, X: Any) -> np.ndarray:
-        """Return how much the agents differ on each row.
+        """Return how much the agents differ on each row: their Jensen-Shannon divergence in nats.
 
-        Returns
-        -------
-        ndarray of shape (rows,)
-            Their Jensen-Shannon divergence in nats; for multi-label targets, its mean over labels.
-            For a number, the standard deviation of their predictions.
+        For multi-label targets it is the mean over labels, and for a number the standard deviation
+        of their predictions.
         """
         return self.in_chunks(
             lambda predictor, part: self.task_.disagreement(predictor.votes(part)).cpu().numpy(),
@@ -193,7 +184,7 @@ class Ensemble(Estimator):
 
     @available_if(_has_folds_of_classes)
     def accept(self, X: Any, accuracy: float = 0.95) -> np.ndarray:
-        """Mark the rows whose predictions are sure enough to need no review.
+        """Return a mask of the rows whose predictions are sure enough to need no review.
 
         The accuracy holds for each predicted class. Unexplored rows are left out, and those that
         may be of a rare class. If the labels cannot show that any rows reach ``accuracy``, or a
@@ -206,10 +197,6 @@ class Ensemble(Estimator):
         accuracy : float
             The share of the accepted rows that should be right, above 0 and below 1. A multi-label
             row is right when all of its labels are.
-
-        Returns
-        -------
-        boolean ndarray of shape (rows,)
         """
         table, acceptance = self.encode(X), Acceptance(self.evaluation_)
         changes = self.check(X)["message"].tolist() if self.evaluation_.profile else []
@@ -326,7 +313,7 @@ class Ensemble(Estimator):
     def suggest(
         self, X: Any, y: Any, n: int = 20, *, groups: Any = None, by: str = "margin"
     ) -> np.ndarray:
-        """Return the positions of the unlabelled rows to label next.
+        """Return the positions of the ``n`` unlabelled rows to label next, or of all that are left.
 
         Unexplored rows come first, and then rows that the model is unsure of, all unlike each
         other. Once they are labelled, pass them to ``fit`` as ``selected``, or the estimate will be
@@ -344,11 +331,6 @@ class Ensemble(Estimator):
             Each row's group. The rows then come from different groups, as far as there are enough.
         by : {"margin", "epistemic"}
             What unsure means: a close call, or for classes that part of ``uncertainty``.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Shorter if fewer rows are unlabelled.
         """
         y = [None] * as_rows(X).shape[0] if y is None else y
         labeled = np.asarray(known_cells(y, self.unlabeled_marker).any(axis=1))

@@ -121,16 +121,12 @@ class FittedConsensus:
         self.trust_ = shares / shares.sum()
 
     def predict_proba(self, P: Any) -> np.ndarray:
-        """Return the ensemble's probabilities.
+        """Return the ensemble's probabilities ``(rows, classes or labels)``.
 
         Parameters
         ----------
         P : array-like of shape (agents, rows, classes) or (agents, rows, labels)
             As from ``agent_proba``.
-
-        Returns
-        -------
-        ndarray of shape (rows, classes) or (rows, labels)
         """
         votes = encode_as_fitted(P, self._evaluation.task, len(self.trust_))
         return self._evaluation.reported(self._predictor.combine(votes))

@@ -28,12 +28,8 @@ class Ascent:
     """Maximizes ``em``'s objective, within the ``supports``. Each model moves as it would alone.
 
     The first step is Newton's on each parameter alone, which is near the step of EM; the later ones
-    learn how the parameters hang together. A step that does not gain is shortened.
-
-    Attributes
-    ----------
-    active : (batch,)
-        The models that have not converged.
+    learn how the parameters hang together. A step that does not gain is shortened. ``active`` marks
+    the models that have not converged.
     """
 
     def __init__(self, em: EM, start: Params, supports: dict[str, Any] | None = None) -> None:

@@ -66,11 +66,8 @@ class Results:
     def table(self, metric: str | None = None, data: str | None = None) -> pd.DataFrame:
         """Summarise one metric, on every data set or only on the one that ``data`` names.
 
-        Returns
-        -------
-        DataFrame
-            The ``mean``, ``std`` and number of ``runs``, indexed by ``data``, ``model``,
-            ``params``, ``labeled`` and ``unlabeled``.
+        The ``mean``, ``std`` and number of ``runs`` are indexed by ``data``, ``model``, ``params``,
+        ``labeled`` and ``unlabeled``.
         """
         summary = statistics.summarise(self._rows_on(data), self._metric(metric))
         return summary.set_index(statistics.SETTING)[["mean", "std", "runs"]]
@@ -96,11 +93,8 @@ class Results:
     def ranks(self, metric: str | None = None) -> pd.DataFrame:
         """Rank the models on each data set by their means, and average over the sets.
 
-        Returns
-        -------
-        DataFrame
-            For each amount ``labeled``, best first: the ``model`` with its settings, its
-            ``mean_rank``, where 1 is best, and the number of ``data_sets``.
+        For each amount ``labeled``, best first, the result has the ``model`` with its settings, its
+        ``mean_rank``, where 1 is best, and the number of ``data_sets``.
         """
         return self._ranked(metric).ranks
 
@@ -186,7 +180,7 @@ class Results:
     def latex(
         self, metric: str | None = None, *, rows: str | None = None, columns: str | None = None
     ) -> str:
-        """Lay the means, and any ranks, out as LaTeX tables.
+        """Return the means, and any ranks, as LaTeX tables, which need booktabs and graphicx.
 
         Parameters
         ----------
@@ -194,22 +188,14 @@ class Results:
             All of the study's by default.
         rows, columns : {"data", "model", "labeled"}, optional
             Each value of the third gets a table. By default, as in the report.
-
-        Returns
-        -------
-        str
-            ``table`` environments, which need the packages booktabs and graphicx.
         """
         found = (arrange(each, rows, columns) for each in self._digests(metric))
         return "\n".join(as_latex(table) for each in found for table in each)
 
     def figures(self) -> pd.DataFrame:
-        """List the figures of the report.
+        """List the report's figures, by the name that `draw` takes.
 
-        Returns
-        -------
-        DataFrame
-            By the name that `draw` takes: the ``rows`` and ``columns`` of panels, and ``caption``.
+        Each has the ``rows`` and ``columns`` of its panels, and a ``caption``.
         """
         found = {name: (*chart.shape, chart.caption) for name, chart in self._charts().items()}
         return pd.DataFrame.from_dict(found, "index", columns=["rows", "columns", "caption"])

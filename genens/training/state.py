@@ -122,7 +122,7 @@ class TrainingState:
         return SharedBatch(rows, self.problem.table.take(rows.rows))
 
     def target_for(self, agent: TrainingAgent, *, strength: float = 1.0) -> ConsensusTarget:
-        """Return what an agent should move toward on all rows, by the last ``refit_trust``.
+        """Return the target for an agent's ``refit`` on all rows, by the last ``refit_trust``.
 
         Refitting one agent does not change the target of the next.
 
@@ -131,11 +131,6 @@ class TrainingState:
         agent : TrainingAgent
         strength : float
             A factor on the agent's agreement weight.
-
-        Returns
-        -------
-        target
-            To be passed to ``agent.refit``.
         """
         return self._target(self.require_trust().on_all_rows(agent), agent, strength)
 

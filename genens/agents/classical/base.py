@@ -33,13 +33,9 @@ def visible_targets(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return what each replica knows of ``rows``, for methods that weigh whole rows.
 
-    Returns
-    -------
-    weight : (replicas, rows)
-    targets : (replicas, rows, outputs)
-        One-hot classes, or each label's presence; an unknown cell holds the mean. For a number,
-        it and its square.
-    mean : (replicas, 1, outputs)
+    That is the weights ``(replicas, rows)``, the targets ``(replicas, rows, outputs)``, and their
+    mean ``(replicas, 1, outputs)``, which unknown cells hold. Targets are one-hot classes, each
+    label's presence, or a number and its square.
     """
     cells = problem.cell_weights(replicas, rows)[0]
     targets = problem.task.to_columns(problem.targets[rows])

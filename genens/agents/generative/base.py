@@ -172,17 +172,15 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
     def to_arviz(self, log_likelihood: str = "rows") -> Any:
         """Return the posterior of a fit by NUTS or with a mean-field guide, for ArviZ.
 
+        The draws come with the pointwise log-likelihood and predictive rows, as InferenceData under
+        ArviZ 0.x and as a DataTree under 1.x.
+
         Parameters
         ----------
         log_likelihood : {"rows", "classes"}
             Score whole rows, as "x", or each label given its row, as "y". Only "classes" compares
             models that project or encode the columns. With "rows" those hold both, so that
             ArviZ refuses to choose.
-
-        Returns
-        -------
-        InferenceData under ArviZ 0.x, or DataTree under 1.x
-            The draws, with the pointwise log-likelihood and predictive rows.
         """
         check_is_fitted(self)
         if self.posterior_record_ is None:
