@@ -28,13 +28,7 @@ from genens.data.table import Table, chunks
 from genens.data.targets import known_cells
 from genens.data.tasks import Task, classification_task
 from genens.errors import InputError, check_settings
-from genens.evaluation.checks import (
-    GROUPS,
-    as_frame,
-    check_labelled_rows,
-    check_new_rows,
-    is_repaired,
-)
+from genens.evaluation import checks
 from genens.evaluation.estimate import LEVEL
 from genens.evaluation.evaluation import Evaluation
 from genens.evaluation.repairs import Repairs, rechecked
@@ -174,17 +168,17 @@ class Estimator(BaseEstimator, ABC):
             return replace(read, set_aside=None if wild is None else wild["row"].to_numpy())
 
         problem = problem_of(table, None if groups is False else groups)
-        found = check_labelled_rows(rows, self.schema_, problem, None)
-        found = [one for one in found if one[0] != GROUPS or groups is not False]
+        found = checks.check_labelled_rows(rows, self.schema_, problem, None)
+        found = [one for one in found if one[0] != checks.GROUPS or groups is not False]
         # An agent that gets the columns as they are would see one that was left out.
         kept = range(full.n_columns) if reads_given(self) else self.named_columns(full)
         if not self.has_folds:
             groups, time = False if groups is None else groups, False
         repairs = Repairs(rows, full, problem, found, kept, groups, time)
-        if any(map(is_repaired, repairs.findings)):
+        if any(map(checks.is_repaired, repairs.findings)):
             table = table if repairs.schema is full else self._first_table(repairs.schema, X)
             problem = problem_of(table, repairs.groups)
-        notes += [finding[2] for finding in repairs.findings if is_repaired(finding)]
+        notes += [finding[2] for finding in repairs.findings if checks.is_repaired(finding)]
         if wild is not None and isinstance(task, Number):
             low, high = cast(np.ndarray, task.labels)[[0, -1]]
             first = wild["given"][0]
@@ -339,7 +333,8 @@ class Estimator(BaseEstimator, ABC):
                 "This model holds no profile of its training table, as those of older versions do "
                 "not. It still predicts, but must be refitted to check new rows."
             )
-        return as_frame(check_new_rows(X, self.schema_, profile)).drop(columns="repaired")
+        findings = checks.check_new_rows(X, self.schema_, profile)
+        return checks.as_frame(findings).drop(columns="repaired")
 
     @property
     def checks_(self) -> pd.DataFrame:
@@ -349,7 +344,7 @@ class Estimator(BaseEstimator, ABC):
         The checks are "leak", "groups", "time" and "unrepresentative".
         """
         check_is_fitted(self)
-        return as_frame(self.evaluation_.findings)
+        return checks.as_frame(self.evaluation_.findings)
 
     def check_nesting(self) -> None:
         """Refuse settings that would change their meaning on another ensemble's encoded rows."""

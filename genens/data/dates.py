@@ -10,18 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from genens.data import moments
 from genens.data.cells import MISSING_NUMBERS
 from genens.data.hashes import Lookup
-from genens.data.moments import (
-    DAY,
-    ORDERS,
-    POSIX_YEAR,
-    Moments,
-    duration,
-    first_of_100_years,
-    offsets_in,
-    zone_with,
-)
+from genens.data.moments import DAY, ORDERS, POSIX_YEAR, Moments, offsets_in
 from genens.data.parts import date_orders, judge, row_name
 from genens.data.wording import TableNote
 from genens.errors import InputError
@@ -107,7 +99,7 @@ class DateEncoder:
             return self
         usual, seen = float(pd.Series(read.spread(offsets)).mode()[0]), set(offsets[zoned].tolist())
         changes = self.origin is not None and 0 < max(seen) - min(seen) <= _SUMMER_TIME
-        zone = zone_with((seconds - offsets)[zoned], offsets[zoned]) if changes else None
+        zone = moments.zone_with((seconds - offsets)[zoned], offsets[zoned]) if changes else None
         # A time in UTC says nothing of the local hour.
         local = seen.union([usual - _SUMMER_TIME, usual + _SUMMER_TIME]) - {0} if usual else ()
         return replace(self, offset=usual, local_offsets=tuple(sorted(local)), zone=zone)
@@ -132,7 +124,7 @@ def fit_dates(cells: pd.Series, kind: str | None = None) -> tuple[Note, DateEnco
     what = ("times of day" if times else "dates") + (f", {_ORDER_NAMES[order]}" if order else "")
     years, first_year = read.spread(read.moments.short_years(order)), POSIX_YEAR
     if len(years := years[~np.isnan(years)]):
-        first_year = first_of_100_years(years)
+        first_year = moments.first_of_100_years(years)
         what += f", with two-digit years from {first_year} to {first_year + 99}"
     encoder = DateEncoder((), None if times else 0.0, order, first_year=first_year)
     encoder = encoder.on_clocks_of(read)
@@ -247,7 +239,7 @@ class _Cells:
         return float(self.counts[~np.isnan(values)].sum() / max(self.counts.sum(), 1))
 
     def durations(self) -> np.ndarray:
-        return np.array([duration(word) for word in self.spellings], dtype=float)
+        return np.array([moments.duration(word) for word in self.spellings], dtype=float)
 
     def may_be_dates(self) -> bool:
         # Unless the user says so, eight digits are a number.

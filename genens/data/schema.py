@@ -10,14 +10,9 @@ import pandas as pd
 import torch
 from scipy import sparse
 
+from genens.data import containers
 from genens.data.columns import Column, Encoder, infer_column, reads_of
-from genens.data.containers import (
-    as_rows,
-    find_columns,
-    holds_sparse_rows,
-    names_of,
-    sparse_block,
-)
+from genens.data.containers import as_rows, names_of
 from genens.data.images import NEEDS_ENCODER, PARTS, names_images
 from genens.data.notation import Notation, RawCells, ReadFrame, infer_notations, with_marks
 from genens.data.readings import Reading, as_fitted, fit_reading
@@ -64,7 +59,7 @@ class Schema:
     ) -> "Schema":
         """Decide what each column holds. ``kinds`` lists settings of ``column_kinds``."""
         X = as_rows(X)
-        if holds_sparse_rows(X):
+        if containers.holds_sparse_rows(X):
             if any(kinds):
                 raise InputError("column_kinds needs dense columns; sparse ones are all numbers.")
             return cls._fit_sparse(X)
@@ -140,7 +135,7 @@ class Schema:
         SPARSE_COLUMNS.check(X.shape[1], "X", "Leave out the empty columns, or hash into fewer.")
         used = None
         if X.shape[1] > _MANY_SPARSE_COLUMNS:
-            block = sparse_block(X)
+            block = containers.sparse_block(X)
             # A table needs a column, even if it holds no value at all.
             used = np.union1d(block.indices[block.data != 0], [0])
         return cls(X.shape[1], names_of(X), (), used)
@@ -220,9 +215,9 @@ class Schema:
         layout, positions = self._own_layout, self.positions(X, owner)
         if self.is_sparse:
             if not sparse.issparse(X):
-                block = sparse_block(X.iloc[:, list(positions.values())])
+                block = containers.sparse_block(X.iloc[:, list(positions.values())])
             else:
-                block = sparse_block(X)
+                block = containers.sparse_block(X)
                 block = block if self.sparse_used is None else block[:, self.sparse_used]
             return Table(block, np.empty((X.shape[0], 0), dtype=np.int64), layout, device)
         if sparse.issparse(X):
@@ -267,7 +262,7 @@ class Schema:
             sources |= dict.fromkeys([*self.sources.needed_inputs, *votes])
             sources = sources or dict.fromkeys(self.sources.columns)  # It has nothing else.
         if self.names and names:
-            found = find_columns([self.names[source] for source in sources], names)
+            found = containers.find_columns([self.names[source] for source in sources], names)
             return dict(zip(sources, found, strict=True))
         if X.shape[1] != self.n_columns:
             raise InputError(

@@ -105,15 +105,11 @@ class Layout:
 
     def locate(self, selector: Any) -> tuple[int, ...]:
         """Return the columns that a user's names, positions, slice or mask stand for."""
-        wanted = self.inputs(selector)
+        wanted = set(self.inputs(selector))
         return tuple(at for at, source in enumerate(self.sources) if source in wanted)
 
-    def inputs(self, selector: Any) -> frozenset[int]:
-        """Return the positions in the input that a selector stands for."""
-        return frozenset(self.listed(selector))
-
-    def listed(self, selector: Any) -> tuple[int, ...]:
-        """Return those positions in the selector's own order."""
+    def inputs(self, selector: Any) -> tuple[int, ...]:
+        """Return the positions in the input that a selector stands for, in its own order."""
         if isinstance(selector, slice):
             selector = range(self.n_inputs)[selector]
         keys: list[Any] = [selector] if isinstance(selector, str | Integral) else list(selector)

@@ -9,19 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genens.data.cells import (
-    DASHES,
-    ERROR_VALUES,
-    MISSING,
-    are_padded_codes,
-    has_multipliers,
-    holds_lists,
-    multiplied,
-    readings,
-    shown_mark,
-    split_unit,
-    words_are_strays,
-)
+from genens.data import cells as rules
+from genens.data.cells import DASHES, ERROR_VALUES, MISSING, multiplied, split_unit
 from genens.files.arff.table import ArffTable
 from genens.files.names import Target
 from genens.files.parsed import ParsedFile
@@ -94,16 +83,16 @@ def choose_task(
 def _values(counts: Counter[str]) -> dict[str, float]:
     """Return each cell's number, or none at all if the column is one of words or of codes."""
     # A few values such as 5k and 10k are names.
-    are_amounts = len(counts) >= FEWEST_ROWS and has_multipliers(counts)
+    are_amounts = len(counts) >= FEWEST_ROWS and rules.has_multipliers(counts)
     bare = {cell: split_unit(multiplied(cell) if are_amounts else cell)[0] for cell in counts}
-    mark = shown_mark(bare.values()) or "."
+    mark = rules.shown_mark(bare.values()) or "."
     values = {
         cell: float(found.get(mark) or next(iter(found.values())))
         for cell, number in bare.items()
-        if (found := readings(number))
+        if (found := rules.readings(number))
     }
-    has_words = len(values) < len(counts) and not words_are_strays(values, counts)
-    return {} if has_words or are_padded_codes(counts) else values
+    has_words = len(values) < len(counts) and not rules.words_are_strays(values, counts)
+    return {} if has_words or rules.are_padded_codes(counts) else values
 
 
 def _why_number(numbers: pd.Series, are_bare: bool, features: Callable[[], Any]) -> str:
@@ -168,7 +157,7 @@ def _alike_rows_are_close(numbers: pd.Series, X: Any, most_hits: float = _FEW_HI
         X = sparse.csr_matrix(X[numbers.index])
         X.data = np.nan_to_num(X.data)
     else:
-        X = X.iloc[numbers.index].apply(lambda one: one.map(str) if holds_lists(one) else one)
+        X = X.iloc[numbers.index].apply(lambda one: one.map(str) if rules.holds_lists(one) else one)
         X = X.apply(lambda cells: pd.factorize(cells, sort=True)[0])
     ranks = numbers.rank().to_numpy()
     folds = KFold(10, shuffle=True, random_state=0)

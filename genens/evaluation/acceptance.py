@@ -68,16 +68,9 @@ def check_share(name: str, value: float) -> None:
 class Acceptance:
     """The out-of-fold accuracy of the rows above each threshold of confidence.
 
-    Attributes
-    ----------
-    curve : DataFrame
-        From the highest ``threshold`` down: the ``share`` of the rows that reach it, their
-        ``accuracy``, how many independent ``rows`` they are worth, and the accuracy's one-sided
-        90% Clopper-Pearson bound, ``low``.
-    n_rows : int
-        The labelled rows behind the curve.
-    tested
-        Those of them whose probabilities are real.
+    From the highest ``threshold`` down, ``curve`` has the ``share`` of the rows that reach it,
+    their ``accuracy``, how many independent ``rows`` they are worth, and the accuracy's one-sided
+    90% Clopper-Pearson bound, ``low``. Of its ``n_rows``, the ``tested`` have real probabilities.
     """
 
     def __init__(self, evaluation: Evaluation) -> None:

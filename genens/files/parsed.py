@@ -24,13 +24,7 @@ from genens.files.arff.table import ArffTable
 from genens.files.formats import AnyTable, open_table
 from genens.files.names import Target, find_columns
 from genens.files.paths import as_path, is_path
-from genens.files.table import (
-    FileOptions,
-    TextTable,
-    TypedColumn,
-    check_width,
-    tidy,
-)
+from genens.files.table import FileOptions, TextTable, TypedColumn, check_width, tidy
 from genens.files.target import (
     TaskName,
     Whole,

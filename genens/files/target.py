@@ -10,15 +10,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from genens.data.cells import (
-    BLANKS,
-    ERROR_VALUES,
-    MISSING_WORDS,
-    TextColumn,
-    are_padded_codes,
-    readings,
-    split_unit,
-)
+from genens.data import cells as rules
+from genens.data.cells import BLANKS, ERROR_VALUES, MISSING_WORDS, TextColumn, split_unit
 from genens.data.columns import LARGEST_NUMBER
 from genens.data.notation import RawCells
 from genens.data.wording import TableNote, listed
@@ -97,7 +90,7 @@ def read_classes(
             f"{column.spelling(real[0])}, so it is no class column. Use a regressor, or choose "
             "another target. To take each value as a class, pass --task classification."
         )
-    are_codes = are_padded_codes({column.spelling(key): 1 for key in classes})
+    are_codes = rules.are_padded_codes({column.spelling(key): 1 for key in classes})
     are_integers = not are_codes and all(type(key) is int and abs(key) < 2**63 for key in classes)
     labels = {key: key if are_integers else column.spelling(key) for key in classes}
     for key, label in labels.items():
@@ -184,7 +177,7 @@ class _TargetColumn:
 def class_key(cell: str, keep_case: bool = False) -> Key:
     text = tidy(cell)
     # Amounts such as 10% or $5 are the names of classes, so only bare numbers count.
-    if re.fullmatch(r"[+−-]?[0-9.,]+(?:[eE][+-][0-9]+)?", text) and (found := readings(text)):
+    if re.fullmatch(r"[+−-]?[0-9.,]+(?:[eE][+-][0-9]+)?", text) and (found := rules.readings(text)):
         plain = found.get(".") or found[","]
         if plain.lstrip("+-").isdigit():
             return int(plain)

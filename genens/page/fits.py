@@ -41,23 +41,17 @@ class Fit:
 
 
 class Fitter:
-    """Fits whenever the labels have changed. A failure leaves the last ``fit`` standing.
-
-    Attributes
-    ----------
-    tried, finished
-        The last events that a fit was tried on, and that the written files rest on.
-    moved
-        The number of labels since an earlier fit, and the share of the guesses that they changed.
-    """
+    """Fits whenever the labels have changed. A failure leaves the last ``fit`` standing."""
 
     def __init__(self, job: FitJob, loop: LabelingLoop, folder: Path, workers: Workers) -> None:
         at_random = loop.at_random or job.sampling.get("at_random", False)
         self._job = replace(job, sampling=job.sampling | {"at_random": at_random})
         self._loop, self._folder, self._workers = loop, folder, workers
         self.fit: Fit | None = None
+        # The last events that a fit was tried on, and that the written files rest on.
         self.tried, self.finished, self.n_fits = -1, -1, 0
         self.is_busy, self.is_finishing, self.error = False, False, ""
+        # The number of labels since an earlier fit, and the share of the guesses that they changed.
         self.moved: tuple[int, float] | None = None
         self._earlier: dict[int, np.ndarray] = {}
 

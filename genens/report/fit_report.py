@@ -19,22 +19,10 @@ from genens.datasets import Dataset
 from genens.evaluation.acceptance import Acceptance
 from genens.evaluation.conformal import Residuals
 from genens.evaluation.evaluation import Evaluation
-from genens.report import fit_wording
+from genens.report import fit_wording, page
 from genens.report.fit_summary import Summary
 from genens.report.fit_targets import MOST_BARS, Amounts, ClassWords, TargetWords, is_number, tick
-from genens.report.page import (
-    BLUE,
-    FAINT,
-    GREY,
-    HEAT,
-    INK,
-    ORANGE,
-    SKY,
-    VERMILION,
-    render,
-    shorten,
-    svg,
-)
+from genens.report.page import render, shorten, svg
 
 _MOST_NAMED_CELLS = 40
 _MOST_COUNTED_CELLS = 20
@@ -70,15 +58,15 @@ def fit_report(summary: Summary, evaluation: Evaluation, pictures: Pictures | No
 
 def estimate(summary: Summary, words: TargetWords) -> Markup:
     found, effect = summary["estimate"], summary["unlabeled_effect"]
-    bars = [("This model", found["value"], SKY), (words.guess, found["baseline"], GREY)]
+    bars = [("This model", found["value"], page.SKY), (words.guess, found["baseline"], page.GREY)]
     if effect is not None:
-        bars.insert(1, ("Without unlabelled rows", effect["supervised"], GREY))
+        bars.insert(1, ("Without unlabelled rows", effect["supervised"], page.GREY))
     names, scores, colours = zip(*bars, strict=True)
 
     def draw(ax: Axes) -> None:
         top = 1.05 * max(*scores, found["high"]) if is_number(summary) else None
         _bars(ax, list(names), np.array(scores), colours, list(map(words.score, scores)), top)
-        ax.plot([found["low"], found["high"]], [0, 0], "|-", color=INK, ms=9, clip_on=False)
+        ax.plot([found["low"], found["high"]], [0, 0], "|-", color=page.INK, ms=9, clip_on=False)
         ax.set_xlabel(
             words.metric[0].upper() + words.metric[1:] + "; shorter is better" * bool(top)
         )
@@ -94,11 +82,11 @@ def scores_by_class(scores: pd.Series, counts: pd.Series) -> Markup:
             f"{'–' if np.isnan(score) else f'{score:.0%}'} ({count:,})"
             for score, count in zip(scores, counts, strict=True)
         ]
-        _bars(ax, list(scores.index), scores.fillna(0).to_numpy(), BLUE, texts)
+        _bars(ax, list(scores.index), scores.fillna(0).to_numpy(), page.BLUE, texts)
         ax.set_xlabel(str(scores.name).capitalize())
 
     def draw_points(ax: Axes) -> None:
-        ax.scatter(counts, scores, s=20, color=BLUE, alpha=0.45, linewidths=0, clip_on=False)
+        ax.scatter(counts, scores, s=20, color=page.BLUE, alpha=0.45, linewidths=0, clip_on=False)
         if counts.max() >= _FEWEST_COUNTS_ON_A_LOG_SCALE * counts[counts > 0].min():
             ax.set_xscale("log")
         else:
@@ -120,18 +108,18 @@ def confusion(counts: pd.DataFrame, noun: str) -> Markup:
     longest = max(map(len, names)) if n <= _MOST_NAMED_CELLS else 0
 
     def draw(ax: Axes) -> None:
-        image = ax.imshow(shares, cmap=HEAT, vmin=0, vmax=1, interpolation="nearest")
+        image = ax.imshow(shares, cmap=page.HEAT, vmin=0, vmax=1, interpolation="nearest")
         key = ax.inset_axes((1.04, 0, 0.04, 1))
         ax.figure.colorbar(image, key, format=PercentFormatter(1), label="Share of the row")
         ax.set(xlabel=f"Predicted {noun}", ylabel=f"True {noun}", xticks=[], yticks=[])
-        ax.spines[:].set(visible=True, color=FAINT)
+        ax.spines[:].set(visible=True, color=page.FAINT)
         ax.tick_params(length=0, labelsize=9 if n <= _MOST_COUNTED_CELLS else 7)
         if n <= _MOST_NAMED_CELLS:
             ax.set_xticks(range(n), names, rotation=90 if longest * n > 30 else 0)
             ax.set_yticks(range(n), names)
         if n <= _MOST_COUNTED_CELLS:
             for row, column in np.argwhere(cells):
-                colour = "white" if shares[row, column] > 0.6 else INK
+                colour = "white" if shares[row, column] > 0.6 else page.INK
                 text = f"{cells[row, column]:,}"
                 size = min(9, 400 / (n * len(text)))
                 ax.text(column, row, text, color=colour, size=size, ha="center", va="center")
@@ -142,16 +130,16 @@ def confusion(counts: pd.DataFrame, noun: str) -> Markup:
 
 def calibration(bands: pd.DataFrame, words: ClassWords) -> Markup:
     def draw(ax: Axes) -> None:
-        ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
-        ax.vlines(bands["stated"], bands["low"], bands["high"], color=SKY, linewidth=2)
-        ax.plot(bands["stated"], bands["happened"], "o", color=BLUE, clip_on=False)
+        ax.plot([0, 1], [0, 1], "--", color=page.GREY, linewidth=1)
+        ax.vlines(bands["stated"], bands["low"], bands["high"], color=page.SKY, linewidth=2)
+        ax.plot(bands["stated"], bands["happened"], "o", color=page.BLUE, clip_on=False)
         ax.set(xlim=(0, 1), ylim=(0, 1), xlabel=words.stated, ylabel=words.happened)
         _in_percent(ax)
         top = ax.secondary_xaxis("top")
         top.set_xticks(bands["stated"], [f"{count:,}" for count in bands["count"]], size=7)
         top.set_xlabel(f"{words.case.capitalize()}s in the band")
         top.tick_params(length=0, pad=6)
-        top.spines["top"].set_color(FAINT)
+        top.spines["top"].set_color(page.FAINT)
 
     return svg(draw, 5.2, 3.8)
 
@@ -160,7 +148,7 @@ def predicted_against_true(found: Residuals, name: str, amounts: Amounts) -> Mar
     def draw(ax: Axes) -> None:
         _points(ax, found, found.true, amounts.heading(f"Predicted {shorten(name, 30)}"))
         ends = np.array([f(np.r_[found.true, found.predicted]) for f in (np.min, np.max)])
-        ax.plot(ends, ends, "--", color=GREY, linewidth=1, zorder=0.9)
+        ax.plot(ends, ends, "--", color=page.GREY, linewidth=1, zorder=0.9)
         ax.set_ylabel(amounts.heading(f"True {shorten(name, 30)}"))
 
     return svg(draw, 5.6, 4.8)
@@ -169,7 +157,7 @@ def predicted_against_true(found: Residuals, name: str, amounts: Amounts) -> Mar
 def errors(found: Residuals, name: str, amounts: Amounts) -> Markup:
     def draw(ax: Axes) -> None:
         _points(ax, found, -found.errors, amounts.heading(f"Predicted {shorten(name, 30)}"))
-        ax.axhline(0, linestyle="--", color=GREY, linewidth=1, zorder=0.9)
+        ax.axhline(0, linestyle="--", color=page.GREY, linewidth=1, zorder=0.9)
         ax.set_ylabel(amounts.heading("True minus predicted"))
 
     return svg(draw, _WIDTH, 3.4)
@@ -179,7 +167,7 @@ def coverage(groups: pd.DataFrame, level: float, amounts: Amounts) -> Markup:
     def draw(ax: Axes) -> None:
         names = [f"{name} ({count:,})" for name, count in groups["rows"].items()]
         _ranges(ax, names, groups[["covered", "low", "high"]], list(map(amounts, groups["width"])))
-        ax.axvline(level, linestyle="--", color=GREY, linewidth=1)
+        ax.axvline(level, linestyle="--", color=page.GREY, linewidth=1)
         ax.set_xlim(min(0.5, level, groups["low"].min()), 1)
         ax.set_xlabel("Share of the labels inside their interval")
 
@@ -217,11 +205,11 @@ def accepting(summary: Summary, evaluation: Evaluation) -> tuple[Markup, pd.Data
 def _curve(curve: pd.DataFrame, target: float | None) -> Markup:
     def draw(ax: Axes) -> None:
         marker = "o" if len(curve) < 10 else ""
-        for name, style, colour in (("accuracy", "-", BLUE), ("low", "--", GREY)):
+        for name, style, colour in (("accuracy", "-", page.BLUE), ("low", "--", page.GREY)):
             label = "Lower bound" if name == "low" else "Accuracy in the test"
             ax.plot(curve.share, curve[name], marker + style, color=colour, label=label)
         if target:
-            ax.axhline(target, color=ORANGE, linestyle=":", label="Target")
+            ax.axhline(target, color=page.ORANGE, linestyle=":", label="Target")
         floor = max(0.0, min(curve.low.iloc[-1], curve.accuracy.min(), target or 1) - 0.1)
         ax.set(xlim=(0, 1), ylim=(floor, 1 + (1 - floor) / 50))
         ax.set(xlabel="Share of the rows accepted", ylabel="Accuracy of those rows")
@@ -273,8 +261,8 @@ def _in_percent(ax: Axes) -> None:
 def _ranges(ax: Axes, names: list[str], shares: pd.DataFrame, texts: list[str]) -> None:
     """Draw a row for each name. ``shares`` has a share and the two ends of its interval."""
     rows, (share, low, high) = range(len(names)), shares.to_numpy().T
-    ax.hlines(rows, low, high, color=SKY, linewidth=2)
-    ax.plot(share, rows, "o", color=BLUE, clip_on=False)
+    ax.hlines(rows, low, high, color=page.SKY, linewidth=2)
+    ax.plot(share, rows, "o", color=page.BLUE, clip_on=False)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="x")
     _name_rows(ax, names, texts)
@@ -282,12 +270,12 @@ def _ranges(ax: Axes, names: list[str], shares: pd.DataFrame, texts: list[str]) 
 
 def _points(ax: Axes, found: Residuals, heights: np.ndarray, xlabel: str) -> None:
     """Draw ``heights`` over the predictions, and mark the labels that their interval missed."""
-    look = {"s": 9, "alpha": 0.4} if len(heights) > _MANY_POINTS else {"s": 22, "alpha": 0.7}
+    look: Any = {"s": 9, "alpha": 0.4} if len(heights) > _MANY_POINTS else {"s": 22, "alpha": 0.7}
     held = found.covered | (not found.is_bounded)
     x, name = found.predicted, f"its {100 * found.level:g}% interval"
-    ax.scatter(x[held], heights[held], color=BLUE, lw=0, label=f"Inside {name}", **look)  # type: ignore[arg-type]
+    ax.scatter(x[held], heights[held], color=page.BLUE, lw=0, label=f"Inside {name}", **look)
     if not held.all():
-        ax.scatter(x[~held], heights[~held], color=VERMILION, marker="x", label="Outside", **look)  # type: ignore[arg-type]
+        ax.scatter(x[~held], heights[~held], c=page.VERMILION, marker="x", label="Outside", **look)
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -306,7 +294,7 @@ def _bars(
 ) -> None:
     """Draw shares of 100%, or else amounts up to ``top``."""
     positions = range(len(names))
-    ax.barh(positions, top or 1, height=0.68, color=FAINT, alpha=0.55)
+    ax.barh(positions, top or 1, height=0.68, color=page.FAINT, alpha=0.55)
     ax.barh(positions, shares, height=0.68, color=colours)
     ax.set_xlim(0, top or 1)
     ax.xaxis.set_major_formatter(tick if top else PercentFormatter(1))

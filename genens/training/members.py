@@ -169,7 +169,7 @@ class AgentSpec:
         if reads_given(agent):
             if member.view is not None:
                 raise InputError(f"The agent {name!r} picks its own columns, so it takes no view.")
-            view = GivenColumns(None if selector is None else layout.listed(selector))
+            view = GivenColumns(None if selector is None else layout.inputs(selector))
             if view.positions == ():
                 raise InputError(f"The agent {name!r} has no column among {selector!r}.")
             return cls(member, weight, view=view)
@@ -243,7 +243,7 @@ class AgentSpec:
 def _reading(member: Member, layout: Layout, column_kinds: Any) -> Reading | None:
     """Return what a member reads of the text and the dates, or None if it reads neither."""
     is_free = member.columns is None
-    inputs = frozenset(range(layout.n_inputs)) if is_free else layout.inputs(member.columns)
+    inputs = frozenset(range(layout.n_inputs) if is_free else layout.inputs(member.columns))
     if member.view is not None:
         return member.view.reading(layout, inputs)
     if is_free:

@@ -37,6 +37,7 @@ from genens.storage.atomic import check_writable, only_writer, write_files
 from genens.storage.models import model_bytes
 from genens.storage.privacy import without_cells
 from genens.storage.spreadsheets import DECIMALS, as_csv
+from genens.workflow import settings
 from genens.workflow.labels import add_labels, with_labellers
 from genens.workflow.options import FitOptions
 from genens.workflow.predictions import (
@@ -47,13 +48,6 @@ from genens.workflow.predictions import (
     with_identifiers,
 )
 from genens.workflow.saved import marker_from
-from genens.workflow.settings import (
-    apply_kinds,
-    declare_identifier,
-    model_for,
-    sampling_of,
-    settle_task,
-)
 from genens.workflow.sources import vote_kinds, vote_marker, with_target
 
 Folder = str | os.PathLike[str]
@@ -208,7 +202,7 @@ def read_job(
     data: Any, target: Any, options: FitOptions, out: Any = None, may_lack_target: bool = False
 ) -> FitJob:
     """Read the table, and make its model. With a folder ``out``, first see that it can be saved."""
-    reading, (model, inputs) = FileOptions(**vars(options.reading)), model_for(options)
+    reading, (model, inputs) = FileOptions(**vars(options.reading)), settings.model_for(options)
     labels, column_kinds = cast(Any, options.labels), cast(Any, options.column_kinds)
     label_files = list(map(as_path, [labels] if is_path(labels) else labels or ()))
     inputs += [*([as_path(data)] if is_path(data) else []), *label_files]
@@ -233,17 +227,17 @@ def read_job(
 
     file = ParsedFile.parse(data, reading)
     target, as_given = split_at_commas(file.table, target), file
-    id = None if options.id is None else declare_identifier(model, file.table, options.id)
+    id = None if options.id is None else settings.declare_identifier(model, file.table, options.id)
     votes = getattr(model, "vote_columns", None)
     if may_lack_target or has_sources(model) or (id is not None and label_files):
         file, target = with_target(file, target, votes)
-    apply_kinds(model, column_kinds or {}, file.table, target)
-    sampling, group = sampling_of(model, options, file)
+    settings.apply_kinds(model, column_kinds or {}, file.table, target)
+    sampling, group = settings.sampling_of(model, options, file)
     given = [kinds for kinds in kinds_given(model) if isinstance(kinds, Mapping)]
     kinds = {key: kind for one in given for key, kind in one.items()}
     kinds |= vote_kinds(file.table, target, votes)
     found = TaskChoice() if options.task else choose_task(file, target, marker, kinds)
-    model, task, about_task = settle_task(model, options, found)
+    model, task, about_task = settings.settle_task(model, options, found)
     check_accept(model, options.accept)
     file = replace(file, task=task)
     dataset, notations = dataset_of(file, target, marker, kinds)

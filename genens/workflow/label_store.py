@@ -33,21 +33,7 @@ class Answer(NamedTuple):
 
 
 class LabelStore:
-    """Everybody's answers. ``given`` are the table's own labels by row, which are never logged.
-
-    Attributes
-    ----------
-    answers, reviews
-        By row: each labeller's last answer, and the one that overrules them.
-    labels
-        By row, the label that follows from those, if any does.
-    reasons
-        By row, why it was last offered.
-    changed
-        The last event that a fit would notice.
-    lost
-        How many of the log's answered rows the table no longer has.
-    """
+    """Everybody's answers. ``given`` are the table's own labels by row, which are never logged."""
 
     def __init__(
         self, X: Any, given: dict[int, Any], classes: list[Any], folder: Path | None, **about: Any
@@ -96,6 +82,7 @@ class LabelStore:
         self._row: Callable[[Any], int | None] = lambda one: (
             by_key.get(one[0]) if by_content else by_id.get(one[1])
         )
+        # The answered rows that the table no longer has.
         self.lost = sum(self._row(one) is None for one in logged)
         if 2 * self.lost > len(logged):
             why = f"The columns {listed(gone)} are gone" if gone else "Their cells have changed"
@@ -106,6 +93,8 @@ class LabelStore:
             )
 
     def _replay(self) -> None:
+        # By row: each labeller's last answer; the label that follows from those, if any does; the
+        # review that overrules them; and why the row was last offered.
         self.answers: dict[int, dict[str, Answer]] = defaultdict(dict)
         self.answers |= {row: {GIVEN: Answer(one, "given", 0)} for row, one in self._given.items()}
         self.labels, self.classes = dict(self._given), list(self._first_classes)
@@ -114,7 +103,7 @@ class LabelStore:
         self.rules: dict[int, Rule] = {}
         self.renamed: list[tuple[Any, Any]] = []
         self.history: dict[int, dict[str, Any]] = {}
-        self.changed = 0
+        self.changed = 0  # The last event that a fit would notice.
         self._undone = {one.body["event"] for one in self._events if one.kind == "undo"}
         for event in self._events:
             self._apply(event)
