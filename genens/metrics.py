@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import FLOAT_DTYPES, check_array
 
 from genens.errors import InputError
 
@@ -122,8 +121,16 @@ def _checked(Y: Any, P: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _matrix(name: str, values: Any) -> np.ndarray:
     try:
-        dense = values.toarray() if hasattr(values, "toarray") else values
-        matrix = check_array(dense, dtype=FLOAT_DTYPES, ensure_all_finite=False, ensure_2d=False)
+        if hasattr(values, "toarray"):
+            values = values.toarray()
+        elif hasattr(values, "isna"):
+            # NumPy cannot read pandas' NA.
+            values = values.astype(float)
+        matrix = np.asarray(values)
+        if matrix.dtype.kind != "f":
+            matrix = matrix.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers, in shape (rows, labels): {error}") from error
-    return matrix.reshape(len(matrix), -1)
+    if matrix.ndim not in (1, 2):
+        raise InputError(f"{name} must have shape (rows, labels), not {matrix.shape}.")
+    return matrix[:, None] if matrix.ndim == 1 else matrix

@@ -74,7 +74,7 @@ def test_only_the_trapezoid_flatters_a_constant_score(case, constant):
         ([[0, -1]], [[0.5, 0.5]], "has a positive"),
         ([[1, 0]], [[0.5, np.nan]], "NaN where"),
         ([["yes", "no"]], [[0.5, 0.5]], "must hold numbers"),
-        ([[[1]]], [[[1]]], "in shape"),
+        ([[[1]]], [[[1]]], "must have shape"),
     ],
 )
 def test_bad_input_is_explained(metric, Y, P, cause):
@@ -85,3 +85,9 @@ def test_bad_input_is_explained(metric, Y, P, cause):
 def test_the_trapezoid_needs_probabilities():
     with pytest.raises(InputError, match="from 0 to 1"):
         platanios_trapezoid_area([1, 0], [2.0, -1.0])
+
+
+def test_a_matrix_and_sparse_columns_are_read_as_their_cells():
+    Y, P = sparse.csr_matrix([[1, 0], [0, 1], [1, 1]]), [[0.9, 0.6], [0.8, 0.1], [0.2, 0.7]]
+    for given in (Y.todense(), pd.DataFrame(Y.toarray()).astype(pd.SparseDtype(int, 0))):
+        assert macro_average_precision(given, P) == pytest.approx(5 / 6)

@@ -92,7 +92,7 @@ class Analysis(BaseAnalysis):
     information : Series or None
         The fields of ``diversity.Information``, the ``consensus_loss``, and the ``plug_in`` count
         of the joint with its ``baseline``. ``joint`` and ``consensus`` are raised, if need be, to
-        the information in the decisions that they include.
+        the information in the consensus's decisions.
     losses : DataFrame or None
         Brier and log loss, as ``members`` - ``diversity`` = ``ensemble``.
     agreement : DataFrame or None
@@ -127,7 +127,7 @@ class Analysis(BaseAnalysis):
         kl = diversity.pairwise_kl(fitted.votes, multilabel=self.multilabel)
         apart = diversity.pairwise_measures(fitted.votes, multilabel=self.multilabel).disagreement
         self.disputed = _disputed_classes(sample, fitted)
-        super().__init__(sample, fitted, training, kl=kl, disagreement=apart)
+        super().__init__(sample, fitted, training, disagreement=apart, kl=kl)
         self.kl = pd.DataFrame(kl, self.agents.index, voters.names)
         self.sources = SourceAnalysis.of(sample)
         self.structures = getattr(voters.model, "structures_", None)
@@ -173,7 +173,7 @@ class Analysis(BaseAnalysis):
         with_truth = np.stack([held_out.consensus, np.nan_to_num(truth)])
         decided = diversity.pairwise_information(with_truth, y, multilabel=self.multilabel).mutual
         terms["consensus"] = max(terms["consensus"], decided[0, 1])
-        terms["joint"] = max(terms["joint"], terms["consensus"], *own)
+        terms["joint"] = max(terms["joint"], terms["consensus"])
         terms |= {"high": max(terms["high"], terms["joint"]), "relevance": own.sum()}
         counted = of(diversity.plug_in_information)
         terms |= {"plug_in": counted["joint"], "baseline": counted["baseline"]}

@@ -85,16 +85,17 @@ class BaseAnalysis(Report):
         voters, names = sample.voters, pd.Index(sample.voters.names, name="agent")
         super().__init__(sample, len(fitted.rows), f"{len(names)} agents")
         self.metric, self.n_scored = voters.task.metric, 0
-        matrices = {name: (matrix + matrix.T) / 2 for name, matrix in apart.items()}
-        means = {name: mean_to_others(matrix) for name, matrix in matrices.items()}
+        matrices = {name: (matrix + matrix.T) / 2 for name, matrix in reversed(apart.items())}
+        means = {name: mean_to_others(matrices[name]) for name in apart}
         self.agents = pd.DataFrame({"kind": voters.kinds, "trust": voters.trust, **means}, names)
         if held_out := sample.hold_out(fitted, training):
             truth = sample.truth[held_out.rows]
             scorer, weights = voters.evaluation.scorer(truth), voters.evaluation.weights
             self.n_scored, self.score = len(truth), scorer.score(held_out.consensus)
             self.agents["score"] = [scorer.score(weights.reweight(vote)) for vote in held_out.votes]
+            with_labels = self.use_labels(voters, held_out, truth)
             # The disagreement needs no labels, so that of all rows is the one to keep.
-            matrices |= self.use_labels(voters, held_out, truth) | matrices
+            matrices |= {name: one for name, one in with_labels.items() if name not in matrices}
         self.pairs, self.notes = pair_table(matrices, names), tuple(sample.notes)
         board = voters.evaluation.leaderboard
         if board is not None and "view" in board and board["view"].nunique() > 1:

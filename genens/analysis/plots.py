@@ -95,8 +95,9 @@ def _name_grid(ax: Axes, rows: Any, columns: Any) -> None:
 def agent_map(
     ax: Axes, distances: np.ndarray, agents: pd.DataFrame, unit: str = "√nats", least: float = 0.1
 ) -> Axes:
-    # This is classical multidimensional scaling.
-    points = KernelPCA(2, kernel="precomputed", random_state=0).fit_transform(-(distances**2) / 2)
+    """Draw the agents by classical multidimensional scaling."""
+    scaling = KernelPCA(2, kernel="precomputed", eigen_solver="dense")
+    points = scaling.fit_transform(-(distances**2) / 2)
     _scatter(ax, points, agents)
     # Both directions share one scale, and identical agents are not magnified apart.
     reach = np.maximum(1.25 * np.abs(points).max(axis=0), least)

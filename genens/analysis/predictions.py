@@ -234,7 +234,7 @@ class Sample:
 
     def __init__(self, model: Any, X: Any, y: Any, groups: Any) -> None:
         self.voters, self.notes, X = _voters(model), list[str](), as_pandas(X)
-        rows = as_rows(X)
+        rows = as_rows(np.asarray(X) if isinstance(X, np.matrix) else X)
         X = rows.tocsr() if sparse.issparse(X) else rows if hasattr(X, "columns") else rows.values
         self.X, self.groups = X, read_groups(groups, X.shape[0])
         self.has_y, shape = y is not None, (X.shape[0], len(self.voters.task.columns))

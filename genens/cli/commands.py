@@ -234,7 +234,7 @@ def suggest(
 
 @app.command
 def diversity(
-    model: ModelFile,
+    model: Annotated[Path, Parameter(help="A saved ensemble, such as the model.genens of a fit.")],
     data: Path,
     /,
     *,

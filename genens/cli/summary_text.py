@@ -47,13 +47,14 @@ def _classes(summary: Summary) -> list[str]:
     score = "average_precision" if is_multilabel else "recall"
     is_scored = any(one[score] is not None for one in classes)
     if is_multilabel:
-        title = _LABELS + _LABEL_SCORES * is_scored
+        title = _LABELS + _LABEL_SCORES if is_scored else _LABELS
         classes = sorted(classes, key=lambda one: -one["labels"])
     elif is_scored and len(classes) > _MOST_CLASSES:
         title = "The classes that the model finds least often (recall)"
         classes = sorted(classes, key=lambda one: one["recall"] or 0)
     else:
-        title = "Classes" + ", and the share of each that the model finds (recall)" * is_scored
+        title = "Classes, and the share of each that the model finds (recall)"
+        title = title if is_scored else "Classes"
     noun, counted = ("label", "rows") if is_multilabel else ("class", "labels")
     columns = {noun: [one["name"] for one in classes]}
     columns[counted] = [f"{one['labels']:,}" for one in classes]
@@ -65,7 +66,7 @@ def _classes(summary: Summary) -> list[str]:
         columns["found"] = [_percent(one["recall"]) for one in classes]
     if shares := fit_wording.shares(summary):
         columns["share of all rows"] = [shares.get(one["name"], "-") for one in classes]
-    unseen = fit_wording.unseen_labels(classes) * is_multilabel
+    unseen = fit_wording.unseen_labels(classes) if is_multilabel else []
     return _table(f"{title}:", columns, _MOST_CLASSES) + _paragraphs(unseen)
 
 

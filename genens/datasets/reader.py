@@ -103,11 +103,6 @@ def read(
     task : {"classification", "regression"}, optional
         Whether the target is classes or a number. By default it is a number if it holds fractions
         or too many different values for classes, and a note then says so.
-
-    Raises
-    ------
-    InputError
-        If the file cannot be read, can be read in two ways, or is past a limit on size.
     """
     options = FileOptions(separator, decimal, encoding, header, sheet, keep_case)
     check_reading(task, column_kinds)
@@ -300,11 +295,6 @@ def load(name: str, *, random_state: Any = 0) -> Dataset:
         subfolder, such as ``"tables/ringnorm"``, always means that file.
     random_state : int, generator or None
         The draw of a generated set. The default gives the same rows every time.
-
-    Raises
-    ------
-    InputError
-        If there is no such set. The message lists those that there are.
     """
     if not isinstance(name, str):
         raise InputError(f"name must be a string, not {name!r}. For a file, use datasets.read.")

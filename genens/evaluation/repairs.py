@@ -18,7 +18,15 @@ from genens.data.notation import RawCells
 from genens.data.problem import Problem
 from genens.data.schema import Schema
 from genens.errors import InputError
-from genens.evaluation.checks import GROUPS, LEAK, TIME, UNLIKE, Finding, check_labelled_rows
+from genens.evaluation.checks import (
+    GROUPS,
+    LEAK,
+    TIME,
+    UNLIKE,
+    Finding,
+    check_labelled_rows,
+    is_repaired,
+)
 from genens.evaluation.evaluation import Evaluation
 from genens.notes import FitNote, Note
 
@@ -76,7 +84,7 @@ def rechecked(found: Evaluation, X: Any, schema: Schema, problem: Problem) -> Ev
 
     Forward in time, the folds have met such differences already. Positives should differ.
     """
-    repaired = [one for one in found.findings if one not in found.failed_checks]
+    repaired = [one for one in found.findings if is_repaired(one)]
     if found.weights.prior is None and not repaired and problem.time is None:
         return found
     reasons = (FitNote.FORWARD_IN_TIME, FitNote.POSITIVES_ONLY)

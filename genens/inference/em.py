@@ -77,11 +77,12 @@ class BatchedFamily(ABC):
         return finite, lambda weights: torch.autograd.grad(scores, leaf, weights)[0]
 
     def shared_statistics(self, weights: Tensor, x: Any) -> Tensor | None:
-        """Sum what all states share, under ``(batch, rows)``. No iteration changes this sum.
-
-        A family that has one turns it, by ``shared_score``, into what ``scores`` leaves out.
-        """
+        """Sum what all states share, under ``(batch, rows)``. No iteration changes this sum."""
         return None
+
+    def shared_score(self, params: Params, shared: Tensor) -> Tensor | float:
+        """Return the sum over rows of the term that ``scores`` leaves out."""
+        return 0.0
 
     def adapt(self, curvature: Params) -> bool:
         """Take note of the objective's curvature, and say whether that changes the objective."""

@@ -292,11 +292,6 @@ def recipe(source: str | os.PathLike[str]) -> Any:
     ----------
     source : str or path
         The name of a recipe that comes with genens, such as "aode", or a TOML file.
-
-    Raises
-    ------
-    InputError
-        If there is no such recipe, or it holds a mistake. The message names the file and the key.
     """
     path = locate(source)
     return build(Expander((path,), str(path)).table(read_toml(path)), str(path), path.parent)

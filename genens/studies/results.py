@@ -54,11 +54,6 @@ class Results:
         ----------
         out : str or path
             The folder that a study wrote, or its results.json.
-
-        Raises
-        ------
-        InputError
-            If the file is missing, damaged or from a newer release.
         """
         path = as_path(out)
         return cls(*read_results(path if path.is_file() else path / RESULTS_JSON))

@@ -50,7 +50,8 @@ def known(kind: str, name: str, names: Collection[str], where: str = "") -> str:
     """Return ``name`` if it is among ``names``. Pydantic says ``where`` for a single key."""
     if name not in names:
         hint = nearest(name, names) or f" The {kind}s are {', '.join(dict.fromkeys(names))}."
-        raise InputError(f"{where and f'{where}: '}there is no {kind} {name!r}.{hint}")
+        prefix = f"{where}: " if where else ""
+        raise InputError(f"{prefix}there is no {kind} {name!r}.{hint}")
     return name
 
 

@@ -74,13 +74,7 @@ class Study:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> "Study":
-        """Read a study's TOML file. A model that names "file.py:function" runs that file.
-
-        Raises
-        ------
-        InputError
-            If the file holds a mistake. The message names the key.
-        """
+        """Read a study's TOML file. A model that names "file.py:function" runs that file."""
         study, file = cls.__new__(cls), as_path(path)
         with noting_files() as study._recipe_files:
             study._read(read_toml(file), file, {}, {})

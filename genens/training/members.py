@@ -259,8 +259,9 @@ def _reading(member: Member, layout: Layout, column_kinds: Any) -> Reading | Non
 def agreement_weights(setting: Any, names: Sequence[str]) -> list[float]:
     """Accept one weight for all, one per agent, or a mapping in which the unnamed have 1."""
     if isinstance(setting, Mapping):
-        for name in (one for one in setting if one not in names):
-            raise InputError(f"agreement_weight names no agent {name!r}." + nearest(name, names))
+        if unknown := [name for name in setting if name not in names]:
+            hint = nearest(unknown[0], names)
+            raise InputError(f"agreement_weight names no agent {unknown[0]!r}.{hint}")
         weights = [setting.get(name, 1.0) for name in names]
     else:
         weights = list(setting) if np.ndim(setting) else [setting] * len(names)

@@ -70,7 +70,8 @@ class TrainingState:
         # The run without unlabelled rows reuses some fits of the first, and has no callback.
         finished = [one for one in first.agents if one.spec.member.fitted_once] if first else []
         taken_over = {agent.name: FinishedAgent(agent) for agent in finished}
-        self._callback, self._has_ended_a_step = None if first else plan.schedule.callback, False
+        self._callback = None if first else plan.schedule.callback
+        self._has_ended_a_step = False
         self._agents = [
             taken_over.get(spec.name)
             or TrainingAgent(spec, spec.start(problem, self.replicas, derive_seed(plan.seed, at)))
@@ -278,10 +279,16 @@ class TrainingState:
             for at in range(len(by_replica)):
                 seen = is_random & (self.folds.fair & (self.folds.replica != at)).cpu().numpy()
                 if seen.sum() >= FEWEST_ROWS:
-                    own, has_votes = None if units is None else units[seen], problem.has_votes
+                    own = None if units is None else units[seen]
                     columns = ColumnEvidence.of(problem, rows[seen], problem.unlabeled_rows)
                     found = ShareEstimate(
-                        proba[seen], truth[seen], others, seen[seen], own, columns, has_votes
+                        proba[seen],
+                        truth[seen],
+                        others,
+                        seen[seen],
+                        own,
+                        columns,
+                        problem.has_votes,
                     )
                     by_replica[at] = ClassWeights.from_estimate(found)
         if all(one.prior is None for one in by_replica):

@@ -188,11 +188,6 @@ def fit_table(data: Any, target: Target | None = None, **options: Any) -> FitRes
     -------
     FitResult
         The ``model``, its ``predictions`` and its ``summary``. ``save(folder)`` writes them.
-
-    Raises
-    ------
-    InputError
-        If the table cannot be read or learnt from, or an option does not suit the model.
     """
     out = options.pop("check_folder", None)
     return fit_job(read_job(data, target, FitOptions.of(**options), out))
@@ -203,14 +198,14 @@ def read_job(
 ) -> FitJob:
     """Read the table, and make its model. With a folder ``out``, first see that it can be saved."""
     reading, (model, inputs) = FileOptions(**vars(options.reading)), settings.model_for(options)
-    labels, column_kinds = cast(Any, options.labels), cast(Any, options.column_kinds)
-    label_files = list(map(as_path, [labels] if is_path(labels) else labels or ()))
+    labels: Any = () if options.labels is None else options.labels
+    label_files = list(map(as_path, [labels] if is_path(labels) else labels))
     inputs += [*([as_path(data)] if is_path(data) else []), *label_files]
     if out is not None:
         names = _outputs(model, options.distill, as_path(out))
         check_writable([as_path(out) / name for name in names], inputs=inputs)
     check_accept(model, options.accept)
-    check_reading(options.task, column_kinds)
+    check_reading(options.task, column_kinds := cast(Any, options.column_kinds))
     if is_path(data) and holds_photos(as_path(data)):
         if getattr(model, "image_encoder", None) is None:
             paths = (shlex.quote(str(one)) for one in (data, out or "results"))

@@ -99,6 +99,8 @@ def predict_table(
     """
     if data is None:
         raise InputError("data must be a path or a frame, not None.")
+    if "code" in reading:
+        raise InputError("There is no option 'code'. Pass your own functions in functions.")
     options = PredictOptions.of(
         keep_columns=keep_columns, accept=accept, level=level, force=force, device=device, **reading
     )

@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import entropy
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import average_precision_score, mutual_info_score
 
 import genens
@@ -58,22 +59,36 @@ def test_tables_on_new_rows_match_direct_calculation(subspaces):
     assert f"accuracy is {analysis.score:.1%}" in " ".join(analysis.findings)
 
 
-def test_no_agent_gets_more_information_than_all_together():
+def test_all_agents_together_hold_at_least_what_their_consensus_decides():
     model, excess = Bagging(n_estimators=3, random_state=0).fit(X, y), []
     P, consensus = model.agent_proba(NEW_X), model.predict_proba(NEW_X)
     for few in (keep(NEW_Y, n_labels) for n_labels in (9, 15, 30)):
         raw = diversity.information(P, few, consensus_proba=consensus)
-        excess.append(raw.agent_relevance.max() - raw.joint)
         analysis = analyze(model, NEW_X, few)
+        excess.append(analysis.information["joint"] - raw.joint)
         own, terms = analysis.agents.relevance, analysis.information
         np.testing.assert_allclose(own, raw.agent_relevance)
-        assert terms["low"] <= max(*own, terms["consensus"]) <= terms["joint"] <= terms["high"]
-        assert terms["joint"] == pytest.approx(max(raw.joint, *own, terms["consensus"]), abs=1e-3)
+        assert max(terms["low"], terms["consensus"]) <= terms["joint"] <= terms["high"]
+        assert terms["joint"] == pytest.approx(max(raw.joint, terms["consensus"]), abs=1e-3)
         assert terms["relevance"] == pytest.approx(own.sum())
         # The consensus holds at least what its decisions do, less the bias of their count.
         counted = diversity.plug_in_information(consensus[None], few)
         assert terms["consensus"] > counted.joint - counted.baseline - 0.05
     assert max(excess) > 0.01
+
+
+def test_the_luckiest_of_many_useless_agents_is_not_taken_for_information():
+    rng = np.random.default_rng(0)
+    noise, coins = rng.normal(size=(130, 5)), rng.integers(2, size=130)
+    forest = RandomForestClassifier(50, random_state=0).fit(noise[:100], coins[:100])
+    analysis = analyze(forest, noise[100:], coins[100:], training=False)
+    assert analysis.information["joint"] < 0.05 < analysis.agents.relevance.max()
+
+
+def test_the_map_takes_hundreds_of_identical_agents():
+    agents = pd.DataFrame({"kind": "discriminative", "trust": 1.0}, [f"a{at}" for at in range(201)])
+    ax = agent_map(Figure().subplots(), np.zeros((201, 201)), agents)
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), 0, atol=1e-9)
 
 
 def test_disputed_rows_keep_the_index_of_the_table(subspaces):
