@@ -281,15 +281,8 @@ class TrainingState:
                 if seen.sum() >= FEWEST_ROWS:
                     own = None if units is None else units[seen]
                     columns = ColumnEvidence.of(problem, rows[seen], problem.unlabeled_rows)
-                    found = ShareEstimate(
-                        proba[seen],
-                        truth[seen],
-                        others,
-                        seen[seen],
-                        own,
-                        columns,
-                        problem.has_votes,
-                    )
+                    sample = proba[seen], truth[seen], others, seen[seen], own
+                    found = ShareEstimate(*sample, columns, problem.has_votes)
                     by_replica[at] = ClassWeights.from_estimate(found)
         if all(one.prior is None for one in by_replica):
             return None
