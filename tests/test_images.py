@@ -144,7 +144,7 @@ def test_predict_and_suggest_take_a_folder(run, encoder, encoded, tmp_path, monk
     shutil.copy("new/monday/00.png", os.fsdecode(b"new/z\xe9bra.png"))
     assert main(["predict", model, "new", "--out", "new.csv"]) == 0
     said = capsys.readouterr().err
-    assert "Encoding the images: 0 of 9" in said
+    assert "Encoding the images..." in said
     assert "its name is not UTF-8" in said
     assert pd.read_csv("new.csv")["label"][:9].tolist() == new["truth"].tolist()
     assert sum(encoded) == 9

@@ -146,7 +146,8 @@ def test_from_no_labels_to_a_labelled_table_of_text(page, tmp_path):
         expect(page.locator(".rows li")).to_have_count(1)
         page.get_by_label("Search").fill("")
         page.get_by_label("Guess").select_option(NAMES[2])
-        expect(page.locator(".rows .chip").first).to_contain_text(NAMES[2])
+        # Only the list for that guess comes ticked, and not the one that may be shown before it.
+        expect(page.locator(".rows li:has(:checked) .chip").first).to_contain_text(NAMES[2])
         press(page, "Escape a j Space", "Confirm 1 row as guessed")
         press(page, "y", "Saved: 1 row")
 
