@@ -9,6 +9,7 @@ from genens.stored import stored_dataclass
 # The outermost hundredth at each end, and at least one number, may be wild.
 _OUTER_SHARE = 0.01
 _MOST_ROWS = 20_000
+_ENDS = np.array([0, 1])
 
 
 @stored_dataclass("usual-range")
@@ -30,10 +31,11 @@ class UsualRange:
         outer = np.minimum((_OUTER_SHARE * counts).astype(int) + 1, (counts - 1) // 2).clip(0)
         first, last = np.take_along_axis(ordered, np.stack([outer, counts - 1 - outer]), axis=0)
         reach = np.where((counts >= FEWEST_ROWS) & (last > first), ranges * (last - first), np.inf)
-        usual = np.where((numbers >= first - reach) & (numbers <= last + reach), numbers, np.nan)
-        if exact:
-            return cls(np.fmin.reduce(usual, axis=0), np.fmax.reduce(usual, axis=0), reach)
-        low, high = np.transpose([pooled_quantiles(one, np.array([0, 1])) for one in usual.T])
+        # Column by column, since a copy of a long table is large.
+        columns = zip(numbers.T, first - reach, last + reach, strict=True)
+        usual = (one[(one >= least) & (one <= most)] for one, least, most in columns)
+        ends = [[one.min(), one.max()] if exact else pooled_quantiles(one, _ENDS) for one in usual]
+        low, high = np.transpose(ends)
         return cls(low, high, reach)
 
     def is_wild(self, numbers: np.ndarray) -> np.ndarray:

@@ -97,7 +97,7 @@ def _on_one_scale(table: Table) -> bool:
     """Pixels, spectra and embeddings: many like columns, whose own spreads carry meaning."""
     if table.is_sparse or table.layout.levels or not 20 <= table.n_columns <= 1000:
         return False
-    cells = table.shared(Cells.fit, True)
+    cells = table.take(slice(None, None, len(table) // 20_000 + 1)).shared(Cells.fit, True)
     spreads = cells.scale * cells.varies
     return bool(spreads.max() <= 5 * spreads.median())
 

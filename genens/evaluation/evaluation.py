@@ -30,6 +30,8 @@ from genens.stored import stored_dataclass
 _RECORD_ELEMENTS = 2**23
 # A class without labels swells the share of the one that it is taken for, by up to this factor.
 _PICKING_SLACK = 2
+# So many unlabelled rows tell as much as all, whose views would take more memory than the fit.
+_MOST_UNLABELED = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,8 +237,12 @@ def _with_unlabeled(
 ) -> tuple[Evaluation, np.ndarray]:
     """Find the unexplored rows, the classes' shares, and whether the labelled rows are easy.
 
-    Returns the ``outputs`` of the explored rows too.
+    Returns the ``outputs`` of the explored rows too; of a long table, those of a sample.
     """
+    if len(rows := problem.unlabeled_rows) > _MOST_UNLABELED:
+        drawn = draw_rows(rows, _MOST_UNLABELED, np.random.default_rng(found.seed))
+        kept = np.union1d(problem.labeled_rows, drawn)
+        problem, outputs = problem.take(kept), outputs[np.isin(rows, kept)]
     rows, scored = problem.unlabeled_rows, sample.scored
     proba, truth, tested = sample.proba[scored], sample.truth[scored], trial.fair[scored]
     units = None if sample.units is None else sample.units[scored]

@@ -35,6 +35,15 @@ def test_a_class_without_labels_is_unexplored_in_new_rows_too(fitted, tmp_path):
     assert np.array_equal(found, fitted[0].unexplored(X))
 
 
+def test_a_long_table_is_searched_in_a_sample(fitted, monkeypatch):
+    _, X, y, truth = fitted
+    monkeypatch.setattr("genens.evaluation.evaluation._MOST_UNLABELED", 300)
+    with pytest.warns(UserWarning, match="unlike"):
+        model = small().fit(X, y)
+    assert len(model.evaluation_.region.neighbours.nodes) == 300 + (y >= 0).sum()
+    assert (model.unexplored(X) == (truth == 2)).mean() > 0.97
+
+
 def test_suggest_offers_them_first(fitted):
     model, X, y, truth = fitted
     rows = model.suggest(X, y, n=10)
