@@ -263,9 +263,10 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
         return _runs_only_our_code(self, table)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Return the range that each row's number lies in. It is wider where the model is unsure.
+        """Return ``(rows, 2)``: the ends of the range that each row's number lies in.
 
-        With too few labels for ``coverage``, the ends are infinite, and a warning says so.
+        It holds the prediction, and is wider where the model is unsure. With too few labels for
+        ``coverage``, the ends are infinite, and a warning says so.
 
         Parameters
         ----------
@@ -273,11 +274,6 @@ class AgreementRegressor(Ensemble, RegressorMixin, BaseEstimator):
             Rows like those of the fit.
         coverage : float
             The share of the rows whose interval should hold the true number, above 0 and below 1.
-
-        Returns
-        -------
-        ndarray of shape (rows, 2)
-            The lower and the upper end, with the prediction between them.
         """
         predicted = self.predict_encoded(self.encode(X))
         if why := why_no_intervals(self.evaluation_, coverage):

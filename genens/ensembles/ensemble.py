@@ -219,9 +219,10 @@ class Ensemble(Estimator):
 
     @available_if(_has_folds_of_classes)
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Return the classes that each row may have. Not for multi-label targets.
+        """Return a mask ``(rows, classes)`` of the classes that each row may have.
 
-        With too few labels for ``coverage``, every set holds every class, and a warning says so.
+        With too few labels for ``coverage``, every set holds every class, and a warning says so. A
+        set always holds the prediction. Not for multi-label targets.
 
         Parameters
         ----------
@@ -229,11 +230,6 @@ class Ensemble(Estimator):
             Rows like those of the fit.
         coverage : float
             The share of each class's rows whose set should hold it, above 0 and below 1.
-
-        Returns
-        -------
-        boolean ndarray of shape (rows, classes)
-            In the order of ``classes_``. A set always holds the prediction.
         """
         proba = self.predict_proba(X)
         return prediction_sets(self.evaluation_, proba, coverage)
@@ -242,16 +238,13 @@ class Ensemble(Estimator):
     def class_shares(self, X: Any) -> pd.DataFrame:
         """Estimate the share of the rows that truly have each class, or each label.
 
+        The result has each ``share``, with its interval from ``low`` to ``high``, in the order of
+        ``classes_``.
+
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (rows, columns)
             Rows like those of the fit.
-
-        Returns
-        -------
-        DataFrame
-            The ``share`` and its interval from ``low`` to ``high``, in the order of
-            ``classes_``.
         """
         proba = self.predict_proba(X)
         return class_shares(self.evaluation_, proba)
@@ -340,17 +333,14 @@ class Ensemble(Estimator):
     def distill(self, X: Any) -> Any:
         """Return one small network that imitates the ensemble, and predicts many times as fast.
 
+        It saves like any other model, and its ``agreement_`` says how often it gives the ensemble's
+        answer on the held-out rows.
+
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (rows, columns)
             Rows like those to predict; they need no labels. A tenth, and at most 5,000, are held
             out to measure the imitation.
-
-        Returns
-        -------
-        DistilledClassifier or DistilledRegressor
-            A fitted model, which saves like any other. Its ``agreement_`` says how often it gives
-            the ensemble's answer on the held-out rows.
         """
         return distill(self, X)
 

@@ -150,7 +150,8 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
     def check_mismatch(self, X: Any, *, random_state: Any = None) -> MismatchCheck:
         """Ask whether the rows of ``X`` look like rows that the fitted model would draw.
 
-        Unlabelled rows tend to hurt a model that fails this check. It needs no labels.
+        Unlabelled rows tend to hurt a model that fails this check. It needs no labels. The result
+        has the verdict, ``mismatch``, and the figures, ``checks``. It prints in plain words.
 
         Parameters
         ----------
@@ -158,11 +159,6 @@ class GenerativeAgent(LikelihoodAgent, ClassifierMixin, BaseEstimator):
             At least 20 rows.
         random_state : int, generator or None
             Seeds the draws. None takes the estimator's own.
-
-        Returns
-        -------
-        MismatchCheck
-            ``mismatch`` is the verdict and ``checks`` the figures; printing it gives plain words.
         """
         model, table = self._simulator(), replace(self.encode(X), device=CPU)
         # An ensemble's member does not know which weight "auto" chose.
