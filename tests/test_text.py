@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -237,6 +238,8 @@ def test_a_second_fit_encodes_no_text(monkeypatch):
 
 def test_a_broken_dependency_of_the_encoder_is_named(tmp_path, monkeypatch):
     (tmp_path / "sentence_transformers.py").write_text("import its_own_absent_helper")
+    if not find_spec("huggingface_hub"):
+        (tmp_path / "huggingface_hub.py").touch()
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "sentence_transformers", raising=False)
     with pytest.raises(InputError, match=r"is installed, but .* 'its_own_absent_helper'"):
