@@ -348,7 +348,7 @@ stored("frozen")(FrozenEstimator)
 
 @stored_dataclass("fixed-predictor")
 class FixedPredictor:
-    """The same ``model`` for every replica."""
+    """The predictor of a frozen ``model``, which is the same for every replica."""
 
     model: Any
     task: Task

@@ -42,6 +42,9 @@ from genens.training.members import Member
 
 Line = tuple[bool, str, ColumnView | None, dict[str, Any], Any]
 
+# The spreads of a longer table are measured on a sample.
+_MOST_ROWS = 20_000
+
 ALWAYS = True
 COLUMNS, RANKS, WORDS = ColumnView(), RankView(), WordView()
 CHOSEN, CHOSEN_RANKS = ChosenView(), ChosenView(ranks=True)
@@ -97,7 +100,7 @@ def _on_one_scale(table: Table) -> bool:
     """Pixels, spectra and embeddings: many like columns, whose own spreads carry meaning."""
     if table.is_sparse or table.layout.levels or not 20 <= table.n_columns <= 1000:
         return False
-    cells = table.take(slice(None, None, len(table) // 20_000 + 1)).shared(Cells.fit, True)
+    cells = table.take(slice(None, None, len(table) // _MOST_ROWS + 1)).shared(Cells.fit, True)
     spreads = cells.scale * cells.varies
     return bool(spreads.max() <= 5 * spreads.median())
 

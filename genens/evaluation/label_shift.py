@@ -117,7 +117,7 @@ class ColumnEvidence:
 
 
 class ShareEstimate:
-    """What the two accounts say together of the rows with the probabilities ``others``.
+    """The classes' shares among the rows with the probabilities ``others``, by both accounts.
 
     ``labeled`` holds the ``aligned`` probabilities of the rows whose one-hot classes are ``truth``.
     Only those marked ``tested`` are real. Rows with equal ``units`` are not independent.

@@ -245,7 +245,7 @@ class TracedLearner:
 
 
 class PyroLearner:
-    """Fits the models one after another, by SVI or NUTS, from where another learner stands."""
+    """A learner that fits the models one after another, by SVI or NUTS, from another's state."""
 
     def __init__(self, mode: EMLearner | TracedLearner, settings: SVI | NUTS, seed: int) -> None:
         if isinstance(settings, NUTS):
