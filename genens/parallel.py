@@ -355,7 +355,11 @@ class Workers:
                 batch = [waiting.popleft()]
                 while waiting and len(batch) < size and name_of(waiting[0]) == name:
                     batch.append(waiting.popleft())
-                running[self.submit(name, batch)] = batch
+                try:
+                    future = self.submit(name, batch)
+                except self.crashes as error:  # A worker has only just died.
+                    (future := Future()).set_exception(error)
+                running[future] = batch
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 batch = running.pop(future)
                 try:

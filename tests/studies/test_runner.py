@@ -6,13 +6,14 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import Future
 from contextlib import closing
 
 import pandas as pd
 import pytest
 
 from genens import InputError
-from genens.parallel import start_workers
+from genens.parallel import Workers, start_workers
 from genens.studies import Study
 from genens.studies.store import Store
 
@@ -113,6 +114,19 @@ def failures(folder, doomed, jobs=1, scheduler=None):
     assert not trap.exists()
     assert sorted(part for part, _ in done) == list(range(20))
     return [part for part, result in done if result != -part]
+
+
+def test_a_batch_that_meets_a_worker_as_it_dies_runs_again():
+    refusals = [OSError()]
+
+    def submit(name, batch):
+        if refusals:
+            raise refusals.pop()
+        (future := Future()).set_result([10 * part for part in batch])
+        return future
+
+    batches = Workers(submit, lambda: 2, (OSError,)).run(range(20), lambda _: "a", 5)
+    assert sorted(one for batch in batches for one in batch) == [(at, 10 * at) for at in range(20)]
 
 
 def test_of_two_jobs_only_a_cell_that_always_kills_its_process_fails(tmp_path):
